@@ -1,0 +1,19 @@
+"""A fast DQN trainer. Importing it is cheap: torch loads when a function needs it."""
+
+from rlrun.api import evaluate, load, resume, train
+from rlrun.errors import ConfigError, Interrupted, RlrunError, RunError, UserError
+from rlrun.records import EvalResult, TrainResult
+
+__all__ = [
+    "ConfigError",
+    "EvalResult",
+    "Interrupted",
+    "RlrunError",
+    "RunError",
+    "TrainResult",
+    "UserError",
+    "evaluate",
+    "load",
+    "resume",
+    "train",
+]

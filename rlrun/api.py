@@ -1,0 +1,117 @@
+"""The commands as functions. Each checks its input before it imports torch, which takes seconds."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING
+from warnings import warn
+
+from rlrun.config.resolve import refuse_overrides_outside, resolve
+from rlrun.config.schema import EvalConfig
+from rlrun.config.source import ConfigLike, Overrides, Source
+from rlrun.errors import ConfigError, UserError
+from rlrun.records import EvalResult, Event, Listener, Notice, TrainResult
+from rlrun.store.checkpoints import load_checkpoint
+from rlrun.store.run_folder import PathLike, RunFolder, find_weights, refuse_unless_empty
+
+if TYPE_CHECKING:
+    from rlrun.policy.policy import Policy
+
+_RESUME_MAY_CHANGE = ("train", "eval", "checkpoint", "log", "device", "threads", "replay.device", "env.workers")
+_EVAL_MAY_CHANGE = ("env", "eval", "seed", "device", "threads")
+_START_ANEW = "To go on from these weights under other settings, use `rlrun train CONFIG train.init_from=RUN`"
+
+
+def _pass_on_warnings(event: Event) -> None:
+    if isinstance(event, Notice) and event.is_warning:
+        warn(event.text, RuntimeWarning, stacklevel=2)
+
+
+def train(
+    config: ConfigLike,
+    overrides: Overrides = None,
+    out: PathLike | None = None,
+    *,
+    listener: Listener = _pass_on_warnings,
+) -> TrainResult:
+    """Train from a config file, a shipped config's name or a dict, into `out` or a new folder under runs/."""
+    source = Source(config, overrides)
+    resolved = resolve(source)
+    if out is not None:
+        refuse_unless_empty(out)
+
+    def open_folder(closers: ExitStack) -> RunFolder:
+        folder = RunFolder.create(out, source.name or resolved.env.name)
+        closers.enter_context(folder.locked())
+        return folder
+
+    from rlrun.training.run import run_training
+
+    with source.locating_errors():
+        return run_training(resolved, None, open_folder, listener)
+
+
+def resume(
+    run: PathLike | None = None, overrides: Overrides = None, *, listener: Listener = _pass_on_warnings
+) -> TrainResult:
+    """Continue a run, by default the latest, from its newest whole checkpoint."""
+    folder = RunFolder.find(run)
+    with folder.locked():
+        source = Source(folder.config, overrides)
+        config = resolve(source)
+        refuse_overrides_outside(source, _RESUME_MAY_CHANGE, _START_ANEW)
+        if "train.init_from" in source.overridden:
+            raise ConfigError("train.init_from", f"applies to a new run alone. {_START_ANEW}", "override")
+        saved = load_checkpoint(folder.checkpoints, listener)
+        # The first checkpoint is written before the first weights.
+        if saved is None and folder.weights(last=True).exists():
+            raise UserError(f"{folder.checkpoints} holds no checkpoint. {_START_ANEW}")
+
+        from rlrun.training.run import run_training
+
+        with source.locating_errors():
+            return run_training(config, saved, lambda _: folder, listener)
+
+
+def evaluate(
+    run: PathLike | None = None,
+    overrides: Overrides = None,
+    *,
+    episodes: int | None = None,
+    seed: int | None = None,
+    last: bool = False,
+    render: bool = False,
+    fps: float | None = None,
+    video: PathLike | None = None,
+    listener: Listener = _pass_on_warnings,
+) -> EvalResult:
+    """Play a run's best weights, or its last, on other episodes than those that chose them."""
+    folder = RunFolder.find(run)
+    source = Source(folder.config, overrides)
+    config = resolve(source)
+    refuse_overrides_outside(source, _EVAL_MAY_CHANGE, "The other settings apply to training alone")
+    weights = find_weights(folder.path, last)
+    if episodes is None:
+        is_watched = (render or video) and "eval.episodes" not in source.overridden
+        episodes = 1 if is_watched else config.eval.episodes or EvalConfig().episodes
+    if episodes < 1:
+        raise UserError(f"--episodes must be at least 1, got {episodes}")
+    if fps is not None and not (0 < fps < 1e6 and (render or video)):
+        raise UserError("--fps must be above 0, and needs --render or --video")
+    if run is None:
+        listener(Notice(f"evaluating the latest run, {folder.path}"))
+
+    from rlrun.training.showing import Viewing, run_evaluation
+
+    viewing = Viewing(render, fps, Path(video) if video else None)
+    with source.locating_errors():
+        return run_evaluation(config, weights, episodes, config.seed if seed is None else seed, viewing, listener)
+
+
+def load(run: PathLike | None = None, last: bool = False) -> "Policy":
+    """The policy of a run or a weights file, on the CPU. Runs no code from the files that it reads."""
+    weights = find_weights(run, last)
+
+    from rlrun.policy.policy import Policy
+    from rlrun.policy.weights import load_network
+
+    return Policy(load_network(weights))

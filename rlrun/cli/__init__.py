@@ -1,0 +1,1 @@
+"""Typer commands and Rich output: the only code that prints or exits."""

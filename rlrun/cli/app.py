@@ -1,0 +1,119 @@
+"""The commands and their flags."""
+
+import shutil
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rlrun import api
+from rlrun.cli.command import command_output
+from rlrun.config.source import shipped_configs
+from rlrun.errors import UserError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+Json = Annotated[bool, typer.Option("--json", help="Put one JSON object on stdout, and nothing else.")]
+Debug = Annotated[bool, typer.Option("--debug", help="Show the traceback of any error.")]
+RunAndOverrides = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[RUN] [KEY=VALUE]...", help="A run folder (default: the latest), and settings to change."),
+]
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        typer.echo(f"rlrun {version('rlrun')}")
+        raise typer.Exit
+
+
+@app.callback()
+def main(
+    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """A fast DQN trainer. Try: rlrun train frozenlake, then rlrun eval --render"""
+
+
+@app.command()
+def train(
+    config: Annotated[str, typer.Argument(metavar="CONFIG", help="A YAML file, or a shipped config's name.")],
+    overrides: Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings to change.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="A new or empty folder for the run.")] = None,
+    json: Json = False,
+    debug: Debug = False,
+) -> None:
+    """Train an agent into a new run folder."""
+    with command_output(json, debug) as output:
+        output.result = api.train(config, overrides, out, listener=output.display)
+
+
+@app.command()
+def resume(arguments: RunAndOverrides = None, json: Json = False, debug: Debug = False) -> None:
+    """Continue a run from its checkpoint. train.steps is a total."""
+    with command_output(json, debug) as output:
+        output.result = api.resume(*_split_run(arguments), listener=output.display)
+
+
+@app.command("eval")
+def evaluate(
+    arguments: RunAndOverrides = None,
+    episodes: Annotated[int | None, typer.Option(metavar="N", help="Default: eval.episodes, or 1 if watched.")] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="Picks the episodes. Default: the run's.")] = None,
+    last: Annotated[bool, typer.Option("--last", help="The final weights instead of the best.")] = False,
+    render: Annotated[bool, typer.Option("--render", help="Watch: in a window, as text, or as a GIF.")] = False,
+    fps: Annotated[float | None, typer.Option(metavar="N", help="Frames a second.")] = None,
+    video: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the episodes as .gif or .mp4.")] = None,
+    json: Json = False,
+    debug: Debug = False,
+) -> None:
+    """Score a run's policy by its raw returns, and watch it play."""
+    with command_output(json, debug) as output:
+        run, overrides = _split_run(arguments)
+        output.result = api.evaluate(
+            run,
+            overrides,
+            episodes=episodes,
+            seed=seed,
+            last=last,
+            render=render,
+            fps=fps,
+            video=video,
+            listener=output.display,
+        )
+
+
+@app.command()
+def init(
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="The config to copy here.")] = None,
+    json: Json = False,
+    debug: Debug = False,
+) -> None:
+    """List the shipped configs, or copy one here to edit."""
+    with command_output(json, debug) as output:
+        shipped = shipped_configs()
+        if name is None:
+            output.result = {"configs": {name: _first_comment(path) for name, path in shipped.items()}}
+        elif source := shipped.get(name.removesuffix(".yaml")):
+            _copy_here(source)
+            output.result = {"created": source.name}
+        else:
+            raise UserError(f"there is no shipped config {name}; choose from {', '.join(shipped)}")
+
+
+def _split_run(arguments: list[str] | None) -> tuple[str | None, list[str]]:
+    if arguments and ("=" not in arguments[0] or Path(arguments[0]).is_dir()):
+        return arguments[0], arguments[1:]
+    return None, arguments or []
+
+
+def _first_comment(path: Path) -> str:
+    return path.read_text(encoding="utf-8").partition("\n")[0].removeprefix("# ")
+
+
+def _copy_here(source: Path) -> None:
+    try:
+        with source.open("rb") as original, Path(source.name).open("xb") as copy:
+            shutil.copyfileobj(original, copy)
+    except OSError as error:
+        raise UserError(f"cannot create {source.name}: {error.strerror}; nothing was changed") from None

@@ -1,0 +1,108 @@
+"""Events as they happen: redrawn in place on a terminal, plain lines elsewhere."""
+
+import time
+from datetime import timedelta
+
+import numpy as np
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from rlrun.cli.grid_view import grid_view
+from rlrun.records import Event, GridPolicy, Notice, Progress, Started, TextFrame
+
+PLAIN_LINE_SECONDS = 5.0
+_BARS = "▁▂▃▄▅▆▇█"
+
+
+class Display:
+    """Progress and warnings go to `messages`; frames and maps go to `pictures`."""
+
+    def __init__(self, messages: Console, pictures: Console) -> None:
+        self._messages, self._pictures = messages, pictures
+        self._live: Live | None = None
+        self._next_line_at = 0.0
+
+    def __call__(self, event: Event) -> None:
+        match event:
+            case Notice():
+                label = ("warning: ", "bold yellow") if event.is_warning else ""
+                self._messages.print(Text.assemble(label, event.text), soft_wrap=True)
+            case Started():
+                verb = f"resuming at step {event.steps:,}" if event.steps else "training"
+                how = f"{event.task} with the {event.backend} learner on {event.device}"
+                self._messages.print(f"{event.run}: {verb} on {how}", soft_wrap=True)
+            case Progress() if self._messages.is_interactive:
+                self._redraw(self._messages, _progress_panel(event))
+            case Progress() if time.monotonic() >= self._next_line_at or event.fraction == 1:
+                self._next_line_at = time.monotonic() + PLAIN_LINE_SECONDS
+                self._messages.print(
+                    "  ".join(f"{name} {text}" for name, text in _figures(event).items()), soft_wrap=True
+                )
+            case TextFrame():
+                self._show_frame(event)
+            case GridPolicy():
+                self.close()
+                self._pictures.print(grid_view(event))
+
+    def close(self) -> None:
+        if self._live:
+            self._live.stop()
+            self._live = None
+
+    def _show_frame(self, frame: TextFrame) -> None:
+        heading = f"episode {frame.episode + 1}, step {frame.step}"
+        if self._pictures.is_interactive:
+            self._redraw(self._pictures, Group(Text(heading, "dim"), Text.from_ansi(frame.text)))
+            time.sleep(frame.seconds)
+        else:
+            # The agent's place is often marked by colour alone, so the codes stay.
+            self._pictures.file.write(f"{heading}\n{frame.text.rstrip()}\n")
+
+    def _redraw(self, console: Console, picture: RenderableType) -> None:
+        if self._live is None:
+            self._live = Live(console=console, auto_refresh=False, redirect_stdout=False)
+            self._live.start()
+        self._live.update(picture, refresh=True)
+
+
+def sparkline(values: list[float], width: int) -> str:
+    if not values:
+        return ""
+    means = np.array([part.mean() for part in np.array_split(values, min(width, len(values)))])
+    heights = (means - means.min()) / (np.ptp(means) or 1) * (len(_BARS) - 1)
+    return "".join(_BARS[round(height)] for height in heights)
+
+
+def _figures(progress: Progress) -> dict[str, str]:
+    def number(value: float | None) -> str:
+        return "-" if value is None else f"{value:.4g}"
+
+    left = progress.seconds_left
+    return {
+        "step": f"{progress.steps:,}",
+        "left": "-" if left is None else str(timedelta(seconds=round(min(left, 1e9)))),
+        "steps/s": f"{progress.steps_per_second:,.0f}",
+        "episodes": f"{progress.episodes:,}",
+        "return": number(progress.returns[-1] if progress.returns else None),
+        "eval": number(progress.eval_return),
+        "loss": number(progress.loss),
+        "epsilon": f"{progress.epsilon:.3f}",
+    }
+
+
+def _progress_panel(progress: Progress) -> RenderableType:
+    figures = _figures(progress)
+
+    def labelled(*names: str) -> Text:
+        return Text("   ").join(Text.assemble((f"{name} ", "dim"), figures[name]) for name in names)
+
+    panel = Table.grid(padding=(0, 2))
+    share = progress.fraction
+    bar = ProgressBar(total=None if share is None else 1, completed=share or 0, width=28)
+    panel.add_row(bar, Text.assemble("" if share is None else f"{share:.0%}   ", labelled("step", "left")))
+    panel.add_row(Text(sparkline(progress.returns, 28), "cyan"), labelled("return", "eval", "episodes"))
+    panel.add_row("", labelled("steps/s", "loss", "epsilon"))
+    return panel

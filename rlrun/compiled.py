@@ -1,0 +1,120 @@
+"""How kernels are compiled, cached and called, and the random numbers that they share."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache, partial
+from hashlib import blake2b
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core import cgutils, event
+from numba.extending import intrinsic
+
+from rlrun.records import Array
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Sums may be reordered so that they vectorize. NaN and infinity keep their meaning.
+_FASTMATH = {"reassoc", "contract", "nsz"}
+
+
+@cache
+def _cache_folder() -> str:
+    """One folder for each state of the kernels' sources: Numba misses a change in a callee's file."""
+    digest = blake2b(digest_size=8)
+    for path in sorted(Path(__file__).parent.rglob("*.py")):
+        source = path.read_bytes()
+        if b"numba" in source or b"rlrun.compiled" in source or path.name == "records.py":
+            digest.update(source)
+    root = numba.config.CACHE_DIR or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
+    return str(Path(root, "rlrun", digest.hexdigest()))
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that allocates nothing, and so needs no reference counts."""
+    compiled = numba.njit(function, fastmath=_FASTMATH, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)
+    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _cache_folder()
+    with suppress(RuntimeError):  # nowhere to write: compile in each process
+        compiled.enable_caching()
+    numba.config.CACHE_DIR = users_folder
+    return cast(Function, compiled)
+
+
+def inlined(function: Function) -> Function:
+    """Compile a small helper of kernels, with no entry point or cache of its own."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True, "_nrt": False}
+    return cast(Function, numba.njit(function, fastmath=_FASTMATH, error_model="numpy", **options))
+
+
+def viewing(function: Function) -> Function:
+    """Paste a helper into its callers: without reference counts, a compiled function cannot return a view."""
+    return cast(Function, numba.njit(function, inline="always"))
+
+
+def _span(context: Any, flat: Any, start: Any, length: Any) -> Any:
+    """`flat[start : start + length]`, without the clamping that costs a slice more than a short row's work."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        view = context.make_array(flat)(context, builder, arguments[0])
+        view.data, view.nitems = builder.gep(view.data, [arguments[1]]), arguments[2]
+        view.shape = cgutils.pack_array(builder, [arguments[2]])
+        return view._getvalue()
+
+    return flat(flat, numba.intp, numba.intp), generate
+
+
+span: Callable[[Array, int, int], Array] = intrinsic(_span)
+
+
+def bind(function: Callable[..., Any], *fixed: Any, then: tuple[type, ...] = ()) -> Callable[..., Any]:
+    """Compile a kernel now and fix its first arguments; calls skip Numba's dispatch on types.
+
+    `then` lists the types, int or float, of the arguments that each call passes.
+    """
+    signature = tuple(numba.typeof(argument) for argument in (*fixed, *(kind() for kind in then)))
+    return partial(cast(Any, function).compile(signature), *fixed)
+
+
+@contextmanager
+def on_compiling(notify: Callable[[], None]) -> Iterator[None]:
+    """Call `notify` once if a kernel inside the block is not in the cache."""
+
+    class FirstCompile(event.Listener):  # type: ignore[misc]
+        heard = False
+
+        def on_start(self, _: object) -> None:
+            if not self.heard:
+                self.heard = True
+                notify()
+
+        def on_end(self, _: object) -> None:
+            """Only the start matters."""
+
+    with event.install_listener("numba:compile", FirstCompile()):
+        yield
+
+
+@inlined
+def random_bits(key: Any, counter: Any) -> Any:
+    """Output number `counter` of the SplitMix64 stream `key` (Steele et al., 2014)."""
+    bits = np.uint64(key) + (np.uint64(counter) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
+
+
+@inlined
+def random_unit(key: Any, counter: Any) -> float:
+    """Uniform in [0, 1)."""
+    return float(np.int64(random_bits(key, counter) >> np.uint64(11)) * 2.0**-53)
+
+
+@inlined
+def is_legal(legal: Any, where: Any, action: int) -> bool:
+    """A mask of None allows every action; Numba drops the branch that does not apply."""
+    if legal is None:
+        return True
+    return bool(legal[where][action])

@@ -1,0 +1,1 @@
+"""YAML and overrides in, a frozen config out."""

@@ -1,0 +1,134 @@
+"""Where settings come from: a file, a shipped config or a dict, with overrides laid over it."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from rlrun.config import yaml_text
+from rlrun.config.yaml_text import join_key
+from rlrun.errors import ConfigError, UserError
+
+ConfigLike = str | os.PathLike[str] | Mapping[str, Any]
+Overrides = Mapping[str, Any] | Sequence[str] | None
+
+
+def shipped_configs() -> dict[str, Path]:
+    here = Path(__file__).parent
+    # A wheel carries them inside the package; a source checkout has them at its top.
+    folder = here / "shipped" if (here / "shipped").is_dir() else here.parent.parent / "configs"
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"), key=lambda path: path.stem)}
+
+
+class Source:
+    """Unchecked settings that remember where each one was written."""
+
+    def __init__(self, config: ConfigLike, overrides: Overrides = None) -> None:
+        self.values: dict[str, Any]
+        self.places: dict[str, str] = {}
+        if isinstance(config, Mapping):
+            self.name, self.origin, self.values = "", "", _plain("", dict(config))
+        else:
+            self._read(Path(config))
+        self.overridden: list[str] = []
+        for key, value in _pairs(overrides):
+            self._override(key, _plain(key, value))
+
+    @contextmanager
+    def locating_errors(self) -> Iterator[None]:
+        """Add the file and line to a ConfigError from anywhere in the block."""
+        try:
+            yield
+        except ConfigError as error:
+            key = error.key
+            while key and key not in self.places:
+                key = re.sub(r"(^|[.\[])[^.\[]*$", "", key)
+            error.place = error.place or (self.places[key] if key else self.origin)
+            raise
+
+    def _read(self, path: Path) -> None:
+        if not path.is_file():
+            shipped = shipped_configs()
+            name = str(path).removesuffix(".yaml")
+            if name not in shipped:
+                raise UserError(f"{path}: no such config file; the shipped configs are {', '.join(shipped)}")
+            path = shipped[name]
+        try:
+            values, self.places = yaml_text.parse(path.read_bytes(), str(path))
+        except OSError as error:
+            raise UserError(f"{path}: cannot be read: {error.strerror}") from None
+        if not isinstance(values, dict):
+            raise ConfigError("", "expected settings such as `env: {id: CartPole-v1}`", str(path))
+        self.name, self.origin, self.values = path.stem, str(path), _plain("", values)
+
+    def _override(self, key: str, value: Any) -> None:
+        if isinstance(value, dict) and value and isinstance(self._at(key), dict):
+            for name, inner in value.items():
+                self._override(join_key(key, name), inner)
+            return
+        *parents, last = _steps(key)
+        holder: Any = self.values
+        try:
+            for step in parents:
+                if isinstance(step, str) and holder.get(step) is None:
+                    holder[step] = {}
+                holder = holder[step]
+            holder[last] = value
+        except (AttributeError, LookupError, TypeError):
+            raise ConfigError(key, "the config has no such entry to change; set its parent whole", "override") from None
+        self.overridden += _leaf_keys(key, value)
+        key = re.sub(r"\.(\d+)(?=\.|$)", r"[\1]", key)
+        self.places = {old: place for old, place in self.places.items() if not old.startswith((f"{key}.", f"{key}["))}
+        self.places[key] = "override"
+
+    def _at(self, key: str) -> Any:
+        value: Any = self.values
+        try:
+            for step in _steps(key):
+                value = value[step]
+        except (LookupError, TypeError):
+            return None
+        return value
+
+
+def laid_over(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
+    """Mappings merge, an empty one clears, and all else replaces: the rule of overrides."""
+    return Source(base, top).values
+
+
+def _pairs(overrides: Overrides) -> Iterator[tuple[str, Any]]:
+    if isinstance(overrides, Mapping):
+        yield from overrides.items()
+        return
+    for text in overrides or ():
+        key, equals, value = text.partition("=")
+        if not equals or not key.strip():
+            raise UserError(f"{text!r} is not an override; write KEY=VALUE, such as algorithm.lr=3e-4")
+        yield key.strip(), yaml_text.parse(value, f"override {key}")[0]
+
+
+def _steps(key: str) -> list[str | int]:
+    return [int(step) if step.isdecimal() else step for step in str(key).replace("[", ".").replace("]", "").split(".")]
+
+
+def _leaf_keys(key: str, value: Any) -> list[str]:
+    if isinstance(value, dict) and value:
+        return [leaf for name, inner in value.items() for leaf in _leaf_keys(join_key(key, name), inner)]
+    return [key]
+
+
+def _plain(key: str, value: Any) -> Any:
+    """A copy as config.yaml will give it back, so that a resumed run sees what the first one saw."""
+    if isinstance(value, Mapping):
+        return {name: _plain(join_key(key, name), inner) for name, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(f"{key}[{index}]", inner) for index, inner in enumerate(value)]
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    raise ConfigError(key, f"a {type(value).__name__} cannot be saved in config.yaml; give a plain value")

@@ -1,0 +1,1 @@
+"""Environments, stepped as lanes that fill a `Steps` record."""

@@ -1,0 +1,107 @@
+"""`stepping: each`: a copy of a Gymnasium environment for each lane, stepped in turn."""
+
+from collections.abc import Callable
+from typing import Any
+
+from rlrun.envs.lanes import RetraceableLanes
+from rlrun.envs.make import Env, make_env
+from rlrun.envs.task import Task
+from rlrun.errors import RunError, blaming, raised_by
+from rlrun.records import Array
+from rlrun.seeds import episode_seed
+from rlrun.spaces import MASK_KEY, mask_in
+
+Rows = tuple[Array, Array | None]  # where one lane's observation and mask go
+
+
+class EachLanes(RetraceableLanes):
+    def __init__(self, task: Task, ticks: int, seed: int, stream: str, render_mode: str | None = None) -> None:
+        super().__init__(task, ticks, seed, stream)
+        self._envs = [make_env(task.config, render_mode) for _ in range(self.count)]
+        self._episodes, self._ages = [0] * self.count, [0] * self.count
+        self._write_obs, self._decode = task.spec.observation.writer(), task.spec.action.decode
+        self._rows = self._views(self.steps.obs, self.steps.legal)
+        self._final_rows = self._views(self.steps.final_obs, self.steps.final_legal)
+        self.before_reset: Callable[[], None] | None = None  # the only moment when a last frame can be drawn
+
+    def restart(self, episodes: dict[int, int]) -> None:
+        for lane, episode in episodes.items():
+            self._reset(lane, episode, self._rows[0][lane])
+
+    def step(self, tick: int) -> None:
+        steps, rows = self.steps, self._rows[tick + 1]
+        for lane, env in enumerate(self._envs):
+            obs, reward, terminated, truncated, info = self._step(lane, env, steps.action.item(tick, lane, 0))
+            steps.age[tick, lane] = self._ages[lane]
+            steps.reward[tick, lane, 0] = reward
+            steps.terminal[tick, lane, 0] = terminated
+            steps.episode_end[tick, lane] = ended = terminated or truncated
+            if not ended:
+                self._observe(lane, obs, info, rows[lane])
+                continue
+            steps.success[tick, lane] = -1 if (success := info.get("is_success")) is None else bool(success)
+            self._observe(lane, obs, info, self._final_rows[tick][lane], needs_mask=not terminated)
+            if self.before_reset:
+                self.before_reset()
+            self._reset(lane, self._episodes[lane] + 1, rows[lane])
+
+    def retrace(self, lane: int, action: Array) -> bool:
+        obs, _, terminated, truncated, info = self._step(lane, self._envs[lane], action.item())
+        if terminated or truncated:
+            return False
+        self._observe(lane, obs, info, self._rows[0][lane])
+        return True
+
+    def render(self) -> Any:
+        with blaming(f"{self.task.config.name}'s render"):
+            return self._envs[0].render()
+
+    def close(self) -> None:
+        for env in self._envs:
+            env.close()
+
+    def _reset(self, lane: int, episode: int, rows: Rows) -> None:
+        self._episodes[lane], self._ages[lane] = episode, 0
+        try:
+            obs, info = self._envs[lane].reset(seed=episode_seed(self._seed, self._stream, lane, episode))
+        except Exception as error:
+            raise raised_by(f"{self._where(lane)}: reset", error) from error
+        self._observe(lane, obs, info, rows)
+
+    def _step(self, lane: int, env: Env, action: int) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        self._ages[lane] += 1
+        try:
+            outcome = env.step(self._decode(action))
+        except Exception as error:
+            raise raised_by(f"{self._where(lane)}: step", error) from error
+        try:
+            obs, reward, terminated, truncated, info = outcome
+            return obs, float(reward), bool(terminated), bool(truncated), info
+        except (TypeError, ValueError) as error:
+            expected = "step() must return (observation, one reward, terminated, truncated, info)"
+            raise RunError(f"{self._where(lane)}: {expected}: {error}") from None
+
+    def _observe(self, lane: int, obs: Any, info: dict[str, Any], rows: Rows, needs_mask: bool = True) -> None:
+        obs_row, mask_row = rows
+        try:
+            self._write_obs(obs, obs_row)
+            if mask_row is None:
+                if MASK_KEY in info:
+                    raise ValueError("info has an action_mask, and reset() gave none; give one there too")
+            elif not needs_mask:
+                mask_row[...] = True
+            elif (mask := info.get(MASK_KEY)) is not None or (mask := mask_in(obs)) is not None:
+                self.task.spec.action.write_mask(mask, mask_row)
+            else:
+                raise ValueError("there is no action_mask, and the first reset() gave one")
+        except (TypeError, ValueError) as error:
+            raise RunError(f"{self._where(lane)}: {error}") from None
+
+    def _views(self, obs: Array, legal: Array | None) -> list[list[Rows]]:
+        return [
+            [(obs[row, lane, 0], None if legal is None else legal[row, lane, 0]) for lane in range(self.count)]
+            for row in range(len(obs))
+        ]
+
+    def _where(self, lane: int) -> str:
+        return f"{self.task.config.name}, lane {lane}, step {self._ages[lane]} of episode {self._episodes[lane]}"

@@ -1,0 +1,30 @@
+"""The map of a grid world whose observation is the number of a cell."""
+
+from dataclasses import dataclass
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv
+
+from rlrun.envs.make import Env, layers
+from rlrun.records import Array
+
+
+@dataclass(frozen=True)
+class Grid:
+    cells: Array  # [rows, columns]: S start, F free, H hole or cliff, G goal
+    arrows: str  # one for each action
+
+
+def grid_of(env: Env) -> Grid | None:
+    world = env.unwrapped
+    if isinstance(world, FrozenLakeEnv):
+        grid = Grid(world.desc.astype(str), "←↓→↑")
+    elif isinstance(world, CliffWalkingEnv):
+        grid = Grid(np.where(world._cliff, "H", "F"), "↑→↓←")
+        grid.cells.flat[world.start_state_index], grid.cells[-1, -1] = "S", "G"
+    else:
+        return None
+    is_transformed = any(isinstance(layer, gym.ObservationWrapper) for layer in layers(env))
+    keeps_spaces = (env.observation_space, env.action_space) == (world.observation_space, world.action_space)
+    return grid if keeps_spaces and not is_transformed else None

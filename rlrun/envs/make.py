@@ -1,0 +1,95 @@
+"""One copy of a Gymnasium environment, built from its config."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.wrappers import TimeLimit
+
+from rlrun.config.references import load_reference, search_working_directory
+from rlrun.config.schema import EnvConfig, Wrapper
+from rlrun.errors import ConfigError, blaming, install_hint
+
+Env = gym.Env[Any, Any]
+
+
+class LimitIsTruncation(gym.Wrapper[Any, Any, Any, Any]):
+    """For environments that report their own step limit as termination."""
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        return obs, reward, terminated and not truncated, truncated, info
+
+
+def make_env(config: EnvConfig, render_mode: str | None = None) -> Env:
+    env = _from_registry(config, render_mode) if config.id else _from_factory(config, render_mode)
+    if config.limit_is_truncation:
+        if step_limit(env) is None:
+            raise ConfigError("env.limit_is_truncation", "needs the limit: set env.max_episode_steps")
+        env = LimitIsTruncation(env)
+    for index, entry in enumerate(config.wrappers):
+        wrapper, key = entry if isinstance(entry, Wrapper) else Wrapper(entry), f"env.wrappers[{index}]"
+        env = _call(load_reference(wrapper.type, key), (env,), wrapper.kwargs, key)
+    return env
+
+
+def layers(env: Env) -> Iterator[Env]:
+    """The wrappers around an environment, from the outside in."""
+    while isinstance(env, gym.Wrapper):
+        yield env
+        env = env.env
+
+
+def step_limit(env: Env) -> int | None:
+    return min((layer._max_episode_steps for layer in layers(env) if isinstance(layer, TimeLimit)), default=None)
+
+
+@contextmanager
+def registry_errors(config: EnvConfig) -> Iterator[None]:
+    """Tell a wrong id or argument, which is the config's fault, from a fault inside the environment."""
+    search_working_directory()
+    with blaming(f"creating {config.name}"):
+        try:
+            yield
+        except gym.error.DependencyNotInstalled as error:
+            raise ConfigError("env.id", install_hint("box2d") if "Box2D" in str(error) else str(error)) from None
+        except (gym.error.Error, ImportError) as error:
+            raise ConfigError("env.id", str(error)) from None
+        except TypeError as error:
+            if "unexpected keyword argument" not in str(error) and "required" not in str(error):
+                raise
+            raise ConfigError("env.kwargs", str(error).partition(" was raised from")[0]) from None
+
+
+def _from_registry(config: EnvConfig, render_mode: str | None) -> Env:
+    kwargs = deepcopy(config.kwargs) | ({"render_mode": render_mode} if render_mode else {})
+    if config.max_episode_steps:
+        kwargs["max_episode_steps"] = config.max_episode_steps
+    with registry_errors(config):
+        # The lanes check every step themselves.
+        return gym.make(config.name, **{"disable_env_checker": True, **kwargs})
+
+
+def _from_factory(config: EnvConfig, render_mode: str | None) -> Env:
+    factory = load_reference(config.name, "env.factory")
+    takes_mode = render_mode and "render_mode" in inspect.signature(factory).parameters
+    env = _call(factory, (), config.kwargs | ({"render_mode": render_mode} if takes_mode else {}), "env.kwargs")
+    if render_mode:
+        env.unwrapped.render_mode = render_mode
+    return TimeLimit(env, config.max_episode_steps) if config.max_episode_steps else env
+
+
+def _call(build: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], key: str) -> Env:
+    name = getattr(build, "__name__", repr(build))
+    try:
+        inspect.signature(build).bind(*args, **kwargs)
+    except TypeError as error:
+        raise ConfigError(key, f"the arguments do not fit {name}: {error}") from None
+    with blaming(name):
+        env = build(*args, **deepcopy(kwargs))
+    if not isinstance(env, gym.Env):
+        raise ConfigError(key if args else "env.factory", f"{name} returned {type(env).__name__}, not a gymnasium.Env")
+    return env

@@ -1,0 +1,87 @@
+"""What rlrun needs to know of an environment before it steps one."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from rlrun.config.schema import EnvConfig
+from rlrun.envs.grid import Grid, grid_of
+from rlrun.envs.make import make_env, step_limit
+from rlrun.envs.tabular import TabularModel, model_of
+from rlrun.errors import ConfigError, blaming
+from rlrun.spaces import MASK_KEY, ActionSpec, ObservationSpec, Part, TaskSpec, mask_in
+
+MAX_JOINT_ACTIONS = 4096
+
+
+@dataclass(frozen=True)
+class Task:
+    config: EnvConfig
+    spec: TaskSpec
+    step_limit: int | None
+    render_modes: tuple[str, ...]
+    render_fps: float | None
+    grid: Grid | None
+    model: TabularModel | None
+
+
+def inspect_task(config: EnvConfig) -> Task:
+    with closing(make_env(config)) as env:
+        observation = ObservationSpec(tuple(_parts(env.observation_space, (), config.name_key)))
+        action = _actions(env.action_space, config.name_key)
+        with blaming(f"{config.name}'s reset"):
+            first = env.reset(seed=0)
+        if not (isinstance(first, tuple) and len(first) == 2 and isinstance(first[1], dict)):
+            raise ConfigError(config.name_key, "reset() must return (observation, info), as Gymnasium defines it")
+        masked = MASK_KEY in first[1] or mask_in(first[0]) is not None
+        spec = TaskSpec(observation, action, masked)
+        modes, fps = tuple(env.metadata.get("render_modes", ())), env.metadata.get("render_fps")
+        task = Task(config, spec, step_limit(env), modes, fps, grid_of(env), model_of(env))
+    if task.grid is not None:
+        with closing(make_env(config)) as env:
+            if (second := grid_of(env)) is None or not np.array_equal(second.cells, task.grid.cells):
+                raise ConfigError("env.kwargs", "every copy of the environment draws another map; give one as `desc`")
+    return task
+
+
+def _parts(space: spaces.Space[Any], path: tuple[str | int, ...], key: str) -> Iterator[Part]:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        entries = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
+        inner = [(name, entry) for name, entry in entries if path or name != MASK_KEY]
+        if not inner:
+            raise ConfigError(key, f"the observation space {space} holds nothing to learn from")
+        for name, entry in inner:
+            yield from _parts(entry, (*path, name), key)
+    elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        yield Part(path, tuple(space.shape or ()), str(space.dtype), *_choices(space))
+    elif isinstance(space, spaces.Box):
+        is_frame = space.dtype == np.uint8 and len(space.shape) > 1 and bool(np.all(space.high == 255))
+        yield Part(path, space.shape, str(space.dtype), is_frame=is_frame)
+    elif isinstance(space, spaces.MultiBinary):
+        yield Part(path, space.shape, str(space.dtype))
+    else:
+        kinds = "Discrete, Box, MultiDiscrete, MultiBinary, Tuple or Dict"
+        raise ConfigError(key, f"cannot observe a {type(space).__name__}; turn it into {kinds} with env.wrappers")
+
+
+def _actions(space: spaces.Space[Any], key: str) -> ActionSpec:
+    if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        kind = "continuous" if isinstance(space, spaces.Box) else "not Discrete or MultiDiscrete"
+        raise ConfigError(
+            key,
+            f"its actions are {kind} ({space}), and DQN chooses from a finite list; "
+            "make them discrete with env.wrappers, such as gymnasium.wrappers:DiscretizeAction",
+        )
+    action = ActionSpec(*_choices(space), tuple(space.shape or ()), str(space.dtype))
+    if action.shape and action.count > MAX_JOINT_ACTIONS:
+        raise ConfigError(key, f"{space} has {action.count:,} combinations, and the limit is {MAX_JOINT_ACTIONS:,}")
+    return action
+
+
+def _choices(space: Any) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    sizes = space.n if isinstance(space, spaces.Discrete) else space.nvec
+    return tuple(np.ravel(sizes).tolist()), tuple(np.ravel(space.start).tolist())

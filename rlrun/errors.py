@@ -1,0 +1,67 @@
+"""The errors that a user can act on."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+
+class RlrunError(Exception):
+    """An error whose message names the cause and the remedy."""
+
+    exit_status = 1
+
+
+class UserError(RlrunError):
+    """The user's config, file or folder is at fault."""
+
+    exit_status = 2
+
+
+class ConfigError(UserError):
+    """One setting is at fault. Whoever knows where it was written fills in `place`."""
+
+    def __init__(self, key: str, problem: str, place: str = "") -> None:
+        super().__init__(key, problem, place)
+        self.key, self.problem, self.place = key, problem, place
+
+    def __str__(self) -> str:
+        return ": ".join(part for part in (self.place, self.key, self.problem) if part)
+
+
+class DamagedFileError(UserError):
+    """A file of weights or a checkpoint is not as it was written."""
+
+
+class RunError(RlrunError):
+    """The run failed under way."""
+
+
+class UserCodeError(RunError):
+    """The user's environment or function raised. Its traceback is the `__cause__`."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal stopped training. The checkpoint is saved, and `result` is the run's `TrainResult`."""
+
+    def __init__(self, signal_number: int, result: Any) -> None:
+        super().__init__(signal_number, result)
+        self.signal_number, self.result = signal_number, result
+
+
+def raised_by(culprit: str, error: Exception) -> UserCodeError:
+    return UserCodeError(f"{culprit} raised {type(error).__name__}: {error}")
+
+
+@contextmanager
+def blaming(culprit: str) -> Iterator[None]:
+    """Report what the block raises as a fault of the user's code."""
+    try:
+        yield
+    except RlrunError:
+        raise
+    except Exception as error:
+        raise raised_by(culprit, error) from error
+
+
+def install_hint(extra: str) -> str:
+    return f"install the `{extra}` extra: pip install '.[{extra}]' in rlrun's source folder"

@@ -1,0 +1,1 @@
+"""The CPU fast path for MLPs: whole updates in Numba over BLAS."""

@@ -1,0 +1,135 @@
+"""Whole updates and greedy actions, compiled."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rlrun.compiled import inlined, is_legal, kernel, span
+from rlrun.learners.fused.mlp import ZERO, Mlp, backward, clear, forward, load, q_row
+from rlrun.learners.learner import ADAM_BETAS, CLIP_EPS, FLUSH_BELOW, FLUSH_EVERY, UNDECIDED
+from rlrun.records import Array, Batch
+from rlrun.replay.kernels import Ring, draw
+
+
+class Buffers(NamedTuple):
+    weights: Array
+    target_weights: Array
+    gradient: Array
+    moments: Array
+    totals: Array
+    rows: Array  # [3, batch, agents]: each transition's row for obs, and for next_obs in either network
+
+
+class Settings(NamedTuple):
+    double: bool
+    huber: bool
+    grad_clip: float
+    adam_eps: float
+    sync_updates: int
+    tau: float
+
+
+@inlined
+def _best_legal(q_values: Array, legal: Array | None, where: Any) -> int:
+    best = -1
+    for action in range(len(q_values)):
+        if is_legal(legal, where, action) and (best < 0 or q_values[action] > q_values[best]):
+            best = action
+    return max(best, 0)
+
+
+@kernel
+def decide(mlp: Mlp, weights: Array, obs: Array, legal: Array | None, action: Array, rows: Array, tick: int) -> None:
+    used = _load_all(mlp, obs[tick], rows, np.int64(0))
+    forward(mlp, weights, used)
+    for lane in range(rows.shape[0]):
+        for agent in range(rows.shape[1]):
+            if action[tick, lane, agent] == UNDECIDED:
+                q_values = q_row(mlp, mlp.work, rows[lane, agent])
+                action[tick, lane, agent] = _best_legal(q_values, legal, (tick, lane, agent))
+
+
+@inlined
+def _load_all(mlp: Mlp, obs: Array, rows: Array, used: int) -> int:
+    for index in range(obs.shape[0]):
+        for agent in range(obs.shape[1]):
+            rows[index, agent] = load(mlp, obs[index, agent], used)
+            used += rows[index, agent] == used
+    return used
+
+
+@kernel
+def _td_gradient(online: Mlp, target: Mlp, buffers: Buffers, settings: Settings, batch: Batch) -> None:
+    """As `losses.py` defines it, averaged over the batch."""
+    taken_rows, selecting_rows, valuing_rows = buffers.rows[0], buffers.rows[1], buffers.rows[2]
+    forward(target, buffers.target_weights, _load_all(target, batch.next_obs, valuing_rows, np.int64(0)))
+    taken = _load_all(online, batch.obs, taken_rows, np.int64(0))
+    forward(
+        online, buffers.weights, _load_all(online, batch.next_obs, selecting_rows, taken) if settings.double else taken
+    )
+
+    head = online.layers[len(online.layers) - 1]
+    clear(span(online.delta, head["result"], taken * head["stride"]))
+    share, loss, q_total = np.float32(1 / batch.action.size), 0.0, 0.0
+    for index in range(batch.action.shape[0]):
+        for agent in range(batch.action.shape[1]):
+            at = (index, agent)
+            valuing = q_row(target, target.work, valuing_rows[at])
+            selecting = q_row(online, online.work, selecting_rows[at]) if settings.double else valuing
+            next_value = valuing[_best_legal(selecting, batch.next_legal, at)]
+            q_taken = q_row(online, online.work, taken_rows[at])[batch.action[at]]
+            error = q_taken - (batch.reward[at] + batch.discount[at] * next_value)
+            slope = min(max(error, np.float32(-1)), np.float32(1)) if settings.huber else error + error
+            loss += slope * (error - 0.5 * slope) if settings.huber else error * error
+            q_total += q_taken
+            q_row(online, online.delta, taken_rows[at])[batch.action[at]] += slope * share
+    buffers.totals[0] += loss * share
+    buffers.totals[1] += q_total * share
+    backward(online, buffers.weights, buffers.gradient, taken)
+
+
+@kernel
+def _apply_gradient(buffers: Buffers, settings: Settings, lr: float, update: int) -> None:
+    """Clipping by norm, Adam (Kingma and Ba, 2015) and the target's sync, for the update of this number from 1."""
+    weights, gradient, first, second = buffers.weights, buffers.gradient, buffers.moments[0], buffers.moments[1]
+    squares = ZERO
+    for index in range(len(gradient)):
+        squares += gradient[index] * gradient[index]
+    clipping = np.float32(min(1.0, settings.grad_clip / (np.sqrt(squares) + CLIP_EPS)))
+
+    root = np.sqrt(1 - ADAM_BETAS[1] ** float(update))
+    rate, eps = np.float32(lr * root / (1 - ADAM_BETAS[0] ** float(update))), np.float32(settings.adam_eps * root)
+    for index in range(len(weights)):
+        clipped = gradient[index] * clipping
+        mean = first[index] + np.float32(1 - ADAM_BETAS[0]) * (clipped - first[index])
+        square = np.float32(ADAM_BETAS[1]) * second[index] + np.float32(1 - ADAM_BETAS[1]) * clipped * clipped
+        first[index], second[index] = mean, square
+        weights[index] -= rate * mean / (np.sqrt(square) + eps)
+
+    if update % settings.sync_updates == 0:
+        target, keep = buffers.target_weights, np.float32(1 - settings.tau)
+        for index in range(len(weights)):
+            target[index] = weights[index] + keep * (target[index] - weights[index]) if keep else weights[index]
+    if update % FLUSH_EVERY == 0:
+        for index in range(len(weights)):
+            first[index] = ZERO if abs(first[index]) < np.float32(FLUSH_BELOW[0]) else first[index]
+            second[index] = ZERO if second[index] < np.float32(FLUSH_BELOW[1]) else second[index]
+
+
+@kernel
+def learn(
+    online: Mlp,
+    target: Mlp,
+    buffers: Buffers,
+    settings: Settings,
+    ring: Ring,
+    batch: Batch,
+    sampling: tuple[float, int, int],
+    done: int,
+    count: int,
+    lr: float,
+) -> None:
+    for update in range(done, done + count):
+        draw(ring, batch, *sampling, update)
+        _td_gradient(online, target, buffers, settings, batch)
+        _apply_gradient(buffers, settings, lr, update + 1)

@@ -1,0 +1,46 @@
+"""The fused learner works in place on the buffers that the torch module's parameters view."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from rlrun.compiled import bind
+from rlrun.config.schema import AlgorithmConfig
+from rlrun.learners.fused import kernels
+from rlrun.learners.fused.mlp import plan
+from rlrun.learners.learner import Learner
+from rlrun.networks.q_network import QNetwork
+from rlrun.records import Steps
+from rlrun.replay.buffer import Replay
+
+
+class FusedLearner(Learner):
+    name = "fused"
+
+    def __init__(self, network: QNetwork, algorithm: AlgorithmConfig, replay: Replay) -> None:
+        super().__init__(network, algorithm)
+        batch = replay.empty_batch()
+        shared = (self.weights, self.target_weights, self.gradient, self.moments, self._totals)
+        buffers = kernels.Buffers._make([*(tensor.numpy() for tensor in shared), np.stack([batch.action] * 3)])
+        settings = kernels.Settings(
+            double=algorithm.double,
+            huber=algorithm.loss == "huber",
+            grad_clip=algorithm.grad_clip or math.inf,
+            adam_eps=algorithm.adam_eps,
+            sync_updates=algorithm.target_sync_updates,
+            tau=algorithm.target_tau,
+        )
+        online = plan(network, batch.action.size * (2 if algorithm.double else 1))
+        target = plan(self.target_network, batch.action.size)
+        fixed = (online, target, buffers, settings, replay.ring, batch, replay.sampling)
+        self._learn = bind(kernels.learn, *fixed, then=(int, int, float))
+
+    def learn(self, count: int, lr: float) -> None:
+        self._learn(self.updates, count, lr)
+        self.updates += count
+
+    def deciding(self, steps: Steps) -> Callable[[int], None]:
+        rows = np.zeros_like(steps.action[0])
+        mlp = plan(self.network, rows.size)
+        return bind(kernels.decide, mlp, self.weights.numpy(), steps.obs, steps.legal, steps.action, rows, then=(int,))

@@ -1,0 +1,30 @@
+"""A weights file: enough to act with."""
+
+from pathlib import Path
+
+import msgspec
+
+from rlrun.config.schema import NetworkConfig
+from rlrun.networks.q_network import QNetwork
+from rlrun.records import State
+from rlrun.spaces import TaskSpec
+from rlrun.store import archive
+
+
+def snapshot(network: QNetwork) -> State:
+    described = msgspec.to_builtins({"network": network.config, "task": network.task})
+    return {**described, "weights": network.arrays()}
+
+
+def network_from(snapshot: State) -> QNetwork:
+    network = QNetwork(msgspec.convert(snapshot["network"], NetworkConfig), msgspec.convert(snapshot["task"], TaskSpec))
+    network.load_arrays(snapshot["weights"])
+    return network
+
+
+def save_weights(path: Path, snapshot: State) -> None:
+    archive.save(path, "weights", snapshot)
+
+
+def load_network(path: Path) -> QNetwork:
+    return network_from(archive.load(path, "weights"))

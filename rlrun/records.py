@@ -1,0 +1,160 @@
+"""The plain records that pass between the parts: experience, progress events and results."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+State = dict[str, Any]
+"""What `state()` returns and `restore()` takes: nested dicts of arrays and JSON values."""
+
+
+class Steps(NamedTuple):
+    """A chunk of experience, `[ticks, lanes, agents, ...]`. A tick steps every lane once.
+
+    `obs` and `legal` have one more row than the rest: row t is what the agents saw before tick t. Where a tick
+    ends an episode, the next row is already the new episode's, and `final_*` holds the old one's last.
+    """
+
+    obs: Array
+    legal: Array | None
+    action: Array
+    reward: Array  # raw
+    terminal: Array  # nothing follows for this agent
+    episode_end: Array  # [ticks, lanes]: this lane starts anew
+    age: Array  # [ticks, lanes]: the step's number in its episode, from 1; 0 where a lane did nothing but reset
+    success: Array  # [ticks, lanes], at an episode's end: 1 or 0 as the environment says, -1 where it does not
+    final_obs: Array
+    final_legal: Array | None
+
+    @classmethod
+    def empty(cls, ticks: int, lanes: int, agents: int, width: int, dtype: Any, mask_width: int | None) -> Self:
+        def observations(rows: int) -> Array:
+            return np.zeros((rows, lanes, agents, width), dtype)
+
+        def masks(rows: int) -> Array | None:
+            return np.ones((rows, lanes, agents, mask_width), bool) if mask_width else None
+
+        return cls(
+            obs=observations(ticks + 1),
+            legal=masks(ticks + 1),
+            action=np.zeros((ticks, lanes, agents), np.int64),
+            reward=np.zeros((ticks, lanes, agents), np.float64),
+            terminal=np.zeros((ticks, lanes, agents), bool),
+            episode_end=np.zeros((ticks, lanes), bool),
+            age=np.zeros((ticks, lanes), np.int64),
+            success=np.zeros((ticks, lanes), np.int8),
+            final_obs=observations(ticks),
+            final_legal=masks(ticks),
+        )
+
+    def carry_over(self, ticks: int) -> None:
+        """Begin the next chunk where one of `ticks` ticks ended."""
+        self.obs[0] = self.obs[ticks]
+        if self.legal is not None:
+            self.legal[0] = self.legal[ticks]
+
+    def next_obs(self, ticks: int) -> Array:
+        """What each step led to, within its own episode."""
+        return np.where(self.episode_end[:ticks, :, None, None], self.final_obs[:ticks], self.obs[1 : ticks + 1])
+
+
+class Batch(NamedTuple):
+    """Transitions to learn from, `[rows, agents, ...]`. The target is `reward + discount * value(next_obs)`."""
+
+    slot: Array  # where in the replay `obs` lies
+    next_slot: Array
+    obs: Array
+    action: Array
+    reward: Array  # the discounted sum over the window
+    discount: Array  # gamma to the window's length, or 0 after termination
+    next_obs: Array
+    next_legal: Array | None
+
+
+@dataclass(frozen=True)
+class Notice:
+    text: str
+    is_warning: bool = False
+
+
+@dataclass(frozen=True)
+class Started:
+    run: Path
+    task: str
+    device: str
+    backend: str
+    steps: int
+
+
+@dataclass(frozen=True)
+class Progress:
+    steps: int
+    episodes: int
+    fraction: float | None  # of the nearest limit
+    seconds_left: float | None
+    steps_per_second: float
+    epsilon: float
+    loss: float | None
+    eval_return: float | None
+    returns: list[float]  # mean training returns, oldest first
+
+
+@dataclass(frozen=True)
+class TextFrame:
+    text: str
+    episode: int
+    step: int
+    seconds: float  # how long it should stay on a screen
+
+
+@dataclass(frozen=True)
+class GridPolicy:
+    """A policy on a map, `[rows, columns]`, and the moves that it made."""
+
+    cells: Array  # S start, F free, H hole or cliff, G goal
+    arrows: Array
+    values: Array
+    walks: list[str]
+
+
+Event = Notice | Started | Progress | TextFrame | GridPolicy
+Listener = Callable[[Event], None]
+
+
+@dataclass(frozen=True)
+class TrainResult:
+    run: str
+    steps: int
+    updates: int
+    episodes: int
+    seconds: float
+    steps_per_second: float
+    timing: dict[str, float]
+    device: str
+    backend: str
+    stopped: str
+    exact_resume: bool
+    best_return: float | None
+    best_step: int | None
+    last_return: float | None
+
+
+@dataclass(frozen=True)
+class EvalResult:
+    run: str
+    weights: str
+    episodes: int
+    mean_return: float
+    std_return: float
+    mean_length: float
+    capped: int
+    returns: list[float]
+    exact_return: float | None = None
+    optimal_return: float | None = None
+    score: float | None = None  # what `eval.scorer` said
+    video: str | None = None

@@ -1,0 +1,1 @@
+"""The ring of past steps and the choice of rows from it."""

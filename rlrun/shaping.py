@@ -1,0 +1,156 @@
+"""Reward terms. They change what is learned, never what is reported."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, assert_never
+
+import numpy as np
+
+from rlrun.config import schema
+from rlrun.config.references import load_reference
+from rlrun.errors import ConfigError, blaming
+from rlrun.records import Array, Steps
+from rlrun.spaces import TaskSpec
+
+
+@dataclass(slots=True)
+class Moves:
+    """The first `ticks` ticks of a chunk, as the terms see them: `[ticks, lanes, agents]` or broadcast to it."""
+
+    steps: Steps
+    ticks: int
+
+    @property
+    def obs(self) -> Array:
+        return self.steps.obs[: self.ticks]
+
+    @property
+    def next_obs(self) -> Array:
+        return self.steps.next_obs(self.ticks)
+
+    @property
+    def raw_reward(self) -> Array:
+        return self.steps.reward[: self.ticks]
+
+    @property
+    def terminal(self) -> Array:
+        return self.steps.terminal[: self.ticks]
+
+    @property
+    def age(self) -> Array:
+        return self.steps.age[: self.ticks, :, None]
+
+    @property
+    def succeeded(self) -> Array:
+        said = self.steps.success[: self.ticks, :, None]
+        return np.where(said < 0, self.raw_reward > 0, said > 0)
+
+
+Term = Callable[[Array, Moves], Array]
+"""The reward so far and the moves give the new reward."""
+
+
+class Shaping:
+    """`cells` is the environment's map, where it has one. `shaped` holds the last chunk's rewards."""
+
+    def __init__(
+        self, terms: Sequence[schema.AnyTerm], steps: Steps, spec: TaskSpec, gamma: float, cells: Array | None
+    ) -> None:
+        self._steps = steps
+        self._terms = [_build(term, f"shaping[{index}]", spec, gamma, cells) for index, term in enumerate(terms)]
+        self.shaped = np.zeros_like(steps.reward) if terms else steps.reward
+
+    def apply(self, ticks: int) -> None:
+        if not self._terms:
+            return
+        moves = Moves(self._steps, ticks)
+        reward = moves.raw_reward
+        for term in self._terms:
+            reward = term(reward, moves)
+        self.shaped[:ticks] = reward
+
+
+def _build(term: schema.AnyTerm, key: str, spec: TaskSpec, gamma: float, cells: Array | None) -> Term:
+    match term:
+        case schema.GoalDistance():
+            closeness = term.scale * _goal_closeness(_require_map(cells, key), key)
+            return _potential_based(lambda obs: closeness[obs[..., 0]], gamma)
+        case schema.Potential():
+            return _potential_based(_users_potential(term.function, f"{key}.function", spec), gamma)
+        case schema.GridProgress():
+            return _grid_progress(_require_map(cells, key))
+        case schema.Outcome():
+            return lambda reward, moves: reward + moves.terminal * np.where(moves.succeeded, term.success, term.failure)
+        case schema.Terminal():
+            return lambda reward, moves: reward + moves.terminal * term.reward
+        case schema.EveryStep():
+            return lambda reward, _: reward + term.reward
+        case schema.Stall():
+            return lambda reward, moves: reward + (moves.obs == moves.next_obs).all(axis=-1) * term.reward
+        case schema.Scale():
+            return lambda reward, _: reward * term.factor
+        case schema.Clip():
+            return lambda reward, _: reward.clip(term.low, term.high)
+        case schema.Function():
+            return _users_reward(term.function, f"{key}.function", spec)
+    assert_never(term)
+
+
+def _potential_based(potential: Callable[[Array], Array], gamma: float) -> Term:
+    """Ng et al., 1999. The potential is 0 at termination, and not at truncation."""
+    return lambda reward, moves: (
+        reward + np.where(moves.terminal, 0.0, gamma * potential(moves.next_obs)) - potential(moves.obs)
+    )
+
+
+def _goal_closeness(cells: Array, key: str) -> Array:
+    goals = np.argwhere(cells == "G")
+    if not len(goals):
+        raise ConfigError(key, "goal_distance needs a goal (G) on the map")
+    distance = np.abs(np.argwhere(np.ones(cells.shape))[:, None] - goals).sum(axis=2).min(axis=1)
+    return np.asarray(1 - distance / max(distance.max(), 1))
+
+
+def _grid_progress(cells: Array) -> Term:
+    rows, columns = np.indices(cells.shape)
+    area = ((rows + 1) * (columns + 1)).ravel()
+
+    def term(reward: Array, moves: Moves) -> Array:
+        progress = 0.1 * (area[moves.next_obs[..., 0]] - moves.age / 2) / cells.size
+        return np.where((moves.raw_reward == 0) & ~moves.terminal, reward + progress, reward)
+
+    return term
+
+
+def _users_potential(reference: str, key: str, spec: TaskSpec) -> Callable[[Array], Array]:
+    function, decode = load_reference(reference, key), spec.observation.decode
+
+    def potential(obs: Array) -> Array:
+        with blaming(reference):
+            values = [float(function(decode(row))) for row in obs.reshape(-1, obs.shape[-1])]
+        return np.reshape(values, obs.shape[:-1])
+
+    return potential
+
+
+def _users_reward(reference: str, key: str, spec: TaskSpec) -> Term:
+    function, decode = load_reference(reference, key), spec.observation.decode
+
+    def term(reward: Array, moves: Moves) -> Array:
+        shaped, obs, next_obs = reward.copy(), moves.obs, moves.next_obs
+        at: Any
+        with blaming(reference):
+            for at in zip(*np.nonzero(np.broadcast_to(moves.age, reward.shape)), strict=True):
+                action, terminated = spec.action.decode(int(moves.steps.action[at])), bool(moves.terminal[at])
+                shaped[at] = function(decode(obs[at]), action, float(reward[at]), decode(next_obs[at]), terminated)
+        return shaped
+
+    return term
+
+
+def _require_map(cells: Array | None, key: str) -> Array:
+    if cells is None:
+        raise ConfigError(
+            key, "needs a map and cell numbers as observations (FrozenLake, CliffWalking); see `potential`"
+        )
+    return cells

@@ -1,0 +1,181 @@
+"""How observations become flat rows and indices become actions. Saved with the weights."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
+
+import numpy as np
+from msgspec import Struct
+
+from rlrun.records import Array
+
+MASK_KEY = "action_mask"
+
+
+class Part(Struct, frozen=True):
+    """One leaf of an observation. A leaf with `sizes` holds that many choices in each entry."""
+
+    path: tuple[str | int, ...]
+    shape: tuple[int, ...]
+    dtype: str
+    sizes: tuple[int, ...] = ()
+    starts: tuple[int, ...] = ()
+    is_frame: bool = False
+
+    @property
+    def width(self) -> int:
+        return sum(self.sizes) if self.sizes else math.prod(self.shape)
+
+    def pick(self, obs: Any) -> Any:
+        for key in self.path:
+            try:
+                obs = obs[key]
+            except (LookupError, TypeError):
+                raise ValueError(f"the observation has no entry {key!r}") from None
+        return obs
+
+    def write(self, obs: Any, row: Array) -> None:
+        value = np.asarray(self.pick(obs))
+        if value.shape != self.shape:
+            raise ValueError(f"{self._name} has shape {value.shape}, and its space says {self.shape}")
+        if not self.sizes:
+            row[:] = value.reshape(-1)
+            return
+        row[:] = 0
+        offset = 0
+        for choice, start, size in zip(value.flat, self.starts, self.sizes, strict=True):
+            row[offset + _index(choice, start, size, self._name)] = 1
+            offset += size
+
+    def read(self, row: Array) -> Any:
+        if self.sizes:
+            offsets = np.cumsum((0, *self.sizes[:-1]))
+            row = np.flatnonzero(row) - offsets + self.starts
+        value = row.astype(self.dtype).reshape(self.shape)
+        return value.item() if self.sizes and not self.shape else value
+
+    @property
+    def _name(self) -> str:
+        return "the observation" + "".join(f"[{key!r}]" for key in self.path)
+
+
+class ObservationSpec(Struct, frozen=True):
+    """A lone Discrete is stored as its index, frames as bytes, and all else as float32 with choices one-hot."""
+
+    parts: tuple[Part, ...]
+
+    @property
+    def kind(self) -> Literal["index", "frames", "vector"]:
+        if len(self.parts) == 1 and self.parts[0].sizes and not self.parts[0].shape:
+            return "index"
+        return "frames" if all(part.is_frame for part in self.parts) else "vector"
+
+    @property
+    def inputs(self) -> int:
+        """The width that the network sees; for an index, the number of states."""
+        return sum(part.width for part in self.parts)
+
+    @property
+    def width(self) -> int:
+        return 1 if self.kind == "index" else self.inputs
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype({"index": "int32", "frames": "uint8", "vector": "float32"}[self.kind])
+
+    def describe(self) -> str:
+        return f"{self.inputs} states" if self.kind == "index" else f"{self.inputs} inputs"
+
+    def writer(self) -> Callable[[Any, Array], None]:
+        """A function that copies an observation into a row, or raises ValueError. It runs at every step."""
+        first, spans = self.parts[0], self._spans()
+        shape, is_nested = first.shape, bool(first.path)
+
+        def write_parts(obs: Any, row: Array) -> None:
+            for part, span in spans:
+                part.write(obs, row[span])
+
+        def write_vector(obs: Any, row: Array) -> None:
+            if type(obs) is np.ndarray and obs.shape == shape:
+                row[...] = obs
+            else:
+                first.write(obs, row)
+
+        def write_index(obs: Any, row: Array) -> None:
+            row[0] = _index(first.pick(obs) if is_nested else obs, start, size, "the observation")
+
+        if self.kind == "index":
+            (start,), (size,) = first.starts, first.sizes
+            return write_index
+        return write_vector if not is_nested and not first.sizes and len(shape) == 1 else write_parts
+
+    def decode(self, row: Array) -> Any:
+        """The observation in the environment's own form, without its mask."""
+        if self.kind == "index":
+            values = [int(row[0]) + self.parts[0].starts[0]]
+        else:
+            values = [part.read(row[span]) for part, span in self._spans()]
+        return _nest([(part.path, value) for part, value in zip(self.parts, values, strict=True)])
+
+    def _spans(self) -> list[tuple[Part, slice]]:
+        ends = np.cumsum([part.width for part in self.parts]).tolist()
+        return [(part, slice(end - part.width, end)) for part, end in zip(self.parts, ends, strict=True)]
+
+
+class ActionSpec(Struct, frozen=True):
+    """A Discrete, or a MultiDiscrete whose combinations are numbered in C order."""
+
+    sizes: tuple[int, ...]
+    starts: tuple[int, ...]
+    shape: tuple[int, ...] = ()
+    dtype: str = "int64"
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.sizes)
+
+    def decode(self, index: int) -> Any:
+        if not self.shape:
+            return index + self.starts[0]
+        return np.add(np.unravel_index(index, self.sizes), self.starts).astype(self.dtype).reshape(self.shape)
+
+    def write_mask(self, mask: Any, row: Array) -> None:
+        """`mask` has an entry for each action; for a MultiDiscrete it may be a tuple of one mask a dimension."""
+        if self.shape and isinstance(mask, tuple) and tuple(map(np.size, mask)) == self.sizes:
+            mask = np.all(np.meshgrid(*mask, indexing="ij"), axis=0)
+        mask = np.asarray(mask)
+        if mask.size != row.size:
+            raise ValueError(f"the action mask has shape {mask.shape}, and there are {row.size} actions")
+        row[...] = mask.reshape(-1)
+
+
+class TaskSpec(Struct, frozen=True):
+    observation: ObservationSpec
+    action: ActionSpec
+    masked: bool
+    agents: int = 1
+
+    def describe(self) -> str:
+        return f"{self.observation.describe()} and {self.action.count} actions"
+
+
+def mask_in(obs: Any) -> Any:
+    """The mask that a Dict observation carries, or None."""
+    return obs.get(MASK_KEY) if isinstance(obs, Mapping) else None
+
+
+def _index(choice: Any, start: int, size: int, name: str) -> int:
+    try:
+        if start <= choice < start + size and choice == (whole := int(choice)):
+            return whole - start
+    except (TypeError, ValueError):
+        pass
+    raise ValueError(f"{name} is {choice!r}, and its space holds the whole numbers {start} to {start + size - 1}")
+
+
+def _nest(leaves: list[tuple[tuple[str | int, ...], Any]]) -> Any:
+    if not leaves[0][0]:
+        return leaves[0][1]
+    keys = dict.fromkeys(path[0] for path, _ in leaves)
+    nested = {key: _nest([(path[1:], value) for path, value in leaves if path[0] == key]) for key in keys}
+    return tuple(nested.values()) if all(isinstance(key, int) for key in keys) else nested

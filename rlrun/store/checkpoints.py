@@ -1,0 +1,44 @@
+"""A run's checkpoints: the newest, and the one before it in case that one is damaged."""
+
+from pathlib import Path
+
+from rlrun.errors import DamagedFileError, UserError
+from rlrun.records import Listener, Notice, State
+from rlrun.store import archive
+from rlrun.store.files import writing_to
+
+KEPT = 2
+
+
+def save_checkpoint(folder: Path, step: int, state: State) -> None:
+    path = folder / f"step-{step:012d}.safetensors"
+    with writing_to(folder):
+        folder.mkdir(exist_ok=True)
+        archive.save(path, "checkpoint", state)
+        leftovers = [entry for entry in folder.glob(".*") if entry.name.startswith((".partial-", ".tmp"))]
+        for old in [*_newest_first(folder)[KEPT:], *leftovers]:
+            old.unlink()
+
+
+def load_checkpoint(folder: Path, listener: Listener) -> State | None:
+    """The newest whole one, or None if there is none at all. Damaged ones are set aside once another has loaded."""
+    damaged: dict[Path, DamagedFileError] = {}
+    for path in _newest_first(folder):
+        try:
+            state = archive.load(path, "checkpoint")
+        except DamagedFileError as error:
+            damaged[path] = error
+            continue
+        for bad, problem in damaged.items():
+            listener(Notice(f"{problem}; continuing from {path.name}", is_warning=True))
+            with writing_to(bad):
+                bad.replace(bad.with_suffix(".damaged"))
+        return state
+    if damaged:
+        problems = "; ".join(map(str, damaged.values()))
+        raise UserError(f"no checkpoint can be used: {problems}. train.init_from starts a new run from the weights")
+    return None
+
+
+def _newest_first(folder: Path) -> list[Path]:
+    return sorted(folder.glob("step-*.safetensors"), reverse=True)

@@ -1,0 +1,47 @@
+"""metrics.jsonl and episodes.csv. A checkpoint holds their sizes, and a resume cuts them back to those."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from rlrun.records import Array, State
+from rlrun.store.files import writing_to
+
+EPISODE_COLUMNS = ("step", "lane", "length", "return", "shaped_return")
+
+
+class Logs:
+    def __init__(self, folder: Path) -> None:
+        self._metrics, self._episodes = folder / "metrics.jsonl", folder / "episodes.csv"
+
+    def add_metrics(self, row: dict[str, Any]) -> None:
+        _append(self._metrics, json.dumps(row) + "\n")
+
+    def add_episodes(self, rows: Array) -> None:
+        _append(self._episodes, "%d,%d,%d,%.10g,%.10g\n" * len(rows) % tuple(rows.ravel().tolist()))
+
+    def read_metrics(self) -> list[dict[str, Any]]:
+        return [json.loads(line) for line in self._metrics.read_bytes().splitlines()]
+
+    def state(self) -> State:
+        sizes = {}
+        for path in (self._metrics, self._episodes):
+            with writing_to(path), path.open("ab") as file:
+                os.fsync(file.fileno())
+                sizes[path.name] = file.tell()
+        return sizes
+
+    def restore(self, sizes: State) -> None:
+        """With no sizes, begin both files anew."""
+        for path, header in ((self._metrics, ""), (self._episodes, ",".join(EPISODE_COLUMNS) + "\n")):
+            with writing_to(path), path.open("a+b") as file:
+                file.seek(0)
+                # Whole lines only: someone may have edited the file since.
+                if not file.truncate(file.read(sizes.get(path.name, 0)).rfind(b"\n") + 1):
+                    file.write(header.encode())
+
+
+def _append(path: Path, text: str) -> None:
+    with writing_to(path), path.open("ab") as file:
+        file.write(text.encode())

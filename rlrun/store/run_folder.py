@@ -1,0 +1,101 @@
+"""Finding, making and locking the folder of a run."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+from typing import Self
+
+from filelock import FileLock, Timeout
+
+from rlrun.errors import UserError
+
+RUNS = Path("runs")
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @classmethod
+    def find(cls, run: PathLike | None) -> Self:
+        """Without `run`, the one under runs/ that was last started or resumed."""
+        if run is None:
+            configs = list(RUNS.rglob("config.yaml"))
+            if not configs:
+                raise UserError(f"there is no run under {RUNS.resolve()}; name one, or start one with `rlrun train`")
+            return cls(max(configs, key=lambda config: (config.stat().st_mtime_ns, config)).parent)
+        folder = cls(Path(run))
+        if not folder.config.is_file():
+            cause = "it has no config.yaml" if folder.path.is_dir() else "there is no such folder"
+            raise UserError(f"{run} is not a run: {cause}")
+        return folder
+
+    @classmethod
+    def create(cls, out: PathLike | None, name: str) -> Self:
+        try:
+            if out is not None:
+                refuse_unless_empty(out)
+                Path(out).mkdir(parents=True, exist_ok=True)
+                return cls(Path(out))
+            RUNS.mkdir(exist_ok=True)
+            stem = re.sub(r"[^\w.-]+", "-", name) + datetime.now().strftime("-%Y%m%d-%H%M%S")
+            return cls(next(path for number in count(1) if (path := _claim(stem, number))))
+        except OSError as error:
+            raise UserError(f"cannot make the run folder {out or RUNS}: {error.strerror}") from None
+
+    @property
+    def config(self) -> Path:
+        return self.path / "config.yaml"
+
+    @property
+    def checkpoints(self) -> Path:
+        return self.path / "checkpoints"
+
+    def weights(self, last: bool) -> Path:
+        return self.path / ("last.safetensors" if last else "best.safetensors")
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system drops the lock when its process ends, however it ends."""
+        lock = FileLock(self.path / ".lock")
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            raise UserError(f"{self.path} is being trained by another process; stop that one first") from None
+        except OSError as error:
+            raise UserError(f"cannot write to {self.path}: {error.strerror}") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+
+def refuse_unless_empty(out: PathLike) -> None:
+    path = Path(out)
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise UserError(f"{out} exists and is not an empty folder; name a new one, or continue it with `rlrun resume`")
+
+
+def find_weights(source: PathLike | None, last: bool) -> Path:
+    """`source` is a weights file, or a run."""
+    if source is not None and Path(source).is_file():
+        return Path(source)
+    path = RunFolder.find(source).weights(last)
+    if not path.is_file():
+        raise UserError(f"{path} does not exist; `rlrun resume` writes it again from the checkpoint")
+    return path
+
+
+def _claim(stem: str, number: int) -> Path | None:
+    path = RUNS / (stem if number == 1 else f"{stem}-{number}")
+    try:
+        path.mkdir()
+    except FileExistsError:
+        return None
+    return path

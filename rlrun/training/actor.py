@@ -1,0 +1,68 @@
+"""Epsilon-greedy acting in every lane."""
+
+from collections.abc import Callable
+from time import perf_counter
+
+import numpy as np
+
+from rlrun.compiled import bind, is_legal, kernel, random_bits, random_unit
+from rlrun.config.schema import Schedule, value_at
+from rlrun.envs.lanes import Lanes
+from rlrun.errors import RunError
+from rlrun.learners.learner import UNDECIDED
+from rlrun.records import Array
+
+
+@kernel
+def _explore(action: Array, legal: Array | None, actions: int, key: int, tick: int, number: int, epsilon: float) -> int:
+    """Give each agent a random legal action, or UNDECIDED. Returns how many are undecided; -1 if one has none."""
+    stream, draws, undecided = random_bits(key, number), 0, 0
+    for lane in range(action.shape[1]):
+        for agent in range(action.shape[2]):
+            at, choices = (tick, lane, agent), 0
+            for candidate in range(actions):
+                choices += is_legal(legal, at, candidate)
+            if not choices:
+                return -1
+            chosen = UNDECIDED
+            if random_unit(stream, draws) < epsilon:
+                to_skip = int(random_unit(stream, draws + 1) * choices)
+                while to_skip >= 0:
+                    chosen += 1
+                    to_skip -= is_legal(legal, at, chosen)
+            action[at] = chosen
+            undecided += chosen == UNDECIDED
+            draws += 2
+    return undecided
+
+
+class Actor:
+    """`decide` fills in the actions of those who do not explore."""
+
+    def __init__(self, lanes: Lanes, decide: Callable[[int], None], epsilon: float | Schedule, key: int) -> None:
+        self._lanes, self._decide, self._epsilon = lanes, decide, epsilon
+        steps, actions = lanes.steps, lanes.task.spec.action.count
+        self._explore = bind(_explore, steps.action, steps.legal, actions, key, then=(int, int, float))
+
+    def collect(self, ticks: int, ticks_before: int, steps_before: int) -> float:
+        """Fill the lanes' first `ticks` ticks. Returns the seconds that the environment took."""
+        lanes, env_seconds = self._lanes, 0.0
+        for tick in range(ticks):
+            epsilon = value_at(self._epsilon, steps_before + tick * lanes.count)
+            undecided = self._explore(tick, ticks_before + tick, epsilon)
+            if undecided > 0:
+                self._decide(tick)
+            elif undecided < 0:
+                raise self._no_legal_action(tick)
+            started = perf_counter()
+            lanes.step(tick)
+            env_seconds += perf_counter() - started
+        return env_seconds
+
+    def _no_legal_action(self, tick: int) -> RunError:
+        assert self._lanes.steps.legal is not None
+        lane, agent = np.argwhere(~self._lanes.steps.legal[tick].any(axis=-1))[0]
+        return RunError(
+            f"{self._lanes.task.config.name}, lane {lane}: agent {agent} has no legal action, and its episode "
+            "goes on; the environment must terminate there or allow an action"
+        )

@@ -1,0 +1,139 @@
+"""What happens between cycles, each when it falls due: evaluation, a row of metrics, a checkpoint, progress."""
+
+import math
+from time import perf_counter
+
+from rlrun.config.schema import seconds, value_at
+from rlrun.errors import RunError
+from rlrun.policy.weights import save_weights, snapshot
+from rlrun.records import Listener, Progress, State
+from rlrun.store.checkpoints import save_checkpoint
+from rlrun.store.logs import Logs
+from rlrun.store.run_folder import RunFolder
+from rlrun.training.clock import Clock
+from rlrun.training.limits import NEVER, Limits
+from rlrun.training.metrics import Metrics
+from rlrun.training.parts import Parts
+from rlrun.training.selection import Selection
+
+PROGRESS_SECONDS = 0.25
+MAX_SAVING_SHARE = 0.05
+
+
+class Chores:
+    def __init__(
+        self, parts: Parts, selection: Selection, limits: Limits, folder: RunFolder, listener: Listener
+    ) -> None:
+        self._parts, self._selection, self._limits, self._folder, self._listener = (
+            parts,
+            selection,
+            limits,
+            folder,
+            listener,
+        )
+        self.clock, self.logs = Clock(), Logs(folder.path)
+        self._metrics = Metrics(parts, self.logs)
+        every = parts.config.checkpoint.every
+        self._save_every = math.inf if every is None else seconds(every)
+
+    def start(self, saved: State | None) -> None:
+        """From the start, or from a checkpoint. Either way the folder is then as of this step."""
+        if saved is None:
+            self.logs.restore({})
+            self.save()
+        else:
+            self._selection.restore(saved["selection"])
+            self._metrics.restore(saved["metrics"])
+            self._save_weights()
+        self.clock = Clock()
+        if saved is not None:
+            self.clock.restore(saved["clock"])
+        self._note_eval_return()
+        self._limits.start()
+        self._save_at, self._report_at = perf_counter() + self._save_every, 0.0
+        self._plan()
+
+    def do_those_due(self) -> None:
+        step = self._parts.episodes.steps
+        self._parts.learner.check_finite()
+        if step >= self.due_at_step:
+            eval_return = self._evaluate() if step >= self._evaluate_at else None
+            # The run's last row is left to `finish`, which has the closing evaluation for it.
+            if eval_return is not None or not self._limits.reached(perf_counter()):
+                self._metrics.write_row(self.clock.seconds, eval_return)
+        if perf_counter() >= self._save_at and not self._limits.reached(perf_counter()):
+            self.save()
+        if perf_counter() >= self._report_at:
+            self._report()
+        self._plan()
+
+    def finish(self) -> None:
+        self._parts.learner.check_finite()
+        is_judged = self._selection.last_step == self._parts.episodes.steps
+        eval_return = None if is_judged or self._limits.signal_number else self._evaluate()
+        self._metrics.write_row(self.clock.seconds, eval_return)
+        self.save()
+        self._report()
+
+    def save(self) -> None:
+        parts, started = self._parts, perf_counter()
+        parts.learner.check_finite()
+        with self.clock.timing("checkpoint"):
+            state = {
+                "selection": self._selection.state(),
+                "metrics": self._metrics.state(),
+                "clock": self.clock.state(),
+            }
+            save_checkpoint(self._folder.checkpoints, parts.episodes.steps, {"parts": parts.state(), **state})
+            self._save_weights()
+        now = perf_counter()
+        self._save_at = now + max(self._save_every, (now - started) / MAX_SAVING_SHARE)
+
+    def _save_weights(self) -> None:
+        last = snapshot(self._parts.learner.network)
+        save_weights(self._folder.weights(last=True), last)
+        save_weights(self._folder.weights(last=False), self._selection.best or last)
+
+    def _evaluate(self) -> float | None:
+        with self.clock.timing("eval"):
+            try:
+                value = self._selection.evaluate(self._parts.episodes.steps, lambda: bool(self._limits.signal_number))
+            except RunError:
+                self.save()
+                raise
+        self._note_eval_return()
+        return value
+
+    def _note_eval_return(self) -> None:
+        if self._selection.last_return is not None:
+            self._limits.eval_return = self._selection.last_return
+
+    def _plan(self) -> None:
+        config, step = self._parts.config, self._parts.episodes.steps
+        self._evaluate_at = (
+            _next_multiple(step, config.eval.every) if config.eval.every and config.eval.episodes else NEVER
+        )
+        self.due_at_step = min(self._evaluate_at, _next_multiple(step, config.log.every))
+        self.due_at_time = min(self._save_at, self._report_at)
+
+    def _report(self) -> None:
+        now, episodes = perf_counter(), self._parts.episodes
+        self._report_at = now + PROGRESS_SECONDS
+        fraction, seconds_left = self._limits.outlook(now)
+        self._listener(
+            Progress(
+                steps=episodes.steps,
+                episodes=episodes.count,
+                fraction=fraction,
+                seconds_left=seconds_left,
+                steps_per_second=episodes.steps / self.clock.seconds,
+                epsilon=value_at(self._parts.config.algorithm.epsilon, episodes.steps),
+                loss=self._metrics.latest.get("loss"),
+                eval_return=self._selection.last_return,
+                returns=self._metrics.returns,
+            )
+        )
+
+
+def _next_multiple(step: int, every: int) -> int:
+    return (step // every + 1) * every

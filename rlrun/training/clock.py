@@ -1,0 +1,34 @@
+"""Where a run's time went, over all of its commands."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from time import perf_counter
+
+from rlrun.records import State
+
+
+class Clock:
+    def __init__(self) -> None:
+        self.spent = dict.fromkeys(("env", "act", "store", "learn", "eval", "checkpoint"), 0.0)
+        self._earlier_seconds = 0.0
+        self.start()
+
+    def start(self) -> None:
+        self._started = perf_counter()
+
+    @property
+    def seconds(self) -> float:
+        return self._earlier_seconds + perf_counter() - self._started
+
+    @contextmanager
+    def timing(self, name: str) -> Iterator[None]:
+        started = perf_counter()
+        yield
+        self.spent[name] += perf_counter() - started
+
+    def state(self) -> State:
+        return {"seconds": self.seconds, "spent": self.spent}
+
+    def restore(self, state: State) -> None:
+        self._earlier_seconds = state["seconds"]
+        self.spent.update(state["spent"])

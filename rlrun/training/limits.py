@@ -1,0 +1,83 @@
+"""What ends a run: its limits, and signals."""
+
+import math
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from time import perf_counter
+from types import FrameType
+
+from rlrun.config.schema import TrainConfig, seconds
+from rlrun.training.episodes import Episodes
+
+NEVER = sys.maxsize
+
+
+class Limits:
+    def __init__(self, train: TrainConfig, episodes: Episodes) -> None:
+        self._episodes = episodes
+        self._max_steps, self._max_episodes = train.steps or NEVER, train.episodes or NEVER
+        self._max_seconds = math.inf if train.time_limit is None else seconds(train.time_limit)
+        self._enough_return = math.inf if train.stop_at_return is None else train.stop_at_return
+        self.eval_return = -math.inf
+        self.signal_number: int | None = None
+        self._signalled_at = math.inf
+        self.start()
+
+    def start(self) -> None:
+        self._started, self._steps_before, self._count_before = (
+            perf_counter(),
+            self._episodes.steps,
+            self._episodes.count,
+        )
+        self._deadline = self._started + self._max_seconds
+
+    def reached(self, now: float) -> str | None:
+        if self.signal_number is not None:
+            return "signal"
+        if self.eval_return >= self._enough_return:
+            return "return"
+        if self._episodes.steps >= self._max_steps:
+            return "steps"
+        if self._episodes.count >= self._max_episodes:
+            return "episodes"
+        return "time_limit" if now >= self._deadline else None
+
+    def safe_until(self) -> int:
+        """The step up to which no count can pass its limit: each step might end an episode."""
+        return min(self._max_steps, self._episodes.steps + self._max_episodes - self._episodes.count)
+
+    def outlook(self, now: float) -> tuple[float | None, float | None]:
+        """The share done and the seconds left, by whichever limit is nearest."""
+        spent, episodes = now - self._started, self._episodes
+        courses = [
+            (done / limit, max(limit - done, 0) * spent / (done - before) if done > before else None)
+            for before, done, limit in (
+                (self._steps_before, episodes.steps, self._max_steps),
+                (self._count_before, episodes.count, self._max_episodes),
+                (0, spent, self._max_seconds),
+            )
+            if 0 < limit < NEVER
+        ]
+        share = min(max(share for share, _ in courses), 1.0) if courses else None
+        return share, min((left for _, left in courses if left is not None), default=None)
+
+    @contextmanager
+    def catching_signals(self) -> Iterator[None]:
+        """SIGINT and SIGTERM stop the run at the end of a cycle. Only the main thread can catch them."""
+        numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+        before = {number: signal.signal(number, self._on_signal) for number in numbers}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+    def _on_signal(self, number: int, _: FrameType | None) -> None:
+        # A later Ctrl-C gets out of an environment that hangs. Launchers may deliver the first one twice.
+        if number == signal.SIGINT and perf_counter() - self._signalled_at > 1:
+            raise KeyboardInterrupt
+        if self.signal_number is None:
+            self.signal_number, self._signalled_at = number, perf_counter()

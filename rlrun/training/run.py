@@ -1,0 +1,83 @@
+"""One `train` or `resume` command, from a checked config to the summary."""
+
+import json
+import platform
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
+from importlib.metadata import version
+
+from rlrun.compiled import on_compiling
+from rlrun.config.resolve import to_yaml
+from rlrun.config.schema import Config
+from rlrun.errors import Interrupted
+from rlrun.records import Listener, Notice, Started, State, TrainResult
+from rlrun.store.files import replacing, write_text
+from rlrun.store.run_folder import RunFolder
+from rlrun.training.chores import Chores
+from rlrun.training.hardware import using_threads
+from rlrun.training.limits import Limits
+from rlrun.training.loop import run_loop
+from rlrun.training.parts import Parts
+from rlrun.training.selection import Selection
+from rlrun.views.curve import draw_curve
+
+OpenFolder = Callable[[ExitStack], RunFolder]
+
+
+def run_training(config: Config, saved: State | None, open_folder: OpenFolder, listener: Listener) -> TrainResult:
+    """Continues from `saved` where given. The folder is opened last, so that a faulty config leaves no trace."""
+    with ExitStack() as closers:
+        closers.enter_context(using_threads(config.threads))
+        with announcing_compilation(listener):
+            parts = Parts(config, closers)
+            selection = Selection(config, parts.learner, closers)
+        if saved is None:
+            parts.begin()
+        else:
+            parts.restore(saved.pop("parts"), listener)
+        limits = Limits(config.train, parts.episodes)
+        closers.enter_context(limits.catching_signals())
+        folder = open_folder(closers)
+        write_text(folder.config, to_yaml(config))
+        listener(Started(folder.path, config.env.name, str(parts.device), parts.learner.name, parts.episodes.steps))
+        chores = Chores(parts, selection, limits, folder, listener)
+        chores.start(saved)
+        stopped = run_loop(parts, limits, chores)
+        chores.finish()
+        result = _summarize(parts, selection, chores, folder, "signal" if limits.signal_number else stopped)
+    if limits.signal_number:
+        raise Interrupted(limits.signal_number, result)
+    return result
+
+
+@contextmanager
+def announcing_compilation(listener: Listener) -> Iterator[None]:
+    with on_compiling(lambda: listener(Notice("compiling the kernels; later runs load them from the cache"))):
+        yield
+
+
+def _summarize(parts: Parts, selection: Selection, chores: Chores, folder: RunFolder, stopped: str) -> TrainResult:
+    seconds, steps = chores.clock.seconds, parts.episodes.steps
+    result = TrainResult(
+        run=str(folder.path),
+        steps=steps,
+        updates=parts.learner.updates,
+        episodes=parts.episodes.count,
+        seconds=seconds,
+        steps_per_second=steps / seconds,
+        timing=dict(chores.clock.spent),
+        device=str(parts.device),
+        backend=parts.learner.name,
+        stopped=stopped,
+        exact_resume=parts.is_exact,
+        best_return=selection.best_return,
+        best_step=selection.best_step,
+        last_return=selection.last_return if selection.last_step == steps else None,
+    )
+    versions = {name: version(name) for name in ("rlrun", "torch", "numpy", "numba", "scipy", "gymnasium")}
+    summary = {**asdict(result), "versions": {"python": platform.python_version(), **versions}}
+    write_text(folder.path / "summary.json", json.dumps(summary, indent=2) + "\n")
+    with replacing(folder.path / "curve.png") as path:
+        draw_curve(chores.logs.read_metrics(), parts.config.env.name, path)
+    return result

@@ -1,0 +1,1 @@
+"""Plots, windows and video, from plain arrays."""
