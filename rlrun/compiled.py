@@ -12,8 +12,7 @@ import numba
 import numpy as np
 from numba.core import cgutils, event
 from numba.extending import intrinsic
-
-from rlrun.records import Array
+from numpy.typing import NDArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -66,7 +65,7 @@ def _span(context: Any, flat: Any, start: Any, length: Any) -> Any:
     return flat(flat, numba.intp, numba.intp), generate
 
 
-span: Callable[[Array, int, int], Array] = intrinsic(_span)
+span: Callable[[NDArray[Any], int, int], NDArray[Any]] = intrinsic(_span)
 
 
 def bind(function: Callable[..., Any], *fixed: Any, then: tuple[type, ...] = ()) -> Callable[..., Any]:

@@ -19,7 +19,7 @@ class Grid:
 def grid_of(env: Env) -> Grid | None:
     world = env.unwrapped
     if isinstance(world, FrozenLakeEnv):
-        grid = Grid(world.desc.astype(str), "←↓→↑")
+        grid = Grid(np.asarray(world.desc).astype(str), "←↓→↑")
     elif isinstance(world, CliffWalkingEnv):
         grid = Grid(np.where(world._cliff, "H", "F"), "↑→↓←")
         grid.cells.flat[world.start_state_index], grid.cells[-1, -1] = "S", "G"

@@ -65,12 +65,14 @@ def registry_errors(config: EnvConfig) -> Iterator[None]:
 
 
 def _from_registry(config: EnvConfig, render_mode: str | None) -> Env:
-    kwargs = deepcopy(config.kwargs) | ({"render_mode": render_mode} if render_mode else {})
+    # The lanes check every step themselves.
+    kwargs: dict[str, Any] = {"disable_env_checker": True, **deepcopy(config.kwargs)}
+    if render_mode:
+        kwargs["render_mode"] = render_mode
     if config.max_episode_steps:
         kwargs["max_episode_steps"] = config.max_episode_steps
     with registry_errors(config):
-        # The lanes check every step themselves.
-        return gym.make(config.name, **{"disable_env_checker": True, **kwargs})
+        return gym.make(config.name, **kwargs)
 
 
 def _from_factory(config: EnvConfig, render_mode: str | None) -> Env:

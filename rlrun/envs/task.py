@@ -23,6 +23,7 @@ class Task:
     config: EnvConfig
     spec: TaskSpec
     step_limit: int | None
+    has_vector_form: bool
     render_modes: tuple[str, ...]
     render_fps: float | None
     grid: Grid | None
@@ -40,7 +41,9 @@ def inspect_task(config: EnvConfig) -> Task:
         masked = MASK_KEY in first[1] or mask_in(first[0]) is not None
         spec = TaskSpec(observation, action, masked)
         modes, fps = tuple(env.metadata.get("render_modes", ())), env.metadata.get("render_fps")
-        task = Task(config, spec, step_limit(env), modes, fps, grid_of(env), model_of(env))
+        registration = env.unwrapped.spec
+        has_vector_form = bool(registration and registration.vector_entry_point)
+        task = Task(config, spec, step_limit(env), has_vector_form, modes, fps, grid_of(env), model_of(env))
     if task.grid is not None:
         with closing(make_env(config)) as env:
             if (second := grid_of(env)) is None or not np.array_equal(second.cells, task.grid.cells):

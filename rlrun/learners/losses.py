@@ -11,7 +11,7 @@ def bootstrap_value(selecting_q: Tensor, valuing_q: Tensor, legal: Tensor | None
     Plain DQN passes the target network's for both. Finite even where no action is legal.
     """
     if legal is not None:
-        selecting_q = torch.where(legal, selecting_q, -torch.inf)
+        selecting_q = selecting_q.masked_fill(~legal, -torch.inf)
     return valuing_q.gather(-1, selecting_q.argmax(dim=-1, keepdim=True)).squeeze(-1)
 
 

@@ -1,7 +1,6 @@
 """The reference learner, for every network and device."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import torch
@@ -9,69 +8,94 @@ from torch import Tensor
 
 from rlrun.config.schema import AlgorithmConfig
 from rlrun.learners import losses
+from rlrun.learners.feeds import Feed, Inputs
 from rlrun.learners.learner import ADAM_BETAS, CLIP_EPS, FLUSH_BELOW, FLUSH_EVERY, UNDECIDED, Learner
 from rlrun.networks.q_network import QNetwork, best_legal
 from rlrun.records import Steps
-from rlrun.replay.buffer import Replay
+
+Work = Callable[[], None]
+Capture = Callable[[Work, str], Work]
+"""Takes work on static buffers and its name, and returns the same work, perhaps as a CUDA graph."""
+
+
+def eagerly(work: Work, name: str) -> Work:
+    return work
 
 
 class TorchLearner(Learner):
     name = "torch"
 
-    def __init__(self, network: QNetwork, algorithm: AlgorithmConfig, replay: Replay) -> None:
+    def __init__(self, network: QNetwork, algorithm: AlgorithmConfig, feed: Feed, capture: Capture = eagerly) -> None:
         super().__init__(network, algorithm)
+        self._feed, self._capture = feed, capture
         self._parameters = list(network.parameters())
-        self.batch = replay.empty_batch()
-        self._draw = replay.drawing_into(self.batch)
+        self._first, self._second = self.moments
+        self._scratch = torch.empty_like(self.weights)
+        self.update = capture(self._update, "the update")
 
     def learn(self, count: int, lr: float) -> None:
         algorithm = self.algorithm
+        self._feed.catch_up()
         for _ in range(count):
-            self._draw(self.updates)
-            self.updates += 1
-            self._update(lr)
-            if self.updates % algorithm.target_sync_updates == 0:
+            number = self.updates + 1
+            root = (1 - ADAM_BETAS[1] ** number) ** 0.5
+            self._feed.load(self.updates, lr * root / (1 - ADAM_BETAS[0] ** number), algorithm.adam_eps * root)
+            self.update()
+            self.updates = number
+            if number % algorithm.target_sync_updates == 0:
                 self.target_weights.lerp_(self.weights, algorithm.target_tau)
-            if self.updates % FLUSH_EVERY == 0:
+            if number % FLUSH_EVERY == 0:
                 for moment, smallest in zip(self.moments, FLUSH_BELOW, strict=True):
                     moment.masked_fill_(moment.abs() < smallest, 0)
 
     def deciding(self, steps: Steps) -> Callable[[int], None]:
-        return deciding_with(self.network, steps)
+        return deciding_with(self.network, steps, self._capture)
 
-    def _update(self, lr: float) -> None:
-        def rows(array: Any) -> Tensor:
-            return torch.from_numpy(array).flatten(0, 1).to(self.weights.device)
-
-        batch, algorithm = self.batch, self.algorithm
+    def _update(self) -> None:
+        """Has static shapes and never waits for the device, so that it can be captured."""
+        inputs = self._feed.inputs()
         with torch.no_grad():
-            valuing = self.target_network.forward(rows(batch.next_obs))
-            selecting = self.network.forward(rows(batch.next_obs)) if algorithm.double else valuing
-            legal = None if batch.next_legal is None else rows(batch.next_legal)
-            target = losses.td_target(
-                rows(batch.reward), rows(batch.discount), losses.bootstrap_value(selecting, valuing, legal)
-            )
-        q_taken = self.network.forward(rows(batch.obs)).gather(1, rows(batch.action)[:, None])[:, 0]
-        loss = losses.td_loss(q_taken, target, algorithm.loss).mean()
+            valuing = self.target_network.forward(inputs.next_obs)
+            selecting = self.network.forward(inputs.next_obs) if self.algorithm.double else valuing
+            next_value = losses.bootstrap_value(selecting, valuing, inputs.next_legal)
+            target = losses.td_target(inputs.reward, inputs.discount, next_value)
+        with torch.enable_grad():
+            q_taken = self.network.forward(inputs.obs).gather(1, inputs.action[:, None]).squeeze(1)
+            loss = losses.td_loss(q_taken, target, self.algorithm.loss).mean()
         torch.cat([part.reshape(-1) for part in torch.autograd.grad(loss, self._parameters)], out=self.gradient)
         self._totals += torch.stack((loss.detach(), q_taken.detach().mean()))
-        gradient = self.gradient
-        if algorithm.grad_clip is not None:
-            gradient = gradient * (algorithm.grad_clip / (torch.linalg.vector_norm(gradient) + CLIP_EPS)).clamp_(max=1)
-        first, second = self.moments
-        first.lerp_(gradient, 1 - ADAM_BETAS[0])
-        second.mul_(ADAM_BETAS[1]).addcmul_(gradient, gradient, value=1 - ADAM_BETAS[1])
-        root = (1 - ADAM_BETAS[1] ** self.updates) ** 0.5
-        self.weights.addcdiv_(
-            first, second.sqrt().add_(algorithm.adam_eps * root), value=-lr * root / (1 - ADAM_BETAS[0] ** self.updates)
-        )
+        self._apply(self._clipped(), inputs)
+
+    def _clipped(self) -> Tensor:
+        if self.algorithm.grad_clip is None:
+            return self.gradient
+        norm = self.gradient.dot(self.gradient).sqrt_().add_(CLIP_EPS)
+        return torch.div(self.gradient, norm.div_(self.algorithm.grad_clip).clamp_(min=1), out=self._scratch)
+
+    def _apply(self, gradient: Tensor, inputs: Inputs) -> None:
+        """Adam (Kingma and Ba, 2015) on the flat buffers."""
+        self._first.lerp_(gradient, 1 - ADAM_BETAS[0])
+        self._second.mul_(ADAM_BETAS[1]).addcmul_(gradient, gradient, value=1 - ADAM_BETAS[1])
+        step = torch.sqrt(self._second, out=self._scratch).add_(inputs.eps)
+        self.weights.addcmul_(torch.div(self._first, step, out=step), inputs.rate, value=-1)
 
 
-def deciding_with(network: QNetwork, steps: Steps) -> Callable[[int], None]:
+def deciding_with(network: QNetwork, steps: Steps, capture: Capture = eagerly) -> Callable[[int], None]:
+    chunk = torch.from_numpy(steps.obs).flatten(1, 2)
+    obs = torch.zeros_like(chunk[0], device=network.input_scale.device)
+    q_values = torch.zeros((len(obs), network.task.action.count), device=obs.device)
+
+    def forward() -> None:
+        with torch.no_grad():
+            q_values.copy_(network.forward(obs))
+
+    run_forward = capture(forward, "acting")
+
     def decide(tick: int) -> None:
-        action, obs = steps.action[tick], steps.obs[tick]
-        q_values = network.q_values(obs.reshape(action.size, -1)).reshape(*action.shape, -1)
-        best = best_legal(q_values, None if steps.legal is None else steps.legal[tick])
+        obs.copy_(chunk[tick])
+        run_forward()
+        action, legal = steps.action[tick], None if steps.legal is None else steps.legal[tick]
+        best = best_legal(q_values.cpu().numpy().reshape(*action.shape, -1), legal)
         np.copyto(action, best, where=action == UNDECIDED)
 
     return decide

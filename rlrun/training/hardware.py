@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import scipy.linalg  # noqa: F401  (loads the BLAS whose threads are limited below)
 import torch
@@ -9,7 +10,14 @@ from threadpoolctl import threadpool_limits
 
 from rlrun.config.schema import Config
 from rlrun.errors import ConfigError
-from rlrun.spaces import TaskSpec
+from rlrun.learners.cuda_graph import Graphed
+from rlrun.learners.feeds import Feed, StaticFeed
+from rlrun.learners.fused.learner import FusedLearner
+from rlrun.learners.learner import Learner
+from rlrun.learners.torch_learner import TorchLearner
+from rlrun.networks.q_network import QNetwork
+from rlrun.records import Listener
+from rlrun.replay.buffer import Replay
 
 
 def choose_device(config: Config) -> torch.device:
@@ -21,11 +29,18 @@ def choose_device(config: Config) -> torch.device:
     return torch.device(config.device)
 
 
-def takes_fused_path(config: Config, task: TaskSpec, device: torch.device) -> bool:
-    has_frames = any(part.is_frame for part in task.observation.parts)
+def build_learner(
+    config: Config, network: QNetwork, replay: Replay, device: torch.device, listener: Listener
+) -> Learner:
+    has_frames = any(part.is_frame for part in network.task.observation.parts)
     if config.backend == "fused" and has_frames:
         raise ConfigError("backend", "the fused learner does not take frames; use `auto` or `torch`")
-    return config.backend != "torch" and device.type == "cpu" and not has_frames
+    if device.type == "cuda":
+        feed = StaticFeed(replay, device, mirrors_replay=config.replay.device == "auto")
+        return TorchLearner(network, config.algorithm, feed, partial(Graphed, device=device, listener=listener))
+    if config.backend == "torch" or has_frames:
+        return TorchLearner(network, config.algorithm, Feed(replay))
+    return FusedLearner(network, config.algorithm, replay)
 
 
 @contextmanager

@@ -7,10 +7,10 @@ import msgspec
 from rlrun.config.schema import Config
 from rlrun.envs.each import EachLanes
 from rlrun.envs.lanes import Lanes, RetraceableLanes
+from rlrun.envs.native import NativeLanes
+from rlrun.envs.table import TableLanes
 from rlrun.envs.task import Task, inspect_task
 from rlrun.errors import ConfigError, UserError
-from rlrun.learners.fused.learner import FusedLearner
-from rlrun.learners.torch_learner import TorchLearner
 from rlrun.networks.q_network import QNetwork
 from rlrun.policy.weights import load_network
 from rlrun.records import Listener, Notice, State
@@ -22,19 +22,18 @@ from rlrun.store.run_folder import find_weights
 from rlrun.training.actor import Actor
 from rlrun.training.cadence import Cadence
 from rlrun.training.episodes import Episodes
-from rlrun.training.hardware import choose_device, takes_fused_path
+from rlrun.training.hardware import build_learner, choose_device
 
-_LANES = {"each": EachLanes}
+_LANES = {"each": EachLanes, "native": NativeLanes, "table": TableLanes}
 
 
 class Parts:
     """Call `begin` or `restore` next. What needs closing goes onto `closers`."""
 
-    def __init__(self, config: Config, closers: ExitStack) -> None:
+    def __init__(self, config: Config, closers: ExitStack, listener: Listener) -> None:
         self.config, algorithm, seed = config, config.algorithm, config.seed
         self.device = choose_device(config)
         self.task = task = inspect_task(config.env)
-        learner = FusedLearner if takes_fused_path(config, task.spec, self.device) else TorchLearner
         self.cadence = Cadence(algorithm, config.env.num_envs)
         lanes = _LANES[config.env.stepping](task, self.cadence.chunk_ticks, seed, "train")
         self.lanes: Lanes = closers.enter_context(closing(lanes))
@@ -45,7 +44,7 @@ class Parts:
         self.replay = Replay(config.replay.capacity, steps, self.shaping.shaped, algorithm, derive_key(seed, "replay"))
         self.episodes = Episodes(lanes, self.shaping.shaped)
         network = QNetwork(config.network, task.spec, derive_key(seed, "network")).to(self.device)
-        self.learner = learner(network, algorithm, self.replay)
+        self.learner = build_learner(config, network, self.replay, self.device, listener)
         self.actor = Actor(lanes, self.learner.deciding(steps), algorithm.epsilon, derive_key(seed, "explore"))
         self.is_exact = isinstance(lanes, RetraceableLanes) and config.checkpoint.replay
 

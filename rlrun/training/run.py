@@ -30,7 +30,7 @@ def run_training(config: Config, saved: State | None, open_folder: OpenFolder, l
     with ExitStack() as closers:
         closers.enter_context(using_threads(config.threads))
         with announcing_compilation(listener):
-            parts = Parts(config, closers)
+            parts = Parts(config, closers, listener)
             selection = Selection(config, parts.learner, closers)
         if saved is None:
             parts.begin()

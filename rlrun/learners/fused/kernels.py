@@ -40,7 +40,7 @@ def _best_legal(q_values: Array, legal: Array | None, where: Any) -> int:
 
 @kernel
 def decide(mlp: Mlp, weights: Array, obs: Array, legal: Array | None, action: Array, rows: Array, tick: int) -> None:
-    used = _load_all(mlp, obs[tick], rows, np.int64(0))
+    used = _load_all(mlp, obs[tick], rows, 0)
     forward(mlp, weights, used)
     for lane in range(rows.shape[0]):
         for agent in range(rows.shape[1]):
@@ -62,8 +62,8 @@ def _load_all(mlp: Mlp, obs: Array, rows: Array, used: int) -> int:
 def _td_gradient(online: Mlp, target: Mlp, buffers: Buffers, settings: Settings, batch: Batch) -> None:
     """As `losses.py` defines it, averaged over the batch."""
     taken_rows, selecting_rows, valuing_rows = buffers.rows[0], buffers.rows[1], buffers.rows[2]
-    forward(target, buffers.target_weights, _load_all(target, batch.next_obs, valuing_rows, np.int64(0)))
-    taken = _load_all(online, batch.obs, taken_rows, np.int64(0))
+    forward(target, buffers.target_weights, _load_all(target, batch.next_obs, valuing_rows, 0))
+    taken = _load_all(online, batch.obs, taken_rows, 0)
     forward(
         online, buffers.weights, _load_all(online, batch.next_obs, selecting_rows, taken) if settings.double else taken
     )

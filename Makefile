@@ -1,0 +1,52 @@
+PYTHON ?= python3
+VENV ?= .venv
+CONFIG ?= configs/frozenlake.yaml
+BIN := $(VENV)/bin
+BENCH_VENV := $(VENV)-bench
+
+.PHONY: install train eval test test-gpu lint typecheck ci scores bench bench-gpu
+
+install: $(VENV)/.installed
+
+$(VENV)/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+# Stable-Baselines3 and SBX live apart from rlrun, with the same torch and Gymnasium.
+$(BENCH_VENV)/.installed: benchmarks/requirements.txt constraints.txt
+	$(PYTHON) -m venv $(BENCH_VENV)
+	$(BENCH_VENV)/bin/pip install --quiet --constraint constraints.txt --requirement $<
+	touch $@
+
+train: install
+	$(BIN)/rlrun train $(CONFIG) $(ARGS)
+
+eval: install
+	$(BIN)/rlrun eval --render $(ARGS)
+
+test: install
+	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
+
+test-gpu: install
+	$(BIN)/python -c 'import sys, torch; sys.exit(0 if torch.cuda.is_available() else "torch finds no CUDA device")'
+	$(BIN)/pytest -m gpu $(ARGS)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
+
+typecheck: install
+	$(BIN)/mypy
+
+ci: test lint typecheck
+
+scores: install
+	$(BIN)/python -m benchmarks.scores $(ARGS)
+
+bench: install $(BENCH_VENV)/.installed
+	$(BIN)/python -m benchmarks.cpu --rivals $(BENCH_VENV)/bin/python $(ARGS)
+
+bench-gpu: install $(BENCH_VENV)/.installed
+	$(BIN)/python -m benchmarks.gpu --rivals $(BENCH_VENV)/bin/python $(ARGS)

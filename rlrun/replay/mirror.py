@@ -1,0 +1,33 @@
+"""The replay's observations on a device, so that a batch needs only its slot numbers sent there."""
+
+import numpy as np
+import torch
+
+from rlrun.errors import ConfigError
+from rlrun.replay.buffer import Replay
+
+
+class Mirror:
+    def __init__(self, replay: Replay, device: torch.device) -> None:
+        self._replay, self._host = replay, torch.from_numpy(replay.ring.obs)
+        try:
+            self.obs = torch.empty_like(self._host, device=device)
+        except torch.OutOfMemoryError:
+            problem = f"its observations need {self._host.nbytes / 1e9:,.1f} GB, more than {device} has free"
+            raise ConfigError("replay.capacity", f"{problem}; set `replay.device: cpu`") from None
+        self._sent = np.zeros_like(replay.ring.written)
+
+    def catch_up(self) -> None:
+        """Send each lane's slots from its old cursor to its new one. The old one may have been written again."""
+        written, lanes, used = self._replay.ring.written, self._replay.lanes, self._replay.used_slots()
+        longest = int((written - self._sent).max()) + 1
+        if longest * lanes >= used:
+            self.obs[:used].copy_(self._host[:used])
+        else:
+            positions = self._sent + np.arange(longest)[:, None]
+            slots = torch.from_numpy((positions * lanes + np.arange(lanes))[positions <= written] % len(self.obs))
+            device = self.obs.device
+            self.obs.index_copy_(
+                0, slots.to(device, non_blocking=True), self._host[slots].to(device, non_blocking=True)
+            )
+        self._sent[:] = written

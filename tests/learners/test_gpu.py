@@ -1,0 +1,72 @@
+from copy import deepcopy
+
+import pytest
+import torch
+
+import rlrun
+from rlrun.config.source import shipped_configs
+from rlrun.learners.cuda_graph import Graphed
+from rlrun.learners.feeds import Feed, StaticFeed
+from rlrun.learners.learner import UNDECIDED
+from rlrun.learners.torch_learner import TorchLearner, deciding_with
+from tests.learners.test_device_path import EVERYTHING, TASKS
+from tests.support import advance, build_parts, small_config, weights_of
+
+pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("error:.*runs eagerly")]
+
+
+@pytest.mark.parametrize("env", TASKS)
+@pytest.mark.parametrize("replay_device", ["auto", "cpu"])
+def test_the_graph_agrees_with_eager_and_with_the_cpu(env, replay_device):
+    parts = build_parts(env, device="cuda", replay__device=replay_device, algorithm__adam_eps=1e-4, **EVERYTHING)
+    graphed, algorithm = parts.learner, parts.config.algorithm
+    eager = TorchLearner(deepcopy(graphed.network), algorithm, StaticFeed(parts.replay, parts.device, False))
+    on_cpu = TorchLearner(deepcopy(graphed.network).cpu(), algorithm, Feed(parts.replay))
+    for cycle in range(10):
+        advance(parts, 10)
+        for learner in (graphed, eager, on_cpu):
+            learner.learn(2, 1e-3 / (cycle + 1))
+    assert graphed.update.is_captured
+    torch.testing.assert_close(graphed.weights, eager.weights, atol=1e-5, rtol=0)
+    torch.testing.assert_close(graphed.weights.cpu(), on_cpu.weights, atol=1e-4, rtol=0)
+
+
+def test_captured_acting_follows_the_observations_and_the_weights():
+    parts = build_parts({"id": "Taxi-v4", "num_envs": 32}, device="cuda")
+    steps = parts.lanes.steps
+    deciders = parts.learner.deciding(steps), deciding_with(parts.learner.network, steps)
+    for _ in range(10):
+        advance(parts, 2).learner.learn(3, 0.05)
+        chosen = []
+        for decide in deciders:
+            steps.action[0] = UNDECIDED
+            decide(0)
+            chosen.append(steps.action[0].tolist())
+        assert chosen[0] == chosen[1]
+
+
+def test_work_that_waits_for_the_device_falls_back():
+    total, notices = torch.zeros(1, device="cuda"), []
+    work = Graphed(
+        lambda: total.copy_(total.new_full((1,), total.item() + 1)), "counting", total.device, notices.append
+    )
+    for _ in range(6):
+        work()
+    assert (total.item(), work.is_captured, len(notices)) == (6, False, 1)
+
+
+@pytest.mark.parametrize("name", shipped_configs())
+def test_each_shipped_config_trains(name):
+    result = rlrun.train(name, {"train.steps": 6000, "eval.episodes": 1})
+    assert (result.device, result.backend) == ("cuda", "torch") and result.updates > 0
+    assert rlrun.evaluate(result.run, episodes=1).episodes == 1
+
+
+@pytest.mark.parametrize(("first", "second"), [("cpu", "cuda"), ("cuda", "cpu")])
+def test_a_checkpoint_moves_between_devices(first, second):
+    rlrun.train(small_config(device=first, train__steps=500), out="run")
+    before = weights_of("run")
+    assert rlrun.resume("run", {"device": second}).device == second
+    assert weights_of("run") == before
+    assert rlrun.resume("run", {"train.steps": 1000}).updates == 225
+    assert weights_of("run") != before
