@@ -26,6 +26,10 @@ class Part(Struct, frozen=True):
     def width(self) -> int:
         return sum(self.sizes) if self.sizes else math.prod(self.shape)
 
+    @property
+    def is_measure(self) -> bool:
+        return not (self.sizes or self.is_frame)
+
     def pick(self, obs: Any) -> Any:
         for key in self.path:
             try:

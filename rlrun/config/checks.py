@@ -33,6 +33,11 @@ def check(config: Config) -> None:
         "backend",
         "the fused learner runs on the CPU; use `backend: auto` or `device: cpu`",
     )
+    _refuse(
+        config.network.standardize and config.algorithm.learning_starts < 100 and not config.train.init_from,
+        "network.standardize",
+        "is fitted to the steps before the first update; set algorithm.learning_starts to 100 or more",
+    )
     train = config.train
     _refuse(
         (train.steps, train.episodes, train.time_limit, train.stop_at_return) == (None,) * 4,

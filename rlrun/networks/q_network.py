@@ -67,9 +67,9 @@ class QNetwork(nn.Module):
             return self.forward(torch.from_numpy(obs).to(self.input_scale.device)).cpu().numpy()
 
     def standardize_to(self, obs: Array) -> None:
-        """Give the Box inputs that vary in `obs` a mean of 0 and a deviation of 1. Choices and frames stay."""
+        """Give the Box inputs that vary in `obs` a mean of 0 and a deviation of 1. Choices, flags and frames stay."""
         parts = self.task.observation.parts
-        is_measure = [not (part.sizes or part.is_frame) for part in parts]
+        is_measure = [part.is_measure for part in parts]
         deviation = obs.std(axis=0, dtype=np.float64)
         is_flag = ((obs == 0) | (obs == 1)).all(axis=0)
         fitted = np.flatnonzero(np.repeat(is_measure, [part.width for part in parts]) & ~is_flag & (deviation > 1e-8))

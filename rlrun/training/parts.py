@@ -34,6 +34,8 @@ class Parts:
         self.config, algorithm, seed = config, config.algorithm, config.seed
         self.device = choose_device(config)
         self.task = task = inspect_task(config.env)
+        if config.network.standardize and not any(part.is_measure for part in task.spec.observation.parts):
+            raise ConfigError("network.standardize", "cannot apply: the observation holds only choices or frames")
         self.cadence = Cadence(algorithm, config.env.num_envs)
         lanes = _LANES[config.env.stepping](task, self.cadence.chunk_ticks, seed, "train")
         self.lanes: Lanes = closers.enter_context(closing(lanes))
@@ -57,11 +59,7 @@ class Parts:
 
     def before_first_update(self) -> None:
         # Weights from another run come with the scaling that they were trained under.
-        if (
-            self.config.network.standardize
-            and not self.config.train.init_from
-            and self.task.spec.observation.kind == "vector"
-        ):
+        if self.config.network.standardize and not self.config.train.init_from:
             self.learner.network.standardize_to(self.replay.observations())
             self.learner.share_input_scaling()
 

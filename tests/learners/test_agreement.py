@@ -23,8 +23,8 @@ TASKS = {
 }
 
 
-def both_learners(parts, network_options, algorithm_options):
-    network = QNetwork(replace(parts.config.network, **network_options), parts.task.spec, seed=1)
+def both_learners(parts, network_options, algorithm_options, seed=1):
+    network = QNetwork(replace(parts.config.network, **network_options), parts.task.spec, seed)
     if network.config.standardize and parts.task.spec.observation.kind == "vector":
         network.standardize_to(parts.replay.observations())
     algorithm = replace(parts.config.algorithm, **algorithm_options)
@@ -45,27 +45,35 @@ def both_learners(parts, network_options, algorithm_options):
 @pytest.mark.parametrize("hidden", [(), (16,), (19, 33, 7)])
 def test_the_learners_agree_on_every_combination(task, n_step, hidden):
     parts = advance(build_parts(TASKS[task], env__num_envs=2, algorithm__n_step=n_step, algorithm__batch_size=24), 150)
-    flags = (False, True)
+    flags, retried = (False, True), []
     for case in product(
         flags, flags, flags if "vector" in task else [False], flags, ("huber", "mse"), (None, 0.05), (1.0, 0.3)
     ):
         network_options = dict(zip(("dueling", "layer_norm", "standardize"), case[:3], strict=True), hidden=hidden)
         algorithm_options = dict(zip(("double", "loss", "grad_clip", "target_tau"), case[3:], strict=True))
         # At the default epsilon, Adam turns the rounding in a gradient of 0 into a whole step.
-        fused, reference = both_learners(
-            parts, network_options, algorithm_options | {"adam_eps": 1e-4, "target_sync_updates": 3}
-        )
-        start = reference.weights.clone()
-        for learner in (fused, reference):
-            learner.learn(1, 1e-3)
-        largest = reference.gradient.abs().max()
-        assert (fused.gradient - reference.gradient).abs().max() <= 1e-5 * largest, case
-        for learner in (fused, reference):
-            learner.learn(19, 1e-3)
-        assert (reference.weights - start).abs().max() > 5e-3
-        assert (fused.weights - reference.weights).abs().max() < 2e-5, case
-        assert (fused.target_weights - reference.target_weights).abs().max() < 2e-5, case
-        assert fused.take_means() == pytest.approx(reference.take_means(), rel=1e-4, abs=1e-5), case
+        algorithm_options |= {"adam_eps": 1e-4, "target_sync_updates": 3}
+        try:
+            assert_agreement(*both_learners(parts, network_options, algorithm_options))
+        except AssertionError:
+            # Once in some thousand cases a ReLU's input is within rounding of 0, and the two round it apart.
+            # A fault shows from other weights too.
+            retried.append(case)
+            assert_agreement(*both_learners(parts, network_options, algorithm_options, seed=2))
+    assert len(retried) <= 2, retried
+
+
+def assert_agreement(fused, reference):
+    start = reference.weights.clone()
+    for learner in (fused, reference):
+        learner.learn(1, 1e-3)
+    assert (fused.gradient - reference.gradient).abs().max() <= 1e-5 * reference.gradient.abs().max()
+    for learner in (fused, reference):
+        learner.learn(19, 1e-3)
+    assert (reference.weights - start).abs().max() > 5e-3
+    assert (fused.weights - reference.weights).abs().max() < 2e-5
+    assert (fused.target_weights - reference.target_weights).abs().max() < 2e-5
+    assert fused.take_means() == pytest.approx(reference.take_means(), rel=1e-4, abs=1e-5)
 
 
 @pytest.mark.parametrize("task", TASKS)

@@ -1,0 +1,172 @@
+"""One trainer on one workload, in a process of its own. Takes a JSON job, and prints its figures as JSON."""
+
+import json
+import resource
+import sys
+import tempfile
+import time
+from typing import Any
+
+from benchmarks.workloads import EPSILON, GAMMA, GRAD_CLIP, LR, WARM_UP_STEPS, Workload
+
+Figures = dict[str, Any]
+
+
+def run_rlrun(work: Workload, seed: int, device: str, trainer: str) -> Figures:
+    import psutil
+
+    import rlrun
+    from rlrun.records import Event, Progress
+
+    if trainer == "eager":
+        from rlrun.training import hardware
+
+        hardware.Graphed = lambda work, name, **_: work
+    config = {
+        "seed": seed,
+        "device": device,
+        "backend": "fused" if trainer == "fused" else "torch",
+        "env": {"id": work.env, "num_envs": work.lanes, "stepping": work.stepping},
+        "network": {"hidden": work.hidden, "initial_q": 0},
+        "algorithm": {
+            "double": False,
+            "gamma": GAMMA,
+            "n_step": 1,
+            "lr": LR,
+            "epsilon": EPSILON,
+            "batch_size": work.batch,
+            "learning_starts": WARM_UP_STEPS,
+            "train_freq": work.per_steps,
+            "gradient_steps": work.updates,
+            "target_sync_updates": work.sync_updates,
+            "loss": "huber",
+            "grad_clip": GRAD_CLIP,
+        },
+        "replay": {"capacity": work.capacity},
+        "train": {"steps": work.steps},
+        "eval": {"episodes": 0},
+    }
+    marks: list[tuple[float, int, int]] = []
+
+    def mark(event: Event) -> None:
+        if isinstance(event, Progress):
+            marks.append((time.time(), event.steps, psutil.Process().memory_info().rss))
+
+    with tempfile.TemporaryDirectory() as folder:
+        result = rlrun.train(config, out=folder, listener=mark)
+    once_full = [resident / 1e6 for _, steps, resident in marks if work.capacity <= steps < work.steps]
+    return {
+        "steps": result.steps,
+        "updates": result.updates,
+        "seconds": result.seconds,
+        "timing": result.timing,
+        "ready_at": marks[0][0],
+        "growth_mb": once_full[-1] - once_full[0] if once_full else None,
+    }
+
+
+def run_rival(work: Workload, seed: int, device: str, trainer: str) -> Figures:
+    import gymnasium as gym
+    import torch
+
+    torch.set_num_threads(1)
+    env = gym.make(work.env, disable_env_checker=True)
+    if trainer == "sb3":
+        from stable_baselines3 import DQN
+    else:
+        from sbx import DQN
+
+        give_sbx_the_same_network(work.hidden, getattr(env.observation_space, "n", None))
+    model = DQN(
+        "MlpPolicy",
+        env,
+        learning_rate=LR,
+        gamma=GAMMA,
+        buffer_size=work.capacity,
+        learning_starts=WARM_UP_STEPS,
+        batch_size=work.batch,
+        train_freq=work.per_steps,
+        gradient_steps=work.updates,
+        target_update_interval=work.sync_updates * work.per_steps // work.updates,
+        exploration_initial_eps=EPSILON,
+        exploration_final_eps=EPSILON,
+        policy_kwargs={"net_arch": list(work.hidden)},
+        seed=seed,
+        device=device,
+    )
+    # Untimed: the first updates and greedy actions compile, or load what they need.
+    model.learn(WARM_UP_STEPS + max(2 * work.per_steps, 20))
+    model.replay_buffer.reset()
+    ready_at, updates, started = time.time(), model._n_updates, time.perf_counter()
+    model.learn(work.steps)
+    seconds = time.perf_counter() - started
+    return {
+        "steps": model.num_timesteps,
+        "updates": model._n_updates - updates,
+        "seconds": seconds,
+        "ready_at": ready_at,
+    }
+
+
+def give_sbx_the_same_network(hidden: tuple[int, ...], states: int | None) -> None:
+    """SBX's DQN always builds two layers of the first width, and feeds a discrete observation in as a number."""
+    import flax.linen as nn
+    import jax
+    from sbx.dqn import policies
+
+    class QNetwork(policies.QNetwork):
+        @nn.compact
+        def __call__(self, values: Any) -> Any:
+            values = jax.nn.one_hot(values.reshape(-1), int(states)) if states else values
+            for width in hidden:
+                values = nn.relu(nn.Dense(width)(values))
+            return nn.Dense(self.n_actions)(values)
+
+    policies.QNetwork = QNetwork
+
+
+def run_floor(work: Workload, seed: int, device: str, trainer: str) -> Figures:
+    """The environment's own steps, plus the updates' multiplications at the best rate that sgemm reaches here."""
+    import timeit
+    from itertools import pairwise
+
+    import gymnasium as gym
+    import numpy as np
+    from scipy.linalg.blas import sgemm
+
+    left, right, out = (np.ones((768, 768), np.float32, order="F") for _ in range(3))
+    flops = 2 * 768**3 / min(timeit.repeat(lambda: sgemm(1, left, right, c=out, overwrite_c=True), number=1, repeat=30))
+    env, env_seconds = gym.make(work.env, disable_env_checker=True), 0.0
+    env.reset(seed=seed)
+    for action in np.random.default_rng(seed).integers(env.action_space.n, size=work.steps).tolist():
+        started = time.perf_counter()
+        outcome = env.step(action)
+        env_seconds += time.perf_counter() - started
+        if outcome[2] or outcome[3]:
+            env.reset()
+    # A discrete observation's first layer is a look-up, and a batch has at most as many rows as there are states.
+    states = getattr(env.observation_space, "n", 0)
+    first = 0 if states else env.observation_space.shape[0] * work.hidden[0]
+    rest = sum(inputs * outputs for inputs, outputs in pairwise((*work.hidden, env.action_space.n)))
+    # Two forward passes and the weights' gradient; past the first layer, the inputs' gradient too.
+    per_update = 2 * min(work.batch, states or work.batch) * (3 * first + 4 * rest)
+    seconds = env_seconds + float(work.total_updates * per_update / flops)
+    return {
+        "steps": work.steps,
+        "updates": work.total_updates,
+        "seconds": seconds,
+        "gflops": flops / 1e9,
+        "ready_at": 0,
+    }
+
+
+def main() -> None:
+    job = json.loads(sys.argv[1])
+    run = {"sb3": run_rival, "sbx": run_rival, "floor": run_floor}.get(job["trainer"], run_rlrun)
+    figures = run(Workload(**job["work"]), job["seed"], job["device"], job["trainer"])
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    print(json.dumps({**figures, "peak_mb": peak / 1e6}))
+
+
+if __name__ == "__main__":
+    main()

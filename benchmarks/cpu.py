@@ -1,0 +1,171 @@
+"""rlrun against Stable-Baselines3 and SBX on one CPU core. docs/performance.md gives the method."""
+
+import argparse
+import tempfile
+from collections import defaultdict
+from dataclasses import replace
+from statistics import median
+
+from benchmarks.contender import Figures
+from benchmarks.harness import against, common_flags, measure, middle, pin_to_one_core, print_table, ratio
+from benchmarks.workloads import WORKLOADS, Workload
+
+TIMES_SB3 = {"small": 12, "medium": 8, "wide": 3.5, "lake": 18}
+TIMES_SBX = {"small": 5, "medium": 5, "wide": 1.3, "lake": 5}
+TORCH_TIMES_SB3, LANES_TIMES_SB3, SCALING_KEEPS = 1.5, 100, 0.8
+
+MANY_LANES = {
+    f"{env}, {stepping}": Workload(env, (64, 64), 256, 1, 256, 50, 2_048_000, lanes=256, stepping=stepping)
+    for env, stepping in (
+        ("CartPole-v1", "native"),
+        ("FrozenLake8x8-v1", "table"),
+        ("CliffWalking-v1", "table"),
+        ("Taxi-v4", "table"),
+    )
+}
+# A shipped config, its twin with 256 lanes, and the evaluation return that counts as solved.
+SOLVING = (("cartpole", "cartpole-lanes", 475), ("frozenlake-slippery", "frozenlake-lanes", 0.85))
+
+
+def in_rounds(flags: argparse.Namespace, jobs: dict[object, tuple[str, Workload]]) -> dict[object, list[Figures]]:
+    results = defaultdict(list)
+    for seed in range(flags.rounds):
+        for name, (trainer, work) in jobs.items():
+            results[name].append(measure(trainer, work, seed, flags.rivals))
+    return results
+
+
+def rivals(flags: argparse.Namespace) -> None:
+    trainers = ("sb3", "fused", "sbx", "torch", "floor")
+    found = in_rounds(
+        flags, {(name, trainer): (trainer, work) for name, work in WORKLOADS.items() for trainer in trainers}
+    )
+    print_table(
+        "Steps a second, and median ratios",
+        ("workload", "SB3", "SBX", "rlrun", "times SB3", "times SBX", "`backend: torch`", "times SB3"),
+        (
+            (
+                name,
+                *(f"{middle(found[name, trainer]):,.0f}" for trainer in ("sb3", "sbx", "fused")),
+                against(ratio(found[name, "fused"], found[name, "sb3"]), TIMES_SB3[name]),
+                against(ratio(found[name, "fused"], found[name, "sbx"]), TIMES_SBX[name]),
+                f"{middle(found[name, 'torch']):,.0f}",
+                against(ratio(found[name, "torch"], found[name, "sb3"]), TORCH_TIMES_SB3),
+            )
+            for name in WORKLOADS
+        ),
+    )
+    phases = ("env", "act", "store", "learn")
+    print_table(
+        f"Microseconds a step, with sgemm at {middle(found['wide', 'floor'], 'gflops'):.0f} GFLOP/s",
+        ("workload", "floor", "rlrun", "times the floor", *phases),
+        (
+            (
+                name,
+                *(f"{1e6 / middle(found[name, trainer]):.1f}" for trainer in ("floor", "fused")),
+                f"{ratio(found[name, 'floor'], found[name, 'fused']):.2f}",
+                *(
+                    f"{1e6 * median(run['timing'][phase] for run in found[name, 'fused']) / work.steps:.1f}"
+                    for phase in phases
+                ),
+            )
+            for name, work in WORKLOADS.items()
+        ),
+    )
+    for seed in range(flags.rounds):
+        with tempfile.TemporaryDirectory() as empty:
+            found["small", "first"].append(
+                measure("fused", WORKLOADS["small"], seed, flags.rivals, NUMBA_CACHE_DIR=empty)
+            )
+    labels = {"sb3": "SB3", "sbx": "SBX", "first": "rlrun, first run", "fused": "rlrun, later runs"}
+    print_table(
+        "Start-up and peak memory, on small",
+        ("trainer", "seconds", "MB"),
+        (
+            (
+                label,
+                f"{middle(found['small', trainer], 'start_up'):.1f}",
+                f"{middle(found['small', trainer], 'peak_mb'):.0f}",
+            )
+            for trainer, label in labels.items()
+        ),
+    )
+
+
+def lanes(flags: argparse.Namespace) -> None:
+    found = in_rounds(
+        flags, {"sb3": ("sb3", WORKLOADS["small"])} | {name: ("fused", work) for name, work in MANY_LANES.items()}
+    )
+    print_table(
+        "256 lanes",
+        ("task", "steps/s", "times SB3 on small"),
+        (
+            (name, f"{middle(found[name]):,.0f}", against(ratio(found[name], found["sb3"]), LANES_TIMES_SB3))
+            for name in MANY_LANES
+        ),
+    )
+
+
+def solving(flags: argparse.Namespace) -> None:
+    import rlrun
+
+    def solve(config: str, enough: float, seed: int) -> tuple[str, str]:
+        with tempfile.TemporaryDirectory() as folder:
+            result = rlrun.train(config, {"seed": seed, "device": "cpu", "train.stop_at_return": enough}, folder)
+        return f"{result.seconds:.2f}" if result.stopped == "return" else "unsolved", f"{result.steps:,}"
+
+    print_table(
+        "Time to solve, evaluations included, for each seed",
+        ("config", "solved at", "seconds", "steps"),
+        (
+            (
+                f"`{config}`",
+                enough,
+                *map(" / ".join, zip(*(solve(config, enough, seed) for seed in range(flags.rounds)), strict=True)),
+            )
+            for *configs, enough in SOLVING
+            for config in configs
+        ),
+    )
+
+
+def scaling(flags: argparse.Namespace) -> None:
+    base = replace(WORKLOADS["small"], steps=120_000)
+    longer = replace(base, steps=10 * base.steps)
+    works = {
+        "base": base,
+        "ten times the steps": longer,
+        "and ten times the capacity": replace(longer, capacity=10 * base.capacity),
+    }
+    found, names = in_rounds(flags, {name: ("fused", work) for name, work in works.items()}), list(works)
+    print_table(
+        "Scaling, on small",
+        ("run", "steps", "capacity", "steps/s", "share of the row above", "MB gained once the ring is full"),
+        (
+            (
+                name,
+                f"{work.steps:,}",
+                f"{work.capacity:,}",
+                f"{middle(found[name]):,.0f}",
+                against(ratio(found[name], found[names[row - 1]]), SCALING_KEEPS) if row else "",
+                f"{middle(found[name], 'growth_mb'):.1f}" if row else "",
+            )
+            for row, (name, work) in enumerate(works.items())
+        ),
+    )
+
+
+def main() -> None:
+    sections = {section.__name__: section for section in (rivals, lanes, scaling, solving)}
+    parser = common_flags(__doc__)
+    parser.add_argument("--only", choices=sections, action="append", help="run this section alone")
+    flags = parser.parse_args()
+    pin_to_one_core()
+    for work in (*WORKLOADS.values(), *MANY_LANES.values()):
+        measure("fused", replace(work, steps=2560), 0, flags.rivals)  # fills the cache of kernels
+    for name in flags.only or sections:
+        sections[name](flags)
+
+
+if __name__ == "__main__":
+    main()

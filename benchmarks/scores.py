@@ -1,0 +1,125 @@
+"""Trains the shipped configs, and the bare defaults, over seeds 0 to N-1 and prints every seed's score."""
+
+import argparse
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from statistics import mean, median
+from typing import Any, NamedTuple
+
+import rlrun
+from benchmarks.harness import print_table
+
+
+class Score(NamedTuple):
+    best: float
+    last: float
+    length: float  # of the best weights' episodes
+    seconds: float
+    steps: int
+
+
+@dataclass(frozen=True)
+class Goal:
+    config: str | dict[str, Any]
+    seeds: int
+    text: str
+    is_met: Callable[[list[Score]], bool]
+    also_shows: str | None = None
+
+
+def share(scores: list[Score], least: float, weights: str = "best") -> float:
+    return mean(getattr(score, weights) >= least for score in scores)
+
+
+def shortest_path(config: str, seeds: int) -> Goal:
+    return Goal(
+        config,
+        seeds,
+        "the 14-step path on all",
+        lambda scores: all(s.best == 1 and s.length == 14 for s in scores),
+        "length",
+    )
+
+
+def median_of(config: str, least: float) -> Goal:
+    return Goal(config, 5, f"median {least}", lambda scores: median(score.best for score in scores) >= least)
+
+
+def defaults(env: dict[str, Any], least: float) -> Goal:
+    return Goal(
+        {"env": env, "train": {"steps": 100_000}}, 5, f"{least} on 4 of 5", lambda scores: share(scores, least) >= 0.8
+    )
+
+
+OWN_LAKE = ["SFFFFHFF", "FHFFFFFF", "FFFHFFHF", "FFFFFFFF", "HFFFHFFH", "FFHFFFFF", "FFFFFHFF", "FHFHFFFG"]
+GOALS = {
+    "frozenlake": shortest_path("frozenlake", 10),
+    "frozenlake-classic": shortest_path("frozenlake-classic", 5),
+    "frozenlake-slippery": Goal(
+        "frozenlake-slippery",
+        5,
+        "0.85 on all, median 0.88",
+        lambda scores: share(scores, 0.85) == 1 and median(score.best for score in scores) >= 0.88,
+    ),
+    "taxi": Goal("taxi", 5, "7.9 on all", lambda scores: share(scores, 7.9) == 1),
+    "cartpole": Goal(
+        "cartpole",
+        10,
+        "475 on all, and with the last weights on 9 of 10",
+        lambda scores: share(scores, 475) == 1 and share(scores, 475, "last") >= 0.9,
+        "last",
+    ),
+    "acrobot": median_of("acrobot", -80),
+    "mountaincar": median_of("mountaincar", -105),
+    "lunarlander": median_of("lunarlander", 200),
+    "cartpole-lanes": median_of("cartpole-lanes", 475),
+    "frozenlake-lanes": median_of("frozenlake-lanes", 0.85),
+    "defaults-cartpole": defaults({"id": "CartPole-v1"}, 475),
+    "defaults-acrobot": defaults({"id": "Acrobot-v1"}, -100),
+    "defaults-slippery-4x4": defaults({"id": "FrozenLake-v1"}, 0.7),
+    "defaults-own-lake": defaults({"id": "FrozenLake-v1", "kwargs": {"is_slippery": False, "desc": OWN_LAKE}}, 1),
+}
+
+
+def score(name: str, seed: int) -> Score:
+    with tempfile.TemporaryDirectory() as run:
+        trained = rlrun.train(GOALS[name].config, {"seed": seed, "device": "cpu"}, run)
+        best = rlrun.evaluate(run, episodes=100)
+        last = rlrun.evaluate(run, episodes=100, last=True) if GOALS[name].also_shows == "last" else best
+    returns = (result.mean_return if result.exact_return is None else result.exact_return for result in (best, last))
+    return Score(*returns, best.mean_length, trained.seconds, trained.steps)
+
+
+def row(name: str, scores: list[Score]) -> tuple[str, ...]:
+    goal = GOALS[name]
+
+    def listed(field: str) -> str:
+        return ", ".join(f"{getattr(score, field):.4g}" for score in scores)
+
+    figures = listed("best") + (f"; {goal.also_shows}: {listed(goal.also_shows)}" if goal.also_shows else "")
+    seconds = f"{median(score.seconds for score in scores):.1f}"
+    return f"`{name}`", f"{scores[0].steps:,}", seconds, goal.text, "met" if goal.is_met(scores) else "MISSED", figures
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: all of {', '.join(GOALS)}")
+    parser.add_argument("--seeds", type=int, help="default: as many as the goal names")
+    parser.add_argument("--jobs", type=int, default=2)
+    flags = parser.parse_args()
+    if unknown := set(flags.names) - set(GOALS):
+        parser.error(f"no such config: {', '.join(unknown)}")
+    with ProcessPoolExecutor(flags.jobs) as pool:
+        runs = {
+            name: pool.map(partial(score, name), range(flags.seeds or GOALS[name].seeds))
+            for name in flags.names or GOALS
+        }
+        header = ("config", "steps", "seconds", "goal", "", "each seed's score, from seed 0")
+        print_table("Scores of the best weights", header, (row(name, list(scores)) for name, scores in runs.items()))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,31 @@
+"""The work that every trainer is given. Imported in the rivals' environment too, so it needs nothing installed."""
+
+from dataclasses import dataclass
+
+EPSILON, WARM_UP_STEPS, LR, GAMMA, GRAD_CLIP = 0.05, 256, 1e-3, 0.99, 10.0
+
+
+@dataclass(frozen=True)
+class Workload:
+    env: str
+    hidden: tuple[int, ...]
+    batch: int
+    updates: int  # for each `per_steps` steps
+    per_steps: int
+    sync_updates: int
+    steps: int
+    capacity: int = 100_000
+    lanes: int = 1
+    stepping: str = "each"
+
+    @property
+    def total_updates(self) -> int:
+        return (self.steps // self.per_steps - WARM_UP_STEPS // self.per_steps) * self.updates
+
+
+WORKLOADS = {
+    "small": Workload("CartPole-v1", (64, 64), 32, 1, 4, 2500, steps=30_000),
+    "medium": Workload("CartPole-v1", (120, 84), 128, 1, 10, 50, steps=40_000),
+    "wide": Workload("CartPole-v1", (256, 256), 64, 128, 256, 128, steps=10_240),
+    "lake": Workload("FrozenLake8x8-v1", (256,), 256, 1, 1, 150, steps=6_000),
+}

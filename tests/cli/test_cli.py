@@ -1,0 +1,118 @@
+import json
+import signal
+from pathlib import Path
+
+import pytest
+
+import rlrun
+from rlrun.cli.display import sparkline
+from rlrun.config.source import shipped_configs
+from tests.support import game, run_cli, save_config, small_config, start_cli, weights_of
+
+
+def test_train_then_watch_without_a_display():
+    trained = run_cli("train", "frozenlake", "device=cpu")
+    assert "with the fused learner on cpu" in trained.stderr and "step 20,000" in trained.stderr
+    assert "20,000 steps, 19,800 updates" in trained.stdout and "learn" in trained.stdout
+    watched = run_cli("eval", "--render")
+    assert "the latest run, runs/frozenlake-" in watched.stderr
+    for expected in (
+        "episode 1, step 14",
+        "policy",
+        "value, in shaped reward",
+        "actions (14)",
+        "the best possible is 1",
+    ):
+        assert expected in watched.stdout
+    scored = json.loads(
+        run_cli("eval", "env.kwargs.is_slippery=true", "--render", "--episodes", 2, "--last", "--json").stdout
+    )
+    assert {"episodes", "mean_return", "std_return", "mean_length", "capped", "exact_return"} < scored.keys()
+    assert scored["optimal_return"] == pytest.approx(0.913220, abs=1e-6) and scored["weights"].endswith(
+        "last.safetensors"
+    )
+
+
+def test_json_is_alone_on_stdout_whatever_the_environment_prints():
+    done = run_cli("train", save_config(small_config(game("Faulty", fault="print", at=5))), "--json")
+    summary = json.loads(done.stdout)
+    assert {"run", "steps", "updates", "episodes", "seconds", "steps_per_second", "device", "backend"} < summary.keys()
+    assert {"env", "act", "learn", "eval", "checkpoint"} < summary["timing"].keys()
+    assert (summary["stopped"], summary["exact_resume"]) == ("steps", True)
+    assert "chatter from Python" in done.stderr and "chatter from C" in done.stderr
+    assert json.loads(run_cli("resume", "train.steps=1200", "--json").stdout)["steps"] == 1200
+
+
+def test_a_terminal_gets_the_live_display():
+    shown = run_cli("train", save_config(small_config()), env={"FORCE_COLOR": "1", "TERM": "xterm"}).stderr
+    for expected in ("\x1b[2K", "100%", "left", "steps/s", "return", "loss", "epsilon", "█"):
+        assert expected in shown
+
+
+def test_sparkline():
+    assert [sparkline([], 4), sparkline([5], 4), sparkline([0, 0, 2, 4, 7, 7], 3)] == ["", "▁", "▁▄█"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (["--help"], 0, "resume"),
+        (["train", "--help"], 0, "--out"),
+        (["train", "cartpole", "algorithm.batchsize=[bold]"], 2, "did you mean batch_size?"),
+        (["train", "cartpole", "device='[bold]x'"], 2, "got '[bold]x'"),
+        (["train", "nothing.yaml"], 2, "nothing.yaml: no such config file; the shipped configs are"),
+        (["eval"], 2, "there is no run under"),
+        (["resume", "nowhere"], 2, "nowhere is not a run"),
+    ],
+)
+def test_help_and_errors_come_without_torch(arguments, status, message):
+    done = run_cli(*arguments, status=status, python=["-X", "importtime"])
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "typer" in imported and not imported & {"torch", "numba", "gymnasium", "matplotlib"}
+    assert message in done.stdout + done.stderr and "Traceback" not in done.stderr
+
+
+def test_an_error_found_late_still_names_its_line():
+    Path("swing.yaml").write_text("seed: 1\nenv:\n  id: Pendulum-v1\n")
+    done = run_cli("train", "swing.yaml", "--json", status=2)
+    assert json.loads(done.stdout)["error"].startswith("swing.yaml, line 3: env.id: its actions are continuous")
+    assert "Traceback" not in done.stderr and not Path("runs").exists()
+
+
+def test_the_users_own_code_is_found_here_and_its_traceback_shown():
+    Path("mygame.py").write_text("from tests.games import Faulty\ndef make():\n    return Faulty('raise', 50)\n")
+    done = run_cli("train", save_config(small_config({"factory": "mygame:make"})), status=1, python=["-P"])
+    assert 'raise ZeroDivisionError("the simulator broke")' in done.stderr
+    assert "error: mygame:make, lane 0" in done.stderr
+
+
+def test_debug_shows_any_traceback():
+    assert "Traceback" in run_cli("train", "nothing", "--debug", status=2).stderr
+
+
+def test_init_lists_copies_and_never_overwrites():
+    assert json.loads(run_cli("init", "--json").stdout)["configs"].keys() == shipped_configs().keys()
+    run_cli("init", "taxi")
+    assert Path("taxi.yaml").read_bytes() == shipped_configs()["taxi"].read_bytes()
+    Path("taxi.yaml").write_text("mine")
+    assert "File exists" in run_cli("init", "taxi", status=2).stderr
+    assert Path("taxi.yaml").read_text() == "mine"
+
+
+def test_a_live_run_refuses_a_second_trainer_and_can_be_evaluated():
+    process = start_cli("train", save_config(small_config(train__steps=10**9)), "--out", "live")
+    try:
+        assert any(line.startswith("step ") for line in process.stderr)
+        assert "being trained by another process" in run_cli("resume", "live", status=2).stderr
+        assert rlrun.evaluate("live").mean_return > 0
+    finally:
+        process.send_signal(signal.SIGTERM)
+        stdout = process.communicate()[0]
+    assert process.returncode == 143 and "rlrun resume live" in stdout
+
+
+def test_only_the_first_run_compiles_and_the_cache_changes_no_bit(tmp_path):
+    config, cache = save_config(small_config()), {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    notices = ["compiling" in run_cli("train", config, "--out", out, env=cache).stderr for out in ("cold", "warm")]
+    assert notices == [True, False]
+    assert weights_of("cold") == weights_of("warm")

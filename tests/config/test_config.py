@@ -1,0 +1,184 @@
+import re
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rlrun import ConfigError, UserError
+from rlrun.config import schema
+from rlrun.config.resolve import eval_env, resolve, to_yaml
+from rlrun.config.schema import Config, seconds, value_at
+from rlrun.config.source import Source, shipped_configs
+from tests.support import ROOT
+
+ENV = "env: {id: CartPole-v1}\n"
+
+
+def read(text, *overrides):
+    Path("my.yaml").write_bytes(text if isinstance(text, bytes) else text.encode())
+    return resolve(Source("my.yaml", overrides))
+
+
+@pytest.mark.parametrize(
+    ("written", "steps"), [("1e6", 10**6), ("1.0e6", 10**6), ("100_000", 100_000), ("'500'", 500), ("010", 10)]
+)
+def test_numbers_as_people_write_them(written, steps):
+    config = read(f"{ENV}algorithm: {{lr: 1e-4}}\ntrain: {{steps: {written}}}")
+    assert (config.algorithm.lr, config.train.steps, type(config.train.steps)) == (0.0001, steps, int)
+
+
+def test_an_environments_arguments_keep_their_types_through_config_yaml():
+    config = read("env: {id: X-v0, kwargs: {a: 1e-4, b: '1e-4', c: 2024-01-01, d: 1:30, e: [SF, FG], f: '010'}}")
+    assert config.env.kwargs == {"a": 1e-4, "b": "1e-4", "c": "2024-01-01", "d": "1:30", "e": ["SF", "FG"], "f": "010"}
+    assert read(to_yaml(config)) == config
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("train:\n  steps: 1.5", "line 3: train.steps: expected a whole number or null, got 1.5"),
+        ("train:\n  steps: 20,000", "line 3: train.steps: expected a whole number or null, got '20,000'"),
+        ("algorithm:\n  gamma: 2", "line 3: algorithm.gamma: expected a number <= 1.0, got 2"),
+        ("algorithm:\n  lr: .nan", "line 3: algorithm.lr: expected a number > 0.0, got nan"),
+        ("algorithm:\n  lr: 'inf'", "line 3: algorithm.lr: expected a number <="),
+        ("algorithm:\n  epsilon:\n    end: 1.5", "line 4: algorithm.epsilon.end: expected a number <= 1.0"),
+        ("algorithm:\n  gamma: 0.9\n  gamma: 0.8", "line 4: algorithm.gamma: given twice, first on line 3"),
+        ("algorithm:\n  batchsize: 3", "line 3: algorithm.batchsize: unknown key; did you mean batch_size?"),
+        ("gamma: 0.9", "line 2: gamma: unknown key; did you mean algorithm.gamma?"),
+        ("algorithm: {loss: Huber}", "line 2: algorithm.loss: got 'Huber'; did you mean huber?"),
+        ("shaping:\n- {type: step, reward: 1}\n- {type: goal}", "line 4: shaping[1].type: got 'goal'; "),
+        ("shaping:\n- {type: scale, facter: 1}", "line 3: shaping[0].facter: unknown key; did you mean factor?"),
+        ("shaping:\n- {type: scale}", "line 3: shaping[0].factor: is required"),
+        ("shaping:\n- {type: clip, low: 2}", "line 3: shaping[0].low: must not exceed `high`"),
+        ("shaping:\n- {type: potential, function: a.py}", "line 3: shaping[0].function: expected module:name"),
+        ("network:\n  hidden: [64, 0]", "line 3: network.hidden[1]: expected a whole number >= 1, got 0"),
+        ("train: {time_limit: soon}", "line 2: train.time_limit: expected a duration"),
+        ("device: gpu", "line 2: device: expected auto, cpu, cuda or cuda:N"),
+        ("seed: !!python/object/apply:os.getpid []", "line 2: seed: the tag !!python/object/apply:os.getpid is not"),
+        ("train:\n\tsteps: 5", "line 3: not valid YAML"),
+        ("network: {mixer: qmix}", "line 2: network.mixer: needs a team of agents"),
+        ("device: cuda\nbackend: fused", "line 3: backend: the fused learner runs on the CPU"),
+        ("train: {steps: null}", "line 2: train.steps: the run needs a limit"),
+        ("eval: {every: null}\ntrain: {stop_at_return: 5}", "line 3: train.stop_at_return: is judged by evaluation"),
+        ("eval:\n  env: {kwarg: {}}", "line 3: eval.env.kwarg: unknown key; did you mean kwargs?"),
+        ("eval:\n  env: {num_envs: 4}", "line 3: eval.env.num_envs: cannot apply"),
+        ("data: {path: Data}", "line 2: data: learning from logged episodes is not available"),
+    ],
+)
+def test_errors_name_file_line_and_key(text, message):
+    with pytest.raises(ConfigError, match=re.escape(f"my.yaml, {message}")):
+        read(ENV + text)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}]\n" for n in range(25)), "aliases"),
+        ("a0: &a0 {x: 1}\n" + "".join(f"a{n + 1}: &a{n + 1} {{<<: [*a{n}, *a{n}]}}\n" for n in range(40)), "deep"),
+        ("a: &a [*a]", "refers to itself"),
+        ("a: " + "[" * 2000 + "]" * 2000, "nested more than 32 deep"),
+        ("", "expected settings"),
+        ("- env", "expected settings"),
+        ("seed: 1", "env: needs an `id`"),
+        ("# caf\xe9\n".encode("latin-1"), "not UTF-8 text"),
+    ],
+    ids=range(8),
+)
+def test_files_that_are_no_config(text, message):
+    with pytest.raises(ConfigError, match=f"my.yaml.*{message}"):
+        read(text)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_files_as_windows_saves_them(encoding):
+    clean = shipped_configs()["frozenlake"].read_text()
+    assert read(clean.replace("\n", "\r\n\r\n").encode(encoding)) == read(clean)
+
+
+def test_a_heading_with_nothing_under_it_is_empty():
+    assert read(ENV + "algorithm:\n  # gamma: 0.5\nshaping:\n") == read(ENV)
+
+
+def test_overrides_are_yaml_and_leave_their_neighbours():
+    text = "env: {id: X-v0, kwargs: {a: 1}}\nshaping: [{type: scale, factor: 2}]"
+    config = read(text, "algorithm.lr=3e-4", "env.kwargs.b=true", "network.hidden=[64,32]", "shaping.0.factor=5")
+    assert (config.algorithm.lr, config.network.hidden, config.shaping[0].factor) == (3e-4, (64, 32), 5)
+    assert config.env.kwargs == {"a": 1, "b": True}
+    assert read(text, "env.kwargs={}").env.kwargs == {}
+    nested = resolve(Source("my.yaml", {"env": {"kwargs": {"b": np.arange(2)}}, "train.steps": np.int64(7)}))
+    assert (nested.env.kwargs, nested.train.steps) == ({"a": 1, "b": [0, 1]}, 7)
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("algorithm.gamma=7", "override: algorithm.gamma: expected a number <= 1.0"),
+        ("trian.steps=7", "trian: unknown key; did you mean train?"),
+        ("env.id.name=7", "override: env.id.name: the config has no such entry"),
+        ("steps", "'steps' is not an override; write KEY=VALUE"),
+    ],
+)
+def test_faulty_overrides(override, message):
+    with pytest.raises(UserError, match=re.escape(message)):
+        read(ENV + "algorithm: {gamma: 0.5}", override)
+
+
+def test_a_schedule_gets_its_length_once():
+    config = read(ENV + "algorithm: {lr: {start: 1.0, end: 0.5}}\ntrain: {steps: 2000}")
+    assert [value_at(config.algorithm.lr, step) for step in (0, 500, 2000, 9000)] == [1, 0.875, 0.5, 0.5]
+    assert read(to_yaml(config), "train.steps=9000").algorithm == config.algorithm
+
+
+def test_another_limit_lifts_the_default_step_limit():
+    assert [read(ENV + text).train.steps for text in ("", "train: {time_limit: 2h}")] == [100_000, None]
+
+
+def test_durations():
+    limits = [read(f"{ENV}train: {{time_limit: {text}}}").train.time_limit for text in ("90", "90s", "10m", "1.5h")]
+    assert list(map(seconds, limits)) == [90, 90, 600, 5400]
+
+
+def test_eval_env_is_laid_over_env():
+    env = eval_env(read("env: {id: X-v0, num_envs: 4, kwargs: {a: 1, b: 2}}\neval: {env: {kwargs: {b: 3}}}"))
+    assert (env.id, env.num_envs, env.kwargs) == ("X-v0", 1, {"a": 1, "b": 3})
+
+
+@pytest.mark.parametrize("name", shipped_configs())
+def test_shipped_configs_survive_config_yaml(name):
+    config = resolve(Source(name))
+    assert read(to_yaml(config)) == config
+
+
+def all_keys():
+    for field in msgspec.structs.fields(Config):
+        inner = getattr(field.type, "__struct_fields__", ())
+        yield from [f"{field.name}.{name}" for name in inner] or [field.name]
+
+
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(["type", "start", "id", 1]), inner),
+    max_leaves=4,
+)
+
+
+@pytest.mark.parametrize("section", [field.name for field in msgspec.structs.fields(Config)])
+@given(data=st.data())
+def test_any_value_is_taken_or_refused_in_words(section, data):
+    key = data.draw(st.sampled_from([section, *(key for key in all_keys() if key.startswith(section))]))
+    try:
+        config = resolve(Source({"env": {"id": "X-v0"}}, {key: data.draw(VALUES)}))
+    except ConfigError as error:
+        assert error.key and error.problem
+    else:
+        assert to_yaml(read(to_yaml(config))) == to_yaml(config)
+
+
+def test_the_docs_name_every_key_and_term():
+    config_page, shaping_page = ((ROOT / "docs" / name).read_text("utf-8") for name in ("config.md", "shaping.md"))
+    assert [key for key in all_keys() if f"`{key}`" not in config_page] == []
+    tags = [term.__struct_config__.tag for term in schema.Term.__subclasses__()]
+    assert [tag for tag in tags if f"`{tag}`" not in shaping_page] == []

@@ -1,0 +1,52 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from rlrun import RunError, UserError
+from rlrun.errors import DamagedFileError
+from rlrun.store import archive
+from rlrun.store.files import replacing
+
+PATH = Path("state.safetensors")
+STATE = {
+    "a": {"b": np.arange(6, dtype=np.int32).reshape(2, 3)[:, 1:], "c": 2**62 + 1},
+    "none": None,
+    "empty": np.zeros((2, 0)),
+}
+
+
+def test_state_comes_back_as_it_went():
+    archive.save(PATH, "checkpoint", STATE)
+    np.testing.assert_equal(archive.load(PATH, "checkpoint"), STATE)
+
+
+def test_no_flipped_bit_or_cut_goes_unnoticed():
+    archive.save(PATH, "checkpoint", STATE)
+    whole = PATH.read_bytes()
+    flipped = [
+        whole[:at] + bytes([whole[at] ^ 1 << bit]) + whole[at + 1 :] for at in range(len(whole)) for bit in range(8)
+    ]
+    for damaged in (*flipped, *(whole[:length] for length in range(len(whole)))):
+        PATH.write_bytes(damaged)
+        with pytest.raises(DamagedFileError):
+            archive.load(PATH, "checkpoint")
+
+
+def test_a_later_format_or_another_kind_is_refused_by_name(monkeypatch):
+    with monkeypatch.context() as later:
+        later.setattr(archive, "FORMAT_VERSION", 99)
+        archive.save(PATH, "checkpoint", STATE)
+    with pytest.raises(UserError, match="has format 99"):
+        archive.load(PATH, "checkpoint")
+    archive.save(PATH, "checkpoint", STATE)
+    with pytest.raises(UserError, match="is a checkpoint file, not a weights file"):
+        archive.load(PATH, "weights")
+
+
+def test_a_failed_write_leaves_the_old_file():
+    PATH.write_text("old")
+    with pytest.raises(RunError, match=r"cannot write state\.safetensors: No space left"), replacing(PATH) as partial:
+        partial.write_text("half")
+        raise OSError(28, "No space left on device")
+    assert [(path, path.read_text()) for path in Path().iterdir()] == [(PATH, "old")]
