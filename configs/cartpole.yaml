@@ -1,6 +1,24 @@
-env: {id: CartPole-v1}
-shaping: [{type: scale, factor: 0.1}]
-network: {hidden: [64,64]}
-algorithm: {gamma: 0.99, n_step: 8, lr: {start: 2e-3, end: 1e-5}, epsilon: {start: 1, end: 0.05, steps: 10000}, batch_size: 128, train_freq: 4, target_sync_updates: 50}
-train: {steps: 50000}
-eval: {every: 5000}
+# CartPole, tuned so that the last weights balance as well as the best.
+env:
+  id: CartPole-v1
+
+shaping:
+  - {type: scale, factor: 0.1}
+
+network:
+  hidden: [64, 64]
+
+algorithm:
+  gamma: 0.99
+  n_step: 8
+  lr: {start: 2.0e-3, end: 1.0e-5, steps: 50000}
+  epsilon: {start: 1.0, end: 0.05, steps: 10000}
+  batch_size: 128
+  train_freq: 4
+  target_sync_updates: 50
+
+train:
+  steps: 50000
+
+eval:
+  every: 5000

@@ -38,9 +38,10 @@ def convert(values: Any, schema: type[Typed], key: str = "") -> Typed:
         raise ConfigError(join_key(key, missing[1]), "is required")
     if where.startswith("`key`"):
         raise ConfigError(key, "its keys must be names; put numbers and words such as `on` in quotes")
+    got = f"got {'null' if value is None else repr(value)}"
     if choices := [str(choice) for kind in kinds if isinstance(kind, inspect.LiteralType) for choice in kind.values]:
-        raise ConfigError(key, f"got {value!r}; {_advice(str(value), choices)}")
-    raise ConfigError(key, f"{_expectation(complaint)}, got {'null' if value is None else repr(value)}")
+        raise ConfigError(key, f"{got}; {_advice(str(value), choices)}")
+    raise ConfigError(key, f"{_expectation(complaint)}, {got}")
 
 
 def _follow(value: Any, kind: inspect.Type, path: str) -> tuple[Any, list[inspect.Type]]:

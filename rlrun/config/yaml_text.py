@@ -11,6 +11,7 @@ MAX_VALUES = 100_000
 MAX_DEPTH = 32
 
 _TAG = "tag:yaml.org,2002:"
+_SPACES = (("\t", "tabs"), ("\xa0", "non-breaking spaces"))
 _INT = re.compile(r"^[-+]?[0-9][0-9_]*$")
 _FLOAT = re.compile(
     r"^([-+]?([0-9][0-9_]*\.?[0-9_]*|\.[0-9][0-9_]*)([eE][-+]?[0-9]+)?|[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN))$"
@@ -61,7 +62,11 @@ def parse(text: str | bytes, origin: str) -> tuple[Any, dict[str, str]]:
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         context = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
-        raise ConfigError("", f"not valid YAML: {error.problem}{context}", origin + line) from None
+        written = getattr(error.problem_mark, "buffer", None) or ""
+        hints = "".join(
+            f"; it holds {name}, and YAML needs spaces" for char, name in _SPACES if char in written
+        )
+        raise ConfigError("", f"not valid YAML: {error.problem}{context}{hints}", origin + line) from None
     except yaml.reader.ReaderError as error:
         raise ConfigError("", f"not UTF-8 text: {error.reason} at position {error.position}", origin) from None
     except ValueError as error:

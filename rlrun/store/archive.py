@@ -21,8 +21,11 @@ def save(path: Path, kind: str, state: State) -> None:
     header = {"format": FORMAT_VERSION, "kind": kind, "state": _without_arrays(state, "", arrays)}
     header["checksum"] = _checksum(header, arrays)
     with replacing(path) as partial:
+        partial.touch()
+        usual_mode = partial.stat().st_mode  # safetensors would leave the file readable by its owner alone
         # One entry, because safetensors writes several in a random order.
         save_file(arrays, partial, {"rlrun": json.dumps(header)})
+        partial.chmod(usual_mode)
 
 
 def load(path: Path, kind: str) -> State:

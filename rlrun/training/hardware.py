@@ -1,4 +1,4 @@
-"""The device, the learner and the threads that a run uses."""
+"""The device, the learner, the threads and the compiler that a run uses."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +8,7 @@ import scipy.linalg  # noqa: F401  (loads the BLAS whose threads are limited bel
 import torch
 from threadpoolctl import threadpool_limits
 
+from rlrun.compiled import on_compiling
 from rlrun.config.schema import Config
 from rlrun.errors import ConfigError
 from rlrun.learners.cuda_graph import Graphed
@@ -16,7 +17,7 @@ from rlrun.learners.fused.learner import FusedLearner
 from rlrun.learners.learner import Learner
 from rlrun.learners.torch_learner import TorchLearner
 from rlrun.networks.q_network import QNetwork
-from rlrun.records import Listener
+from rlrun.records import Listener, Notice
 from rlrun.replay.buffer import Replay
 
 
@@ -52,3 +53,9 @@ def using_threads(count: int) -> Iterator[None]:
             yield
     finally:
         torch.set_num_threads(before)
+
+
+@contextmanager
+def announcing_compilation(listener: Listener) -> Iterator[None]:
+    with on_compiling(lambda: listener(Notice("compiling the kernels; later runs load them from the cache"))):
+        yield

@@ -2,12 +2,11 @@
 
 import json
 import platform
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import asdict
 from importlib.metadata import version
 
-from rlrun.compiled import on_compiling
 from rlrun.config.resolve import to_yaml
 from rlrun.config.schema import Config
 from rlrun.errors import Interrupted
@@ -15,12 +14,11 @@ from rlrun.records import Listener, Notice, Started, State, TrainResult
 from rlrun.store.files import replacing, write_text
 from rlrun.store.run_folder import RunFolder
 from rlrun.training.chores import Chores
-from rlrun.training.hardware import using_threads
+from rlrun.training.hardware import announcing_compilation, using_threads
 from rlrun.training.limits import Limits
 from rlrun.training.loop import run_loop
 from rlrun.training.parts import Parts
 from rlrun.training.selection import Selection
-from rlrun.views.curve import draw_curve
 
 OpenFolder = Callable[[ExitStack], RunFolder]
 
@@ -41,20 +39,17 @@ def run_training(config: Config, saved: State | None, open_folder: OpenFolder, l
         folder = open_folder(closers)
         write_text(folder.config, to_yaml(config))
         listener(Started(folder.path, config.env.name, str(parts.device), parts.learner.name, parts.episodes.steps))
+        steps_before = parts.episodes.steps
         chores = Chores(parts, selection, limits, folder, listener)
         chores.start(saved)
         stopped = run_loop(parts, limits, chores)
+        if parts.episodes.steps == steps_before and stopped != "signal":
+            listener(Notice(f"the run is at its limit ({stopped}) already; to go on, override that key of `train`"))
         chores.finish()
         result = _summarize(parts, selection, chores, folder, "signal" if limits.signal_number else stopped)
     if limits.signal_number:
         raise Interrupted(limits.signal_number, result)
     return result
-
-
-@contextmanager
-def announcing_compilation(listener: Listener) -> Iterator[None]:
-    with on_compiling(lambda: listener(Notice("compiling the kernels; later runs load them from the cache"))):
-        yield
 
 
 def _summarize(parts: Parts, selection: Selection, chores: Chores, folder: RunFolder, stopped: str) -> TrainResult:
@@ -78,6 +73,9 @@ def _summarize(parts: Parts, selection: Selection, chores: Chores, folder: RunFo
     versions = {name: version(name) for name in ("rlrun", "torch", "numpy", "numba", "scipy", "gymnasium")}
     summary = {**asdict(result), "versions": {"python": platform.python_version(), **versions}}
     write_text(folder.path / "summary.json", json.dumps(summary, indent=2) + "\n")
+
+    from rlrun.views.curve import draw_curve  # Matplotlib loads slowly, and the loop need not wait for it
+
     with replacing(folder.path / "curve.png") as path:
         draw_curve(chores.logs.read_metrics(), parts.config.env.name, path)
     return result

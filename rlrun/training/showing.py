@@ -16,8 +16,7 @@ from rlrun.learners.torch_learner import deciding_with
 from rlrun.policy.weights import load_network
 from rlrun.records import EvalResult, GridPolicy, Listener, Notice, TextFrame
 from rlrun.training.evaluation import Episode, Evaluator
-from rlrun.training.hardware import choose_device, using_threads
-from rlrun.training.run import announcing_compilation
+from rlrun.training.hardware import announcing_compilation, choose_device, using_threads
 from rlrun.views.video import Video
 from rlrun.views.window import open_window
 
@@ -86,7 +85,7 @@ def _open_sinks(
         else:
             listener(Notice(f"{task.config.name} has no render mode, so there is nothing to show", is_warning=True))
     if video:
-        recording = closers.enter_context(Video(video, fps))
+        recording = closers.enter_context(Video(video, fps, listener))
         pixels.append(lambda frame, *_: recording.add(frame))
     return ({"rgb_array": pixels, **others} if pixels else others or {None: []}), video
 

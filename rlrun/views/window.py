@@ -37,6 +37,7 @@ class Window:
 def open_window(title: str, fps: float) -> Window | None:
     """None where nobody could see it."""
     if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
+        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # or SDL complains while the environment draws
         return None
     try:
         pygame.display.init()

@@ -59,6 +59,10 @@ def test_an_environments_arguments_keep_their_types_through_config_yaml():
         ("device: gpu", "line 2: device: expected auto, cpu, cuda or cuda:N"),
         ("seed: !!python/object/apply:os.getpid []", "line 2: seed: the tag !!python/object/apply:os.getpid is not"),
         ("train:\n\tsteps: 5", "line 3: not valid YAML"),
+        (
+            "train:\n  steps:\xa05\n  episodes: 5",
+            "line 4: not valid YAML: mapping values are not allowed here; it",
+        ),
         ("network: {mixer: qmix}", "line 2: network.mixer: needs a team of agents"),
         ("device: cuda\nbackend: fused", "line 3: backend: the fused learner runs on the CPU"),
         ("train: {steps: null}", "line 2: train.steps: the run needs a limit"),

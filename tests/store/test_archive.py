@@ -19,6 +19,8 @@ STATE = {
 def test_state_comes_back_as_it_went():
     archive.save(PATH, "checkpoint", STATE)
     np.testing.assert_equal(archive.load(PATH, "checkpoint"), STATE)
+    Path("plain").touch()
+    assert PATH.stat().st_mode == Path("plain").stat().st_mode
 
 
 def test_no_flipped_bit_or_cut_goes_unnoticed():

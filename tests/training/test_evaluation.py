@@ -70,6 +70,13 @@ def test_a_lake_shows_its_walk_policy_and_values(lake):
     assert imageio.immeta("walk.gif")["duration"] == 100
 
 
+def test_a_gif_that_outgrows_its_memory_keeps_its_beginning(lake, monkeypatch):
+    monkeypatch.setattr("rlrun.views.video.MAX_GIF_PIXELS", 4 * 512 * 512)
+    with pytest.warns(RuntimeWarning, match="ends after 4 frames"):
+        assert rlrun.evaluate(lake, video="walk.gif").mean_length == 14
+    assert len(imageio.imread("walk.gif")) == 4
+
+
 def test_mp4(lake):
     rlrun.evaluate(lake, video="films/walk.mp4", fps=5, episodes=2)
     assert imageio_ffmpeg.count_frames_and_secs("films/walk.mp4") == (30, pytest.approx(6, abs=0.25))

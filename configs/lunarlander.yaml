@@ -1,0 +1,28 @@
+# LunarLander. Needs the box2d extra.
+env:
+  id: LunarLander-v3
+
+shaping:
+  - {type: scale, factor: 0.1}
+
+network:
+  hidden: [128, 128]
+  standardize: true
+
+algorithm:
+  gamma: 0.995
+  n_step: 4
+  lr: {start: 1.0e-3, end: 5.0e-5, steps: 150000}
+  epsilon: {start: 1.0, end: 0.03, steps: 20000}
+  batch_size: 128
+  train_freq: 4
+  target_sync_updates: 100
+
+replay:
+  capacity: 160000
+
+train:
+  steps: 150000
+
+eval:
+  every: 15000
