@@ -9,10 +9,11 @@ shaping:
 
 network:
   hidden: [64, 64]
+  standardize: true
 
 algorithm:
   gamma: 0.99
-  n_step: 8
+  n_step: 12
   lr: {start: 3.0e-3, end: 1.0e-4, steps: 1024000}
   epsilon: {start: 1.0, end: 0.05, steps: 100000}
   batch_size: 256
@@ -20,7 +21,7 @@ algorithm:
   target_sync_updates: 25
 
 replay:
-  capacity: 500000
+  capacity: 200000
 
 train:
   steps: 1024000

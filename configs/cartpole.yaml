@@ -7,6 +7,7 @@ shaping:
 
 network:
   hidden: [64, 64]
+  standardize: true
 
 algorithm:
   gamma: 0.99

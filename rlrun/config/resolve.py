@@ -25,6 +25,12 @@ def resolve(source: Source) -> Config:
     return config
 
 
+def resolve_for_task(config: Config, sees_only_choices: bool) -> Config:
+    """The default that needs the environment. Longer windows speed up control tasks, and bias table-like ones."""
+    n_step = config.algorithm.n_step or (1 if sees_only_choices else 5)
+    return replace(config, algorithm=replace(config.algorithm, n_step=n_step))
+
+
 def eval_env(config: Config) -> EnvConfig:
     """The environment to evaluate in: one copy of `env`, with `eval.env` laid over it."""
     base = msgspec.to_builtins(replace(config.env, num_envs=1, stepping="each"))

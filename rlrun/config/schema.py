@@ -162,7 +162,7 @@ class NetworkConfig(Section, frozen=True):
 class AlgorithmConfig(Section, frozen=True):
     double: bool = True
     gamma: Share = 0.99
-    n_step: Positive = 3
+    n_step: Positive | None = None
     lr: AboveZero | LrSchedule = LrSchedule()
     epsilon: Share | EpsilonSchedule = EpsilonSchedule()
     batch_size: Positive = 128
@@ -176,6 +176,11 @@ class AlgorithmConfig(Section, frozen=True):
     adam_eps: AboveZero = 1e-8
     munchausen: bool = False
     cql: NonNegative = 0.0
+
+    @property
+    def window(self) -> int:
+        assert self.n_step is not None, "`resolve_for_task` chooses it"
+        return self.n_step
 
 
 class ReplayConfig(Section, frozen=True):

@@ -63,9 +63,7 @@ def parse(text: str | bytes, origin: str) -> tuple[Any, dict[str, str]]:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         context = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
         written = getattr(error.problem_mark, "buffer", None) or ""
-        hints = "".join(
-            f"; it holds {name}, and YAML needs spaces" for char, name in _SPACES if char in written
-        )
+        hints = "".join(f"; it holds {name}, and YAML needs spaces" for char, name in _SPACES if char in written)
         raise ConfigError("", f"not valid YAML: {error.problem}{context}{hints}", origin + line) from None
     except yaml.reader.ReaderError as error:
         raise ConfigError("", f"not UTF-8 text: {error.reason} at position {error.position}", origin) from None

@@ -18,7 +18,7 @@ class Replay:
 
     def __init__(self, capacity: int, steps: Steps, shaped_reward: Array, algorithm: AlgorithmConfig, key: int) -> None:
         _, self.lanes, self._agents = steps.action.shape
-        _check_capacity(capacity, self.lanes, algorithm.n_step, steps)
+        _check_capacity(capacity, self.lanes, algorithm.window, steps)
         slots = capacity // self.lanes * self.lanes
         self.ring = kernels.Ring(
             obs=_rows_like(steps.obs, slots),
@@ -30,7 +30,7 @@ class Replay:
             written=np.zeros(self.lanes, np.int64),
         )
         self._steps, self._batch_size = steps, algorithm.batch_size
-        self.sampling = (algorithm.gamma, algorithm.n_step, key)
+        self.sampling = (algorithm.gamma, algorithm.window, key)
         self.add: Callable[[int], None] = bind(kernels.add, self.ring, steps, shaped_reward, then=(int,))
         self._begin_episode = bind(kernels.begin_episode, self.ring, steps, then=(int,))
 

@@ -9,7 +9,7 @@ class Cadence:
     def __init__(self, algorithm: AlgorithmConfig, lanes: int) -> None:
         self._every, self._gradient_steps, self._lanes = algorithm.train_freq, algorithm.gradient_steps, lanes
         # Until a lane has taken n steps, there may be no whole n-step transition.
-        self._warm_up = max(algorithm.learning_starts, (algorithm.n_step - 1) * lanes)
+        self._warm_up = max(algorithm.learning_starts, (algorithm.window - 1) * lanes)
         self.learn_after = self._warm_up
         self.chunk_ticks = min(-(-self._every // lanes), MAX_CHUNK_TICKS)
 

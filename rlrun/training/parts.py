@@ -4,6 +4,7 @@ from contextlib import ExitStack, closing
 
 import msgspec
 
+from rlrun.config.resolve import resolve_for_task
 from rlrun.config.schema import Config
 from rlrun.envs.each import EachLanes
 from rlrun.envs.lanes import Lanes, RetraceableLanes
@@ -31,9 +32,10 @@ class Parts:
     """Call `begin` or `restore` next. What needs closing goes onto `closers`."""
 
     def __init__(self, config: Config, closers: ExitStack, listener: Listener) -> None:
-        self.config, algorithm, seed = config, config.algorithm, config.seed
         self.device = choose_device(config)
         self.task = task = inspect_task(config.env)
+        self.config = config = resolve_for_task(config, all(part.sizes for part in task.spec.observation.parts))
+        algorithm, seed = config.algorithm, config.seed
         if config.network.standardize and not any(part.is_measure for part in task.spec.observation.parts):
             raise ConfigError("network.standardize", "cannot apply: the observation holds only choices or frames")
         self.cadence = Cadence(algorithm, config.env.num_envs)

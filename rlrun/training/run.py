@@ -37,7 +37,7 @@ def run_training(config: Config, saved: State | None, open_folder: OpenFolder, l
         limits = Limits(config.train, parts.episodes)
         closers.enter_context(limits.catching_signals())
         folder = open_folder(closers)
-        write_text(folder.config, to_yaml(config))
+        write_text(folder.config, to_yaml(parts.config))
         listener(Started(folder.path, config.env.name, str(parts.device), parts.learner.name, parts.episodes.steps))
         steps_before = parts.episodes.steps
         chores = Chores(parts, selection, limits, folder, listener)
