@@ -20,8 +20,8 @@ class Inputs(NamedTuple):
     discount: Tensor
     next_obs: Tensor
     next_legal: Tensor | None
-    rate: Tensor  # Adam's step size and epsilon, with its bias correction folded in
-    eps: Tensor
+    lr: Tensor
+    number: Tensor  # of this update, from 1
 
 
 class Feed:
@@ -35,9 +35,9 @@ class Feed:
     def catch_up(self) -> None:
         """Called when the replay has new steps. Here they are in place already."""
 
-    def load(self, update: int, rate: float, eps: float) -> None:
+    def load(self, update: int, lr: float) -> None:
         self._draw(update)
-        self._adam[0], self._adam[1] = rate, eps
+        self._adam[0], self._adam[1] = lr, update + 1
 
     def inputs(self) -> Inputs:
         return self._inputs
@@ -71,8 +71,8 @@ class StaticFeed(Feed):
         if self._mirror:
             self._mirror.catch_up()
 
-    def load(self, update: int, rate: float, eps: float) -> None:
-        super().load(update, rate, eps)
+    def load(self, update: int, lr: float) -> None:
+        super().load(update, lr)
         # The host buffer is not pinned, so CUDA has taken its bytes when this returns, and it may be filled again.
         self._device.copy_(self._host, non_blocking=True)
 

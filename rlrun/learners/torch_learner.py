@@ -37,14 +37,12 @@ class TorchLearner(Learner):
         algorithm = self.algorithm
         self._feed.catch_up()
         for _ in range(count):
-            number = self.updates + 1
-            root = (1 - ADAM_BETAS[1] ** number) ** 0.5
-            self._feed.load(self.updates, lr * root / (1 - ADAM_BETAS[0] ** number), algorithm.adam_eps * root)
+            self._feed.load(self.updates, lr)
             self.update()
-            self.updates = number
-            if number % algorithm.target_sync_updates == 0:
+            self.updates += 1
+            if self.updates % algorithm.target_sync_updates == 0:
                 self.target_weights.lerp_(self.weights, algorithm.target_tau)
-            if number % FLUSH_EVERY == 0:
+            if self.updates % FLUSH_EVERY == 0:
                 for moment, smallest in zip(self.moments, FLUSH_BELOW, strict=True):
                     moment.masked_fill_(moment.abs() < smallest, 0)
 
@@ -73,11 +71,22 @@ class TorchLearner(Learner):
         return torch.div(self.gradient, norm.div_(self.algorithm.grad_clip).clamp_(min=1), out=self._scratch)
 
     def _apply(self, gradient: Tensor, inputs: Inputs) -> None:
-        """Adam (Kingma and Ba, 2015) on the flat buffers."""
-        self._first.lerp_(gradient, 1 - ADAM_BETAS[0])
-        self._second.mul_(ADAM_BETAS[1]).addcmul_(gradient, gradient, value=1 - ADAM_BETAS[1])
-        step = torch.sqrt(self._second, out=self._scratch).add_(inputs.eps)
-        self.weights.addcmul_(torch.div(self._first, step, out=step), inputs.rate, value=-1)
+        """The one operation behind `torch.optim.Adam(fused=True)`, whose module takes over a second to load."""
+        torch._fused_adam_(
+            [self.weights],
+            [gradient],
+            [self._first],
+            [self._second],
+            [],
+            [inputs.number],
+            lr=inputs.lr,
+            beta1=ADAM_BETAS[0],
+            beta2=ADAM_BETAS[1],
+            eps=self.algorithm.adam_eps,
+            weight_decay=0.0,
+            amsgrad=False,
+            maximize=False,
+        )
 
 
 def deciding_with(network: QNetwork, steps: Steps, capture: Capture = eagerly) -> Callable[[int], None]:

@@ -63,6 +63,17 @@ def test_the_learners_agree_on_every_combination(task, n_step, hidden):
     assert len(retried) <= 2, retried
 
 
+@pytest.mark.parametrize("task", ["vector", "masked index"])
+@pytest.mark.parametrize("blas_limit", [0, 250_000, 10**6])
+def test_wide_layers_agree_however_their_products_are_cut(task, blas_limit, monkeypatch):
+    monkeypatch.setattr("rlrun.learners.fused.mlp.small_product_limit", lambda: blas_limit)
+    parts = advance(build_parts(TASKS[task], algorithm__batch_size=101), 300)
+    fused, reference = both_learners(parts, {"hidden": (150, 131), "layer_norm": True}, {})
+    for learner in (fused, reference):
+        learner.learn(1, 1e-3)
+    assert (fused.gradient - reference.gradient).abs().max() <= 1e-5 * reference.gradient.abs().max()
+
+
 def assert_agreement(fused, reference):
     start = reference.weights.clone()
     for learner in (fused, reference):

@@ -42,8 +42,16 @@ def test_static_buffers_give_the_weights_of_the_plain_path(env, mirrors_replay):
 
 @pytest.mark.parametrize("env", TASKS)
 @pytest.mark.parametrize("mirrors_replay", [True, False])
-def test_the_update_reads_no_value_back_and_has_static_shapes(env, mirrors_replay):
+def test_the_update_reads_no_value_back_and_has_static_shapes(env, mirrors_replay, monkeypatch):
     """Tensors on the meta device have no data, so either would raise."""
+    adam = torch._fused_adam_
+
+    def adam_on_meta(*tensors, lr, **settings):
+        # Torch has a meta kernel only for a rate that is a number. On CUDA it reads the tensor on the device.
+        assert lr.is_meta
+        adam(*tensors, lr=0.0, **settings)
+
+    monkeypatch.setattr(torch, "_fused_adam_", adam_on_meta)
     parts, meta = advance(build_parts(env, backend="torch", **EVERYTHING), 10), torch.device("meta")
     feed = StaticFeed(parts.replay, meta, mirrors_replay)
     learner = TorchLearner(deepcopy(parts.learner.network).to(meta), parts.config.algorithm, feed)

@@ -6,18 +6,22 @@ from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import get_cython_function_address, intrinsic
+from threadpoolctl import threadpool_info
+
+from rlrun.compiled import kernel, span, viewing
+from rlrun.records import Array
+
+Matrix = tuple[Array, int, bool]
+"""A flat array from the first element on, the floats between rows, and whether to transpose what is stored."""
+
+_STRIP, _FEWEST_ROWS = 48, 32  # the sizes of piece that measured fastest
 
 # Called by name: a kernel that held the address itself could not be cached.
 _SYMBOL = "rlrun_sgemm"
 binding.add_symbol(_SYMBOL, get_cython_function_address("scipy.linalg.cython_blas", "sgemm"))
 
 
-def _matmul(context: Any, out: Any, left: Any, right: Any, shape: Any) -> Any:
-    """`out = left @ right` for `shape` (rows, inner, columns).
-
-    Each matrix is (flat array from its first element, floats between rows, whether to transpose what is stored).
-    """
-
+def _call_sgemm(context: Any, out: Any, left: Any, right: Any, shape: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         def pointer(value: Any) -> Any:
             return builder.bitcast(cgutils.alloca_once_value(builder, value), cgutils.voidptr_t)
@@ -44,4 +48,36 @@ def _matmul(context: Any, out: Any, left: Any, right: Any, shape: Any) -> Any:
     return types.void(out, left, right, shape), generate
 
 
-matmul: Any = intrinsic(_matmul)
+_sgemm: Any = intrinsic(_call_sgemm)
+
+
+def small_product_limit() -> int:
+    """Up to how many multiplications BLAS works on matrices in place, which is up to a third faster; 0 if never.
+
+    OpenBLAS does that on AVX-512 and on one thread. Past the limit it first copies them into panels.
+    """
+    libraries = [library for library in threadpool_info() if library["user_api"] == "blas"]
+    in_place = all(
+        library.get("architecture") in ("SkylakeX", "Cooperlake", "SapphireRapids") and library["num_threads"] == 1
+        for library in libraries
+    )
+    return 100**3 if libraries and in_place else 0
+
+
+@viewing
+def _from(matrix: Matrix, row: int, column: int) -> Matrix:
+    flat, stride, transposed = matrix
+    return span(flat, column * stride + row if transposed else row * stride + column, 0), stride, transposed
+
+
+@kernel
+def matmul(out: Matrix, left: Matrix, right: Matrix, shape: tuple[int, int, int], limit: int) -> None:
+    """`out = left @ right` for `shape` (rows, inner, columns), in pieces that stay within `limit` where that pays."""
+    rows, inner, columns = shape
+    piece_rows, piece_columns = limit // (inner * _STRIP), _STRIP
+    if rows * inner * columns <= limit or piece_rows < min(rows, _FEWEST_ROWS):
+        piece_rows, piece_columns = rows, columns
+    for column in range(0, columns, piece_columns):
+        for row in range(0, rows, piece_rows):
+            piece = (min(piece_rows, rows - row), inner, min(piece_columns, columns - column))
+            _sgemm(_from(out, row, column), _from(left, row, 0), _from(right, 0, column), piece)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rlrun.compiled import inlined, kernel, span, viewing
-from rlrun.learners.fused.blas import matmul
+from rlrun.learners.fused.blas import matmul, small_product_limit
 from rlrun.networks.q_network import LAYER_NORM_EPS, QNetwork
 from rlrun.records import Array
 
@@ -33,6 +33,8 @@ class Mlp(NamedTuple):
     input_shift: Array
     input_scale: Array
     dueling: bool
+    spare: Array  # room for one layer's transposed `delta`
+    blas_limit: int
 
 
 def plan(network: QNetwork, rows: int) -> Mlp:
@@ -74,6 +76,8 @@ def plan(network: QNetwork, rows: int) -> Mlp:
         input_shift=network.input_shift.numpy(),
         input_scale=network.input_scale.numpy(),
         dueling=network.config.dueling,
+        spare=_aligned_zeros((rows + 32) * int(layers["outputs"].max())),
+        blas_limit=small_product_limit(),
     )
 
 
@@ -118,7 +122,9 @@ def forward(mlp: Mlp, weights: Array, rows: int) -> None:
         weight, result = weights[layer["weight"] :], span(work, layer["result"], rows * stride)
         if layer["source_stride"]:
             source = (work[layer["source"] :], layer["source_stride"], False)
-            matmul((result, stride, False), source, (weight, outputs, False), (rows, inputs + 1, outputs))
+            matmul(
+                (result, stride, False), source, (weight, outputs, False), (rows, inputs + 1, outputs), mlp.blas_limit
+            )
         else:
             bias = span(weight, inputs * outputs, outputs)
             for row in range(rows):
@@ -167,7 +173,13 @@ def backward(mlp: Mlp, weights: Array, gradient: Array, rows: int) -> None:
         weight_gradient = span(gradient, layer["weight"], (inputs + 1) * outputs)
         if layer["source_stride"]:
             source = (work[layer["source"] :], layer["source_stride"], True)
-            matmul((weight_gradient, outputs, False), source, (delta, stride, False), (inputs + 1, rows, outputs))
+            matmul(
+                (weight_gradient, outputs, False),
+                source,
+                (delta, stride, False),
+                (inputs + 1, rows, outputs),
+                mlp.blas_limit,
+            )
         else:
             clear(weight_gradient)
             for row in range(rows):
@@ -175,8 +187,23 @@ def backward(mlp: Mlp, weights: Array, gradient: Array, rows: int) -> None:
                 _accumulate(weight_gradient[mlp.state_of_row[row] * outputs :], values)
                 _accumulate(weight_gradient[inputs * outputs :], values)
         if position:
-            below = (mlp.delta[layer["source"] :], layer["source_stride"], False)
-            matmul(below, (delta, stride, False), (weights[layer["weight"] :], outputs, True), (rows, outputs, inputs))
+            below, weight = mlp.delta[layer["source"] :], (weights[layer["weight"] :], outputs, True)
+            above = (delta, stride, False)
+            if mlp.blas_limit and outputs >= 16:
+                # BLAS's in-place kernel for two transposed factors is twice as fast as that for one.
+                above = (mlp.spare, _transpose(mlp.spare, delta, stride, rows, outputs), True)
+            matmul((below, layer["source_stride"], False), above, weight, (rows, outputs, inputs), mlp.blas_limit)
+
+
+@inlined
+def _transpose(target: Array, source: Array, stride: int, rows: int, columns: int) -> int:
+    """Returns the target's stride, which is padded so that a power of two does not crowd the cache's sets."""
+    target_stride = (rows + 31) // 16 * 16
+    for column in range(columns):
+        values = span(target, column * target_stride, rows)
+        for row in range(rows):
+            values[row] = source[np.uint64(row * stride + column)]
+    return target_stride
 
 
 @inlined
