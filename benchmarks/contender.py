@@ -22,11 +22,12 @@ def run_rlrun(work: Workload, seed: int, device: str, trainer: str) -> Figures:
         from rlrun.training import hardware
 
         hardware.Graphed = lambda work, name, **_: work
+    api = "atari" if work.is_atari else "gymnasium"
     config = {
         "seed": seed,
         "device": device,
         "backend": "fused" if trainer == "fused" else "torch",
-        "env": {"id": work.env, "num_envs": work.lanes, "stepping": work.stepping},
+        "env": {"id": work.env, "num_envs": work.lanes, "stepping": work.stepping, "api": api},
         "network": {"hidden": work.hidden, "initial_q": 0},
         "algorithm": {
             "double": False,
@@ -42,7 +43,7 @@ def run_rlrun(work: Workload, seed: int, device: str, trainer: str) -> Figures:
             "loss": "huber",
             "grad_clip": GRAD_CLIP,
         },
-        "replay": {"capacity": work.capacity},
+        "replay": {"capacity": work.capacity, "prioritized": work.prioritized},
         "train": {"steps": work.steps},
         "eval": {"episodes": 0},
     }
@@ -70,7 +71,7 @@ def run_rival(work: Workload, seed: int, device: str, trainer: str) -> Figures:
     import torch
 
     torch.set_num_threads(1)
-    env = gym.make(work.env, disable_env_checker=True)
+    env = sb3_atari(work.env, seed) if work.is_atari else gym.make(work.env, disable_env_checker=True)
     if trainer == "sb3":
         from stable_baselines3 import DQN
     else:
@@ -78,7 +79,7 @@ def run_rival(work: Workload, seed: int, device: str, trainer: str) -> Figures:
 
         give_sbx_the_same_network(work.hidden, getattr(env.observation_space, "n", None))
     model = DQN(
-        "MlpPolicy",
+        "CnnPolicy" if work.is_atari else "MlpPolicy",
         env,
         learning_rate=LR,
         gamma=GAMMA,
@@ -90,7 +91,8 @@ def run_rival(work: Workload, seed: int, device: str, trainer: str) -> Figures:
         target_update_interval=work.sync_updates * work.per_steps // work.updates,
         exploration_initial_eps=EPSILON,
         exploration_final_eps=EPSILON,
-        policy_kwargs={"net_arch": list(work.hidden)},
+        # The classic network's 512 units are part of SB3's torso.
+        policy_kwargs={"net_arch": [] if work.is_atari else list(work.hidden)},
         seed=seed,
         device=device,
     )
@@ -106,6 +108,14 @@ def run_rival(work: Workload, seed: int, device: str, trainer: str) -> Figures:
         "seconds": seconds,
         "ready_at": ready_at,
     }
+
+
+def sb3_atari(name: str, seed: int) -> Any:
+    import ale_py  # noqa: F401  (registers the games)
+    from stable_baselines3.common.env_util import make_atari_env
+    from stable_baselines3.common.vec_env import VecFrameStack
+
+    return VecFrameStack(make_atari_env(name, seed=seed), 4)
 
 
 def give_sbx_the_same_network(hidden: tuple[int, ...], states: int | None) -> None:
@@ -160,12 +170,15 @@ def run_floor(work: Workload, seed: int, device: str, trainer: str) -> Figures:
     }
 
 
+def peak_bytes() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
 def main() -> None:
     job = json.loads(sys.argv[1])
     run = {"sb3": run_rival, "sbx": run_rival, "floor": run_floor}.get(job["trainer"], run_rlrun)
     figures = run(Workload(**job["work"]), job["seed"], job["device"], job["trainer"])
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    print(json.dumps({**figures, "peak_mb": peak / 1e6}))
+    print(json.dumps({**figures, "peak_mb": peak_bytes() / 1e6}))
 
 
 if __name__ == "__main__":

@@ -6,13 +6,15 @@ from collections import defaultdict
 from dataclasses import replace
 from statistics import median
 
+from benchmarks import replay
 from benchmarks.contender import Figures
 from benchmarks.harness import against, common_flags, measure, middle, pin_to_one_core, print_table, ratio
-from benchmarks.workloads import WORKLOADS, Workload
+from benchmarks.workloads import PONG, WORKLOADS, Workload
 
 TIMES_SB3 = {"small": 12, "medium": 8, "wide": 3.5, "lake": 18}
 TIMES_SBX = {"small": 5, "medium": 5, "wide": 1.3, "lake": 5}
 TORCH_TIMES_SB3, LANES_TIMES_SB3, SCALING_KEEPS = 1.5, 100, 0.8
+TREE_TIMES_PYTHON, PRIORITIZED_KEEPS, PONG_TIMES_SB3, ATARI_KB_A_STEP = 20, 0.7, 1.3, 7.3
 
 MANY_LANES = {
     f"{env}, {stepping}": Workload(env, (64, 64), 256, 1, 256, 50, 2_048_000, lanes=256, stepping=stepping)
@@ -155,8 +157,50 @@ def scaling(flags: argparse.Namespace) -> None:
     )
 
 
+def priorities(flags: argparse.Namespace) -> None:
+    medium, tree = WORKLOADS["medium"], replay.in_own_process("tree")
+    found = in_rounds(flags, {flag: ("fused", replace(medium, prioritized=flag)) for flag in (False, True)})
+    print_table(
+        "Prioritized replay",
+        ("measure", "rlrun", "against", "ratio"),
+        [
+            (
+                f"Draw and re-prioritize {replay.BATCH} of {replay.LEAVES:,}",
+                f"{tree['compiled']:.0f} µs",
+                f"{tree['python']:,.0f} µs in Python",
+                against(tree["ratio"], TREE_TIMES_PYTHON),
+            ),
+            (
+                "Steps a second on medium",
+                f"{middle(found[True]):,.0f}",
+                f"{middle(found[False]):,.0f} uniform",
+                against(ratio(found[True], found[False]), PRIORITIZED_KEEPS),
+            ),
+        ],
+    )
+
+
+def pixels(flags: argparse.Namespace) -> None:
+    found = in_rounds(flags, {trainer: (trainer, PONG) for trainer in ("sb3", "torch")})
+    filled, resumed = replay.atari_memory()
+    kilobytes = (filled["end"] - filled["start"]) / replay.ATARI_STEPS / 1e3
+    verdict = "at most" if kilobytes <= ATARI_KB_A_STEP else "MISSES"
+    print_table(
+        "Pong",
+        ("measure", "result"),
+        [
+            ("Steps a second, SB3 and rlrun", f"{middle(found['sb3']):.0f} and {middle(found['torch']):.0f}"),
+            ("Times SB3", against(ratio(found["torch"], found["sb3"]), PONG_TIMES_SB3)),
+            (f"Resident kB a step at {replay.ATARI_STEPS:,} steps", f"{kilobytes:.2f} ({verdict} {ATARI_KB_A_STEP})"),
+            ("Resident MB then", f"{filled['end'] / 1e6:,.0f}"),
+            ("Peak MB through saving it", f"{filled['peak'] / 1e6:,.0f}"),
+            ("Peak MB through loading and saving it again", f"{resumed['peak'] / 1e6:,.0f}"),
+        ],
+    )
+
+
 def main() -> None:
-    sections = {section.__name__: section for section in (rivals, lanes, scaling, solving)}
+    sections = {section.__name__: section for section in (rivals, lanes, scaling, priorities, pixels, solving)}
     parser = common_flags(__doc__)
     parser.add_argument("--only", choices=sections, action="append", help="run this section alone")
     flags = parser.parse_args()

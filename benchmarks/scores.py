@@ -44,8 +44,8 @@ def shortest_path(config: str, seeds: int) -> Goal:
     )
 
 
-def median_of(config: str, least: float) -> Goal:
-    return Goal(config, 5, f"median {least}", lambda scores: median(score.best for score in scores) >= least)
+def median_of(config: str, least: float, seeds: int = 5) -> Goal:
+    return Goal(config, seeds, f"median {least}", lambda scores: median(score.best for score in scores) >= least)
 
 
 def defaults(env: dict[str, Any], least: float) -> Goal:
@@ -75,6 +75,8 @@ GOALS = {
     "acrobot": median_of("acrobot", -80),
     "mountaincar": median_of("mountaincar", -105),
     "lunarlander": median_of("lunarlander", 200),
+    "minatar-breakout": Goal("minatar-breakout", 3, "9 on 2 of 3", lambda scores: share(scores, 9) > 0.66),
+    "cartpole-rainbow": median_of("cartpole-rainbow", 475, seeds=3),
     "cartpole-lanes": median_of("cartpole-lanes", 475),
     "frozenlake-lanes": median_of("frozenlake-lanes", 0.85),
     "defaults-cartpole": defaults({"id": "CartPole-v1"}, 475),

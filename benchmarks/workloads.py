@@ -17,6 +17,8 @@ class Workload:
     capacity: int = 100_000
     lanes: int = 1
     stepping: str = "each"
+    prioritized: bool = False
+    is_atari: bool = False
 
     @property
     def total_updates(self) -> int:
@@ -29,3 +31,4 @@ WORKLOADS = {
     "wide": Workload("CartPole-v1", (256, 256), 64, 128, 256, 128, steps=10_240),
     "lake": Workload("FrozenLake8x8-v1", (256,), 256, 1, 1, 150, steps=6_000),
 }
+PONG = Workload("PongNoFrameskip-v4", (512,), 32, 1, 4, 250, steps=1_500, capacity=10_000, is_atari=True)

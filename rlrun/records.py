@@ -66,14 +66,37 @@ class Steps(NamedTuple):
 class Batch(NamedTuple):
     """Transitions to learn from, `[rows, agents, ...]`. The target is `reward + discount * value(next_obs)`."""
 
-    slot: Array  # where in the replay `obs` lies
-    next_slot: Array
+    slot: Array  # [rows]: where in the replay the transition starts
+    history: Array  # [rows, stack]: the slots that `obs` is stacked from, oldest first
+    next_history: Array
     obs: Array
+    legal: Array | None
     action: Array
     reward: Array  # the discounted sum over the window
     discount: Array  # gamma to the window's length, or 0 after termination
     next_obs: Array
     next_legal: Array | None
+    weight: Array | None  # undoes the bias of a prioritized draw
+    error: Array  # for the learner to fill in
+
+
+BEFORE_EPISODE = -1
+"""In a history: no slot, because the episode had not begun."""
+
+
+@dataclass(frozen=True)
+class DiskArray:
+    """An array of a `State` that is left in its file, since it may be too large to hold twice."""
+
+    path: Path
+    offset: int
+    shape: tuple[int, ...]
+
+    def read_into(self, place: Array) -> None:
+        with self.path.open("rb") as file:
+            file.seek(self.offset)
+            if file.readinto(place.reshape(-1).view(np.uint8).data) != place.nbytes:
+                raise EOFError(f"{self.path} has been cut short")
 
 
 @dataclass(frozen=True)

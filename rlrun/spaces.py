@@ -21,6 +21,7 @@ class Part(Struct, frozen=True):
     sizes: tuple[int, ...] = ()
     starts: tuple[int, ...] = ()
     is_frame: bool = False
+    scale: float = 1.0  # what brings a frame's values to 0..1
 
     @property
     def width(self) -> int:
@@ -29,6 +30,10 @@ class Part(Struct, frozen=True):
     @property
     def is_measure(self) -> bool:
         return not (self.sizes or self.is_frame)
+
+    @property
+    def stored_as(self) -> np.dtype[Any]:
+        return np.dtype("uint8" if self.is_frame and self.dtype in ("uint8", "bool") else "float32")
 
     def pick(self, obs: Any) -> Any:
         for key in self.path:
@@ -41,14 +46,14 @@ class Part(Struct, frozen=True):
     def write(self, obs: Any, row: Array) -> None:
         value = np.asarray(self.pick(obs))
         if value.shape != self.shape:
-            raise ValueError(f"{self._name} has shape {value.shape}, and its space says {self.shape}")
+            raise ValueError(f"{self.name} has shape {value.shape}, and its space says {self.shape}")
         if not self.sizes:
             row[:] = value.reshape(-1)
             return
         row[:] = 0
         offset = 0
         for choice, start, size in zip(value.flat, self.starts, self.sizes, strict=True):
-            row[offset + _index(choice, start, size, self._name)] = 1
+            row[offset + _index(choice, start, size, self.name)] = 1
             offset += size
 
     def read(self, row: Array) -> Any:
@@ -59,12 +64,15 @@ class Part(Struct, frozen=True):
         return value.item() if self.sizes and not self.shape else value
 
     @property
-    def _name(self) -> str:
+    def name(self) -> str:
         return "the observation" + "".join(f"[{key!r}]" for key in self.path)
 
 
 class ObservationSpec(Struct, frozen=True):
-    """A lone Discrete is stored as its index, frames as bytes, and all else as float32 with choices one-hot."""
+    """A lone Discrete is stored as its index, and all else as float32 with choices one-hot.
+
+    With a frame among the parts the row is bytes: those of all other parts, then each frame's in its own dtype.
+    """
 
     parts: tuple[Part, ...]
 
@@ -72,7 +80,7 @@ class ObservationSpec(Struct, frozen=True):
     def kind(self) -> Literal["index", "frames", "vector"]:
         if len(self.parts) == 1 and self.parts[0].sizes and not self.parts[0].shape:
             return "index"
-        return "frames" if all(part.is_frame for part in self.parts) else "vector"
+        return "frames" if any(part.is_frame for part in self.parts) else "vector"
 
     @property
     def inputs(self) -> int:
@@ -81,7 +89,11 @@ class ObservationSpec(Struct, frozen=True):
 
     @property
     def width(self) -> int:
-        return 1 if self.kind == "index" else self.inputs
+        return 1 if self.kind == "index" else max(span.stop for _, span in self.spans())
+
+    @property
+    def vector_parts(self) -> tuple[Part, ...]:
+        return tuple(part for part in self.parts if not part.is_frame and self.kind != "index")
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -92,12 +104,15 @@ class ObservationSpec(Struct, frozen=True):
 
     def writer(self) -> Callable[[Any, Array], None]:
         """A function that copies an observation into a row, or raises ValueError. It runs at every step."""
-        first, spans = self.parts[0], self._spans()
+        first, spans = self.parts[0], self.spans()
         shape, is_nested = first.shape, bool(first.path)
 
         def write_parts(obs: Any, row: Array) -> None:
             for part, span in spans:
-                part.write(obs, row[span])
+                part.write(obs, values := row[span].view(part.stored_as))
+                # Once they are bytes, nothing else can tell.
+                if values.dtype != row.dtype and not np.isfinite(values).all():
+                    raise ValueError(f"{part.name} is not finite in float32")
 
         def write_vector(obs: Any, row: Array) -> None:
             if type(obs) is np.ndarray and obs.shape == shape:
@@ -118,12 +133,16 @@ class ObservationSpec(Struct, frozen=True):
         if self.kind == "index":
             values = [int(row[0]) + self.parts[0].starts[0]]
         else:
-            values = [part.read(row[span]) for part, span in self._spans()]
+            values = [part.read(row[span].view(part.stored_as)) for part, span in self.spans()]
         return _nest([(part.path, value) for part, value in zip(self.parts, values, strict=True)])
 
-    def _spans(self) -> list[tuple[Part, slice]]:
-        ends = np.cumsum([part.width for part in self.parts]).tolist()
-        return [(part, slice(end - part.width, end)) for part, end in zip(self.parts, ends, strict=True)]
+    def spans(self) -> list[tuple[Part, slice]]:
+        """Where each part lies in the row."""
+        spans, end = {}, 0
+        for part in sorted(self.parts, key=lambda part: part.is_frame):
+            start, end = end, end + part.width * part.stored_as.itemsize // self.dtype.itemsize
+            spans[part] = slice(start, end)
+        return [(part, spans[part]) for part in self.parts]
 
 
 class ActionSpec(Struct, frozen=True):
@@ -161,6 +180,11 @@ class TaskSpec(Struct, frozen=True):
 
     def describe(self) -> str:
         return f"{self.observation.describe()} and {self.action.count} actions"
+
+
+def blank_for(dtype: np.dtype[Any]) -> int:
+    """What a stack holds where it reaches back before its episode: zeros, or for an index no state at all."""
+    return -1 if dtype == np.int32 else 0
 
 
 def mask_in(obs: Any) -> Any:

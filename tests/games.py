@@ -76,6 +76,14 @@ SPACES = {
     ),
     "nested_discrete": spaces.Dict(cell=spaces.Discrete(5)),
     "frames": spaces.Box(0, 255, (6, 6, 3), np.uint8),
+    "grey_frames": spaces.Box(0, 255, (5, 4), np.uint8),
+    "mixed_frames": spaces.Dict(
+        camera=spaces.Box(0, 255, (3, 5, 5), np.uint8),
+        health=spaces.Box(-9, 9, (3,)),
+        heat=spaces.Box(-1, 1, (4, 4, 2)),
+        item=spaces.Discrete(3),
+        walls=spaces.MultiBinary([3, 3, 1]),
+    ),
     "text": spaces.Text(4),
 }
 ACTIONS = {
@@ -101,6 +109,62 @@ class AnySpace(gym.Env):
         assert self.action_space.contains(action)
         self.seen.append(action)
         return self.observation_space.sample(), float(np.sum(action)), True, False, {}
+
+
+class Blink(gym.Env):
+    """Shows one of two lights and then darkness, where naming the light pays: it takes a stack to remember."""
+
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, observation):
+        self.observation_space, self.sights = {
+            "index": (spaces.Discrete(3), [0, 1, 2]),
+            "vector": (spaces.Box(0, 1, (2,)), np.eye(3, 2, dtype=np.float32)),
+            "frames": (
+                spaces.Box(0, 255, (4, 4, 2), np.uint8),
+                np.tile(255 * np.eye(3, 2, dtype=np.uint8)[:, None, None], (4, 4, 1)),
+            ),
+        }[observation]
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.light, self.is_dark = self.np_random.integers(2), False
+        return self.sights[self.light], {}
+
+    def step(self, action):
+        was_dark, self.is_dark = self.is_dark, True
+        return self.sights[2], float(was_dark and action == self.light), was_dark, False, {}
+
+
+class BlindCliffwalk(gym.Env):
+    """Schaul et al., 2016: one action goes on, by turns 0 and 1, the other ends it; only the last state pays."""
+
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, states):
+        self.observation_space = spaces.Discrete(states)
+
+    def reset(self, *, seed=None, options=None):
+        self.state = 0
+        return 0, {}
+
+    def step(self, action):
+        is_right, is_last = action == self.state % 2, self.state == self.observation_space.n - 1
+        self.state += is_right and not is_last
+        return self.state, float(is_right and is_last), is_last or not is_right, False, {}
+
+
+class Casino(gym.Env):
+    """One state, and rewards that are noise around 0: every true value is 0."""
+
+    observation_space, action_space = spaces.Discrete(1), spaces.Discrete(10)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return 0, {}
+
+    def step(self, action):
+        return 0, self.np_random.normal(), False, False, {}
 
 
 class Faulty(gym.Wrapper):

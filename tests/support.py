@@ -65,8 +65,14 @@ def advance(parts, ticks=1, actions=None):
         parts.shaping.apply(1)
         parts.episodes.record(1)
         parts.replay.add(1)
-        parts.lanes.steps.carry_over(1)
+        parts.actor.carry_over(1)
     return parts
+
+
+def drawn(replay, update=0, beta=1.0):
+    batch = replay.empty_batch()
+    replay.drawing_into(batch)(update, beta)
+    return batch
 
 
 def stored(parts):

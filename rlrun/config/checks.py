@@ -5,18 +5,13 @@ from operator import attrgetter
 from rlrun.config.schema import Clip, Config, EnvConfig
 from rlrun.errors import ConfigError
 
-_ONE_AGENT = "needs a team of agents, and a `gymnasium` environment has one"
+_ONE_AGENT = "needs a team of agents, and this environment has one"
 
 # These keys take their default alone.
 _UNAVAILABLE = {
     "data": "learning from logged episodes",
-    "network.head": "a quantile head",
-    "network.noisy": "a noisy network",
-    "network.frame_stack": "frame stacking",
     "network.last_action": "the last action as an input",
-    "algorithm.munchausen": "the Munchausen target",
     "algorithm.cql": "the CQL penalty",
-    "replay.prioritized": "prioritized replay",
     "log.tensorboard": "TensorBoard logging",
 }
 
@@ -38,6 +33,12 @@ def check(config: Config) -> None:
         "network.standardize",
         "is fitted to the steps before the first update; set algorithm.learning_starts to 100 or more",
     )
+    is_quantile = config.network.head.type == "quantile"
+    _refuse(bool(config.network.head.quantiles) and not is_quantile, "network.head.quantiles", "needs `type: quantile`")
+    _refuse(is_quantile and config.algorithm.loss == "mse", "algorithm.loss", "a quantile head has its own Huber loss")
+    for name in ("munchausen_alpha", "munchausen_tau", "munchausen_floor"):
+        is_changed = getattr(config.algorithm, name) != getattr(Config().algorithm, name)
+        _refuse(is_changed and not config.algorithm.munchausen, f"algorithm.{name}", "needs `munchausen: true`")
     train = config.train
     _refuse(
         (train.steps, train.episodes, train.time_limit, train.stop_at_return) == (None,) * 4,
@@ -56,10 +57,14 @@ def check(config: Config) -> None:
 def check_env(env: EnvConfig, key: str) -> None:
     _refuse(not env.name, key, "needs an `id` such as CartPole-v1, or a `factory`")
     _refuse(bool(env.id and env.factory), f"{key}.factory", "give either `id` or `factory`, not both")
-    _refuse(env.api != "gymnasium", f"{key}.api", _not_in_this_version(f"the {env.api} protocol"))
+    _refuse(env.api not in ("gymnasium", "atari"), f"{key}.api", _not_in_this_version(f"the {env.api} protocol"))
     _refuse(env.workers > 0, f"{key}.workers", _not_in_this_version("stepping in worker processes"))
     _refuse(env.team_reward != "sum", f"{key}.team_reward", _ONE_AGENT)
     _refuse("render_mode" in env.kwargs, f"{key}.kwargs.render_mode", "leave it out; `rlrun eval --render` sets it")
+    if env.api == "atari":
+        for name in ("factory", "wrappers", "limit_is_truncation"):
+            _refuse(bool(getattr(env, name)), f"{key}.{name}", "cannot apply to ale-py's own vector environment")
+        _refuse(env.stepping == "table", f"{key}.stepping", "an Atari game has no transition table")
     if env.stepping == "native":
         _refuse(bool(env.factory), f"{key}.stepping", "`native` needs an `id` that is registered with a vector form")
         _refuse(bool(env.wrappers), f"{key}.wrappers", "cannot wrap a native vector form; use `stepping: each`")

@@ -7,12 +7,14 @@ from msgspec.structs import replace
 
 from rlrun.config import checks, yaml_text
 from rlrun.config.convert import convert
-from rlrun.config.schema import DEFAULT_STEPS, Config, EnvConfig, Schedule
+from rlrun.config.schema import DEFAULT_STEPS, Clip, Config, EnvConfig, Schedule
 from rlrun.config.source import Source, laid_over
 from rlrun.errors import ConfigError
 
 EVALUATIONS_A_RUN = 20
 LOG_ROWS_A_RUN = 100
+QUANTILES = 32
+ATARI_NETWORK = {"frame_stack": 4, "hidden": (512,)}
 
 
 def resolve(source: Source) -> Config:
@@ -73,9 +75,19 @@ def _with_derived_defaults(config: Config, given: dict[str, Any]) -> Config:
             return replace(setting, steps=max(1, round(horizon * setting.default_share)))
         return setting
 
-    algorithm = config.algorithm
+    algorithm, network, shaping = config.algorithm, config.network, config.shaping
+    if network.head.type == "quantile":
+        network = replace(network, head=replace(network.head, quantiles=network.head.quantiles or QUANTILES))
+    if network.noisy and "epsilon" not in given.get("algorithm", {}):
+        algorithm = replace(algorithm, epsilon=0.0)
+    if config.env.api == "atari":
+        shaping = shaping if "shaping" in given else (Clip(),)
+        defaults = {name: value for name, value in ATARI_NETWORK.items() if name not in given.get("network", {})}
+        network = replace(network, **defaults)
     return replace(
         config,
+        shaping=shaping,
+        network=network,
         train=train,
         eval=evaluation,
         log=log,

@@ -144,6 +144,10 @@ class Head(Section, frozen=True):
     type: Literal["scalar", "quantile"] = "scalar"
     quantiles: Positive | None = None
 
+    @property
+    def atoms(self) -> int:
+        return self.quantiles or 1
+
 
 class NetworkConfig(Section, frozen=True):
     hidden: tuple[Positive, ...] = (64, 64)
@@ -154,6 +158,7 @@ class NetworkConfig(Section, frozen=True):
     initial_q: Number = 0.0
     standardize: bool = False
     frame_stack: Positive = 1
+    channels: Literal["auto", "first", "last"] = "auto"
     last_action: bool = False
     mixer: Literal["none", "vdn", "qmix"] = "none"
     share: bool = True
@@ -175,6 +180,9 @@ class AlgorithmConfig(Section, frozen=True):
     grad_clip: AboveZero | None = 10.0
     adam_eps: AboveZero = 1e-8
     munchausen: bool = False
+    munchausen_alpha: Share = 0.9
+    munchausen_tau: AboveZero = 0.03
+    munchausen_floor: Annotated[float, Meta(ge=-_LARGEST, le=0)] = -1.0
     cql: NonNegative = 0.0
 
     @property

@@ -1,6 +1,5 @@
 """`stepping: each`: a copy of a Gymnasium environment for each lane, stepped in turn."""
 
-from collections.abc import Callable
 from typing import Any
 
 from rlrun.envs.lanes import RetraceableLanes
@@ -22,7 +21,6 @@ class EachLanes(RetraceableLanes):
         self._write_obs, self._decode = task.spec.observation.writer(), task.spec.action.decode
         self._rows = self._views(self.steps.obs, self.steps.legal)
         self._final_rows = self._views(self.steps.final_obs, self.steps.final_legal)
-        self.before_reset: Callable[[], None] | None = None  # the only moment when a last frame can be drawn
 
     def restart(self, episodes: dict[int, int]) -> None:
         for lane, episode in episodes.items():

@@ -1,6 +1,8 @@
 """Copies of an environment that are stepped together and write into one `Steps` record."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
 
 from rlrun.envs.task import Task
 from rlrun.records import Array, Steps
@@ -14,6 +16,7 @@ class Lanes(ABC):
         spec, observation = task.spec, task.spec.observation
         mask_width = spec.action.count if spec.masked else None
         self.steps = Steps.empty(ticks, self.count, spec.agents, observation.width, observation.dtype, mask_width)
+        self.before_reset: Callable[[], None] | None = None  # the only moment when a last frame can be drawn
 
     @abstractmethod
     def restart(self, episodes: dict[int, int]) -> None:
@@ -22,6 +25,10 @@ class Lanes(ABC):
     @abstractmethod
     def step(self, tick: int) -> None:
         """Take `steps.action[tick]` in every lane, and fill in the rest of that tick."""
+
+    def render(self) -> Any:
+        """Lane 0's frame, for lanes that were opened with a render mode."""
+        raise NotImplementedError(f"{type(self).__name__} is for training alone")
 
     @abstractmethod
     def close(self) -> None: ...

@@ -11,6 +11,7 @@ from gymnasium.wrappers import TimeLimit
 
 from rlrun.config.references import load_reference, search_working_directory
 from rlrun.config.schema import EnvConfig, Wrapper
+from rlrun.envs.minatar import MinAtar, register_minatar
 from rlrun.errors import ConfigError, blaming, install_hint
 
 Env = gym.Env[Any, Any]
@@ -57,7 +58,8 @@ def registry_errors(config: EnvConfig) -> Iterator[None]:
         except gym.error.DependencyNotInstalled as error:
             raise ConfigError("env.id", install_hint("box2d") if "Box2D" in str(error) else str(error)) from None
         except (gym.error.Error, ImportError) as error:
-            raise ConfigError("env.id", str(error)) from None
+            hint = "; an Atari game needs `api: atari`" if "ALE" in str(error) and config.api != "atari" else ""
+            raise ConfigError("env.id", str(error) + hint) from None
         except TypeError as error:
             if "unexpected keyword argument" not in str(error) and "required" not in str(error):
                 raise
@@ -71,8 +73,11 @@ def _from_registry(config: EnvConfig, render_mode: str | None) -> Env:
         kwargs["render_mode"] = render_mode
     if config.max_episode_steps:
         kwargs["max_episode_steps"] = config.max_episode_steps
+    if is_minatar := "MinAtar/" in config.name:
+        register_minatar()
     with registry_errors(config):
-        return gym.make(config.name, **kwargs)
+        env = gym.make(config.name, **kwargs)
+    return MinAtar(env) if is_minatar else env
 
 
 def _from_factory(config: EnvConfig, render_mode: str | None) -> Env:

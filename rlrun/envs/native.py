@@ -33,7 +33,7 @@ class NativeLanes(Lanes):
             raise ConfigError("env.stepping", f"`native` needs next-step autoreset, and {config.name} has another")
         self._actions = np.array([spec.action.decode(index) for index in range(spec.action.count)])
         self._write_obs, first = spec.observation.writer(), spec.observation.parts[0]
-        is_plain_array = not (first.path or first.sizes or spec.masked)
+        is_plain_array = not (first.path or first.sizes or spec.masked) and first.stored_as == spec.observation.dtype
         self._batch_shape = (self.count, *first.shape) if is_plain_array else None
         self._ages, self._ended = np.zeros(self.count, np.int64), np.zeros(self.count, bool)
         self.steps.success[:] = -1

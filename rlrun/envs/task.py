@@ -30,7 +30,7 @@ class Task:
     model: TabularModel | None
 
 
-def inspect_task(config: EnvConfig) -> Task:
+def inspect_gymnasium(config: EnvConfig) -> Task:
     with closing(make_env(config)) as env:
         observation = ObservationSpec(tuple(_parts(env.observation_space, (), config.name_key)))
         action = _actions(env.action_space, config.name_key)
@@ -62,13 +62,19 @@ def _parts(space: spaces.Space[Any], path: tuple[str | int, ...], key: str) -> I
     elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         yield Part(path, tuple(space.shape or ()), str(space.dtype), *_choices(space))
     elif isinstance(space, spaces.Box):
-        is_frame = space.dtype == np.uint8 and len(space.shape) > 1 and bool(np.all(space.high == 255))
-        yield Part(path, space.shape, str(space.dtype), is_frame=is_frame)
+        brightest = float(space.high.max(initial=1)) if space.dtype == np.uint8 else 1.0
+        is_frame = _is_image(space.shape) or (len(space.shape) == 2 and brightest == 255)
+        yield Part(path, space.shape, str(space.dtype), is_frame=is_frame, scale=1 / brightest if is_frame else 1.0)
     elif isinstance(space, spaces.MultiBinary):
-        yield Part(path, space.shape, str(space.dtype))
+        is_frame = _is_image(space.shape)
+        yield Part(path, space.shape, "uint8" if is_frame else str(space.dtype), is_frame=is_frame)
     else:
         kinds = "Discrete, Box, MultiDiscrete, MultiBinary, Tuple or Dict"
         raise ConfigError(key, f"cannot observe a {type(space).__name__}; turn it into {kinds} with env.wrappers")
+
+
+def _is_image(shape: tuple[int, ...]) -> bool:
+    return len(shape) == 3 and sorted(shape)[1] >= 3
 
 
 def _actions(space: spaces.Space[Any], key: str) -> ActionSpec:

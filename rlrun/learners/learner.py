@@ -11,7 +11,7 @@ import torch
 from rlrun.config.schema import AlgorithmConfig
 from rlrun.errors import RunError
 from rlrun.networks.q_network import QNetwork, flatten_parameters
-from rlrun.records import State, Steps
+from rlrun.records import Array, State, Steps
 
 ADAM_BETAS = (0.9, 0.999)
 CLIP_EPS = 1e-6
@@ -38,12 +38,12 @@ class Learner(ABC):
         self._reported = 0
 
     @abstractmethod
-    def learn(self, count: int, lr: float) -> None:
+    def learn(self, count: int, lr: float, beta: float = 1.0) -> None:
         """Draw `count` batches from the replay and update on each, syncing the target network when due."""
 
     @abstractmethod
-    def deciding(self, steps: Steps) -> Callable[[int], None]:
-        """A function of a tick that gives each UNDECIDED agent its best legal action."""
+    def deciding(self, steps: Steps, noise: Array | None = None) -> Callable[[int], None]:
+        """A function of a tick that gives each UNDECIDED agent its best legal action, under its row of `noise`."""
 
     def share_input_scaling(self) -> None:
         for mine, targets in zip(self.network.buffers(), self.target_network.buffers(), strict=True):

@@ -1,27 +1,61 @@
-"""Targets and losses as pure functions of tensors, unreduced."""
+"""Targets and losses as pure functions of tensors, unreduced.
+
+`atoms` are `[rows, actions, atoms]`: an action's quantiles, or its one value. `q` is their mean, `[rows, actions]`.
+"""
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 
-def bootstrap_value(selecting_q: Tensor, valuing_q: Tensor, legal: Tensor | None) -> Tensor:
+def atoms_of(atoms: Tensor, action: Tensor) -> Tensor:
+    return atoms.gather(1, action.view(-1, 1, 1).expand(-1, 1, atoms.shape[2])).squeeze(1)
+
+
+def greedy_value(selecting_q: Tensor, valuing_atoms: Tensor, legal: Tensor | None) -> Tensor:
     """One array selects the best legal action and another values it (van Hasselt et al., 2016).
 
     Plain DQN passes the target network's for both. Finite even where no action is legal.
     """
     if legal is not None:
         selecting_q = selecting_q.masked_fill(~legal, -torch.inf)
-    return valuing_q.gather(-1, selecting_q.argmax(dim=-1, keepdim=True)).squeeze(-1)
+    return atoms_of(valuing_atoms, selecting_q.argmax(dim=1))
 
 
-def td_target(reward: Tensor, discount: Tensor, next_value: Tensor) -> Tensor:
+def log_policy(q: Tensor, legal: Tensor | None, tau: float) -> Tensor:
+    """Of the softmax over the legal actions at temperature `tau`. Finite, so that a chance of 0 cancels it."""
+    logits = q / tau
+    return (logits if legal is None else logits.masked_fill(~legal, -1e30)).log_softmax(dim=1)
+
+
+def soft_value(atoms: Tensor, log_chances: Tensor, tau: float) -> Tensor:
+    """The policy's mean value plus its entropy (Vieillard et al., 2020)."""
+    log_chances = log_chances.unsqueeze(2)
+    return (log_chances.exp() * (atoms - tau * log_chances)).sum(dim=1)
+
+
+def munchausen_bonus(log_chances: Tensor, action: Tensor, *, alpha: float, tau: float, floor: float) -> Tensor:
+    """Added to the reward (Vieillard et al., 2020)."""
+    return alpha * (tau * log_chances.gather(1, action.unsqueeze(1)).squeeze(1)).clamp(min=floor)
+
+
+def td_target(reward: Tensor, discount: Tensor, next_atoms: Tensor) -> Tensor:
     """Mnih et al., 2015, with gamma, the window's length and termination folded into `discount`."""
-    return torch.addcmul(reward, discount, next_value)
+    return torch.addcmul(reward.unsqueeze(1), discount.unsqueeze(1), next_atoms)
 
 
-def td_loss(q_taken: Tensor, target: Tensor, kind: str) -> Tensor:
+def td_loss(taken: Tensor, target: Tensor, kind: str) -> Tensor:
     """Huber: half the squared error up to 1, and linear beyond. MSE: the squared error."""
     if kind == "huber":
-        return functional.huber_loss(q_taken, target, reduction="none")
-    return functional.mse_loss(q_taken, target, reduction="none")
+        return functional.huber_loss(taken, target, reduction="none")
+    return functional.mse_loss(taken, target, reduction="none")
+
+
+def quantile_loss(taken: Tensor, target: Tensor) -> Tensor:
+    """Quantile Huber loss: summed over the predicted quantiles, averaged over the target's (Dabney et al., 2018)."""
+    count = taken.shape[1]
+    levels = (torch.arange(count, device=taken.device).unsqueeze(1) + 0.5) / count
+    pairs = (*taken.shape, target.shape[1])
+    predicted, sample = taken.unsqueeze(2).expand(pairs), target.unsqueeze(1).expand(pairs)
+    tilt = torch.where(sample < predicted, 1 - levels, levels)
+    return (tilt * td_loss(predicted, sample, "huber")).mean(dim=2).sum(dim=1)

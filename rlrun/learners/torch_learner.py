@@ -10,8 +10,8 @@ from rlrun.config.schema import AlgorithmConfig
 from rlrun.learners import losses
 from rlrun.learners.feeds import Feed, Inputs
 from rlrun.learners.learner import ADAM_BETAS, CLIP_EPS, FLUSH_BELOW, FLUSH_EVERY, UNDECIDED, Learner
-from rlrun.networks.q_network import QNetwork, best_legal
-from rlrun.records import Steps
+from rlrun.networks.q_network import QNetwork, best_legal, mean_of
+from rlrun.records import Array, Steps
 
 Work = Callable[[], None]
 Capture = Callable[[Work, str], Work]
@@ -33,12 +33,13 @@ class TorchLearner(Learner):
         self._scratch = torch.empty_like(self.weights)
         self.update = capture(self._update, "the update")
 
-    def learn(self, count: int, lr: float) -> None:
+    def learn(self, count: int, lr: float, beta: float = 1.0) -> None:
         algorithm = self.algorithm
         self._feed.catch_up()
         for _ in range(count):
-            self._feed.load(self.updates, lr)
+            self._feed.load(self.updates, lr, beta)
             self.update()
+            self._feed.return_errors()
             self.updates += 1
             if self.updates % algorithm.target_sync_updates == 0:
                 self.target_weights.lerp_(self.weights, algorithm.target_tau)
@@ -46,23 +47,40 @@ class TorchLearner(Learner):
                 for moment, smallest in zip(self.moments, FLUSH_BELOW, strict=True):
                     moment.masked_fill_(moment.abs() < smallest, 0)
 
-    def deciding(self, steps: Steps) -> Callable[[int], None]:
-        return deciding_with(self.network, steps, self._capture)
+    def deciding(self, steps: Steps, noise: Array | None = None) -> Callable[[int], None]:
+        return deciding_with(self.network, steps, noise, self._capture)
 
     def _update(self) -> None:
         """Has static shapes and never waits for the device, so that it can be captured."""
         inputs = self._feed.inputs()
         with torch.no_grad():
-            valuing = self.target_network.forward(inputs.next_obs)
-            selecting = self.network.forward(inputs.next_obs) if self.algorithm.double else valuing
-            next_value = losses.bootstrap_value(selecting, valuing, inputs.next_legal)
-            target = losses.td_target(inputs.reward, inputs.discount, next_value)
+            target = self._target(inputs)
         with torch.enable_grad():
-            q_taken = self.network.forward(inputs.obs).gather(1, inputs.action[:, None]).squeeze(1)
-            loss = losses.td_loss(q_taken, target, self.algorithm.loss).mean()
+            taken = losses.atoms_of(self.network.atoms(inputs.obs, inputs.noise[0]), inputs.action)
+            if self.network.config.head.type == "quantile":
+                each = error = losses.quantile_loss(taken, target)
+            else:
+                each, error = losses.td_loss(taken, target, self.algorithm.loss).squeeze(1), None
+            loss = (each if inputs.weight is None else each * inputs.weight).mean()
         torch.cat([part.reshape(-1) for part in torch.autograd.grad(loss, self._parameters)], out=self.gradient)
-        self._totals += torch.stack((loss.detach(), q_taken.detach().mean()))
+        with torch.no_grad():
+            self._totals += torch.stack((loss, taken.mean()))
+            if inputs.weight is not None:
+                inputs.error.copy_((taken - target).squeeze(1) if error is None else error)
         self._apply(self._clipped(), inputs)
+
+    def _target(self, inputs: Inputs) -> Tensor:
+        algorithm, reward, (_, selecting_noise, target_noise) = self.algorithm, inputs.reward, inputs.noise
+        valuing = self.target_network.atoms(inputs.next_obs, target_noise)
+        if algorithm.munchausen:
+            alpha, tau, floor = algorithm.munchausen_alpha, algorithm.munchausen_tau, algorithm.munchausen_floor
+            now = losses.log_policy(self.target_network.forward(inputs.obs, target_noise), inputs.legal, tau)
+            reward = reward + losses.munchausen_bonus(now, inputs.action, alpha=alpha, tau=tau, floor=floor)
+            next_value = losses.soft_value(valuing, losses.log_policy(mean_of(valuing), inputs.next_legal, tau), tau)
+        else:
+            selecting = self.network.forward(inputs.next_obs, selecting_noise) if algorithm.double else mean_of(valuing)
+            next_value = losses.greedy_value(selecting, valuing, inputs.next_legal)
+        return losses.td_target(reward, inputs.discount, next_value)
 
     def _clipped(self) -> Tensor:
         if self.algorithm.grad_clip is None:
@@ -89,19 +107,24 @@ class TorchLearner(Learner):
         )
 
 
-def deciding_with(network: QNetwork, steps: Steps, capture: Capture = eagerly) -> Callable[[int], None]:
+def deciding_with(
+    network: QNetwork, steps: Steps, noise: Array | None = None, capture: Capture = eagerly
+) -> Callable[[int], None]:
     chunk = torch.from_numpy(steps.obs).flatten(1, 2)
     obs = torch.zeros_like(chunk[0], device=network.input_scale.device)
     q_values = torch.zeros((len(obs), network.task.action.count), device=obs.device)
+    static_noise = None if noise is None else torch.zeros(noise.shape, device=obs.device)
 
     def forward() -> None:
         with torch.no_grad():
-            q_values.copy_(network.forward(obs))
+            q_values.copy_(network.forward(obs, static_noise))
 
     run_forward = capture(forward, "acting")
 
     def decide(tick: int) -> None:
         obs.copy_(chunk[tick])
+        if static_noise is not None:
+            static_noise.copy_(torch.as_tensor(noise))
         run_forward()
         action, legal = steps.action[tick], None if steps.legal is None else steps.legal[tick]
         best = best_legal(q_values.cpu().numpy().reshape(*action.shape, -1), legal)

@@ -6,7 +6,7 @@ import numpy as np
 
 from rlrun.networks.q_network import QNetwork, best_legal
 from rlrun.records import Array
-from rlrun.spaces import mask_in
+from rlrun.spaces import blank_for, mask_in
 
 
 class Policy:
@@ -14,19 +14,17 @@ class Policy:
         self.network = network
         self._task = network.task
         self._write_obs = network.task.observation.writer()
+        self.reset()
 
     def reset(self) -> None:
-        """Call at an episode's start. A policy that sees one observation at a time has nothing to forget."""
+        """Call at an episode's start: forgets the stacked frames."""
+        observation = self._task.observation
+        shape = (self.network.config.frame_stack, observation.width)
+        self._stack = np.full(shape, blank_for(observation.dtype), observation.dtype)
 
     def q_values(self, obs: Any, *, agent: int | str | None = None) -> Array:
-        """A value for each action, in units of the shaped reward."""
-        if agent not in (None, *range(self._task.agents)):
-            raise ValueError(f"there is no agent {agent!r}: this policy has {self._task.agents}, numbered from 0")
-        rows = np.zeros((1, self._task.observation.width), self._task.observation.dtype)
-        self._write_obs(obs, rows[0])
-        if not np.isfinite(rows).all():
-            raise ValueError("the observation is not finite")
-        return np.asarray(self.network.q_values(rows)[0])
+        """A value for each action, in units of the shaped reward, as if `obs` came next. Remembers nothing."""
+        return np.asarray(self.network.q_values(self._stack_with(obs, agent).reshape(1, -1))[0])
 
     def act(self, obs: Any, mask: Any = None, *, agent: int | str | None = None) -> Any:
         """The best legal action. Without `mask`, a Dict observation's own `action_mask` counts."""
@@ -35,4 +33,14 @@ class Policy:
             self._task.action.write_mask(mask, legal)
         if not legal.any():
             raise ValueError("the mask allows no action")
-        return self._task.action.decode(int(best_legal(self.q_values(obs, agent=agent), legal)))
+        self._stack = self._stack_with(obs, agent)
+        return self._task.action.decode(int(best_legal(self.network.q_values(self._stack.reshape(1, -1))[0], legal)))
+
+    def _stack_with(self, obs: Any, agent: int | str | None) -> Array:
+        if agent not in (None, *range(self._task.agents)):
+            raise ValueError(f"there is no agent {agent!r}: this policy has {self._task.agents}, numbered from 0")
+        stack = np.roll(self._stack, -1, axis=0)
+        self._write_obs(obs, stack[-1])
+        if not np.isfinite(stack[-1]).all():
+            raise ValueError("the observation is not finite")
+        return stack

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from rlrun.errors import ConfigError
+from rlrun.records import BEFORE_EPISODE
 from rlrun.replay.buffer import Replay
 
 
@@ -11,11 +12,17 @@ class Mirror:
     def __init__(self, replay: Replay, device: torch.device) -> None:
         self._replay, self._host = replay, torch.from_numpy(replay.ring.obs)
         try:
-            self.obs = torch.empty_like(self._host, device=device)
+            # One more row, which BEFORE_EPISODE indexes from the end.
+            self.obs = self._host.new_empty((len(self._host) + 1, *self._host.shape[1:]), device=device)
         except torch.OutOfMemoryError:
             problem = f"its observations need {self._host.nbytes / 1e9:,.1f} GB, more than {device} has free"
             raise ConfigError("replay.capacity", f"{problem}; set `replay.device: cpu`") from None
+        self.obs[BEFORE_EPISODE] = replay.sampling.blank
         self._sent = np.zeros_like(replay.ring.written)
+
+    def stacks(self, history: torch.Tensor) -> torch.Tensor:
+        """`[rows * agents, stack * width]`."""
+        return self.obs[history].transpose(1, 2).flatten(2).flatten(0, 1)
 
     def catch_up(self) -> None:
         """Send each lane's slots from its old cursor to its new one. The old one may have been written again."""
@@ -25,7 +32,7 @@ class Mirror:
             self.obs[:used].copy_(self._host[:used])
         else:
             positions = self._sent + np.arange(longest)[:, None]
-            slots = torch.from_numpy((positions * lanes + np.arange(lanes))[positions <= written] % len(self.obs))
+            slots = torch.from_numpy((positions * lanes + np.arange(lanes))[positions <= written] % len(self._host))
             device = self.obs.device
             self.obs.index_copy_(
                 0, slots.to(device, non_blocking=True), self._host[slots].to(device, non_blocking=True)

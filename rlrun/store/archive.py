@@ -1,7 +1,9 @@
 """Nested state in one safetensors file: arrays as tensors, the rest as JSON, under one checksum. No pickle."""
 
 import json
+import math
 import zlib
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +12,19 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from rlrun.errors import DamagedFileError, UserError
-from rlrun.records import Array, State
+from rlrun.records import Array, DiskArray, State
 from rlrun.store.files import replacing
 
 FORMAT_VERSION = 1
+_PIECE = 1 << 20
+
+Contents = tuple[np.dtype[Any], tuple[int, ...], Iterable[bytes | memoryview]]
 
 
 def save(path: Path, kind: str, state: State) -> None:
     arrays: dict[str, Array] = {}
     header = {"format": FORMAT_VERSION, "kind": kind, "state": _without_arrays(state, "", arrays)}
-    header["checksum"] = _checksum(header, arrays)
+    header["checksum"] = _checksum(header, {name: _in_memory(array) for name, array in arrays.items()})
     with replacing(path) as partial:
         partial.touch()
         usual_mode = partial.stat().st_mode  # safetensors would leave the file readable by its owner alone
@@ -28,12 +33,18 @@ def save(path: Path, kind: str, state: State) -> None:
         partial.chmod(usual_mode)
 
 
-def load(path: Path, kind: str) -> State:
+def load(path: Path, kind: str, left_on_disk: Collection[str] = ()) -> State:
+    """The arrays named in `left_on_disk` are checked like the others, and come as a `DiskArray`."""
     try:
         with safe_open(path, "numpy") as file:
             header = json.loads((file.metadata() or {})["rlrun"])
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        is_whole = header.pop("checksum") == _checksum(header, arrays)
+            arrays = {name: file.get_tensor(name) for name in set(file.keys()).difference(left_on_disk)}
+            contents = {name: _in_memory(array) for name, array in arrays.items()}
+            for name in set(file.keys()).intersection(left_on_disk):
+                dtype = file.get_slice(name)[:0].dtype
+                arrays[name] = stored = _locate(path, name)
+                contents[name] = dtype, stored.shape, _pieces(stored, dtype)
+        is_whole = header.pop("checksum") == _checksum(header, contents)
     except OSError as error:
         raise UserError(f"{path}: cannot be read: {error}") from None
     except (SafetensorError, KeyError, TypeError, ValueError, AttributeError) as error:
@@ -64,10 +75,30 @@ def _without_arrays(state: State, prefix: str, arrays: dict[str, Array]) -> Stat
     return rest
 
 
-def _checksum(header: dict[str, Any], arrays: dict[str, Array]) -> int:
+def _locate(path: Path, name: str) -> DiskArray:
+    """safetensors would map the file, and mapped pages count as a second copy in memory."""
+    with path.open("rb") as file:
+        entry = json.loads(file.read(int.from_bytes(file.read(8), "little")))[name]
+        return DiskArray(path, file.tell() + entry["data_offsets"][0], tuple(entry["shape"]))
+
+
+def _in_memory(array: Array) -> Contents:
+    return array.dtype, array.shape, [array.reshape(-1).data]
+
+
+def _pieces(stored: DiskArray, dtype: np.dtype[Any]) -> Iterator[bytes]:
+    size = math.prod(stored.shape) * dtype.itemsize
+    with stored.path.open("rb") as file:
+        file.seek(stored.offset)
+        for start in range(0, size, _PIECE):
+            yield file.read(min(_PIECE, size - start))
+
+
+def _checksum(header: dict[str, Any], contents: dict[str, Contents]) -> int:
     """The same in every format version, so that damage is never taken for a later version."""
     checksum = zlib.crc32(json.dumps(header).encode())
-    for name, array in sorted(arrays.items()):
-        checksum = zlib.crc32(f"{name} {array.dtype.name} {array.shape}".encode(), checksum)
-        checksum = zlib.crc32(array.reshape(-1).data, checksum)
+    for name, (dtype, shape, pieces) in sorted(contents.items()):
+        checksum = zlib.crc32(f"{name} {dtype.name} {shape}".encode(), checksum)
+        for piece in pieces:
+            checksum = zlib.crc32(piece, checksum)
     return checksum

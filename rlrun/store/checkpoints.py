@@ -8,6 +8,7 @@ from rlrun.store import archive
 from rlrun.store.files import writing_to
 
 KEPT = 2
+_LARGE = ["parts/replay/obs"]
 
 
 def save_checkpoint(folder: Path, step: int, state: State) -> None:
@@ -25,7 +26,7 @@ def load_checkpoint(folder: Path, listener: Listener) -> State | None:
     damaged: dict[Path, DamagedFileError] = {}
     for path in _newest_first(folder):
         try:
-            state = archive.load(path, "checkpoint")
+            state = archive.load(path, "checkpoint", _LARGE)
         except DamagedFileError as error:
             damaged[path] = error
             continue

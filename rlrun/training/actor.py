@@ -10,7 +10,12 @@ from rlrun.config.schema import Schedule, value_at
 from rlrun.envs.lanes import Lanes
 from rlrun.errors import RunError
 from rlrun.learners.learner import UNDECIDED
-from rlrun.records import Array
+from rlrun.networks.dense import draw_noise
+from rlrun.records import Array, State, Steps
+from rlrun.seeds import derive_key
+from rlrun.training.stacks import Stacks
+
+Deciding = Callable[[Steps, Array | None], Callable[[int], None]]
 
 
 @kernel
@@ -37,12 +42,22 @@ def _explore(action: Array, legal: Array | None, actions: int, key: int, tick: i
 
 
 class Actor:
-    """`decide` fills in the actions of those who do not explore."""
+    """`deciding` gives the choices of those who do not explore. `noise_width` above 0 gives each agent own noise."""
 
-    def __init__(self, lanes: Lanes, decide: Callable[[int], None], epsilon: float | Schedule, key: int) -> None:
-        self._lanes, self._decide, self._epsilon = lanes, decide, epsilon
+    def __init__(
+        self, lanes: Lanes, deciding: Deciding, epsilon: float | Schedule, key: int, stack: int, noise_width: int = 0
+    ) -> None:
+        self._lanes, self._epsilon, self._noise_key = lanes, epsilon, derive_key(key, "noise")
         steps, actions = lanes.steps, lanes.task.spec.action.count
         self._explore = bind(_explore, steps.action, steps.legal, actions, key, then=(int, int, float))
+        self._stacks = Stacks(steps, stack) if stack > 1 else None
+        self.seen = self._stacks.obs if self._stacks else steps.obs
+        self._noise = np.zeros((steps.action[0].size, noise_width), np.float32) if noise_width else None
+        self._decide = deciding(steps._replace(obs=self.seen), self._noise)
+
+    def begin_episodes(self, lanes: list[int]) -> None:
+        if self._stacks:
+            self._stacks.begin_episodes(lanes)
 
     def collect(self, ticks: int, ticks_before: int, steps_before: int) -> float:
         """Fill the lanes' first `ticks` ticks. Returns the seconds that the environment took."""
@@ -51,13 +66,29 @@ class Actor:
             epsilon = value_at(self._epsilon, steps_before + tick * lanes.count)
             undecided = self._explore(tick, ticks_before + tick, epsilon)
             if undecided > 0:
+                if self._noise is not None:
+                    draw_noise(self._noise, self._noise_key, ticks_before + tick)
                 self._decide(tick)
             elif undecided < 0:
                 raise self._no_legal_action(tick)
             started = perf_counter()
             lanes.step(tick)
             env_seconds += perf_counter() - started
+            if self._stacks:
+                self._stacks.push(tick)
         return env_seconds
+
+    def carry_over(self, ticks: int) -> None:
+        self._lanes.steps.carry_over(ticks)
+        if self._stacks:
+            self.seen[0] = self.seen[ticks]
+
+    def state(self) -> State:
+        return {"stacks": self.seen[0] if self._stacks else None}
+
+    def restore(self, state: State) -> None:
+        if self._stacks:
+            self.seen[0] = state["stacks"]
 
     def _no_legal_action(self, tick: int) -> RunError:
         assert self._lanes.steps.legal is not None

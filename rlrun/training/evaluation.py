@@ -10,20 +10,18 @@ import numpy as np
 from rlrun.config.references import load_reference
 from rlrun.config.resolve import eval_env
 from rlrun.config.schema import Config
-from rlrun.envs.each import EachLanes
+from rlrun.envs.protocols import inspect_task, open_lanes
 from rlrun.envs.tabular import expected_return, optimal_return
-from rlrun.envs.task import Task, inspect_task
+from rlrun.envs.task import Task
 from rlrun.errors import ConfigError, RunError, blaming
 from rlrun.networks.q_network import QNetwork, best_legal
 from rlrun.policy.policy import Policy
-from rlrun.records import Array, Steps
+from rlrun.records import Array
 from rlrun.seeds import derive_key
-from rlrun.training.actor import Actor
+from rlrun.training.actor import Actor, Deciding
 from rlrun.training.parts import require_same_spaces
 
 DEFAULT_CAP = 10_000
-
-Deciding = Callable[[Steps], Callable[[int], None]]
 
 
 class Episode(NamedTuple):
@@ -46,6 +44,7 @@ class Evaluator:
         with _under_eval_env(config):
             self.task: Task = inspect_task(eval_env(config))
             require_same_spaces(self.task, network.task, "env")
+        self.is_memoryless = network.config.frame_stack == 1  # only then is the policy a table over the states
         limit = self.task.step_limit
         self._cap = config.eval.max_episode_steps or limit or DEFAULT_CAP
         self._horizon = min(self._cap, limit or self._cap)
@@ -53,9 +52,9 @@ class Evaluator:
 
     def open(self, closers: ExitStack, render_mode: str | None = None) -> None:
         """Needed before `play`."""
-        self.lanes = closers.enter_context(closing(EachLanes(self.task, 1, self._seed, self._stream, render_mode)))
+        self.lanes = closers.enter_context(closing(open_lanes(self.task, 1, self._seed, self._stream, render_mode)))
         key = derive_key(self._seed, f"{self._stream}-explore")
-        self._actor = Actor(self.lanes, self._deciding(self.lanes.steps), self._settings.epsilon, key)
+        self._actor = Actor(self.lanes, self._deciding, self._settings.epsilon, key, self._network.config.frame_stack)
 
     def play(self, episode: int, watch: Callable[[int, int], None] | None = None) -> Episode:
         """`watch` is called with the episode and the step whenever there is a new frame to draw."""
@@ -63,6 +62,7 @@ class Evaluator:
         actions: list[int] = []
         lanes.before_reset = (lambda: watch(episode, len(actions) + 1)) if watch else None
         lanes.restart({0: episode})
+        self._actor.begin_episodes([0])
         for step in range(self._cap + 1):
             if watch:
                 watch(episode, step)
@@ -77,7 +77,7 @@ class Evaluator:
                 )
             if steps.episode_end.item():
                 return Episode(total, actions, capped=False)
-            steps.carry_over(1)
+            self._actor.carry_over(1)
         return Episode(total, actions, capped=True)
 
     def judge(self, should_stop: Callable[[], bool]) -> float | None:
@@ -97,7 +97,7 @@ class Evaluator:
         return score
 
     def exact_return(self) -> float | None:
-        if (model := self.task.model) is None:
+        if (model := self.task.model) is None or not self.is_memoryless:
             return None
         return expected_return(model, best_legal(self.q_table(), model.legal), self._horizon, self._settings.epsilon)
 

@@ -13,7 +13,7 @@ from rlrun.config.schema import Config
 from rlrun.errors import ConfigError
 from rlrun.learners.cuda_graph import Graphed
 from rlrun.learners.feeds import Feed, StaticFeed
-from rlrun.learners.fused.learner import FusedLearner
+from rlrun.learners.fused.learner import FusedLearner, beyond_fused
 from rlrun.learners.learner import Learner
 from rlrun.learners.torch_learner import TorchLearner
 from rlrun.networks.q_network import QNetwork
@@ -33,14 +33,14 @@ def choose_device(config: Config) -> torch.device:
 def build_learner(
     config: Config, network: QNetwork, replay: Replay, device: torch.device, listener: Listener
 ) -> Learner:
-    has_frames = any(part.is_frame for part in network.task.observation.parts)
-    if config.backend == "fused" and has_frames:
-        raise ConfigError("backend", "the fused learner does not take frames; use `auto` or `torch`")
+    obstacle = beyond_fused(network, config.algorithm)
+    if config.backend == "fused" and obstacle:
+        raise ConfigError("backend", f"the fused learner does not take {obstacle}; use `auto` or `torch`")
     if device.type == "cuda":
-        feed = StaticFeed(replay, device, mirrors_replay=config.replay.device == "auto")
+        feed = StaticFeed(replay, device, config.replay.device == "auto", network.noise_width)
         return TorchLearner(network, config.algorithm, feed, partial(Graphed, device=device, listener=listener))
-    if config.backend == "torch" or has_frames:
-        return TorchLearner(network, config.algorithm, Feed(replay))
+    if config.backend == "torch" or obstacle:
+        return TorchLearner(network, config.algorithm, Feed(replay, network.noise_width))
     return FusedLearner(network, config.algorithm, replay)
 
 

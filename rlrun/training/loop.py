@@ -12,6 +12,7 @@ from rlrun.training.parts import Parts
 def run_loop(parts: Parts, limits: Limits, chores: Chores) -> str:
     """Returns the name of what stopped it."""
     cadence, episodes, learner, spent = parts.cadence, parts.episodes, parts.learner, chores.clock.spent
+    lr, beta = parts.config.algorithm.lr, parts.config.replay.beta
     while not (stopped := limits.reached(started := perf_counter())):
         before = episodes.steps
         ticks = cadence.ticks_until_update(before, min(limits.safe_until(), chores.due_at_step))
@@ -25,13 +26,13 @@ def run_loop(parts: Parts, limits: Limits, chores: Chores) -> str:
                 chores.save()
             raise
         parts.replay.add(ticks)
-        parts.lanes.steps.carry_over(ticks)
+        parts.actor.carry_over(ticks)
         stored = perf_counter()
 
         if updates := cadence.updates_due(before, episodes.steps):
             if not learner.updates:
                 parts.before_first_update()
-            learner.learn(updates, value_at(parts.config.algorithm.lr, episodes.steps))
+            learner.learn(updates, value_at(lr, episodes.steps), value_at(beta, episodes.steps))
         now = perf_counter()
 
         spent["env"] += env_seconds

@@ -6,11 +6,9 @@ import msgspec
 
 from rlrun.config.resolve import resolve_for_task
 from rlrun.config.schema import Config
-from rlrun.envs.each import EachLanes
-from rlrun.envs.lanes import Lanes, RetraceableLanes
-from rlrun.envs.native import NativeLanes
-from rlrun.envs.table import TableLanes
-from rlrun.envs.task import Task, inspect_task
+from rlrun.envs.lanes import RetraceableLanes
+from rlrun.envs.protocols import inspect_task, open_lanes
+from rlrun.envs.task import Task
 from rlrun.errors import ConfigError, UserError
 from rlrun.networks.q_network import QNetwork
 from rlrun.policy.weights import load_network
@@ -25,8 +23,6 @@ from rlrun.training.cadence import Cadence
 from rlrun.training.episodes import Episodes
 from rlrun.training.hardware import build_learner, choose_device
 
-_LANES = {"each": EachLanes, "native": NativeLanes, "table": TableLanes}
-
 
 class Parts:
     """Call `begin` or `restore` next. What needs closing goes onto `closers`."""
@@ -38,18 +34,20 @@ class Parts:
         algorithm, seed = config.algorithm, config.seed
         if config.network.standardize and not any(part.is_measure for part in task.spec.observation.parts):
             raise ConfigError("network.standardize", "cannot apply: the observation holds only choices or frames")
+        if config.network.channels != "auto" and task.spec.observation.kind != "frames":
+            raise ConfigError("network.channels", "cannot apply: the observation holds no image")
         self.cadence = Cadence(algorithm, config.env.num_envs)
-        lanes = _LANES[config.env.stepping](task, self.cadence.chunk_ticks, seed, "train")
-        self.lanes: Lanes = closers.enter_context(closing(lanes))
+        self.lanes = lanes = closers.enter_context(closing(open_lanes(task, self.cadence.chunk_ticks, seed, "train")))
         steps = lanes.steps
         self.shaping = Shaping(
             config.shaping, steps, task.spec, algorithm.gamma, task.grid.cells if task.grid else None
         )
-        self.replay = Replay(config.replay.capacity, steps, self.shaping.shaped, algorithm, derive_key(seed, "replay"))
+        self.replay = Replay(config, steps, self.shaping.shaped)
         self.episodes = Episodes(lanes, self.shaping.shaped)
         network = QNetwork(config.network, task.spec, derive_key(seed, "network")).to(self.device)
         self.learner = build_learner(config, network, self.replay, self.device, listener)
-        self.actor = Actor(lanes, self.learner.deciding(steps), algorithm.epsilon, derive_key(seed, "explore"))
+        key, stack = derive_key(seed, "explore"), config.network.frame_stack
+        self.actor = Actor(lanes, self.learner.deciding, algorithm.epsilon, key, stack, network.noise_width)
         self.is_exact = isinstance(lanes, RetraceableLanes) and config.checkpoint.replay
 
     def begin(self) -> None:
@@ -57,6 +55,7 @@ class Parts:
             self._take_weights_from(self.config.train.init_from)
         everyone = list(range(self.lanes.count))
         self.episodes.begin(everyone)
+        self.actor.begin_episodes(everyone)
         self.replay.begin_episodes(everyone)
 
     def before_first_update(self) -> None:
@@ -70,6 +69,7 @@ class Parts:
             "task": msgspec.to_builtins(self.task.spec),
             "learner": self.learner.state(),
             "episodes": self.episodes.state(),
+            "actor": self.actor.state(),
             "replay": self.replay.state() if self.config.checkpoint.replay else None,
             "learn_after": self.cadence.learn_after,
             "is_exact": self.is_exact,
@@ -79,6 +79,8 @@ class Parts:
         require_same_spaces(self.task, msgspec.convert(state["task"], TaskSpec), "env")
         self.learner.restore(state["learner"])
         cut = self.episodes.restore(state["episodes"])
+        self.actor.restore(state["actor"])
+        self.actor.begin_episodes(cut)
         if cut:
             listener(Notice(_CUT.format(count=len(cut), lanes=self.lanes.count), is_warning=True))
         if state["replay"] is None:
@@ -97,7 +99,7 @@ class Parts:
         except UserError as error:
             raise ConfigError("train.init_from", str(error)) from None
         require_same_spaces(self.task, donor.task, "train.init_from")
-        for name in ("hidden", "dueling", "layer_norm", "standardize"):
+        for name in ("hidden", "head", "dueling", "layer_norm", "noisy", "standardize", "frame_stack", "channels"):
             if (theirs := getattr(donor.config, name)) != getattr(self.config.network, name):
                 setting = f"network.{name}={msgspec.json.encode(theirs).decode()}"
                 raise ConfigError("train.init_from", f"those weights need {setting}")

@@ -42,7 +42,7 @@ def run_evaluation(
         sinks, video = _open_sinks(evaluator, viewing, weights.parent, closers, listener)
         # An environment draws in one mode, so text beside a video plays the same episodes twice.
         played = [_play(evaluator, episodes, mode, sinks[mode], closers) for mode in sinks][-1]
-        if viewing.render and (grid := evaluator.task.grid):
+        if viewing.render and evaluator.is_memoryless and (grid := evaluator.task.grid):
             listener(_grid_policy(evaluator, grid, played))
         returns = [episode.total_reward for episode in played]
         return EvalResult(

@@ -9,17 +9,24 @@ import torch
 from msgspec.structs import replace
 
 from rlrun.learners.feeds import Feed
-from rlrun.learners.fused.learner import FusedLearner
+from rlrun.learners.fused.learner import FusedLearner, beyond_fused
 from rlrun.learners.learner import FLUSH_EVERY, UNDECIDED
 from rlrun.learners.torch_learner import TorchLearner
 from rlrun.networks.q_network import QNetwork
-from tests.support import CARTPOLE, advance, build_parts, game
+from tests.support import CARTPOLE, advance, build_parts, drawn, game
 
 TASKS = {
     "vector": CARTPOLE,
     "index": {"id": "FrozenLake-v1"},
     "masked index": {"id": "Taxi-v4", "max_episode_steps": 20},
     "masked vector": game("Counter", lengths=[7], ending="truncated", mask=[1, 0, 1]),
+}
+
+REPLAYS = {
+    "one step": {},
+    "three steps": {"algorithm__n_step": 3},
+    "prioritized": {"replay__prioritized": True},
+    "stacked": {"network__frame_stack": 3, "algorithm__n_step": 2, "replay__prioritized": True},
 }
 
 
@@ -41,10 +48,13 @@ def both_learners(parts, network_options, algorithm_options, seed=1):
 
 
 @pytest.mark.parametrize("task", TASKS)
-@pytest.mark.parametrize("n_step", [1, 3])
+@pytest.mark.parametrize("replay", REPLAYS)
 @pytest.mark.parametrize("hidden", [(), (16,), (19, 33, 7)])
-def test_the_learners_agree_on_every_combination(task, n_step, hidden):
-    parts = advance(build_parts(TASKS[task], env__num_envs=2, algorithm__n_step=n_step, algorithm__batch_size=24), 150)
+def test_the_learners_agree_on_every_combination(task, replay, hidden):
+    parts = advance(build_parts(TASKS[task], env__num_envs=2, algorithm__batch_size=24, **REPLAYS[replay]), 150)
+    if beyond_fused(parts.learner.network, parts.config.algorithm):
+        assert (replay, parts.task.spec.observation.kind, parts.learner.name) == ("stacked", "index", "torch")
+        return
     flags, retried = (False, True), []
     for case in product(
         flags, flags, flags if "vector" in task else [False], flags, ("huber", "mse"), (None, 0.05), (1.0, 0.3)
@@ -54,12 +64,12 @@ def test_the_learners_agree_on_every_combination(task, n_step, hidden):
         # At the default epsilon, Adam turns the rounding in a gradient of 0 into a whole step.
         algorithm_options |= {"adam_eps": 1e-4, "target_sync_updates": 3}
         try:
-            assert_agreement(*both_learners(parts, network_options, algorithm_options))
+            assert_agreement(parts.replay, *both_learners(parts, network_options, algorithm_options))
         except AssertionError:
             # Once in some thousand cases a ReLU's input is within rounding of 0, and the two round it apart.
             # A fault shows from other weights too.
             retried.append(case)
-            assert_agreement(*both_learners(parts, network_options, algorithm_options, seed=2))
+            assert_agreement(parts.replay, *both_learners(parts, network_options, algorithm_options, seed=2))
     assert len(retried) <= 2, retried
 
 
@@ -74,13 +84,27 @@ def test_wide_layers_agree_however_their_products_are_cut(task, blas_limit, monk
     assert (fused.gradient - reference.gradient).abs().max() <= 1e-5 * reference.gradient.abs().max()
 
 
-def assert_agreement(fused, reference):
-    start = reference.weights.clone()
-    for learner in (fused, reference):
-        learner.learn(1, 1e-3)
+def assert_agreement(replay, fused, reference):
+    start, tree = reference.weights.clone(), replay.ring.priorities
+
+    def update_both():
+        """On the same batch, which under priorities takes the same tree."""
+        before = deepcopy(tree)
+        fused.learn(1, 1e-3, 0.7)
+        if tree is not None:
+            after_fused, tree[:] = tree.copy(), before
+        reference.learn(1, 1e-3, 0.7)
+        if tree is not None:
+            leaves = slice(len(tree) // 2, None)
+            assert not np.array_equal(tree, before)
+            np.testing.assert_allclose(
+                after_fused[leaves] ** (1 / 0.6), tree[leaves] ** (1 / 0.6), rtol=1e-4, atol=1e-3
+            )
+
+    update_both()
     assert (fused.gradient - reference.gradient).abs().max() <= 1e-5 * reference.gradient.abs().max()
-    for learner in (fused, reference):
-        learner.learn(19, 1e-3)
+    for _ in range(19):
+        update_both()
     assert (reference.weights - start).abs().max() > 5e-3
     assert (fused.weights - reference.weights).abs().max() < 2e-5
     assert (fused.target_weights - reference.target_weights).abs().max() < 2e-5
@@ -111,10 +135,11 @@ def test_an_update_is_the_textbook_one(which):
         return torch.nn.Sequential(linears[0], torch.nn.ReLU(), linears[1])
 
     online, target = as_sequential(learner.network), as_sequential(learner.target_network)
-    optimizer, batch = torch.optim.Adam(online.parameters(), lr=1e-2), parts.replay.empty_batch()
+    optimizer = torch.optim.Adam(online.parameters(), lr=1e-2)
     for update in range(20):
-        parts.replay.drawing_into(batch)(update)
-        obs, action, reward, discount, next_obs = (torch.tensor(array[:, 0]) for array in batch[2:7])
+        batch = drawn(parts.replay, update)
+        fields = (batch.obs, batch.action, batch.reward, batch.discount, batch.next_obs)
+        obs, action, reward, discount, next_obs = (torch.tensor(array[:, 0]) for array in fields)
         goal = reward + discount * target(next_obs).max(dim=1).values.detach()
         optimizer.zero_grad()
         torch.nn.functional.smooth_l1_loss(online(obs)[range(len(obs)), action], goal).backward()

@@ -5,6 +5,8 @@ from functools import partial
 
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map
 
 from rlrun.learners.cuda_graph import Graphed
 from rlrun.learners.feeds import Feed, StaticFeed
@@ -12,26 +14,39 @@ from rlrun.learners.torch_learner import TorchLearner
 from tests.support import CARTPOLE, advance, build_parts, game
 
 CPU = torch.device("cpu")
-TASKS = [
-    {**CARTPOLE, "num_envs": 3},
-    {**CARTPOLE, "num_envs": 3, "stepping": "native"},
-    {"id": "Taxi-v4", "max_episode_steps": 7},
-    game("AnySpace", observation="frames"),
-]
-EVERYTHING = {
-    "network__dueling": True,
-    "network__layer_norm": True,
-    "algorithm__n_step": 3,
-    "algorithm__target_tau": 0.5,
+USUAL = {"network__dueling": True, "network__layer_norm": True, "algorithm__n_step": 3, "algorithm__target_tau": 0.5}
+RAINBOW = USUAL | {
+    "network__head": {"type": "quantile", "quantiles": 4},
+    "network__noisy": True,
+    "network__frame_stack": 2,
+    "algorithm__munchausen": True,
+}
+TAXI = {"id": "Taxi-v4", "max_episode_steps": 7}
+AGENTS = {
+    "lanes": ({**CARTPOLE, "num_envs": 3}, USUAL),
+    "native": ({**CARTPOLE, "num_envs": 3, "stepping": "native"}, USUAL),
+    "masks": (TAXI, USUAL),
+    "rainbow masks": (TAXI, RAINBOW),
+    "rainbow frames": (game("AnySpace", observation="mixed_frames"), RAINBOW),
 }
 
 
-@pytest.mark.parametrize("env", TASKS)
+def parts_for(agent, **overrides):
+    env, settings = AGENTS[agent]
+    return build_parts(env, **{"backend": "torch"} | settings | overrides)
+
+
+def static_twin(parts, device, mirrors_replay, *capture):
+    network = deepcopy(parts.learner.network).to(device)
+    feed = StaticFeed(parts.replay, device, mirrors_replay, network.noise_width)
+    return TorchLearner(network, parts.config.algorithm, feed, *capture)
+
+
+@pytest.mark.parametrize("agent", AGENTS)
 @pytest.mark.parametrize("mirrors_replay", [True, False])
-def test_static_buffers_give_the_weights_of_the_plain_path(env, mirrors_replay):
-    parts = build_parts(env, backend="torch", replay__capacity=90, **EVERYTHING)
-    feed = StaticFeed(parts.replay, CPU, mirrors_replay)
-    static = TorchLearner(deepcopy(parts.learner.network), parts.config.algorithm, feed)
+def test_static_buffers_give_the_weights_of_the_plain_path(agent, mirrors_replay):
+    parts = parts_for(agent, replay__capacity=90)
+    static = static_twin(parts, CPU, mirrors_replay)
     for cycle in range(40):
         advance(parts, 100 if cycle == 20 else 3)
         for learner in (parts.learner, static):
@@ -40,9 +55,18 @@ def test_static_buffers_give_the_weights_of_the_plain_path(env, mirrors_replay):
     assert torch.equal(static.target_weights, parts.learner.target_weights)
 
 
-@pytest.mark.parametrize("env", TASKS)
+def test_errors_return_to_the_tree_through_static_buffers():
+    plain, other = (advance(parts_for("rainbow masks", replay__prioritized=True), 50) for _ in range(2))
+    static = static_twin(other, CPU, True)
+    for learner in (plain.learner, static):
+        learner.learn(10, 1e-2, 0.5)
+    assert torch.equal(static.weights, plain.learner.weights)
+    assert other.replay.ring.priorities.tolist() == plain.replay.ring.priorities.tolist()
+
+
+@pytest.mark.parametrize("agent", AGENTS)
 @pytest.mark.parametrize("mirrors_replay", [True, False])
-def test_the_update_reads_no_value_back_and_has_static_shapes(env, mirrors_replay, monkeypatch):
+def test_the_update_reads_no_value_back_and_has_static_shapes(agent, mirrors_replay, monkeypatch):
     """Tensors on the meta device have no data, so either would raise."""
     adam = torch._fused_adam_
 
@@ -52,19 +76,16 @@ def test_the_update_reads_no_value_back_and_has_static_shapes(env, mirrors_repla
         adam(*tensors, lr=0.0, **settings)
 
     monkeypatch.setattr(torch, "_fused_adam_", adam_on_meta)
-    parts, meta = advance(build_parts(env, backend="torch", **EVERYTHING), 10), torch.device("meta")
-    feed = StaticFeed(parts.replay, meta, mirrors_replay)
-    learner = TorchLearner(deepcopy(parts.learner.network).to(meta), parts.config.algorithm, feed)
+    static_twin(advance(parts_for(agent, replay__prioritized=True), 10), torch.device("meta"), mirrors_replay).update()
+    learner = static_twin(advance(parts_for(agent), 10), torch.device("meta"), mirrors_replay)
     learner.updates = 119  # past a sync and a flush
     learner.learn(10, 1e-3)
     assert learner.updates == 129 and learner.weights.is_meta
 
 
-def test_one_recorded_update_serves_every_later_batch_and_rate():
+@pytest.mark.parametrize("agent", ["masks", "rainbow masks"])
+def test_one_recorded_update_serves_every_later_batch_and_rate(agent):
     """A trace, like a CUDA graph, keeps the operations and the buffers and forgets the Python."""
-    from torch.utils._python_dispatch import TorchDispatchMode
-    from torch.utils._pytree import tree_leaves, tree_map
-
     recorded = []
 
     class Recorder(TorchDispatchMode):
@@ -90,9 +111,8 @@ def test_one_recorded_update_serves_every_later_batch_and_rate():
     def key(leaf):
         return (leaf.data_ptr(), leaf.shape, leaf.stride()) if isinstance(leaf, torch.Tensor) else object()
 
-    parts = build_parts(TASKS[2], backend="torch", **EVERYTHING)
-    feed = StaticFeed(parts.replay, CPU, mirrors_replay=True)
-    replayed = TorchLearner(deepcopy(parts.learner.network), parts.config.algorithm, feed, capture)
+    parts = parts_for(agent)
+    replayed = static_twin(parts, CPU, True, capture)
     for cycle in range(15):
         advance(parts, 5)
         for learner in (parts.learner, replayed):

@@ -1,27 +1,23 @@
-from copy import deepcopy
-
 import pytest
 import torch
 
 import rlrun
 from rlrun.config.source import shipped_configs
 from rlrun.learners.cuda_graph import Graphed
-from rlrun.learners.feeds import Feed, StaticFeed
 from rlrun.learners.learner import UNDECIDED
-from rlrun.learners.torch_learner import TorchLearner, deciding_with
-from tests.learners.test_device_path import EVERYTHING, TASKS
+from rlrun.learners.torch_learner import deciding_with
+from tests.learners.test_device_path import AGENTS, CPU, parts_for, static_twin
 from tests.support import advance, build_parts, small_config, weights_of
 
 pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("error:.*runs eagerly")]
 
 
-@pytest.mark.parametrize("env", TASKS)
+@pytest.mark.parametrize("agent", AGENTS)
 @pytest.mark.parametrize("replay_device", ["auto", "cpu"])
-def test_the_graph_agrees_with_eager_and_with_the_cpu(env, replay_device):
-    parts = build_parts(env, device="cuda", replay__device=replay_device, algorithm__adam_eps=1e-4, **EVERYTHING)
-    graphed, algorithm = parts.learner, parts.config.algorithm
-    eager = TorchLearner(deepcopy(graphed.network), algorithm, StaticFeed(parts.replay, parts.device, False))
-    on_cpu = TorchLearner(deepcopy(graphed.network).cpu(), algorithm, Feed(parts.replay))
+def test_the_graph_agrees_with_eager_and_with_the_cpu(agent, replay_device, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    parts = parts_for(agent, device="cuda", replay__device=replay_device, algorithm__adam_eps=1e-4)
+    graphed, eager, on_cpu = parts.learner, static_twin(parts, parts.device, False), static_twin(parts, CPU, False)
     for cycle in range(10):
         advance(parts, 10)
         for learner in (graphed, eager, on_cpu):
@@ -57,7 +53,7 @@ def test_work_that_waits_for_the_device_falls_back():
 
 @pytest.mark.parametrize("name", shipped_configs())
 def test_each_shipped_config_trains(name):
-    result = rlrun.train(name, {"train.steps": 6000, "eval.episodes": 1})
+    result = rlrun.train(name, {"train.steps": 6000, "algorithm.learning_starts": 1000, "eval.episodes": 1})
     assert (result.device, result.backend) == ("cuda", "torch") and result.updates > 0
     assert rlrun.evaluate(result.run, episodes=1).episodes == 1
 

@@ -6,7 +6,7 @@ import torch
 
 from rlrun.learners import losses
 from rlrun.learners.learner import UNDECIDED
-from tests.support import advance, build_parts, game
+from tests.support import advance, build_parts, drawn, game
 
 pytestmark = pytest.mark.parametrize("backend", ["fused", "torch"])
 
@@ -38,8 +38,7 @@ def test_only_truncation_bootstraps(backend, ending, expected):
 @pytest.mark.parametrize(("ending", "first", "second"), [("truncated", 10.9, 11), ("terminated", 2.8, 2)])
 def test_an_n_step_window_ends_with_the_episode(backend, ending, first, second):
     parts = learner_with(backend, game("Counter", lengths=[2], rewards=[1, 2], ending=ending), 2, algorithm__n_step=3)
-    batch = parts.replay.empty_batch()
-    parts.replay.drawing_into(batch)(0)
+    batch = drawn(parts.replay)
     assert set(batch.slot) == {0, 1}
     assert target_of(parts) == pytest.approx(np.where(batch.slot == 0, first, second).mean())
 

@@ -2,47 +2,51 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import chisquare
 
 from rlrun import ConfigError
-from rlrun.config.schema import AlgorithmConfig
+from rlrun.config.schema import AlgorithmConfig, Config, NetworkConfig, ReplayConfig
 from rlrun.records import Steps
 from rlrun.replay.buffer import Replay
-from tests.support import advance, build_parts, game
+from rlrun.replay.sum_tree import ROOT
+from tests.support import advance, build_parts, drawn, game
 
 GAMMA = 0.9
 
 
-def fill(lanes, positions, n_step, endings, agents=1):
-    """Feeds a replay, and a plain list for each lane of (observation, reward, terminal); reward None starts nothing."""
+def fill(lanes, positions, n_step, endings, agents=1, stack=1, prioritized=False):
+    """Feeds a replay, and a plain list for each lane of (stack, reward, terminal); reward None starts nothing."""
     steps = Steps.empty(1, lanes, agents, 1, np.float32, 3)
-    replay = Replay(
-        lanes * positions, steps, steps.reward, AlgorithmConfig(gamma=GAMMA, n_step=n_step, batch_size=400), 7
+    config = Config(
+        network=NetworkConfig(frame_stack=stack),
+        algorithm=AlgorithmConfig(gamma=GAMMA, n_step=n_step, batch_size=400),
+        replay=ReplayConfig(capacity=lanes * positions, prioritized=prioritized),
     )
-    numbers = iter(range(1, 10**6))
+    replay, numbers, blank = Replay(config, steps, steps.reward), iter(range(1, 10**6)), (0,) * stack
 
-    def show(obs, legal, row, lane):
-        obs[row, lane], number = (number := next(numbers)), number
+    def show(obs, legal, row, lane, before):
+        obs[row, lane] = number = next(numbers)
         legal[row, lane] = np.arange(3) == number % 3
-        return number
+        return (*before[1:], number), None, False
 
-    history = [[(show(steps.obs, steps.legal, 0, lane), None, False)] for lane in range(lanes)]
+    history = [[show(steps.obs, steps.legal, 0, lane, blank)] for lane in range(lanes)]
     replay.begin_episodes(range(lanes))
     steps.age[:] = 1
     for tick in endings:
         for lane, ending in enumerate(tick[:lanes]):
-            seen = history[lane][-1][0]
-            history[lane][-1] = (seen, seen / 4, ending == "terminated")
-            steps.action[0, lane], steps.reward[0, lane, :] = seen, seen / 4 * (1 + np.arange(agents))
-            steps.terminal[0, lane], steps.episode_end[0, lane] = ending == "terminated", ending is not None
-            if ending:
-                history[lane].append((show(steps.final_obs, steps.final_legal, 0, lane), None, False))
-            history[lane].append((show(steps.obs, steps.legal, 1, lane), None, False))
+            seen, terminal = history[lane][-1][0], ending in ("terminated", "lost life")
+            history[lane][-1] = (seen, seen[-1] / 4, terminal)
+            steps.action[0, lane], steps.reward[0, lane, :] = seen[-1], seen[-1] / 4 * (1 + np.arange(agents))
+            steps.terminal[0, lane], steps.episode_end[0, lane] = terminal, ending in ("terminated", "truncated")
+            if steps.episode_end[0, lane]:
+                history[lane].append(show(steps.final_obs, steps.final_legal, 0, lane, seen))
+                seen = blank
+            history[lane].append(show(steps.obs, steps.legal, 1, lane, seen))
         replay.add(1)
         steps.carry_over(1)
-    return replay, [lane[-positions:] for lane in history]
+    return replay, [lane[-(positions - stack + 1) :] for lane in history]
 
 
 def windows(history, n_step):
@@ -55,52 +59,50 @@ def windows(history, n_step):
                 discount *= 0 if lane[end][2] else GAMMA
                 end += 1
             if reward is not None:
-                found[obs] = (total, discount, lane[end][0])
+                found[obs] = (total, discount, *lane[end][0])
     return found
 
 
-ENDINGS = st.lists(
-    st.tuples(*[st.sampled_from([None, None, None, "terminated", "truncated"])] * 3), min_size=1, max_size=40
-)
+ENDING = st.sampled_from([None, None, None, "terminated", "truncated", "lost life"])
 
 
+@settings(max_examples=200)
 @given(
     lanes=st.integers(1, 3),
     n_step=st.integers(1, 5),
+    stack=st.integers(1, 4),
     spare=st.integers(0, 12),
-    endings=ENDINGS,
+    endings=st.lists(st.tuples(ENDING, ENDING, ENDING), min_size=1, max_size=40),
     agents=st.integers(1, 2),
+    prioritized=st.booleans(),
 )
-def test_the_ring_matches_a_plain_list(lanes, n_step, spare, endings, agents):
-    replay, history = fill(lanes, n_step + 2 + spare, n_step, endings, agents)
-    expected, batch = windows(history, n_step), replay.empty_batch()
-    replay.drawing_into(batch)(0)
-    total, discount, next_obs = np.array([expected[obs] for obs in batch.obs[:, 0, 0]]).T
-    assert replay.ring.starts.sum() == len(expected)
+def test_the_ring_matches_a_plain_list(lanes, n_step, stack, spare, endings, agents, prioritized):
+    replay, history = fill(lanes, stack + n_step + 1 + spare, n_step, endings, agents, stack, prioritized)
+    expected, batch = windows(history, n_step), drawn(replay)
+    if prioritized:
+        assert replay.ring.priorities[ROOT] == len(expected)
+    wanted = np.array([expected[tuple(obs)] for obs in batch.obs[:, 0]])
     for agent in range(agents):
-        np.testing.assert_allclose(batch.reward[:, agent], total * (agent + 1), rtol=1e-6)
-        np.testing.assert_allclose(batch.discount[:, agent], discount, rtol=1e-6)
-        np.testing.assert_array_equal(batch.next_obs[:, agent, 0], next_obs)
-        np.testing.assert_array_equal(batch.action[:, agent], batch.obs[:, agent, 0])
-        np.testing.assert_array_equal(batch.next_legal[:, agent].argmax(axis=1), next_obs % 3)
+        np.testing.assert_allclose(batch.reward[:, agent], wanted[:, 0] * (agent + 1), rtol=1e-6)
+        np.testing.assert_allclose(batch.discount[:, agent], wanted[:, 1], rtol=1e-6)
+        np.testing.assert_array_equal(batch.next_obs[:, agent], wanted[:, 2:])
+        np.testing.assert_array_equal(batch.action[:, agent], batch.obs[:, agent, -1])
+        np.testing.assert_array_equal(batch.legal[:, agent].argmax(axis=1), batch.obs[:, agent, -1] % 3)
+        np.testing.assert_array_equal(batch.next_legal[:, agent].argmax(axis=1), wanted[:, -1] % 3)
 
 
 @pytest.mark.parametrize("positions", [12, 100], ids=["wrapped", "filling"])
-def test_every_transition_is_equally_likely_whatever_its_lane(positions):
-    replay, history = fill(2, positions, 1, [("terminated", None)] * 20)
-    batch, counts = replay.empty_batch(), Counter()
-    draw = replay.drawing_into(batch)
-    for update in range(100):
-        draw(update)
-        counts.update(batch.obs.ravel().tolist())
+@pytest.mark.parametrize("stack", [1, 3])
+def test_every_transition_is_equally_likely_whatever_its_lane(positions, stack):
+    replay, history = fill(2, positions, 1, [("terminated", None)] * 20, stack=stack)
+    counts = Counter(tuple(obs) for update in range(100) for obs in drawn(replay, update).obs[:, 0].tolist())
     assert counts.keys() == windows(history, 1).keys()
     assert chisquare(list(counts.values())).pvalue > 0.001
 
 
 def test_an_episode_longer_than_the_ring_never_mixes_old_and_new():
     replay = advance(build_parts(game("Counter", lengths=[1000]), replay__capacity=10, algorithm__n_step=4), 37).replay
-    batch = replay.empty_batch()
-    replay.drawing_into(batch)(0)
+    batch = drawn(replay)
     np.testing.assert_array_equal(batch.next_obs, np.minimum(batch.obs + 4, 37))
     assert batch.obs.min() >= 28
 

@@ -23,7 +23,15 @@ def test_state_comes_back_as_it_went():
     assert PATH.stat().st_mode == Path("plain").stat().st_mode
 
 
-def test_no_flipped_bit_or_cut_goes_unnoticed():
+def test_an_array_left_on_disk_is_read_into_its_place():
+    archive.save(PATH, "checkpoint", STATE)
+    place = np.zeros((3, 2), np.int32)
+    archive.load(PATH, "checkpoint", ["a/b"])["a"]["b"].read_into(place[:2])
+    assert place.tolist() == [[1, 2], [4, 5], [0, 0]]
+
+
+@pytest.mark.parametrize("left_on_disk", [[], ["a/b"]])
+def test_no_flipped_bit_or_cut_goes_unnoticed(left_on_disk):
     archive.save(PATH, "checkpoint", STATE)
     whole = PATH.read_bytes()
     flipped = [
@@ -32,7 +40,7 @@ def test_no_flipped_bit_or_cut_goes_unnoticed():
     for damaged in (*flipped, *(whole[:length] for length in range(len(whole)))):
         PATH.write_bytes(damaged)
         with pytest.raises(DamagedFileError):
-            archive.load(PATH, "checkpoint")
+            archive.load(PATH, "checkpoint", left_on_disk)
 
 
 def test_a_later_format_or_another_kind_is_refused_by_name(monkeypatch):

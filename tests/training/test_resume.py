@@ -35,6 +35,16 @@ CASES = {
     "taxi": small_config({"id": "Taxi-v4"}),
     "table": small_config({"id": "Taxi-v4", "kwargs": {"is_rainy": True}, "stepping": "table", "num_envs": 5}),
     "blackjack": small_config({"id": "Blackjack-v1"}),
+    "prioritized": small_config(replay__prioritized=True, env__num_envs=2, algorithm__n_step=3, network__frame_stack=3),
+    "rainbow": small_config(
+        {"id": "Taxi-v4", "max_episode_steps": 30},
+        network={"head": {"type": "quantile", "quantiles": 4}, "noisy": True, "dueling": True, "frame_stack": 2},
+        algorithm={"munchausen": True, "n_step": 3},
+        replay__prioritized=True,
+    ),
+    "minatar": small_config(
+        {"id": "MinAtar/Breakout-v1", "kwargs": {"sticky_action_prob": 0.6}}, network__frame_stack=2
+    ),
     "lunar lander": small_config({"id": "LunarLander-v3"}),
 }
 
@@ -235,7 +245,9 @@ def test_an_episode_that_cannot_be_rebuilt_is_cut_as_truncated(env):
     parts.restore(saved, print)
     ring, cursor = advance(parts, 1).replay.ring, saved["replay"]["written"][0] * parts.replay.lanes
     assert ring.starts.sum() == first.steps + parts.replay.lanes and not ring.starts[cursor]
-    np.testing.assert_array_equal(ring.obs[cursor], saved["replay"]["obs"][cursor])
+    before = np.zeros(saved["replay"]["obs"].shape, ring.obs.dtype)
+    saved["replay"]["obs"].read_into(before)
+    np.testing.assert_array_equal(ring.obs[cursor], before[cursor])
     with pytest.warns(RuntimeWarning, match="cut as truncated"):
         result = rlrun.resume("run", {"train.steps": 600})
     assert not result.exact_resume and result.updates == (result.steps - 100) // 4

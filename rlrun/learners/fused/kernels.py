@@ -8,7 +8,8 @@ from rlrun.compiled import inlined, is_legal, kernel, span
 from rlrun.learners.fused.mlp import ZERO, Mlp, backward, clear, forward, load, q_row
 from rlrun.learners.learner import ADAM_BETAS, CLIP_EPS, FLUSH_BELOW, FLUSH_EVERY, UNDECIDED
 from rlrun.records import Array, Batch
-from rlrun.replay.kernels import Ring, draw
+from rlrun.replay.ring import Ring
+from rlrun.replay.sampling import Sampling, draw, reprioritize
 
 
 class Buffers(NamedTuple):
@@ -58,6 +59,13 @@ def _load_all(mlp: Mlp, obs: Array, rows: Array, used: int) -> int:
     return used
 
 
+@inlined
+def _weight(weights: Array | None, at: Any) -> Any:
+    if weights is None:
+        return np.float32(1)
+    return weights[at]
+
+
 @kernel
 def _td_gradient(online: Mlp, target: Mlp, buffers: Buffers, settings: Settings, batch: Batch) -> None:
     """As `losses.py` defines it, averaged over the batch."""
@@ -80,9 +88,10 @@ def _td_gradient(online: Mlp, target: Mlp, buffers: Buffers, settings: Settings,
             q_taken = q_row(online, online.work, taken_rows[at])[batch.action[at]]
             error = q_taken - (batch.reward[at] + batch.discount[at] * next_value)
             slope = min(max(error, np.float32(-1)), np.float32(1)) if settings.huber else error + error
-            loss += slope * (error - 0.5 * slope) if settings.huber else error * error
+            batch.error[at], weight = error, _weight(batch.weight, at)
+            loss += weight * (slope * (error - 0.5 * slope) if settings.huber else error * error)
             q_total += q_taken
-            q_row(online, online.delta, taken_rows[at])[batch.action[at]] += slope * share
+            q_row(online, online.delta, taken_rows[at])[batch.action[at]] += weight * slope * share
     buffers.totals[0] += loss * share
     buffers.totals[1] += q_total * share
     backward(online, buffers.weights, buffers.gradient, taken)
@@ -124,12 +133,14 @@ def learn(
     settings: Settings,
     ring: Ring,
     batch: Batch,
-    sampling: tuple[float, int, int],
+    sampling: Sampling,
     done: int,
     count: int,
     lr: float,
+    beta: float,
 ) -> None:
     for update in range(done, done + count):
-        draw(ring, batch, *sampling, update)
+        draw(ring, batch, sampling, update, beta)
         _td_gradient(online, target, buffers, settings, batch)
+        reprioritize(ring.priorities, batch, sampling)
         _apply_gradient(buffers, settings, lr, update + 1)

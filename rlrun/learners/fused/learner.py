@@ -11,8 +11,21 @@ from rlrun.learners.fused import kernels
 from rlrun.learners.fused.mlp import plan
 from rlrun.learners.learner import Learner
 from rlrun.networks.q_network import QNetwork
-from rlrun.records import Steps
+from rlrun.records import Array, Steps
 from rlrun.replay.buffer import Replay
+
+
+def beyond_fused(network: QNetwork, algorithm: AlgorithmConfig) -> str | None:
+    """What keeps the fused learner from this agent, if anything does."""
+    kind, config = network.task.observation.kind, network.config
+    reasons = {
+        "frames": kind == "frames",
+        "a stack of discrete observations": kind == "index" and config.frame_stack > 1,
+        "a quantile head": config.head.type == "quantile",
+        "a noisy network": config.noisy,
+        "Munchausen targets": algorithm.munchausen,
+    }
+    return next((reason for reason, applies in reasons.items() if applies), None)
 
 
 class FusedLearner(Learner):
@@ -34,13 +47,13 @@ class FusedLearner(Learner):
         online = plan(network, batch.action.size * (2 if algorithm.double else 1))
         target = plan(self.target_network, batch.action.size)
         fixed = (online, target, buffers, settings, replay.ring, batch, replay.sampling)
-        self._learn = bind(kernels.learn, *fixed, then=(int, int, float))
+        self._learn = bind(kernels.learn, *fixed, then=(int, int, float, float))
 
-    def learn(self, count: int, lr: float) -> None:
-        self._learn(self.updates, count, lr)
+    def learn(self, count: int, lr: float, beta: float = 1.0) -> None:
+        self._learn(self.updates, count, lr, beta)
         self.updates += count
 
-    def deciding(self, steps: Steps) -> Callable[[int], None]:
+    def deciding(self, steps: Steps, noise: Array | None = None) -> Callable[[int], None]:
         rows = np.zeros_like(steps.action[0])
         mlp = plan(self.network, rows.size)
         return bind(kernels.decide, mlp, self.weights.numpy(), steps.obs, steps.legal, steps.action, rows, then=(int,))

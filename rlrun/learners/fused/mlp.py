@@ -10,7 +10,8 @@ import numpy as np
 
 from rlrun.compiled import inlined, kernel, span, viewing
 from rlrun.learners.fused.blas import matmul, small_product_limit
-from rlrun.networks.q_network import LAYER_NORM_EPS, QNetwork
+from rlrun.networks.dense import LAYER_NORM_EPS
+from rlrun.networks.q_network import QNetwork
 from rlrun.records import Array
 
 ZERO, ONE = np.float32(0), np.float32(1)
@@ -42,7 +43,7 @@ def plan(network: QNetwork, rows: int) -> Mlp:
     observation = network.task.observation
     is_index = observation.kind == "index"
     layers = np.zeros(len(network.layers), LAYER)
-    source, source_stride = 0, 0 if is_index else observation.inputs + 1
+    source, source_stride = 0, 0 if is_index else len(network.input_scale) + 1
     end, ones = _aligned(rows * source_stride), []
     dense: Any
     for position, dense in enumerate(network.layers):

@@ -1,0 +1,34 @@
+# CartPole with all of Rainbow: Double, dueling, n-step, prioritized, noisy, and quantiles for its distribution.
+env:
+  id: CartPole-v1
+
+shaping:
+  - {type: scale, factor: 0.1}
+
+network:
+  hidden: [64, 64]
+  standardize: true
+  head: {type: quantile, quantiles: 16}
+  dueling: true
+  noisy: true
+
+algorithm:
+  double: true
+  gamma: 0.99
+  n_step: 8
+  lr: {start: 2.0e-3, end: 1.0e-5, steps: 50000}
+  epsilon: 0.0 # the network's noise explores
+  batch_size: 64
+  train_freq: 4
+  target_sync_updates: 50
+
+replay:
+  prioritized: true
+  alpha: 0.5
+  beta: {start: 0.4, end: 1.0, steps: 50000}
+
+train:
+  steps: 50000
+
+eval:
+  every: 10000

@@ -1,0 +1,106 @@
+"""`api: atari`: ale-py's own vector environment, with its preprocessing. Stacking and clipping happen further on."""
+
+import re
+from contextlib import closing
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from rlrun.config.schema import EnvConfig
+from rlrun.envs.lanes import Lanes
+from rlrun.envs.make import registry_errors
+from rlrun.envs.task import Task
+from rlrun.errors import ConfigError, blaming, install_hint
+from rlrun.seeds import episode_seed
+from rlrun.spaces import ActionSpec, ObservationSpec, Part, TaskSpec
+
+# Whole games with raw scores, a frame at a time: lost lives, stacks and clipping are rlrun's to handle.
+_FIXED = {
+    "stack_num": 1,
+    "reward_clipping": False,
+    "episodic_life": False,
+    "life_loss_info": False,
+    "continuous": False,
+    "batch_size": 0,
+    "autoreset_mode": "SameStep",
+}
+_FROM_REGISTRY = ("game", "repeat_action_probability", "full_action_space")
+_WHOLE_SCREEN = {"img_height": 210, "img_width": 160, "grayscale": False}
+_FRAMES_A_SECOND, _FRAME_LIMIT, _FRAME_SKIP = 60, 108_000, 4
+
+
+def inspect_atari(config: EnvConfig) -> Task:
+    with closing(_open(config, 1)) as env:
+        frame = Part((), env.single_observation_space.shape[1:], "uint8", is_frame=True, scale=1 / 255)
+        spec = TaskSpec(ObservationSpec((frame,)), ActionSpec((int(env.single_action_space.n),), (0,)), masked=False)
+    skip = config.kwargs.get("frameskip", _FRAME_SKIP)
+    limit = config.max_episode_steps or config.kwargs.get("max_num_frames_per_episode", _FRAME_LIMIT) // skip
+    return Task(config, spec, limit, True, ("rgb_array",), _FRAMES_A_SECOND / skip, None, None)
+
+
+class AtariLanes(Lanes):
+    """A lost life is terminal for learning, and the game and its score go on."""
+
+    def __init__(self, task: Task, ticks: int, seed: int, stream: str, render_mode: str | None = None) -> None:
+        super().__init__(task, ticks, seed, stream)
+        self._env = _open(task.config, self.count)
+        # The vector form cannot draw, so a twin plays the same games in full size and colour.
+        self._twin = _open(task.config, self.count, **_WHOLE_SCREEN) if render_mode else None
+        self._ages = np.zeros(self.count, np.int64)
+        self.steps.success[:] = -1
+
+    def restart(self, episodes: dict[int, int]) -> None:
+        assert len(episodes) == self.count, "a vector form resets all of its lanes at once"
+        seeds = np.array([episode_seed(self._seed, self._stream, *pair) for pair in sorted(episodes.items())])
+        with blaming(f"{self.task.config.name}'s reset"):
+            obs, info = self._env.reset(seed=seeds)
+        self.steps.obs[0, :, 0], self._lives, self._ages[:] = obs.reshape(self.count, -1), info["lives"], 0
+        if self._twin:
+            self._screen = self._twin.reset(seed=seeds)[0]
+
+    def step(self, tick: int) -> None:
+        steps, actions = self.steps, self.steps.action[tick, :, 0]
+        with blaming(f"{self.task.config.name}'s step"):
+            obs, reward, terminated, truncated, info = self._env.step(actions)
+        ended = steps.episode_end[tick] = terminated | truncated
+        self._ages += 1
+        steps.age[tick], steps.reward[tick, :, 0] = self._ages, reward
+        # Where a game ended, `lives` is the next game's already.
+        steps.terminal[tick, :, 0] = np.where(ended, terminated, info["lives"] < self._lives)
+        steps.obs[tick + 1, :, 0], self._lives = obs.reshape(self.count, -1), info["lives"]
+        if self._twin:
+            screen, *_, twins_info = self._twin.step(actions)
+            self._screen = twins_info["final_obs"] if ended[0] else screen
+        if ended.any():
+            steps.final_obs[tick, ended, 0] = info["final_obs"][ended].reshape(ended.sum(), -1)
+            self._ages[ended] = 0
+            if self.before_reset:
+                self.before_reset()
+
+    def render(self) -> Any:
+        return self._screen[0, 0]
+
+    def close(self) -> None:
+        for env in filter(None, (self._env, self._twin)):
+            env.close()
+
+
+def _open(config: EnvConfig, lanes: int, **extra: Any) -> Any:
+    try:
+        from ale_py import AtariVectorEnv, roms
+    except ImportError:
+        raise ConfigError("env.api", install_hint("atari")) from None
+    for key in _FIXED.keys() & config.kwargs.keys():
+        raise ConfigError(f"env.kwargs.{key}", "is set by rlrun; see network.frame_stack and the `clip` shaping term")
+    with registry_errors(config):
+        # A ROM's name means no sticky actions. An id brings the setting that it is registered with.
+        rom = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", config.name).lower()
+        named = {"game": rom} if rom in roms.get_all_rom_ids() else gym.spec(config.name.rpartition(":")[2]).kwargs
+        if "game" not in named:
+            raise ConfigError("env.id", f"{config.name} is no Atari game; name one such as ALE/Pong-v5 or pong")
+        settings: dict[str, Any] = {key: named[key] for key in _FROM_REGISTRY if key in named}
+        settings |= config.kwargs | _FIXED | extra
+        if config.max_episode_steps:
+            settings["max_num_frames_per_episode"] = config.max_episode_steps * settings.get("frameskip", _FRAME_SKIP)
+        return AtariVectorEnv(num_envs=lanes, **settings)

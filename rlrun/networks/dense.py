@@ -1,0 +1,46 @@
+"""A fully connected layer, plain or noisy, and the noise for it."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from rlrun.records import Array
+
+LAYER_NORM_EPS = 1e-5
+INITIAL_SIGMA = 0.5
+
+
+def uniform_parameter(shape: tuple[int, ...], inputs: int, generator: torch.Generator) -> nn.Parameter:
+    return nn.Parameter(torch.empty(shape).uniform_(-(inputs**-0.5), inputs**-0.5, generator=generator))
+
+
+class Dense(nn.Module):
+    """`weight` is `[inputs, outputs]`, so that a one-hot input selects a contiguous row."""
+
+    def __init__(self, inputs: int, outputs: int, normalized: bool, noisy: bool, generator: torch.Generator) -> None:
+        super().__init__()
+        self.weight = uniform_parameter((inputs, outputs), inputs, generator)
+        self.bias = uniform_parameter((outputs,), inputs, generator)
+        if noisy:
+            self.weight_sigma = nn.Parameter(torch.full((inputs, outputs), INITIAL_SIGMA * inputs**-0.5))
+            self.bias_sigma = nn.Parameter(torch.full((outputs,), INITIAL_SIGMA * inputs**-0.5))
+        self.norm = nn.LayerNorm(outputs, eps=LAYER_NORM_EPS) if normalized else None
+        self.noise_width = inputs + outputs if noisy else 0
+
+    def forward(self, inputs: Tensor, noise: Tensor | None = None) -> Tensor:
+        """`noise` is `[rows or 1, inputs + outputs]`, factorized as in Fortunato et al., 2018. None is the mean."""
+        if inputs.is_floating_point():
+            outputs = torch.addmm(self.bias, inputs, self.weight)
+        else:
+            outputs = functional.embedding(inputs[:, 0], self.weight) + self.bias
+        if noise is not None:
+            into, out_of = noise[:, : inputs.shape[1]], noise[:, inputs.shape[1] :]
+            outputs = torch.addcmul(outputs, torch.addmm(self.bias_sigma, inputs * into, self.weight_sigma), out_of)
+        return outputs if self.norm is None else self.norm.forward(outputs)
+
+
+def draw_noise(noise: Array, key: int, number: int) -> None:
+    """On the host and from a counter, so that a CUDA graph and a resume need no generator's state."""
+    normal = np.random.default_rng((key, number)).standard_normal(noise.shape, np.float32)
+    np.copysign(np.sqrt(np.abs(normal)), normal, out=noise)

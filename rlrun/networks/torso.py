@@ -1,0 +1,47 @@
+"""Convolutions over a stack of images, chosen by their size."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from rlrun.networks.dense import uniform_parameter
+from rlrun.spaces import Part
+
+# Channels, kernel and stride: Mnih et al., 2015, and for small grids Young and Tian, 2019.
+CLASSIC = ((32, 8, 4), (64, 4, 2), (64, 3, 1))
+SMALL = ((16, 3, 1),)
+CLASSIC_FROM = 36  # the shortest side that the classic layers fit
+
+
+def has_channels_first(shape: tuple[int, ...], channels: str) -> bool:
+    if len(shape) == 2 or channels != "auto":
+        return len(shape) == 2 or channels == "first"
+    return shape[0] != shape[1] and (shape[1] == shape[2] or shape[0] < shape[2])
+
+
+class Torso(nn.Module):
+    """Keeps channels last in memory, for weights too: convolutions are fastest that way on CPUs and GPUs."""
+
+    def __init__(self, part: Part, stack: int, channels: str, generator: torch.Generator) -> None:
+        super().__init__()
+        self._shape, self._scale = (stack, *(1, *part.shape)[-3:]), part.scale
+        self._order = (0, 3, 4, 1, 2) if has_channels_first(part.shape, channels) else (0, 2, 3, 1, 4)
+        height, width, _, depth = (self._shape[axis - 1] for axis in self._order[1:])
+        depth *= stack
+        self.weights, self.biases, self._strides = nn.ParameterList(), nn.ParameterList(), []
+        for outputs, size, stride in CLASSIC if min(height, width) >= CLASSIC_FROM else SMALL:
+            size = min(size, height, width)
+            self.weights.append(uniform_parameter((outputs, size, size, depth), size * size * depth, generator))
+            self.biases.append(uniform_parameter((outputs,), size * size * depth, generator))
+            self._strides.append(stride)
+            height, width, depth = (height - size) // stride + 1, (width - size) // stride + 1, outputs
+        self.outputs = height * width * depth
+
+    def forward(self, stacks: Tensor) -> Tensor:
+        """From `[rows, stack, pixels]` as they are stored. This is the one place where pixels are scaled."""
+        images = stacks.view(-1, *self._shape).permute(self._order)
+        values = images.to(torch.float32, memory_format=torch.contiguous_format, copy=True).flatten(3)
+        values = values.mul_(self._scale).permute(0, 3, 1, 2)
+        for weight, bias, stride in zip(self.weights, self.biases, self._strides, strict=True):
+            values = functional.conv2d(values, weight.permute(0, 3, 1, 2), bias, stride).relu_()
+        return values.permute(0, 2, 3, 1).flatten(1)

@@ -1,0 +1,102 @@
+from pathlib import Path
+
+import imageio.v3 as imageio
+import numpy as np
+import pytest
+from ale_py import AtariVectorEnv
+
+import rlrun
+from rlrun.config.resolve import resolve
+from rlrun.config.source import Source
+from rlrun.envs.protocols import inspect_task, open_lanes
+from rlrun.seeds import episode_seed
+from tests.support import advance, build_parts, drawn, small_config, stored
+
+
+def atari(name, **settings):
+    return {"id": name, "api": "atari", **settings}
+
+
+def test_lives_and_clipping_are_for_learning_and_scores_are_whole_raw_games():
+    parts, finished = build_parts(atari("SpaceInvaders"), replay__capacity=3000, algorithm__n_step=3), []
+    parts.episodes.on_finished = lambda rows: finished.extend(rows.tolist())
+    own = AtariVectorEnv("space_invaders", 1, reward_clipping=False)
+    own.reset(seed=episode_seed(0, "train", 0, 0))
+    rewards, stacks, ended, random = [], [], False, np.random.default_rng(0)
+    while not ended:
+        obs, reward, ended, _, _ = own.step(action := random.integers(6, size=1))
+        advance(parts, actions=action)
+        rewards.append(reward.item())
+        stacks.append(obs.ravel().copy())
+    parts.episodes.flush()
+    ring, (slots, _) = parts.replay.ring, stored(parts)
+    assert max(rewards) > 1 and ring.reward[slots, 0].tolist() == np.sign(rewards).tolist()
+    assert finished == [[len(rewards), 0, len(rewards), sum(rewards), np.count_nonzero(rewards)]]
+    assert ring.terminal[slots].sum() == 3 and ring.terminal[slots[-1]]
+    assert ring.obs[0].nbytes == 7056
+    np.testing.assert_array_equal(ring.obs[len(rewards), 0], stacks[-1][-7056:])
+    batch = drawn(parts.replay)
+    np.testing.assert_array_equal(batch.next_obs[:, 0], [stacks[slot - 1] for slot in batch.next_history[:, -1]])
+
+
+def test_a_step_limit_truncates():
+    parts = advance(build_parts(atari("pong", max_episode_steps=20)), 19)
+    assert (parts.episodes.count, advance(parts).episodes.count, parts.replay.ring.terminal.any()) == (0, 1, False)
+
+
+@pytest.mark.parametrize(("name", "is_sticky"), [("ALE/Pong-v5", True), ("PongNoFrameskip-v4", False), ("pong", False)])
+def test_an_id_brings_its_sticky_actions(name, is_sticky):
+    def frames(env):
+        return advance(build_parts(env), actions=[2, 3] * 30).replay.ring.obs
+
+    assert (
+        np.array_equal(frames(atari(name)), frames(atari("pong", kwargs={"repeat_action_probability": 0.25})))
+        == is_sticky
+    )
+
+
+def test_the_drawn_game_is_the_played_one():
+    config = resolve(Source({"env": atari("ALE/Breakout-v5")})).env
+    lanes, random = open_lanes(inspect_task(config), 1, 0, "score", "rgb_array"), np.random.default_rng(0)
+    lanes.restart({0: 0})
+    for _ in range(100):
+        lanes.steps.action[:] = random.integers(4)
+        lanes.step(0)
+        played = 5 + np.argmax(lanes.steps.obs[1].reshape(84, 84)[76, 5:] > 30)
+        paddles_left_edge = 8 + np.argmax(lanes.render()[190, 8:, 0] > 100)
+        assert paddles_left_edge == pytest.approx(played * 160 / 84, abs=2.5)
+
+
+def test_pong_end_to_end_with_resume_and_video():
+    brief = {"algorithm.learning_starts": 160, "train.steps": 200, "eval.episodes": 1, "eval.max_episode_steps": 30}
+    first = rlrun.train("pong", {**brief, "device": "cpu"}, out="run")
+    assert (first.backend, first.updates, first.exact_resume) == ("torch", 10, False)
+    with pytest.warns(RuntimeWarning, match="in 8 of 8 lanes the open episode cannot be rebuilt"):
+        assert rlrun.resume("run", {"train.steps": 240}).updates == 20
+    assert rlrun.evaluate("run", render=True).capped == 1
+    assert imageio.imread(Path("run/eval.gif")).shape[1:3] == (210, 160)
+    assert rlrun.load("run").act(np.zeros((84, 84), np.uint8)) in range(6)
+
+
+@pytest.mark.parametrize("name", ["breakout", "minatar-breakout", "cartpole-rainbow"])
+def test_shipped_configs_train_and_film(name):
+    brief = {"algorithm.learning_starts": 160, "train.steps": 200, "eval.episodes": 0, "replay.capacity": 1000}
+    assert rlrun.train(name, brief, out="run").updates >= 5
+    rlrun.evaluate("run", {"eval.max_episode_steps": 5}, video="film.gif")
+    frame = imageio.imread("film.gif")[0]
+    assert min(frame.shape[:2]) >= 160 and np.ptp(frame) > 100
+
+
+@pytest.mark.parametrize(
+    ("env", "message"),
+    [
+        (atari("CartPole-v1"), "env.id: CartPole-v1 is no Atari game"),
+        (atari("ALE/Pnog-v5"), "env.id: .*Did you mean"),
+        (atari("pong", kwargs={"episodic_life": True}), "env.kwargs.episodic_life: is set by rlrun"),
+        (atari("pong", kwargs={"frames": 2}), "env.kwargs: .*unexpected keyword argument 'frames'"),
+        (atari("pong", wrappers=["a:B"]), "env.wrappers: cannot apply"),
+    ],
+)
+def test_atari_settings_that_cannot_apply(env, message):
+    with pytest.raises(rlrun.ConfigError, match=message):
+        rlrun.train(small_config(env))

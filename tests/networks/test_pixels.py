@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import rlrun
+from rlrun.networks.torso import Torso
+from rlrun.spaces import Part
+from tests import games
+from tests.support import advance, build_parts, drawn, game, small_config
+
+
+@pytest.mark.parametrize(
+    ("shape", "channels", "to_channels_first", "layers", "outputs"),
+    [
+        ((84, 84), "auto", lambda stack: stack, [(4, 32, 8, 4), (32, 64, 4, 2), (64, 64, 3, 1)], 3136),
+        ((3, 40, 50), "auto", lambda stack: stack.flatten(1, 2), [(12, 32, 8, 4), (32, 64, 4, 2), (64, 64, 3, 1)], 128),
+        ((10, 10, 4), "auto", lambda stack: stack.permute(0, 1, 4, 2, 3).flatten(1, 2), [(16, 16, 3, 1)], 1024),
+        ((5, 5, 9), "auto", lambda stack: stack.permute(0, 1, 4, 2, 3).flatten(1, 2), [(36, 16, 3, 1)], 144),
+        ((5, 5, 9), "first", lambda stack: stack.flatten(1, 2), [(20, 16, 3, 1)], 336),
+    ],
+)
+def test_a_torso_is_torchs_own_convolution_of_pixels_scaled_once(shape, channels, to_channels_first, layers, outputs):
+    generator = torch.Generator().manual_seed(0)
+    torso = Torso(Part((), shape, "uint8", is_frame=True, scale=1 / 255), 4, channels, generator)
+    stacks = torch.randint(256, (2, 4, *shape), dtype=torch.uint8, generator=generator)
+    expected = to_channels_first(stacks) / 255
+    for layer, weight, bias in zip(layers, torso.weights, torso.biases, strict=True):
+        convolution = nn.Conv2d(*layer)
+        convolution.load_state_dict({"weight": weight.permute(0, 3, 1, 2), "bias": bias})
+        expected = convolution(expected).relu()
+    assert torso.outputs == outputs
+    torch.testing.assert_close(torso(stacks.flatten(2)), expected.permute(0, 2, 3, 1).flatten(1))
+
+
+def test_a_dict_keeps_images_as_bytes_and_every_part_reaches_the_network():
+    config = small_config(game("AnySpace", observation="mixed_frames"), network__standardize=True, train__steps=120)
+    policy, space = rlrun.load(rlrun.train(config).run), games.SPACES["mixed_frames"]
+    observation = policy.network.task.observation
+    assert (observation.dtype, observation.width) == (np.uint8, 75 + 4 * 3 + 4 * 32 + 4 * 3 + 9)
+    assert policy.network.input_scale.tolist() == pytest.approx([3**0.5 / 9] * 3 + [1] * 3, rel=0.2)
+    space.seed(0)
+    obs, other = {**space.sample(), "item": 0}, {**space.sample(), "item": 1}
+    for name in obs:
+        assert policy.q_values({**obs, name: other[name]}).tolist() != policy.q_values(obs).tolist(), name
+    with pytest.raises(ValueError, match=r"\['health'\] is not finite"):
+        policy.act({**obs, "health": np.array([0, np.nan, 0])})
+
+
+@pytest.mark.parametrize(
+    "env",
+    [
+        {"id": "MinAtar/Breakout-v1", "num_envs": 3},
+        {"id": "FrozenLake-v1", "num_envs": 3},
+        {"id": "CartPole-v1", "num_envs": 3, "stepping": "native"},
+        {"id": "breakout", "api": "atari", "num_envs": 3, "max_episode_steps": 25},
+    ],
+    ids=lambda env: env["id"],
+)
+def test_a_drawn_stack_is_what_the_actor_saw(env):
+    parts, seen = build_parts(env, network__frame_stack=4, replay__capacity=120, algorithm__batch_size=300), {}
+    ring = parts.replay.ring
+    for _ in range(70):
+        seen.update(zip((ring.written * 3 + np.arange(3)) % 120, parts.actor.seen[0].copy(), strict=True))
+        advance(parts)
+    batch = drawn(parts.replay)
+    assert parts.episodes.count >= 3 and (batch.history == -1).any()
+    np.testing.assert_array_equal(batch.obs, [seen[slot] for slot in batch.slot])
+
+
+@pytest.mark.parametrize(("observation", "backend"), [("index", "torch"), ("vector", "fused"), ("frames", "torch")])
+def test_a_stack_remembers_in_training_evaluation_and_the_policy(observation, backend):
+    config = small_config(game("Blink", observation=observation), network__frame_stack=2, algorithm__lr=0.01)
+    result = rlrun.train(config)
+    assert (result.backend, rlrun.evaluate(result.run, episodes=20, last=True).mean_return) == (backend, 1)
+    policy, sights = rlrun.load(result.run, last=True), games.Blink(observation).sights
+    for light in (0, 1):
+        policy.reset()
+        fresh = policy.q_values(sights[2]).tolist()
+        policy.act(sights[light])
+        assert policy.q_values(sights[2]).tolist() == policy.q_values(sights[2]).tolist() != fresh
+        assert policy.act(sights[2]) == light
+        policy.reset()
+        assert policy.q_values(sights[2]).tolist() == fresh
+
+
+def test_a_stacked_policy_has_no_exact_return():
+    score = rlrun.evaluate(
+        rlrun.train(small_config({"id": "FrozenLake-v1"}, network__frame_stack=2, train__steps=5)).run
+    )
+    assert score.exact_return is None and score.optimal_return == pytest.approx(0.744190, abs=1e-6)
