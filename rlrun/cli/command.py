@@ -44,10 +44,8 @@ def command_output(as_json: bool, debug: bool) -> Iterator[Output]:
         if isinstance(error, RlrunError):
             status, problem = error.exit_status, str(error)
         else:
-            status, problem = (
-                1,
-                f"{type(error).__name__}: {error}" + ("" if debug else " (--debug shows the traceback)"),
-            )
+            hint = "" if debug else " (--debug shows the traceback)"
+            status, problem = 1, f"{type(error).__name__}: {error}{hint}"
     if problem:
         stderr.print(Text.assemble(("error: ", "bold red"), problem), soft_wrap=True)
     if as_json:

@@ -64,7 +64,7 @@ class Source:
         self.name, self.origin, self.values = path.stem, str(path), _plain("", values)
 
     def _override(self, key: str, value: Any) -> None:
-        if isinstance(value, dict) and value and isinstance(self._at(key), dict):
+        if isinstance(value, dict) and value and "type" not in value and isinstance(self._at(key), dict):
             for name, inner in value.items():
                 self._override(join_key(key, name), inner)
             return
@@ -94,7 +94,7 @@ class Source:
 
 
 def laid_over(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
-    """Mappings merge, an empty one clears, and all else replaces: the rule of overrides."""
+    """The rule of overrides: a mapping merges unless it is empty or names a `type`, and all else replaces."""
     return Source(base, top).values
 
 

@@ -47,11 +47,8 @@ class QNetwork(nn.Module):
     def atoms(self, obs: Tensor, noise: Tensor | None = None) -> Tensor:
         """`[rows, actions, atoms]`: each action's quantiles, or its one value."""
         values, layers = self._features(obs), self._layers
-        noises = (
-            [None] * len(layers)
-            if noise is None
-            else noise.split_with_sizes([layer.noise_width for layer in layers], 1)
-        )
+        widths = [layer.noise_width for layer in layers]
+        noises = [None] * len(layers) if noise is None else noise.split_with_sizes(widths, 1)
         for layer, layers_noise in zip(layers, noises, strict=True):
             values = layer.forward(values, layers_noise)
             if layer is not layers[-1]:
@@ -65,9 +62,8 @@ class QNetwork(nn.Module):
         if self._kind == "index":
             if obs.shape[1] == 1 and not self.config.noisy:
                 return obs
-            return (
-                (obs.unsqueeze(2) == torch.arange(self.task.observation.inputs, device=obs.device)).flatten(1).float()
-            )
+            states = torch.arange(self.task.observation.inputs, device=obs.device)
+            return (obs.unsqueeze(2) == states).flatten(1).float()
         stacks = obs.view(len(obs), self.config.frame_stack, -1)
         features = [
             torso.forward(stacks[..., span] if part.stored_as == np.uint8 else _as_floats(stacks[..., span]))

@@ -63,9 +63,8 @@ def _fill_history(ring: Ring, history: Array, slot: int) -> None:
     """The slots of a stack, oldest first. One that starts a transition is of the same episode as the next."""
     for place in range(len(history) - 1, 0, -1):
         history[place] = slot
-        slot = (
-            preceding(ring, slot) if slot != BEFORE_EPISODE and ring.starts[preceding(ring, slot)] else BEFORE_EPISODE
-        )
+        earlier = preceding(ring, slot)
+        slot = earlier if slot != BEFORE_EPISODE and ring.starts[earlier] else BEFORE_EPISODE
     history[0] = slot
 
 

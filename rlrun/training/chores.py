@@ -24,13 +24,8 @@ class Chores:
     def __init__(
         self, parts: Parts, selection: Selection, limits: Limits, folder: RunFolder, listener: Listener
     ) -> None:
-        self._parts, self._selection, self._limits, self._folder, self._listener = (
-            parts,
-            selection,
-            limits,
-            folder,
-            listener,
-        )
+        self._parts, self._selection, self._limits = parts, selection, limits
+        self._folder, self._listener = folder, listener
         self.clock, self.logs = Clock(), Logs(folder.path)
         self._metrics = Metrics(parts, self.logs)
         every = parts.config.checkpoint.every
@@ -41,12 +36,11 @@ class Chores:
         if saved is None:
             self.logs.restore({})
             self.save()
+            self.clock = Clock()  # that checkpoint is part of start-up
         else:
             self._selection.restore(saved["selection"])
             self._metrics.restore(saved["metrics"])
             self._save_weights()
-        self.clock = Clock()
-        if saved is not None:
             self.clock.restore(saved["clock"])
         self._note_eval_return()
         self._limits.start()
@@ -110,9 +104,8 @@ class Chores:
 
     def _plan(self) -> None:
         config, step = self._parts.config, self._parts.episodes.steps
-        self._evaluate_at = (
-            _next_multiple(step, config.eval.every) if config.eval.every and config.eval.episodes else NEVER
-        )
+        every = config.eval.every if config.eval.episodes else None
+        self._evaluate_at = _next_multiple(step, every) if every else NEVER
         self.due_at_step = min(self._evaluate_at, _next_multiple(step, config.log.every))
         self.due_at_time = min(self._save_at, self._report_at)
 

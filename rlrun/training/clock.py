@@ -10,11 +10,7 @@ from rlrun.records import State
 class Clock:
     def __init__(self) -> None:
         self.spent = dict.fromkeys(("env", "act", "store", "learn", "eval", "checkpoint"), 0.0)
-        self._earlier_seconds = 0.0
-        self.start()
-
-    def start(self) -> None:
-        self._started = perf_counter()
+        self._earlier_seconds, self._started = 0.0, perf_counter()
 
     @property
     def seconds(self) -> float:
@@ -30,5 +26,5 @@ class Clock:
         return {"seconds": self.seconds, "spent": self.spent}
 
     def restore(self, state: State) -> None:
-        self._earlier_seconds = state["seconds"]
+        self._earlier_seconds, self._started = state["seconds"], perf_counter()
         self.spent.update(state["spent"])

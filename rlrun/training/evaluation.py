@@ -34,13 +34,8 @@ class Evaluator:
     """Has an environment and random numbers of its own, so that it never changes what is learned."""
 
     def __init__(self, config: Config, network: QNetwork, deciding: Deciding, seed: int, stream: str) -> None:
-        self._settings, self._network, self._deciding, self._seed, self._stream = (
-            config.eval,
-            network,
-            deciding,
-            seed,
-            stream,
-        )
+        self._settings, self._network, self._deciding = config.eval, network, deciding
+        self._seed, self._stream = seed, stream
         with _under_eval_env(config):
             self.task: Task = inspect_task(eval_env(config))
             require_same_spaces(self.task, network.task, "env")

@@ -27,11 +27,8 @@ class Limits:
         self.start()
 
     def start(self) -> None:
-        self._started, self._steps_before, self._count_before = (
-            perf_counter(),
-            self._episodes.steps,
-            self._episodes.count,
-        )
+        self._steps_before, self._count_before = self._episodes.steps, self._episodes.count
+        self._started = perf_counter()
         self._deadline = self._started + self._max_seconds
 
     def reached(self, now: float) -> str | None:

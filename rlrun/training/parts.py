@@ -38,11 +38,9 @@ class Parts:
             raise ConfigError("network.channels", "cannot apply: the observation holds no image")
         self.cadence = Cadence(algorithm, config.env.num_envs)
         self.lanes = lanes = closers.enter_context(closing(open_lanes(task, self.cadence.chunk_ticks, seed, "train")))
-        steps = lanes.steps
-        self.shaping = Shaping(
-            config.shaping, steps, task.spec, algorithm.gamma, task.grid.cells if task.grid else None
-        )
-        self.replay = Replay(config, steps, self.shaping.shaped)
+        cells = task.grid.cells if task.grid else None
+        self.shaping = Shaping(config.shaping, lanes.steps, task.spec, algorithm.gamma, cells)
+        self.replay = Replay(config, lanes.steps, self.shaping.shaped)
         self.episodes = Episodes(lanes, self.shaping.shaped)
         network = QNetwork(config.network, task.spec, derive_key(seed, "network")).to(self.device)
         self.learner = build_learner(config, network, self.replay, self.device, listener)

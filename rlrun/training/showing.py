@@ -18,7 +18,7 @@ from rlrun.records import EvalResult, GridPolicy, Listener, Notice, TextFrame
 from rlrun.training.evaluation import Episode, Evaluator
 from rlrun.training.hardware import announcing_compilation, choose_device, using_threads
 from rlrun.views.video import Video
-from rlrun.views.window import open_window
+from rlrun.views.window import finds_display, open_window
 
 DEFAULT_FPS = 30
 Sink = Callable[[Any, int, int], None]  # takes a frame, its episode and its step
@@ -71,8 +71,9 @@ def _open_sinks(
     others: dict[str | None, list[Sink]] = {}
     if video and not has_pixels:
         raise UserError(f"{task.config.name} cannot make a video: `rgb_array` is not in its metadata's render_modes")
+    has_display = finds_display()
     if viewing.render:
-        if has_pixels and (window := open_window(task.config.name, fps)):
+        if has_pixels and has_display and (window := open_window(task.config.name, fps)):
             closers.enter_context(closing(window))
             pixels.append(lambda frame, *_: window.show(frame))
         elif "ansi" in task.render_modes:

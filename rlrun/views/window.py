@@ -34,11 +34,16 @@ class Window:
         pygame.display.quit()
 
 
+def finds_display() -> bool:
+    """Where there is none it also tells SDL, which would complain whenever an environment draws."""
+    if sys.platform != "linux" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"):
+        return True
+    os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
+    return False
+
+
 def open_window(title: str, fps: float) -> Window | None:
     """None where nobody could see it."""
-    if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
-        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # or SDL complains while the environment draws
-        return None
     try:
         pygame.display.init()
     except pygame.error:

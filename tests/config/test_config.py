@@ -114,6 +114,7 @@ def test_overrides_are_yaml_and_leave_their_neighbours():
     config = read(text, "algorithm.lr=3e-4", "env.kwargs.b=true", "network.hidden=[64,32]", "shaping.0.factor=5")
     assert (config.algorithm.lr, config.network.hidden, config.shaping[0].factor) == (3e-4, (64, 32), 5)
     assert config.env.kwargs == {"a": 1, "b": True}
+    assert read(text, "shaping[0]={type: step, reward: 1}").shaping == (schema.EveryStep(1),)
     assert read(text, "env.kwargs={}").env.kwargs == {}
     nested = resolve(Source("my.yaml", {"env": {"kwargs": {"b": np.arange(2)}}, "train.steps": np.int64(7)}))
     assert (nested.env.kwargs, nested.train.steps) == ({"a": 1, "b": [0, 1]}, 7)

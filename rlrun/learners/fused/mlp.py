@@ -51,17 +51,8 @@ def plan(network: QNetwork, rows: int) -> Mlp:
         stride = outputs if position == len(layers) - 1 else _aligned(outputs + 1)
         gain = dense.norm.weight.storage_offset() if dense.norm else 0
         result, normed = end, end + _aligned(rows * stride)
-        layers[position] = (
-            inputs,
-            outputs,
-            dense.weight.storage_offset(),
-            gain,
-            source,
-            source_stride,
-            result,
-            stride,
-            normed,
-        )
+        weight = dense.weight.storage_offset()
+        layers[position] = (inputs, outputs, weight, gain, source, source_stride, result, stride, normed)
         if source_stride:
             ones.append(source + inputs + source_stride * np.arange(rows))
         source, source_stride, end = result, stride, normed + (rows * stride if gain else 0)
