@@ -17,7 +17,7 @@ TORCH_TIMES_SB3, LANES_TIMES_SB3, SCALING_KEEPS = 1.5, 100, 0.8
 TREE_TIMES_PYTHON, PRIORITIZED_KEEPS, PONG_TIMES_SB3, ATARI_KB_A_STEP = 20, 0.7, 1.3, 7.3
 
 MANY_LANES = {
-    f"{env}, {stepping}": Workload(env, (64, 64), 256, 1, 256, 50, 2_048_000, lanes=256, stepping=stepping)
+    f"{env}, {stepping}": Workload(env, (64, 64), 256, 1, 256, 50, 1_024_000, lanes=256, stepping=stepping)
     for env, stepping in (
         ("CartPole-v1", "native"),
         ("FrozenLake8x8-v1", "table"),
@@ -132,7 +132,7 @@ def solving(flags: argparse.Namespace) -> None:
 
 
 def scaling(flags: argparse.Namespace) -> None:
-    base = replace(WORKLOADS["small"], steps=120_000)
+    base = replace(WORKLOADS["small"], steps=60_000, capacity=50_000)
     longer = replace(base, steps=10 * base.steps)
     works = {
         "base": base,
@@ -205,7 +205,7 @@ def main() -> None:
     parser.add_argument("--only", choices=sections, action="append", help="run this section alone")
     flags = parser.parse_args()
     pin_to_one_core()
-    for work in (*WORKLOADS.values(), *MANY_LANES.values()):
+    for work in (WORKLOADS["small"], WORKLOADS["lake"], *MANY_LANES.values()):
         measure("fused", replace(work, steps=2560), 0, flags.rivals)  # fills the cache of kernels
     for name in flags.only or sections:
         sections[name](flags)

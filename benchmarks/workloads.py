@@ -26,9 +26,9 @@ class Workload:
 
 
 WORKLOADS = {
-    "small": Workload("CartPole-v1", (64, 64), 32, 1, 4, 2500, steps=30_000),
-    "medium": Workload("CartPole-v1", (120, 84), 128, 1, 10, 50, steps=40_000),
-    "wide": Workload("CartPole-v1", (256, 256), 64, 128, 256, 128, steps=10_240),
-    "lake": Workload("FrozenLake8x8-v1", (256,), 256, 1, 1, 150, steps=6_000),
+    "small": Workload("CartPole-v1", (64, 64), 32, 1, 4, 2500, steps=14_000),
+    "medium": Workload("CartPole-v1", (120, 84), 128, 1, 10, 50, steps=20_000),
+    "wide": Workload("CartPole-v1", (256, 256), 64, 128, 256, 128, steps=6_144),
+    "lake": Workload("FrozenLake8x8-v1", (256,), 256, 1, 1, 150, steps=4_000),
 }
-PONG = Workload("PongNoFrameskip-v4", (512,), 32, 1, 4, 250, steps=1_500, capacity=10_000, is_atari=True)
+PONG = Workload("PongNoFrameskip-v4", (512,), 32, 1, 4, 250, steps=1_200, capacity=10_000, is_atari=True)

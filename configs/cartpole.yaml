@@ -7,19 +7,19 @@ shaping:
 
 network:
   hidden: [64, 64]
-  standardize: true
 
 algorithm:
-  gamma: 0.99
-  n_step: 8
+  gamma: 0.995 # far enough to see a slow drift off the track
+  n_step: 16
   lr: {start: 2.0e-3, end: 1.0e-5, steps: 50000}
   epsilon: {start: 1.0, end: 0.05, steps: 10000}
-  batch_size: 128
-  train_freq: 4
-  target_sync_updates: 50
+  batch_size: 64
+  train_freq: 2
+  target_sync_updates: 25
 
 train:
   steps: 50000
 
 eval:
   every: 5000
+  episodes: 20

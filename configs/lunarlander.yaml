@@ -7,16 +7,18 @@ shaping:
 
 network:
   hidden: [128, 128]
-  standardize: true
+  dueling: true
+  layer_norm: true
 
 algorithm:
-  gamma: 0.995
-  n_step: 4
+  gamma: 0.998 # with a shorter horizon, hovering looks as good as landing
+  n_step: 6
   lr: {start: 1.0e-3, end: 5.0e-5, steps: 150000}
   epsilon: {start: 1.0, end: 0.03, steps: 20000}
   batch_size: 128
   train_freq: 4
   target_sync_updates: 100
+  loss: mse
 
 replay:
   capacity: 160000
@@ -25,4 +27,4 @@ train:
   steps: 150000
 
 eval:
-  every: 15000
+  every: 25000

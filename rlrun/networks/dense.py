@@ -16,14 +16,20 @@ def uniform_parameter(shape: tuple[int, ...], inputs: int, generator: torch.Gene
 
 
 class Dense(nn.Module):
-    """`weight` is `[inputs, outputs]`, so that a one-hot input selects a contiguous row."""
+    """`weight` is `[inputs, outputs]`, so that a one-hot input selects a contiguous row.
 
-    def __init__(self, inputs: int, outputs: int, normalized: bool, noisy: bool, generator: torch.Generator) -> None:
+    The layer after a torso is `transposed`: with so many inputs, its products are much faster the other way round.
+    """
+
+    def __init__(
+        self, inputs: int, outputs: int, generator: torch.Generator, *, normalized: bool, noisy: bool, transposed: bool
+    ) -> None:
         super().__init__()
-        self.weight = uniform_parameter((inputs, outputs), inputs, generator)
+        self._transposed, shape = transposed, (outputs, inputs) if transposed else (inputs, outputs)
+        self.weight = uniform_parameter(shape, inputs, generator)
         self.bias = uniform_parameter((outputs,), inputs, generator)
         if noisy:
-            self.weight_sigma = nn.Parameter(torch.full((inputs, outputs), INITIAL_SIGMA * inputs**-0.5))
+            self.weight_sigma = nn.Parameter(torch.full(shape, INITIAL_SIGMA * inputs**-0.5))
             self.bias_sigma = nn.Parameter(torch.full((outputs,), INITIAL_SIGMA * inputs**-0.5))
         self.norm = nn.LayerNorm(outputs, eps=LAYER_NORM_EPS) if normalized else None
         self.noise_width = inputs + outputs if noisy else 0
@@ -31,13 +37,16 @@ class Dense(nn.Module):
     def forward(self, inputs: Tensor, noise: Tensor | None = None) -> Tensor:
         """`noise` is `[rows or 1, inputs + outputs]`, factorized as in Fortunato et al., 2018. None is the mean."""
         if inputs.is_floating_point():
-            outputs = torch.addmm(self.bias, inputs, self.weight)
+            outputs = self._affine(inputs, self.weight, self.bias)
         else:
             outputs = functional.embedding(inputs[:, 0], self.weight) + self.bias
         if noise is not None:
             into, out_of = noise[:, : inputs.shape[1]], noise[:, inputs.shape[1] :]
-            outputs = torch.addcmul(outputs, torch.addmm(self.bias_sigma, inputs * into, self.weight_sigma), out_of)
+            outputs = torch.addcmul(outputs, self._affine(inputs * into, self.weight_sigma, self.bias_sigma), out_of)
         return outputs if self.norm is None else self.norm.forward(outputs)
+
+    def _affine(self, inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        return torch.addmm(bias, inputs, weight.T if self._transposed else weight)
 
 
 def draw_noise(noise: Array, key: int, number: int) -> None:

@@ -33,10 +33,18 @@ class QNetwork(nn.Module):
         self.torsos = nn.ModuleList(torso for torso, _, _ in self._frames)
         flat = observation.inputs if self._kind == "index" else self._vector_width
         widths = [stack * flat + sum(torso.outputs for torso, _, _ in self._frames), *config.hidden]
-        self._layers = [Dense(*pair, config.layer_norm, config.noisy, generator) for pair in pairwise(widths)]
-        head = Dense(widths[-1], (task.action.count + config.dueling) * self._atoms, False, config.noisy, generator)
-        head.bias.data[-self._atoms if config.dueling else 0 :] += config.initial_q
-        self._layers.append(head)
+        widths.append((task.action.count + config.dueling) * self._atoms)
+        self._layers = [
+            Dense(
+                *pair,
+                generator,
+                normalized=config.layer_norm and position < len(config.hidden),
+                noisy=config.noisy,
+                transposed=bool(frames) and position == 0,
+            )
+            for position, pair in enumerate(pairwise(widths))
+        ]
+        self._layers[-1].bias.data[-self._atoms if config.dueling else 0 :] += config.initial_q
         self.layers = nn.ModuleList(self._layers)
         self.noise_width = sum(layer.noise_width for layer in self._layers)
 

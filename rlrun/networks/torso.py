@@ -24,9 +24,9 @@ class Torso(nn.Module):
 
     def __init__(self, part: Part, stack: int, channels: str, generator: torch.Generator) -> None:
         super().__init__()
-        self._shape, self._scale = (stack, *(1, *part.shape)[-3:]), part.scale
-        self._order = (0, 3, 4, 1, 2) if has_channels_first(part.shape, channels) else (0, 2, 3, 1, 4)
-        height, width, _, depth = (self._shape[axis - 1] for axis in self._order[1:])
+        self._shape, self._scale = (1, *part.shape)[-3:], part.scale
+        self._channels_first = has_channels_first(part.shape, channels)
+        height, width, depth = (*self._shape[1:], self._shape[0]) if self._channels_first else self._shape
         depth *= stack
         self.weights, self.biases, self._strides = nn.ParameterList(), nn.ParameterList(), []
         for outputs, size, stride in CLASSIC if min(height, width) >= CLASSIC_FROM else SMALL:
@@ -39,9 +39,12 @@ class Torso(nn.Module):
 
     def forward(self, stacks: Tensor) -> Tensor:
         """From `[rows, stack, pixels]` as they are stored. This is the one place where pixels are scaled."""
-        images = stacks.view(-1, *self._shape).permute(self._order)
-        values = images.to(torch.float32, memory_format=torch.contiguous_format, copy=True).flatten(3)
-        values = values.mul_(self._scale).permute(0, 3, 1, 2)
+        images = stacks.view(*stacks.shape[:2], *self._shape).float()
+        if self._channels_first:
+            values = images.flatten(1, 2).contiguous(memory_format=torch.channels_last)
+        else:
+            values = torch.cat(images.unbind(1), dim=3).permute(0, 3, 1, 2)
+        values = values * self._scale
         for weight, bias, stride in zip(self.weights, self.biases, self._strides, strict=True):
             values = functional.conv2d(values, weight.permute(0, 3, 1, 2), bias, stride).relu_()
         return values.permute(0, 2, 3, 1).flatten(1)

@@ -81,11 +81,12 @@ def test_a_soft_value_mixes_each_quantile():
     assert value[0].tolist() == pytest.approx([0.5 + 0.03 * log(2), 3.5 + 0.03 * log(2)])
 
 
-def test_a_noisy_layer():
-    layer = Dense(2, 1, normalized=False, noisy=True, generator=torch.Generator())
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_noisy_layer(transposed):
+    layer = Dense(2, 1, torch.Generator(), normalized=False, noisy=True, transposed=transposed)
     assert layer.weight_sigma.flatten().tolist() == pytest.approx([0.5 / 2**0.5] * 2)
     values = {"weight": [[1.0], [2.0]], "bias": [3.0], "weight_sigma": [[0.5], [0.25]], "bias_sigma": [10.0]}
-    layer.load_state_dict({name: torch.tensor(value) for name, value in values.items()})
+    layer.load_state_dict({name: torch.tensor(value).view_as(getattr(layer, name)) for name, value in values.items()})
     inputs, noise = torch.tensor([[1.0, 4.0]]), torch.tensor([[2.0, -3.0, 0.5]])
     assert layer(inputs).item() == 12
     assert layer(inputs, noise).item() == (1 + 0.5 * 2 * 0.5) * 1 + (2 + 0.25 * -3 * 0.5) * 4 + 3 + 10 * 0.5
