@@ -6,21 +6,24 @@ env:
 network:
   hidden: [128]
   dueling: true
+  layer_norm: true
 
 algorithm:
+  double: false
   gamma: 0.99
-  n_step: 5
-  lr: {start: 1.0e-3, end: 1.0e-4, steps: 400000}
-  epsilon: {start: 1.0, end: 0.02, steps: 50000}
+  n_step: 3
+  lr: {start: 1.0e-3, end: 4.0e-4, steps: 300000}
+  epsilon: {start: 1.0, end: 0.05, steps: 50000}
   batch_size: 64
   learning_starts: 5000
   train_freq: 8
-  target_sync_updates: 200
-  adam_eps: 1.0e-4
+  target_sync_updates: 100
+  loss: mse
+  adam_eps: 1.0e-5
 
 train:
-  steps: 400000
+  steps: 300000
 
 eval:
-  every: 40000
+  every: 50000
   episodes: 30
