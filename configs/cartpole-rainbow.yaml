@@ -1,6 +1,7 @@
 # CartPole with all of Rainbow: Double, dueling, n-step, prioritized, noisy, and quantiles for its distribution.
 env:
   id: CartPole-v1
+  num_envs: 4
 
 shaping:
   - {type: scale, factor: 0.1}
@@ -15,12 +16,12 @@ network:
 algorithm:
   double: true
   gamma: 0.99
-  n_step: 8
-  lr: {start: 2.0e-3, end: 1.0e-5, steps: 50000}
+  n_step: 12
+  lr: {start: 5.0e-3, end: 1.0e-5, steps: 50000}
   epsilon: 0.0 # the network's noise explores
   batch_size: 64
   train_freq: 4
-  target_sync_updates: 50
+  target_sync_updates: 25
 
 replay:
   prioritized: true
@@ -32,3 +33,4 @@ train:
 
 eval:
   every: 10000
+  episodes: 5
