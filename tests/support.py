@@ -40,7 +40,7 @@ def small_config(env=CARTPOLE, **overrides):
             "lr": {"start": 3e-3, "end": 3e-4, "steps": 800},
             "epsilon": {"start": 1.0, "end": 0.1, "steps": 1000},
         },
-        "replay": {"capacity": 600},
+        "replay": {"capacity": 600, "beta": {"steps": 1000}},
         "train": {"steps": 1000},
         "eval": {"every": 500, "episodes": 2},
         "log": {"every": 100},

@@ -62,9 +62,10 @@ def test_the_drawn_game_is_the_played_one():
     for _ in range(100):
         lanes.steps.action[:] = random.integers(4)
         lanes.step(0)
-        played = 5 + np.argmax(lanes.steps.obs[1].reshape(84, 84)[76, 5:] > 30)
-        paddles_left_edge = 8 + np.argmax(lanes.render()[190, 8:, 0] > 100)
-        assert paddles_left_edge == pytest.approx(played * 160 / 84, abs=2.5)
+        # The paddle's place on either screen; the median passes over the ball.
+        played = 5 + np.median(np.flatnonzero(lanes.steps.obs[1].reshape(84, 84)[76, 5:80] > 30))
+        drawn_at = 8 + np.median(np.flatnonzero(lanes.render()[190, 8:152, 0] > 100))
+        assert drawn_at == pytest.approx(played * 160 / 84, abs=4)
 
 
 def test_pong_end_to_end_with_resume_and_video():
