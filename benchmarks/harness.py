@@ -60,7 +60,7 @@ def ratio(ours: list[Figures], theirs: list[Figures]) -> float:
 
 
 def against(value: float, target: float) -> str:
-    return f"{value:.3g} ({'needs' if value >= target else 'MISSES'} {target:g})"
+    return f"{float(f'{value:.3g}'):,g} ({'needs' if value >= target else 'MISSES'} {target:g})"
 
 
 def print_table(title: str, header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
