@@ -50,7 +50,7 @@ class Learner(ABC):
             targets.copy_(mine)
 
     def check_finite(self) -> None:
-        if not (math.isfinite(self._totals.sum().item()) and self.weights.isfinite().all()):
+        if not math.isfinite((self._totals.sum() + self.weights.sum()).item()):
             raise RunError(
                 f"training diverged: the loss or the weights are not finite after {self.updates:,} updates; "
                 "lower algorithm.lr, scale the rewards down, or set algorithm.grad_clip"

@@ -39,12 +39,14 @@ class Torso(nn.Module):
 
     def forward(self, stacks: Tensor) -> Tensor:
         """From `[rows, stack, pixels]` as they are stored. This is the one place where pixels are scaled."""
-        images = stacks.view(*stacks.shape[:2], *self._shape).float()
+        images = stacks.view(*stacks.shape[:2], *self._shape)
         if self._channels_first:
-            values = images.flatten(1, 2).contiguous(memory_format=torch.channels_last)
+            pixels = torch.stack(images.flatten(1, 2).unbind(1), dim=3)
         else:
-            values = torch.cat(images.unbind(1), dim=3).permute(0, 3, 1, 2)
-        values = values * self._scale
-        for weight, bias, stride in zip(self.weights, self.biases, self._strides, strict=True):
+            pixels = torch.cat(images.unbind(1), dim=3)
+        values = pixels.float().permute(0, 3, 1, 2)
+        # Scaling the first kernels gives the same as scaling the pixels, which are a hundred times as many.
+        weights = [weight * self._scale if index == 0 else weight for index, weight in enumerate(self.weights)]
+        for weight, bias, stride in zip(weights, self.biases, self._strides, strict=True):
             values = functional.conv2d(values, weight.permute(0, 3, 1, 2), bias, stride).relu_()
         return values.permute(0, 2, 3, 1).flatten(1)

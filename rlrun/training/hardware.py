@@ -40,8 +40,17 @@ def build_learner(
         feed = StaticFeed(replay, device, config.replay.device == "auto", network.noise_width)
         return TorchLearner(network, config.algorithm, feed, partial(Graphed, device=device, listener=listener))
     if config.backend == "torch" or obstacle:
+        _keep_freed_memory()
         return TorchLearner(network, config.algorithm, Feed(replay, network.noise_width))
     return FusedLearner(network, config.algorithm, replay)
+
+
+def _keep_freed_memory() -> None:
+    """glibc keeps freed blocks up to the largest that it has seen freed, if that is under 32 MiB.
+
+    Otherwise it hands a convolution's temporaries back, and each update faults them in again.
+    """
+    torch.empty(31 << 20, dtype=torch.uint8)
 
 
 @contextmanager
