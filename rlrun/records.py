@@ -106,6 +106,14 @@ class Notice:
 
 
 @dataclass(frozen=True)
+class Reading:
+    """How far the reading of logged episodes has come, in bytes on disk."""
+
+    done: int
+    total: int
+
+
+@dataclass(frozen=True)
 class Started:
     run: Path
     task: str
@@ -145,7 +153,7 @@ class GridPolicy:
     walks: list[str]
 
 
-Event = Notice | Started | Progress | TextFrame | GridPolicy
+Event = Notice | Reading | Started | Progress | TextFrame | GridPolicy
 Listener = Callable[[Event], None]
 
 

@@ -4,6 +4,7 @@ import time
 from datetime import timedelta
 
 import numpy as np
+from rich.columns import Columns
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.progress_bar import ProgressBar
@@ -11,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from rlrun.cli.grid_view import grid_view
-from rlrun.records import Event, GridPolicy, Notice, Progress, Started, TextFrame
+from rlrun.records import Event, GridPolicy, Notice, Progress, Reading, Started, TextFrame
 
 PLAIN_LINE_SECONDS = 5.0
 _BARS = "▁▂▃▄▅▆▇█"
@@ -30,6 +31,8 @@ class Display:
             case Notice():
                 label = ("warning: ", "bold yellow") if event.is_warning else ""
                 self._messages.print(Text.assemble(label, event.text), soft_wrap=True)
+            case Reading():
+                self._show_reading(event)
             case Started():
                 verb = f"resuming at step {event.steps:,}" if event.steps else "training"
                 how = f"{event.task} with the {event.backend} learner on {event.device}"
@@ -51,6 +54,16 @@ class Display:
         if self._live:
             self._live.stop()
             self._live = None
+
+    def _show_reading(self, reading: Reading) -> None:
+        text = f"read {reading.done / 1e6:,.1f} of {reading.total / 1e6:,.1f} MB"
+        if self._messages.is_interactive:
+            self._redraw(self._messages, Columns([ProgressBar(reading.total, reading.done, width=28), text]))
+        elif time.monotonic() >= self._next_line_at or reading.done == reading.total:
+            self._next_line_at = time.monotonic() + PLAIN_LINE_SECONDS
+            self._messages.print(text)
+        if reading.done == reading.total:
+            self.close()
 
     def _show_frame(self, frame: TextFrame) -> None:
         heading = f"episode {frame.episode + 1}, step {frame.step}"

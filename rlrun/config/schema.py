@@ -91,6 +91,18 @@ class EnvConfig(Section, frozen=True):
         return "env.id" if self.id else "env.factory"
 
 
+class DataConfig(Section, frozen=True):
+    path: str | Annotated[tuple[str, ...], Meta(min_length=1)]
+    max_episodes: Positive | None = None
+    validation: Annotated[float, Meta(ge=0, lt=1)] = 0.1
+    on_error: Literal["fail", "skip"] = "fail"
+    pad_states: bool = False
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        return (self.path,) if isinstance(self.path, str) else self.path
+
+
 class Term(Section, frozen=True, tag_field="type"):
     pass
 
@@ -232,7 +244,7 @@ class Config(Section, frozen=True):
     backend: Literal["auto", "fused", "torch"] = "auto"
     threads: Annotated[int, Meta(ge=1, le=1024)] = 1
     env: EnvConfig = EnvConfig()
-    data: dict[str, Any] | None = None
+    data: DataConfig | None = None
     shaping: tuple[AnyTerm, ...] = ()
     network: NetworkConfig = NetworkConfig()
     algorithm: AlgorithmConfig = AlgorithmConfig()
