@@ -16,7 +16,8 @@ from rlrun.store.run_folder import PathLike, RunFolder, find_weights, refuse_unl
 if TYPE_CHECKING:
     from rlrun.policy.policy import Policy
 
-_RESUME_MAY_CHANGE = ("train", "eval", "checkpoint", "log", "device", "threads", "replay.device", "env.workers")
+_HARDWARE = ("device", "threads", "replay.device", "env.workers", "env.worker_timeout")
+_RESUME_MAY_CHANGE = ("train", "eval", "checkpoint", "log", *_HARDWARE)
 _ONE_COPY = ("id", "factory", "kwargs", "wrappers", "max_episode_steps", "limit_is_truncation")
 _EVAL_MAY_CHANGE = ("eval", "seed", "device", "threads", *(f"env.{key}" for key in _ONE_COPY))
 _START_ANEW = "To go on from these weights under other settings, use `rlrun train CONFIG train.init_from=RUN`"

@@ -117,3 +117,17 @@ def is_legal(legal: Any, where: Any, action: int) -> bool:
     if legal is None:
         return True
     return bool(legal[where][action])
+
+
+@inlined
+def is_alive(alive: Any, at: Any) -> bool:
+    if alive is None:
+        return True
+    return bool(alive[at])
+
+
+@inlined
+def weight_at(weights: Any, at: Any) -> Any:
+    if weights is None:
+        return np.float32(1)
+    return weights[at]

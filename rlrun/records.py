@@ -16,40 +16,48 @@ State = dict[str, Any]
 class Steps(NamedTuple):
     """A chunk of experience, `[ticks, lanes, agents, ...]`. A tick steps every lane once.
 
-    `obs` and `legal` have one more row than the rest: row t is what the agents saw before tick t. Where a tick
+    The first four have one more row than the rest: row t is what the agents saw before tick t. Where a tick
     ends an episode, the next row is already the new episode's, and `final_*` holds the old one's last.
     """
 
     obs: Array
     legal: Array | None
-    action: Array
+    alive: Array | None  # who acts next; in `final_alive`, who would have
+    state: Array | None  # [rows, lanes, 1, width]: the team's global state
+    action: Array  # 0 for an agent that is not alive
     reward: Array  # raw
+    share: Array | None  # how much of each agent's reward counts for the team's; None for all of it
     terminal: Array  # nothing follows for this agent
     episode_end: Array  # [ticks, lanes]: this lane starts anew
     age: Array  # [ticks, lanes]: the step's number in its episode, from 1; 0 where a lane did nothing but reset
     success: Array  # [ticks, lanes], at an episode's end: 1 or 0 as the environment says, -1 where it does not
     final_obs: Array
     final_legal: Array | None
+    final_alive: Array | None
+    final_state: Array | None
 
     @classmethod
-    def empty(cls, ticks: int, lanes: int, agents: int, width: int, dtype: Any, mask_width: int | None) -> Self:
-        def observations(rows: int) -> Array:
-            return np.zeros((rows, lanes, agents, width), dtype)
-
-        def masks(rows: int) -> Array | None:
-            return np.ones((rows, lanes, agents, mask_width), bool) if mask_width else None
+    def empty(
+        cls, ticks: int, lanes: int, agents: int, width: int, dtype: Any, mask_width: int | None, state_width: int = 0
+    ) -> Self:
+        def sights(rows: int, prefix: str) -> dict[str, Any]:
+            return {
+                f"{prefix}obs": np.zeros((rows, lanes, agents, width), dtype),
+                f"{prefix}legal": np.ones((rows, lanes, agents, mask_width), bool) if mask_width else None,
+                f"{prefix}alive": np.ones((rows, lanes, agents), bool) if agents > 1 else None,
+                f"{prefix}state": np.zeros((rows, lanes, 1, state_width), np.float32) if state_width else None,
+            }
 
         return cls(
-            obs=observations(ticks + 1),
-            legal=masks(ticks + 1),
+            **sights(ticks + 1, ""),
+            **sights(ticks, "final_"),
             action=np.zeros((ticks, lanes, agents), np.int64),
             reward=np.zeros((ticks, lanes, agents), np.float64),
+            share=np.ones((ticks, lanes, agents), np.float64) if agents > 1 else None,
             terminal=np.zeros((ticks, lanes, agents), bool),
             episode_end=np.zeros((ticks, lanes), bool),
             age=np.zeros((ticks, lanes), np.int64),
             success=np.zeros((ticks, lanes), np.int8),
-            final_obs=observations(ticks),
-            final_legal=masks(ticks),
         )
 
     def carry_over(self, ticks: int) -> None:
@@ -57,25 +65,61 @@ class Steps(NamedTuple):
         self.obs[0] = self.obs[ticks]
         if self.legal is not None:
             self.legal[0] = self.legal[ticks]
+        if self.alive is not None:
+            self.alive[0] = self.alive[ticks]
+        if self.state is not None:
+            self.state[0] = self.state[ticks]
+
+    def of_lanes(self, lanes: range) -> "Steps":
+        """Views of the same memory."""
+        views: list[Any] = [None if field is None else field[:, lanes.start : lanes.stop] for field in self]
+        return Steps(*views)
 
     def next_obs(self, ticks: int) -> Array:
         """What each step led to, within its own episode."""
         return np.where(self.episode_end[:ticks, :, None, None], self.final_obs[:ticks], self.obs[1 : ticks + 1])
 
 
+class Layout(NamedTuple):
+    """A row as the network takes it: observations, oldest first, then flags of 0 or 1 in the same dtype."""
+
+    stack: int = 1
+    names: int = 0  # flags for which agent this is
+    last_actions: int = 0  # flags for what it did last
+
+    @property
+    def flags(self) -> int:
+        return self.names + self.last_actions
+
+
+class Seen(NamedTuple):
+    """Stored steps to fit input scaling to, `[rows, agents, ...]`."""
+
+    obs: Array
+    alive: Array
+    state: Array | None
+
+
 class Batch(NamedTuple):
-    """Transitions to learn from, `[rows, agents, ...]`. The target is `reward + discount * value(next_obs)`."""
+    """Transitions to learn from, `[rows, agents, ...]`. The target is `reward + discount * value(next_obs)`.
+
+    The last four are `[rows, units]`. A unit is what learns from one reward: an agent, or under a mixer the team.
+    """
 
     slot: Array  # [rows]: where in the replay the transition starts
     history: Array  # [rows, stack]: the slots that `obs` is stacked from, oldest first
     next_history: Array
     obs: Array
     legal: Array | None
+    alive: Array | None
+    state: Array | None
     action: Array
-    reward: Array  # the discounted sum over the window
-    discount: Array  # gamma to the window's length, or 0 after termination
     next_obs: Array
     next_legal: Array | None
+    next_alive: Array | None
+    next_state: Array | None
+    reward: Array  # the discounted sum over the window
+    discount: Array  # gamma to the window's length, or 0 after termination
     weight: Array | None  # undoes the bias of a prioritized draw
     error: Array  # for the learner to fill in
 

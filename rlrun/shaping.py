@@ -37,6 +37,11 @@ class Moves:
         return self.steps.terminal[: self.ticks]
 
     @property
+    def acted(self) -> Array:
+        """Terms add nothing for the others."""
+        return self.age > 0 if self.steps.alive is None else self.steps.alive[: self.ticks]
+
+    @property
     def age(self) -> Array:
         return self.steps.age[: self.ticks, :, None]
 
@@ -48,6 +53,8 @@ class Moves:
 
 Term = Callable[[Array, Moves], Array]
 """The reward so far and the moves give the new reward."""
+Potential = Callable[[Array, Array], Array]
+"""Of observations, where a mask says that it is needed; 0 elsewhere."""
 
 
 class Shaping:
@@ -74,7 +81,7 @@ def _build(term: schema.AnyTerm, key: str, spec: TaskSpec, gamma: float, cells: 
     match term:
         case schema.GoalDistance():
             closeness = term.scale * _goal_closeness(_require_map(cells, key), key)
-            return _potential_based(lambda obs: closeness[obs[..., 0]], gamma)
+            return _potential_based(lambda obs, needed: needed * closeness[obs[..., 0]], gamma)
         case schema.Potential():
             return _potential_based(_users_potential(term.function, f"{key}.function", spec), gamma)
         case schema.GridProgress():
@@ -84,9 +91,11 @@ def _build(term: schema.AnyTerm, key: str, spec: TaskSpec, gamma: float, cells: 
         case schema.Terminal():
             return lambda reward, moves: reward + moves.terminal * term.reward
         case schema.EveryStep():
-            return lambda reward, _: reward + term.reward
+            return lambda reward, moves: reward + moves.acted * term.reward
         case schema.Stall():
-            return lambda reward, moves: reward + (moves.obs == moves.next_obs).all(axis=-1) * term.reward
+            return lambda reward, moves: (
+                reward + (moves.acted & (moves.obs == moves.next_obs).all(axis=-1)) * term.reward
+            )
         case schema.Scale():
             return lambda reward, _: reward * term.factor
         case schema.Clip():
@@ -96,10 +105,10 @@ def _build(term: schema.AnyTerm, key: str, spec: TaskSpec, gamma: float, cells: 
     assert_never(term)
 
 
-def _potential_based(potential: Callable[[Array], Array], gamma: float) -> Term:
+def _potential_based(potential: Potential, gamma: float) -> Term:
     """Ng et al., 1999. The potential is 0 at termination, and not at truncation."""
     return lambda reward, moves: (
-        reward + np.where(moves.terminal, 0.0, gamma * potential(moves.next_obs)) - potential(moves.obs)
+        reward + gamma * potential(moves.next_obs, moves.acted & ~moves.terminal) - potential(moves.obs, moves.acted)
     )
 
 
@@ -122,27 +131,31 @@ def _grid_progress(cells: Array) -> Term:
     return term
 
 
-def _users_potential(reference: str, key: str, spec: TaskSpec) -> Callable[[Array], Array]:
-    function, decode = load_reference(reference, key), spec.observation.decode
+def _users_potential(reference: str, key: str, spec: TaskSpec) -> Potential:
+    function, members = load_reference(reference, key), spec.members
 
-    def potential(obs: Array) -> Array:
+    def potential(obs: Array, needed: Array) -> Array:
+        values = np.zeros(needed.shape)
         with blaming(reference):
-            values = [float(function(decode(row))) for row in obs.reshape(-1, obs.shape[-1])]
-        return np.reshape(values, obs.shape[:-1])
+            for at in zip(*np.nonzero(needed), strict=True):
+                values[at] = float(function(members[at[-1]].observation.decode(obs[at])))
+        return values
 
     return potential
 
 
 def _users_reward(reference: str, key: str, spec: TaskSpec) -> Term:
-    function, decode = load_reference(reference, key), spec.observation.decode
+    function, members = load_reference(reference, key), spec.members
 
     def term(reward: Array, moves: Moves) -> Array:
         shaped, obs, next_obs = reward.copy(), moves.obs, moves.next_obs
         at: Any
         with blaming(reference):
-            for at in zip(*np.nonzero(np.broadcast_to(moves.age, reward.shape)), strict=True):
-                action, terminated = spec.action.decode(int(moves.steps.action[at])), bool(moves.terminal[at])
-                shaped[at] = function(decode(obs[at]), action, float(reward[at]), decode(next_obs[at]), terminated)
+            for at in zip(*np.nonzero(moves.acted), strict=True):
+                member, terminated = members[at[-1]], bool(moves.terminal[at])
+                before, after = member.observation.decode(obs[at]), member.observation.decode(next_obs[at])
+                action = member.action.decode(int(moves.steps.action[at]))
+                shaped[at] = float(function(before, action, float(reward[at]), after, terminated))
         return shaped
 
     return term

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rlrun.records import Array
 
@@ -75,10 +76,18 @@ class ObservationSpec(Struct, frozen=True):
     """
 
     parts: tuple[Part, ...]
+    one_hot: bool = False  # a lone Discrete too
+
+    @classmethod
+    def of_floats(cls, width: int) -> Self:
+        return cls((Part((), (width,), "float32"),))
+
+    def as_vector(self) -> "ObservationSpec":
+        return ObservationSpec(tuple(replace(part, is_frame=False, scale=1.0) for part in self.parts), one_hot=True)
 
     @property
     def kind(self) -> Literal["index", "frames", "vector"]:
-        if len(self.parts) == 1 and self.parts[0].sizes and not self.parts[0].shape:
+        if len(self.parts) == 1 and self.parts[0].sizes and not self.parts[0].shape and not self.one_hot:
             return "index"
         return "frames" if any(part.is_frame for part in self.parts) else "vector"
 
@@ -163,23 +172,59 @@ class ActionSpec(Struct, frozen=True):
         return np.add(np.unravel_index(index, self.sizes), self.starts).astype(self.dtype).reshape(self.shape)
 
     def write_mask(self, mask: Any, row: Array) -> None:
-        """`mask` has an entry for each action; for a MultiDiscrete it may be a tuple of one mask a dimension."""
+        """`mask` has an entry for each action; for a MultiDiscrete it may be a tuple of one mask a dimension.
+
+        In a team, `row` may be wider than this member's actions, and so may the mask.
+        """
         if self.shape and isinstance(mask, tuple) and tuple(map(np.size, mask)) == self.sizes:
             mask = np.all(np.meshgrid(*mask, indexing="ij"), axis=0)
         mask = np.asarray(mask)
         if mask.size != row.size:
-            raise ValueError(f"the action mask has shape {mask.shape}, and there are {row.size} actions")
+            if mask.size != self.count:
+                raise ValueError(f"the action mask has shape {mask.shape}, and there are {self.count} actions")
+            row = row[: mask.size]
         row[...] = mask.reshape(-1)
 
 
+class Member(Struct, frozen=True):
+    """One agent's own spaces."""
+
+    name: str
+    observation: ObservationSpec
+    action: ActionSpec
+
+
 class TaskSpec(Struct, frozen=True):
+    """In a team, `observation` and `action` are wide enough for every member. The rest of a row is 0, or illegal."""
+
     observation: ObservationSpec
     action: ActionSpec
     masked: bool
-    agents: int = 1
+    team: tuple[Member, ...] = ()
+    state_width: int = 0  # of the global state, where it is used
+
+    @classmethod
+    def of_team(cls, members: list[Member], state_width: int) -> Self:
+        observation = members[0].observation
+        if observation.kind == "index" or any(member.observation != observation for member in members):
+            members = [replace(member, observation=member.observation.as_vector()) for member in members]
+            observation = members[0].observation
+        if any(member.observation != observation for member in members):
+            observation = ObservationSpec.of_floats(max(member.observation.width for member in members))
+        action = ActionSpec((max(member.action.count for member in members),), (0,))
+        return cls(observation, action, True, tuple(members), state_width)
+
+    @property
+    def members(self) -> tuple[Member, ...]:
+        return self.team or (Member("0", self.observation, self.action),)
+
+    @property
+    def agents(self) -> int:
+        return len(self.team) or 1
 
     def describe(self) -> str:
-        return f"{self.observation.describe()} and {self.action.count} actions"
+        team = f"{self.agents} agents with " if self.agents > 1 else ""
+        return f"{team}{self.observation.describe()} and {self.action.count} actions"
 
 
 def blank_for(dtype: np.dtype[Any]) -> int:

@@ -65,7 +65,7 @@ def advance(parts, ticks=1, actions=None):
         parts.shaping.apply(1)
         parts.episodes.record(1)
         parts.replay.add(1)
-        parts.actor.carry_over(1)
+        parts.actor.sights.carry_over(1)
     return parts
 
 

@@ -2,15 +2,14 @@
 
 from operator import attrgetter
 
-from rlrun.config.schema import Clip, Config, EnvConfig
+from rlrun.config.schema import Clip, Config, EnvConfig, NetworkConfig, seconds
 from rlrun.errors import ConfigError
 
-_ONE_AGENT = "needs a team of agents, and this environment has one"
+ONE_AGENT = "needs a team of agents, and this environment has one; see env.api"
 
 # These keys take their default alone.
 _UNAVAILABLE = {
     "data": "learning from logged episodes",
-    "network.last_action": "the last action as an input",
     "algorithm.cql": "the CQL penalty",
     "log.tensorboard": "TensorBoard logging",
 }
@@ -20,8 +19,7 @@ def check(config: Config) -> None:
     for key, feature in _UNAVAILABLE.items():
         _refuse(attrgetter(key)(config) != attrgetter(key)(Config()), key, _not_in_this_version(feature))
     check_env(config.env, "env")
-    _refuse(config.network.mixer != "none", "network.mixer", _ONE_AGENT)
-    _refuse(not config.network.share, "network.share", _ONE_AGENT)
+    _check_team(config)
     _refuse(config.network.layer_norm and not config.network.hidden, "network.layer_norm", "needs a hidden layer")
     _refuse(
         config.backend == "fused" and config.device.startswith("cuda"),
@@ -57,9 +55,18 @@ def check(config: Config) -> None:
 def check_env(env: EnvConfig, key: str) -> None:
     _refuse(not env.name, key, "needs an `id` such as CartPole-v1, or a `factory`")
     _refuse(bool(env.id and env.factory), f"{key}.factory", "give either `id` or `factory`, not both")
-    _refuse(env.api not in ("gymnasium", "atari"), f"{key}.api", _not_in_this_version(f"the {env.api} protocol"))
-    _refuse(env.workers > 0, f"{key}.workers", _not_in_this_version("stepping in worker processes"))
-    _refuse(env.team_reward != "sum", f"{key}.team_reward", _ONE_AGENT)
+    _refuse(env.workers > env.num_envs, f"{key}.workers", f"each needs a lane, and num_envs is {env.num_envs}")
+    _refuse(
+        env.workers > 0 and env.stepping != "each" and env.api != "atari",
+        f"{key}.workers",
+        f"`stepping: {env.stepping}` steps all lanes in one call; workers need `each`",
+    )
+    _refuse(not seconds(env.worker_timeout), f"{key}.worker_timeout", "must be above 0")
+    _refuse(env.team_reward != "sum" and not env.is_team, f"{key}.team_reward", ONE_AGENT)
+    _refuse(env.is_team and env.stepping != "each", f"{key}.stepping", f"a {env.api} environment needs `each`")
+    _refuse(env.api == "mappo" and bool(env.id), f"{key}.id", "a mappo environment is named by a `factory`")
+    for name in ("one_hot_actions", "timeout_mask"):
+        _refuse(getattr(env, name) and env.api != "mappo", f"{key}.{name}", "applies to `api: mappo` alone")
     _refuse("render_mode" in env.kwargs, f"{key}.kwargs.render_mode", "leave it out; `rlrun eval --render` sets it")
     if env.api == "atari":
         for name in ("factory", "wrappers", "limit_is_truncation"):
@@ -68,6 +75,17 @@ def check_env(env: EnvConfig, key: str) -> None:
     if env.stepping == "native":
         _refuse(bool(env.factory), f"{key}.stepping", "`native` needs an `id` that is registered with a vector form")
         _refuse(bool(env.wrappers), f"{key}.wrappers", "cannot wrap a native vector form; use `stepping: each`")
+
+
+def _check_team(config: Config) -> None:
+    network = config.network
+    _refuse(network.mixer != "none" and not config.env.is_team, "network.mixer", ONE_AGENT)
+    _refuse(not network.share and not config.env.is_team, "network.share", ONE_AGENT)
+    is_changed = network.mixer_width != NetworkConfig().mixer_width
+    _refuse(is_changed and network.mixer != "qmix", "network.mixer_width", "needs `mixer: qmix`")
+    if network.mixer != "none":
+        _refuse(network.head.type == "quantile", "network.mixer", "mixes single values, and not quantiles")
+        _refuse(config.algorithm.munchausen, "network.mixer", "has no policy of the team for Munchausen targets")
 
 
 def _not_in_this_version(feature: str) -> str:

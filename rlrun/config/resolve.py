@@ -35,7 +35,7 @@ def resolve_for_task(config: Config, sees_only_choices: bool) -> Config:
 
 def eval_env(config: Config) -> EnvConfig:
     """The environment to evaluate in: one copy of `env`, with `eval.env` laid over it."""
-    base = msgspec.to_builtins(replace(config.env, num_envs=1, stepping="each"))
+    base = msgspec.to_builtins(replace(config.env, num_envs=1, stepping="each", workers=0))
     top = config.eval.env or {}
     for key in ("num_envs", "stepping", "workers"):
         if top.get(key, base[key]) != base[key]:

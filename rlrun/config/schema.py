@@ -80,7 +80,14 @@ class EnvConfig(Section, frozen=True):
     num_envs: Positive = 1
     stepping: Literal["each", "native", "table"] = "each"
     workers: Count = 0
+    worker_timeout: Duration = "60s"
     team_reward: Literal["sum", "mean"] = "sum"
+    one_hot_actions: bool = False
+    timeout_mask: Annotated[int, Meta(ge=0, le=1)] = 0
+
+    @property
+    def is_team(self) -> bool:
+        return self.api not in ("gymnasium", "atari")
 
     @property
     def name(self) -> str:
@@ -173,6 +180,7 @@ class NetworkConfig(Section, frozen=True):
     channels: Literal["auto", "first", "last"] = "auto"
     last_action: bool = False
     mixer: Literal["none", "vdn", "qmix"] = "none"
+    mixer_width: Positive = 32
     share: bool = True
 
 

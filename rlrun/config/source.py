@@ -64,7 +64,9 @@ class Source:
         self.name, self.origin, self.values = path.stem, str(path), _plain("", values)
 
     def _override(self, key: str, value: Any) -> None:
-        if isinstance(value, dict) and value and "type" not in value and isinstance(self._at(key), dict):
+        # Another `type` has other settings. In an environment's own arguments the word means nothing to rlrun.
+        is_typed = isinstance(value, dict) and "type" in value and "kwargs" not in _steps(key)
+        if isinstance(value, dict) and value and not is_typed and isinstance(self._at(key), dict):
             for name, inner in value.items():
                 self._override(join_key(key, name), inner)
             return

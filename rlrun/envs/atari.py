@@ -8,11 +8,10 @@ import gymnasium as gym
 import numpy as np
 
 from rlrun.config.schema import EnvConfig
-from rlrun.envs.lanes import Lanes
+from rlrun.envs.lanes import Lanes, Site
 from rlrun.envs.make import registry_errors
 from rlrun.envs.task import Task
 from rlrun.errors import ConfigError, blaming, install_hint
-from rlrun.seeds import episode_seed
 from rlrun.spaces import ActionSpec, ObservationSpec, Part, TaskSpec
 
 # Whole games with raw scores, a frame at a time: lost lives, stacks and clipping are rlrun's to handle.
@@ -36,23 +35,23 @@ def inspect_atari(config: EnvConfig) -> Task:
         spec = TaskSpec(ObservationSpec((frame,)), ActionSpec((int(env.single_action_space.n),), (0,)), masked=False)
     skip = config.kwargs.get("frameskip", _FRAME_SKIP)
     limit = config.max_episode_steps or config.kwargs.get("max_num_frames_per_episode", _FRAME_LIMIT) // skip
-    return Task(config, spec, limit, True, ("rgb_array",), _FRAMES_A_SECOND / skip, None, None)
+    return Task(config, spec, limit, True, ("rgb_array",), _FRAMES_A_SECOND / skip)
 
 
 class AtariLanes(Lanes):
     """A lost life is terminal for learning, and the game and its score go on."""
 
-    def __init__(self, task: Task, ticks: int, seed: int, stream: str, render_mode: str | None = None) -> None:
-        super().__init__(task, ticks, seed, stream)
+    def __init__(self, task: Task, site: Site) -> None:
+        super().__init__(task, site)
         self._env = _open(task.config, self.count)
         # The vector form cannot draw, so a twin plays the same games in full size and colour.
-        self._twin = _open(task.config, self.count, **_WHOLE_SCREEN) if render_mode else None
+        self._twin = _open(task.config, self.count, **_WHOLE_SCREEN) if site.render_mode else None
         self._ages = np.zeros(self.count, np.int64)
         self.steps.success[:] = -1
 
     def restart(self, episodes: dict[int, int]) -> None:
         assert len(episodes) == self.count, "a vector form resets all of its lanes at once"
-        seeds = np.array([episode_seed(self._seed, self._stream, *pair) for pair in sorted(episodes.items())])
+        seeds = np.array([self._seed_for(*pair) for pair in sorted(episodes.items())])
         with blaming(f"{self.task.config.name}'s reset"):
             obs, info = self._env.reset(seed=seeds)
         self.steps.obs[0, :, 0], self._lives, self._ages[:] = obs.reshape(self.count, -1), info["lives"], 0

@@ -2,22 +2,20 @@
 
 from typing import Any
 
-from rlrun.envs.lanes import RetraceableLanes
+from rlrun.envs.lanes import CopiedLanes, Site
 from rlrun.envs.make import Env, make_env
 from rlrun.envs.task import Task
 from rlrun.errors import RunError, blaming, raised_by
 from rlrun.records import Array
-from rlrun.seeds import episode_seed
 from rlrun.spaces import MASK_KEY, mask_in
 
 Rows = tuple[Array, Array | None]  # where one lane's observation and mask go
 
 
-class EachLanes(RetraceableLanes):
-    def __init__(self, task: Task, ticks: int, seed: int, stream: str, render_mode: str | None = None) -> None:
-        super().__init__(task, ticks, seed, stream)
-        self._envs = [make_env(task.config, render_mode) for _ in range(self.count)]
-        self._episodes, self._ages = [0] * self.count, [0] * self.count
+class EachLanes(CopiedLanes):
+    def __init__(self, task: Task, site: Site) -> None:
+        super().__init__(task, site)
+        self._envs = [make_env(task.config, site.render_mode) for _ in range(self.count)]
         self._write_obs, self._decode = task.spec.observation.writer(), task.spec.action.decode
         self._rows = self._views(self.steps.obs, self.steps.legal)
         self._final_rows = self._views(self.steps.final_obs, self.steps.final_legal)
@@ -61,7 +59,7 @@ class EachLanes(RetraceableLanes):
     def _reset(self, lane: int, episode: int, rows: Rows) -> None:
         self._episodes[lane], self._ages[lane] = episode, 0
         try:
-            obs, info = self._envs[lane].reset(seed=episode_seed(self._seed, self._stream, lane, episode))
+            obs, info = self._envs[lane].reset(seed=self._seed_for(lane, episode))
         except Exception as error:
             raise raised_by(f"{self._where(lane)}: reset", error) from error
         self._observe(lane, obs, info, rows)
@@ -100,6 +98,3 @@ class EachLanes(RetraceableLanes):
             [(obs[row, lane, 0], None if legal is None else legal[row, lane, 0]) for lane in range(self.count)]
             for row in range(len(obs))
         ]
-
-    def _where(self, lane: int) -> str:
-        return f"{self.task.config.name}, lane {lane}, step {self._ages[lane]} of episode {self._episodes[lane]}"

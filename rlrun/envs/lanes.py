@@ -2,21 +2,30 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from rlrun.envs.task import Task
 from rlrun.records import Array, Steps
+from rlrun.seeds import episode_seed
+
+
+class Site(NamedTuple):
+    """Where a set of lanes writes, and which episodes it plays."""
+
+    steps: Steps
+    seed: int
+    stream: str  # names the family of episodes, so that training and evaluation never share one
+    first_lane: int = 0  # in a worker: the run's number for lane 0
+    render_mode: str | None = None
 
 
 class Lanes(ABC):
-    """`stream` names the family of episodes, so that training and evaluation never share one."""
+    can_retrace = False  # an episode follows from its number and its actions, so a resumed run can rebuild it
 
-    def __init__(self, task: Task, ticks: int, seed: int, stream: str) -> None:
-        self.task, self.count, self._seed, self._stream = task, task.config.num_envs, seed, stream
-        spec, observation = task.spec, task.spec.observation
-        mask_width = spec.action.count if spec.masked else None
-        self.steps = Steps.empty(ticks, self.count, spec.agents, observation.width, observation.dtype, mask_width)
+    def __init__(self, task: Task, site: Site) -> None:
+        self.task, self.steps, self.count, self._site = task, site.steps, site.steps.action.shape[1], site
         self.before_reset: Callable[[], None] | None = None  # the only moment when a last frame can be drawn
+        self.stage: int | None = None  # what an environment with a curriculum is told, if not its episode's number
 
     @abstractmethod
     def restart(self, episodes: dict[int, int]) -> None:
@@ -26,6 +35,10 @@ class Lanes(ABC):
     def step(self, tick: int) -> None:
         """Take `steps.action[tick]` in every lane, and fill in the rest of that tick."""
 
+    def retrace(self, lane: int, action: Array) -> bool:
+        """Step one lane, and write what it shows into row 0. False if that ended its episode."""
+        raise NotImplementedError(f"{type(self).__name__} cannot step one lane alone")
+
     def render(self) -> Any:
         """Lane 0's frame, for lanes that were opened with a render mode."""
         raise NotImplementedError(f"{type(self).__name__} is for training alone")
@@ -33,10 +46,19 @@ class Lanes(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    def _seed_for(self, lane: int, episode: int) -> int:
+        return episode_seed(self._site.seed, self._site.stream, self._site.first_lane + lane, episode)
 
-class RetraceableLanes(Lanes):
-    """Lanes in which an episode follows from its number and its actions, so that a resumed run can rebuild it."""
 
-    @abstractmethod
-    def retrace(self, lane: int, action: Array) -> bool:
-        """Step one lane, and write what it shows into row 0. False if that ended its episode."""
+class CopiedLanes(Lanes):
+    """Lanes with a copy of the environment each."""
+
+    can_retrace = True
+
+    def __init__(self, task: Task, site: Site) -> None:
+        super().__init__(task, site)
+        self._episodes, self._ages = [0] * self.count, [0] * self.count
+
+    def _where(self, lane: int) -> str:
+        moment = f"step {self._ages[lane]} of episode {self._episodes[lane]}"
+        return f"{self.task.config.name}, lane {self._site.first_lane + lane}, {moment}"

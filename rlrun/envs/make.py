@@ -4,13 +4,14 @@ import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
-from typing import Any
+from typing import Any, cast
 
 import gymnasium as gym
 from gymnasium.wrappers import TimeLimit
 
 from rlrun.config.references import load_reference, search_working_directory
 from rlrun.config.schema import EnvConfig, Wrapper
+from rlrun.envs.foraging import Foraging, register_foraging
 from rlrun.envs.minatar import MinAtar, register_minatar
 from rlrun.errors import ConfigError, blaming, install_hint
 
@@ -29,12 +30,13 @@ def make_env(config: EnvConfig, render_mode: str | None = None) -> Env:
     env = _from_registry(config, render_mode) if config.id else _from_factory(config, render_mode)
     if config.limit_is_truncation:
         if step_limit(env) is None:
-            raise ConfigError("env.limit_is_truncation", "needs the limit: set env.max_episode_steps")
+            raise needs_limit()
         env = LimitIsTruncation(env)
-    for index, entry in enumerate(config.wrappers):
-        wrapper, key = entry if isinstance(entry, Wrapper) else Wrapper(entry), f"env.wrappers[{index}]"
-        env = _call(load_reference(wrapper.type, key), (env,), wrapper.kwargs, key)
-    return env
+    return cast(Env, wrapped(env, config, _require_gymnasium))
+
+
+def needs_limit() -> ConfigError:
+    return ConfigError("env.limit_is_truncation", "needs the limit: set env.max_episode_steps")
 
 
 def layers(env: Env) -> Iterator[Env]:
@@ -69,7 +71,9 @@ def registry_errors(config: EnvConfig) -> Iterator[None]:
 def _from_registry(config: EnvConfig, render_mode: str | None) -> Env:
     # The lanes check every step themselves.
     kwargs: dict[str, Any] = {"disable_env_checker": True, **deepcopy(config.kwargs)}
-    if render_mode:
+    if is_foraging := config.name.removeprefix("lbforaging:").startswith("Foraging-"):
+        register_foraging()
+    elif render_mode:
         kwargs["render_mode"] = render_mode
     if config.max_episode_steps:
         kwargs["max_episode_steps"] = config.max_episode_steps
@@ -77,26 +81,43 @@ def _from_registry(config: EnvConfig, render_mode: str | None) -> Env:
         register_minatar()
     with registry_errors(config):
         env = gym.make(config.name, **kwargs)
+    if is_foraging:
+        return Foraging(env, render_mode)
     return MinAtar(env) if is_minatar else env
 
 
 def _from_factory(config: EnvConfig, render_mode: str | None) -> Env:
-    factory = load_reference(config.name, "env.factory")
-    takes_mode = render_mode and "render_mode" in inspect.signature(factory).parameters
-    env = _call(factory, (), config.kwargs | ({"render_mode": render_mode} if takes_mode else {}), "env.kwargs")
+    env = _require_gymnasium(call_factory(config, render_mode), config.name, "env.factory")
     if render_mode:
         env.unwrapped.render_mode = render_mode
     return TimeLimit(env, config.max_episode_steps) if config.max_episode_steps else env
 
 
-def _call(build: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], key: str) -> Env:
+def _require_gymnasium(env: Any, maker: str, key: str) -> Env:
+    if not isinstance(env, gym.Env):
+        hint = "; see env.api for other kinds" * (key == "env.factory")
+        raise ConfigError(key, f"{maker.rpartition(':')[2]} returned {type(env).__name__}, not a gymnasium.Env{hint}")
+    return env
+
+
+def call_factory(config: EnvConfig, render_mode: str | None) -> Any:
+    factory = load_reference(config.name, "env.factory")
+    takes_mode = render_mode and "render_mode" in inspect.signature(factory).parameters
+    return call(factory, (), config.kwargs | ({"render_mode": render_mode} if takes_mode else {}), "env.kwargs")
+
+
+def wrapped(env: Any, config: EnvConfig, check: Callable[[Any, str, str], Any] = lambda env, *_: env) -> Any:
+    for index, entry in enumerate(config.wrappers):
+        wrapper, key = entry if isinstance(entry, Wrapper) else Wrapper(entry), f"env.wrappers[{index}]"
+        env = check(call(load_reference(wrapper.type, key), (env,), wrapper.kwargs, key), wrapper.type, key)
+    return env
+
+
+def call(build: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], key: str) -> Any:
     name = getattr(build, "__name__", repr(build))
     try:
         inspect.signature(build).bind(*args, **kwargs)
     except TypeError as error:
         raise ConfigError(key, f"the arguments do not fit {name}: {error}") from None
     with blaming(name):
-        env = build(*args, **deepcopy(kwargs))
-    if not isinstance(env, gym.Env):
-        raise ConfigError(key if args else "env.factory", f"{name} returned {type(env).__name__}, not a gymnasium.Env")
-    return env
+        return build(*args, **deepcopy(kwargs))

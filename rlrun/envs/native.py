@@ -8,19 +8,18 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import iterate
 
-from rlrun.envs.lanes import Lanes
+from rlrun.envs.lanes import Lanes, Site
 from rlrun.envs.make import registry_errors
 from rlrun.envs.task import Task
 from rlrun.errors import ConfigError, RunError, blaming
-from rlrun.seeds import episode_seed
 from rlrun.spaces import MASK_KEY, mask_in
 
 
 class NativeLanes(Lanes):
     """Such an environment spends the step after an episode's end on the reset. That tick gets age 0."""
 
-    def __init__(self, task: Task, ticks: int, seed: int, stream: str) -> None:
-        super().__init__(task, ticks, seed, stream)
+    def __init__(self, task: Task, site: Site) -> None:
+        super().__init__(task, site)
         config, spec = task.config, task.spec
         if not task.has_vector_form:
             raise ConfigError("env.stepping", f"{config.name} has no vector form of its own; use `each`")
@@ -41,7 +40,7 @@ class NativeLanes(Lanes):
     def restart(self, episodes: dict[int, int]) -> None:
         assert len(episodes) == self.count, "a vector form resets all of its lanes at once"
         with blaming(f"{self.task.config.name}'s reset"):
-            obs, info = self._env.reset(seed=episode_seed(self._seed, self._stream, 0, sum(episodes.values())))
+            obs, info = self._env.reset(seed=self._seed_for(0, sum(episodes.values())))
         self._ages[:], self._ended[:] = 0, False
         self._observe(0, obs, info)
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rlrun.compiled import bind, inlined, kernel, random_bits, random_unit
-from rlrun.envs.lanes import RetraceableLanes
+from rlrun.envs.lanes import Lanes, Site
 from rlrun.envs.tabular import TabularModel
 from rlrun.envs.task import Task
 from rlrun.errors import ConfigError
@@ -77,17 +77,19 @@ def _retrace(model: TabularModel, walkers: Walkers, steps: Steps, lane: int, act
     return not ended
 
 
-class TableLanes(RetraceableLanes):
-    def __init__(self, task: Task, ticks: int, seed: int, stream: str) -> None:
+class TableLanes(Lanes):
+    can_retrace = True
+
+    def __init__(self, task: Task, site: Site) -> None:
         if task.model is None:
             needs = "FrozenLake, CliffWalking or Taxi as Gymnasium ships it, with no wrapper or fickle passenger"
             raise ConfigError("env.stepping", f"`table` needs a table that is the whole dynamics: {needs}")
-        super().__init__(task, ticks, seed, stream)
+        super().__init__(task, site)
         self.steps.success[:] = -1
         state, age, episode = np.zeros((3, self.count), np.int64)
         below = np.cumsum(task.model.start)
         walkers = Walkers(
-            state, age, episode, below / below[-1], task.step_limit or sys.maxsize, derive_key(seed, stream)
+            state, age, episode, below / below[-1], task.step_limit or sys.maxsize, derive_key(site.seed, site.stream)
         )
         fixed = (task.model, walkers, self.steps)
         self._begin = bind(_begin, *fixed, 0, then=(int, int))

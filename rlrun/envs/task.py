@@ -24,16 +24,20 @@ class Task:
     spec: TaskSpec
     step_limit: int | None
     has_vector_form: bool
-    render_modes: tuple[str, ...]
+    render_modes: tuple[str, ...] | None  # None where only trying can tell
     render_fps: float | None
-    grid: Grid | None
-    model: TabularModel | None
+    grid: Grid | None = None
+    model: TabularModel | None = None
 
 
 def inspect_gymnasium(config: EnvConfig) -> Task:
     with closing(make_env(config)) as env:
-        observation = ObservationSpec(tuple(_parts(env.observation_space, (), config.name_key)))
-        action = _actions(env.action_space, config.name_key)
+        if isinstance(env.action_space, spaces.Tuple):
+            raise ConfigError(
+                config.name_key, "its actions are a Tuple; for a team of agents set `api: gymnasium-team`"
+            )
+        observation = observation_spec(env.observation_space, config.name_key)
+        action = action_spec(env.action_space, config.name_key)
         with blaming(f"{config.name}'s reset"):
             first = env.reset(seed=0)
         if not (isinstance(first, tuple) and len(first) == 2 and isinstance(first[1], dict)):
@@ -51,6 +55,10 @@ def inspect_gymnasium(config: EnvConfig) -> Task:
     return task
 
 
+def observation_spec(space: spaces.Space[Any], key: str) -> ObservationSpec:
+    return ObservationSpec(tuple(_parts(space, (), key)))
+
+
 def _parts(space: spaces.Space[Any], path: tuple[str | int, ...], key: str) -> Iterator[Part]:
     if isinstance(space, spaces.Dict | spaces.Tuple):
         entries = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
@@ -63,21 +71,21 @@ def _parts(space: spaces.Space[Any], path: tuple[str | int, ...], key: str) -> I
         yield Part(path, tuple(space.shape or ()), str(space.dtype), *_choices(space))
     elif isinstance(space, spaces.Box):
         brightest = float(space.high.max(initial=1)) if space.dtype == np.uint8 else 1.0
-        is_frame = _is_image(space.shape) or (len(space.shape) == 2 and brightest == 255)
+        is_frame = is_image(space.shape) or (len(space.shape) == 2 and brightest == 255)
         yield Part(path, space.shape, str(space.dtype), is_frame=is_frame, scale=1 / brightest if is_frame else 1.0)
     elif isinstance(space, spaces.MultiBinary):
-        is_frame = _is_image(space.shape)
+        is_frame = is_image(space.shape)
         yield Part(path, space.shape, "uint8" if is_frame else str(space.dtype), is_frame=is_frame)
     else:
         kinds = "Discrete, Box, MultiDiscrete, MultiBinary, Tuple or Dict"
         raise ConfigError(key, f"cannot observe a {type(space).__name__}; turn it into {kinds} with env.wrappers")
 
 
-def _is_image(shape: tuple[int, ...]) -> bool:
+def is_image(shape: tuple[int, ...]) -> bool:
     return len(shape) == 3 and sorted(shape)[1] >= 3
 
 
-def _actions(space: spaces.Space[Any], key: str) -> ActionSpec:
+def action_spec(space: spaces.Space[Any], key: str) -> ActionSpec:
     if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         kind = "continuous" if isinstance(space, spaces.Box) else "not Discrete or MultiDiscrete"
         raise ConfigError(

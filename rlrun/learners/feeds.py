@@ -8,21 +8,25 @@ from torch import Tensor
 
 from rlrun.networks.dense import draw_noise
 from rlrun.records import Array, Batch
-from rlrun.replay.buffer import Replay
+from rlrun.replay.buffer import LiveReplay, Replay
 from rlrun.replay.mirror import Mirror
 from rlrun.seeds import derive_key
 
 
 class Inputs(NamedTuple):
-    """All that changes from one update to the next, with a row for each agent of each transition."""
+    """All that changes from one update to the next, as in a `Batch` but with its first two axes joined."""
 
     obs: Tensor
     legal: Tensor | None
+    alive: Tensor | None
+    state: Tensor | None
     action: Tensor
-    reward: Tensor
-    discount: Tensor
     next_obs: Tensor
     next_legal: Tensor | None
+    next_alive: Tensor | None
+    next_state: Tensor | None
+    reward: Tensor
+    discount: Tensor
     weight: Tensor | None
     error: Tensor  # for the update to fill in
     lr: Tensor
@@ -70,7 +74,7 @@ class Feed:
 class StaticFeed(Feed):
     """For a device: one copy an update, into buffers that never move, as a CUDA graph needs them."""
 
-    def __init__(self, replay: Replay, device: torch.device, mirrors_replay: bool, noise_width: int = 0) -> None:
+    def __init__(self, replay: LiveReplay, device: torch.device, mirrors_replay: bool, noise_width: int = 0) -> None:
         self._mirror = Mirror(replay, device) if mirrors_replay else None
         arrays = _empty_arrays(replay.empty_batch(with_observations=not mirrors_replay), noise_width)
         ends = np.cumsum([0 if array is None else -(-array.nbytes // 64) * 64 for array in arrays]).tolist()
@@ -100,7 +104,8 @@ class StaticFeed(Feed):
     def inputs(self) -> Inputs:
         if self._mirror is None:
             return self._inputs
-        obs, next_obs = map(self._mirror.stacks, (self._tensors.history, self._tensors.next_history))
+        obs = self._mirror.rows(self._tensors.history, self._inputs.obs)
+        next_obs = self._mirror.rows(self._tensors.next_history, self._inputs.next_obs)
         return self._inputs._replace(obs=obs, next_obs=next_obs)
 
 

@@ -10,7 +10,7 @@ import torch
 
 from rlrun.config.schema import AlgorithmConfig
 from rlrun.errors import RunError
-from rlrun.networks.q_network import QNetwork, flatten_parameters
+from rlrun.networks.network import Network, flatten_parameters
 from rlrun.records import Array, State, Steps
 
 ADAM_BETAS = (0.9, 0.999)
@@ -27,7 +27,7 @@ UNDECIDED = -1
 class Learner(ABC):
     name: ClassVar[str]
 
-    def __init__(self, network: QNetwork, algorithm: AlgorithmConfig) -> None:
+    def __init__(self, network: Network, algorithm: AlgorithmConfig) -> None:
         self.network, self.algorithm = network, algorithm
         self.target_network = deepcopy(network).requires_grad_(False)
         self.weights, self.target_weights = flatten_parameters(network), flatten_parameters(self.target_network)

@@ -59,3 +59,7 @@ def quantile_loss(taken: Tensor, target: Tensor) -> Tensor:
     predicted, sample = taken.unsqueeze(2).expand(pairs), target.unsqueeze(1).expand(pairs)
     tilt = torch.where(sample < predicted, 1 - levels, levels)
     return (tilt * td_loss(predicted, sample, "huber")).mean(dim=2).sum(dim=1)
+
+
+def mean_over(values: Tensor, valid: Tensor | None) -> Tensor:
+    return values.mean() if valid is None else (values * valid).sum() / valid.sum().clamp(min=1)

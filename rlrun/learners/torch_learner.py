@@ -10,7 +10,8 @@ from rlrun.config.schema import AlgorithmConfig
 from rlrun.learners import losses
 from rlrun.learners.feeds import Feed, Inputs
 from rlrun.learners.learner import ADAM_BETAS, CLIP_EPS, FLUSH_BELOW, FLUSH_EVERY, UNDECIDED, Learner
-from rlrun.networks.q_network import QNetwork, best_legal, mean_of
+from rlrun.learners.objective import Objective, td_objective
+from rlrun.networks.network import Network, best_legal
 from rlrun.records import Array, Steps
 
 Work = Callable[[], None]
@@ -25,9 +26,16 @@ def eagerly(work: Work, name: str) -> Work:
 class TorchLearner(Learner):
     name = "torch"
 
-    def __init__(self, network: QNetwork, algorithm: AlgorithmConfig, feed: Feed, capture: Capture = eagerly) -> None:
+    def __init__(
+        self,
+        network: Network,
+        algorithm: AlgorithmConfig,
+        feed: Feed,
+        capture: Capture = eagerly,
+        objective: Objective = td_objective,
+    ) -> None:
         super().__init__(network, algorithm)
-        self._feed, self._capture = feed, capture
+        self._feed, self._capture, self._objective = feed, capture, objective
         self._parameters = list(network.parameters())
         self._first, self._second = self.moments
         self._scratch = torch.empty_like(self.weights)
@@ -53,34 +61,15 @@ class TorchLearner(Learner):
     def _update(self) -> None:
         """Has static shapes and never waits for the device, so that it can be captured."""
         inputs = self._feed.inputs()
-        with torch.no_grad():
-            target = self._target(inputs)
         with torch.enable_grad():
-            taken = losses.atoms_of(self.network.atoms(inputs.obs, inputs.noise[0]), inputs.action)
-            if self.network.config.head.type == "quantile":
-                each = error = losses.quantile_loss(taken, target)
-            else:
-                each, error = losses.td_loss(taken, target, self.algorithm.loss).squeeze(1), None
-            loss = (each if inputs.weight is None else each * inputs.weight).mean()
+            found = self._objective(self.network, self.target_network, self.algorithm, inputs)
+            loss = losses.mean_over(found.each if inputs.weight is None else found.each * inputs.weight, found.valid)
         torch.cat([part.reshape(-1) for part in torch.autograd.grad(loss, self._parameters)], out=self.gradient)
         with torch.no_grad():
-            self._totals += torch.stack((loss, taken.mean()))
+            self._totals += torch.stack((loss, losses.mean_over(found.taken, found.valid)))
             if inputs.weight is not None:
-                inputs.error.copy_((taken - target).squeeze(1) if error is None else error)
+                inputs.error.copy_(found.error)
         self._apply(self._clipped(), inputs)
-
-    def _target(self, inputs: Inputs) -> Tensor:
-        algorithm, reward, (_, selecting_noise, target_noise) = self.algorithm, inputs.reward, inputs.noise
-        valuing = self.target_network.atoms(inputs.next_obs, target_noise)
-        if algorithm.munchausen:
-            alpha, tau, floor = algorithm.munchausen_alpha, algorithm.munchausen_tau, algorithm.munchausen_floor
-            now = losses.log_policy(self.target_network.forward(inputs.obs, target_noise), inputs.legal, tau)
-            reward = reward + losses.munchausen_bonus(now, inputs.action, alpha=alpha, tau=tau, floor=floor)
-            next_value = losses.soft_value(valuing, losses.log_policy(mean_of(valuing), inputs.next_legal, tau), tau)
-        else:
-            selecting = self.network.forward(inputs.next_obs, selecting_noise) if algorithm.double else mean_of(valuing)
-            next_value = losses.greedy_value(selecting, valuing, inputs.next_legal)
-        return losses.td_target(reward, inputs.discount, next_value)
 
     def _clipped(self) -> Tensor:
         if self.algorithm.grad_clip is None:
@@ -108,10 +97,10 @@ class TorchLearner(Learner):
 
 
 def deciding_with(
-    network: QNetwork, steps: Steps, noise: Array | None = None, capture: Capture = eagerly
+    network: Network, steps: Steps, noise: Array | None = None, capture: Capture = eagerly
 ) -> Callable[[int], None]:
     chunk = torch.from_numpy(steps.obs).flatten(1, 2)
-    obs = torch.zeros_like(chunk[0], device=network.input_scale.device)
+    obs = torch.zeros_like(chunk[0], device=network.device)
     q_values = torch.zeros((len(obs), network.task.action.count), device=obs.device)
     static_noise = None if noise is None else torch.zeros(noise.shape, device=obs.device)
 

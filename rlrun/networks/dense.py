@@ -22,7 +22,14 @@ class Dense(nn.Module):
     """
 
     def __init__(
-        self, inputs: int, outputs: int, generator: torch.Generator, *, normalized: bool, noisy: bool, transposed: bool
+        self,
+        inputs: int,
+        outputs: int,
+        generator: torch.Generator,
+        *,
+        normalized: bool = False,
+        noisy: bool = False,
+        transposed: bool = False,
     ) -> None:
         super().__init__()
         self._transposed, shape = transposed, (outputs, inputs) if transposed else (inputs, outputs)

@@ -5,19 +5,22 @@ from pathlib import Path
 import msgspec
 
 from rlrun.config.schema import NetworkConfig
-from rlrun.networks.q_network import QNetwork
+from rlrun.networks.build import build_network
+from rlrun.networks.network import Network
 from rlrun.records import State
 from rlrun.spaces import TaskSpec
 from rlrun.store import archive
 
 
-def snapshot(network: QNetwork) -> State:
+def snapshot(network: Network) -> State:
     described = msgspec.to_builtins({"network": network.config, "task": network.task})
     return {**described, "weights": network.arrays()}
 
 
-def network_from(snapshot: State) -> QNetwork:
-    network = QNetwork(msgspec.convert(snapshot["network"], NetworkConfig), msgspec.convert(snapshot["task"], TaskSpec))
+def network_from(snapshot: State) -> Network:
+    network = build_network(
+        msgspec.convert(snapshot["network"], NetworkConfig), msgspec.convert(snapshot["task"], TaskSpec)
+    )
     network.load_arrays(snapshot["weights"])
     return network
 
@@ -26,5 +29,9 @@ def save_weights(path: Path, snapshot: State) -> None:
     archive.save(path, "weights", snapshot)
 
 
-def load_network(path: Path) -> QNetwork:
-    return network_from(archive.load(path, "weights"))
+def load_weights(path: Path) -> State:
+    return archive.load(path, "weights")
+
+
+def load_network(path: Path) -> Network:
+    return network_from(load_weights(path))

@@ -5,11 +5,11 @@ import torch
 
 from rlrun.errors import ConfigError
 from rlrun.records import BEFORE_EPISODE
-from rlrun.replay.buffer import Replay
+from rlrun.replay.buffer import LiveReplay
 
 
 class Mirror:
-    def __init__(self, replay: Replay, device: torch.device) -> None:
+    def __init__(self, replay: LiveReplay, device: torch.device) -> None:
         self._replay, self._host = replay, torch.from_numpy(replay.ring.obs)
         try:
             # One more row, which BEFORE_EPISODE indexes from the end.
@@ -20,9 +20,10 @@ class Mirror:
         self.obs[BEFORE_EPISODE] = replay.sampling.blank
         self._sent = np.zeros_like(replay.ring.written)
 
-    def stacks(self, history: torch.Tensor) -> torch.Tensor:
-        """`[rows * agents, stack * width]`."""
-        return self.obs[history].transpose(1, 2).flatten(2).flatten(0, 1)
+    def rows(self, history: torch.Tensor, flags: torch.Tensor) -> torch.Tensor:
+        """`[rows * agents, ...]`, as the network takes them."""
+        stacks = self.obs[history].transpose(1, 2).flatten(2).flatten(0, 1)
+        return torch.cat((stacks, flags), dim=1) if flags.shape[1] else stacks
 
     def catch_up(self) -> None:
         """Send each lane's slots from its old cursor to its new one. The old one may have been written again."""

@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlrun.compiled import inlined, kernel, random_bits, random_unit, span
-from rlrun.records import BEFORE_EPISODE, Array, Batch
-from rlrun.replay.ring import Ring, copy_entry, cursor, following, preceding
+from rlrun.compiled import inlined, is_alive, kernel, random_bits, random_unit, span
+from rlrun.records import BEFORE_EPISODE, Array, Batch, Layout
+from rlrun.replay.ring import Ring, copy_entry, copy_flags, cursor, following, preceding
 from rlrun.replay.sum_tree import ROOT, find_leaves, leaf, set_leaves
 
 LEAST_ERROR = 1e-6  # so that a transition with no error can still be drawn
@@ -18,13 +18,14 @@ class Sampling(NamedTuple):
     alpha: float
     key: int
     blank: int  # fills a stack where it reaches back before its episode
+    layout: Layout
     spare: Array  # a float for each row of a batch
 
 
 @inlined
-def _has_its_frames(ring: Ring, slot: int) -> bool:
+def _has_its_past(ring: Ring, slot: int) -> bool:
     lanes = len(ring.written)
-    return (slot - cursor(ring, slot % lanes)) % len(ring.starts) >= ring.stack * lanes
+    return (slot - cursor(ring, slot % lanes)) % len(ring.starts) >= ring.reach * lanes
 
 
 @inlined
@@ -37,7 +38,7 @@ def _choose_uniformly(ring: Ring, slots: Array, stream: Any) -> None:
     draws, row = 0, 0
     while row < len(slots):
         slots[row] = slot = int(random_unit(stream, draws) * used)
-        row += ring.starts[slot] & (ring.stack == 1 or _has_its_frames(ring, slot))
+        row += ring.starts[slot] & (ring.reach == 1 or _has_its_past(ring, slot))
         draws += 1
 
 
@@ -54,8 +55,8 @@ def _choose(ring: Ring, tree: Array | None, batch: Batch, weight: Any, points: A
     for slot in batch.slot:
         least = min(least, leaf(tree, slot))
     for row in range(len(points)):
-        for agent in range(weight.shape[1]):
-            weight[row, agent] = (least / leaf(tree, batch.slot[row])) ** beta
+        for unit in range(weight.shape[1]):
+            weight[row, unit] = (least / leaf(tree, batch.slot[row])) ** beta
 
 
 @inlined
@@ -69,31 +70,59 @@ def _fill_history(ring: Ring, history: Array, slot: int) -> None:
 
 
 @inlined
+def _someone_is_cut_off(ring: Ring, alive: Array | None, slot: int) -> bool:
+    """Whether an independent learner left at this slot without terminating, so that its target needs this slot."""
+    if alive is None:
+        return False
+    before, found = preceding(ring, slot), False
+    if ring.terminal.shape[1] == alive.shape[1]:
+        for agent in range(alive.shape[1]):
+            found |= alive[before, agent] and not ring.terminal[before, agent] and not alive[slot, agent]
+    return found
+
+
+@inlined
 def _fill_windows(ring: Ring, batch: Batch, gamma: float, n_step: int) -> None:
     """A window runs for `n_step` steps, or to the end of the episode, or to the cursor."""
     for row in range(len(batch.slot)):
         first = batch.slot[row]
         last, length = following(ring, first), 1
-        while length < n_step and ring.starts[last]:
+        while length < n_step and ring.starts[last] and not _someone_is_cut_off(ring, ring.alive, last):
             last, length = following(ring, last), length + 1
         _fill_history(ring, batch.history[row], first)
         _fill_history(ring, batch.next_history[row], last)
         for agent in range(ring.action.shape[1]):
+            batch.action[row, agent] = ring.action[first, agent]
+        for unit in range(ring.reward.shape[1]):
             slot, total, discount = first, 0.0, 1.0
             for _ in range(length):
-                total += discount * ring.reward[slot, agent]
-                discount *= 0.0 if ring.terminal[slot, agent] else gamma
+                total += discount * ring.reward[slot, unit]
+                discount *= 0.0 if ring.terminal[slot, unit] else gamma
                 slot = following(ring, slot)
-            batch.action[row, agent] = ring.action[first, agent]
-            batch.reward[row, agent], batch.discount[row, agent] = total, discount
+            batch.reward[row, unit], batch.discount[row, unit] = total, discount
 
 
 @inlined
-def _gather(ring: Ring, stacks: Array, history: Array, blank: int) -> None:
-    width = stacks.shape[2] // ring.stack
+def _write_flags(ring: Ring, flags: Array, slot: int, agent: int, layout: Layout) -> None:
+    for column in range(len(flags)):
+        flags[column] = 0
+    if layout.names:
+        flags[agent] = 1
+    before = preceding(ring, slot)
+    if layout.last_actions and ring.starts[before] and is_alive(ring.alive, (before, agent)):
+        flags[layout.names + ring.action[before, agent]] = 1
+
+
+@inlined
+def _gather(ring: Ring, stacks: Array, history: Array, blank: int, layout: Layout) -> None:
+    flags = layout.names + layout.last_actions
+    width = (stacks.shape[2] - flags) // layout.stack
     for row in range(stacks.shape[0]):
         for agent in range(stacks.shape[1]):
-            for place in range(ring.stack):
+            if flags:
+                end = span(stacks[row, agent], layout.stack * width, flags)
+                _write_flags(ring, end, history[row, layout.stack - 1], agent, layout)
+            for place in range(layout.stack):
                 frame, slot = span(stacks[row, agent], place * width, width), history[row, place]
                 if slot == BEFORE_EPISODE:
                     for column in range(width):
@@ -109,11 +138,22 @@ def draw(ring: Ring, batch: Batch, sampling: Sampling, update: int, beta: float)
     """Fill `batch` for the update of this number. The same ring and numbers give the same batch."""
     _choose(ring, ring.priorities, batch, batch.weight, sampling.spare, random_bits(sampling.key, update), beta)
     _fill_windows(ring, batch, sampling.gamma, sampling.n_step)
-    _gather(ring, batch.obs, batch.history, sampling.blank)
-    _gather(ring, batch.next_obs, batch.next_history, sampling.blank)
+    _gather(ring, batch.obs, batch.history, sampling.blank, sampling.layout)
+    _gather(ring, batch.next_obs, batch.next_history, sampling.blank, sampling.layout)
     for row in range(len(batch.slot)):
-        copy_entry(batch.legal, row, ring.legal, batch.slot[row])
-        copy_entry(batch.next_legal, row, ring.legal, batch.next_history[row, ring.stack - 1])
+        first, last = batch.slot[row], batch.next_history[row, sampling.layout.stack - 1]
+        copy_entry(batch.legal, row, ring.legal, first)
+        copy_entry(batch.next_legal, row, ring.legal, last)
+        copy_flags(batch.alive, row, ring.alive, first)
+        copy_flags(batch.next_alive, row, ring.alive, last)
+        copy_entry(batch.state, row, ring.state, first)
+        copy_entry(batch.next_state, row, ring.state, last)
+
+
+@inlined
+def is_valid(batch: Batch, row: int, unit: int) -> bool:
+    """A team always has a step to learn from, and an agent where it acted."""
+    return batch.reward.shape[1] < batch.action.shape[1] or is_alive(batch.alive, (row, unit))
 
 
 @kernel
@@ -122,9 +162,11 @@ def reprioritize(tree: Array | None, batch: Batch, sampling: Sampling) -> None:
     if tree is None:
         return
     for row in range(len(batch.slot)):
-        error = 0.0
-        for agent in range(batch.error.shape[1]):
-            error += abs(batch.error[row, agent]) / batch.error.shape[1]
+        error, units = 0.0, 0
+        for unit in range(batch.error.shape[1]):
+            if is_valid(batch, row, unit):
+                error, units = error + abs(batch.error[row, unit]), units + 1
+        error /= max(units, 1)
         if not error < np.inf:
             return
         sampling.spare[row] = (error + LEAST_ERROR) ** sampling.alpha

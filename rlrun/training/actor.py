@@ -5,26 +5,38 @@ from time import perf_counter
 
 import numpy as np
 
-from rlrun.compiled import bind, is_legal, kernel, random_bits, random_unit
+from rlrun.compiled import bind, is_alive, is_legal, kernel, random_bits, random_unit
 from rlrun.config.schema import Schedule, value_at
 from rlrun.envs.lanes import Lanes
 from rlrun.errors import RunError
 from rlrun.learners.learner import UNDECIDED
 from rlrun.networks.dense import draw_noise
-from rlrun.records import Array, State, Steps
+from rlrun.records import Array, Layout, Steps
 from rlrun.seeds import derive_key
-from rlrun.training.stacks import Stacks
+from rlrun.training.sights import sights_for
 
 Deciding = Callable[[Steps, Array | None], Callable[[int], None]]
 
 
 @kernel
-def _explore(action: Array, legal: Array | None, actions: int, key: int, tick: int, number: int, epsilon: float) -> int:
+def _explore(
+    action: Array,
+    legal: Array | None,
+    alive: Array | None,
+    actions: int,
+    key: int,
+    tick: int,
+    number: int,
+    epsilon: float,
+) -> int:
     """Give each agent a random legal action, or UNDECIDED. Returns how many are undecided; -1 if one has none."""
     stream, draws, undecided = random_bits(key, number), 0, 0
     for lane in range(action.shape[1]):
         for agent in range(action.shape[2]):
             at, choices = (tick, lane, agent), 0
+            if not is_alive(alive, at):
+                action[at] = 0
+                continue
             for candidate in range(actions):
                 choices += is_legal(legal, at, candidate)
             if not choices:
@@ -45,19 +57,20 @@ class Actor:
     """`deciding` gives the choices of those who do not explore. `noise_width` above 0 gives each agent own noise."""
 
     def __init__(
-        self, lanes: Lanes, deciding: Deciding, epsilon: float | Schedule, key: int, stack: int, noise_width: int = 0
+        self,
+        lanes: Lanes,
+        deciding: Deciding,
+        epsilon: float | Schedule,
+        key: int,
+        layout: Layout,
+        noise_width: int = 0,
     ) -> None:
         self._lanes, self._epsilon, self._noise_key = lanes, epsilon, derive_key(key, "noise")
         steps, actions = lanes.steps, lanes.task.spec.action.count
-        self._explore = bind(_explore, steps.action, steps.legal, actions, key, then=(int, int, float))
-        self._stacks = Stacks(steps, stack) if stack > 1 else None
-        self.seen = self._stacks.obs if self._stacks else steps.obs
+        self._explore = bind(_explore, steps.action, steps.legal, steps.alive, actions, key, then=(int, int, float))
+        self.sights = sights_for(steps, layout)
         self._noise = np.zeros((steps.action[0].size, noise_width), np.float32) if noise_width else None
-        self._decide = deciding(steps._replace(obs=self.seen), self._noise)
-
-    def begin_episodes(self, lanes: list[int]) -> None:
-        if self._stacks:
-            self._stacks.begin_episodes(lanes)
+        self._decide = deciding(steps._replace(obs=self.sights.rows), self._noise)
 
     def collect(self, ticks: int, ticks_before: int, steps_before: int) -> float:
         """Fill the lanes' first `ticks` ticks. Returns the seconds that the environment took."""
@@ -74,21 +87,8 @@ class Actor:
             started = perf_counter()
             lanes.step(tick)
             env_seconds += perf_counter() - started
-            if self._stacks:
-                self._stacks.push(tick)
+            self.sights.push(tick)
         return env_seconds
-
-    def carry_over(self, ticks: int) -> None:
-        self._lanes.steps.carry_over(ticks)
-        if self._stacks:
-            self.seen[0] = self.seen[ticks]
-
-    def state(self) -> State:
-        return {"stacks": self.seen[0] if self._stacks else None}
-
-    def restore(self, state: State) -> None:
-        if self._stacks:
-            self.seen[0] = state["stacks"]
 
     def _no_legal_action(self, tick: int) -> RunError:
         assert self._lanes.steps.legal is not None

@@ -38,7 +38,7 @@ class Chores:
             self.save()
             self.clock = Clock()  # that checkpoint is part of start-up
         else:
-            self._selection.restore(saved["selection"])
+            self._selection.restore(saved["selection"], self._parts.episodes.stage)
             self._metrics.restore(saved["metrics"])
             self._save_weights()
             self.clock.restore(saved["clock"])
@@ -84,14 +84,17 @@ class Chores:
         self._save_at = now + max(self._save_every, (now - started) / MAX_SAVING_SHARE)
 
     def _save_weights(self) -> None:
-        last = snapshot(self._parts.learner.network)
-        save_weights(self._folder.weights(last=True), last)
-        save_weights(self._folder.weights(last=False), self._selection.best or last)
+        last, now = snapshot(self._parts.learner.network), {"stage": self._parts.episodes.stage}
+        save_weights(self._folder.weights(last=True), last | now)
+        save_weights(self._folder.weights(last=False), (self._selection.best or last) | now)
 
     def _evaluate(self) -> float | None:
+        episodes = self._parts.episodes
         with self.clock.timing("eval"):
             try:
-                value = self._selection.evaluate(self._parts.episodes.steps, lambda: bool(self._limits.signal_number))
+                value = self._selection.evaluate(
+                    episodes.steps, episodes.stage, lambda: bool(self._limits.signal_number)
+                )
             except RunError:
                 self.save()
                 raise

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlrun.compiled import bind, inlined, kernel
-from rlrun.envs.lanes import Lanes, RetraceableLanes
+from rlrun.compiled import bind, inlined, kernel, weight_at
+from rlrun.envs.lanes import Lanes
 from rlrun.errors import RunError
 from rlrun.records import Array, State, Steps
 from rlrun.training.faults import first_fault, is_sound
@@ -50,8 +50,9 @@ def _record(
             if not steps.age[tick, lane]:
                 continue
             for agent in range(steps.action.shape[2]):
-                book.returns[lane, 0] += steps.reward[tick, lane, agent]
-                book.returns[lane, 1] += shaped[tick, lane, agent]
+                at = (tick, lane, agent)
+                book.returns[lane, 0] += weight_at(steps.share, at) * steps.reward[at]
+                book.returns[lane, 1] += weight_at(steps.share, at) * shaped[at]
             for agent in range(book.actions.shape[2]):
                 book.actions[lane, book.length[lane], agent] = steps.action[tick, lane, agent]
             book.length[lane] += 1
@@ -86,10 +87,15 @@ class Episodes:
             length=np.zeros(count, np.int64),
             returns=np.zeros((count, 2)),
             digest=np.zeros(count, np.uint64),
-            actions=np.zeros((count, 0, agents if isinstance(lanes, RetraceableLanes) else 0), np.int32),
+            actions=np.zeros((count, 0, agents if lanes.can_retrace else 0), np.int32),
         )
         self._see = bind(_see, self._book.digest, self._obs_bytes, 0, then=(int,))
         self.flush()
+
+    @property
+    def stage(self) -> int:
+        """How far a curriculum has come: the number of lane 0's episode."""
+        return int(self._book.number[0])
 
     def record(self, ticks: int) -> None:
         steps, filled = self._record(self.steps, self._filled, ticks)
@@ -132,9 +138,9 @@ class Episodes:
         self.steps, self.ticks, self.count = state["steps"], state["ticks"], state["count"]
         self._book.number[:] = state["number"]
         cut = list(range(self._lanes.count))
-        if isinstance(self._lanes, RetraceableLanes):
+        if self._lanes.can_retrace:
             self.begin(cut)
-            cut = [lane for lane in cut if not self._retrace(self._lanes, lane, state)]
+            cut = [lane for lane in cut if not self._retrace(lane, state)]
         self._book.length[:], self._book.returns[:] = state["length"], state["returns"]
         self.flush()
         self._book.actions[:, : state["actions"].shape[1]] = state["actions"]
@@ -143,10 +149,11 @@ class Episodes:
             self.begin(cut)
         return cut
 
-    def _retrace(self, lanes: RetraceableLanes, lane: int, state: State) -> bool:
-        legal = lanes.steps.legal
+    def _retrace(self, lane: int, state: State) -> bool:
+        lanes, legal, alive = self._lanes, self._lanes.steps.legal, self._lanes.steps.alive
         for action in state["actions"][lane, : state["length"][lane]]:
-            is_allowed = legal is None or legal[0, lane, np.arange(len(action)), action].all()
+            acting = np.arange(len(action)) if alive is None else np.flatnonzero(alive[0, lane])
+            is_allowed = legal is None or legal[0, lane, acting, action[acting]].all()
             if not (is_allowed and lanes.retrace(lane, action)):
                 return False
             self._see(lane)

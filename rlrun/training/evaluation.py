@@ -14,9 +14,9 @@ from rlrun.envs.protocols import inspect_task, open_lanes
 from rlrun.envs.tabular import expected_return, optimal_return
 from rlrun.envs.task import Task
 from rlrun.errors import ConfigError, RunError, blaming
-from rlrun.networks.q_network import QNetwork, best_legal
+from rlrun.networks.network import Network, best_legal
 from rlrun.policy.policy import Policy
-from rlrun.records import Array
+from rlrun.records import Array, Layout
 from rlrun.seeds import derive_key
 from rlrun.training.actor import Actor, Deciding
 from rlrun.training.parts import require_same_spaces
@@ -26,20 +26,21 @@ DEFAULT_CAP = 10_000
 
 class Episode(NamedTuple):
     total_reward: float
-    actions: list[int]
+    actions: list[int]  # the first agent's
     capped: bool
 
 
 class Evaluator:
     """Has an environment and random numbers of its own, so that it never changes what is learned."""
 
-    def __init__(self, config: Config, network: QNetwork, deciding: Deciding, seed: int, stream: str) -> None:
+    def __init__(self, config: Config, network: Network, deciding: Deciding, seed: int, stream: str) -> None:
         self._settings, self._network, self._deciding = config.eval, network, deciding
         self._seed, self._stream = seed, stream
+        self.stage = 0  # of the curriculum, for an environment that has one
         with _under_eval_env(config):
             self.task: Task = inspect_task(eval_env(config))
             require_same_spaces(self.task, network.task, "env")
-        self.is_memoryless = network.config.frame_stack == 1  # only then is the policy a table over the states
+        self.is_memoryless = network.layout == Layout()  # only then is the policy a table over the states
         limit = self.task.step_limit
         self._cap = config.eval.max_episode_steps or limit or DEFAULT_CAP
         self._horizon = min(self._cap, limit or self._cap)
@@ -49,30 +50,31 @@ class Evaluator:
         """Needed before `play`."""
         self.lanes = closers.enter_context(closing(open_lanes(self.task, 1, self._seed, self._stream, render_mode)))
         key = derive_key(self._seed, f"{self._stream}-explore")
-        self._actor = Actor(self.lanes, self._deciding, self._settings.epsilon, key, self._network.config.frame_stack)
+        self._actor = Actor(self.lanes, self._deciding, self._settings.epsilon, key, self._network.layout)
 
     def play(self, episode: int, watch: Callable[[int, int], None] | None = None) -> Episode:
         """`watch` is called with the episode and the step whenever there is a new frame to draw."""
         lanes, steps, total = self.lanes, self.lanes.steps, 0.0
         actions: list[int] = []
         lanes.before_reset = (lambda: watch(episode, len(actions) + 1)) if watch else None
+        lanes.stage = self.stage
         lanes.restart({0: episode})
-        self._actor.begin_episodes([0])
+        self._actor.sights.begin_episodes([0])
         for step in range(self._cap + 1):
             if watch:
                 watch(episode, step)
             if step == self._cap:
                 break
             self._actor.collect(1, (episode << 32) + step, 0)
-            total += steps.reward.item()
-            actions.append(steps.action.item())
+            total += steps.reward.item() if steps.share is None else float(np.vdot(steps.share, steps.reward))
+            actions.append(steps.action.item(0))
             if not math.isfinite(total):
                 raise RunError(
                     f"{self.task.config.name}, lane 0, step {step + 1} of an evaluation: the reward is {total}"
                 )
             if steps.episode_end.item():
                 return Episode(total, actions, capped=False)
-            self._actor.carry_over(1)
+            self._actor.sights.carry_over(1)
         return Episode(total, actions, capped=True)
 
     def judge(self, should_stop: Callable[[], bool]) -> float | None:

@@ -16,9 +16,10 @@ from rlrun.learners.feeds import Feed, StaticFeed
 from rlrun.learners.fused.learner import FusedLearner, beyond_fused
 from rlrun.learners.learner import Learner
 from rlrun.learners.torch_learner import TorchLearner
+from rlrun.networks.network import Network
 from rlrun.networks.q_network import QNetwork
 from rlrun.records import Listener, Notice
-from rlrun.replay.buffer import Replay
+from rlrun.replay.buffer import LiveReplay
 
 
 def choose_device(config: Config) -> torch.device:
@@ -31,7 +32,7 @@ def choose_device(config: Config) -> torch.device:
 
 
 def build_learner(
-    config: Config, network: QNetwork, replay: Replay, device: torch.device, listener: Listener
+    config: Config, network: Network, replay: LiveReplay, device: torch.device, listener: Listener
 ) -> Learner:
     obstacle = beyond_fused(network, config.algorithm)
     if config.backend == "fused" and obstacle:
@@ -39,7 +40,7 @@ def build_learner(
     if device.type == "cuda":
         feed = StaticFeed(replay, device, config.replay.device == "auto", network.noise_width)
         return TorchLearner(network, config.algorithm, feed, partial(Graphed, device=device, listener=listener))
-    if config.backend == "torch" or obstacle:
+    if config.backend == "torch" or obstacle or not isinstance(network, QNetwork):
         _keep_freed_memory()
         return TorchLearner(network, config.algorithm, Feed(replay, network.noise_width))
     return FusedLearner(network, config.algorithm, replay)

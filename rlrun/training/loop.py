@@ -26,7 +26,7 @@ def run_loop(parts: Parts, limits: Limits, chores: Chores) -> str:
                 chores.save()
             raise
         parts.replay.add(ticks)
-        parts.actor.carry_over(ticks)
+        parts.actor.sights.carry_over(ticks)
         stored = perf_counter()
 
         if updates := cadence.updates_due(before, episodes.steps):

@@ -4,16 +4,16 @@ from contextlib import ExitStack, closing
 
 import msgspec
 
+from rlrun.config.checks import ONE_AGENT
 from rlrun.config.resolve import resolve_for_task
-from rlrun.config.schema import Config
-from rlrun.envs.lanes import RetraceableLanes
+from rlrun.config.schema import Config, NetworkConfig
 from rlrun.envs.protocols import inspect_task, open_lanes
 from rlrun.envs.task import Task
 from rlrun.errors import ConfigError, UserError
-from rlrun.networks.q_network import QNetwork
+from rlrun.networks.build import build_network
 from rlrun.policy.weights import load_network
 from rlrun.records import Listener, Notice, State
-from rlrun.replay.buffer import Replay
+from rlrun.replay.buffer import LiveReplay
 from rlrun.seeds import derive_key
 from rlrun.shaping import Shaping
 from rlrun.spaces import TaskSpec
@@ -29,31 +29,28 @@ class Parts:
 
     def __init__(self, config: Config, closers: ExitStack, listener: Listener) -> None:
         self.device = choose_device(config)
-        self.task = task = inspect_task(config.env)
+        self.task = task = inspect_task(config.env, with_state=config.network.mixer == "qmix")
         self.config = config = resolve_for_task(config, all(part.sizes for part in task.spec.observation.parts))
         algorithm, seed = config.algorithm, config.seed
-        if config.network.standardize and not any(part.is_measure for part in task.spec.observation.parts):
-            raise ConfigError("network.standardize", "cannot apply: the observation holds only choices or frames")
-        if config.network.channels != "auto" and task.spec.observation.kind != "frames":
-            raise ConfigError("network.channels", "cannot apply: the observation holds no image")
+        _check_network(config.network, task.spec)
         self.cadence = Cadence(algorithm, config.env.num_envs)
         self.lanes = lanes = closers.enter_context(closing(open_lanes(task, self.cadence.chunk_ticks, seed, "train")))
         cells = task.grid.cells if task.grid else None
         self.shaping = Shaping(config.shaping, lanes.steps, task.spec, algorithm.gamma, cells)
-        self.replay = Replay(config, lanes.steps, self.shaping.shaped)
+        network = build_network(config.network, task.spec, derive_key(seed, "network")).to(self.device)
+        self.replay = LiveReplay(config, lanes.steps, self.shaping.shaped, network.layout)
         self.episodes = Episodes(lanes, self.shaping.shaped)
-        network = QNetwork(config.network, task.spec, derive_key(seed, "network")).to(self.device)
         self.learner = build_learner(config, network, self.replay, self.device, listener)
-        key, stack = derive_key(seed, "explore"), config.network.frame_stack
-        self.actor = Actor(lanes, self.learner.deciding, algorithm.epsilon, key, stack, network.noise_width)
-        self.is_exact = isinstance(lanes, RetraceableLanes) and config.checkpoint.replay
+        key = derive_key(seed, "explore")
+        self.actor = Actor(lanes, self.learner.deciding, algorithm.epsilon, key, network.layout, network.noise_width)
+        self.is_exact = lanes.can_retrace and config.checkpoint.replay
 
     def begin(self) -> None:
         if self.config.train.init_from:
             self._take_weights_from(self.config.train.init_from)
         everyone = list(range(self.lanes.count))
         self.episodes.begin(everyone)
-        self.actor.begin_episodes(everyone)
+        self.actor.sights.begin_episodes(everyone)
         self.replay.begin_episodes(everyone)
 
     def before_first_update(self) -> None:
@@ -67,7 +64,7 @@ class Parts:
             "task": msgspec.to_builtins(self.task.spec),
             "learner": self.learner.state(),
             "episodes": self.episodes.state(),
-            "actor": self.actor.state(),
+            "sights": self.actor.sights.state(),
             "replay": self.replay.state() if self.config.checkpoint.replay else None,
             "learn_after": self.cadence.learn_after,
             "is_exact": self.is_exact,
@@ -77,8 +74,8 @@ class Parts:
         require_same_spaces(self.task, msgspec.convert(state["task"], TaskSpec), "env")
         self.learner.restore(state["learner"])
         cut = self.episodes.restore(state["episodes"])
-        self.actor.restore(state["actor"])
-        self.actor.begin_episodes(cut)
+        self.actor.sights.restore(state["sights"])
+        self.actor.sights.begin_episodes(cut)
         if cut:
             listener(Notice(_CUT.format(count=len(cut), lanes=self.lanes.count), is_warning=True))
         if state["replay"] is None:
@@ -97,10 +94,12 @@ class Parts:
         except UserError as error:
             raise ConfigError("train.init_from", str(error)) from None
         require_same_spaces(self.task, donor.task, "train.init_from")
-        for name in ("hidden", "head", "dueling", "layer_norm", "noisy", "standardize", "frame_stack", "channels"):
-            if (theirs := getattr(donor.config, name)) != getattr(self.config.network, name):
+        for name, theirs in msgspec.structs.asdict(donor.config).items():
+            if name != "initial_q" and theirs != getattr(self.config.network, name):
                 setting = f"network.{name}={msgspec.json.encode(theirs).decode()}"
                 raise ConfigError("train.init_from", f"those weights need {setting}")
+        if donor.task.state_width != self.task.spec.state_width:
+            raise ConfigError("train.init_from", f"those weights mix by a state of {donor.task.state_width} values")
         for network in (self.learner.network, self.learner.target_network):
             network.load_arrays(donor.arrays())
 
@@ -112,8 +111,17 @@ _CUT = (
 _NO_REPLAY = "the resume is not exact: the checkpoint holds no replay, so learning waits while a new one fills"
 
 
+def _check_network(network: NetworkConfig, spec: TaskSpec) -> None:
+    if network.standardize and not any(part.is_measure for part in spec.observation.parts):
+        raise ConfigError("network.standardize", "cannot apply: the observation holds only choices or frames")
+    if network.channels != "auto" and spec.observation.kind != "frames":
+        raise ConfigError("network.channels", "cannot apply: the observation holds no image")
+    if spec.agents == 1 and (network.mixer != "none" or not network.share):
+        raise ConfigError("network.mixer" if network.share else "network.share", ONE_AGENT)
+
+
 def require_same_spaces(task: Task, trained: TaskSpec, key: str) -> None:
-    if (task.spec.observation, task.spec.action) != (trained.observation, trained.action):
+    if task.spec.members != trained.members:
         theirs, ours = trained.describe(), task.spec.describe()
         difference = "as many in other spaces" if theirs == ours else ours
         raise ConfigError(key, f"the weights are for {theirs}, and {task.config.name} has {difference}")

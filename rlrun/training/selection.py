@@ -30,9 +30,12 @@ class Selection:
         self.last_return: float | None = None
         self.last_step: int | None = None
 
-    def evaluate(self, step: int, should_stop: Callable[[], bool]) -> float | None:
+    def evaluate(self, step: int, stage: int, should_stop: Callable[[], bool]) -> float | None:
         """None where evaluation is off or was stopped."""
-        if self._evaluator is None or (value := self._evaluator.judge(should_stop)) is None:
+        if self._evaluator is None:
+            return None
+        self._evaluator.stage = stage
+        if (value := self._evaluator.judge(should_stop)) is None:
             return None
         self.last_return, self.last_step = value, step
         # The later one wins a tie, and rounding in an exact return breaks none.
@@ -44,12 +47,13 @@ class Selection:
         names = ("best", "best_return", "best_step", "last_return", "last_step")
         return {"judged_by": self._judged_by(), "found": {name: getattr(self, name) for name in names}}
 
-    def restore(self, state: State) -> None:
+    def restore(self, state: State, stage: int) -> None:
         vars(self).update(state["found"])
         if self.best is not None and self._evaluator is not None and state["judged_by"] != self._judged_by():
             # A return under other settings cannot be compared with the coming ones.
             network = network_from(self.best)
             evaluator = Evaluator(self._config, network, partial(deciding_with, network), self._config.seed, STREAM)
+            evaluator.stage = stage
             with ExitStack() as closers:
                 evaluator.open(closers)
                 self.best_return, self.last_return, self.last_step = evaluator.judge(lambda: False), None, None

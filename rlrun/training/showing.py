@@ -11,9 +11,10 @@ import numpy as np
 
 from rlrun.config.schema import Config
 from rlrun.envs.grid import Grid
+from rlrun.envs.protocols import render_modes
 from rlrun.errors import UserError
 from rlrun.learners.torch_learner import deciding_with
-from rlrun.policy.weights import load_network
+from rlrun.policy.weights import load_weights, network_from
 from rlrun.records import EvalResult, GridPolicy, Listener, Notice, TextFrame
 from rlrun.training.evaluation import Episode, Evaluator
 from rlrun.training.hardware import announcing_compilation, choose_device, using_threads
@@ -37,8 +38,10 @@ def run_evaluation(
     with ExitStack() as closers:
         closers.enter_context(using_threads(config.threads))
         closers.enter_context(announcing_compilation(listener))
-        network = load_network(weights).to(choose_device(config))
+        saved = load_weights(weights)
+        network = network_from(saved).to(choose_device(config))
         evaluator = Evaluator(config, network, partial(deciding_with, network), seed, "score")
+        evaluator.stage = saved["stage"]
         sinks, video = _open_sinks(evaluator, viewing, weights.parent, closers, listener)
         # An environment draws in one mode, so text beside a video plays the same episodes twice.
         played = [_play(evaluator, episodes, mode, sinks[mode], closers) for mode in sinks][-1]
@@ -65,23 +68,23 @@ def _open_sinks(
     evaluator: Evaluator, viewing: Viewing, folder: Path, closers: ExitStack, listener: Listener
 ) -> tuple[dict[str | None, list[Sink]], Path | None]:
     """Where frames go, by render mode, and the video that will be written."""
-    task, video = evaluator.task, viewing.video
-    has_pixels, fps = "rgb_array" in task.render_modes, viewing.fps or task.render_fps or DEFAULT_FPS
+    task, video, has_display = evaluator.task, viewing.video, finds_display()
+    modes = render_modes(task) if viewing.render or video else ()
+    has_pixels, fps = "rgb_array" in modes, viewing.fps or task.render_fps or DEFAULT_FPS
     pixels: list[Sink] = []
     others: dict[str | None, list[Sink]] = {}
     if video and not has_pixels:
         raise UserError(f"{task.config.name} cannot make a video: `rgb_array` is not in its metadata's render_modes")
-    has_display = finds_display()
     if viewing.render:
         if has_pixels and has_display and (window := open_window(task.config.name, fps)):
             closers.enter_context(closing(window))
             pixels.append(lambda frame, *_: window.show(frame))
-        elif "ansi" in task.render_modes:
+        elif "ansi" in modes:
             others["ansi"] = [lambda frame, episode, step: listener(TextFrame(str(frame), episode, step, 1 / fps))]
         elif has_pixels:
             video = video or folder / "eval.gif"
             listener(Notice(f"there is no display, so the episodes go to {video}"))
-        elif "human" in task.render_modes:
+        elif "human" in modes:
             others["human"] = []
         else:
             listener(Notice(f"{task.config.name} has no render mode, so there is nothing to show", is_warning=True))

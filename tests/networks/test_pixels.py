@@ -61,7 +61,7 @@ def test_a_drawn_stack_is_what_the_actor_saw(env):
     parts, seen = build_parts(env, network__frame_stack=4, replay__capacity=120, algorithm__batch_size=300), {}
     ring = parts.replay.ring
     for _ in range(70):
-        seen.update(zip((ring.written * 3 + np.arange(3)) % 120, parts.actor.seen[0].copy(), strict=True))
+        seen.update(zip((ring.written * 3 + np.arange(3)) % 120, parts.actor.sights.rows[0].copy(), strict=True))
         advance(parts)
     batch = drawn(parts.replay)
     assert parts.episodes.count >= 3 and (batch.history == -1).any()

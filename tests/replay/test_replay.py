@@ -8,8 +8,8 @@ from scipy.stats import chisquare
 
 from rlrun import ConfigError
 from rlrun.config.schema import AlgorithmConfig, Config, NetworkConfig, ReplayConfig
-from rlrun.records import Steps
-from rlrun.replay.buffer import Replay
+from rlrun.records import Layout, Steps
+from rlrun.replay.buffer import LiveReplay
 from rlrun.replay.sum_tree import ROOT
 from tests.support import advance, build_parts, drawn, game
 
@@ -24,7 +24,7 @@ def fill(lanes, positions, n_step, endings, agents=1, stack=1, prioritized=False
         algorithm=AlgorithmConfig(gamma=GAMMA, n_step=n_step, batch_size=400),
         replay=ReplayConfig(capacity=lanes * positions, prioritized=prioritized),
     )
-    replay, numbers, blank = Replay(config, steps, steps.reward), iter(range(1, 10**6)), (0,) * stack
+    replay, numbers, blank = LiveReplay(config, steps, steps.reward, Layout(stack)), iter(range(1, 10**6)), (0,) * stack
 
     def show(obs, legal, row, lane, before):
         obs[row, lane] = number = next(numbers)

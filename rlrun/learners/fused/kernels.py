@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlrun.compiled import inlined, is_legal, kernel, span
+from rlrun.compiled import inlined, is_alive, is_legal, kernel, span, weight_at
 from rlrun.learners.fused.mlp import ZERO, Mlp, backward, clear, forward, load, q_row
 from rlrun.learners.learner import ADAM_BETAS, CLIP_EPS, FLUSH_BELOW, FLUSH_EVERY, UNDECIDED
 from rlrun.records import Array, Batch
 from rlrun.replay.ring import Ring
-from rlrun.replay.sampling import Sampling, draw, reprioritize
+from rlrun.replay.sampling import Sampling, draw, is_valid, reprioritize
 
 
 class Buffers(NamedTuple):
@@ -60,15 +60,17 @@ def _load_all(mlp: Mlp, obs: Array, rows: Array, used: int) -> int:
 
 
 @inlined
-def _weight(weights: Array | None, at: Any) -> Any:
-    if weights is None:
-        return np.float32(1)
-    return weights[at]
+def _valid_units(batch: Batch) -> int:
+    count = 0
+    for index in range(batch.reward.shape[0]):
+        for unit in range(batch.reward.shape[1]):
+            count += is_valid(batch, index, unit)
+    return count
 
 
 @kernel
 def _td_gradient(online: Mlp, target: Mlp, buffers: Buffers, settings: Settings, batch: Batch) -> None:
-    """As `losses.py` defines it, averaged over the batch."""
+    """As `losses.py` defines it, averaged over the batch. A unit of several agents has the sum of their values."""
     taken_rows, selecting_rows, valuing_rows = buffers.rows[0], buffers.rows[1], buffers.rows[2]
     forward(target, buffers.target_weights, _load_all(target, batch.next_obs, valuing_rows, 0))
     taken = _load_all(online, batch.obs, taken_rows, 0)
@@ -78,20 +80,30 @@ def _td_gradient(online: Mlp, target: Mlp, buffers: Buffers, settings: Settings,
 
     head = online.layers[len(online.layers) - 1]
     clear(span(online.delta, head["result"], taken * head["stride"]))
-    share, loss, q_total = np.float32(1 / batch.action.size), 0.0, 0.0
-    for index in range(batch.action.shape[0]):
-        for agent in range(batch.action.shape[1]):
-            at = (index, agent)
-            valuing = q_row(target, target.work, valuing_rows[at])
-            selecting = q_row(online, online.work, selecting_rows[at]) if settings.double else valuing
-            next_value = valuing[_best_legal(selecting, batch.next_legal, at)]
-            q_taken = q_row(online, online.work, taken_rows[at])[batch.action[at]]
-            error = q_taken - (batch.reward[at] + batch.discount[at] * next_value)
+    share, loss, q_total = np.float32(1 / max(_valid_units(batch), 1)), np.float64(0), np.float64(0)
+    members = batch.action.shape[1] // batch.reward.shape[1]
+    for index in range(batch.reward.shape[0]):
+        for unit in range(batch.reward.shape[1]):
+            if not is_valid(batch, index, unit):
+                continue
+            q_taken = next_value = ZERO
+            for agent in range(unit * members, (unit + 1) * members):
+                at = (index, agent)
+                if members == 1 or is_alive(batch.next_alive, at):
+                    valuing = q_row(target, target.work, valuing_rows[at])
+                    selecting = q_row(online, online.work, selecting_rows[at]) if settings.double else valuing
+                    next_value += valuing[_best_legal(selecting, batch.next_legal, at)]
+                if is_alive(batch.alive, at):
+                    q_taken += q_row(online, online.work, taken_rows[at])[batch.action[at]]
+            error = q_taken - (batch.reward[index, unit] + batch.discount[index, unit] * next_value)
             slope = min(max(error, np.float32(-1)), np.float32(1)) if settings.huber else error + error
-            batch.error[at], weight = error, _weight(batch.weight, at)
+            batch.error[index, unit], weight = error, weight_at(batch.weight, (index, unit))
             loss += weight * (slope * (error - 0.5 * slope) if settings.huber else error * error)
             q_total += q_taken
-            q_row(online, online.delta, taken_rows[at])[batch.action[at]] += weight * slope * share
+            for agent in range(unit * members, (unit + 1) * members):
+                at = (index, agent)
+                if is_alive(batch.alive, at):
+                    q_row(online, online.delta, taken_rows[at])[batch.action[at]] += weight * slope * share
     buffers.totals[0] += loss * share
     buffers.totals[1] += q_total * share
     backward(online, buffers.weights, buffers.gradient, taken)

@@ -2,25 +2,31 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from rlrun.compiled import bind
 from rlrun.config.schema import AlgorithmConfig
 from rlrun.learners.fused import kernels
+from rlrun.learners.fused.blas import small_product_limit
 from rlrun.learners.fused.mlp import plan
 from rlrun.learners.learner import Learner
+from rlrun.networks.network import Network
 from rlrun.networks.q_network import QNetwork
 from rlrun.records import Array, Steps
 from rlrun.replay.buffer import Replay
 
 
-def beyond_fused(network: QNetwork, algorithm: AlgorithmConfig) -> str | None:
+def beyond_fused(network: Network, algorithm: AlgorithmConfig) -> str | None:
     """What keeps the fused learner from this agent, if anything does."""
     kind, config = network.task.observation.kind, network.config
     reasons = {
         "frames": kind == "frames",
         "a stack of discrete observations": kind == "index" and config.frame_stack > 1,
+        "the last action beside a discrete observation": kind == "index" and config.last_action,
+        "separate networks": not config.share,
+        "QMIX": config.mixer == "qmix",
         "a quantile head": config.head.type == "quantile",
         "a noisy network": config.noisy,
         "Munchausen targets": algorithm.munchausen,
@@ -44,8 +50,8 @@ class FusedLearner(Learner):
             sync_updates=algorithm.target_sync_updates,
             tau=algorithm.target_tau,
         )
-        online = plan(network, batch.action.size * (2 if algorithm.double else 1))
-        target = plan(self.target_network, batch.action.size)
+        self._plan = partial(plan, network, blas_limit=small_product_limit())
+        online, target = self._plan(batch.action.size * (2 if algorithm.double else 1)), self._plan(batch.action.size)
         fixed = (online, target, buffers, settings, replay.ring, batch, replay.sampling)
         self._learn = bind(kernels.learn, *fixed, then=(int, int, float, float))
 
@@ -55,5 +61,5 @@ class FusedLearner(Learner):
 
     def deciding(self, steps: Steps, noise: Array | None = None) -> Callable[[int], None]:
         rows = np.zeros_like(steps.action[0])
-        mlp = plan(self.network, rows.size)
+        mlp = self._plan(rows.size)
         return bind(kernels.decide, mlp, self.weights.numpy(), steps.obs, steps.legal, steps.action, rows, then=(int,))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rlrun.compiled import inlined, kernel, span, viewing
-from rlrun.learners.fused.blas import matmul, small_product_limit
+from rlrun.learners.fused.blas import matmul
 from rlrun.networks.dense import LAYER_NORM_EPS
 from rlrun.networks.q_network import QNetwork
 from rlrun.records import Array
@@ -38,7 +38,7 @@ class Mlp(NamedTuple):
     blas_limit: int
 
 
-def plan(network: QNetwork, rows: int) -> Mlp:
+def plan(network: QNetwork, rows: int, blas_limit: int) -> Mlp:
     """A workspace for `rows` observations at a time, for a network whose parameters are flat."""
     observation = network.task.observation
     is_index = observation.kind == "index"
@@ -69,7 +69,7 @@ def plan(network: QNetwork, rows: int) -> Mlp:
         input_scale=network.input_scale.numpy(),
         dueling=network.config.dueling,
         spare=_aligned_zeros((rows + 32) * int(layers["outputs"].max())),
-        blas_limit=small_product_limit(),
+        blas_limit=blas_limit,
     )
 
 

@@ -1,0 +1,63 @@
+"""`api: gymnasium-team`: Tuple spaces with an entry for each agent, and a list of rewards."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from gymnasium import spaces
+
+from rlrun.config.schema import EnvConfig
+from rlrun.envs.make import make_env, step_limit
+from rlrun.envs.task import action_spec, observation_spec
+from rlrun.envs.teams.team import Breach, Outcome, Sight, Team, described, flags, numbers, success_in, unpacked, users
+from rlrun.errors import ConfigError
+from rlrun.spaces import MASK_KEY, Member, mask_in
+
+
+class GymnasiumTeam(Team):
+    """The two flags are one for the team, or one for each agent."""
+
+    def __init__(self, config: EnvConfig, render_mode: str | None = None) -> None:
+        super().__init__(config, render_mode)
+        self.env = make_env(config, render_mode)
+        self.step_limit = step_limit(self.env)
+        sees, does = self.env.observation_space, self.env.action_space
+        if not (isinstance(sees, spaces.Tuple) and isinstance(does, spaces.Tuple) and len(sees) == len(does)):
+            self.close()
+            found = f"the observation space is {sees} and the action space {does}"
+            raise ConfigError("env.api", f"needs two Tuple spaces with an entry for each agent, and {found}")
+        self._spaces = list(zip(sees, does, strict=True))
+        self._idle = [action_spec(space, config.name_key).decode(0) for space in does]
+
+    def members(self) -> list[Member]:
+        key = self.config.name_key
+        return [
+            Member(str(agent), observation_spec(sees, key), action_spec(does, key))
+            for agent, (sees, does) in enumerate(self._spaces)
+        ]
+
+    def reset(self, seed: int, episode: int) -> Sight:
+        obs, info = unpacked(users("reset", self.env.reset, seed=seed), "reset", "obs", "info")
+        everyone = [True] * len(self._spaces)
+        return self._sight(obs, info, everyone, everyone)
+
+    def step(self, actions: list[Any]) -> Outcome:
+        joint = tuple(idle if action is None else action for action, idle in zip(actions, self._idle, strict=True))
+        fields = ("obs", "rewards", "terminated", "truncated", "info")
+        obs, rewards, terminated, truncated, info = unpacked(users("step", self.env.step, joint), "step", *fields)
+        agents, acted = len(joint), [action is not None for action in actions]
+        terminal, cut = flags("terminated", terminated, agents, True), flags("truncated", truncated, agents, True)
+        alive = [was and not (over or off) for was, over, off in zip(acted, terminal, cut, strict=True)]
+        sight = self._sight(obs, info, acted, alive)
+        return Outcome(sight, numbers("rewards", rewards, agents).tolist(), terminal, not any(alive), success_in(info))
+
+    def _sight(self, obs: Any, info: Any, shown: list[bool], alive: list[bool]) -> Sight:
+        if not isinstance(info, Mapping):
+            raise Breach("info", described(info), "a dict")
+        obs = self._one_each("obs", obs)
+        masks = self._one_each("action_mask", info[MASK_KEY]) if MASK_KEY in info else list(map(mask_in, obs))
+        return Sight([own if is_shown else None for own, is_shown in zip(obs, shown, strict=True)], masks, alive)
+
+    def _one_each(self, field: str, value: Any) -> list[Any]:
+        if isinstance(value, Mapping) or not hasattr(value, "__len__") or len(value) != len(self._spaces):
+            raise Breach(field, described(value), f"an entry for each of {len(self._spaces)} agents")
+        return list(value)

@@ -1,0 +1,129 @@
+"""`api: mappo`: the convention of MAPPO code bases. docs/teams.md defines it."""
+
+from collections.abc import Mapping
+from contextlib import closing, suppress
+from typing import Any
+
+import numpy as np
+
+from rlrun.config.schema import EnvConfig
+from rlrun.envs.make import call_factory, wrapped
+from rlrun.envs.task import is_image
+from rlrun.envs.teams.team import Breach, Outcome, Sight, Team, described, flags, numbers, success_in, unpacked, users
+from rlrun.errors import ConfigError
+from rlrun.spaces import ActionSpec, Member, ObservationSpec, Part
+
+_STEP_FIELDS = ("obs", "rewards", "dones", "info", "active_mask", "bad_mask", "available_actions")
+
+
+class MappoTeam(Team):
+    def __init__(self, config: EnvConfig, render_mode: str | None = None) -> None:
+        super().__init__(config, render_mode)
+        self.env = wrapped(call_factory(config, render_mode), config)
+        for name in ("reset", "step", "action_space"):
+            if not hasattr(self.env, name):
+                raise ConfigError("env.factory", f"{config.name} returned {described(self.env)}, which has no `{name}`")
+
+    def members(self) -> list[Member]:
+        return [
+            Member(str(agent), ObservationSpec(tuple(_part(key, own[key]) for key in sorted(own, key=str))), action)
+            for agent, (own, action) in enumerate(zip(self._obs, self._actions, strict=True))
+        ]
+
+    def reset(self, seed: int, episode: int) -> Sight:
+        if callable(getattr(self.env, "seed", None)):
+            users("seed", self.env.seed, seed)
+        fields = ("obs", "active_mask", "available_actions")
+        obs, active, available = unpacked(users("reset", self.env.reset, episode), "reset", *fields)
+        if np.ndim(active) == 0:
+            raise Breach("active_mask", described(active), "shape (agents,) or (agents, 1)")
+        self._agents = len(active)
+        self._actions = self._action_specs()
+        alive = flags("active_mask", active, self._agents)
+        return self._sight(obs, available, alive, alive)
+
+    def step(self, actions: list[Any]) -> Outcome:
+        result = users("step", self.env.step, self._joint(actions))
+        obs, rewards, dones, info, active, bad, available = unpacked(result, "step", *_STEP_FIELDS)
+        agents, timeout = self._agents, bool(self.config.timeout_mask)
+        done, active = np.array(flags("dones", dones, agents, True)), np.array(flags("active_mask", active, agents))
+        timed_out = np.equal(flags("bad_mask", bad, agents, True), timeout)
+        if (timed_out & ~done).any():
+            remedy = f"if that value means no time-out in this code, set env.timeout_mask: {int(not timeout)}"
+            came = f"the time-out value {int(timeout)} on a step that ends nothing"
+            raise Breach("bad_mask", came, f"{int(not timeout)}; {remedy}")
+        alive, terminal = active & ~done, ~active | (done & ~timed_out)
+        shown = alive | np.array([action is not None for action in actions])
+        sight = self._sight(obs, available, shown.tolist(), alive.tolist())
+        success = success_in(*info) if isinstance(info, list | tuple | np.ndarray) else success_in(info)
+        return Outcome(sight, numbers("rewards", rewards, agents).tolist(), terminal.tolist(), all(done), success)
+
+    def state(self) -> Any:
+        return self.env.get_global_state() if hasattr(self.env, "get_global_state") else None
+
+    def render_modes(self) -> tuple[str, ...] | None:
+        return super().render_modes() or (None if hasattr(self.env, "render") else ())
+
+    def render(self) -> Any:
+        return self.env.render(mode=self.render_mode)
+
+    def _joint(self, actions: list[Any]) -> Any:
+        """An agent that is not alive takes the first action that the environment offers it."""
+        chosen = [
+            spec.decode(0 if mask is None else int(np.argmax(mask))) if action is None else action
+            for action, spec, mask in zip(actions, self._actions, self._masks, strict=True)
+        ]
+        if not self.config.one_hot_actions:
+            return np.array(chosen)
+        rows = [np.eye(1, spec.count, one - spec.starts[0])[0] for one, spec in zip(chosen, self._actions, strict=True)]
+        return np.array(rows) if len(set(self._actions)) == 1 else rows
+
+    def _action_specs(self) -> list[ActionSpec]:
+        space = self.env.action_space
+        each = [space] * self._agents if hasattr(space, "n") else space
+        # Told by name, since these code bases often use the older gym.
+        if not hasattr(each, "__len__") or [type(one).__name__ for one in each] != ["Discrete"] * self._agents:
+            raise Breach("action_space", str(space), f"one Discrete, or a list of {self._agents}")
+        return [ActionSpec((int(one.n),), (int(getattr(one, "start", 0)),)) for one in each]
+
+    def _sight(self, obs: Any, available: Any, shown: list[bool], alive: list[bool]) -> Sight:
+        agents = self._agents
+        if not isinstance(obs, Mapping) or not obs:
+            raise Breach("obs", described(obs), "a dict of arrays whose first axis is the agent")
+        self._masks = [None] * agents if available is None else available
+        for field, value in (("available_actions", self._masks), *((f"obs[{key!r}]", obs[key]) for key in obs)):
+            if (
+                not isinstance(value, list | tuple | np.ndarray)
+                or getattr(value, "ndim", 1) == 0
+                or len(value) != agents
+            ):
+                raise Breach(field, described(value), f"a first axis of {agents} agents")
+        widest = max(spec.count for spec in self._actions)
+        for mask, spec in zip(self._masks, self._actions, strict=True):
+            if mask is not None and np.size(mask) not in (spec.count, widest):
+                raise Breach("available_actions", described(available), f"shape ({agents}, {widest})")
+        self._obs = [{key: value[agent] for key, value in obs.items()} for agent in range(agents)]
+        if self.render_mode == "human":
+            users("render", self.render)
+        own = [seen if is_shown else None for seen, is_shown in zip(self._obs, shown, strict=True)]
+        return Sight(own, list(self._masks), alive)
+
+
+def _part(key: str, value: Any) -> Part:
+    array = np.asarray(value)
+    if array.dtype.kind not in "biuf":
+        raise Breach(f"obs[{key!r}]", f"values of type {array.dtype}", "numbers")
+    is_frame = is_image(array.shape)
+    scale = 1 / 255 if is_frame and array.dtype == np.uint8 else 1.0
+    return Part((key,), array.shape, str(array.dtype), is_frame=is_frame, scale=scale)
+
+
+def try_render_modes(config: EnvConfig) -> tuple[str, ...]:
+    """These environments seldom list their modes, and raise in any way for one that they lack."""
+    modes = ["human"]
+    for mode in ("rgb_array", "ansi"):
+        with closing(MappoTeam(config, mode)) as team, suppress(Exception):
+            team.reset(0, 0)
+            frame = team.render()
+            modes += [mode] * (isinstance(frame, str) if mode == "ansi" else np.ndim(frame) == 3)
+    return tuple(modes)

@@ -1,0 +1,112 @@
+"""`api: pettingzoo`: the parallel API. An agent that leaves is in the dicts once more, and then no longer."""
+
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any
+
+from rlrun.config.references import search_working_directory
+from rlrun.config.schema import EnvConfig
+from rlrun.envs.make import call, call_factory, wrapped
+from rlrun.envs.task import action_spec, observation_spec
+from rlrun.envs.teams.team import Breach, Outcome, Sight, Team, described, success_in, unpacked, users
+from rlrun.errors import ConfigError, blaming, install_hint
+from rlrun.spaces import MASK_KEY, Member, mask_in
+
+_TURN_BASED = (
+    "is turn-based (PettingZoo's AEC API), and rlrun trains agents that act at once: between an agent's turns the "
+    "others move, so its next state and reward are not those of a step"
+)
+
+
+class PettingZooTeam(Team):
+    def __init__(self, config: EnvConfig, render_mode: str | None = None) -> None:
+        super().__init__(config, render_mode)
+        env = _from_module(config, render_mode) if config.id else call_factory(config, render_mode)
+        self.env = env = wrapped(env, config)
+        if hasattr(env, "agent_iter") or type(env).__name__.startswith("turn_based"):
+            hint = "; name its `parallel_env`" * bool(self.metadata().get("is_parallelizable"))
+            raise ConfigError(config.name_key, f"{config.name} {_TURN_BASED}{hint}")
+        self._names = list(getattr(env, "possible_agents", ()))
+        if not self._names:
+            raise ConfigError(config.name_key, f"{config.name} has no possible_agents, which a ParallelEnv must list")
+        if render_mode:
+            getattr(env, "unwrapped", env).render_mode = render_mode
+
+    def members(self) -> list[Member]:
+        key = self.config.name_key
+        return [
+            Member(
+                str(name),
+                observation_spec(users("observation_space", self.env.observation_space, name), key),
+                action_spec(users("action_space", self.env.action_space, name), key),
+            )
+            for name in self._names
+        ]
+
+    def reset(self, seed: int, episode: int) -> Sight:
+        obs, infos = self._dicts(users("reset", self.env.reset, seed=seed), "reset", "observations", "infos")
+        return self._sight(obs, infos, [], list(self.env.agents))
+
+    def step(self, actions: list[Any]) -> Outcome:
+        joint = {name: action for name, action in zip(self._names, actions, strict=True) if action is not None}
+        acted, fields = list(joint), ("observations", "rewards", "terminations", "truncations", "infos")
+        obs, rewards, terminated, truncated, infos = self._dicts(users("step", self.env.step, joint), "step", *fields)
+        for field, given in zip(fields[1:], (rewards, terminated, truncated), strict=False):
+            _require_entries(field, given, acted)
+        staying = [name for name in self.env.agents if not (terminated.get(name) or truncated.get(name))]
+        for name in acted:
+            if not (name in staying or terminated[name] or truncated[name]):
+                raise Breach("agents", f"{staying}", f"{name!r} too, which was neither terminated nor truncated")
+        sight = self._sight(obs, infos, [name for name in acted if name in obs or not terminated[name]], staying)
+        terminal = [bool(terminated.get(name)) for name in self._names]
+        paid = [_reward(name, rewards.get(name, 0.0)) for name in self._names]
+        return Outcome(sight, paid, terminal, not staying, success_in(*infos.values()))
+
+    def _dicts(self, result: Any, call: str, *fields: str) -> Any:
+        for field, value in zip(fields, unpacked(result, call, *fields), strict=True):
+            if not isinstance(value, Mapping):
+                raise Breach(field, described(value), "a dict with an entry for each agent")
+        return result
+
+    def _sight(self, obs: Mapping[Any, Any], infos: Mapping[Any, Any], acted: list[Any], staying: list[Any]) -> Sight:
+        if not set(staying) <= set(self._names):
+            raise Breach("agents", str(staying), f"only the possible_agents {self._names}")
+        _require_entries("observations", obs, shown := acted + staying)
+        own = [obs[name] if name in shown else None for name in self._names]
+        masks = [
+            (infos.get(name) or {}).get(MASK_KEY) if (mask := mask_in(seen)) is None else mask
+            for name, seen in zip(self._names, own, strict=True)
+        ]
+        return Sight(own, masks, [name in staying for name in self._names])
+
+
+def _require_entries(field: str, given: Mapping[Any, Any], names: list[Any]) -> None:
+    for name in names:
+        if name not in given:
+            raise Breach(field, described(given), f"an entry for {name!r}")
+
+
+def _reward(name: Any, value: Any) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        raise Breach(f"rewards[{name!r}]", described(value), "one number") from None
+
+
+def _from_module(config: EnvConfig, render_mode: str | None) -> Any:
+    """An id names a module with a `parallel_env`, as PettingZoo's own games have."""
+    name = config.name.replace(":", ".")
+    search_working_directory()
+    with blaming(f"importing {name}"):
+        try:
+            module = import_module(name)
+        except ModuleNotFoundError as error:
+            is_ours = error.name in ("mpe2", "pettingzoo")
+            hint = install_hint("multi") if is_ours else "an id is a module, such as mpe2.simple_spread_v4"
+            raise ConfigError("env.id", f"cannot import {name}: {error}; {hint}") from None
+    if not hasattr(module, "parallel_env"):
+        reason = _TURN_BASED if hasattr(module, "env") else "has no parallel_env"
+        raise ConfigError("env.id", f"{name} {reason}")
+    return call(
+        module.parallel_env, (), config.kwargs | ({"render_mode": render_mode} if render_mode else {}), "env.kwargs"
+    )

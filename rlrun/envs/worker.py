@@ -1,0 +1,87 @@
+"""What runs in a worker process: some of the lanes, on the trainer's orders."""
+
+import ctypes
+import faulthandler
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from contextlib import closing, suppress
+from multiprocessing.connection import Connection
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rlrun.envs.lanes import Lanes, Site
+from rlrun.errors import RlrunError, UserCodeError
+from rlrun.records import Array, Steps
+
+_PR_SET_PDEATHSIG = 1
+
+
+class SharedArray(NamedTuple):
+    """Its memory has no name, so nothing is left of it once its processes are gone."""
+
+    memory: Any
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+
+    def view(self) -> Array:
+        return np.frombuffer(self.memory, self.dtype).reshape(self.shape)
+
+
+class Failure(NamedTuple):
+    error: RlrunError
+    traceback: str
+
+
+def steps_in(shared: list[SharedArray | None]) -> Steps:
+    return Steps._make(None if array is None else array.view() for array in shared)
+
+
+def serve(
+    open_here: Callable[[Site], Lanes],
+    shared: list[SharedArray | None],
+    mine: range,
+    episodes: tuple[int, str],
+    orders: Connection,
+    last_words: Connection,
+) -> None:
+    """Each order is a method of `Lanes` with its arguments, and is answered by its result or a `Failure`."""
+    _live_as_long_as_the_trainer()
+    if os.name == "posix":
+        faulthandler.enable(last_words.fileno(), all_threads=False)
+        faulthandler.register(signal.SIGUSR1, last_words.fileno(), all_threads=False, chain=True)
+    try:
+        with closing(open_here(Site(steps_in(shared).of_lanes(mine), *episodes, mine.start))) as lanes:
+            orders.send(lanes.can_retrace)
+            while order := orders.recv():
+                orders.send(getattr(lanes, order[0])(*order[1:]))
+    except BaseException as error:
+        text = "".join(traceback.format_exception(error.__cause__ or error))
+        problem = error if isinstance(error, RlrunError) else UserCodeError(f"{worker_name(mine)} raised {error!r}")
+        with suppress(OSError):
+            orders.send(Failure(problem, text))
+
+
+def worker_name(lanes: range) -> str:
+    return f"the worker of lanes {lanes[0]} to {lanes[-1]}" if len(lanes) > 1 else f"the worker of lane {lanes[0]}"
+
+
+def _live_as_long_as_the_trainer() -> None:
+    """A signal to the whole process group is the trainer's to act on: it needs its workers to end the cycle."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: None)  # unlike SIG_IGN, a simulator's process does not inherit this
+    if sys.platform == "linux":  # works even while the environment holds the GIL
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    trainer = multiprocessing.parent_process()
+    assert trainer is not None
+
+    def follow() -> None:
+        trainer.join()
+        os._exit(1)
+
+    threading.Thread(target=follow, daemon=True).start()
