@@ -116,6 +116,7 @@ def test_overrides_are_yaml_and_leave_their_neighbours():
     assert config.env.kwargs == {"a": 1, "b": True}
     assert read(text, "shaping[0]={type: step, reward: 1}").shaping == (schema.EveryStep(1),)
     assert read(text, "env.kwargs={}").env.kwargs == {}
+    assert read(text, "env.kwargs={type: hard}").env.kwargs == {"a": 1, "type": "hard"}
     nested = resolve(Source("my.yaml", {"env": {"kwargs": {"b": np.arange(2)}}, "train.steps": np.int64(7)}))
     assert (nested.env.kwargs, nested.train.steps) == ({"a": 1, "b": [0, 1]}, 7)
 

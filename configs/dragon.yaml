@@ -1,0 +1,22 @@
+# A mappo game with dying agents and masks, with QMIX. Run it from rlrun's source folder, which has examples/.
+env:
+  factory: examples.dragon:Dragon
+  api: mappo
+  team_reward: mean # every knight gets a copy of one reward
+  num_envs: 8
+
+network:
+  mixer: qmix
+
+algorithm:
+  gamma: 0.95
+  n_step: 1
+  train_freq: 8
+  batch_size: 64
+
+train:
+  steps: 40000
+
+eval:
+  every: 4000
+  episodes: 30
