@@ -1,0 +1,69 @@
+"""The `inspect` command and what it prints."""
+
+from dataclasses import asdict
+from itertools import groupby
+from typing import Annotated
+
+import typer
+
+from rlrun.cli.command import Debug, Json, command_output
+from rlrun.data import describe
+from rlrun.data.describe import Description, Spread
+from rlrun.errors import UserError
+
+PROBLEMS_SHOWN = 20
+
+
+def inspect(
+    data: Annotated[list[str], typer.Argument(metavar="DATA...", help="Folders, files or globs.")],
+    pad_states: Annotated[bool, typer.Option("--pad-states", help="Read as with data.pad_states: true.")] = False,
+    json: Json = False,
+    debug: Debug = False,
+) -> None:
+    """Check and describe logged episodes."""
+    problems: list[str] = []
+    try:
+        with command_output(json, debug) as output:
+            found = describe.inspect(data, pad_states, listener=output.display)
+            output.result, problems = asdict(found) if json else _rows(found), found.problems
+    except typer.Exit:
+        # Unlike an error, problems come with a result, and after it.
+        if not problems:
+            raise
+        _print_problems(problems)
+        raise typer.Exit(UserError.exit_status) from None
+
+
+def _print_problems(problems: list[str]) -> None:
+    for problem in problems[:PROBLEMS_SHOWN]:
+        typer.echo(problem, err=True)
+    rest = f"; these are the first {PROBLEMS_SHOWN}, and --json lists all" if len(problems) > PROBLEMS_SHOWN else ""
+    label = typer.style("error: ", "red", bold=True)
+    typer.echo(f"{label}{len(problems):,} problem{'s' * (len(problems) != 1)}{rest}", err=True)
+
+
+def _rows(found: Description) -> dict[str, str]:
+    left_out = f"; {found.skipped:,} more left out as faulty" if found.skipped else ""
+    rows = {
+        "files": f"{found.files:,}",
+        "episodes": f"{found.episodes:,}, {found.truncated:,} of them cut off{left_out}",
+        "steps": f"{found.steps:,}, which give {found.transitions:,} transitions",
+    }
+    if found.state_width:
+        rows["state width"] = str(found.state_width)
+    if len(found.state_widths) > 1:
+        rows["lines by width"] = ", ".join(f"{lines:,} of {width}" for width, lines in found.state_widths.items())
+    spreads = {"return": found.returns, "reward": found.rewards, "length": found.lengths, "list size": found.list_sizes}
+    rows |= {label: _spread(spread) for label, spread in spreads.items() if spread}
+    if found.distinct_actions:
+        rows["ids"] = f"{found.distinct_actions:,} distinct; bits that vary: {_ranges(found.varying_bits) or 'none'}"
+    return rows
+
+
+def _spread(spread: Spread) -> str:
+    return f"mean {spread.mean:.4g}, median {spread.median:g}, from {spread.min:g} to {spread.max:g}"
+
+
+def _ranges(numbers: list[int]) -> str:
+    runs = ([number for _, number in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]))
+    return ", ".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)

@@ -1,0 +1,1 @@
+"""Logged episodes: read, check, write."""

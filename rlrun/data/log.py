@@ -1,0 +1,42 @@
+"""Logged episodes in memory."""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from rlrun.records import Array
+
+
+@dataclass(frozen=True)
+class Log:
+    """Episodes as rows in file order. Each episode ends with one closing row that starts no transition.
+
+    The closing row of a cut-off episode is its last line. After `Done` it is made up: the last state again, with
+    the selected id as its one id.
+    """
+
+    state: Array  # float32 [rows, width]
+    ids: Array  # uint64: all rows' legal lists end to end, each in the file's order and without repeats
+    offsets: Array  # int64 [rows + 1], into `ids`; every row has at least one id
+    selected: Array  # int32 [rows]: a position in the row's own list; 0 in a closing row
+    reward: Array  # float64 [rows]; 0 in a closing row
+    terminal: Array  # bool [rows]: this row's step had `Done` true
+    starts: Array  # bool [rows]: False for closing rows
+    bounds: Array  # int64 [episodes + 1]: episode e is rows bounds[e] to bounds[e + 1]
+    files: int
+    skipped: tuple[str, ...]  # a message for each episode that was left out
+
+    def arrays(self) -> list[Array]:
+        return [self.state, self.ids, self.offsets, self.selected, self.reward, self.terminal, self.starts, self.bounds]
+
+    def fingerprint(self) -> str:
+        """Of the arrays alone, so that files may be moved, renamed or packed."""
+        digest = hashlib.sha256()
+        for array in self.arrays():
+            digest.update(str(array.shape).encode())
+            digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()
+
+    def returns(self) -> Array:
+        return np.add.reduceat(self.reward, self.bounds[:-1])

@@ -1,0 +1,51 @@
+"""Episode files in, a `Log` out."""
+
+from rlrun.config.schema import DataConfig
+from rlrun.data.files import episode_files
+from rlrun.data.log import Log
+from rlrun.data.scan import Scan
+from rlrun.errors import UserError
+from rlrun.records import Listener, Notice
+
+_NAMED = 10
+
+
+def read_log(data: DataConfig, listener: Listener) -> Log:
+    log, _ = read_all(data, listener)
+    left_out = ""
+    if count := len(log.skipped):
+        rest = [f"and {count - _NAMED:,} more; `rlrun inspect` lists all problems"] if count > _NAMED else []
+        left_out = "\n  ".join(
+            [f"left out {count:,} faulty episode{'s' * (count != 1)}:", *log.skipped[:_NAMED], *rest]
+        )
+    if not len(log.state):
+        raise UserError("; ".join(filter(None, [no_episode(data), left_out])))
+    if left_out:
+        listener(Notice(left_out, is_warning=True))
+    return log
+
+
+def read_all(data: DataConfig, listener: Listener) -> tuple[Log, Scan]:
+    """The log may be empty. The scan knows what else was met on the way."""
+    files, scan = episode_files(data.paths), Scan(data)
+    try:
+        scan.read(files, listener)
+        if len(scan.widths) > 1 and not data.pad_states:
+            # An odd first state must not put all the others in the wrong.
+            usual = scan.widths.most_common(1)[0][0]
+            if usual != next(iter(scan.widths)):
+                scan = Scan(data, (usual, scan.width_places[usual]))
+                scan.read(files, listener)
+        log = scan.rows.finish(scan.files, tuple(scan.skipped))
+    except MemoryError:
+        where = f"{files[max(scan.files - 1, 0)]}, after {scan.rows.episodes:,} episodes"
+        raise UserError(f"the memory ran out in {where}; read fewer files, or set data.max_episodes") from None
+    if lost := scan.lost_rewards:
+        problem = f"{lost[0]}: the Reward of a Truncated line is not used ({len(lost):,} in all)"
+        remedy = "write that step as an ordinary line, and the state after it as the Truncated one"
+        listener(Notice(f"{problem}; {remedy}", is_warning=True))
+    return log, scan
+
+
+def no_episode(data: DataConfig) -> str:
+    return f"no episode in {', '.join(data.paths)}: one needs a line with Done true, or two lines"

@@ -1,0 +1,92 @@
+"""A `Log` as it grows. Its buffers are enlarged in place and become the arrays, so nothing is held twice."""
+
+import struct
+from array import array
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+import psutil
+
+from rlrun.data.log import Log
+from rlrun.data.steps import Step
+from rlrun.errors import UserError
+from rlrun.records import Array
+
+
+class Rows:
+    def __init__(self) -> None:
+        self._state, self._state_offsets = array("f"), array("q", [0])
+        self._ids, self._offsets = array("Q"), array("q", [0])
+        self._selected, self._reward, self._terminal = array("i"), array("d"), array("B")
+        self._bounds = array("q", [0])
+
+    @property
+    def episodes(self) -> int:
+        return len(self._bounds) - 1
+
+    def add(self, step: Step) -> None:
+        self._state.frombytes(_packer(len(step.state))(*step.state))
+        self._state_offsets.append(len(self._state))
+        self._ids.extend(step.ids)
+        self._offsets.append(len(self._ids))
+        self._selected.append(step.selected)
+        self._reward.append(step.reward)
+        self._terminal.append(step.done)
+        if step.done:
+            self.add(step._replace(ids=step.ids[step.selected : step.selected + 1], done=False))
+
+    def close_episode(self) -> None:
+        """The last row becomes the closing one. An episode without a transition is dropped."""
+        if len(self._reward) - self._bounds[-1] < 2:
+            self.keep(self.episodes)
+        else:
+            self._selected[-1], self._reward[-1] = 0, 0.0
+            self._bounds.append(len(self._reward))
+
+    def keep(self, episodes: int) -> None:
+        """Forget all that came after so many episodes."""
+        rows = self._bounds[episodes]
+        del self._state[self._state_offsets[rows] :], self._state_offsets[rows + 1 :]
+        del self._ids[self._offsets[rows] :], self._offsets[rows + 1 :]
+        del self._selected[rows:], self._reward[rows:], self._terminal[rows:], self._bounds[episodes + 1 :]
+
+    def finish(self, files: int, skipped: tuple[str, ...]) -> Log:
+        bounds = np.frombuffer(self._bounds, np.int64)
+        starts = np.ones(len(self._reward), bool)
+        starts[bounds[1:] - 1] = False
+        return Log(
+            state=self._padded_states(),
+            ids=np.frombuffer(self._ids, np.uint64),
+            offsets=np.frombuffer(self._offsets, np.int64),
+            selected=np.frombuffer(self._selected, np.int32),
+            reward=np.frombuffer(self._reward, np.float64),
+            terminal=np.frombuffer(self._terminal, bool),
+            starts=starts,
+            bounds=bounds,
+            files=files,
+            skipped=skipped,
+        )
+
+    def _padded_states(self) -> Array:
+        """Spreads the rows out within their buffer, the last one first."""
+        offsets, rows = self._state_offsets, len(self._reward)
+        width = int(np.diff(offsets).max(initial=0))
+        zeros = rows * width - len(self._state)
+        if 4 * zeros > psutil.virtual_memory().available:
+            need = f"padding {rows:,} states to the widest, of {width:,} values, needs {4 * rows * width / 1e9:,.1f} GB"
+            raise UserError(f"{need}; without data.pad_states, the odd states are named")
+        self._state.frombytes(bytes(4 * zeros))
+        flat = np.frombuffer(self._state, np.float32)
+        state = flat.reshape(rows, width)
+        for row in reversed(range(rows if zeros else 0)):
+            values = flat[offsets[row] : offsets[row + 1]]
+            state[row, : len(values)] = values
+            state[row, len(values) :] = 0
+        return state
+
+
+@lru_cache(16)
+def _packer(width: int) -> Callable[..., bytes]:
+    """Three times as fast as NumPy at making float32 of Python's floats."""
+    return struct.Struct(f"{width}f").pack

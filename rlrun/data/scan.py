@@ -1,0 +1,151 @@
+"""One pass over the files: where episodes begin and end, and what becomes of a faulty one."""
+
+import time
+from codecs import BOM_UTF8
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from rlrun.config.schema import DataConfig
+from rlrun.data.lines import FileFault, numbered_lines
+from rlrun.data.rows import Rows
+from rlrun.data.steps import LineFault, Step, StepParser, ends_episode
+from rlrun.errors import UserError
+from rlrun.records import Listener, Reading
+
+MAX_PROBLEMS_AN_EPISODE = 100
+_REPORT_SECONDS = 0.1
+_JOINED = (
+    "a byte order mark in mid-episode, as where files were joined; "
+    'if the episode before it was cut off, add "Truncated":true to its last line'
+)
+
+
+@dataclass
+class _OpenEpisode:
+    first: int = 0  # line numbers
+    last: int = 0
+    faults: list[str] = field(default_factory=list)
+    missing: str | None = None  # what the last line lacks, which is a fault only if the episode goes on
+    has_odd_width: bool = False
+
+
+class Scan:
+    def __init__(self, data: DataConfig, width: tuple[int, str] | None = None) -> None:
+        """`width` is that of a right state, and a place that has it. By default the first state sets it."""
+        self.rows, self.files = Rows(), 0
+        self.problems: list[str] = []
+        self.skipped: list[str] = []
+        self.lost_rewards: list[str] = []  # the places of Truncated lines with a reward
+        self.widths: Counter[int] = Counter()
+        self.width_places: dict[int, str] = dict([width] if width else [])
+        self._data, self._parse, self._path = data, StepParser(), Path()
+        self._open = _OpenEpisode()
+
+    def read(self, files: list[Path], listener: Listener) -> None:
+        sizes = [_size(file) for file in files]
+        done, total, next_report = 0, sum(sizes), time.monotonic() + _REPORT_SECONDS
+
+        def report(position: int) -> None:
+            nonlocal next_report
+            if time.monotonic() >= next_report and done + position < total:
+                next_report = time.monotonic() + _REPORT_SECONDS
+                listener(Reading(done + position, total))
+
+        for self._path, size in zip(files, sizes, strict=True):
+            self.files += 1
+            earlier = self.rows.episodes
+            try:
+                for number, line in numbered_lines(self._path, report):
+                    self._take(number, line)
+                    if self.rows.episodes == self._data.max_episodes:
+                        break
+                self._end_episode()
+            except FileFault as fault:
+                self._give_up_file(fault, earlier)
+            if self.rows.episodes == self._data.max_episodes:
+                break
+            done += size
+            report(0)
+        listener(Reading(total, total))
+
+    def _take(self, number: int, line: bytes) -> None:
+        while line.startswith(BOM_UTF8):
+            line = line[len(BOM_UTF8) :]
+            if self._open.first:
+                self._fault(number, _JOINED)
+                self._end_episode()
+        if not line or line.isspace():
+            return
+        if self._open.missing:
+            self._fault(self._open.last, f"{self._open.missing} is missing")
+        self._open.first = self._open.first or number
+        self._open.last, self._open.missing = number, None
+        try:
+            step = self._parse(line)
+        except LineFault as fault:
+            self._fault(number, str(fault))
+            if ends_episode(line):
+                self._end_episode()
+        else:
+            self._take_step(number, step)
+
+    def _take_step(self, number: int, step: Step) -> None:
+        self._check_width(number, len(step.state))
+        if step.missing and step.done:
+            self._fault(number, f"{step.missing} is missing")
+        self._open.missing = step.missing
+        if not self._open.faults:
+            self.rows.add(step)
+        if step.truncated and step.reward:
+            self.lost_rewards.append(self._place(number))
+        if step.done or step.truncated:
+            self._end_episode()
+
+    def _check_width(self, number: int, width: int) -> None:
+        self.widths[width] += 1
+        if width not in self.width_places:
+            self.width_places[width] = self._place(number)
+        right = next(iter(self.width_places))
+        if width != right and not self._data.pad_states and not self._open.has_odd_width:
+            self._open.has_odd_width = True
+            problem = f"State has {width} values, and the one at {self.width_places[right]} has {right}"
+            self._fault(number, f"{problem}; with data.pad_states: true, shorter states end in zeros")
+
+    def _fault(self, number: int, problem: str) -> None:
+        message = f"{self._place(number)}: {problem}"
+        if self._data.on_error == "fail":
+            hint = "`rlrun inspect` lists all problems; data.on_error: skip leaves faulty episodes out"
+            raise UserError(f"{message} ({hint})") from None
+        if len(self._open.faults) < MAX_PROBLEMS_AN_EPISODE:
+            self._open.faults.append(message)
+        elif len(self._open.faults) == MAX_PROBLEMS_AN_EPISODE:
+            self._open.faults.append(f"{self._place(number)}: this episode's further problems are not listed")
+
+    def _end_episode(self, extent: str = "") -> None:
+        if self._open.faults:
+            self.problems += self._open.faults
+            extent = extent or f"lines {self._open.first} to {self._open.last}"
+            self.skipped.append(f"{self._open.faults[0]} (left out: {extent})")
+            self.rows.keep(self.rows.episodes)
+        else:
+            self.rows.close_episode()
+        self._open = _OpenEpisode()
+
+    def _give_up_file(self, fault: FileFault, earlier: int) -> None:
+        self._fault(fault.line, str(fault))
+        if fault.spoils_all:
+            spoiled = range(1, self.rows.episodes - earlier + 1)
+            self.skipped += [f"{self._place(fault.line)}: {fault} (left out: its episode {n})" for n in spoiled]
+            self.rows.keep(earlier)
+        self._end_episode(f"line {self._open.first or fault.line} and all after it")
+
+    def _place(self, number: int) -> str:
+        return f"{self._path}, line {number}"
+
+
+def _size(file: Path) -> int:
+    with suppress(OSError):  # opening the file will name the cause
+        return file.stat().st_size
+    return 0

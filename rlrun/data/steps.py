@@ -1,0 +1,182 @@
+"""One line of JSON as a checked step."""
+
+import json
+import re
+from array import array
+from collections import Counter
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
+from msgspec import UNSET, Meta, Raw
+from msgspec.structs import astuple
+
+MAX_ACTIONS = 100_000
+_MAX_OTHERS = 100  # with more fields to ignore, every line takes the slower way
+_FLOAT32_OVERFLOW = 2.0**128 - 2.0**103  # the least that rounds to infinity
+
+_Number = Annotated[float, Meta(gt=-_FLOAT32_OVERFLOW, lt=_FLOAT32_OVERFLOW)]  # the bounds keep out NaN too
+_Id = int | float | str  # as written: msgspec would quietly turn 3.0 or "1e3" into an int
+_TYPES: dict[str, Any] = {
+    "State": tuple[_Number, ...],
+    "Actions": list[_Id],
+    "SelectedAction": _Id,
+    "Reward": _Number,
+    "Done": bool,
+    "Truncated": bool,
+}
+_NAMES = {name.lower(): name for name in _TYPES}
+_NO_NUMBER = "must be a finite number within float32's range"
+_PLAIN_WORDS = {
+    r"Expected `float` [<>].*|Number out of range": _NO_NUMBER,
+    r"Expected `int \| float \| str.*`, got": "expected an id, got",
+    r"Expected `(\w+).*`, got": r"expected `\1`, got",
+}
+
+
+class LineFault(Exception):
+    """What is wrong with a line. Whoever reads the file adds the place."""
+
+
+class Step(NamedTuple):
+    state: tuple[float, ...]
+    ids: "array[int]"
+    selected: int  # a position in `ids`
+    reward: float
+    done: bool
+    truncated: bool
+    missing: str | None  # a name that only an episode's closing line may lack
+
+
+class StepParser:
+    """Decodes straight into typed values, by a decoder that is made for the names that the lines really use."""
+
+    def __init__(self) -> None:
+        self._spelling = {name: name for name in _TYPES}
+        self._decode = _decoder(tuple(_TYPES))
+
+    def __call__(self, line: bytes) -> Step:
+        state, actions, selected, reward, done, truncated = self._values(line)
+        if not state:
+            raise LineFault("State is missing or empty")
+        if not actions:
+            raise LineFault("Actions is missing or empty; a closing line needs its legal list too")
+        ids = _distinct_ids(actions)
+        if truncated:
+            if done:
+                raise LineFault("Done and Truncated are both true; set Done only where the episode ended for good")
+            return Step(state, ids, 0, reward or 0.0, False, True, None)
+        if done is None or done is UNSET:
+            raise LineFault("Done is missing")
+        if selected is None or selected is UNSET:
+            return Step(state, ids, 0, 0.0, done, False, "SelectedAction")
+        try:
+            position = ids.index(_exact_id(selected, "SelectedAction"))
+        except ValueError:
+            raise LineFault(f"SelectedAction {selected} is not in Actions") from None
+        return Step(state, ids, position, reward or 0.0, done, False, None if isinstance(reward, float) else "Reward")
+
+    def _values(self, line: bytes) -> tuple[Any, ...]:
+        try:
+            try:
+                values = astuple(self._decode(line))
+            except msgspec.ValidationError:  # perhaps only a name that this decoder does not know
+                known = self._learn_names(line)
+                values = astuple(self._decode(known))
+            _refuse_repeated_names(line, values)
+        except msgspec.ValidationError as error:
+            raise LineFault(_invalid_value(error)) from None
+        except (ValueError, RecursionError) as error:
+            raise LineFault(_invalid_json(error, line)) from None
+        return values[: len(_TYPES)]
+
+    def _learn_names(self, line: bytes) -> bytes:
+        """Returns the line without its other fields, since a decoder cannot take every name, nor any number."""
+        fields = msgspec.json.decode(line, type=dict[str, Raw])
+        spelling: dict[str, str] = {}
+        others = []
+        for key in fields:
+            if (name := _known_name(key)) is None:
+                others.append(key)
+            elif spelling.setdefault(name, key) != key:
+                raise LineFault(f"{name} is there twice, as {spelling[name]} and as {key}; keep one")
+        self._spelling |= spelling
+        others = [key for key in others[:_MAX_OTHERS] if not re.search(r'["\\\0-\x1f]', key)]
+        self._decode = _decoder((*self._spelling.values(), *others))
+        return msgspec.json.encode({key: fields[key] for key in spelling.values()})
+
+
+def ends_episode(faulty_line: bytes) -> bool:
+    """Judged by the text, since the line may be no JSON. In doubt it does not, so that no tail passes for a whole."""
+
+    def says(name: bytes, value: bytes) -> bool:
+        return bool(re.search(rb'"%b"\s*:\s*"?(%b)\b' % (name, value), faulty_line, re.IGNORECASE))
+
+    return says(b"truncated", b"true|1") or (says(b"done", b"true|1") and not says(b"done", b"false|0"))
+
+
+def _known_name(key: str) -> str | None:
+    return _NAMES.get(re.sub(r"[ _-]", "", key.lower()))
+
+
+@lru_cache(64)
+def _decoder(keys: tuple[str, ...]) -> Callable[[bytes], Any]:
+    """`keys` spells the known names in their order, and goes on with the names to ignore."""
+    types = [*(kind | None for kind in _TYPES.values()), *[Raw] * (len(keys) - len(_TYPES))]
+    fields = [(f"field{place}", kind, UNSET) for place, kind in enumerate(types)]
+    rename = {field[0]: key for field, key in zip(fields, keys, strict=True)}
+    struct = msgspec.defstruct("Line", fields, rename=rename, forbid_unknown_fields=True)
+    return msgspec.json.Decoder(struct, strict=False).decode
+
+
+def _refuse_repeated_names(line: bytes, values: tuple[Any, ...]) -> None:
+    """msgspec lets the last one win. A colon that no value accounts for is the cheap sign of one."""
+    colons = len(line) - len(line.replace(b":", b""))  # several times as fast as `count`
+    for other in values[len(_TYPES) :]:
+        colons -= bytes(other).count(b":") if other else 0
+    if colons > len(values) - values.count(UNSET):
+        for key, count in Counter(key for key, _ in json.loads(line, object_pairs_hook=list)).items():
+            if count > 1 and _known_name(key):
+                raise LineFault(f"{key} is there twice; keep one")
+
+
+def _distinct_ids(actions: list[Any]) -> "array[int]":
+    if len(actions) > MAX_ACTIONS:
+        raise LineFault(f"Actions lists {len(actions):,} ids, and the limit is {MAX_ACTIONS:,}")
+    try:
+        ids = array("Q", actions)
+    except (TypeError, OverflowError):
+        actions = [_exact_id(action, "Actions") for action in actions]
+        ids = array("Q", actions)
+    return ids if len(set(actions)) == len(actions) else array("Q", dict.fromkeys(actions))
+
+
+def _exact_id(written: _Id, name: str) -> int:
+    if isinstance(written, str) and re.fullmatch(r"[0-9]{1,20}", written):
+        written = int(written)
+    if isinstance(written, float):
+        raise LineFault(f"{name}: {written} is written as a float, which loses bits; write all of an id's digits")
+    if isinstance(written, str) or not 0 <= written < 2**64:
+        raise LineFault(f"{name}: {written!r:.40} is no id; ids are whole numbers from 0 to 2**64 - 1")
+    return written
+
+
+def _invalid_value(error: msgspec.ValidationError) -> str:
+    problem, _, key = str(error).partition(" - at `$.")
+    for pattern, words in _PLAIN_WORDS.items():
+        problem = re.sub(pattern, words, problem)
+    return f"{key.removesuffix('`') or 'the line'}: {problem}"
+
+
+def _invalid_json(error: Exception, line: bytes) -> str:
+    if isinstance(error, RecursionError):
+        return "the line is nested too deeply"
+    if "truncated" in str(error):
+        return "the line is cut short; complete it or remove it"
+    if place := re.search(r"\(byte (\d+)\)", str(error)):
+        byte = int(place[1])
+        if re.match(rb"-?(nan|inf|\xe2\x88\x9e)", line[max(byte - 1, 0) :].lstrip(b"[,: "), re.IGNORECASE):
+            return f"the value at byte {byte} {_NO_NUMBER}"
+        return f"{error}, near {line[max(byte - 20, 0) : byte + 20].decode(errors='replace').strip()!r}"
+    return f"the line is no JSON in UTF-8: {error}"
