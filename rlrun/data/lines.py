@@ -18,7 +18,7 @@ _OTHER_FORMATS = {
     rb"\xff\xfe|\xfe\xff|\{\0": "the file is UTF-16, as Windows PowerShell's `>` writes it; save it as UTF-8",
     rb"\x1f\x8b": "the file is packed with gzip; unpack it, or end its name in .gz",
     rb"PK\x03\x04": "the file is a zip archive; unpack it",
-    rb"(\xef\xbb\xbf)?\s*\[\s*([{\]]|$)": "the file is a JSON array; write one object a line, with no brackets or commas",
+    rb"(\xef\xbb\xbf)?\s*\[\s*([{\]]|$)": "the file is a JSON array; write one object a line, with no commas between",
     rb"(\xef\xbb\xbf)?\s*\{\s*\n": "the file is indented JSON; write each step on one line",
     rb"[^\r\n]*\}\r\{": "the lines end in a bare CR; save the file with LF or CRLF",
 }

@@ -71,8 +71,8 @@ class Scan:
         listener(Reading(total, total))
 
     def _take(self, number: int, line: bytes) -> None:
-        while line.startswith(BOM_UTF8):
-            line = line[len(BOM_UTF8) :]
+        if line.startswith(BOM_UTF8):
+            line = line.lstrip(BOM_UTF8)  # a joined file that was empty leaves one more
             if self._open.first:
                 self._fault(number, _JOINED)
                 self._end_episode()
@@ -123,23 +123,28 @@ class Scan:
         elif len(self._open.faults) == MAX_PROBLEMS_AN_EPISODE:
             self._open.faults.append(f"{self._place(number)}: this episode's further problems are not listed")
 
-    def _end_episode(self, extent: str = "") -> None:
+    def _end_episode(self) -> None:
         if self._open.faults:
-            self.problems += self._open.faults
-            extent = extent or f"lines {self._open.first} to {self._open.last}"
-            self.skipped.append(f"{self._open.faults[0]} (left out: {extent})")
-            self.rows.keep(self.rows.episodes)
+            lines = f"lines {self._open.first} to {self._open.last}"
+            self._leave_out([lines], self._open.faults[0], self.rows.episodes)
         else:
             self.rows.close_episode()
-        self._open = _OpenEpisode()
+            self._open = _OpenEpisode()
 
     def _give_up_file(self, fault: FileFault, earlier: int) -> None:
+        del self._open.faults[MAX_PROBLEMS_AN_EPISODE - 1 :]  # leaves room for this one
         self._fault(fault.line, str(fault))
-        if fault.spoils_all:
-            spoiled = range(1, self.rows.episodes - earlier + 1)
-            self.skipped += [f"{self._place(fault.line)}: {fault} (left out: its episode {n})" for n in spoiled]
-            self.rows.keep(earlier)
-        self._end_episode(f"line {self._open.first or fault.line} and all after it")
+        kept = earlier if fault.spoils_all else self.rows.episodes
+        parts = [f"the file's episode {number + 1}" for number in range(self.rows.episodes - kept)]
+        if self._open.first or not parts:
+            parts.append(f"line {self._open.first or fault.line} and all after it")
+        self._leave_out(parts, self._open.faults[-1], kept)
+
+    def _leave_out(self, parts: list[str], cause: str, kept: int) -> None:
+        self.problems += self._open.faults
+        self.skipped += [f"{cause} (left out: {part})" for part in parts]
+        self.rows.keep(kept)
+        self._open = _OpenEpisode()
 
     def _place(self, number: int) -> str:
         return f"{self._path}, line {number}"

@@ -136,7 +136,8 @@ def _refuse_repeated_names(line: bytes, values: tuple[Any, ...]) -> None:
     for other in values[len(_TYPES) :]:
         colons -= bytes(other).count(b":") if other else 0
     if colons > len(values) - values.count(UNSET):
-        for key, count in Counter(key for key, _ in json.loads(line, object_pairs_hook=list)).items():
+        pairs = json.loads(line.decode(errors="replace"), object_pairs_hook=list)
+        for key, count in Counter(key for key, _ in pairs).items():
             if count > 1 and _known_name(key):
                 raise LineFault(f"{key} is there twice; keep one")
 
@@ -172,7 +173,7 @@ def _invalid_value(error: msgspec.ValidationError) -> str:
 def _invalid_json(error: Exception, line: bytes) -> str:
     if isinstance(error, RecursionError):
         return "the line is nested too deeply"
-    if "truncated" in str(error):
+    if line.count(b"{") > line.count(b"}"):
         return "the line is cut short; complete it or remove it"
     if place := re.search(r"\(byte (\d+)\)", str(error)):
         byte = int(place[1])
