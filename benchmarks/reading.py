@@ -81,10 +81,10 @@ READERS = {"rlrun": read_with_rlrun, "padded": lambda path: read_with_rlrun(path
 
 
 def measure_here(reader: str, path: str) -> Figures:
-    idle, started = psutil.Process().memory_info().rss, time.perf_counter()
+    idle, started, used = psutil.Process().memory_info().rss, time.perf_counter(), time.process_time()
     steps, kept = READERS[reader](path)
-    seconds = time.perf_counter() - started
-    return {"steps": steps, "seconds": seconds, "rate": steps / seconds, "kept": kept, "peak": peak_bytes() - idle}
+    seconds, cpu, peak = time.perf_counter() - started, time.process_time() - used, peak_bytes() - idle
+    return {"steps": steps, "seconds": seconds, "cpu": cpu, "rate": steps / seconds, "kept": kept, "peak": peak}
 
 
 def measure(reader: str, path: Path) -> Figures:
@@ -117,9 +117,16 @@ def compare(scratch: Path, steps: int, rounds: int) -> None:
     def row(name: str, runs: list[Figures]) -> list[str]:
         steps, seconds, rate, kept, peak = (middle(runs, key) for key in ("steps", "seconds", "rate", "kept", "peak"))
         share = f"{peak / kept:.3g}" if runs is theirs else at_most(peak / kept, 1.5)
-        return [name, f"{steps:,.0f}", f"{seconds:.2f}", f"{rate:,.0f}", f"{kept / 1e6:,.0f}", share]
+        return [
+            name,
+            f"{steps:,.0f}",
+            f"{seconds:.2f} ({middle(runs, 'cpu'):.2f})",
+            f"{rate:,.0f}",
+            f"{kept / 1e6:,.0f}",
+            share,
+        ]
 
-    header = ["case", "steps", "seconds", "steps/s", "arrays, MB", "peak above idle / arrays"]
+    header = ["case", "steps", "seconds (CPU)", "steps/s", "arrays, MB", "peak above idle / arrays"]
     rows = [row(*case) for case in {"`json.loads` with NumPy": theirs, **cases}.items()]
     print_table(f"Reading {WIDTH}-wide states: medians of {rounds}", header, rows)
     growth = median(ten["seconds"] / one["seconds"] for ten, one in zip(tenfold, ours, strict=True))
