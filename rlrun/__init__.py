@@ -1,6 +1,7 @@
 """A fast DQN trainer. Importing it is cheap: torch loads when a function needs it."""
 
-from rlrun.api import evaluate, load, resume, train
+from rlrun.api import collect, evaluate, export, load, resume, train
+from rlrun.data.describe import inspect
 from rlrun.errors import ConfigError, Interrupted, RlrunError, RunError, UserError
 from rlrun.records import EvalResult, TrainResult
 
@@ -12,7 +13,10 @@ __all__ = [
     "RunError",
     "TrainResult",
     "UserError",
+    "collect",
     "evaluate",
+    "export",
+    "inspect",
     "load",
     "resume",
     "train",

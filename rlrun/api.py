@@ -9,7 +9,7 @@ from rlrun.config.resolve import refuse_overrides_outside, resolve
 from rlrun.config.schema import EvalConfig
 from rlrun.config.source import ConfigLike, Overrides, Source
 from rlrun.errors import ConfigError, UserError
-from rlrun.records import EvalResult, Event, Listener, Notice, TrainResult
+from rlrun.records import CollectResult, EvalResult, Event, ExportResult, Listener, Notice, TrainResult
 from rlrun.store.checkpoints import load_checkpoint
 from rlrun.store.run_folder import PathLike, RunFolder, find_weights, refuse_unless_empty
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from rlrun.policy.policy import Policy
 
 _HARDWARE = ("device", "threads", "replay.device", "env.workers", "env.worker_timeout")
-_RESUME_MAY_CHANGE = ("train", "eval", "checkpoint", "log", *_HARDWARE)
+_RESUME_MAY_CHANGE = ("train", "eval", "checkpoint", "log", "data.path", *_HARDWARE)
 _ONE_COPY = ("id", "factory", "kwargs", "wrappers", "max_episode_steps", "limit_is_truncation")
 _EVAL_MAY_CHANGE = ("eval", "seed", "device", "threads", *(f"env.{key}" for key in _ONE_COPY))
 _START_ANEW = "To go on from these weights under other settings, use `rlrun train CONFIG train.init_from=RUN`"
@@ -42,7 +42,7 @@ def train(
         refuse_unless_empty(out)
 
     def open_folder(closers: ExitStack) -> RunFolder:
-        folder = RunFolder.create(out, source.name or resolved.env.name)
+        folder = RunFolder.create(out, source.name or ("offline" if resolved.data else resolved.env.name))
         closers.enter_context(folder.locked())
         return folder
 
@@ -113,7 +113,48 @@ def load(run: PathLike | None = None, last: bool = False) -> "Policy":
     """The policy of a run or a weights file, on the CPU. Runs no code from the files that it reads."""
     weights = find_weights(run, last)
 
-    from rlrun.policy.policy import Policy
+    from rlrun.policy.weights import load_network, policy_of
+
+    return policy_of(load_network(weights))
+
+
+def collect(
+    run: PathLike | None = None,
+    *,
+    out: PathLike,
+    episodes: int = 100,
+    epsilon: float = 0.0,
+    seed: int | None = None,
+    last: bool = False,
+    listener: Listener = _pass_on_warnings,
+) -> CollectResult:
+    """Play a run's policy, and write its episodes into a new or empty folder in the format that `data` reads."""
+    folder = RunFolder.find(run)
+    if episodes < 1 or not 0 <= epsilon <= 1:
+        raise UserError(f"--episodes must be at least 1 and --epsilon from 0 to 1, got {episodes} and {epsilon}")
+    source = Source(folder.config, {"eval.epsilon": epsilon} | ({} if seed is None else {"seed": seed}))
+    config, weights = resolve(source), find_weights(folder.path, last)
+    refuse_unless_empty(out, advice="name a new one")
+    if run is None:
+        listener(Notice(f"collecting with the latest run, {folder.path}"))
+
+    from rlrun.training.collecting import run_collection
+
+    with source.locating_errors():
+        return run_collection(config, weights, episodes, Path(out), listener)
+
+
+def export(
+    run: PathLike | None = None, *, out: PathLike, last: bool = False, listener: Listener = _pass_on_warnings
+) -> ExportResult:
+    """Write the policy of a run or a weights file as FILE.onnx, or as FILE.cs."""
+    weights, path = find_weights(run, last), Path(out)
+    if path.suffix.lower() not in (".onnx", ".cs"):
+        raise UserError(f"{out}: the name must end in .onnx or .cs")
+    if run is None:
+        listener(Notice(f"exporting the latest run, {weights.parent}"))
+
+    from rlrun.policy.export import export_network
     from rlrun.policy.weights import load_network
 
-    return Policy(load_network(weights))
+    return ExportResult(str(weights), str(path), export_network(load_network(weights), path))

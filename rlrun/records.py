@@ -173,10 +173,11 @@ class Progress:
     fraction: float | None  # of the nearest limit
     seconds_left: float | None
     steps_per_second: float
-    epsilon: float
+    epsilon: float | None  # None from logged episodes, where a step is an update
     loss: float | None
     eval_return: float | None
-    returns: list[float]  # mean training returns, oldest first
+    returns: list[float]  # mean training returns, or from logged episodes the evaluations; oldest first
+    validation: dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -217,6 +218,7 @@ class TrainResult:
     best_return: float | None
     best_step: int | None
     last_return: float | None
+    validation: dict[str, float] | None = None  # from logged episodes, of the last weights
 
 
 @dataclass(frozen=True)
@@ -225,11 +227,27 @@ class EvalResult:
     weights: str
     episodes: int
     mean_return: float
-    std_return: float
-    mean_length: float
+    std_return: float | None  # None where `eval.scorer` alone played
+    mean_length: float | None
     capped: int
     returns: list[float]
     exact_return: float | None = None
     optimal_return: float | None = None
     score: float | None = None  # what `eval.scorer` said
     video: str | None = None
+
+
+@dataclass(frozen=True)
+class CollectResult:
+    run: str
+    out: str
+    episodes: int
+    steps: int
+    mean_return: float
+
+
+@dataclass(frozen=True)
+class ExportResult:
+    weights: str
+    out: str
+    signature: list[str]  # how to call it

@@ -19,6 +19,7 @@ class Moves:
 
     steps: Steps
     ticks: int
+    sees_ends: bool  # a log does not show what a terminating step led to
 
     @property
     def obs(self) -> Array:
@@ -46,6 +47,11 @@ class Moves:
         return self.steps.age[: self.ticks, :, None]
 
     @property
+    def stalled(self) -> Array:
+        is_known = self.acted if self.sees_ends else self.acted & ~self.terminal
+        return np.asarray(is_known & (self.obs == self.next_obs).all(axis=-1))
+
+    @property
     def succeeded(self) -> Array:
         said = self.steps.success[: self.ticks, :, None]
         return np.where(said < 0, self.raw_reward > 0, said > 0)
@@ -61,16 +67,22 @@ class Shaping:
     """`cells` is the environment's map, where it has one. `shaped` holds the last chunk's rewards."""
 
     def __init__(
-        self, terms: Sequence[schema.AnyTerm], steps: Steps, spec: TaskSpec, gamma: float, cells: Array | None
+        self,
+        terms: Sequence[schema.AnyTerm],
+        steps: Steps,
+        spec: TaskSpec,
+        gamma: float,
+        cells: Array | None,
+        sees_ends: bool = True,
     ) -> None:
-        self._steps = steps
+        self._steps, self._sees_ends = steps, sees_ends
         self._terms = [_build(term, f"shaping[{index}]", spec, gamma, cells) for index, term in enumerate(terms)]
         self.shaped = np.zeros_like(steps.reward) if terms else steps.reward
 
     def apply(self, ticks: int) -> None:
         if not self._terms:
             return
-        moves = Moves(self._steps, ticks)
+        moves = Moves(self._steps, ticks, self._sees_ends)
         reward = moves.raw_reward
         for term in self._terms:
             reward = term(reward, moves)
@@ -93,9 +105,7 @@ def _build(term: schema.AnyTerm, key: str, spec: TaskSpec, gamma: float, cells: 
         case schema.EveryStep():
             return lambda reward, moves: reward + moves.acted * term.reward
         case schema.Stall():
-            return lambda reward, moves: (
-                reward + (moves.acted & (moves.obs == moves.next_obs).all(axis=-1)) * term.reward
-            )
+            return lambda reward, moves: reward + moves.stalled * term.reward
         case schema.Scale():
             return lambda reward, _: reward * term.factor
         case schema.Clip():

@@ -202,6 +202,14 @@ class TaskSpec(Struct, frozen=True):
     masked: bool
     team: tuple[Member, ...] = ()
     state_width: int = 0  # of the global state, where it is used
+    id_bits: tuple[int, ...] = ()  # for logged episodes: the bits that tell ids apart, 0 being the lowest
+    pads_states: bool = False
+
+    @classmethod
+    def of_log(cls, width: int, varying_bits: list[int], pads_states: bool) -> Self:
+        """An id stands for itself. Where there is only one, any bit will do."""
+        bits = tuple(varying_bits) or (0,)
+        return cls(ObservationSpec.of_floats(width), ActionSpec((1,), (0,)), False, (), 0, bits, pads_states)
 
     @classmethod
     def of_team(cls, members: list[Member], state_width: int) -> Self:
@@ -223,6 +231,8 @@ class TaskSpec(Struct, frozen=True):
         return len(self.team) or 1
 
     def describe(self) -> str:
+        if self.id_bits:
+            return f"{self.observation.describe()} and ids that differ in bits {list(self.id_bits)}"
         team = f"{self.agents} agents with " if self.agents > 1 else ""
         return f"{team}{self.observation.describe()} and {self.action.count} actions"
 

@@ -12,7 +12,7 @@ from safetensors.numpy import load_file
 
 from rlrun.config.resolve import resolve
 from rlrun.config.source import Source
-from rlrun.training.parts import Parts
+from rlrun.training import run
 
 ROOT = Path(__file__).parent.parent
 LAKE = {"id": "FrozenLake8x8-v1", "kwargs": {"is_slippery": False}}
@@ -49,7 +49,7 @@ def small_config(env=CARTPOLE, **overrides):
 
 
 def build_parts(env=CARTPOLE, **overrides):
-    parts = Parts(resolve(Source(small_config(env, **overrides))), ExitStack(), print)
+    parts = run.build_parts(resolve(Source(small_config(env, **overrides))), ExitStack(), print)
     parts.begin()
     return parts
 
@@ -81,12 +81,12 @@ def stored(parts):
     return slots, (slots + parts.replay.lanes) % len(parts.replay.ring.starts)
 
 
-def weights_of(run, name="last"):
-    return {key: array.tobytes() for key, array in load_file(Path(run, f"{name}.safetensors")).items()}
+def weights_of(folder, name="last"):
+    return {key: array.tobytes() for key, array in load_file(Path(folder, f"{name}.safetensors")).items()}
 
 
-def metrics_of(run):
-    return [json.loads(line) for line in Path(run, "metrics.jsonl").read_text().splitlines()]
+def metrics_of(folder):
+    return [json.loads(line) for line in Path(folder, "metrics.jsonl").read_text().splitlines()]
 
 
 def save_config(config, name="config.yaml"):

@@ -15,6 +15,9 @@ from rlrun.errors import UserError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
+Run = Annotated[str | None, typer.Argument(metavar="[RUN]", help="A run folder (default: the latest).")]
+Seed = Annotated[int | None, typer.Option(metavar="N", help="Picks the episodes. Default: the run's.")]
+Last = Annotated[bool, typer.Option("--last", help="The final weights instead of the best.")]
 RunAndOverrides = Annotated[
     list[str] | None,
     typer.Argument(metavar="[RUN] [KEY=VALUE]...", help="A run folder (default: the latest), and settings to change."),
@@ -58,8 +61,8 @@ def resume(arguments: RunAndOverrides = None, json: Json = False, debug: Debug =
 def evaluate(
     arguments: RunAndOverrides = None,
     episodes: Annotated[int | None, typer.Option(metavar="N", help="Default: eval.episodes, or 1 if watched.")] = None,
-    seed: Annotated[int | None, typer.Option(metavar="N", help="Picks the episodes. Default: the run's.")] = None,
-    last: Annotated[bool, typer.Option("--last", help="The final weights instead of the best.")] = False,
+    seed: Seed = None,
+    last: Last = False,
     render: Annotated[bool, typer.Option("--render", help="Watch: in a window, as text, or as a GIF.")] = False,
     fps: Annotated[float | None, typer.Option(metavar="N", help="Frames a second.")] = None,
     video: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the episodes as .gif or .mp4.")] = None,
@@ -101,6 +104,39 @@ def init(
 
 
 app.command()(inspect)
+
+
+@app.command()
+def collect(
+    run: Run = None,
+    *,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder for the episodes.")],
+    episodes: Annotated[int, typer.Option(metavar="N")] = 100,
+    epsilon: Annotated[float, typer.Option(metavar="P", help="The chance of a random legal action.")] = 0.0,
+    seed: Seed = None,
+    last: Last = False,
+    json: Json = False,
+    debug: Debug = False,
+) -> None:
+    """Play a run's policy, and log its episodes for offline learning."""
+    with command_output(json, debug) as output:
+        output.result = api.collect(
+            run, out=out, episodes=episodes, epsilon=epsilon, seed=seed, last=last, listener=output.display
+        )
+
+
+@app.command()
+def export(
+    run: Run = None,
+    *,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="FILE.onnx, or FILE.cs.")],
+    last: Last = False,
+    json: Json = False,
+    debug: Debug = False,
+) -> None:
+    """Write a run's policy as an ONNX model or as one C# file."""
+    with command_output(json, debug) as output:
+        output.result = api.export(run, out=out, last=last, listener=output.display)
 
 
 def _split_run(arguments: list[str] | None) -> tuple[str | None, list[str]]:

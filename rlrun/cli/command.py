@@ -15,9 +15,8 @@ from rich.console import Console
 from rich.text import Text
 
 from rlrun.cli.display import Display
-from rlrun.cli.summaries import print_result
+from rlrun.cli.summaries import Result, print_result
 from rlrun.errors import Interrupted, RlrunError, UserCodeError
-from rlrun.records import EvalResult, TrainResult
 
 Json = Annotated[bool, typer.Option("--json", help="Put one JSON object on stdout, and nothing else.")]
 Debug = Annotated[bool, typer.Option("--debug", help="Show the traceback of any error.")]
@@ -26,7 +25,7 @@ Debug = Annotated[bool, typer.Option("--debug", help="Show the traceback of any 
 @dataclass
 class Output:
     display: Display
-    result: TrainResult | EvalResult | dict[str, Any] | None = None
+    result: Result | None = None
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import time
 from datetime import timedelta
 
 import numpy as np
+from rich import filesize
 from rich.columns import Columns
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
@@ -12,6 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from rlrun.cli.grid_view import grid_view
+from rlrun.cli.summaries import validation_rows
 from rlrun.records import Event, GridPolicy, Notice, Progress, Reading, Started, TextFrame
 
 PLAIN_LINE_SECONDS = 5.0
@@ -56,7 +58,7 @@ class Display:
             self._live = None
 
     def _show_reading(self, reading: Reading) -> None:
-        text = f"read {reading.done / 1e6:,.1f} of {reading.total / 1e6:,.1f} MB"
+        text = f"read {filesize.decimal(reading.done)} of {filesize.decimal(reading.total)}"
         if self._messages.is_interactive:
             self._redraw(self._messages, Columns([ProgressBar(reading.total, reading.done, width=28), text]))
         elif time.monotonic() >= self._next_line_at or reading.done == reading.total:
@@ -94,7 +96,7 @@ def _figures(progress: Progress) -> dict[str, str]:
         return "-" if value is None else f"{value:.4g}"
 
     left = progress.seconds_left
-    return {
+    figures = {
         "step": f"{progress.steps:,}",
         "left": "-" if left is None else str(timedelta(seconds=round(min(left, 1e9)))),
         "steps/s": f"{progress.steps_per_second:,.0f}",
@@ -102,15 +104,17 @@ def _figures(progress: Progress) -> dict[str, str]:
         "return": number(progress.returns[-1] if progress.returns else None),
         "eval": number(progress.eval_return),
         "loss": number(progress.loss),
-        "epsilon": f"{progress.epsilon:.3f}",
     }
+    if progress.epsilon is not None:
+        return figures | {"epsilon": f"{progress.epsilon:.3f}"}
+    return {name: text for name, text in figures.items() if name not in ("episodes", "return")}
 
 
 def _progress_panel(progress: Progress) -> RenderableType:
     figures = _figures(progress)
 
     def labelled(*names: str) -> Text:
-        return Text("   ").join(Text.assemble((f"{name} ", "dim"), figures[name]) for name in names)
+        return Text("   ").join(Text.assemble((f"{name} ", "dim"), figures[name]) for name in names if name in figures)
 
     panel = Table.grid(padding=(0, 2))
     share = progress.fraction
@@ -118,4 +122,5 @@ def _progress_panel(progress: Progress) -> RenderableType:
     panel.add_row(bar, Text.assemble("" if share is None else f"{share:.0%}   ", labelled("step", "left")))
     panel.add_row(Text(sparkline(progress.returns, 28), "cyan"), labelled("return", "eval", "episodes"))
     panel.add_row("", labelled("steps/s", "loss", "epsilon"))
-    return panel
+    rows = validation_rows(progress.validation) if progress.validation else {}
+    return Group(panel, *(Text.assemble((f"{name} ", "dim"), text) for name, text in rows.items()))

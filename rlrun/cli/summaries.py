@@ -6,7 +6,9 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
-from rlrun.records import EvalResult, TrainResult
+from rlrun.records import CollectResult, EvalResult, ExportResult, TrainResult
+
+Result = TrainResult | EvalResult | CollectResult | ExportResult | dict[str, Any]
 
 _STOPPED = {
     "steps": "the step limit",
@@ -17,11 +19,16 @@ _STOPPED = {
 }
 
 
-def print_result(console: Console, result: TrainResult | EvalResult | dict[str, Any]) -> None:
+def print_result(console: Console, result: Result) -> None:
     if isinstance(result, TrainResult):
         rows = _training_rows(result)
     elif isinstance(result, EvalResult):
         rows = _evaluation_rows(result)
+    elif isinstance(result, CollectResult):
+        played = f"{result.episodes:,} episodes, {result.steps:,} steps, mean return {result.mean_return:.4g}"
+        rows = {"collected": played, "next": f"rlrun train offline data.path={shlex.quote(result.out)}"}
+    elif isinstance(result, ExportResult):
+        rows = {"weights": result.weights, "wrote": result.out, "call": "; ".join(result.signature)}
     else:
         rows = result.get("configs", result)
     width = max(map(len, rows)) + 2
@@ -35,16 +42,32 @@ def _training_rows(result: TrainResult) -> dict[str, str]:
         "stopped by": _STOPPED[result.stopped],
         "trained": f"{result.steps:,} steps, {result.updates:,} updates, {result.episodes:,} episodes",
         "speed": f"{result.seconds:.1f} s, {result.steps_per_second:,.0f} steps/s ({result.backend}, {result.device})",
-        "time": ", ".join(f"{name} {seconds / result.seconds:.0%}" for name, seconds in timing.items()),
+        "time": ", ".join(f"{name} {seconds / result.seconds:.0%}" for name, seconds in timing.items() if seconds),
     }
     if result.best_return is not None:
         last = "" if result.last_return is None else f", last {result.last_return:.4g}"
         rows["return"] = f"best {result.best_return:.4g} at step {result.best_step:,}{last}"
     run = shlex.quote(result.run)
-    return rows | {"next": f"rlrun resume {run}" if result.stopped == "signal" else f"rlrun eval {run} --render"}
+    if result.validation:
+        rows |= {"trained": f"{result.updates:,} updates on {result.episodes:,} episodes"}
+        rows |= validation_rows(result.validation)
+    then = f"rlrun export {run} --out policy.onnx" if result.validation else f"rlrun eval {run} --render"
+    return rows | {"next": f"rlrun resume {run}" if result.stopped == "signal" else then}
+
+
+def validation_rows(found: dict[str, float]) -> dict[str, str]:
+    held_out = f", {found['held_out_td_error']:.4g} held out" if "held_out_td_error" in found else ""
+    logged = f"logged returns: mean {found['logged_return']:.4g}, best {found['best_logged_return']:.4g}"
+    return {
+        "TD error": f"{found['td_error']:.4g} in training{held_out}",
+        "agreement": f"{found['agreement']:.0%} of logged actions",
+        "start value": f"{found['start_value']:.4g} predicted; {logged}",
+    }
 
 
 def _evaluation_rows(result: EvalResult) -> dict[str, str]:
+    if not result.episodes:
+        return {"weights": result.weights, "score": f"{result.score:.6g}"}
     episodes = f"{result.episodes:,} episode{'s' * (result.episodes != 1)}"
     rows = {
         "weights": result.weights,

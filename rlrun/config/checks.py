@@ -1,24 +1,18 @@
 """Settings that are fine alone and cannot apply together. None of these needs the environment."""
 
-from operator import attrgetter
-
+from rlrun.config.offline import check_offline
 from rlrun.config.schema import Clip, Config, EnvConfig, NetworkConfig, seconds
 from rlrun.errors import ConfigError
 
 ONE_AGENT = "needs a team of agents, and this environment has one; see env.api"
 
-# These keys take their default alone.
-_UNAVAILABLE = {
-    "data": "learning from logged episodes",
-    "algorithm.cql": "the CQL penalty",
-    "log.tensorboard": "TensorBoard logging",
-}
-
 
 def check(config: Config) -> None:
-    for key, feature in _UNAVAILABLE.items():
-        _refuse(attrgetter(key)(config) != attrgetter(key)(Config()), key, _not_in_this_version(feature))
-    check_env(config.env, "env")
+    if config.data:
+        check_offline(config)
+    else:
+        check_env(config.env, "env")
+        _refuse(config.algorithm.cql > 0, "algorithm.cql", "applies to logged episodes alone; see `data`")
     _check_team(config)
     _refuse(config.network.layer_norm and not config.network.hidden, "network.layer_norm", "needs a hidden layer")
     _refuse(
@@ -86,10 +80,6 @@ def _check_team(config: Config) -> None:
     if network.mixer != "none":
         _refuse(network.head.type == "quantile", "network.mixer", "mixes single values, and not quantiles")
         _refuse(config.algorithm.munchausen, "network.mixer", "has no policy of the team for Munchausen targets")
-
-
-def _not_in_this_version(feature: str) -> str:
-    return f"{feature} is not available in this version of rlrun"
 
 
 def _refuse(is_wrong: bool, key: str, problem: str) -> None:

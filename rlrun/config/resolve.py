@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from rlrun.config import checks, yaml_text
+from rlrun.config import checks, offline, yaml_text
 from rlrun.config.convert import convert
 from rlrun.config.schema import DEFAULT_STEPS, Clip, Config, EnvConfig, Schedule
 from rlrun.config.source import Source, laid_over
@@ -14,16 +14,18 @@ from rlrun.errors import ConfigError
 EVALUATIONS_A_RUN = 20
 LOG_ROWS_A_RUN = 100
 QUANTILES = 32
-ATARI_NETWORK = {"frame_stack": 4, "hidden": (512,)}
+ATARI_DEFAULTS: dict[str, dict[str, Any]] = {"network": {"frame_stack": 4, "hidden": (512,)}}
 
 
 def resolve(source: Source) -> Config:
     with source.locating_errors():
         # A heading whose keys are all commented out reads as null.
         given = {key: value for key, value in source.values.items() if value is not None or key not in _HEADINGS}
-        config = _with_derived_defaults(convert(given, Config), given)
+        config = convert(given, Config)
+        config = _with_derived_defaults(_with_sources_defaults(config, given), given)
         checks.check(config)
-        eval_env(config)
+        if config.has_env:
+            eval_env(config)
     return config
 
 
@@ -48,7 +50,11 @@ def eval_env(config: Config) -> EnvConfig:
 
 
 def to_yaml(config: Config) -> str:
-    return yaml_text.dump(msgspec.to_builtins(config))
+    values = msgspec.to_builtins(config)
+    for key in offline.CANNOT_APPLY if config.data else ():
+        section, _, name = key.rpartition(".")
+        del values.get(section, values)[name]
+    return yaml_text.dump(values)
 
 
 def refuse_overrides_outside(source: Source, allowed: tuple[str, ...], advice: str) -> None:
@@ -58,6 +64,14 @@ def refuse_overrides_outside(source: Source, allowed: tuple[str, ...], advice: s
 
 
 _HEADINGS = {"env", "shaping", "network", "algorithm", "replay", "train", "eval", "checkpoint", "log"}
+
+
+def _with_sources_defaults(config: Config, given: dict[str, Any]) -> Config:
+    is_atari = config.env.api == "atari"
+    for section, defaults in (offline.DEFAULTS if config.data else ATARI_DEFAULTS if is_atari else {}).items():
+        unset = {name: value for name, value in defaults.items() if name not in given.get(section, {})}
+        config = replace(config, **{section: replace(getattr(config, section), **unset)})
+    return replace(config, shaping=(Clip(),)) if is_atari and "shaping" not in given else config
 
 
 def _with_derived_defaults(config: Config, given: dict[str, Any]) -> Config:
@@ -75,22 +89,21 @@ def _with_derived_defaults(config: Config, given: dict[str, Any]) -> Config:
             return replace(setting, steps=max(1, round(horizon * setting.default_share)))
         return setting
 
-    algorithm, network, shaping = config.algorithm, config.network, config.shaping
+    algorithm, network = config.algorithm, config.network
     if network.head.type == "quantile":
         network = replace(network, head=replace(network.head, quantiles=network.head.quantiles or QUANTILES))
-    if network.noisy and "epsilon" not in given.get("algorithm", {}):
+    if config.data:
+        algorithm = replace(algorithm, n_step=algorithm.n_step or 1)
+    elif network.noisy and "epsilon" not in given.get("algorithm", {}):
         algorithm = replace(algorithm, epsilon=0.0)
-    if config.env.api == "atari":
-        shaping = shaping if "shaping" in given else (Clip(),)
-        defaults = {name: value for name, value in ATARI_NETWORK.items() if name not in given.get("network", {})}
-        network = replace(network, **defaults)
+    else:
+        algorithm = replace(algorithm, epsilon=with_length(algorithm.epsilon))
     return replace(
         config,
-        shaping=shaping,
         network=network,
         train=train,
         eval=evaluation,
         log=log,
-        algorithm=replace(algorithm, lr=with_length(algorithm.lr), epsilon=with_length(algorithm.epsilon)),
+        algorithm=replace(algorithm, lr=with_length(algorithm.lr)),
         replay=replace(config.replay, beta=with_length(config.replay.beta)),
     )

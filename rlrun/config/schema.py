@@ -261,3 +261,16 @@ class Config(Section, frozen=True):
     eval: EvalConfig = EvalConfig()
     checkpoint: CheckpointConfig = CheckpointConfig()
     log: LogConfig = LogConfig()
+
+    @property
+    def name(self) -> str:
+        return ", ".join(self.data.paths) if self.data else self.env.name
+
+    @property
+    def has_env(self) -> bool:
+        """Whether there is one to evaluate in."""
+        return self.data is None or bool(self.eval.env)
+
+    @property
+    def can_be_judged(self) -> bool:
+        return self.has_env or bool(self.eval.scorer)

@@ -51,8 +51,7 @@ def inspect(paths: Sequence[str], pad_states: bool = False, *, listener: Listene
     data = DataConfig(tuple(paths), on_error="skip", pad_states=pad_states)
     log, scan = read_all(data, listener)
     returns = Spread.of(log.returns())
-    is_line = ~np.roll(log.terminal, 1)  # the row after a terminal one is made up
-    varying = int(np.bitwise_or.reduce(log.ids) & ~np.bitwise_and.reduce(log.ids))
+    is_line = log.is_line()
     return Description(
         files=log.files,
         episodes=scan.rows.episodes,
@@ -63,7 +62,7 @@ def inspect(paths: Sequence[str], pad_states: bool = False, *, listener: Listene
         state_width=log.state.shape[1] or None,
         state_widths=dict(sorted(scan.widths.items())),
         distinct_actions=len(np.unique(log.ids)),
-        varying_bits=[bit for bit in range(64) if varying >> bit & 1],
+        varying_bits=log.varying_bits(),
         mean_return=returns.mean if returns else None,
         returns=returns,
         rewards=Spread.of(log.reward[log.starts]),

@@ -38,5 +38,13 @@ class Log:
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
 
+    def is_line(self) -> Array:
+        """For each row, whether it was read: the one after a terminal row is made up."""
+        return ~np.roll(self.terminal, 1)
+
+    def varying_bits(self) -> list[int]:
+        varying = int(np.bitwise_or.reduce(self.ids) & ~np.bitwise_and.reduce(self.ids))
+        return [bit for bit in range(64) if varying >> bit & 1]
+
     def returns(self) -> Array:
         return np.add.reduceat(self.reward, self.bounds[:-1])

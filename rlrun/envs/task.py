@@ -55,6 +55,13 @@ def inspect_gymnasium(config: EnvConfig) -> Task:
     return task
 
 
+def require_same_spaces(task: Task, trained: TaskSpec, key: str) -> None:
+    if task.spec.members != trained.members or trained.id_bits:
+        theirs, ours = trained.describe(), task.spec.describe()
+        difference = "as many in other spaces" if theirs == ours else ours
+        raise ConfigError(key, f"the weights are for {theirs}, and {task.config.name} has {difference}")
+
+
 def observation_spec(space: spaces.Space[Any], key: str) -> ObservationSpec:
     return ObservationSpec(tuple(_parts(space, (), key)))
 

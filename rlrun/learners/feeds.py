@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from rlrun.networks.dense import draw_noise
+from rlrun.networks.scorer import Lists
 from rlrun.records import Array, Batch
-from rlrun.replay.buffer import LiveReplay, Replay
+from rlrun.replay.buffer import Replay
 from rlrun.replay.mirror import Mirror
 from rlrun.seeds import derive_key
 
@@ -32,6 +33,8 @@ class Inputs(NamedTuple):
     lr: Tensor
     number: Tensor  # of this update, from 1
     noise: tuple[Tensor | None, ...]  # for the online network, for its choice of next action, for the target network
+    lists: Lists | None = None  # from logged episodes, in place of the masks
+    next_lists: Lists | None = None
 
 
 class Feed:
@@ -68,13 +71,13 @@ class Feed:
         self._tensors: Any = Batch._make(batch)
         fields = [getattr(self._tensors, name) for name in Inputs._fields if name in Batch._fields]
         rows = [None if field is None else field.flatten(0, 1) for field in fields]
-        self._inputs = Inputs._make([*rows, *scalars, (None,) * 3 if noise is None else tuple(noise)])
+        self._inputs = Inputs._make([*rows, *scalars, (None,) * 3 if noise is None else tuple(noise), None, None])
 
 
 class StaticFeed(Feed):
     """For a device: one copy an update, into buffers that never move, as a CUDA graph needs them."""
 
-    def __init__(self, replay: LiveReplay, device: torch.device, mirrors_replay: bool, noise_width: int = 0) -> None:
+    def __init__(self, replay: Replay, device: torch.device, mirrors_replay: bool, noise_width: int = 0) -> None:
         self._mirror = Mirror(replay, device) if mirrors_replay else None
         arrays = _empty_arrays(replay.empty_batch(with_observations=not mirrors_replay), noise_width)
         ends = np.cumsum([0 if array is None else -(-array.nbytes // 64) * 64 for array in arrays]).tolist()

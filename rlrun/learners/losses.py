@@ -63,3 +63,23 @@ def quantile_loss(taken: Tensor, target: Tensor) -> Tensor:
 
 def mean_over(values: Tensor, valid: Tensor | None) -> Tensor:
     return values.mean() if valid is None else (values * valid).sum() / valid.sum().clamp(min=1)
+
+
+def highest_in_lists(values: Tensor, owner: Tensor, lists: int) -> Tensor:
+    """`values` are several lists end to end, and `owner` says which list each is in."""
+    return values.new_full((lists,), -torch.inf).scatter_reduce_(0, owner, values, "amax")
+
+
+def best_in_lists(values: Tensor, owner: Tensor, lists: int) -> Tensor:
+    """The place of each list's first highest value; one of its own even where values are not finite."""
+    places = torch.arange(len(values), device=values.device)
+    is_beaten = values < highest_in_lists(values, owner, lists)[owner]
+    return places.new_full((lists,), len(values)).scatter_reduce_(
+        0, owner, places.masked_fill(is_beaten, len(values)), "amin"
+    )
+
+
+def cql_penalty(values: Tensor, owner: Tensor, taken: Tensor) -> Tensor:
+    """The log-sum-exp over each legal list, less the logged action's value (Kumar et al., 2020)."""
+    highest = highest_in_lists(values.detach(), owner, len(taken))
+    return torch.zeros_like(taken).index_add(0, owner, (values - highest[owner]).exp()).log() + highest - taken

@@ -59,7 +59,10 @@ class QNetwork(Network):
             values = layer.forward(values, layers_noise)
             if layer is not layers[-1]:
                 values = values.relu_()
-        values = values.unflatten(1, (-1, self._atoms))
+        return self.head_atoms(values)
+
+    def head_atoms(self, outputs: Tensor) -> Tensor:
+        values: Tensor = outputs.unflatten(1, (-1, self._atoms))
         return dueling_q(values[:, -1:], values[:, :-1]) if self.config.dueling else values
 
     def of_agent(self, agent: int) -> "QNetwork":

@@ -7,6 +7,10 @@ import msgspec
 from rlrun.config.schema import NetworkConfig
 from rlrun.networks.build import build_network
 from rlrun.networks.network import Network
+from rlrun.networks.scorer import Scorer
+from rlrun.policy.observing import ObservingPolicy
+from rlrun.policy.policy import Policy
+from rlrun.policy.scoring import ScoringPolicy
 from rlrun.records import State
 from rlrun.spaces import TaskSpec
 from rlrun.store import archive
@@ -35,3 +39,7 @@ def load_weights(path: Path) -> State:
 
 def load_network(path: Path) -> Network:
     return network_from(load_weights(path))
+
+
+def policy_of(network: Network) -> Policy:
+    return ScoringPolicy(network) if isinstance(network, Scorer) else ObservingPolicy(network)

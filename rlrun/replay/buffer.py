@@ -58,6 +58,9 @@ class Replay:
             error=np.zeros(per_unit, np.float32),
         )
 
+    def used_slots(self) -> int:
+        return min((int(self.ring.written.max()) + 1) * self.lanes, len(self.ring.starts))
+
     def drawing_into(self, batch: Batch) -> Callable[[int, float], None]:
         """A function of an update's number and beta that fills `batch`. The ring must hold a transition by then."""
         return bind(sampling.draw, self.ring, batch, self.sampling, then=(int, float))
@@ -102,9 +105,6 @@ class LiveReplay(Replay):
         obs, alive, state = self.ring.obs[slots], self.ring.alive, self.ring.state
         acted = np.ones(obs.shape[:2], bool) if alive is None else alive[slots]
         return Seen(obs, acted, None if state is None else state[slots])
-
-    def used_slots(self) -> int:
-        return min((int(self.ring.written.max()) + 1) * self.lanes, len(self.ring.starts))
 
     def state(self) -> State:
         used = self.used_slots()

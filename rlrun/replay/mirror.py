@@ -5,11 +5,11 @@ import torch
 
 from rlrun.errors import ConfigError
 from rlrun.records import BEFORE_EPISODE
-from rlrun.replay.buffer import LiveReplay
+from rlrun.replay.buffer import Replay
 
 
 class Mirror:
-    def __init__(self, replay: LiveReplay, device: torch.device) -> None:
+    def __init__(self, replay: Replay, device: torch.device) -> None:
         self._replay, self._host = replay, torch.from_numpy(replay.ring.obs)
         try:
             # One more row, which BEFORE_EPISODE indexes from the end.

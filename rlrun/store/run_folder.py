@@ -76,10 +76,10 @@ class RunFolder:
             lock.release()
 
 
-def refuse_unless_empty(out: PathLike) -> None:
+def refuse_unless_empty(out: PathLike, advice: str = "name a new one, or continue it with `rlrun resume`") -> None:
     path = Path(out)
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
-        raise UserError(f"{out} exists and is not an empty folder; name a new one, or continue it with `rlrun resume`")
+        raise UserError(f"{out} exists and is not an empty folder; {advice}")
 
 
 def find_weights(source: PathLike | None, last: bool) -> Path:

@@ -28,6 +28,8 @@ class Chores:
         self._folder, self._listener = folder, listener
         self.clock, self.logs = Clock(), Logs(folder.path)
         self._metrics = Metrics(parts, self.logs)
+        self.validation: dict[str, float] = {}
+        self._judged_at: int | None = None
         every = parts.config.checkpoint.every
         self._save_every = math.inf if every is None else seconds(every)
 
@@ -51,10 +53,10 @@ class Chores:
         step = self._parts.episodes.steps
         self._parts.learner.check_finite()
         if step >= self.due_at_step:
-            eval_return = self._evaluate() if step >= self._evaluate_at else None
+            judged = self._evaluate() if step >= self._evaluate_at else {}
             # The run's last row is left to `finish`, which has the closing evaluation for it.
-            if eval_return is not None or not self._limits.reached(perf_counter()):
-                self._metrics.write_row(self.clock.seconds, eval_return)
+            if judged or not self._limits.reached(perf_counter()):
+                self._metrics.write_row(self.clock.seconds, judged)
         if perf_counter() >= self._save_at and not self._limits.reached(perf_counter()):
             self.save()
         if perf_counter() >= self._report_at:
@@ -63,9 +65,9 @@ class Chores:
 
     def finish(self) -> None:
         self._parts.learner.check_finite()
-        is_judged = self._selection.last_step == self._parts.episodes.steps
-        eval_return = None if is_judged or self._limits.signal_number else self._evaluate()
-        self._metrics.write_row(self.clock.seconds, eval_return)
+        is_judged = self._parts.episodes.steps in (self._selection.last_step, self._judged_at)
+        judged = {} if is_judged or self._limits.signal_number else self._evaluate()
+        self._metrics.write_row(self.clock.seconds, judged)
         self.save()
         self._report()
 
@@ -88,7 +90,7 @@ class Chores:
         save_weights(self._folder.weights(last=True), last | now)
         save_weights(self._folder.weights(last=False), (self._selection.best or last) | now)
 
-    def _evaluate(self) -> float | None:
+    def _evaluate(self) -> dict[str, float]:
         episodes = self._parts.episodes
         with self.clock.timing("eval"):
             try:
@@ -98,8 +100,9 @@ class Chores:
             except RunError:
                 self.save()
                 raise
+            self.validation, self._judged_at = self._parts.validate(), episodes.steps
         self._note_eval_return()
-        return value
+        return self.validation if value is None else {"eval_return": value, **self.validation}
 
     def _note_eval_return(self) -> None:
         if self._selection.last_return is not None:
@@ -114,7 +117,7 @@ class Chores:
 
     def _report(self) -> None:
         now, episodes = perf_counter(), self._parts.episodes
-        self._report_at = now + PROGRESS_SECONDS
+        self._report_at, config = now + PROGRESS_SECONDS, self._parts.config
         fraction, seconds_left = self._limits.outlook(now)
         self._listener(
             Progress(
@@ -123,10 +126,11 @@ class Chores:
                 fraction=fraction,
                 seconds_left=seconds_left,
                 steps_per_second=episodes.steps / self.clock.seconds,
-                epsilon=value_at(self._parts.config.algorithm.epsilon, episodes.steps),
+                epsilon=None if config.data else value_at(config.algorithm.epsilon, episodes.steps),
                 loss=self._metrics.latest.get("loss"),
                 eval_return=self._selection.last_return,
                 returns=self._metrics.returns,
+                validation=self.validation,
             )
         )
 

@@ -1,6 +1,5 @@
 """The account of a run's episodes: returns for the logs, and for each open one what it takes to rebuild it."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ from rlrun.envs.lanes import Lanes
 from rlrun.errors import RunError
 from rlrun.records import Array, State, Steps
 from rlrun.training.faults import first_fault, is_sound
+from rlrun.training.tally import Tally
 
 # Buffers get room for this many steps at a time, so that Python tends to them rarely.
 _ROOM = 4096
@@ -69,17 +69,14 @@ def _record(
     return step, filled
 
 
-class Episodes:
-    """Changes only when a whole chunk is recorded, so that its state is good even if the environment fails.
-
-    `on_finished` gets rows of step, lane, length, return and shaped return.
-    """
+class Episodes(Tally):
+    """Changes only when a whole chunk is recorded, so that its state is good even if the environment fails."""
 
     def __init__(self, lanes: Lanes, shaped_reward: Array) -> None:
+        super().__init__()
         self._lanes, self._shaped = lanes, shaped_reward
         ticks, count, agents = shaped_reward.shape
-        self.on_finished: Callable[[Array], None] = lambda rows: None
-        self.steps = self.ticks = self.count = 0
+        self.ticks = 0
         self._finished, self._filled = np.zeros((_ROOM + ticks * count, 5)), 0
         self._obs_bytes = lanes.steps.obs.reshape(ticks + 1, count, -1).view(np.uint8)
         self._book = Book(
@@ -94,7 +91,6 @@ class Episodes:
 
     @property
     def stage(self) -> int:
-        """How far a curriculum has come: the number of lane 0's episode."""
         return int(self._book.number[0])
 
     def record(self, ticks: int) -> None:

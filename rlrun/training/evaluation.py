@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -12,14 +14,16 @@ from rlrun.config.resolve import eval_env
 from rlrun.config.schema import Config
 from rlrun.envs.protocols import inspect_task, open_lanes
 from rlrun.envs.tabular import expected_return, optimal_return
-from rlrun.envs.task import Task
+from rlrun.envs.task import Task, require_same_spaces
 from rlrun.errors import ConfigError, RunError, blaming
+from rlrun.learners.torch_learner import deciding_with
 from rlrun.networks.network import Network, best_legal
-from rlrun.policy.policy import Policy
-from rlrun.records import Array, Layout
+from rlrun.networks.scorer import Scorer, ScorerAsPlayer
+from rlrun.policy.weights import load_weights, network_from, policy_of
+from rlrun.records import Array, Layout, Listener
 from rlrun.seeds import derive_key
 from rlrun.training.actor import Actor, Deciding
-from rlrun.training.parts import require_same_spaces
+from rlrun.training.hardware import announcing_compilation, choose_device, using_threads
 
 DEFAULT_CAP = 10_000
 
@@ -33,18 +37,24 @@ class Episode(NamedTuple):
 class Evaluator:
     """Has an environment and random numbers of its own, so that it never changes what is learned."""
 
-    def __init__(self, config: Config, network: Network, deciding: Deciding, seed: int, stream: str) -> None:
-        self._settings, self._network, self._deciding = config.eval, network, deciding
-        self._seed, self._stream = seed, stream
+    def __init__(
+        self, config: Config, network: Network, seed: int, stream: str, deciding: Deciding | None = None
+    ) -> None:
+        """`deciding` is a learner's faster way to the network's choices."""
+        self._settings, self._seed, self._stream, self.network = config.eval, seed, stream, network
+        if not config.has_env:
+            raise ConfigError("eval.env", "this run learned from logged episodes, and needs an environment to play in")
         self.stage = 0  # of the curriculum, for an environment that has one
         with _under_eval_env(config):
             self.task: Task = inspect_task(eval_env(config))
+            if isinstance(network, Scorer):
+                network, deciding = _as_player(network, self.task), None
             require_same_spaces(self.task, network.task, "env")
+        self._network, self._deciding = network, deciding or partial(deciding_with, network)
         self.is_memoryless = network.layout == Layout()  # only then is the policy a table over the states
         limit = self.task.step_limit
         self._cap = config.eval.max_episode_steps or limit or DEFAULT_CAP
         self._horizon = min(self._cap, limit or self._cap)
-        self._scorer = load_reference(config.eval.scorer, "eval.scorer") if config.eval.scorer else None
 
     def open(self, closers: ExitStack, render_mode: str | None = None) -> None:
         """Needed before `play`."""
@@ -52,8 +62,10 @@ class Evaluator:
         key = derive_key(self._seed, f"{self._stream}-explore")
         self._actor = Actor(self.lanes, self._deciding, self._settings.epsilon, key, self._network.layout)
 
-    def play(self, episode: int, watch: Callable[[int, int], None] | None = None) -> Episode:
-        """`watch` is called with the episode and the step whenever there is a new frame to draw."""
+    def play(
+        self, episode: int, watch: Callable[[int, int], None] | None = None, on_step: Callable[[], None] | None = None
+    ) -> Episode:
+        """`watch` gets the episode and the step of each new frame. During `on_step`, the lanes hold the step."""
         lanes, steps, total = self.lanes, self.lanes.steps, 0.0
         actions: list[int] = []
         lanes.before_reset = (lambda: watch(episode, len(actions) + 1)) if watch else None
@@ -72,26 +84,19 @@ class Evaluator:
                 raise RunError(
                     f"{self.task.config.name}, lane 0, step {step + 1} of an evaluation: the reward is {total}"
                 )
+            if on_step:
+                on_step()
             if steps.episode_end.item():
                 return Episode(total, actions, capped=False)
             self._actor.sights.carry_over(1)
         return Episode(total, actions, capped=True)
 
-    def judge(self, should_stop: Callable[[], bool]) -> float | None:
-        """The number that "best" is chosen by. None if it was told to stop first."""
-        if (known := self.score()) is not None or (known := self.exact_return()) is not None:
-            return known
+    def mean_return(self, should_stop: Callable[[], bool]) -> float | None:
+        """Exact where that is known. None if it was told to stop first."""
+        if (exact := self.exact_return()) is not None:
+            return exact
         totals = [self.play(episode).total_reward for episode in range(self._settings.episodes) if not should_stop()]
         return float(np.mean(totals)) if len(totals) == self._settings.episodes else None
-
-    def score(self) -> float | None:
-        if self._scorer is None:
-            return None
-        with blaming(f"{self._settings.scorer}"):
-            score = float(self._scorer(Policy(self._network)))
-        if not math.isfinite(score):
-            raise RunError(f"{self._settings.scorer} returned {score}, and a score must be finite")
-        return score
 
     def exact_return(self) -> float | None:
         if (model := self.task.model) is None or not self.is_memoryless:
@@ -107,12 +112,51 @@ class Evaluator:
         return self._network.q_values(np.arange(observation.inputs, dtype=observation.dtype)[:, None])
 
 
+def evaluator_of_weights(
+    config: Config, weights: Path, seed: int, stream: str, closers: ExitStack, listener: Listener
+) -> Evaluator:
+    closers.enter_context(using_threads(config.threads))
+    closers.enter_context(announcing_compilation(listener))
+    saved = load_weights(weights)
+    evaluator = Evaluator(config, network_from(saved).to(choose_device(config)), seed, stream)
+    evaluator.stage = saved["stage"]
+    return evaluator
+
+
+def users_score(reference: str | None) -> Callable[[Network], float] | None:
+    """`eval.scorer`, where there is one."""
+    if reference is None:
+        return None
+    scorer = load_reference(reference, "eval.scorer")
+
+    def score(network: Network) -> float:
+        with blaming(reference):
+            value = float(scorer(policy_of(network)))
+        if not math.isfinite(value):
+            raise RunError(f"{reference} returned {value}, and a score must be finite")
+        return value
+
+    return score
+
+
+def _as_player(scorer: Scorer, task: Task) -> Network:
+    spec, width = task.spec, scorer.task.observation.width
+    if spec.team or spec.observation.kind == "frames" or spec.action.shape:
+        raise ConfigError(
+            "env", "must have one agent, no images, and Discrete actions whose indices are the logged ids"
+        )
+    if spec.observation.inputs != width and not (scorer.task.pads_states and spec.observation.inputs < width):
+        problem = f"the logged states have {width} values, and {task.config.name} has {spec.observation.describe()}"
+        raise ConfigError("env", problem)
+    return ScorerAsPlayer(scorer, spec)
+
+
 @contextmanager
 def _under_eval_env(config: Config) -> Iterator[None]:
     """The same settings worked for training, so a fault lies in what `eval.env` changed."""
     try:
         yield
     except ConfigError as error:
-        if config.eval.env:
+        if config.eval.env and not error.key.startswith("eval."):
             error.key = f"eval.{error.key}"
         raise

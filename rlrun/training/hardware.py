@@ -19,7 +19,7 @@ from rlrun.learners.torch_learner import TorchLearner
 from rlrun.networks.network import Network
 from rlrun.networks.q_network import QNetwork
 from rlrun.records import Listener, Notice
-from rlrun.replay.buffer import LiveReplay
+from rlrun.replay.buffer import Replay
 
 
 def choose_device(config: Config) -> torch.device:
@@ -32,7 +32,7 @@ def choose_device(config: Config) -> torch.device:
 
 
 def build_learner(
-    config: Config, network: Network, replay: LiveReplay, device: torch.device, listener: Listener
+    config: Config, network: Network, replay: Replay, device: torch.device, listener: Listener
 ) -> Learner:
     obstacle = beyond_fused(network, config.algorithm)
     if config.backend == "fused" and obstacle:

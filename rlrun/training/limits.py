@@ -10,13 +10,13 @@ from time import perf_counter
 from types import FrameType
 
 from rlrun.config.schema import TrainConfig, seconds
-from rlrun.training.episodes import Episodes
+from rlrun.training.tally import Tally
 
 NEVER = sys.maxsize
 
 
 class Limits:
-    def __init__(self, train: TrainConfig, episodes: Episodes) -> None:
+    def __init__(self, train: TrainConfig, episodes: Tally) -> None:
         self._episodes = episodes
         self._max_steps, self._max_episodes = train.steps or NEVER, train.episodes or NEVER
         self._max_seconds = math.inf if train.time_limit is None else seconds(train.time_limit)

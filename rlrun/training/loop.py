@@ -6,10 +6,11 @@ from rlrun.config.schema import value_at
 from rlrun.errors import RunError
 from rlrun.training.chores import Chores
 from rlrun.training.limits import Limits
+from rlrun.training.live_parts import LiveParts
 from rlrun.training.parts import Parts
 
 
-def run_loop(parts: Parts, limits: Limits, chores: Chores) -> str:
+def run_loop(parts: LiveParts, limits: Limits, chores: Chores) -> str:
     """Returns the name of what stopped it."""
     cadence, episodes, learner, spent = parts.cadence, parts.episodes, parts.learner, chores.clock.spent
     lr, beta = parts.config.algorithm.lr, parts.config.replay.beta
@@ -40,5 +41,17 @@ def run_loop(parts: Parts, limits: Limits, chores: Chores) -> str:
         spent["store"] += stored - collected
         spent["learn"] += now - stored
         if episodes.steps >= chores.due_at_step or now >= chores.due_at_time:
+            chores.do_those_due()
+    return stopped
+
+
+def run_offline_loop(parts: Parts, limits: Limits, chores: Chores) -> str:
+    """The replay is full from the start, so a step is an update."""
+    tally, learner, lr, beta = parts.episodes, parts.learner, parts.config.algorithm.lr, parts.config.replay.beta
+    while not (stopped := limits.reached(started := perf_counter())):
+        learner.learn(1, value_at(lr, tally.steps), value_at(beta, tally.steps))
+        tally.steps, now = learner.updates, perf_counter()
+        chores.clock.spent["learn"] += now - started
+        if tally.steps >= chores.due_at_step or now >= chores.due_at_time:
             chores.do_those_due()
     return stopped

@@ -18,7 +18,7 @@ class Metrics:
         self.latest: dict[str, Any] = {"step": 0}  # each key's newest value
         self.returns: list[float] = []
 
-    def write_row(self, seconds: float, eval_return: float | None) -> None:
+    def write_row(self, seconds: float, judged: dict[str, float]) -> None:
         parts, step = self._parts, self._parts.episodes.steps
         if step == self.latest["step"]:
             return
@@ -33,12 +33,9 @@ class Metrics:
             row |= zip(("length", "return", "shaped_return"), (self._sums[1:] / self._sums[0]).tolist(), strict=True)
             self._sums[:] = 0
         row |= parts.learner.take_means()
-        row |= {
-            "epsilon": value_at(parts.config.algorithm.epsilon, step),
-            "lr": value_at(parts.config.algorithm.lr, step),
-        }
-        if eval_return is not None:
-            row["eval_return"] = eval_return
+        if parts.config.data is None:
+            row["epsilon"] = value_at(parts.config.algorithm.epsilon, step)
+        row |= {"lr": value_at(parts.config.algorithm.lr, step), **judged}
         self._logs.add_metrics(row)
         self._remember(row)
 
@@ -58,5 +55,5 @@ class Metrics:
 
     def _remember(self, row: dict[str, Any]) -> None:
         self.latest |= row
-        if "return" in row:
-            self.returns.append(row["return"])
+        if (key := "eval_return" if self._parts.config.data else "return") in row:
+            self.returns.append(row[key])

@@ -16,11 +16,18 @@ from rlrun.store.run_folder import RunFolder
 from rlrun.training.chores import Chores
 from rlrun.training.hardware import announcing_compilation, using_threads
 from rlrun.training.limits import Limits
-from rlrun.training.loop import run_loop
+from rlrun.training.live_parts import LiveParts
+from rlrun.training.loop import run_loop, run_offline_loop
+from rlrun.training.offline.parts import OfflineParts
+from rlrun.training.offline.validation import overestimate
 from rlrun.training.parts import Parts
 from rlrun.training.selection import Selection
 
 OpenFolder = Callable[[ExitStack], RunFolder]
+
+
+def build_parts(config: Config, closers: ExitStack, listener: Listener) -> Parts:
+    return OfflineParts(config, config.data, listener) if config.data else LiveParts(config, closers, listener)
 
 
 def run_training(config: Config, saved: State | None, open_folder: OpenFolder, listener: Listener) -> TrainResult:
@@ -28,7 +35,7 @@ def run_training(config: Config, saved: State | None, open_folder: OpenFolder, l
     with ExitStack() as closers:
         closers.enter_context(using_threads(config.threads))
         with announcing_compilation(listener):
-            parts = Parts(config, closers, listener)
+            parts = build_parts(config, closers, listener)
             selection = Selection(config, parts.learner, closers)
         if saved is None:
             parts.begin()
@@ -38,17 +45,21 @@ def run_training(config: Config, saved: State | None, open_folder: OpenFolder, l
         closers.enter_context(limits.catching_signals())
         folder = open_folder(closers)
         write_text(folder.config, to_yaml(parts.config))
-        listener(Started(folder.path, config.env.name, str(parts.device), parts.learner.name, parts.episodes.steps))
+        listener(Started(folder.path, config.name, str(parts.device), parts.learner.name, parts.episodes.steps))
         steps_before = parts.episodes.steps
         chores = Chores(parts, selection, limits, folder, listener)
         chores.start(saved)
-        stopped = run_loop(parts, limits, chores)
+        stopped = (
+            run_loop(parts, limits, chores) if isinstance(parts, LiveParts) else run_offline_loop(parts, limits, chores)
+        )
         if parts.episodes.steps == steps_before and stopped != "signal":
             listener(Notice(f"the run is at its limit ({stopped}) already; to go on, override that key of `train`"))
         chores.finish()
         result = _summarize(parts, selection, chores, folder, "signal" if limits.signal_number else stopped)
     if limits.signal_number:
         raise Interrupted(limits.signal_number, result)
+    if warning := overestimate(result.validation or {}):
+        listener(Notice(warning, is_warning=True))
     return result
 
 
@@ -69,6 +80,7 @@ def _summarize(parts: Parts, selection: Selection, chores: Chores, folder: RunFo
         best_return=selection.best_return,
         best_step=selection.best_step,
         last_return=selection.last_return if selection.last_step == steps else None,
+        validation=parts.validate() or None,
     )
     versions = {name: version(name) for name in ("rlrun", "torch", "numpy", "numba", "scipy", "gymnasium")}
     summary = {**asdict(result), "versions": {"python": platform.python_version(), **versions}}
@@ -77,5 +89,5 @@ def _summarize(parts: Parts, selection: Selection, chores: Chores, folder: RunFo
     from rlrun.views.curve import draw_curve  # Matplotlib loads slowly, and the loop need not wait for it
 
     with replacing(folder.path / "curve.png") as path:
-        draw_curve(chores.logs.read_metrics(), parts.config.env.name, path)
+        draw_curve(chores.logs.read_metrics(), parts.config.name, path)
     return result

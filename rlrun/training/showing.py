@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +12,10 @@ from rlrun.config.schema import Config
 from rlrun.envs.grid import Grid
 from rlrun.envs.protocols import render_modes
 from rlrun.errors import UserError
-from rlrun.learners.torch_learner import deciding_with
-from rlrun.policy.weights import load_weights, network_from
+from rlrun.policy.weights import load_network
 from rlrun.records import EvalResult, GridPolicy, Listener, Notice, TextFrame
-from rlrun.training.evaluation import Episode, Evaluator
-from rlrun.training.hardware import announcing_compilation, choose_device, using_threads
+from rlrun.training.evaluation import Episode, Evaluator, evaluator_of_weights, users_score
+from rlrun.training.hardware import using_threads
 from rlrun.views.video import Video
 from rlrun.views.window import finds_display, open_window
 
@@ -35,13 +33,13 @@ class Viewing:
 def run_evaluation(
     config: Config, weights: Path, episodes: int, seed: int, viewing: Viewing, listener: Listener
 ) -> EvalResult:
+    score = users_score(config.eval.scorer)
+    if score and not (config.has_env or viewing.render or viewing.video):
+        with using_threads(config.threads):
+            value = score(load_network(weights))
+        return EvalResult(str(weights.parent), str(weights), 0, value, None, None, 0, [], score=value)
     with ExitStack() as closers:
-        closers.enter_context(using_threads(config.threads))
-        closers.enter_context(announcing_compilation(listener))
-        saved = load_weights(weights)
-        network = network_from(saved).to(choose_device(config))
-        evaluator = Evaluator(config, network, partial(deciding_with, network), seed, "score")
-        evaluator.stage = saved["stage"]
+        evaluator = evaluator_of_weights(config, weights, seed, "score", closers, listener)
         sinks, video = _open_sinks(evaluator, viewing, weights.parent, closers, listener)
         # An environment draws in one mode, so text beside a video plays the same episodes twice.
         played = [_play(evaluator, episodes, mode, sinks[mode], closers) for mode in sinks][-1]
@@ -59,7 +57,7 @@ def run_evaluation(
             returns=returns,
             exact_return=evaluator.exact_return(),
             optimal_return=evaluator.optimal_return(),
-            score=evaluator.score(),
+            score=score(evaluator.network) if score else None,
             video=str(video) if video else None,
         )
 

@@ -6,6 +6,17 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
+_BLUE, _ORANGE, _GREY = "#4c8fd0", "#d9541e", "#555555"
+_RETURNS = {
+    "return": ("training, with exploration", "-", _BLUE),
+    "eval_return": ("evaluation", "o-", _ORANGE),
+    "start_value": ("predicted start value", ".-", _BLUE),
+    "logged_return": ("mean logged, discounted", ":", _GREY),
+    "best_logged_return": ("best logged, discounted", "--", _GREY),
+}
+_LOSSES = {"loss": (None, "-", _GREY)}
+_ERRORS = {"td_error": ("training", ".-", _GREY), "held_out_td_error": ("held out", ".-", _BLUE)}
+
 
 def draw_curve(rows: list[dict[str, Any]], title: str, path: Path) -> None:
     def series(key: str) -> tuple[list[float], list[float]]:
@@ -15,13 +26,20 @@ def draw_curve(rows: list[dict[str, Any]], title: str, path: Path) -> None:
     returns, losses = figure.subplots(2, sharex=True, height_ratios=(5, 2))
     figure.subplots_adjust(left=0.12, right=0.97, top=0.92, bottom=0.11, hspace=0.1)
     returns.set_title(title, loc="left", parse_math=False)
-    returns.plot(*series("return"), color="#4c8fd0", linewidth=1.2, label="training, with exploration")
-    returns.plot(*series("eval_return"), "o-", color="#d9541e", linewidth=1.5, markersize=4, label="evaluation")
-    returns.legend(frameon=False)
-    losses.plot(*series("loss"), color="#555555", linewidth=1.2)
-    losses.set_xlabel("environment steps")
+    is_offline = any("epsilon" not in row for row in rows)
+    lines: Any
+    for axes, lines in ((returns, _RETURNS), (losses, _ERRORS if is_offline else _LOSSES)):
+        for key, (label, style, colour) in lines.items():
+            if series(key)[0]:
+                axes.plot(*series(key), style, color=colour, linewidth=1.3, markersize=4, label=label)
+        if axes.get_legend_handles_labels()[0]:
+            axes.legend(frameon=False)
+    losses.set_xlabel("updates" if is_offline else "environment steps")
     losses.xaxis.set_major_formatter(EngFormatter(sep=""))
-    for axes, label in ((returns, "raw return"), (losses, "loss")):
+    for axes, label in (
+        (returns, "return" if is_offline else "raw return"),
+        (losses, "TD error" if is_offline else "loss"),
+    ):
         axes.set_ylabel(label)
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)

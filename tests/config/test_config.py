@@ -72,7 +72,7 @@ def test_an_environments_arguments_keep_their_types_through_config_yaml():
         ("eval: {every: null}\ntrain: {stop_at_return: 5}", "line 3: train.stop_at_return: is judged by evaluation"),
         ("eval:\n  env: {kwarg: {}}", "line 3: eval.env.kwarg: unknown key; did you mean kwargs?"),
         ("eval:\n  env: {num_envs: 4}", "line 3: eval.env.num_envs: cannot apply"),
-        ("data: {path: Data}", "line 2: data: learning from logged episodes is not available"),
+        ("data: {path: Data}", "line 1: env: cannot apply with `data`: give either"),
     ],
 )
 def test_errors_name_file_line_and_key(text, message):

@@ -7,7 +7,7 @@ import torch
 import rlrun
 from rlrun.learners.feeds import StaticFeed
 from rlrun.learners.torch_learner import TorchLearner
-from rlrun.policy.policy import Policy
+from rlrun.policy.weights import policy_of
 from tests.support import CARTPOLE, LAKE, advance, build_parts, drawn, game, small_config, weights_of
 from tests.teams.games import NEVER, script, team
 
@@ -124,7 +124,7 @@ def test_a_row_ends_in_the_agents_name_and_last_action():
 def test_a_policy_acts_as_the_actor_did(env, share):
     settings = {"last_action": True, "frame_stack": 2, "share": share or env is LAKE}
     parts = build_parts(env, network=settings, algorithm__epsilon=0, backend="torch")
-    policy, steps, members = Policy(parts.learner.network), parts.lanes.steps, parts.task.spec.members
+    policy, steps, members = policy_of(parts.learner.network), parts.lanes.steps, parts.task.spec.members
     for _ in range(40):
         values, chosen = parts.learner.network.q_values(parts.actor.sights.rows[0, 0]), {}
         for agent, member in enumerate(members):
@@ -141,7 +141,7 @@ def test_a_policy_acts_as_the_actor_did(env, share):
 
 
 def test_a_teams_policy_needs_the_agent():
-    policy = Policy(build_parts(UNEVEN).learner.network)
+    policy = policy_of(build_parts(UNEVEN).learner.network)
     for agent in (None, 2, "c"):
         with pytest.raises(ValueError, match=r"one of \['a', 'b'\]"):
             policy.act(np.zeros(1), agent=agent)

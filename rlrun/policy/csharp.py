@@ -1,0 +1,64 @@
+"""An MLP policy as one C# file that needs nothing but the base library."""
+
+import re
+import textwrap
+from collections.abc import Callable
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+import torch
+from torch import Tensor
+
+from rlrun.errors import UserError
+from rlrun.networks.dense import LAYER_NORM_EPS
+from rlrun.networks.network import Network, mean_of
+from rlrun.networks.scorer import Scorer
+
+_TEMPLATE = files("rlrun.policy").joinpath("policy.cs.jinja").read_text(encoding="utf-8")
+
+
+def csharp_source(network: Network, file_stem: str) -> tuple[str, list[str]]:
+    """The source, and the signatures of its public methods. Of the user's text, only the class's name is in it."""
+    task = network.task
+    if task.observation.kind == "frames":
+        raise UserError("C# export is for MLP policies, and this one has convolutions; export it as FILE.onnx")
+    values: dict[str, Any]
+    if isinstance(network, Scorer):
+        values = {"scorer": network, "layers": [_layer(dense) for dense in network.layers]}
+    else:
+        values = {"members": [_mlp(network, agent) for agent in range(1 if network.config.share else task.agents)]}
+    environment = jinja2.Environment(trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True)
+    environment.filters["floats"] = _floats
+    name = _class_name(file_stem)
+    source = environment.from_string(_TEMPLATE).render(
+        name=name, task=task, layout=network.layout, eps=LAYER_NORM_EPS, **values
+    )
+    return source, [f"{name}.{call}" for call in re.findall(r"public static \S+ (\w+\(.*\))", source)]
+
+
+def _class_name(file_stem: str) -> str:
+    """A capital first keeps it from being a keyword. It must not be the name of something in the class either."""
+    name = "".join(word[0].upper() + word[1:] for word in re.findall(r"[A-Za-z0-9]+", file_stem))
+    return name if name[:1].isalpha() and not re.search(rf"\b{name}\b", _TEMPLATE) else f"Policy{name}"
+
+
+def _mlp(network: Network, agent: int) -> dict[str, Any]:
+    """Dueling and the mean of quantiles are linear, so they fold into the last layer. Noise is left out."""
+    member = network.of_agent(agent)
+    *hidden, head = member.layers
+    layers = [*map(_layer, hidden), _layer(head, lambda outputs: mean_of(member.head_atoms(outputs)))]
+    is_scaled = network.task.observation.kind == "vector"
+    inputs = len(layers[0]["weight"])
+    shift, scale = (member.input_shift, member.input_scale) if is_scaled else (torch.zeros(inputs), torch.ones(inputs))
+    return {"shift": shift, "scale": scale, "layers": layers}
+
+
+def _layer(dense: Any, then: Callable[[Tensor], Tensor] = lambda outputs: outputs) -> dict[str, Any]:
+    return {"weight": then(dense.weight), "bias": then(dense.bias[None]), "norm": dense.norm}
+
+
+def _floats(values: Tensor) -> str:
+    """NumPy prints the fewest digits that give the same float32 back."""
+    digits = ", ".join(f"{value!s}f" for value in values.detach().flatten().numpy())
+    return "new float[] {\n" + textwrap.indent(textwrap.fill(digits, 108, break_on_hyphens=False), " " * 12) + " }"

@@ -1,0 +1,27 @@
+"""A policy as a file that another program can run."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+from rlrun.errors import UserError, install_hint
+from rlrun.networks.network import Network
+from rlrun.policy.csharp import csharp_source
+from rlrun.store.files import replacing, writing_to
+
+
+def export_network(network: Network, path: Path) -> list[str]:
+    """Returns how the file is called."""
+    if path.suffix.lower() == ".cs":
+        source, signature = csharp_source(network, path.stem)
+        contents = source.encode()
+    else:
+        if not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
+            raise UserError(f"{path}: for ONNX, {install_hint('onnx')}")
+        from rlrun.policy.onnx import onnx_model
+
+        contents, signature = onnx_model(network)
+    with writing_to(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as partial:
+        partial.write_bytes(contents)
+    return signature

@@ -1,0 +1,132 @@
+"""A policy as an ONNX model of its Q-values. It takes observations as the environment gives them."""
+
+import logging
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnxruntime
+import torch
+from torch import Tensor, nn
+
+from rlrun.errors import RunError
+from rlrun.networks.network import Network, mean_of
+from rlrun.networks.scorer import Scorer
+from rlrun.records import Array
+from rlrun.spaces import Part
+
+OPSET = 18  # the first with bitwise operations
+
+
+class Input(NamedTuple):
+    name: str
+    dtype: str
+    shape: tuple[int | str, ...]  # a name is an axis of any length
+    below: int = 2  # bounds the values that the model is tried with
+
+
+class _Scoring(nn.Module):
+    def __init__(self, scorer: Scorer) -> None:
+        super().__init__()
+        self.scorer, width = scorer, "width" if scorer.task.pads_states else scorer.task.observation.width
+        self.inputs = [
+            Input("state", "float32", ("batch", width)),
+            Input("actions", "uint64", ("batch", "candidates"), 2**63),
+        ]
+
+    def forward(self, given: list[Tensor]) -> Tensor:
+        return self.scorer.values(given[0], given[1].long())
+
+
+class _Observing(nn.Module):
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        task, stack = network.task, (network.layout.stack,) * (network.layout.stack > 1)
+        self._task, self._layout = task, network.layout
+        self.members = nn.ModuleList(
+            network.of_agent(agent) for agent in range(1 if network.config.share else task.agents)
+        )
+        self.inputs = [
+            Input(
+                ".".join(map(str, ("obs", *part.path))),
+                "int64" if part.sizes else part.stored_as.name,
+                ("batch", *stack, *part.shape),
+            )
+            for part in task.observation.parts
+        ]
+        if task.agents > 1:
+            self.inputs.append(Input("agent", "int64", ("batch",)))
+        if network.layout.last_actions:
+            self.inputs.append(Input("last_action", "int64", ("batch",)))
+
+    def forward(self, given: list[Tensor]) -> Tensor:
+        task, layout, rows = self._task, self._layout, given[0].shape[0]
+        parts = task.observation.parts
+        stacks = [values.reshape(rows, layout.stack, -1) for values in given[: len(parts)]]
+        images = [values for part, values in zip(parts, stacks, strict=True) if part.is_frame]
+        vectors = [_encoded(part, values) for part, values in zip(parts, stacks, strict=True) if not part.is_frame]
+        vectors = [torch.cat(vectors, dim=2).flatten(1)] if vectors else []
+        for count, index in ((layout.names, len(parts)), (layout.last_actions, -1)):
+            vectors += [_one_hot(given[index], 0, count)] if count else []
+        members: Any = self.members
+        each = [mean_of(member.atoms_from(member.features_of(images, vectors))) for member in members]
+        if task.agents == 1:
+            return each[0]
+        agent, values = given[len(parts)].unsqueeze(1), each[0]
+        for index in range(1, len(each)):
+            values = torch.where(agent == index, each[index], values)
+        counts = torch.tensor([member.action.count for member in task.members])
+        return values.masked_fill(torch.arange(task.action.count) >= counts[agent], -torch.inf)
+
+
+def _one_hot(values: Tensor, start: int, size: int) -> Tensor:
+    """All zeros for a value out of range."""
+    return (values.unsqueeze(-1) == torch.arange(start, start + size)).float()
+
+
+def _encoded(part: Part, stacks: Tensor) -> Tensor:
+    if not part.sizes:
+        return stacks
+    ranges = enumerate(zip(part.starts, part.sizes, strict=True))
+    return torch.cat([_one_hot(stacks[:, :, entry], start, size) for entry, (start, size) in ranges], dim=2)
+
+
+def onnx_model(network: Network) -> tuple[bytes, list[str]]:
+    """The model, once onnxruntime has given torch's values with it, and its inputs and output in words."""
+    module = (_Scoring(network) if isinstance(network, Scorer) else _Observing(network)).eval()
+    inputs, width = module.inputs, network.task.observation.width
+    free = [{axis: size for axis, size in enumerate(one.shape) if isinstance(size, str)} for one in inputs]
+    example = list(map(torch.from_numpy, _sample(inputs, batch=3, candidates=5, width=max(width - 2, 1))))
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it reports each optional package that it misses
+    with warnings.catch_warnings(action="ignore"):
+        names = [one.name for one in inputs]
+        program = torch.onnx.export(
+            module,
+            (example,),
+            input_names=names,
+            output_names=["q"],
+            dynamic_shapes=(free,),
+            opset_version=OPSET,
+            verbose=False,
+        )
+    assert program is not None
+    model = program.model_proto
+    for node in model.graph.node:
+        del node.metadata_props[:]  # Python stack traces, with this machine's paths
+    contents = model.SerializeToString()
+
+    trial = _sample(inputs, batch=2, candidates=7, width=width)
+    session = onnxruntime.InferenceSession(contents, providers=["CPUExecutionProvider"])
+    found = session.run(None, dict(zip(names, trial, strict=True)))[0]
+    with torch.no_grad():
+        expected = module(list(map(torch.from_numpy, trial))).numpy()
+    if not np.allclose(found, expected, atol=1e-3 * np.abs(expected[np.isfinite(expected)]).max()):
+        raise RunError(f"onnxruntime gives {found[0]} where torch gives {expected[0]}, so nothing was written")
+    output = Input("q", "float32", ("batch", "candidates" if network.task.id_bits else network.task.action.count))
+    return contents, [f"{one.name}: {one.dtype}[{', '.join(map(str, one.shape))}]" for one in (*inputs, output)]
+
+
+def _sample(inputs: list[Input], **lengths: int) -> list[Array]:
+    random = np.random.default_rng(0)
+    shapes = ([lengths[size] if isinstance(size, str) else size for size in one.shape] for one in inputs)
+    return [random.integers(one.below, size=shape).astype(one.dtype) for one, shape in zip(inputs, shapes, strict=True)]

@@ -1,0 +1,51 @@
+"""One `collect` command: play saved weights, and write the episodes as a game would log them."""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+
+from rlrun.config.schema import Config
+from rlrun.data.write import Line, write_episode
+from rlrun.errors import UserError
+from rlrun.records import Array, CollectResult, Listener, Steps
+from rlrun.spaces import TaskSpec
+from rlrun.store.files import writing_to
+from rlrun.training.evaluation import evaluator_of_weights
+
+
+def run_collection(config: Config, weights: Path, episodes: int, out: Path, listener: Listener) -> CollectResult:
+    with ExitStack() as closers:
+        evaluator = evaluator_of_weights(config, weights, config.seed, "collect", closers, listener)
+        spec = evaluator.task.spec
+        if spec.team or spec.observation.kind == "frames":
+            found = "is a team's" if spec.team else "shows images"
+            raise UserError(
+                f"collect writes one agent's vectors or discrete states, and {evaluator.task.config.name} {found}"
+            )
+        evaluator.open(closers)
+        with writing_to(out):
+            out.mkdir(parents=True, exist_ok=True)
+        steps, returns, total_steps = evaluator.lanes.steps, [], 0
+        for number in range(episodes):
+            lines: list[Line] = []
+            played = evaluator.play(number, on_step=lambda lines=lines: lines.append(_line(steps, spec)))  # type: ignore[misc]
+            last = (steps.obs, steps.legal) if played.capped else (steps.final_obs, steps.final_legal)
+            write_episode(
+                out / f"episode_{number:05d}.jsonl", lines, None if lines[-1].done else _situation(*last, spec)
+            )
+            returns.append(played.total_reward)
+            total_steps += len(lines)
+    return CollectResult(str(weights.parent), str(out), episodes, total_steps, float(np.mean(returns)))
+
+
+def _line(steps: Steps, spec: TaskSpec) -> Line:
+    return Line(
+        *_situation(steps.obs, steps.legal, spec), steps.action.item(), steps.reward.item(), steps.terminal.item()
+    )
+
+
+def _situation(obs: Array, legal: Array | None, spec: TaskSpec) -> tuple[Array, list[int]]:
+    row = obs[0, 0, 0]
+    state = np.arange(spec.observation.inputs) == row if spec.observation.kind == "index" else row.copy()
+    return state, list(range(spec.action.count)) if legal is None else np.flatnonzero(legal[0, 0, 0]).tolist()

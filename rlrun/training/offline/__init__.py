@@ -1,0 +1,1 @@
+"""Learning from logged episodes: their rewards and scaling, the parts, and validation."""
