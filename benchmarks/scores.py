@@ -3,14 +3,17 @@
 import argparse
 import tempfile
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
-from functools import partial
+from pathlib import Path
 from statistics import mean, median
 from typing import Any, NamedTuple
 
 import rlrun
 from benchmarks.harness import print_table
+from rlrun.experiments import sweep
+from rlrun.experiments.runs import final_of, summary_of, value_of
+
+EPISODES = 100
 
 
 class Score(NamedTuple):
@@ -86,24 +89,30 @@ GOALS = {
 }
 
 
-def score(name: str, seed: int) -> Score:
-    with tempfile.TemporaryDirectory() as run:
-        trained = rlrun.train(GOALS[name].config, {"seed": seed, "device": "cpu"}, run)
-        best = rlrun.evaluate(run, episodes=100)
-        last = rlrun.evaluate(run, episodes=100, last=True) if GOALS[name].also_shows == "last" else best
-    returns = (result.mean_return if result.exact_return is None else result.exact_return for result in (best, last))
-    return Score(*returns, best.mean_length, trained.seconds, trained.steps)
+def score(run: Path, with_last: bool) -> Score:
+    best, summary = final_of(run), summary_of(run)
+    last = value_of(rlrun.evaluate(run, episodes=EPISODES, last=True)) if with_last else best.value
+    return Score(best.value, last, best.evaluation["mean_length"], summary["seconds"], summary["steps"])
 
 
-def row(name: str, scores: list[Score]) -> tuple[str, ...]:
+def row(name: str, seeds: int | None, jobs: int) -> tuple[str, ...]:
     goal = GOALS[name]
+    with tempfile.TemporaryDirectory() as out:
+        overrides = {"seed": 0, "device": "cpu"}
+        result = sweep(goal.config, overrides, seeds=seeds or goal.seeds, jobs=jobs, episodes=EPISODES, out=out)
+        if result.failed:
+            raise SystemExit(f"{name}: {result.failed[0].error}")
+        (group,) = result.groups
+        scores = [score(Path(run), goal.also_shows == "last") for run in group.runs]
 
     def listed(field: str) -> str:
         return ", ".join(f"{getattr(score, field):.4g}" for score in scores)
 
     figures = listed("best") + (f"; {goal.also_shows}: {listed(goal.also_shows)}" if goal.also_shows else "")
     seconds = f"{median(score.seconds for score in scores):.1f}"
-    return f"`{name}`", f"{scores[0].steps:,}", seconds, goal.text, "met" if goal.is_met(scores) else "MISSED", figures
+    middle = f"{group.iqm:.4g}" + (" ({:.4g} to {:.4g})".format(*group.ci) if group.ci else "")
+    verdict = "met" if goal.is_met(scores) else "MISSED"
+    return f"`{name}`", f"{scores[0].steps:,}", seconds, goal.text, verdict, middle, figures
 
 
 def main() -> None:
@@ -114,13 +123,9 @@ def main() -> None:
     flags = parser.parse_args()
     if unknown := set(flags.names) - set(GOALS):
         parser.error(f"no such config: {', '.join(unknown)}")
-    with ProcessPoolExecutor(flags.jobs) as pool:
-        runs = {
-            name: pool.map(partial(score, name), range(flags.seeds or GOALS[name].seeds))
-            for name in flags.names or GOALS
-        }
-        header = ("config", "steps", "seconds", "goal", "", "each seed's score, from seed 0")
-        print_table("Scores of the best weights", header, (row(name, list(scores)) for name, scores in runs.items()))
+    header = ("config", "steps", "seconds", "goal", "", "IQM (95% interval)", "each seed's score, from seed 0")
+    rows = (row(name, flags.seeds, flags.jobs) for name in flags.names or GOALS)
+    print_table("Scores of the best weights", header, rows)
 
 
 if __name__ == "__main__":

@@ -8,14 +8,13 @@ from typing import Annotated
 import typer
 
 from rlrun import api
-from rlrun.cli.command import command_output
+from rlrun.cli.command import Debug, Json, command_output
+from rlrun.cli.experiments import report, sweep
 from rlrun.config.source import shipped_configs
 from rlrun.errors import UserError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
-Json = Annotated[bool, typer.Option("--json", help="Put one JSON object on stdout, and nothing else.")]
-Debug = Annotated[bool, typer.Option("--debug", help="Show the traceback of any error.")]
 RunAndOverrides = Annotated[
     list[str] | None,
     typer.Argument(metavar="[RUN] [KEY=VALUE]...", help="A run folder (default: the latest), and settings to change."),
@@ -99,6 +98,10 @@ def init(
             output.result = {"created": source.name}
         else:
             raise UserError(f"there is no shipped config {name}; choose from {', '.join(shipped)}")
+
+
+app.command()(sweep)
+app.command()(report)
 
 
 def _split_run(arguments: list[str] | None) -> tuple[str | None, list[str]]:

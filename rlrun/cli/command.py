@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext, redirect_stdout
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 from rich.console import Console
@@ -18,6 +18,9 @@ from rlrun.cli.display import Display
 from rlrun.cli.summaries import print_result
 from rlrun.errors import Interrupted, RlrunError, UserCodeError
 from rlrun.records import EvalResult, TrainResult
+
+Json = Annotated[bool, typer.Option("--json", help="Put one JSON object on stdout, and nothing else.")]
+Debug = Annotated[bool, typer.Option("--debug", help="Show the traceback of any error.")]
 
 
 @dataclass

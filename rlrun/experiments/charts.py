@@ -1,0 +1,61 @@
+"""Learning curves over seeds, as SVG. Their legend is in the page, so no text of the user's gets into them."""
+
+import io
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+
+from rlrun.experiments.entries import Run
+from rlrun.experiments.statistics import bootstrap_interval, interquartile_mean
+from rlrun.records import Array
+
+POINTS = 120
+_RESAMPLES = 999
+_INK, _RULE = "#59636e", "#d8dee4"
+
+
+class Curve(NamedTuple):
+    x: Array
+    middle: Array
+    band: tuple[Array, Array] | None
+
+
+def curve_of(runs: Sequence[Run], x_key: str, y_key: str) -> Curve | None:
+    """Of the finished runs, each held at its last value; without any, of the others, as far as all have come."""
+    finished = [run for run in runs if run.is_finished]
+    series = [[(row[x_key], row[y_key]) for row in run.rows if y_key in row] for run in finished or runs]
+    lines = [np.array(points, float).T for points in series if points]
+    if not lines:
+        return None
+    start, end = max(x[0] for x, _ in lines), (max if finished else min)(x[-1] for x, _ in lines)
+    grid = np.unique(np.concatenate([x for x, _ in lines]).clip(min(start, end), end))
+    if len(grid) > POINTS:
+        grid = np.linspace(grid[0], grid[-1], POINTS)
+    values = np.array([np.interp(grid, x, y) for x, y in lines])
+    return Curve(grid, interquartile_mean(values), bootstrap_interval(values, _RESAMPLES) if len(lines) > 1 else None)
+
+
+def draw(curves: Sequence[tuple[Curve, str]], x_label: str, is_logarithmic: bool) -> bytes:
+    """Each curve comes with its colour, and the first is drawn on top."""
+    figure = Figure(figsize=(5.6, 3.2), layout="constrained")
+    axes = figure.subplots()
+    for curve, colour in reversed(curves):
+        if curve.band:
+            axes.fill_between(curve.x, *curve.band, color=colour, alpha=0.16, linewidth=0)
+        axes.plot(curve.x, curve.middle, color=colour, linewidth=1.7, marker="o" if len(curve.x) == 1 else "")
+    if is_logarithmic and all(curve.middle.max() > 0 for curve, _ in curves):
+        axes.set_yscale("log")
+    axes.set_xlabel(x_label, color=_INK)
+    axes.set_xlim(left=0)
+    if axes.get_xlim()[1] >= 1000:
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.grid(color=_RULE, linewidth=0.6)
+    axes.set_axisbelow(True)
+    axes.tick_params(which="both", length=0, labelcolor=_INK, labelsize=9)
+    axes.spines[:].set_visible(False)
+    picture = io.BytesIO()
+    figure.savefig(picture, format="svg", metadata={"Date": None})
+    return picture.getvalue()

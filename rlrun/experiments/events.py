@@ -1,0 +1,73 @@
+"""What a sweep tells its listener, and what it returns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+from warnings import warn
+
+from rlrun.records import Notice
+
+
+@dataclass(frozen=True)
+class SweepStarted:
+    folder: str
+    trials: int
+    finished: int  # by earlier commands
+
+
+@dataclass(frozen=True)
+class TrialProgress:
+    trial: str
+    steps: int
+    fraction: float | None
+    steps_per_second: float
+    eval_return: float | None
+
+
+@dataclass(frozen=True)
+class TrialEnded:
+    """With neither a value nor an error, it was stopped."""
+
+    trial: str
+    value: float | None = None
+    error: str | None = None
+    traceback: str = ""
+    is_users_traceback: bool = False
+
+
+SweepEvent = Notice | SweepStarted | TrialProgress | TrialEnded
+SweepListener = Callable[[SweepEvent], None]
+
+
+def warn_of_problems(event: object) -> None:
+    if isinstance(event, Notice) and event.is_warning:
+        warn(event.text, RuntimeWarning, stacklevel=2)
+    elif isinstance(event, TrialEnded) and event.error:
+        warn(f"{event.trial} failed: {event.error}", RuntimeWarning, stacklevel=2)
+
+
+@dataclass(frozen=True)
+class Group:
+    """A grid point's finished trials."""
+
+    overrides: dict[str, Any]
+    seeds: list[int]
+    runs: list[str]
+    returns: list[float]
+    iqm: float | None
+    ci: tuple[float, float] | None
+    overlaps: list[int]  # the ranks, from 1, of the groups whose intervals meet this one's
+
+
+@dataclass(frozen=True)
+class Failure:
+    run: str
+    error: str
+
+
+@dataclass(frozen=True)
+class SweepResult:
+    sweep: str
+    groups: list[Group]  # the best first
+    failed: list[Failure]
+    unfinished: list[str]  # runs that a signal stopped, or kept from starting

@@ -1,0 +1,96 @@
+"""The report's page: what the template is given."""
+
+from base64 import b64encode
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from rlrun.experiments.charts import curve_of, draw
+from rlrun.experiments.entries import Entry, Run
+from rlrun.experiments.settings import differing
+from rlrun.experiments.statistics import Standing, verdict
+
+COLOURS = ("#0969da", "#e16f24", "#1a7f37", "#cf222e", "#8250df", "#1b9aaa", "#bf3989", "#9a6700")
+LOW_RANK_COLOUR = "#afb8c1"
+_TIME_COLOURS = ("#2f6f9f", "#4ba3c7", "#5aa584", "#d68f2a", "#c8553d", "#8d6a9f", "#588157", "#7f5539")
+_QUANTITIES = {"eval_return": "Evaluation return", "return": "Training return, with exploration", "loss": "Loss"}
+_AXES = {"step": "steps", "seconds": "seconds"}
+
+
+class Animation(NamedTuple):
+    run: Run
+    gif: bytes
+
+
+@dataclass(frozen=True)
+class _Row:
+    rank: int
+    colour: str
+    entry: Entry
+    standing: Standing
+    seconds: float | None  # the mean of its runs
+    shares: dict[str, float]
+
+
+def render(sources: Sequence[Path], ranked: Sequence[tuple[Entry, Standing]], animation: Animation | None) -> str:
+    rows = [
+        _Row(rank, COLOURS[rank - 1] if rank <= len(COLOURS) else LOW_RANK_COLOUR, entry, standing, *time_spent(entry))
+        for rank, (entry, standing) in enumerate(ranked, 1)
+    ]
+    runs = [run for row in rows for run in row.entry.runs]
+    values = [value for row in rows for value in row.entry.values] or [0.0]
+    low, width = min(values), max(values) - min(values)
+    activities = dict.fromkeys(name for row in rows for name in row.shares if name != "other")
+    time_colours = {name: _TIME_COLOURS[index % len(_TIME_COLOURS)] for index, name in enumerate(activities)}
+    templates = Environment(
+        loader=PackageLoader("rlrun.experiments", ""),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters["figure"] = "{:.4g}".format
+    templates.filters["position"] = lambda value: f"{(value - low) / width if width else 0.5:.2%}"
+    return templates.get_template("report.html").render(
+        title=", ".join(source.resolve().name for source in sources),
+        tasks=list(dict.fromkeys(run.config.env.name or "logged episodes" for run in runs)),
+        runs=runs,
+        scale=(low, low + width) if width else (),
+        rows=rows,
+        verdict=verdict([row.standing.ci for row in rows], [len(row.entry.values) for row in rows]),
+        charts=_charts(rows),
+        settings=differing([row.entry.config for row in rows]),
+        time_colours=time_colours | {"other": LOW_RANK_COLOUR},
+        animation=animation and {"run": animation.run, "uri": _data_uri("gif", animation.gif)},
+    )
+
+
+def time_spent(entry: Entry) -> tuple[float | None, dict[str, float]]:
+    """A run's mean seconds, and each activity's share of them."""
+    summaries = [run.summary for run in entry.runs if run.summary.get("seconds")]
+    if not summaries:
+        return None, {}
+    total = sum(summary["seconds"] for summary in summaries)
+    spent: Counter[str] = Counter()
+    for summary in summaries:
+        spent.update(summary.get("timing", {}))
+    shares = {name: seconds / total for name, seconds in spent.items()}
+    return total / len(summaries), shares | {"other": max(1 - sum(shares.values()), 0)}
+
+
+def _charts(rows: list[_Row]) -> list[dict[str, Any]]:
+    charts = []
+    for y_key, title in _QUANTITIES.items():
+        for x_key, x_label in _AXES.items():
+            if curves := [(curve, row.colour) for row in rows if (curve := curve_of(row.entry.runs, x_key, y_key))]:
+                svg = draw(curves, x_label, is_logarithmic=y_key == "loss")
+                charts.append({"title": title, "by": x_label, "uri": _data_uri("svg+xml", svg)})
+    return charts
+
+
+def _data_uri(kind: str, picture: bytes) -> str:
+    return f"data:image/{kind};base64,{b64encode(picture).decode()}"

@@ -1,0 +1,77 @@
+"""The `report` command as a function."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from rlrun import api
+from rlrun.errors import ConfigError, RlrunError, UserError
+from rlrun.experiments.entries import Run, read_entries
+from rlrun.experiments.events import warn_of_problems
+from rlrun.experiments.grid import can_be_evaluated
+from rlrun.experiments.runs import final_of, value_of
+from rlrun.experiments.statistics import ranking
+from rlrun.records import Listener, Notice
+from rlrun.store.files import replacing
+from rlrun.store.run_folder import PathLike, RunFolder
+
+ANIMATION_STEPS = 500
+_ON_CPU = {"device": "cpu"}  # this machine need not have the GPU that trained the run
+
+
+def report(sources: PathLike | Sequence[PathLike], out: PathLike, *, listener: Listener = warn_of_problems) -> Path:
+    """Write one self-contained page about runs and sweeps, and return its path. Their folders are only read."""
+    paths = [Path(source) for source in ([sources] if isinstance(sources, str | os.PathLike) else sources)]
+    page = Path(out)
+    if not paths:
+        raise UserError("name at least one run or sweep")
+    if page.suffix.lower() not in (".html", ".htm") or page.is_dir():
+        raise UserError(f"--out {page}: expected the name of a file that ends in .html")
+    entries = read_entries(paths)
+    try:
+        page.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(f"cannot write {page}: {error.strerror}") from None
+    for run in (run for entry in entries for run in entry.runs if run.is_finished):
+        run.value = _final_value(run, listener)
+    ranked = [(entries[standing.position], standing) for standing in ranking([entry.values for entry in entries])]
+
+    from rlrun.experiments.page import Animation, render  # Matplotlib loads slowly
+
+    best = max(ranked[0][0].runs, key=lambda run: (run.value is not None, run.value or 0))
+    gif = _film(best, listener)
+    with replacing(page) as partial:
+        html = render(paths, ranked, Animation(best, gif) if gif else None)
+        partial.write_text(html, encoding="utf-8", errors="replace")
+    return page
+
+
+def _final_value(run: Run, listener: Listener) -> float | None:
+    if final := final_of(run.path):
+        return final.value
+    if not can_be_evaluated(run.config):
+        return None
+    listener(Notice(f"evaluating {run.path}"))
+    try:
+        return value_of(api.evaluate(run.path, _ON_CPU, listener=listener))
+    except RlrunError as error:
+        listener(Notice(f"{run.path} is left out of the ranking: {error}", is_warning=True))
+        return None
+
+
+def _film(run: Run, listener: Listener) -> bytes | None:
+    if not (run.config.env.name or run.config.eval.env) or not RunFolder(run.path).weights(last=False).exists():
+        return None
+    steps = min(run.config.eval.max_episode_steps or ANIMATION_STEPS, ANIMATION_STEPS)
+    overrides = {**_ON_CPU, "eval.max_episode_steps": steps, "eval.scorer": None}
+    with TemporaryDirectory() as scratch:
+        video = Path(scratch, "best.gif")
+        try:
+            api.evaluate(run.path, overrides, episodes=1, video=video, listener=listener)
+        except RlrunError as error:
+            # An environment that draws no pictures is no fault.
+            is_fault = isinstance(error, ConfigError) or type(error) is not UserError
+            listener(Notice(f"the report has no animation: {error}", is_warning=is_fault))
+            return None
+        return video.read_bytes()

@@ -1,0 +1,43 @@
+"""Configs as dotted keys and short texts, to compare and to show."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from rlrun.config.schema import Config
+from rlrun.config.yaml_text import join_key
+
+ABSENT = "-"
+
+
+def label_of(overrides: Mapping[str, Any]) -> str:
+    return " ".join(f"{key}={shown(value)}" for key, value in overrides.items())
+
+
+def shown(value: Any) -> str:
+    return value if isinstance(value, str) and value.isprintable() else _as_json(value)
+
+
+def differing(configs: Sequence[Config]) -> dict[str, list[str]]:
+    """Each setting but the seed that is not the same in all, with its value in each."""
+    flat = [dict(_leaves("", msgspec.to_builtins(config))) for config in configs]
+    keys = dict.fromkeys(key for settings in flat for key in settings if key != "seed")
+    return {
+        key: [shown(settings[key]) if key in settings else ABSENT for settings in flat]
+        for key in keys
+        if len({_as_json(settings[key]) if key in settings else ABSENT for settings in flat}) > 1
+    }
+
+
+def _leaves(key: str, value: Any) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, dict):
+        for name, inner in value.items():
+            yield from _leaves(join_key(key, name), inner)
+    else:
+        yield key, value
+
+
+def _as_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))

@@ -1,0 +1,81 @@
+"""The interquartile mean with a percentile bootstrap interval (Agarwal et al., 2021), and the ranking by it."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rlrun.records import Array
+
+RESAMPLES = 9999
+FEW_SEEDS = 5
+Interval = tuple[float, float]
+
+
+class Standing(NamedTuple):
+    position: int  # among the samples given
+    iqm: float | None
+    ci: Interval | None
+    overlaps: list[int]  # ranks, from 1
+
+
+def interquartile_mean(values: Array, axis: int = 0) -> Array:
+    from scipy.stats import trim_mean
+
+    return np.asarray(trim_mean(values, 0.25, axis=axis))
+
+
+def bootstrap_interval(values: Array, resamples: int = RESAMPLES) -> tuple[Array, Array]:
+    """95%, over the first axis. The same values give the same interval in any order."""
+    from scipy.stats import bootstrap
+
+    low, high = bootstrap(
+        (np.sort(values, axis=0),), interquartile_mean, n_resamples=resamples, method="percentile", random_state=0
+    ).confidence_interval
+    return low, high
+
+
+def ranking(samples: Sequence[Sequence[float]]) -> list[Standing]:
+    """The best first, and those without values last."""
+    standings = [_standing(position, np.array(values, float)) for position, values in enumerate(samples)]
+    standings.sort(key=lambda standing: math.inf if standing.iqm is None else -standing.iqm)
+    for one in standings:
+        one.overlaps.extend(
+            rank for rank, other in enumerate(standings, 1) if other is not one and _overlap(one.ci, other.ci)
+        )
+    return standings
+
+
+def verdict(intervals: Sequence[Interval | None], counts: Sequence[int]) -> str:
+    """What a ranking does and does not show. Both lists are in its order."""
+    ranked = [interval for interval, count in zip(intervals, counts, strict=True) if count]
+    if not ranked:
+        return "No run has a final evaluation."
+    if None in ranked:
+        return "One seed gives no interval, and proves little."
+    sentences = []
+    if rivals := [str(rank) for rank, other in enumerate(ranked[1:], 2) if _overlap(ranked[0], other)]:
+        whose = f"that of rank {rivals[0]}" if len(rivals) == 1 else f"those of ranks {', '.join(rivals)}"
+        sentences.append(f"The best interval overlaps {whose}: these seeds do not settle which is better.")
+    elif len(ranked) > 1:
+        sentences.append("The best interval overlaps no other.")
+    if min(filter(None, counts)) < FEW_SEEDS:
+        sentences.append(f"With fewer than {FEW_SEEDS} seeds, intervals come out too narrow.")
+    return " ".join(sentences)
+
+
+def _standing(position: int, values: Array) -> Standing:
+    iqm = float(interquartile_mean(values)) if len(values) else None
+    if len(values) < 2:
+        return Standing(position, iqm, None, [])
+    low, high = bootstrap_interval(values)
+    return Standing(position, iqm, (float(low), float(high)), [])
+
+
+def _overlap(one: Interval | None, other: Interval | None) -> bool:
+    if one is None or other is None:
+        return False
+    # Exact returns of equally good policies differ by rounding.
+    start, end = max(one[0], other[0]), min(one[1], other[1])
+    return start <= end or math.isclose(start, end)

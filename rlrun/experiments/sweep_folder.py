@@ -1,0 +1,105 @@
+"""A sweep's folder: one folder for each grid point, and in it a run folder for each seed."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from rlrun.config import yaml_text
+from rlrun.config.resolve import resolve
+from rlrun.config.schema import Config
+from rlrun.config.source import Source
+from rlrun.errors import ConfigError, UserError
+from rlrun.experiments.grid import Grid, Point
+from rlrun.experiments.runs import config_of
+from rlrun.experiments.settings import differing
+from rlrun.store.files import write_text
+from rlrun.store.run_folder import RunFolder
+
+_POINT = "point.yaml"
+
+
+@dataclass(frozen=True)
+class Trial:
+    point: Point
+    seed: int
+    run: Path
+
+    @property
+    def name(self) -> str:
+        return f"{self.point.label} seed={self.seed}".lstrip()
+
+    @property
+    def config(self) -> Config:
+        return replace(self.point.config, seed=self.seed)
+
+
+@dataclass(frozen=True)
+class SweepFolder:
+    path: Path
+
+    def trial(self, point: Point, seed: int) -> Trial:
+        return Trial(point, seed, self.path / point.folder_name / f"seed-{seed}")
+
+    def points(self) -> dict[Path, Point]:
+        """Those of all commands so far, by their folders."""
+        return {path.parent: _read_point(path) for path in sorted(self.path.glob(f"*/{_POINT}"))}
+
+    def refuse_other_settings(self, grid: Grid) -> None:
+        earlier = self.points()
+        if not earlier and self._holds_files():
+            raise UserError(f"{self.path} exists and is not a sweep's folder; name a new one with --out")
+        current = {point.folder_name: point for point in grid.points}
+        for folder, before in earlier.items():
+            if not (runs := runs_in(folder)):
+                continue
+            try:
+                now = current.get(folder.name) or grid.point(before.overrides)
+            except ConfigError as error:
+                raise UserError(f"{folder} was run with other settings ({error}); name another --out") from None
+            _refuse_change(folder, before.config, now.config)
+            for run in runs:
+                # What `rlrun resume` may have changed since, and would change the result.
+                actual = config_of(run)
+                _refuse_change(run, replace(now.config, train=actual.train, eval=actual.eval), now.config)
+
+    @contextmanager
+    def opened(self, grid: Grid) -> Iterator[None]:
+        """Made, locked, and with the grid's points recorded."""
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise UserError(f"cannot make the sweep's folder {self.path}: {error.strerror}") from None
+        with RunFolder(self.path).locked():
+            self.refuse_other_settings(grid)
+            for point in grid.points:
+                (self.path / point.folder_name).mkdir(exist_ok=True)
+                record = {"overrides": point.overrides, "config": msgspec.to_builtins(point.config)}
+                write_text(self.path / point.folder_name / _POINT, yaml_text.dump(record))
+            yield
+
+    def _holds_files(self) -> bool:
+        """A sweep that was killed at its start leaves folders and hidden files alone."""
+        return self.path.is_file() or any(path.is_file() for path in self.path.rglob("[!.]*"))
+
+
+def runs_in(point_folder: Path) -> list[Path]:
+    return [config.parent for config in point_folder.glob("seed-*/config.yaml")]
+
+
+def _read_point(path: Path) -> Point:
+    match yaml_text.parse(path.read_bytes(), str(path))[0]:
+        case {"overrides": dict(overrides), "config": dict(values)}:
+            source = Source(values)
+            source.origin = str(path)
+            return Point(overrides, resolve(source))
+    raise UserError(f"{path}: damaged; expected `overrides` and `config`")
+
+
+def _refuse_change(place: Path, before: Config, now: Config) -> None:
+    if changes := differing([before, now]):
+        listed = "; ".join(f"{key} is {old} there and {new} here" for key, (old, new) in changes.items())
+        raise UserError(f"{place} was run with other settings: {listed}. Name another --out")

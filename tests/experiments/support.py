@@ -1,0 +1,76 @@
+"""A user's project, and ways to watch a sweep of it."""
+
+import time
+from pathlib import Path
+
+import psutil
+
+import rlrun
+from rlrun.config.source import laid_over
+from tests.support import weights_of
+
+GAME = '''
+import os, time
+from pathlib import Path
+
+import gymnasium as gym
+
+from rules import reward_from_file
+
+
+class Held(gym.Wrapper):
+    """CartPole that crawls after 300 steps while `gate`/hold exists, and says so in a file there."""
+
+    def __init__(self, gate):
+        super().__init__(gym.make("CartPole-v1"))
+        self.gate, self.steps, self.reward = Path(gate), 0, reward_from_file()
+
+    def step(self, action):
+        self.steps += 1
+        if self.steps > 300 and (self.gate / "hold").exists():
+            (self.gate / f"held-{os.getpid()}").touch()
+            time.sleep(0.1)
+        obs, _, *rest = self.env.step(action)
+        return obs, self.reward, *rest
+'''
+
+
+def write_project(gate):
+    """Into the working directory: an environment, a module that it imports, and a file that git ignores."""
+    Path("heldgame.py").write_text(GAME)
+    Path("rules.py").write_text("def reward_from_file():\n    return float(open('reward.txt').read())\n")
+    Path("reward.txt").write_text("0.5")
+    Path(".gitignore").write_text("*.txt\n")
+    gate.mkdir()
+    return {"factory": "heldgame:Held", "kwargs": {"gate": str(gate)}}
+
+
+def hold(gate):
+    for mark in gate.glob("held-*"):
+        mark.unlink()
+    (gate / "hold").touch()
+
+
+def held(gate, sweep, count):
+    """The processes of `count` trials, once that many are midway."""
+    wait_until(lambda: len(list(gate.glob("held-*"))) >= count or sweep.poll() is not None)
+    assert sweep.poll() is None, sweep.communicate()[1]
+    return [psutil.Process(int(mark.name.removeprefix("held-"))) for mark in gate.glob("held-*")]
+
+
+def wait_until(is_so, seconds=300):
+    deadline = time.monotonic() + seconds
+    while not is_so():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def weights_alone(config, overrides):
+    return weights_of(rlrun.train(laid_over(config, overrides)).run)
