@@ -6,7 +6,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import ray
 from msgspec.structs import replace
 
 from rlrun.config.resolve import resolve, to_yaml
@@ -49,7 +48,7 @@ def run_trial(
     """Returns how the job ended, and its run folder as it should be at home."""
     if version("rlrun") != home_version:
         return Ended(job.number, "failed", f"its node has rlrun {version('rlrun')}; install {home_version} there"), {}
-    ray.get(mailbox.begin.remote(job.number))
+    _answer(mailbox.begin.remote(job.number))
     at_home = resolve(job.source)
     with TemporaryDirectory(prefix="rlrun-") as scratch:
         run, input_root = Path(scratch, "run"), Path(scratch, "inputs")
@@ -70,7 +69,7 @@ def _relay(job: Job, mailbox: Any) -> Ended:
 
     def post_and_ask() -> bool:
         news, unsent[:] = list(unsent), []
-        return bool(ray.get(mailbox.post.remote(news)))
+        return bool(_answer(mailbox.post.remote(news)))
 
     ended = Ended(job.number, "stopped")
     for message in carry_out([job], _pool(), 1, post_and_ask):
@@ -79,6 +78,11 @@ def _relay(job: Job, mailbox: Any) -> Ended:
         else:
             unsent.append(message)
     return ended
+
+
+def _answer(call: Any) -> Any:
+    """Not by `ray.get`, during which Ray would give this task's CPUs to another trial."""
+    return call.future().result()
 
 
 @cache

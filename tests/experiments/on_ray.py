@@ -5,20 +5,33 @@ import os
 import signal
 import socket
 import sys
-from contextlib import suppress
 from pathlib import Path
+from subprocess import PIPE, Popen
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
 import rlrun
 from rlrun.experiments.runs import config_of, summary_of
-from tests.experiments.support import held, hold, wait_until, weights_alone, write_project
+from tests.experiments.support import has_ended, held, hold, wait_until, weights_alone, write_project
 from tests.support import ROOT, metrics_of, save_config, small_config, start_cli, weights_of
 
 pytestmark = pytest.mark.ray
-ADDRESS = "127.0.0.1:6379"
-QUICK_TO_MISS_A_NODE = {"RAY_health_check_period_ms": "500", "RAY_health_check_initial_delay_ms": "0"}
+
+# Prints the address and the second node's process id, and removes that node when a line comes.
+TWO_NODES = """
+import sys
+from ray.cluster_utils import Cluster
+
+quick_to_miss_a_node = {"health_check_period_ms": 500, "health_check_initial_delay_ms": 0}
+cluster = Cluster(True, head_node_args={"include_dashboard": False, "_system_config": quick_to_miss_a_node})
+second = cluster.add_node()
+print(cluster.address, second.all_processes["raylet"][0].process.pid, flush=True)
+if sys.stdin.readline():
+    cluster.remove_node(second, allow_graceful=False)
+    sys.stdin.read()
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -29,43 +42,27 @@ def cut_off():
 
 
 @pytest.fixture
-def start_node(tmp_path):
-    """A node of one CPU, for which the folder `home` is empty."""
-    nodes = []
-
-    def start(*flags):
-        log = tmp_path / f"node-{len(nodes)}.log"
-        ray = [sys.executable, "-m", "ray.scripts.scripts", "start", "--block", "--num-cpus=1", *flags]
-        ray += ["--object-store-memory=100000000", f"--min-worker-port={20000 + 1000 * len(nodes)}"]
-        hiding = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none home && exec "$@"', "sh"]
-        environment = os.environ | QUICK_TO_MISS_A_NODE | {"PYTHONPATH": str(ROOT), "PYTHONUNBUFFERED": "1"}
-        with log.open("w") as output:
-            nodes.append(psutil.Popen([*hiding, *ray], cwd=tmp_path, env=environment, stdout=output, stderr=output))
-        wait_until(lambda: "Ray runtime started" in log.read_text() or nodes[-1].poll() is not None)
-        assert nodes[-1].poll() is None, log.read_text()
-        return nodes[-1]
-
-    yield start
-    for node in nodes:
-        remove(node)
+def cluster(tmp_path):
+    """Two nodes of one CPU each, for which the folder `home` is empty."""
+    (tmp_path / "home").mkdir()
+    hiding_home = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none home && exec "$@"', "sh"]
+    command, environment = [*hiding_home, sys.executable, "-c", TWO_NODES], os.environ | {"PYTHONPATH": str(ROOT)}
+    with Popen(command, cwd=tmp_path, env=environment, stdin=PIPE, stdout=PIPE, text=True) as process:
+        address, pid = process.stdout.readline().split()
+        yield SimpleNamespace(
+            address=address,
+            second_node=psutil.Process(int(pid)),
+            remove_second_node=lambda: print(file=process.stdin, flush=True),
+        )
 
 
-def remove(node):
-    with suppress(psutil.NoSuchProcess):
-        for process in (node, *node.children(recursive=True)):
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
-
-
-def test_a_sweep_outlasts_ctrl_c_and_the_loss_of_a_node(start_node, tmp_path, monkeypatch):
+def test_a_sweep_outlasts_ctrl_c_and_the_loss_of_a_node(cluster, tmp_path, monkeypatch):
     gate, home = tmp_path / "gate", tmp_path / "home"
-    (home / "project").mkdir(parents=True)
+    (home / "project").mkdir()
     monkeypatch.chdir(home / "project")
     config = small_config(write_project(gate), train__init_from="../donor")
     rlrun.train(config, {"train.init_from": None, "seed": 9}, "../donor")
-    command = ("sweep", save_config(config), "--seeds", 3, "--ray", ADDRESS, "--json")
-    start_node("--head", "--port=6379", "--include-dashboard=false")
-    second_node = start_node(f"--address={ADDRESS}")
+    command = ("sweep", save_config(config), "--seeds", 3, "--ray", cluster.address, "--json")
 
     hold(gate)
     interrupted = start_cli(*command)
@@ -78,8 +75,9 @@ def test_a_sweep_outlasts_ctrl_c_and_the_loss_of_a_node(start_node, tmp_path, mo
 
     hold(gate)
     sweep = start_cli(*command)
-    assert sum(second_node in trial.parents() for trial in held(gate, sweep, 2)) == 1
-    remove(second_node)
+    (doomed,) = (trial for trial in held(gate, sweep, 2) if cluster.second_node in trial.parents())
+    cluster.remove_second_node()
+    wait_until(lambda: has_ended(doomed))
     (gate / "hold").unlink()
     stdout, stderr = sweep.communicate()
     assert sweep.returncode == 0, stderr

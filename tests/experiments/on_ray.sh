@@ -10,6 +10,7 @@ trap 'rm -rf "$scratch"' EXIT
 echo '{}' >"$scratch/ray_bootstrap_config.yaml" # where this exists, Ray asks no cloud for metadata
 export XDG_CACHE_HOME="${XDG_CACHE_HOME:-$HOME/.cache}" MPLCONFIGDIR="${XDG_CACHE_HOME:-$HOME/.cache}/matplotlib"
 export HOME="$scratch" RAY_TMPDIR="$scratch" RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 RAY_USAGE_STATS_ENABLED=0
+export RAY_AUTH_MODE=token RAY_AUTH_TOKEN="$("$python" -c 'import secrets; print(secrets.token_hex())')"
 export PATH="$PATH:/usr/sbin:/sbin"
 
 unshare --map-root-user --net --pid --fork --kill-child --mount-proc \

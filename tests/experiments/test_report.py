@@ -72,7 +72,7 @@ def test_a_browser_shows_every_picture_and_the_users_text_as_text(page, swept, t
 
 
 def test_plain_runs_are_evaluated_and_unfinished_ones_are_left_out_of_the_ranking(capfd):
-    rlrun.train(small_config(game("Faulty", fault="none", at=0), log__every=500), out="a")
+    rlrun.train(small_config(game("Counter"), log__every=500), out="a")
     for copy in ("b", "killed"):
         shutil.copytree("a", copy)
     Path("b/config.yaml").write_text(Path("a/config.yaml").read_text().replace("seed: 0", "seed: 1"))
