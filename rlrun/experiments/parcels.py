@@ -21,16 +21,19 @@ Parcel = dict[str, bytes]  # by relative path
 
 def inputs_of(config: Config) -> dict[str, str]:
     """For each path in the config, the absolute path or pattern that it stands for."""
-    inputs = {path: _absolute_pattern(path) for path in (config.data.paths if config.data else ())}
+    inputs = {path: path for path in (config.data.paths if config.data else ())}
     if config.train.init_from:
-        inputs[config.train.init_from] = os.path.abspath(find_weights(config.train.init_from, last=False))  # noqa: PTH100
-    return inputs
+        inputs[config.train.init_from] = str(find_weights(config.train.init_from, last=False))
+    return {written: os.path.abspath(os.path.expanduser(path)) for written, path in inputs.items()}  # noqa: PTH100, PTH111
 
 
 def files_at(pattern: str) -> list[Path]:
-    matches = [pattern] if Path(pattern).exists() else glob.glob(pattern, recursive=True)  # noqa: PTH207
-    inside = [path for match in matches for path in glob.glob(f"{glob.escape(match)}/**", recursive=True)]  # noqa: PTH207
-    return sorted({path for path in map(Path, (*matches, *inside)) if path.is_file()})
+    """The file, a folder's episode files, or those of a glob. The part of a glob that exists is no pattern."""
+    path = Path(pattern)
+    root = next(folder for folder in path.parents if folder.is_dir())
+    names = [path.name] if path.exists() else glob.glob(str(path.relative_to(root)), root_dir=root, recursive=True)  # noqa: PTH207
+    found = {file for name in names for file in (root / name, *(root / name).glob("episode_*"))}
+    return sorted(file for file in found if file.is_file())
 
 
 def left_at_home(configs: Sequence[Config], out: Path) -> list[str]:
@@ -99,12 +102,6 @@ def rewrite_paths(run: Path, written: Config, like: Config, name: str) -> None:
     RunFolder(run).config.write_text(to_yaml(config), encoding="utf-8")
     if summary := summary_of(run):
         (run / SUMMARY).write_text(json.dumps(summary | {"run": name}, indent=2) + "\n")
-
-
-def _absolute_pattern(written: str) -> str:
-    path = Path(written).expanduser()
-    here = str(Path.cwd())
-    return os.path.normpath(Path(here if path.exists() else glob.escape(here), path))
 
 
 def _pack(files: Iterable[Path], root: Path) -> Parcel:

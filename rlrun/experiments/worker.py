@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from queue import SimpleQueue
 from threading import Thread
@@ -36,7 +37,7 @@ def serve() -> None:
             send(do(job, send))
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        end_descendants(os.getpid())
+        end_descendants(os.getpid(), by=psutil.Process.terminate)
 
 
 def encode(message: Job | Message | None) -> bytes:
@@ -44,11 +45,11 @@ def encode(message: Job | Message | None) -> bytes:
     return json.dumps(msgspec.to_builtins(message)).encode() + b"\n"
 
 
-def end_descendants(pid: int) -> None:
+def end_descendants(pid: int, by: Callable[[psutil.Process], None] = psutil.Process.kill) -> None:
     with suppress(psutil.NoSuchProcess):
         for descendant in psutil.Process(pid).children(recursive=True):
             with suppress(psutil.NoSuchProcess):
-                descendant.terminate()
+                by(descendant)
 
 
 def _take_standard_streams() -> tuple[BinaryIO, BinaryIO]:

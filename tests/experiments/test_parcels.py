@@ -20,7 +20,7 @@ from rlrun.experiments.parcels import (
 
 def test_data_reaches_a_node_from_folders_files_and_globs_anywhere(tmp_path, monkeypatch):
     home = tmp_path / "home [1]"
-    names = ["home [1]/Data/episode_1", "home [1]/Data/in/episode_2", "home [1]/logs/episode_3.gz", "far/episode_4"]
+    names = ["home [1]/Data/episode_1", "home [1]/Data/episode_2", "home [1]/logs/episode_3.gz", "far/episode_4"]
     for name in [*names, "home [1]/logs/episode_5.txt", "far/episode_6"]:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(name)
