@@ -52,15 +52,15 @@ def verdict(intervals: Sequence[Interval | None], counts: Sequence[int]) -> str:
     ranked = [interval for interval, count in zip(intervals, counts, strict=True) if count]
     if not ranked:
         return "No run has a final evaluation."
-    if None in ranked:
-        return "One seed gives no interval, and proves little."
     sentences = []
     if rivals := [str(rank) for rank, other in enumerate(ranked[1:], 2) if _overlap(ranked[0], other)]:
         whose = f"that of rank {rivals[0]}" if len(rivals) == 1 else f"those of ranks {', '.join(rivals)}"
         sentences.append(f"The best interval overlaps {whose}: these seeds do not settle which is better.")
-    elif len(ranked) > 1:
+    elif ranked[0] and any(ranked[1:]):
         sentences.append("The best interval overlaps no other.")
-    if min(filter(None, counts)) < FEW_SEEDS:
+    if 1 in counts:
+        sentences.append("One seed gives no interval, and proves little.")
+    if any(1 < count < FEW_SEEDS for count in counts):
         sentences.append(f"With fewer than {FEW_SEEDS} seeds, intervals come out too narrow.")
     return " ".join(sentences)
 

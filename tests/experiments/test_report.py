@@ -11,21 +11,25 @@ from pathlib import Path
 
 import pytest
 from PIL import Image
+from typer.testing import CliRunner
 
 import rlrun
+from rlrun.cli.app import app
 from rlrun.config.schema import Config
 from rlrun.experiments import report
 from rlrun.experiments.charts import curve_of
 from rlrun.experiments.entries import Entry, Run, read_entries
 from rlrun.experiments.page import time_spent
-from tests.support import game, metrics_of, run_cli, small_config
+from rlrun.experiments.stopping import keeping_signal_handlers
+from tests.support import game, metrics_of, small_config
 
 
 @pytest.fixture(scope="module")
 def page(swept):
-    with chdir(swept.home):
-        written = json.loads(run_cli("report", "sweep", "--out", "pages/report.html", "--json").stdout)
-    return swept.home / written["report"]
+    with chdir(swept.home), keeping_signal_handlers():
+        done = CliRunner().invoke(app, ["report", "sweep", "--out", "pages/report.html"])
+    assert (done.exit_code, done.stdout.split()[-2:]) == (0, ["report", "pages/report.html"])
+    return swept.home / "pages/report.html"
 
 
 def section(markup, name):

@@ -48,6 +48,7 @@ def test_equal_returns_overlap_whatever_their_rounding():
         ([(7, 11), (1, 2), None], [5, 5, 0], "The best interval overlaps no other."),
         ([(7, 11)], [4], "With fewer than 5 seeds"),
         ([None, None], [1, 1], "One seed gives no interval"),
+        ([(7, 11), (1, 2), None], [5, 5, 1], "The best interval overlaps no other. One seed gives no interval"),
         ([None], [0], "No run has"),
     ],
 )
