@@ -3,6 +3,7 @@
 from rlrun.api import collect, evaluate, export, load, resume, train
 from rlrun.data.describe import inspect
 from rlrun.errors import ConfigError, Interrupted, RlrunError, RunError, UserError
+from rlrun.experiments import report, sweep
 from rlrun.records import EvalResult, TrainResult
 
 __all__ = [
@@ -18,6 +19,8 @@ __all__ = [
     "export",
     "inspect",
     "load",
+    "report",
     "resume",
+    "sweep",
     "train",
 ]

@@ -9,6 +9,7 @@ import typer
 
 from rlrun import api
 from rlrun.cli.command import Debug, Json, command_output
+from rlrun.cli.experiments import report, sweep
 from rlrun.cli.inspect import inspect
 from rlrun.config.source import shipped_configs
 from rlrun.errors import UserError
@@ -137,6 +138,10 @@ def export(
     """Write a run's policy as an ONNX model or as one C# file."""
     with command_output(json, debug) as output:
         output.result = api.export(run, out=out, last=last, listener=output.display)
+
+
+app.command()(sweep)
+app.command()(report)
 
 
 def _split_run(arguments: list[str] | None) -> tuple[str | None, list[str]]:

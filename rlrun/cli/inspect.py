@@ -21,25 +21,16 @@ def inspect(
     debug: Debug = False,
 ) -> None:
     """Check and describe logged episodes."""
-    problems: list[str] = []
-    try:
-        with command_output(json, debug) as output:
-            found = describe.inspect(data, pad_states, listener=output.display)
-            output.result, problems = asdict(found) if json else _rows(found), found.problems
-    except typer.Exit:
-        # Unlike an error, problems come with a result, and after it.
-        if not problems:
-            raise
-        _print_problems(problems)
-        raise typer.Exit(UserError.exit_status) from None
+    with command_output(json, debug) as output:
+        found = describe.inspect(data, pad_states, listener=output.display)
+        output.result = asdict(found) if json else _rows(found)
+        if found.problems:
+            output.status, output.complaint = UserError.exit_status, _listed(found.problems)
 
 
-def _print_problems(problems: list[str]) -> None:
-    for problem in problems[:PROBLEMS_SHOWN]:
-        typer.echo(problem, err=True)
+def _listed(problems: list[str]) -> str:
     rest = f"; these are the first {PROBLEMS_SHOWN}, and --json lists all" if len(problems) > PROBLEMS_SHOWN else ""
-    label = typer.style("error: ", "red", bold=True)
-    typer.echo(f"{label}{len(problems):,} problem{'s' * (len(problems) != 1)}{rest}", err=True)
+    return "\n".join([f"{len(problems):,} problem{'s' * (len(problems) != 1)}{rest}", *problems[:PROBLEMS_SHOWN]])
 
 
 def _rows(found: Description) -> dict[str, str]:

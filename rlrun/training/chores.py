@@ -10,6 +10,7 @@ from rlrun.records import Listener, Progress, State
 from rlrun.store.checkpoints import save_checkpoint
 from rlrun.store.logs import Logs
 from rlrun.store.run_folder import RunFolder
+from rlrun.store.tensorboard import Board
 from rlrun.training.clock import Clock
 from rlrun.training.limits import NEVER, Limits
 from rlrun.training.metrics import Metrics
@@ -22,12 +23,18 @@ MAX_SAVING_SHARE = 0.05
 
 class Chores:
     def __init__(
-        self, parts: Parts, selection: Selection, limits: Limits, folder: RunFolder, listener: Listener
+        self,
+        parts: Parts,
+        selection: Selection,
+        limits: Limits,
+        folder: RunFolder,
+        board: Board | None,
+        listener: Listener,
     ) -> None:
         self._parts, self._selection, self._limits = parts, selection, limits
         self._folder, self._listener = folder, listener
         self.clock, self.logs = Clock(), Logs(folder.path)
-        self._metrics = Metrics(parts, self.logs)
+        self._metrics = Metrics(parts, self.logs, board)
         self.validation: dict[str, float] = {}
         self._judged_at: int | None = None
         every = parts.config.checkpoint.every

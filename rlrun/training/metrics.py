@@ -7,12 +7,13 @@ import numpy as np
 from rlrun.config.schema import value_at
 from rlrun.records import Array, State
 from rlrun.store.logs import Logs
+from rlrun.store.tensorboard import Board
 from rlrun.training.parts import Parts
 
 
 class Metrics:
-    def __init__(self, parts: Parts, logs: Logs) -> None:
-        self._parts, self._logs = parts, logs
+    def __init__(self, parts: Parts, logs: Logs, board: Board | None) -> None:
+        self._parts, self._logs, self._board = parts, logs, board
         parts.episodes.on_finished = self._add_episodes
         self._sums = np.zeros(4)  # episodes, length, return, shaped return
         self.latest: dict[str, Any] = {"step": 0}  # each key's newest value
@@ -55,5 +56,7 @@ class Metrics:
 
     def _remember(self, row: dict[str, Any]) -> None:
         self.latest |= row
+        if self._board:
+            self._board.add(row)
         if (key := "eval_return" if self._parts.config.data else "return") in row:
             self.returns.append(row[key])

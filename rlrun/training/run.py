@@ -3,7 +3,7 @@
 import json
 import platform
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import asdict
 from importlib.metadata import version
 
@@ -13,6 +13,7 @@ from rlrun.errors import Interrupted
 from rlrun.records import Listener, Notice, Started, State, TrainResult
 from rlrun.store.files import replacing, write_text
 from rlrun.store.run_folder import RunFolder
+from rlrun.store.tensorboard import Board, require_tensorboard
 from rlrun.training.chores import Chores
 from rlrun.training.hardware import announcing_compilation, using_threads
 from rlrun.training.limits import Limits
@@ -27,6 +28,8 @@ OpenFolder = Callable[[ExitStack], RunFolder]
 
 
 def build_parts(config: Config, closers: ExitStack, listener: Listener) -> Parts:
+    if config.log.tensorboard:
+        require_tensorboard()
     return OfflineParts(config, config.data, listener) if config.data else LiveParts(config, closers, listener)
 
 
@@ -47,7 +50,8 @@ def run_training(config: Config, saved: State | None, open_folder: OpenFolder, l
         write_text(folder.config, to_yaml(parts.config))
         listener(Started(folder.path, config.name, str(parts.device), parts.learner.name, parts.episodes.steps))
         steps_before = parts.episodes.steps
-        chores = Chores(parts, selection, limits, folder, listener)
+        board = closers.enter_context(closing(Board(folder.path / "tensorboard"))) if config.log.tensorboard else None
+        chores = Chores(parts, selection, limits, folder, board, listener)
         chores.start(saved)
         stopped = (
             run_loop(parts, limits, chores) if isinstance(parts, LiveParts) else run_offline_loop(parts, limits, chores)

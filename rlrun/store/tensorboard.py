@@ -1,0 +1,37 @@
+"""The rows of metrics.jsonl once more, for TensorBoard."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from rlrun.errors import ConfigError, install_hint
+from rlrun.store.files import writing_to
+
+
+def require_tensorboard() -> None:
+    if not find_spec("tensorboard"):
+        raise ConfigError("log.tensorboard", install_hint("tensorboard"))
+
+
+class Board:
+    """Each command begins the events anew, and is given all rows so far. So nothing that a kill undid stays."""
+
+    def __init__(self, folder: Path) -> None:
+        from torch.utils.tensorboard import SummaryWriter
+
+        self._folder = folder
+        with writing_to(folder):
+            for old in folder.glob("events.out.tfevents.*"):
+                old.unlink()
+            # The purge tells a TensorBoard that is already running to forget what it has read.
+            self._writer = SummaryWriter(str(folder), purge_step=0, flush_secs=5)
+
+    def add(self, row: dict[str, Any]) -> None:
+        with writing_to(self._folder):
+            for name, value in row.items():
+                if name != "step":
+                    self._writer.add_scalar(name, value, row["step"])
+
+    def close(self) -> None:
+        with writing_to(self._folder):
+            self._writer.close()
