@@ -3,17 +3,17 @@
 import argparse
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from math import inf
 from pathlib import Path
 from statistics import mean, median
 from typing import Any, NamedTuple
 
 import rlrun
+from benchmarks import offline_data
 from benchmarks.harness import print_table
 from rlrun.experiments import sweep
 from rlrun.experiments.runs import final_of, summary_of, value_of
-
-EPISODES = 100
 
 
 class Score(NamedTuple):
@@ -31,6 +31,9 @@ class Goal:
     text: str
     is_met: Callable[[list[Score]], bool]
     also_shows: str | None = None
+    episodes: int = 100
+    overrides: dict[str, Any] = field(default_factory=dict)
+    make_data: Callable[[Path], None] | None = None
 
 
 def share(scores: list[Score], least: float, weights: str = "best") -> float:
@@ -55,6 +58,18 @@ def defaults(env: dict[str, Any], least: float) -> Goal:
     return Goal(
         {"env": env, "train": {"steps": 100_000}}, 5, f"{least} on 4 of 5", lambda scores: share(scores, least) >= 0.8
     )
+
+
+def team(config: str, least: float, seeds: int = 2) -> Goal:
+    return Goal(config, seeds, f"{least} on all", lambda scores: share(scores, least) == 1, episodes=500)
+
+
+def offline(make_data: Callable[[Path], None], least: float | None, config: Any = None, **overrides: Any) -> Goal:
+    """Evaluated once, at the end, so that the score's own deals choose nothing. Keyword `a__b` sets `a.b`."""
+    settings = {"eval.every": 0, "eval.scorer": "benchmarks.offline_data:final_score"}
+    settings |= {key.replace("__", "."): value for key, value in overrides.items()}
+    goal = median_of(config or {"train": {"steps": 5000}}, least or -inf, seeds=3)
+    return replace(goal, text=goal.text if least else "", overrides=settings, make_data=make_data)
 
 
 OWN_LAKE = ["SFFFFHFF", "FHFFFFFF", "FFFHFFHF", "FFFFFFFF", "HFFFHFFH", "FFHFFFFF", "FFFFFHFF", "FHFHFFFG"]
@@ -82,6 +97,17 @@ GOALS = {
     "cartpole-rainbow": median_of("cartpole-rainbow", 475, seeds=3),
     "cartpole-lanes": median_of("cartpole-lanes", 475),
     "frozenlake-lanes": median_of("frozenlake-lanes", 0.85),
+    "dragon": team("dragon", 1.9, seeds=3),
+    "lbf-vdn": team("lbf-vdn", 0.9),
+    "lbf-qmix": replace(team("lbf-qmix", -inf, seeds=1), text=""),
+    "spread-qmix": team("spread-qmix", -38),
+    "ledger-defaults": offline(offline_data.half_random, 3.6),
+    "ledger-tuned": offline(offline_data.half_random, 4.3, "ledger"),
+    "ledger-cql": offline(offline_data.half_random, None, algorithm__cql=0.1),
+    "ledger-disguised": offline(offline_data.disguised, 3.6, eval__scorer="benchmarks.offline_data:disguised_score"),
+    "ledger-narrow": offline(offline_data.narrow, None),
+    "ledger-narrow-cql": offline(offline_data.narrow, None, algorithm__cql=0.1),
+    "taxi-offline": offline(offline_data.taxi, 7, algorithm__cql=0.1, eval__scorer=None, eval__env={"id": "Taxi-v4"}),
     "defaults-cartpole": defaults({"id": "CartPole-v1"}, 475),
     "defaults-acrobot": defaults({"id": "Acrobot-v1"}, -100),
     "defaults-slippery-4x4": defaults({"id": "FrozenLake-v1"}, 0.7),
@@ -91,27 +117,30 @@ GOALS = {
 
 def score(run: Path, with_last: bool) -> Score:
     best, summary = final_of(run), summary_of(run)
-    last = value_of(rlrun.evaluate(run, episodes=EPISODES, last=True)) if with_last else best.value
+    last = value_of(rlrun.evaluate(run, episodes=best.episodes_asked, last=True)) if with_last else best.value
     return Score(best.value, last, best.evaluation["mean_length"], summary["seconds"], summary["steps"])
 
 
 def row(name: str, seeds: int | None, jobs: int) -> tuple[str, ...]:
     goal = GOALS[name]
-    with tempfile.TemporaryDirectory() as out:
-        overrides = {"seed": 0, "device": "cpu"}
-        result = sweep(goal.config, overrides, seeds=seeds or goal.seeds, jobs=jobs, episodes=EPISODES, out=out)
+    with tempfile.TemporaryDirectory() as scratch:
+        out, overrides = Path(scratch, "sweep"), {"seed": 0, "device": "cpu", **goal.overrides}
+        if goal.make_data:
+            goal.make_data(data := Path(scratch, "data"))
+            overrides["data.path"] = str(data)
+        result = sweep(goal.config, overrides, seeds=seeds or goal.seeds, jobs=jobs, episodes=goal.episodes, out=out)
         if result.failed:
             raise SystemExit(f"{name}: {result.failed[0].error}")
         (group,) = result.groups
         scores = [score(Path(run), goal.also_shows == "last") for run in group.runs]
 
-    def listed(field: str) -> str:
-        return ", ".join(f"{getattr(score, field):.4g}" for score in scores)
+    def listed(name: str) -> str:
+        return ", ".join(f"{getattr(score, name):.4g}" for score in scores)
 
     figures = listed("best") + (f"; {goal.also_shows}: {listed(goal.also_shows)}" if goal.also_shows else "")
     seconds = f"{median(score.seconds for score in scores):.1f}"
     middle = f"{group.iqm:.4g}" + (" ({:.4g} to {:.4g})".format(*group.ci) if group.ci else "")
-    verdict = "met" if goal.is_met(scores) else "MISSED"
+    verdict = "" if not goal.text else "met" if goal.is_met(scores) else "MISSED"
     return f"`{name}`", f"{scores[0].steps:,}", seconds, goal.text, verdict, middle, figures
 
 

@@ -26,8 +26,8 @@ replay:
   capacity: 500000
 
 train:
-  steps: 1500000
+  steps: 2000000
 
 eval:
   every: 100000
-  episodes: 100
+  episodes: 200

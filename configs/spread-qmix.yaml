@@ -10,17 +10,20 @@ shaping:
 network:
   hidden: [128, 128]
   standardize: true
+  dueling: true
+  layer_norm: true
   mixer: qmix
 
 algorithm:
   gamma: 0.9
   n_step: 3
-  lr: {start: 1.0e-3, end: 5.0e-5}
+  lr: {start: 2.0e-3, end: 5.0e-5}
   epsilon: {start: 1.0, end: 0.05, steps: 60000}
-  batch_size: 128
+  batch_size: 256
   learning_starts: 2000
   train_freq: 16
-  target_sync_updates: 100
+  target_sync_updates: 50
+  loss: mse
 
 replay:
   capacity: 300000

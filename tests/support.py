@@ -24,9 +24,9 @@ def game(name, **kwargs):
     return {"factory": f"tests.games:{name}", "kwargs": kwargs}
 
 
-def small_config(env=CARTPOLE, **overrides):
+def small_config(env=CARTPOLE, base=None, **overrides):
     """Keyword `a__b` sets `a.b`."""
-    base = {
+    base = base or {
         "device": "cpu",
         "env": env,
         "network": {"hidden": [16], "standardize": False, "initial_q": 0},
@@ -48,10 +48,14 @@ def small_config(env=CARTPOLE, **overrides):
     return Source(base, {key.replace("__", "."): value for key, value in overrides.items()}).values
 
 
-def build_parts(env=CARTPOLE, **overrides):
-    parts = run.build_parts(resolve(Source(small_config(env, **overrides))), ExitStack(), print)
+def parts_of(config):
+    parts = run.build_parts(resolve(Source(config)), ExitStack(), print)
     parts.begin()
     return parts
+
+
+def build_parts(env=CARTPOLE, **overrides):
+    return parts_of(small_config(env, **overrides))
 
 
 def advance(parts, ticks=1, actions=None):

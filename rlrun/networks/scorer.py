@@ -22,7 +22,10 @@ class Lists(NamedTuple):
 
 
 class Scorer(Network):
-    """The first hidden layer joins a state's code and an id's. Values are in units of `reward_scale`."""
+    """A state is encoded once, by a layer as wide as the first hidden one, where each id's bits then join it.
+
+    `score` is in units of `reward_scale`.
+    """
 
     input_shift: Tensor
     input_scale: Tensor
@@ -38,6 +41,7 @@ class Scorer(Network):
         masks = np.array([1 << bit for bit in task.id_bits], np.uint64).view(np.int64)
         self.register_buffer("bit_masks", torch.from_numpy(masks), persistent=False)
         self.from_state = Dense(width, first, generator)
+        self.to_code = Dense(first, first, generator)
         self.from_id = Dense(len(masks), first, generator)
         self.norm = nn.LayerNorm(first, eps=LAYER_NORM_EPS) if config.layer_norm else nn.Identity()
         self._layers = [Dense(*pair, generator, normalized=config.layer_norm) for pair in pairwise(config.hidden)]
@@ -45,11 +49,11 @@ class Scorer(Network):
         self.layers = nn.ModuleList(self._layers)
 
     def encode(self, states: Tensor) -> Tensor:
-        return self.from_state.forward((states - self.input_shift) * self.input_scale)
+        return self.to_code.forward(self.from_state.forward((states - self.input_shift) * self.input_scale).relu())
 
     def score(self, codes: Tensor, ids: Tensor) -> Tensor:
         """A value for each row of `codes`, with the id in the same place."""
-        bits = ((ids.unsqueeze(1) & self.bit_masks) != 0).float()
+        bits = torch.where((ids.unsqueeze(1) & self.bit_masks) == 0, -1.0, 1.0)
         values: Tensor = self.norm(codes + self.from_id.forward(bits))
         for layer in self._layers:
             values = layer.forward(values.relu())

@@ -1,0 +1,80 @@
+"""A policy of each kind, with weights and scaling far from their starting values, and what it is asked."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from examples.ledger import game as ledger
+from rlrun.policy.weights import policy_of, save_weights, snapshot
+from tests.offline.logs import offline_config
+from tests.support import CARTPOLE, advance, build_parts, game, parts_of
+from tests.teams.games import NEVER, script, team
+
+RAINBOW = {"dueling": True, "layer_norm": True, "noisy": True, "head": {"type": "quantile", "quantiles": 3}}
+UNEVEN = script("pettingzoo", dies=[NEVER] * 2, widths=[1, 3], counts=[4, 2])
+MLPS = {
+    "vector": (CARTPOLE, RAINBOW | {"standardize": True, "frame_stack": 2, "last_action": True}),
+    "index": (game("AnySpace"), {"hidden": []}),
+    "parts": (game("AnySpace", observation="dict", action="multi"), {"dueling": True}),
+    "separate": (UNEVEN, {"share": False, "mixer": "qmix", "standardize": True}),
+    "shared": ({"factory": "examples.dragon:Dragon", "api": "mappo"}, {"last_action": True}),
+}
+CONVOLUTIONAL = {
+    "frames": (game("AnySpace", observation="mixed_frames"), {"frame_stack": 2, "standardize": True}),
+    "team frames": (team("Eyes", "gymnasium-team"), {"last_action": True}),
+}
+LOGGED = {"scorer": {}, "padding scorer": {"data__pad_states": True, "network": {"hidden": [8, 9], "layer_norm": True}}}
+
+
+class Question(NamedTuple):
+    stack: list[Any]  # the environment's own observations, oldest first
+    agent: int
+    last_action: int
+    mask: Any
+    values: np.ndarray
+    choice: Any
+
+
+def _saved(network):
+    generator = torch.Generator().manual_seed(0)
+    for parameter in network.parameters():
+        parameter.data += 0.3 * torch.randn(parameter.shape, generator=generator)
+    save_weights(Path("weights.safetensors"), snapshot(network))
+    return policy_of(network)
+
+
+def observing(name):
+    """Writes weights.safetensors. Each question comes after enough steps to fill the stack."""
+    env, settings = (MLPS | CONVOLUTIONAL)[name]
+    parts = advance(build_parts(env, network=settings, backend="torch"), 60)
+    parts.before_first_update()
+    policy, members, random = _saved(parts.learner.network), parts.task.spec.members, np.random.default_rng(0)
+    seen, questions = parts.replay.observations(), []
+    for number in range(20):
+        agent, last_action = number % len(members), -1
+        member, rows = members[agent], random.choice(seen.obs[seen.alive[:, agent], agent], 2)
+        stack = [member.observation.decode(row) for row in rows]
+        policy.reset()
+        if number > 3 or policy.network.layout.stack > 1:
+            last_action = int(random.integers(member.action.count))
+            policy.act(stack[0], np.arange(member.action.count) == last_action, agent=agent)
+        mask = np.arange(member.action.count) != number % 3
+        values, choice = policy.q_values(stack[1], agent=agent), policy.act(stack[1], mask, agent=agent)
+        questions.append(Question(stack[-policy.network.layout.stack :], agent, last_action, mask, values, choice))
+    return policy.network, questions
+
+
+def scoring(name):
+    """Writes weights.safetensors. Gives states and lists, with the policy's values and choice."""
+    ledger.export("Data", 10, 0)
+    policy, questions = _saved(parts_of(offline_config(**LOGGED[name])).learner.network), []
+
+    def choose(state, ids):
+        state, ids = state[: 12 if name == "padding scorer" else None], [*ids, 2**64 - 1]
+        questions.append((state, ids, policy.q_values(state, actions=ids), policy.act(state, actions=ids)))
+        return ids[0]
+
+    ledger.play(choose, 10, 5)
+    return questions

@@ -1,0 +1,94 @@
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import rlrun
+from rlrun import UserError
+from tests.policy.cases import LOGGED, MLPS, observing, scoring
+
+PROJECT = """<Project Sdk="Microsoft.NET.Sdk"><PropertyGroup>
+<OutputType>Exe</OutputType><TargetFramework>net$(BundledNETCoreAppTargetFrameworkVersion)</TargetFramework>
+<LangVersion>7.3</LangVersion><TreatWarningsAsErrors>true</TreatWarningsAsErrors>
+<UseAppHost>false</UseAppHost><InvariantGlobalization>true</InvariantGlobalization><NuGetAudit>false</NuGetAudit>
+</PropertyGroup></Project>"""
+SHOW = 'static void Show(float[] q, object a) { System.Console.WriteLine($"[[{string.Join(",", q)}],{a}]"); }'
+NO_SOURCES = "<configuration><packageSources><clear /></packageSources></configuration>"
+OFFLINE = {
+    "DOTNET_CLI_TELEMETRY_OPTOUT": "1",
+    "DOTNET_CLI_WORKLOAD_UPDATE_NOTIFY_DISABLE": "1",
+    "DOTNET_GENERATE_ASPNET_CERTIFICATE": "0",
+    "DOTNET_NOLOGO": "1",
+    "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1",
+}
+
+
+def array(kind, values, suffix=""):
+    return f"new {kind}[] {{ {', '.join(f'{value}{suffix}'.lower() for value in values)} }}"
+
+
+def calls_and_answers(name):
+    if name in LOGGED:
+        for state, ids, values, choice in scoring(name):
+            yield f"{array('float', state, 'f')}, {array('ulong', ids, 'ul')}", "", values, choice
+        return
+    network, questions = observing(name)
+    for question in questions:
+        member, rows = (
+            network.task.members[question.agent],
+            np.zeros((len(question.stack), network.task.observation.width)),
+        )
+        for obs, row in zip(question.stack, rows := rows.astype(network.task.observation.dtype), strict=True):
+            member.observation.writer()(obs, row[: member.observation.width])
+        arguments = [str(question.stack[0]) if name == "index" else array("float", rows.ravel(), "f")]
+        arguments += [str(question.agent)] * (network.task.agents > 1)
+        arguments += [str(question.last_action)] * network.config.last_action
+        choice = np.where(question.mask, question.values, -np.inf).argmax() if name == "parts" else question.choice
+        yield ", ".join(arguments), f", {array('bool', question.mask)}", question.values, choice
+
+
+@pytest.mark.skipif(not shutil.which("dotnet") and not os.environ.get("RLRUN_REQUIRE_DOTNET"), reason="needs dotnet")
+def test_compiled_policies_choose_as_python_does():
+    lines, expected = [], []
+    for number, name in enumerate([*MLPS, *LOGGED]):
+        for arguments, mask, *answers in calls_and_answers(name):
+            lines.append(f"Show(P{number}.Score({arguments}), P{number}.Choose({arguments}{mask}));")
+            expected.append(answers)
+        rlrun.export("weights.safetensors", out=f"game/p{number}.cs")
+    for odd_name in ("Score", "class", "System", "2 é*/\n{", "-"):
+        rlrun.export("weights.safetensors", out=Path("game", f"{odd_name.replace('/', '')}.cs"))
+    for number, path in enumerate(Path("game").glob("*.cs")):
+        path.rename(f"game/file{number}.cs")
+    Path("game/Main.cs").write_text(f"static class Game {{ {SHOW} static void Main() {{ {' '.join(lines)} }} }}")
+    Path("game/game.csproj").write_text(PROJECT)
+    Path("game/nuget.config").write_text(NO_SOURCES)
+
+    def dotnet(*arguments):
+        environment = os.environ | OFFLINE | {"DOTNET_CLI_HOME": str(Path.cwd())}
+        done = subprocess.run(["dotnet", *arguments], env=environment, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    dotnet("build", "game", "--output", "built", "--disable-build-servers")
+    for line, (values, choice) in zip(dotnet("built/game.dll").splitlines(), expected, strict=True):
+        assert json.loads(line) == [pytest.approx(values, rel=1e-4, abs=1e-4), choice]
+
+
+@pytest.mark.parametrize(
+    ("stem", "name"), [("Policy", "Policy"), ("my-bot_2", "MyBot2"), ("score", "PolicyScore"), ('7"; //', "Policy7")]
+)
+def test_the_class_is_named_after_the_file(stem, name):
+    scoring("scorer")
+    signature = rlrun.export("weights.safetensors", out=f"{stem.replace('/', '')}.cs").signature
+    assert signature == [f"{name}.{method}(float[] state, ulong[] actions)" for method in ("Score", "Choose")]
+
+
+def test_convolutions_are_refused():
+    observing("frames")
+    with pytest.raises(UserError, match=r"export it as FILE\.onnx"):
+        rlrun.export("weights.safetensors", out="Policy.cs")
+    assert not list(Path().glob("*.cs"))

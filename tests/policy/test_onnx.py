@@ -1,0 +1,59 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+
+import rlrun
+from rlrun import UserError
+from tests.policy.cases import CONVOLUTIONAL, LOGGED, MLPS, observing, scoring
+from tests.support import ROOT, run_cli
+
+
+def exported():
+    rlrun.export("weights.safetensors", out="policy.onnx")
+    assert str(ROOT).encode() not in Path("policy.onnx").read_bytes()
+    return onnxruntime.InferenceSession("policy.onnx")
+
+
+@pytest.mark.parametrize("name", MLPS | CONVOLUTIONAL)
+def test_a_batch_gives_the_policys_values(name):
+    network, questions = observing(name)
+    session, given = exported(), {}
+    for part in network.task.observation.parts:
+        stacks = [[part.pick(obs) for obs in question.stack] for question in questions]
+        if name == "separate":
+            stacks = [[np.pad(obs, (0, 3 - len(obs)))] for (obs,) in stacks]
+        values = np.array(stacks, np.int64 if part.sizes else part.stored_as)
+        given[".".join(map(str, ("obs", *part.path)))] = values if network.layout.stack > 1 else values[:, 0]
+    for key in {"agent", "last_action"} & {one.name for one in session.get_inputs()}:
+        given[key] = np.array([getattr(question, key) for question in questions])
+    for rows in (1, len(questions)):
+        (found,) = session.run(["q"], {key: values[:rows] for key, values in given.items()})
+        for values, question in zip(found, questions[:rows], strict=True):
+            count = len(question.values)
+            assert values[:count] == pytest.approx(question.values, rel=1e-4, abs=1e-4)
+            assert (values[count:] == -np.inf).all()
+
+
+@pytest.mark.parametrize("name", LOGGED)
+def test_any_batch_and_any_number_of_ids(name):
+    questions = scoring(name)
+    session = exported()
+    for rows, (state, ids, values, _) in enumerate(questions, 1):
+        given = {"state": np.array([state] * rows, np.float32), "actions": np.array([ids] * rows, np.uint64)}
+        assert session.run(None, given)[0] == pytest.approx(np.tile(values, (rows, 1)), rel=1e-4, abs=1e-4)
+    one = {"state": given["state"][:1], "actions": given["actions"][:1, :1]}
+    assert session.run(None, one)[0].item() == pytest.approx(values[0], abs=1e-4)
+    with pytest.raises(Exception, match="ONNXRuntimeError"):
+        session.run(None, one | {"state": np.zeros((1, 15), np.float32)})
+
+
+def test_the_command_says_how_to_call_the_model():
+    scoring("scorer")
+    done = run_cli("export", "weights.safetensors", "--out", "new folder/policy.onnx", "--json")
+    signature = ["state: float32[batch, 14]", "actions: uint64[batch, candidates]", "q: float32[batch, candidates]"]
+    assert json.loads(done.stdout)["signature"] == signature and not done.stderr
+    with pytest.raises(UserError, match=r"must end in \.onnx or \.cs"):
+        rlrun.export("weights.safetensors", out="policy.pt")
