@@ -4,7 +4,8 @@ CONFIG ?= configs/frozenlake.yaml
 BIN := $(VENV)/bin
 BENCH_VENV := $(VENV)-bench
 
-.PHONY: install train eval test test-gpu lint typecheck ci scores bench bench-gpu
+.PHONY: install train eval offline test test-gpu test-ray test-install soak lint typecheck ci docs scores bench bench-gpu
+.PHONY: bench-workers bench-sweep bench-reading
 
 install: $(VENV)/.installed
 
@@ -25,12 +26,24 @@ train: install
 eval: install
 	$(BIN)/rlrun eval --render $(ARGS)
 
+offline: install
+	$(BIN)/python -m examples.ledger $(ARGS)
+
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 test-gpu: install
 	$(BIN)/python -c 'import sys, torch; sys.exit(0 if torch.cuda.is_available() else "torch finds no CUDA device")'
 	$(BIN)/pytest -m gpu $(ARGS)
+
+test-ray: install
+	tests/experiments/on_ray.sh $(BIN)/python $(ARGS)
+
+test-install:
+	PYTHON=$(PYTHON) scripts/check_install.sh
+
+soak: install
+	$(BIN)/python -m tests.soak $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .
@@ -42,11 +55,18 @@ typecheck: install
 
 ci: test lint typecheck
 
+docs: install
+	$(BIN)/python -m scripts.config_docs
+
 scores: install
 	$(BIN)/python -m benchmarks.scores $(ARGS)
 
 bench: install $(BENCH_VENV)/.installed
 	$(BIN)/python -m benchmarks.cpu --rivals $(BENCH_VENV)/bin/python $(ARGS)
+	$(if $(ARGS),,$(MAKE) bench-workers bench-sweep bench-reading)
+
+bench-workers bench-sweep bench-reading: install
+	$(BIN)/python -m benchmarks.$(@:bench-%=%) $(ARGS)
 
 bench-gpu: install $(BENCH_VENV)/.installed
 	$(BIN)/python -m benchmarks.gpu --rivals $(BENCH_VENV)/bin/python $(ARGS)

@@ -102,7 +102,7 @@ GOALS = {
     "lbf-qmix": replace(team("lbf-qmix", -inf, seeds=1), text=""),
     "spread-qmix": team("spread-qmix", -38),
     "ledger-defaults": offline(offline_data.half_random, 3.6),
-    "ledger-tuned": offline(offline_data.half_random, 4.3, "ledger"),
+    "ledger-tuned": offline(offline_data.half_random, 4.3, "offline"),
     "ledger-cql": offline(offline_data.half_random, None, algorithm__cql=0.1),
     "ledger-disguised": offline(offline_data.disguised, 3.6, eval__scorer="benchmarks.offline_data:disguised_score"),
     "ledger-narrow": offline(offline_data.narrow, None),

@@ -1,4 +1,4 @@
-"""`eval.scorer: examples.ledger.score:choosing` and, as a script, the steps of `make offline`."""
+"""Judging a policy by playing Ledger: `eval.scorer: examples.ledger.score:choosing`."""
 
 from typing import Any
 

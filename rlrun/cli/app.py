@@ -11,7 +11,7 @@ from rlrun import api
 from rlrun.cli.command import Debug, Json, command_output
 from rlrun.cli.experiments import report, sweep
 from rlrun.cli.inspect import inspect
-from rlrun.config.source import shipped_configs
+from rlrun.config.source import JSON_SCHEMA, shipped_configs
 from rlrun.errors import UserError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -89,15 +89,18 @@ def evaluate(
 @app.command()
 def init(
     name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="The config to copy here.")] = None,
+    schema: Annotated[bool, typer.Option("--schema", help="Copy the configs' JSON Schema here instead.")] = False,
     json: Json = False,
     debug: Debug = False,
 ) -> None:
     """List the shipped configs, or copy one here to edit."""
     with command_output(json, debug) as output:
         shipped = shipped_configs()
-        if name is None:
+        if schema and name:
+            raise UserError("give either NAME or --schema")
+        if name is None and not schema:
             output.result = {"configs": {name: _first_comment(path) for name, path in shipped.items()}}
-        elif source := shipped.get(name.removesuffix(".yaml")):
+        elif source := shipped.get(name.removesuffix(".yaml")) if name else JSON_SCHEMA:
             _copy_here(source)
             output.result = {"created": source.name}
         else:

@@ -11,6 +11,9 @@ from rlrun.config import yaml_text
 from rlrun.config.yaml_text import join_key
 from rlrun.errors import ConfigError, UserError
 
+MAX_BYTES = 1 << 20
+JSON_SCHEMA = Path(__file__).with_name("rlrun.schema.json")
+
 ConfigLike = str | os.PathLike[str] | Mapping[str, Any]
 Overrides = Mapping[str, Any] | Sequence[str] | None
 
@@ -56,9 +59,15 @@ class Source:
                 raise UserError(f"{path}: no such config file; the shipped configs are {', '.join(shipped)}")
             path = shipped[name]
         try:
-            values, self.places = yaml_text.parse(path.read_bytes(), str(path))
+            with path.open("rb") as file:
+                text = file.read(MAX_BYTES + 1)
         except OSError as error:
             raise UserError(f"{path}: cannot be read: {error.strerror}") from None
+        if len(text) > MAX_BYTES:
+            raise ConfigError(
+                "", f"is over {MAX_BYTES >> 20} MiB, the limit for a config; is it another file?", str(path)
+            )
+        values, self.places = yaml_text.parse(text, str(path))
         if not isinstance(values, dict):
             raise ConfigError("", "expected settings such as `env: {id: CartPole-v1}`", str(path))
         self.name, self.origin, self.values = path.stem, str(path), _plain("", values)

@@ -51,8 +51,6 @@ def _check(source: Source, listener: Listener) -> None:
 
 def _complete(run: Path, source: Source, episodes: int | None, listener: Listener) -> None:
     if not RunFolder(run).config.exists():
-        for leftover in run.glob(".*"):  # of a kill before the first write
-            leftover.unlink()
         api.train(source.values, None, run, listener=listener)
     elif not is_trained(run):
         if config_of(run).train.time_limit is not None:

@@ -5,7 +5,7 @@ from pathlib import Path
 from rlrun.errors import DamagedFileError, UserError
 from rlrun.records import Listener, Notice, State
 from rlrun.store import archive
-from rlrun.store.files import writing_to
+from rlrun.store.files import is_leftover, writing_to
 
 KEPT = 2
 _LARGE = ["parts/replay/obs"]
@@ -15,9 +15,10 @@ def save_checkpoint(folder: Path, step: int, state: State) -> None:
     path = folder / f"step-{step:012d}.safetensors"
     with writing_to(folder):
         folder.mkdir(exist_ok=True)
+        for leftover in filter(is_leftover, list(folder.iterdir())):
+            leftover.unlink()
         archive.save(path, "checkpoint", state)
-        leftovers = [entry for entry in folder.glob(".*") if entry.name.startswith((".partial-", ".tmp"))]
-        for old in [*_newest_first(folder)[KEPT:], *leftovers]:
+        for old in _newest_first(folder)[KEPT:]:
             old.unlink()
 
 

@@ -35,6 +35,11 @@ def replacing(path: Path) -> Iterator[Path]:
             partial.unlink()
 
 
+def is_leftover(path: Path) -> bool:
+    """Of a write that a kill cut short. safetensors has a temporary file of its own."""
+    return path.name.startswith((".partial-", ".tmp"))
+
+
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as partial:
         partial.write_text(text, encoding="utf-8")

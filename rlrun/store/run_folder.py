@@ -13,8 +13,9 @@ from typing import Self
 from filelock import FileLock, Timeout
 
 from rlrun.errors import UserError
+from rlrun.store.files import is_leftover
 
-RUNS = Path("runs")
+RUNS, LOCK = Path("runs"), ".lock"
 PathLike = str | os.PathLike[str]
 
 
@@ -63,7 +64,7 @@ class RunFolder:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """The system drops the lock when its process ends, however it ends."""
-        lock = FileLock(self.path / ".lock")
+        lock = FileLock(self.path / LOCK)
         try:
             lock.acquire(blocking=False)
         except Timeout:
@@ -78,7 +79,8 @@ class RunFolder:
 
 def refuse_unless_empty(out: PathLike, advice: str = "name a new one, or continue it with `rlrun resume`") -> None:
     path = Path(out)
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+    # What a kill before the first write leaves does not count.
+    if path.exists() and not (path.is_dir() and all(is_leftover(one) or one.name == LOCK for one in path.iterdir())):
         raise UserError(f"{out} exists and is not an empty folder; {advice}")
 
 

@@ -1,19 +1,27 @@
+import json
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import msgspec
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from jsonschema import Draft202012Validator
 
 from rlrun import ConfigError, UserError
-from rlrun.config import schema
+from rlrun.config import schema, yaml_text
 from rlrun.config.resolve import eval_env, resolve, to_yaml
 from rlrun.config.schema import Config, seconds, value_at
 from rlrun.config.source import Source, shipped_configs
-from tests.support import ROOT
+from scripts import config_docs
+from tests.support import ROOT, run_cli
 
+YAML_SIGNS = [
+    sign.encode() for sign in (*":-?[]{},#&*!|>%@'\"\n\t\\", "!!int ", "!!bool ", "!!float ", "<<: ", "---\n", "~")
+]
 ENV = "env: {id: CartPole-v1}\n"
 
 
@@ -186,8 +194,54 @@ def test_any_value_is_taken_or_refused_in_words(section, data):
         assert to_yaml(read(to_yaml(config))) == to_yaml(config)
 
 
-def test_the_docs_name_every_key_and_term():
-    config_page, shaping_page = ((ROOT / "docs" / name).read_text("utf-8") for name in ("config.md", "shaping.md"))
-    assert [key for key in all_keys() if f"`{key}`" not in config_page] == []
+@settings(max_examples=300)
+@given(
+    st.lists(
+        st.tuples(st.integers(0, 500), st.integers(0, 9), st.binary(max_size=3) | st.sampled_from(YAML_SIGNS)),
+        max_size=4,
+    )
+)
+def test_any_edit_of_a_file_is_taken_or_refused_in_words(edits):
+    text = shipped_configs()["cartpole"].read_bytes()
+    for at, removed, added in edits:
+        text = text[:at] + added + text[at + removed :]
+    try:
+        config = read(text)
+    except ConfigError as error:
+        assert "my.yaml" in str(error) and error.problem
+    else:
+        assert read(to_yaml(config)) == config
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("Env: {ID: X-v0}", "Env: unknown key; did you mean env?"), ("env: {ID: X-v0}", "did you mean id?")],
+)
+def test_other_letter_case_is_named(text, message):
+    with pytest.raises(ConfigError, match=re.escape(message)):
+        read(text)
+
+
+def test_a_huge_file_is_refused_under_a_memory_cap():
+    with Path("huge.yaml").open("wb") as file:
+        file.truncate(20 << 30)
+    cap = "import resource; resource.setrlimit(resource.RLIMIT_DATA, (1 << 30,) * 2); import rlrun.__main__"
+    done = subprocess.run([sys.executable, "-c", cap, "train", "huge.yaml"], capture_output=True, text=True)
+    assert done.returncode == 2 and "huge.yaml: is over 1 MiB" in done.stderr
+
+
+def test_the_docs_and_the_json_schema_are_those_of_the_schema():
+    assert [path.name for path, text in config_docs.generate().items() if path.read_text("utf-8") != text] == []
+    shaping_page = (ROOT / "docs/shaping.md").read_text("utf-8")
     tags = [term.__struct_config__.tag for term in schema.Term.__subclasses__()]
     assert [tag for tag in tags if f"`{tag}`" not in shaping_page] == []
+
+
+def test_the_json_schema_takes_what_rlrun_takes():
+    run_cli("init", "--schema")
+    validator = Draft202012Validator(json.loads(Path("rlrun.schema.json").read_text("utf-8")))
+    for name in shipped_configs():
+        validator.validate(Source(name).values)
+        validator.validate(yaml_text.parse(to_yaml(resolve(Source(name))), name)[0])
+    for wrong in ({"algorithm": {"gamma": 2}}, {"eval": {"env": {"kwarg": {}}}}, {"shaping": [{"type": "scale"}]}):
+        assert not validator.is_valid(wrong)

@@ -17,8 +17,6 @@ from rlrun.experiments.runs import config_of, summary_of
 from tests.experiments.support import has_ended, held, hold, wait_until, weights_alone, write_project
 from tests.support import ROOT, metrics_of, save_config, small_config, start_cli, weights_of
 
-pytestmark = pytest.mark.ray
-
 # Prints the address and the second node's process id, and removes that node when a line comes.
 TWO_NODES = """
 import sys

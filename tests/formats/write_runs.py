@@ -1,0 +1,59 @@
+"""Writes a tiny run of each kind in today's format: `python -m tests.formats.write_runs`. It never replaces one."""
+
+import json
+from contextlib import chdir
+from pathlib import Path
+
+import numpy as np
+
+import rlrun
+from examples.ledger import game as ledger
+from rlrun.store.archive import FORMAT_VERSION
+from tests.offline.logs import offline_config
+from tests.support import small_config
+
+TINY = {"network__hidden": [4], "replay__capacity": 40, "train__steps": 130, "eval__every": 120}
+DRAGON = {"factory": "examples.dragon:Dragon", "api": "mappo", "team_reward": "mean", "num_envs": 2}
+KINDS = {
+    "single": small_config(network__standardize=True, shaping=[{"type": "scale", "factor": 0.1}], **TINY),
+    "prioritized": small_config(
+        {"id": "FrozenLake-v1", "num_envs": 2},
+        network={"head": {"type": "quantile", "quantiles": 2}, "noisy": True, "dueling": True, "layer_norm": True},
+        algorithm__n_step=3,
+        replay__prioritized=True,
+        **TINY,
+    ),
+    "frames": small_config(
+        {"factory": "tests.games:Blink", "kwargs": {"observation": "frames"}}, network__frame_stack=2, **TINY
+    ),
+    "team": small_config(DRAGON, network={"mixer": "qmix", "mixer_width": 2, "last_action": True}, **TINY),
+    "separate": small_config(DRAGON, network__share=False, **TINY),
+    "offline": offline_config(
+        data__validation=0.3,
+        network__hidden=[4],
+        replay__prioritized=True,
+        train__steps=130,
+        eval__scorer="examples.ledger.score:choosing",
+    ),
+}
+
+
+def answers(run):
+    """What must stay the same in every later version."""
+    policy = rlrun.load(run, last=True)
+    spec = policy.network.task.members[-1].observation
+    obs = spec.decode((np.arange(spec.width) % 3).astype(spec.dtype))
+    asked = {"actions": [0, 2**63 + 2**16]} if run == "offline" else {"agent": policy.network.task.agents - 1}
+    return {"q_values": policy.q_values(obs, **asked).tolist(), "mean_return": rlrun.evaluate(run).mean_return}
+
+
+if __name__ == "__main__":
+    folder = Path(__file__).parent / f"v{FORMAT_VERSION}"
+    folder.mkdir()
+    with chdir(folder):
+        ledger.export("Data", 3, 0)
+        for name, config in KINDS.items():
+            rlrun.train(config, out=name)
+            for unneeded in (".lock", "curve.png", min(Path(name).glob("checkpoints/*")).relative_to(name)):
+                Path(name, unneeded).unlink(missing_ok=True)
+        Path("answers.json").write_text(json.dumps({name: answers(name) for name in KINDS}, indent=1) + "\n")
