@@ -45,9 +45,9 @@ def disguised(folder: Path) -> None:
     _write(folder, lines)
 
 
-def taxi(folder: Path) -> None:
+def taxi(episodes: int, folder: Path) -> None:
     run = rlrun.train("taxi", {"device": "cpu"}, folder.with_name("taxi-run")).run
-    rlrun.collect(run, out=folder, episodes=EPISODES, epsilon=0.3)
+    rlrun.collect(run, out=folder, episodes=episodes, epsilon=0.3)
 
 
 def final_score(policy: Any) -> float:

@@ -4,6 +4,7 @@ import argparse
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from math import inf
 from pathlib import Path
 from statistics import mean, median
@@ -72,6 +73,7 @@ def offline(make_data: Callable[[Path], None], least: float | None, config: Any 
     return replace(goal, text=goal.text if least else "", overrides=settings, make_data=make_data)
 
 
+IN_TAXI = {"eval__scorer": None, "eval__env": {"id": "Taxi-v4"}}
 OWN_LAKE = ["SFFFFHFF", "FHFFFFFF", "FFFHFFHF", "FFFFFFFF", "HFFFHFFH", "FFHFFFFF", "FFFFFHFF", "FHFHFFFG"]
 GOALS = {
     "frozenlake": shortest_path("frozenlake", 10),
@@ -107,7 +109,9 @@ GOALS = {
     "ledger-disguised": offline(offline_data.disguised, 3.6, eval__scorer="benchmarks.offline_data:disguised_score"),
     "ledger-narrow": offline(offline_data.narrow, None),
     "ledger-narrow-cql": offline(offline_data.narrow, None, algorithm__cql=0.1),
-    "taxi-offline": offline(offline_data.taxi, 7, algorithm__cql=0.1, eval__scorer=None, eval__env={"id": "Taxi-v4"}),
+    "taxi-10000": offline(partial(offline_data.taxi, 10_000), 7, **IN_TAXI),
+    "taxi-2000": offline(partial(offline_data.taxi, 2000), None, **IN_TAXI),
+    "taxi-2000-cql": offline(partial(offline_data.taxi, 2000), 7, algorithm__cql=0.1, **IN_TAXI),
     "defaults-cartpole": defaults({"id": "CartPole-v1"}, 475),
     "defaults-acrobot": defaults({"id": "Acrobot-v1"}, -100),
     "defaults-slippery-4x4": defaults({"id": "FrozenLake-v1"}, 0.7),

@@ -8,8 +8,8 @@ network:
 
 algorithm:
   gamma: 0.99
-  lr: {start: 5.0e-3, end: 5.0e-5}
-  batch_size: 128
+  batch_size: 64
+  target_tau: 0.005 # slow, so that a long run does not chase its own errors
   cql: 0.0 # try 0.1 where the logged player seldom explores
 
 train:

@@ -6,10 +6,10 @@ from typing import Any
 from rlrun.config.schema import Config
 from rlrun.errors import ConfigError
 
-DEFAULTS: dict[str, dict[str, Any]] = {
+DEFAULTS: dict[str, Any] = {
     "network": {"hidden": (128, 64), "standardize": True},
-    "algorithm": {"target_sync_updates": 1, "target_tau": 0.02},
-    "train": {"steps": 20_000},
+    "algorithm": {"lr": {"start": 5e-3}, "target_sync_updates": 1, "target_tau": 0.02},
+    "train": {"steps": 10_000},
 }
 
 _NO_PLAY = "a run from logged episodes plays nothing, and train.steps counts its updates"

@@ -7,14 +7,14 @@ from msgspec.structs import replace
 
 from rlrun.config import checks, offline, yaml_text
 from rlrun.config.convert import convert
-from rlrun.config.schema import DEFAULT_STEPS, Clip, Config, EnvConfig, Schedule
+from rlrun.config.schema import DEFAULT_STEPS, Config, EnvConfig, Schedule
 from rlrun.config.source import Source, laid_over
 from rlrun.errors import ConfigError
 
 EVALUATIONS_A_RUN = 20
 LOG_ROWS_A_RUN = 100
 QUANTILES = 32
-ATARI_DEFAULTS: dict[str, dict[str, Any]] = {"network": {"frame_stack": 4, "hidden": (512,)}}
+ATARI_DEFAULTS = {"network": {"frame_stack": 4, "hidden": [512]}, "shaping": [{"type": "clip"}]}
 
 
 def resolve(source: Source) -> Config:
@@ -22,7 +22,8 @@ def resolve(source: Source) -> Config:
         # A heading whose keys are all commented out reads as null.
         given = {key: value for key, value in source.values.items() if value is not None or key not in _HEADINGS}
         config = convert(given, Config)
-        config = _with_derived_defaults(_with_sources_defaults(config, given), given)
+        defaults = offline.DEFAULTS if config.data else ATARI_DEFAULTS if config.env.api == "atari" else {}
+        config = _with_derived_defaults(convert(_filled_in(given, defaults), Config), given)
         checks.check(config)
         if config.has_env:
             eval_env(config)
@@ -66,12 +67,10 @@ def refuse_overrides_outside(source: Source, allowed: tuple[str, ...], advice: s
 _HEADINGS = {"env", "shaping", "network", "algorithm", "replay", "train", "eval", "checkpoint", "log"}
 
 
-def _with_sources_defaults(config: Config, given: dict[str, Any]) -> Config:
-    is_atari = config.env.api == "atari"
-    for section, defaults in (offline.DEFAULTS if config.data else ATARI_DEFAULTS if is_atari else {}).items():
-        unset = {name: value for name, value in defaults.items() if name not in given.get(section, {})}
-        config = replace(config, **{section: replace(getattr(config, section), **unset)})
-    return replace(config, shaping=(Clip(),)) if is_atari and "shaping" not in given else config
+def _filled_in(given: Any, defaults: Any) -> Any:
+    if not (isinstance(given, dict) and isinstance(defaults, dict)):
+        return given
+    return defaults | {key: _filled_in(value, defaults.get(key)) for key, value in given.items()}
 
 
 def _with_derived_defaults(config: Config, given: dict[str, Any]) -> Config:

@@ -76,7 +76,7 @@ class Wrapper(Section, frozen=True):
 
 class EnvConfig(Section, frozen=True):
     id: str | None = None
-    """Anything that `gymnasium.make` takes, `package:Id` too. For `pettingzoo`, a module."""
+    """Anything that `gymnasium.make` takes, `package:Id` too. For `pettingzoo`, a module or an id of its own."""
     factory: Reference | None = None
     """Instead of `id`: `module:name` of a callable that returns one environment."""
     api: Literal["gymnasium", "atari", "pettingzoo", "gymnasium-team", "mappo"] = "gymnasium"
@@ -194,14 +194,14 @@ class Head(Section, frozen=True):
 
 class NetworkConfig(Section, frozen=True):
     hidden: tuple[Size, ...] = (64, 64)
-    """Widths of the ReLU layers, after the torso that images get. `[]` is a linear model, or a table for a discrete
+    """Widths of the hidden layers, after the torso that images get. `[]` is a linear model, or a table for a discrete
     observation. Default: `[64, 64]`; for Atari, `[512]`; offline, `[128, 64]`"""
     head: Head = Head()
     """Or `{type: quantile, quantiles: 32}`. Default: `{type: scalar}`"""
     dueling: bool = False
     """Value and advantages from the last hidden layer. Advantages are centred over all actions, legal or not."""
     layer_norm: bool = False
-    """Before each ReLU."""
+    """In each hidden layer."""
     noisy: bool = False
     """Learned noise in every dense layer."""
     initial_q: Number = 0.0
@@ -233,7 +233,7 @@ class AlgorithmConfig(Section, frozen=True):
     """Rewards in each target. Longer windows learn control tasks sooner, and bias the values of table-like ones while
     exploring. Default: 1 offline or if the observation holds only discrete choices, else 5"""
     lr: AboveZero | LrSchedule = LrSchedule()
-    """Adam's rate; a schedule. Default: 2e-3 to 5e-5 over the whole run"""
+    """Adam's rate; a schedule. Default: 2e-3 (offline, 5e-3) to 5e-5 over the whole run"""
     epsilon: Share | EpsilonSchedule = EpsilonSchedule()
     """The chance of a random legal action; a schedule. Default: 1 to 0.05 over 30% of the run; 0 for a noisy network"""
     batch_size: Size = 128
@@ -286,7 +286,7 @@ class ReplayConfig(Section, frozen=True):
 
 class TrainConfig(Section, frozen=True):
     steps: Positive | None = DEFAULT_STEPS
-    """Environment steps over all lanes; offline, updates. Default: 100,000; offline, 20,000; null if `episodes` or
+    """Environment steps over all lanes; offline, updates. Default: 100,000; offline, 10,000; null if `episodes` or
     `time_limit` is given"""
     episodes: Positive | None = None
     """Finished training episodes."""

@@ -14,6 +14,7 @@ from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from rlrun.envs.lanes import Lanes, Site
 from rlrun.errors import RlrunError, UserCodeError
@@ -52,6 +53,7 @@ def serve(
 ) -> None:
     """Each order is a method of `Lanes` with its arguments, and is answered by its result or a `Failure`."""
     _live_as_long_as_the_trainer()
+    threadpool_limits(1)
     if os.name == "posix":
         faulthandler.enable(last_words.fileno(), all_threads=False)
         faulthandler.register(signal.SIGUSR1, last_words.fileno(), all_threads=False, chain=True)

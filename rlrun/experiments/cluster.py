@@ -21,8 +21,8 @@ from rlrun.experiments.jobs import POLL_SECONDS, Ended, Job, Message
 from rlrun.experiments.needs import resources_for
 from rlrun.experiments.node import Mailbox, run_trial
 from rlrun.experiments.parcels import inputs_of, left_at_home, pack_input, pack_run, replace_run
-from rlrun.experiments.stopping import keeping_signal_handlers
 from rlrun.records import Notice
+from rlrun.stopping import keeping_signal_handlers
 
 RETRIES = 3
 _CONNECT_SECONDS = 10

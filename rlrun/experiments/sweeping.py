@@ -26,9 +26,9 @@ from rlrun.experiments.needs import cluster_address, cores_for
 from rlrun.experiments.pool import Pool
 from rlrun.experiments.runs import final_of
 from rlrun.experiments.statistics import ranking
-from rlrun.experiments.stopping import StopRequest, catching_signals
 from rlrun.experiments.sweep_folder import SweepFolder, Trial
 from rlrun.records import Notice
+from rlrun.stopping import StopRequest, catching_signals
 from rlrun.store.run_folder import RUNS, PathLike
 
 SEEDS = 5

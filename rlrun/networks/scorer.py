@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import silu
 
 from rlrun.config.schema import NetworkConfig
 from rlrun.networks.dense import LAYER_NORM_EPS, Dense
@@ -49,14 +50,14 @@ class Scorer(Network):
         self.layers = nn.ModuleList(self._layers)
 
     def encode(self, states: Tensor) -> Tensor:
-        return self.to_code.forward(self.from_state.forward((states - self.input_shift) * self.input_scale).relu())
+        return self.to_code.forward(silu(self.from_state.forward((states - self.input_shift) * self.input_scale)))
 
     def score(self, codes: Tensor, ids: Tensor) -> Tensor:
         """A value for each row of `codes`, with the id in the same place."""
         bits = torch.where((ids.unsqueeze(1) & self.bit_masks) == 0, -1.0, 1.0)
         values: Tensor = self.norm(codes + self.from_id.forward(bits))
         for layer in self._layers:
-            values = layer.forward(values.relu())
+            values = layer.forward(silu(values))
         return values.squeeze(1)
 
     def score_lists(self, codes: Tensor, lists: Lists) -> Tensor:

@@ -73,7 +73,7 @@ class Chores:
     def finish(self) -> None:
         self._parts.learner.check_finite()
         is_judged = self._parts.episodes.steps in (self._selection.last_step, self._judged_at)
-        judged = {} if is_judged or self._limits.signal_number else self._evaluate()
+        judged = {} if is_judged or self._limits.stop.is_made() else self._evaluate()
         self._metrics.write_row(self.clock.seconds, judged)
         self.save()
         self._report()
@@ -101,9 +101,7 @@ class Chores:
         episodes = self._parts.episodes
         with self.clock.timing("eval"):
             try:
-                value = self._selection.evaluate(
-                    episodes.steps, episodes.stage, lambda: bool(self._limits.signal_number)
-                )
+                value = self._selection.evaluate(episodes.steps, episodes.stage, self._limits.stop.is_made)
             except RunError:
                 self.save()
                 raise

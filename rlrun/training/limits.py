@@ -1,29 +1,23 @@
 """What ends a run: its limits, and signals."""
 
 import math
-import signal
 import sys
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from time import perf_counter
-from types import FrameType
 
 from rlrun.config.schema import TrainConfig, seconds
+from rlrun.stopping import StopRequest
 from rlrun.training.tally import Tally
 
 NEVER = sys.maxsize
 
 
 class Limits:
-    def __init__(self, train: TrainConfig, episodes: Tally) -> None:
-        self._episodes = episodes
+    def __init__(self, train: TrainConfig, episodes: Tally, stop: StopRequest) -> None:
+        self._episodes, self.stop = episodes, stop
         self._max_steps, self._max_episodes = train.steps or NEVER, train.episodes or NEVER
         self._max_seconds = math.inf if train.time_limit is None else seconds(train.time_limit)
         self._enough_return = math.inf if train.stop_at_return is None else train.stop_at_return
         self.eval_return = -math.inf
-        self.signal_number: int | None = None
-        self._signalled_at = math.inf
         self.start()
 
     def start(self) -> None:
@@ -32,7 +26,7 @@ class Limits:
         self._deadline = self._started + self._max_seconds
 
     def reached(self, now: float) -> str | None:
-        if self.signal_number is not None:
+        if self.stop.signal_number is not None:
             return "signal"
         if self.eval_return >= self._enough_return:
             return "return"
@@ -60,21 +54,3 @@ class Limits:
         ]
         share = min(max(share for share, _ in courses), 1.0) if courses else None
         return share, min((left for _, left in courses if left is not None), default=None)
-
-    @contextmanager
-    def catching_signals(self) -> Iterator[None]:
-        """SIGINT and SIGTERM stop the run at the end of a cycle. Only the main thread can catch them."""
-        numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-        before = {number: signal.signal(number, self._on_signal) for number in numbers}
-        try:
-            yield
-        finally:
-            for number, handler in before.items():
-                signal.signal(number, signal.SIG_DFL if handler is None else handler)
-
-    def _on_signal(self, number: int, _: FrameType | None) -> None:
-        # A later Ctrl-C gets out of an environment that hangs. Launchers may deliver the first one twice.
-        if number == signal.SIGINT and perf_counter() - self._signalled_at > 1:
-            raise KeyboardInterrupt
-        if self.signal_number is None:
-            self.signal_number, self._signalled_at = number, perf_counter()

@@ -11,6 +11,7 @@ from rlrun.config.resolve import to_yaml
 from rlrun.config.schema import Config
 from rlrun.errors import Interrupted
 from rlrun.records import Listener, Notice, Started, State, TrainResult
+from rlrun.stopping import catching_signals
 from rlrun.store.files import replacing, write_text
 from rlrun.store.run_folder import RunFolder
 from rlrun.store.tensorboard import Board, require_tensorboard
@@ -44,8 +45,8 @@ def run_training(config: Config, saved: State | None, open_folder: OpenFolder, l
             parts.begin()
         else:
             parts.restore(saved.pop("parts"), listener)
-        limits = Limits(config.train, parts.episodes)
-        closers.enter_context(limits.catching_signals())
+        stop = closers.enter_context(catching_signals())
+        limits = Limits(config.train, parts.episodes, stop)
         folder = open_folder(closers)
         write_text(folder.config, to_yaml(parts.config))
         listener(Started(folder.path, config.name, str(parts.device), parts.learner.name, parts.episodes.steps))
@@ -59,9 +60,9 @@ def run_training(config: Config, saved: State | None, open_folder: OpenFolder, l
         if parts.episodes.steps == steps_before and stopped != "signal":
             listener(Notice(f"the run is at its limit ({stopped}) already; to go on, override that key of `train`"))
         chores.finish()
-        result = _summarize(parts, selection, chores, folder, "signal" if limits.signal_number else stopped)
-    if limits.signal_number:
-        raise Interrupted(limits.signal_number, result)
+        result = _summarize(parts, selection, chores, folder, "signal" if stop.signal_number else stopped)
+    if stop.signal_number:
+        raise Interrupted(stop.signal_number, result)
     if warning := overestimate(result.validation or {}):
         listener(Notice(warning, is_warning=True))
     return result

@@ -20,7 +20,7 @@ from rlrun.experiments import report
 from rlrun.experiments.charts import curve_of
 from rlrun.experiments.entries import Entry, Run, read_entries
 from rlrun.experiments.page import time_spent
-from rlrun.experiments.stopping import keeping_signal_handlers
+from rlrun.stopping import keeping_signal_handlers
 from tests.support import game, metrics_of, small_config
 
 

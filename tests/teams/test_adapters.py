@@ -164,6 +164,8 @@ def test_a_broken_convention_names_the_field_what_came_and_what_was_expected(api
     [
         (team("Chess", "pettingzoo"), {}, "env.factory: tests.teams.games:Chess is turn-based"),
         ({"factory": "mpe2.simple_spread_v4:env", "api": "pettingzoo"}, {}, "name its `parallel_env`"),
+        ({"id": "classic/tictactoe-v3", "api": "pettingzoo"}, {}, "env.id: classic/tictactoe-v3 is turn-based"),
+        ({"id": "classic/nothing-v0", "api": "pettingzoo"}, {}, "env.id: "),
         ({"id": "simple_spread", "api": "pettingzoo"}, {}, "an id is a module, such as mpe2.simple_spread_v4"),
         ({"id": "CartPole-v1", "api": "gymnasium-team"}, {}, "env.api: needs two Tuple spaces"),
         (team("Tuples", "gymnasium"), {}, "for a team of agents set `api: gymnasium-team`"),
@@ -180,6 +182,11 @@ def test_a_broken_convention_names_the_field_what_came_and_what_was_expected(api
 def test_refusals(env, settings, message):
     with pytest.raises(ConfigError, match=re.escape(message)):
         build_parts(env, **settings)
+
+
+def test_an_id_of_pettingzoos_registry_trains():
+    env = {"id": "classic/rps-v2", "api": "pettingzoo", "kwargs": {"max_cycles": 5}}
+    assert rlrun.train(small_config(env, train__steps=200), out="run").episodes == 40
 
 
 def test_a_team_of_one_trains():

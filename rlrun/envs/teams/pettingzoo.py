@@ -1,6 +1,7 @@
 """`api: pettingzoo`: the parallel API. An agent that leaves is in the dicts once more, and then no longer."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
@@ -21,7 +22,7 @@ _TURN_BASED = (
 class PettingZooTeam(Team):
     def __init__(self, config: EnvConfig, render_mode: str | None = None) -> None:
         super().__init__(config, render_mode)
-        env = _from_module(config, render_mode) if config.id else call_factory(config, render_mode)
+        env = _from_id(config, render_mode) if config.id else call_factory(config, render_mode)
         self.env = env = wrapped(env, config)
         if hasattr(env, "agent_iter") or type(env).__name__.startswith("turn_based"):
             hint = "; name its `parallel_env`" * bool(self.metadata().get("is_parallelizable"))
@@ -93,20 +94,42 @@ def _reward(name: Any, value: Any) -> float:
         raise Breach(f"rewards[{name!r}]", described(value), "one number") from None
 
 
-def _from_module(config: EnvConfig, render_mode: str | None) -> Any:
-    """An id names a module with a `parallel_env`, as PettingZoo's own games have."""
-    name = config.name.replace(":", ".")
+def _from_id(config: EnvConfig, render_mode: str | None) -> Any:
+    """An id is one of PettingZoo's registry, such as sisl/pursuit-v5, or a module with a `parallel_env`."""
+    build = _in_registry(config.name) if "/" in config.name else _in_module(config.name.replace(":", "."))
+    return call(build, (), config.kwargs | ({"render_mode": render_mode} if render_mode else {}), "env.kwargs")
+
+
+def _in_registry(name: str) -> Any:
+    pettingzoo = _imported("pettingzoo")
+    unknown = _imported("pettingzoo.env_registry.exceptions").PettingZooRegistryError
+    try:
+        pettingzoo.spec("parallel", name)
+    except unknown as error:
+        with suppress(unknown):
+            pettingzoo.spec("aec", name)
+            raise ConfigError("env.id", f"{name} {_TURN_BASED}") from None
+        raise ConfigError("env.id", str(error)) from None
+
+    def make(**kwargs: Any) -> Any:
+        return pettingzoo.make("parallel", name, **kwargs)
+
+    return make
+
+
+def _in_module(name: str) -> Any:
+    module = _imported(name)
+    if not hasattr(module, "parallel_env"):
+        raise ConfigError("env.id", f"{name} {_TURN_BASED if hasattr(module, 'env') else 'has no parallel_env'}")
+    return module.parallel_env
+
+
+def _imported(name: str) -> Any:
     search_working_directory()
     with blaming(f"importing {name}"):
         try:
-            module = import_module(name)
+            return import_module(name)
         except ModuleNotFoundError as error:
             is_ours = error.name in ("mpe2", "pettingzoo")
             hint = install_hint("multi") if is_ours else "an id is a module, such as mpe2.simple_spread_v4"
             raise ConfigError("env.id", f"cannot import {name}: {error}; {hint}") from None
-    if not hasattr(module, "parallel_env"):
-        reason = _TURN_BASED if hasattr(module, "env") else "has no parallel_env"
-        raise ConfigError("env.id", f"{name} {reason}")
-    return call(
-        module.parallel_env, (), config.kwargs | ({"render_mode": render_mode} if render_mode else {}), "env.kwargs"
-    )

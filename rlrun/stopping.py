@@ -1,4 +1,4 @@
-"""SIGINT and SIGTERM as a request to stop, so that the trials get to save."""
+"""SIGINT and SIGTERM as a request to stop, so that training gets to save."""
 
 import signal
 import threading
@@ -18,7 +18,8 @@ class StopRequest:
     def make(self, number: int, _: object) -> None:
         if self.signal_number is None:
             self.signal_number, self._made_at = number, monotonic()
-        elif number == signal.SIGINT and monotonic() - self._made_at > 1:  # launchers may deliver the first twice
+        # A later Ctrl-C gets out of an environment that hangs. Launchers may deliver the first one twice.
+        elif number == signal.SIGINT and monotonic() - self._made_at > 1:
             raise KeyboardInterrupt
 
 
@@ -31,7 +32,7 @@ def keeping_signal_handlers() -> Iterator[list[int]]:
         yield list(before)
     finally:
         for number, handler in before.items():
-            signal.signal(number, handler or signal.SIG_DFL)
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
 
 @contextmanager
