@@ -21,9 +21,6 @@ from rlrun.errors import Interrupted, RlrunError, UserCodeError
 Json = Annotated[bool, typer.Option("--json", help="Put one JSON object on stdout, and nothing else.")]
 Debug = Annotated[bool, typer.Option("--debug", help="Show the traceback of any error.")]
 
-Json = Annotated[bool, typer.Option("--json", help="Put one JSON object on stdout, and nothing else.")]
-Debug = Annotated[bool, typer.Option("--debug", help="Show the traceback of any error.")]
-
 
 @dataclass
 class Output:
