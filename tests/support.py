@@ -4,10 +4,12 @@ import json
 import os
 import subprocess
 import sys
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
+import psutil
 from safetensors.numpy import load_file
 
 from rlrun.config.resolve import resolve
@@ -109,3 +111,17 @@ def run_cli(*arguments, status=0, **options):
     stdout, stderr = process.communicate()
     assert process.returncode == status, stderr
     return subprocess.CompletedProcess(arguments, status, stdout, stderr)
+
+
+def wait_until(is_so, seconds=300):
+    deadline = time.monotonic() + seconds
+    while not is_so():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+
+
+def has_ended(process_or_id):
+    try:
+        return psutil.Process(getattr(process_or_id, "pid", process_or_id)).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True

@@ -1,15 +1,14 @@
 """What runs in a worker process: some of the lanes, on the trainer's orders."""
 
-import ctypes
 import faulthandler
 import multiprocessing
 import os
 import signal
-import sys
+import subprocess
 import threading
 import traceback
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
@@ -19,8 +18,6 @@ from threadpoolctl import threadpool_limits
 from rlrun.envs.lanes import Lanes, Site
 from rlrun.errors import RlrunError, UserCodeError
 from rlrun.records import Array, Steps
-
-_PR_SET_PDEATHSIG = 1
 
 
 class SharedArray(NamedTuple):
@@ -57,16 +54,19 @@ def serve(
     if os.name == "posix":
         faulthandler.enable(last_words.fileno(), all_threads=False)
         faulthandler.register(signal.SIGUSR1, last_words.fileno(), all_threads=False, chain=True)
-    try:
-        with closing(open_here(Site(steps_in(shared).of_lanes(mine), *episodes, mine.start))) as lanes:
+    with ExitStack() as closers:
+        try:
+            lanes = closers.enter_context(
+                closing(open_here(Site(steps_in(shared).of_lanes(mine), *episodes, mine.start)))
+            )
             orders.send(lanes.can_retrace)
             while order := orders.recv():
                 orders.send(getattr(lanes, order[0])(*order[1:]))
-    except BaseException as error:
-        text = "".join(traceback.format_exception(error.__cause__ or error))
-        problem = error if isinstance(error, RlrunError) else UserCodeError(f"{worker_name(mine)} raised {error!r}")
-        with suppress(OSError):
-            orders.send(Failure(problem, text))
+        except BaseException as error:
+            text = "".join(traceback.format_exception(error.__cause__ or error))
+            problem = error if isinstance(error, RlrunError) else UserCodeError(f"{worker_name(mine)} raised {error!r}")
+            with suppress(OSError):
+                orders.send(Failure(problem, text))
 
 
 def worker_name(lanes: range) -> str:
@@ -74,13 +74,17 @@ def worker_name(lanes: range) -> str:
 
 
 def _live_as_long_as_the_trainer() -> None:
-    """A signal to the whole process group is the trainer's to act on: it needs its workers to end the cycle."""
+    """A signal to every process of the run is the trainer's to act on: it needs its workers to end the cycle."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: None)  # unlike SIG_IGN, a simulator's process does not inherit this
-    if sys.platform == "linux":  # works even while the environment holds the GIL
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     trainer = multiprocessing.parent_process()
     assert trainer is not None
+    if os.name == "posix":
+        # A watcher outside Python works while the environment holds the GIL, and ends its simulators too.
+        os.setsid()
+        watcher = ["/bin/sh", "-c", "trap '' INT TERM; read _; kill -s KILL 0"]
+        subprocess.Popen(watcher, stdin=trainer.sentinel)
+        return
 
     def follow() -> None:
         trainer.join()

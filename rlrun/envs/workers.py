@@ -4,6 +4,7 @@ import math
 import multiprocessing
 import os
 import signal
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import pairwise
@@ -17,7 +18,7 @@ from rlrun.envs.worker import Failure, SharedArray, serve, steps_in, worker_name
 from rlrun.errors import RunError, UserCodeError
 from rlrun.records import Array
 
-START_SECONDS, CLOSE_SECONDS = 600, 5
+START_SECONDS, CLOSE_SECONDS = 600, 3
 
 # A fork would copy torch's threads and CUDA's context in a broken state.
 _PROCESSES = multiprocessing.get_context("spawn")
@@ -29,7 +30,7 @@ class WorkerTraceback(Exception):
 
 class Worker:
     def __init__(self, open_here: Callable[[Site], Lanes], shared: list[Any], lanes: range, site: Site) -> None:
-        self.lanes, self._is_busy = lanes, True
+        self.lanes = lanes
         self._orders, their_orders = _PROCESSES.Pipe()
         self._last_words, their_words = _PROCESSES.Pipe(duplex=False)
         arguments = (open_here, shared, lanes, (site.seed, site.stream), their_orders, their_words)
@@ -38,7 +39,6 @@ class Worker:
             self._process.start()
 
     def order(self, *order: Any) -> None:
-        self._is_busy = True
         with suppress(OSError):  # if it is gone, `answer` says so
             self._orders.send(order)
 
@@ -60,16 +60,14 @@ class Worker:
     def _checked(self, answer: Any) -> Any:
         if isinstance(answer, Failure):
             raise answer.error from WorkerTraceback(f"\n{answer.traceback}")
-        self._is_busy = False
         return answer
 
-    def ask_to_close(self) -> None:
-        if self._is_busy:
-            self._process.kill()
-        self.order()
-
-    def close(self) -> None:
-        self._process.join(CLOSE_SECONDS)
+    def close(self, deadline: float) -> None:
+        """After an empty order, which asks it to close its environments."""
+        self._process.join(max(deadline - time.monotonic(), 0))
+        if os.name == "posix" and self._process.pid:
+            with suppress(OSError):  # it has not made its group yet
+                os.killpg(self._process.pid, signal.SIGKILL)
         self._process.kill()
         self._process.join()
         for handle in (self._orders, self._last_words, self._process):
@@ -125,9 +123,10 @@ class WorkerLanes(Lanes):
 
     def close(self) -> None:
         for worker in self._workers:
-            worker.ask_to_close()
+            worker.order()
+        deadline = time.monotonic() + CLOSE_SECONDS
         while self._workers:
-            self._workers.pop().close()
+            self._workers.pop().close(deadline)
 
     def _wait(self) -> None:
         for worker in self._workers:

@@ -13,9 +13,21 @@ import psutil
 import pytest
 
 import rlrun
+from examples.ledger import game
 from rlrun.experiments.runs import config_of, summary_of
-from tests.experiments.support import has_ended, held, hold, wait_until, weights_alone, write_project
-from tests.support import ROOT, metrics_of, save_config, small_config, start_cli, weights_of
+from tests.experiments.support import held, hold, weights_alone, write_project
+from tests.offline.logs import offline_config
+from tests.support import (
+    ROOT,
+    has_ended,
+    metrics_of,
+    run_cli,
+    save_config,
+    small_config,
+    start_cli,
+    wait_until,
+    weights_of,
+)
 
 # Prints the address and the second node's process id, and removes that node when a line comes.
 TWO_NODES = """
@@ -88,3 +100,14 @@ def test_a_sweep_outlasts_ctrl_c_and_the_loss_of_a_node(cluster, tmp_path, monke
         assert weights_of(run) == weights_alone(config, {"seed": seed})
         assert (config_of(Path(run)).train.init_from, summary_of(Path(run))["run"]) == ("../donor", run)
     assert rlrun.resume(group["runs"][0], {"train.steps": 1100}).steps == 1100
+
+
+def test_logged_episodes_reach_the_nodes_from_outside_the_working_directory(cluster, tmp_path, monkeypatch):
+    (tmp_path / "home/project").mkdir()
+    monkeypatch.chdir(tmp_path / "home/project")
+    game.export("../my logs", 12, 0)
+    config = offline_config(data__path="../my logs", eval__scorer="examples.ledger.score:choosing", train__steps=20)
+    done = run_cli("sweep", save_config(config), "--seeds", 1, "--ray", cluster.address, "--json")
+    (run,) = json.loads(done.stdout)["groups"][0]["runs"]
+    assert weights_of(run) == weights_alone(config, {})
+    assert rlrun.resume(run, {"train.steps": 25}).steps == 25

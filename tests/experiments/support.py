@@ -1,13 +1,12 @@
 """A user's project, and ways to watch a sweep of it."""
 
-import time
 from pathlib import Path
 
 import psutil
 
 import rlrun
 from rlrun.config.source import laid_over
-from tests.support import weights_of
+from tests.support import wait_until, weights_of
 
 GAME = '''
 import os, time
@@ -56,20 +55,6 @@ def held(gate, sweep, count):
     wait_until(lambda: len(list(gate.glob("held-*"))) >= count or sweep.poll() is not None)
     assert sweep.poll() is None, sweep.communicate()[1]
     return [psutil.Process(int(mark.name.removeprefix("held-"))) for mark in gate.glob("held-*")]
-
-
-def wait_until(is_so, seconds=300):
-    deadline = time.monotonic() + seconds
-    while not is_so():
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.05)
-
-
-def has_ended(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def weights_alone(config, overrides):

@@ -10,8 +10,18 @@ import pytest
 import rlrun
 from rlrun.experiments import sweep
 from rlrun.experiments.events import SweepStarted
-from tests.experiments.support import has_ended, held, hold, wait_until, weights_alone, write_project
-from tests.support import game, metrics_of, run_cli, save_config, small_config, start_cli, weights_of
+from tests.experiments.support import held, hold, weights_alone, write_project
+from tests.support import (
+    game,
+    has_ended,
+    metrics_of,
+    run_cli,
+    save_config,
+    small_config,
+    start_cli,
+    wait_until,
+    weights_of,
+)
 
 
 def test_the_points_are_ranked_by_their_final_evaluations(swept, monkeypatch):

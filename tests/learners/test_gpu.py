@@ -1,7 +1,10 @@
+import math
+
 import pytest
 import torch
 
 import rlrun
+from examples.ledger import game
 from rlrun.config.source import shipped_configs
 from rlrun.learners.cuda_graph import Graphed
 from rlrun.learners.learner import UNDECIDED
@@ -53,9 +56,13 @@ def test_work_that_waits_for_the_device_falls_back():
 
 @pytest.mark.parametrize("name", shipped_configs())
 def test_each_shipped_config_trains(name):
-    result = rlrun.train(name, {"train.steps": 6000, "algorithm.learning_starts": 1000, "eval.episodes": 1})
+    game.export("Data", 20, 0)
+    own = (
+        {"eval.scorer": "examples.ledger.score:choosing"} if name == "offline" else {"algorithm.learning_starts": 1000}
+    )
+    result = rlrun.train(name, {"train.steps": 6000, "eval.episodes": 1, **own})
     assert (result.device, result.backend) == ("cuda", "torch") and result.updates > 0
-    assert rlrun.evaluate(result.run, episodes=1).episodes == 1
+    assert math.isfinite(rlrun.evaluate(result.run, episodes=1).mean_return)
 
 
 @pytest.mark.parametrize(("first", "second"), [("cpu", "cuda"), ("cuda", "cpu")])

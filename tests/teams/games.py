@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 import time
 from pathlib import Path
 from typing import ClassVar
@@ -185,7 +186,8 @@ class Troubled(gym.Wrapper):
         return self.env.step(action)
 
     def go_wrong(self):
-        Path("gone wrong").touch()
+        simulator = subprocess.Popen(["sleep", "3600"])
+        Path(f"{simulator.pid}.simulator").touch()
         if self.fault == "raise":
             raise ZeroDivisionError("the simulator broke")
         if self.fault == "exit":

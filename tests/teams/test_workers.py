@@ -1,6 +1,5 @@
 import os
 import signal
-import time
 from pathlib import Path
 
 import psutil
@@ -8,7 +7,17 @@ import pytest
 
 import rlrun
 from rlrun import ConfigError, RunError
-from tests.support import CARTPOLE, build_parts, run_cli, save_config, small_config, start_cli, weights_of
+from tests.support import (
+    CARTPOLE,
+    build_parts,
+    has_ended,
+    run_cli,
+    save_config,
+    small_config,
+    start_cli,
+    wait_until,
+    weights_of,
+)
 from tests.teams.games import script, team
 
 PROTOCOLS = {
@@ -23,20 +32,6 @@ PROTOCOLS = {
 def troubled(fault, **overrides):
     env = team("Troubled", "gymnasium", fault=fault, at=75) | {"num_envs": 2, "workers": 2}
     return small_config(env, train__steps=300, eval__episodes=0, **overrides)
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
-def is_gone(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 @pytest.mark.parametrize("api", PROTOCOLS)
@@ -72,6 +67,7 @@ def test_a_failing_worker_leaves_its_traceback_a_good_checkpoint_and_no_process(
     assert traceback in str(caught.value.__cause__)
     pids = [int(path.stem) for path in Path().glob("*.pid")]
     assert len(pids) == 2 and not any(map(psutil.pid_exists, pids))
+    wait_until(lambda: all(has_ended(int(path.stem)) for path in Path().glob("*.simulator")))
     Path("mended").touch()
     assert max(Path("run/checkpoints").iterdir()).name == "step-000000000148.safetensors"
     rlrun.resume("run", {"env.workers": 0})
@@ -86,12 +82,12 @@ def test_the_command_shows_a_workers_traceback():
 
 def test_no_process_outlives_a_killed_trainer():
     trainer = start_cli("train", save_config(troubled("spin")))
-    wait_until(Path("gone wrong").exists)
+    wait_until(lambda: any(Path().glob("*.simulator")))
     children = psutil.Process(trainer.pid).children(recursive=True)
     trainer.kill()
     trainer.communicate()
-    assert len(children) >= 2
-    wait_until(lambda: all(map(is_gone, children)))
+    assert len(children) >= 3
+    wait_until(lambda: all(map(has_ended, children)))
 
 
 def test_ctrl_c_reaches_the_workers_too_and_still_saves():
