@@ -9,7 +9,7 @@ network:
   mixer: qmix
 
 algorithm:
-  gamma: 0.95
+  gamma: 0.9
   n_step: 1
   train_freq: 8
   batch_size: 64

@@ -8,12 +8,11 @@ network:
 
 algorithm:
   gamma: 0.99
-  batch_size: 64
-  target_tau: 0.005 # slow, so that a long run does not chase its own errors
+  weight_decay: 0.1 # without it, a run this long learns the episodes by heart
   cql: 0.0 # try 0.1 where the logged player seldom explores
 
 train:
-  steps: 20000 # updates
+  steps: 15000 # updates
 
 # Without one of these, the best weights are the last.
 eval:

@@ -46,8 +46,7 @@ class Dragon:
         return self.observe(), rewards, dones, {"is_success": won}, alive, bad_mask, self.available_actions()
 
     def aim(self) -> None:
-        occupied = self.cells[self.lives > 0]
-        self.target = self.random.choice(occupied) if len(occupied) else 0
+        self.target = self.random.integers(CELLS)
 
     def observe(self) -> dict[str, np.ndarray]:
         """The first axis is the agent."""

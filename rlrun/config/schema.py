@@ -254,6 +254,9 @@ class AlgorithmConfig(Section, frozen=True):
     """The gradient's largest norm, or null."""
     adam_eps: AboveZero = 1e-8
     """Adam's epsilon."""
+    weight_decay: Share = 0.0
+    """Each update shrinks all weights by this times `lr`, as in AdamW. It helps where the same few episodes are seen
+    many times, as offline."""
     munchausen: bool = False
     """The Munchausen target, in place of Double's."""
     munchausen_alpha: Share = 0.9

@@ -54,11 +54,10 @@ def serve(
     if os.name == "posix":
         faulthandler.enable(last_words.fileno(), all_threads=False)
         faulthandler.register(signal.SIGUSR1, last_words.fileno(), all_threads=False, chain=True)
+    site = Site(steps_in(shared).of_lanes(mine), *episodes, mine.start)
     with ExitStack() as closers:
         try:
-            lanes = closers.enter_context(
-                closing(open_here(Site(steps_in(shared).of_lanes(mine), *episodes, mine.start)))
-            )
+            lanes = closers.enter_context(closing(open_here(site)))
             orders.send(lanes.can_retrace)
             while order := orders.recv():
                 orders.send(getattr(lanes, order[0])(*order[1:]))

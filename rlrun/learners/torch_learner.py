@@ -79,6 +79,8 @@ class TorchLearner(Learner):
 
     def _apply(self, gradient: Tensor, inputs: Inputs) -> None:
         """The one operation behind `torch.optim.Adam(fused=True)`, whose module takes over a second to load."""
+        if self.algorithm.weight_decay:
+            self.weights.mul_(1 - inputs.lr * self.algorithm.weight_decay)
         torch._fused_adam_(
             [self.weights],
             [gradient],

@@ -76,7 +76,7 @@ def test_the_learners_agree_on_every_combination(task, replay, hidden):
 @pytest.mark.parametrize("task", ["vector", "masked index"])
 @pytest.mark.parametrize("blas_limit", [0, 250_000, 10**6])
 def test_wide_layers_agree_however_their_products_are_cut(task, blas_limit, monkeypatch):
-    monkeypatch.setattr("rlrun.learners.fused.mlp.small_product_limit", lambda: blas_limit)
+    monkeypatch.setattr("rlrun.learners.fused.learner.small_product_limit", lambda: blas_limit)
     parts = advance(build_parts(TASKS[task], algorithm__batch_size=101), 300)
     fused, reference = both_learners(parts, {"hidden": (150, 131), "layer_norm": True}, {})
     for learner in (fused, reference):

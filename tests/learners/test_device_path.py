@@ -20,6 +20,7 @@ RAINBOW = USUAL | {
     "network__noisy": True,
     "network__frame_stack": 2,
     "algorithm__munchausen": True,
+    "algorithm__weight_decay": 0.1,
 }
 TAXI = {"id": "Taxi-v4", "max_episode_steps": 7}
 AGENTS = {

@@ -57,9 +57,7 @@ def test_work_that_waits_for_the_device_falls_back():
 @pytest.mark.parametrize("name", shipped_configs())
 def test_each_shipped_config_trains(name):
     game.export("Data", 20, 0)
-    own = (
-        {"eval.scorer": "examples.ledger.score:choosing"} if name == "offline" else {"algorithm.learning_starts": 1000}
-    )
+    own = {"eval.scorer": "examples.ledger.score:choosing"} if name == "offline" else {"algorithm.learning_starts": 999}
     result = rlrun.train(name, {"train.steps": 6000, "eval.episodes": 1, **own})
     assert (result.device, result.backend) == ("cuda", "torch") and result.updates > 0
     assert math.isfinite(rlrun.evaluate(result.run, episodes=1).mean_return)

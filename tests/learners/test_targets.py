@@ -84,3 +84,11 @@ def test_adam_and_polyak_by_hand(backend):
     learner.learn(1, 0.5)
     assert learner.weights[-3:].tolist() == pytest.approx([0, 0.5, 0])
     assert learner.target_weights[-3:].tolist() == pytest.approx([0, 3.125, 0])
+
+
+def test_weight_decay_by_hand(backend):
+    """Each weight keeps 1 - 0.5 * 0.2 of itself, and Adam then moves the taken action's by lr towards the reward."""
+    env = game("Counter", lengths=[1], rewards=[9])
+    learner = learner_with(backend, env, 1, (10, 2, 0), algorithm__weight_decay=0.2).learner
+    learner.learn(1, 0.5)
+    assert learner.weights[-3:].tolist() == pytest.approx([9, 2.3, 0])

@@ -26,6 +26,7 @@ class Settings(NamedTuple):
     huber: bool
     grad_clip: float
     adam_eps: float
+    weight_decay: float
     sync_updates: int
     tau: float
 
@@ -111,13 +112,16 @@ def _td_gradient(online: Mlp, target: Mlp, buffers: Buffers, settings: Settings,
 
 @kernel
 def _apply_gradient(buffers: Buffers, settings: Settings, lr: float, update: int) -> None:
-    """Clipping by norm, Adam (Kingma and Ba, 2015) and the target's sync, for the update of this number from 1."""
+    """Clipping by norm, decay, Adam (Kingma and Ba, 2015) and the target's sync, for the update numbered from 1."""
     weights, gradient, first, second = buffers.weights, buffers.gradient, buffers.moments[0], buffers.moments[1]
     squares = ZERO
     for index in range(len(gradient)):
         squares += gradient[index] * gradient[index]
     clipping = np.float32(min(1.0, settings.grad_clip / (np.sqrt(squares) + CLIP_EPS)))
 
+    if settings.weight_decay:
+        for index in range(len(weights)):
+            weights[index] *= np.float32(1 - lr * settings.weight_decay)
     root = np.sqrt(1 - ADAM_BETAS[1] ** float(update))
     rate, eps = np.float32(lr * root / (1 - ADAM_BETAS[0] ** float(update))), np.float32(settings.adam_eps * root)
     for index in range(len(weights)):

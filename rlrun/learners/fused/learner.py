@@ -47,6 +47,7 @@ class FusedLearner(Learner):
             huber=algorithm.loss == "huber",
             grad_clip=algorithm.grad_clip or math.inf,
             adam_eps=algorithm.adam_eps,
+            weight_decay=algorithm.weight_decay,
             sync_updates=algorithm.target_sync_updates,
             tau=algorithm.target_tau,
         )

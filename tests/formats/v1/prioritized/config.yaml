@@ -56,6 +56,7 @@ algorithm:
   loss: huber
   grad_clip: 10.0
   adam_eps: 1.0e-08
+  weight_decay: 0.0
   munchausen: false
   munchausen_alpha: 0.9
   munchausen_tau: 0.03
