@@ -9,7 +9,7 @@ from rlrun.config.resolve import refuse_overrides_outside, resolve
 from rlrun.config.schema import EvalConfig
 from rlrun.config.source import ConfigLike, Overrides, Source
 from rlrun.errors import ConfigError, UserError
-from rlrun.records import CollectResult, EvalResult, Event, ExportResult, Listener, Notice, TrainResult
+from rlrun.records import CollectResult, EvalResult, ExportResult, Listener, Notice, TrainResult
 from rlrun.store.checkpoints import load_checkpoint
 from rlrun.store.run_folder import PathLike, RunFolder, find_weights, refuse_unless_empty
 
@@ -23,7 +23,7 @@ _EVAL_MAY_CHANGE = ("eval", "seed", "device", "threads", *(f"env.{key}" for key 
 _START_ANEW = "To go on from these weights under other settings, use `rlrun train CONFIG train.init_from=RUN`"
 
 
-def _pass_on_warnings(event: Event) -> None:
+def pass_on_warnings(event: object) -> None:
     if isinstance(event, Notice) and event.is_warning:
         warn(event.text, RuntimeWarning, stacklevel=2)
 
@@ -33,7 +33,7 @@ def train(
     overrides: Overrides = None,
     out: PathLike | None = None,
     *,
-    listener: Listener = _pass_on_warnings,
+    listener: Listener = pass_on_warnings,
 ) -> TrainResult:
     """Train from a config file, a shipped config's name or a dict, into `out` or a new folder under runs/."""
     source = Source(config, overrides)
@@ -53,7 +53,7 @@ def train(
 
 
 def resume(
-    run: PathLike | None = None, overrides: Overrides = None, *, listener: Listener = _pass_on_warnings
+    run: PathLike | None = None, overrides: Overrides = None, *, listener: Listener = pass_on_warnings
 ) -> TrainResult:
     """Continue a run, by default the latest, from its newest whole checkpoint."""
     folder = RunFolder.find(run)
@@ -84,7 +84,7 @@ def evaluate(
     render: bool = False,
     fps: float | None = None,
     video: PathLike | None = None,
-    listener: Listener = _pass_on_warnings,
+    listener: Listener = pass_on_warnings,
 ) -> EvalResult:
     """Play a run's best weights, or its last, on other episodes than those that chose them."""
     folder = RunFolder.find(run)
@@ -126,7 +126,7 @@ def collect(
     epsilon: float = 0.0,
     seed: int | None = None,
     last: bool = False,
-    listener: Listener = _pass_on_warnings,
+    listener: Listener = pass_on_warnings,
 ) -> CollectResult:
     """Play a run's policy, and write its episodes into a new or empty folder in the format that `data` reads."""
     folder = RunFolder.find(run)
@@ -145,7 +145,7 @@ def collect(
 
 
 def export(
-    run: PathLike | None = None, *, out: PathLike, last: bool = False, listener: Listener = _pass_on_warnings
+    run: PathLike | None = None, *, out: PathLike, last: bool = False, listener: Listener = pass_on_warnings
 ) -> ExportResult:
     """Write the policy of a run or a weights file as FILE.onnx, or as FILE.cs."""
     weights, path = find_weights(run, last), Path(out)

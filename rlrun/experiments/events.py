@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
-from warnings import warn
 
+from rlrun.api import pass_on_warnings
 from rlrun.records import Notice
 
 
@@ -40,10 +40,9 @@ SweepListener = Callable[[SweepEvent], None]
 
 
 def warn_of_problems(event: object) -> None:
-    if isinstance(event, Notice) and event.is_warning:
-        warn(event.text, RuntimeWarning, stacklevel=2)
-    elif isinstance(event, TrialEnded) and event.error:
-        warn(f"{event.trial} failed: {event.error}", RuntimeWarning, stacklevel=2)
+    if isinstance(event, TrialEnded) and event.error:
+        event = Notice(f"{event.trial} failed: {event.error}", is_warning=True)
+    pass_on_warnings(event)
 
 
 @dataclass(frozen=True)

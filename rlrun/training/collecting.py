@@ -8,10 +8,10 @@ import numpy as np
 from rlrun.config.schema import Config
 from rlrun.data.write import Line, write_episode
 from rlrun.errors import UserError
-from rlrun.records import Array, CollectResult, Listener, Steps
+from rlrun.records import Array, CollectResult, Listener
 from rlrun.spaces import TaskSpec
 from rlrun.store.files import writing_to
-from rlrun.training.evaluation import evaluator_of_weights
+from rlrun.training.evaluation import Episode, Evaluator, evaluator_of_weights
 
 
 def run_collection(config: Config, weights: Path, episodes: int, out: Path, listener: Listener) -> CollectResult:
@@ -26,23 +26,23 @@ def run_collection(config: Config, weights: Path, episodes: int, out: Path, list
         evaluator.open(closers)
         with writing_to(out):
             out.mkdir(parents=True, exist_ok=True)
-        steps, returns, total_steps = evaluator.lanes.steps, [], 0
-        for number in range(episodes):
-            lines: list[Line] = []
-            played = evaluator.play(number, on_step=lambda lines=lines: lines.append(_line(steps, spec)))  # type: ignore[misc]
-            last = (steps.obs, steps.legal) if played.capped else (steps.final_obs, steps.final_legal)
-            write_episode(
-                out / f"episode_{number:05d}.jsonl", lines, None if lines[-1].done else _situation(*last, spec)
-            )
-            returns.append(played.total_reward)
-            total_steps += len(lines)
-    return CollectResult(str(weights.parent), str(out), episodes, total_steps, float(np.mean(returns)))
+        played = [_play_into(out / f"episode_{number:05d}.jsonl", evaluator, number) for number in range(episodes)]
+    steps, mean_return = sum(len(one.actions) for one in played), float(np.mean([one.total_reward for one in played]))
+    return CollectResult(str(weights.parent), str(out), episodes, steps, mean_return)
 
 
-def _line(steps: Steps, spec: TaskSpec) -> Line:
-    return Line(
-        *_situation(steps.obs, steps.legal, spec), steps.action.item(), steps.reward.item(), steps.terminal.item()
-    )
+def _play_into(path: Path, evaluator: Evaluator, number: int) -> Episode:
+    steps, spec = evaluator.lanes.steps, evaluator.task.spec
+    lines: list[Line] = []
+
+    def log_step() -> None:
+        outcome = (steps.action.item(), steps.reward.item(), steps.terminal.item())
+        lines.append(Line(*_situation(steps.obs, steps.legal, spec), *outcome))
+
+    played = evaluator.play(number, on_step=log_step)
+    last = (steps.obs, steps.legal) if played.capped else (steps.final_obs, steps.final_legal)
+    write_episode(path, lines, None if lines[-1].done else _situation(*last, spec))
+    return played
 
 
 def _situation(obs: Array, legal: Array | None, spec: TaskSpec) -> tuple[Array, list[int]]:

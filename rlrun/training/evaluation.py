@@ -43,7 +43,8 @@ class Evaluator:
         """`deciding` is a learner's faster way to the network's choices."""
         self._settings, self._seed, self._stream, self.network = config.eval, seed, stream, network
         if not config.has_env:
-            raise ConfigError("eval.env", "this run learned from logged episodes, and needs an environment to play in")
+            remedy = "name one, as in eval.env.id=Taxi-v4, or for a score alone give eval.scorer"
+            raise ConfigError("eval.env", f"this run learned from logged episodes, and has no environment; {remedy}")
         self.stage = 0  # of the curriculum, for an environment that has one
         with _under_eval_env(config):
             self.task: Task = inspect_task(eval_env(config))

@@ -62,7 +62,7 @@ def test_a_window_stops_where_one_agent_is_cut_off(api):
 
 @pytest.mark.parametrize("api", APIS)
 def test_the_final_observation_masks_and_state_are_copied_before_the_reset(api):
-    ring = advance(build_parts(script(api), network__mixer="qmix"), 6).replay.ring
+    ring = advance(build_parts(script(api), network__mixer="qmix", env__max_episode_steps=50), 6).replay.ring
     assert ring.obs[:8, :, 0].T.tolist() == [[1, 2, 3, 0, 0, 0, 1, 2], [1, 2, 3, 4, 5, 6, 1, 2]]
     assert ring.state[:8, 0, 0].tolist() == [10, 11, 12, 13, 14, 15, 10, 11]
     assert ring.legal[:8, 1].argmin(axis=1).tolist() == [0, 1, 2, 0, 1, 2, 0, 1]

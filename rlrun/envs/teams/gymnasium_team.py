@@ -50,6 +50,10 @@ class GymnasiumTeam(Team):
         sight = self._sight(obs, info, acted, alive)
         return Outcome(sight, numbers("rewards", rewards, agents).tolist(), terminal, not any(alive), success_in(info))
 
+    def _find(self, name: str) -> Any:
+        """Gymnasium's wrappers do not pass attributes on."""
+        return self.env.get_wrapper_attr(name) if self.env.has_wrapper_attr(name) else None
+
     def _sight(self, obs: Any, info: Any, shown: list[bool], alive: list[bool]) -> Sight:
         if not isinstance(info, Mapping):
             raise Breach("info", described(info), "a dict")

@@ -54,8 +54,9 @@ class Team(ABC):
 
     def state(self) -> Any:
         """The global state as the environment gives it, or None."""
+        state = self._find("state")
         try:
-            return self.env.state() if callable(getattr(self.env, "state", None)) else None
+            return state() if callable(state) else None
         except NotImplementedError:
             return None
 
@@ -71,6 +72,9 @@ class Team(ABC):
     def close(self) -> None:
         if hasattr(self.env, "close"):
             self.env.close()
+
+    def _find(self, name: str) -> Any:
+        return getattr(self.env, name, None)
 
 
 def users(name: str, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
