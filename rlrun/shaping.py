@@ -117,9 +117,12 @@ def _build(term: schema.AnyTerm, key: str, spec: TaskSpec, gamma: float, cells: 
 
 def _potential_based(potential: Potential, gamma: float) -> Term:
     """Ng et al., 1999. The potential is 0 at termination, and not at truncation."""
-    return lambda reward, moves: (
-        reward + gamma * potential(moves.next_obs, moves.acted & ~moves.terminal) - potential(moves.obs, moves.acted)
-    )
+
+    def term(reward: Array, moves: Moves) -> Array:
+        acted = moves.acted
+        return reward + gamma * potential(moves.next_obs, acted & ~moves.terminal) - potential(moves.obs, acted)
+
+    return term
 
 
 def _goal_closeness(cells: Array, key: str) -> Array:
