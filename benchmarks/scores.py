@@ -101,7 +101,7 @@ GOALS = {
     "frozenlake-lanes": median_of("frozenlake-lanes", 0.85),
     "dragon": team("dragon", 1.9, seeds=3),
     "lbf-vdn": team("lbf-vdn", 0.9),
-    "lbf-qmix": replace(team("lbf-qmix", -inf, seeds=1), text=""),
+    "lbf-qmix": team("lbf-qmix", 0.9, seeds=1),
     "spread-qmix": team("spread-qmix", -38),
     "ledger-defaults": offline(offline_data.half_random, 3.6),
     "ledger-tuned": offline(offline_data.half_random, 4.3, "offline"),
