@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import signal
 import subprocess
+import sys
 import threading
 import traceback
 from collections.abc import Callable
@@ -51,6 +52,10 @@ def serve(
     """Each order is a method of `Lanes` with its arguments, and is answered by its result or a `Failure`."""
     _live_as_long_as_the_trainer()
     threadpool_limits(1)
+    if sys.platform == "linux":
+        # Else a woken worker takes the trainer's core before the others have their orders.
+        with suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     if os.name == "posix":
         faulthandler.enable(last_words.fileno(), all_threads=False)
         faulthandler.register(signal.SIGUSR1, last_words.fileno(), all_threads=False, chain=True)
