@@ -76,6 +76,8 @@ class Chores:
         judged = {} if is_judged or self._limits.stop.is_made() else self._evaluate()
         self._metrics.write_row(self.clock.seconds, judged)
         self.save()
+        if self._judged_at != self._parts.episodes.steps:
+            self.validation = self._parts.validate()
         self._report()
 
     def save(self) -> None:

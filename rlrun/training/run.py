@@ -85,7 +85,7 @@ def _summarize(parts: Parts, selection: Selection, chores: Chores, folder: RunFo
         best_return=selection.best_return,
         best_step=selection.best_step,
         last_return=selection.last_return if selection.last_step == steps else None,
-        validation=parts.validate() or None,
+        validation=chores.validation or None,
     )
     versions = {name: version(name) for name in ("rlrun", "torch", "numpy", "numba", "scipy", "gymnasium")}
     summary = {**asdict(result), "versions": {"python": platform.python_version(), **versions}}

@@ -32,10 +32,10 @@ class OfflineParts(Parts):
         self.log = log = read_log(data, listener)
         self._fingerprint = log.fingerprint()
         spec = TaskSpec.of_log(log.state.shape[1], log.varying_bits(), data.pad_states)
-        self.is_held_out = hold_out(len(log.bounds) - 1, data.validation, config.seed)
+        is_held_out = hold_out(len(log.bounds) - 1, data.validation, config.seed)
         self.episodes = Tally()
-        self.episodes.count = int(np.sum(~self.is_held_out))
-        self._is_trained_on = np.repeat(~self.is_held_out, np.diff(log.bounds))
+        self.episodes.count = int(np.sum(~is_held_out))
+        self._is_trained_on = np.repeat(~is_held_out, np.diff(log.bounds))
         self._shaped = shaped_rewards(log, config, spec)
         self._returns = returns_to_go(log, self._shaped, config.algorithm.gamma)
 
@@ -43,7 +43,7 @@ class OfflineParts(Parts):
         self.replay = Replay(config, _ring(log, log.starts & self._is_trained_on, config.replay.prioritized), Layout())
         feed = ListFeed(self.replay, log, self.device)
         self.learner = TorchLearner(self._scorer, config.algorithm, feed, objective=list_objective)
-        self._validation = Validation(config, log, self.replay.ring, self.is_held_out, self._returns, self.learner)
+        self._validation = Validation(config, log, self.replay.ring, is_held_out, self._returns, self.learner)
 
     def begin(self) -> None:
         if self.config.train.init_from:

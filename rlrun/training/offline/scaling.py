@@ -1,4 +1,4 @@
-"""What brings a game's states, ids and rewards to a size that one set of defaults can learn from."""
+"""What brings a game's states and rewards to a size that one set of defaults can learn from."""
 
 from collections.abc import Iterator
 
