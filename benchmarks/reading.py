@@ -19,7 +19,7 @@ import psutil
 from benchmarks.contender import Figures, peak_bytes
 from benchmarks.harness import against, middle, pin_to_one_core, print_table, ratio
 from rlrun.config.schema import DataConfig
-from rlrun.data.read import read_log
+from rlrun.data.read import read_dataset
 
 WIDTH, EPISODE_STEPS, DISTINCT_EPISODES = 572, 100, 20
 
@@ -58,7 +58,7 @@ def write_file(path: Path, texts: Iterator[bytes]) -> Path:
 
 
 def read_with_rlrun(path: str, pad_states: bool = False) -> tuple[int, int]:
-    log = read_log(DataConfig(path, pad_states=pad_states), lambda _: None)
+    log = read_dataset(DataConfig(path, pad_states=pad_states), lambda _: None)
     return int(log.starts.sum()), sum(array.nbytes for array in log.arrays())
 
 

@@ -1,6 +1,8 @@
 """How kernels are compiled, cached and called, and the random numbers that they share."""
 
+import inspect
 import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, partial
@@ -21,21 +23,31 @@ _FASTMATH = {"reassoc", "contract", "nsz"}
 
 
 @cache
-def _cache_folder() -> str:
-    """One folder for each state of the kernels' sources: Numba misses a change in a callee's file."""
-    digest = blake2b(digest_size=8)
-    for path in sorted(Path(__file__).parent.rglob("*.py")):
-        source = path.read_bytes()
-        if b"numba" in source or b"rlrun.compiled" in source or path.name == "records.py":
-            digest.update(source)
+def _fingerprint(module_name: str) -> str:
+    """Digests a module's source, and the constants, records and functions that it imports from rlrun.
+
+    Numba compiles those into a kernel, and itself notices only a change in the kernel's own file.
+    """
+    module = sys.modules[module_name]
+    digest = blake2b(Path(inspect.getfile(module)).read_bytes(), digest_size=8)
+    for name, value in vars(module).items():
+        origin = getattr(inspect.getmodule(getattr(value, "py_func", value)), "__name__", "")
+        if name.isupper() and isinstance(value, int | float | tuple | np.generic | np.dtype):
+            digest.update(repr(value).encode())
+        elif origin.startswith("rlrun.") and origin != module_name:
+            digest.update(_fingerprint(origin).encode())
+    return digest.hexdigest()
+
+
+def _cache_folder(module_name: str) -> str:
     root = numba.config.CACHE_DIR or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
-    return str(Path(root, "rlrun", digest.hexdigest()))
+    return str(Path(root, "rlrun", _fingerprint(module_name)))
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that allocates nothing, and so needs no reference counts."""
     compiled = numba.njit(function, fastmath=_FASTMATH, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)
-    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _cache_folder()
+    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _cache_folder(function.__module__)
     with suppress(RuntimeError):  # nowhere to write: compile in each process
         compiled.enable_caching()
     numba.config.CACHE_DIR = users_folder

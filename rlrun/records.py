@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-State = dict[str, Any]
+StateDict = dict[str, Any]
 """What `state()` returns and `restore()` takes: nested dicts of arrays and JSON values."""
 
 
-class Steps(NamedTuple):
+class Rollout(NamedTuple):
     """A chunk of experience, `[ticks, lanes, agents, ...]`. A tick steps every lane once.
 
     The first four have one more row than the rest: row t is what the agents saw before tick t. Where a tick
@@ -23,18 +23,20 @@ class Steps(NamedTuple):
     obs: Array
     legal: Array | None
     alive: Array | None  # who acts next; in `final_alive`, who would have
-    state: Array | None  # [rows, lanes, 1, width]: the team's global state
+    global_state: Array | None  # [rows, lanes, 1, width]: the team's global state
     action: Array  # 0 for an agent that is not alive
     reward: Array  # raw
-    share: Array | None  # how much of each agent's reward counts for the team's; None for all of it
+    reward_weight: Array | None  # how much of each agent's reward counts for the team's; None for all of it
     terminal: Array  # nothing follows for this agent
     episode_end: Array  # [ticks, lanes]: this lane starts anew
-    age: Array  # [ticks, lanes]: the step's number in its episode, from 1; 0 where a lane did nothing but reset
+    episode_step: (
+        Array  # [ticks, lanes]: the step's number in its episode, from 1; 0 where a lane did nothing but reset
+    )
     success: Array  # [ticks, lanes], at an episode's end: 1 or 0 as the environment says, -1 where it does not
     final_obs: Array
     final_legal: Array | None
     final_alive: Array | None
-    final_state: Array | None
+    final_global_state: Array | None
 
     @classmethod
     def empty(
@@ -45,7 +47,7 @@ class Steps(NamedTuple):
                 f"{prefix}obs": np.zeros((rows, lanes, agents, width), dtype),
                 f"{prefix}legal": np.ones((rows, lanes, agents, mask_width), bool) if mask_width else None,
                 f"{prefix}alive": np.ones((rows, lanes, agents), bool) if agents > 1 else None,
-                f"{prefix}state": np.zeros((rows, lanes, 1, state_width), np.float32) if state_width else None,
+                f"{prefix}global_state": np.zeros((rows, lanes, 1, state_width), np.float32) if state_width else None,
             }
 
         return cls(
@@ -53,10 +55,10 @@ class Steps(NamedTuple):
             **sights(ticks, "final_"),
             action=np.zeros((ticks, lanes, agents), np.int64),
             reward=np.zeros((ticks, lanes, agents), np.float64),
-            share=np.ones((ticks, lanes, agents), np.float64) if agents > 1 else None,
+            reward_weight=np.ones((ticks, lanes, agents), np.float64) if agents > 1 else None,
             terminal=np.zeros((ticks, lanes, agents), bool),
             episode_end=np.zeros((ticks, lanes), bool),
-            age=np.zeros((ticks, lanes), np.int64),
+            episode_step=np.zeros((ticks, lanes), np.int64),
             success=np.zeros((ticks, lanes), np.int8),
         )
 
@@ -67,20 +69,20 @@ class Steps(NamedTuple):
             self.legal[0] = self.legal[ticks]
         if self.alive is not None:
             self.alive[0] = self.alive[ticks]
-        if self.state is not None:
-            self.state[0] = self.state[ticks]
+        if self.global_state is not None:
+            self.global_state[0] = self.global_state[ticks]
 
-    def of_lanes(self, lanes: range) -> "Steps":
+    def of_lanes(self, lanes: range) -> "Rollout":
         """Views of the same memory."""
         views: list[Any] = [None if field is None else field[:, lanes.start : lanes.stop] for field in self]
-        return Steps(*views)
+        return Rollout(*views)
 
     def next_obs(self, ticks: int) -> Array:
         """What each step led to, within its own episode."""
         return np.where(self.episode_end[:ticks, :, None, None], self.final_obs[:ticks], self.obs[1 : ticks + 1])
 
 
-class Layout(NamedTuple):
+class InputLayout(NamedTuple):
     """A row as the network takes it: observations, oldest first, then flags of 0 or 1 in the same dtype."""
 
     stack: int = 1

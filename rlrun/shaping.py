@@ -9,15 +9,15 @@ import numpy as np
 from rlrun.config import schema
 from rlrun.config.references import load_reference
 from rlrun.errors import ConfigError, blaming
-from rlrun.records import Array, Steps
-from rlrun.spaces import TaskSpec
+from rlrun.records import Array, Rollout
+from rlrun.spaces.task import TaskSpec
 
 
 @dataclass(slots=True)
-class Moves:
+class Transitions:
     """The first `ticks` ticks of a chunk, as the terms see them: `[ticks, lanes, agents]` or broadcast to it."""
 
-    steps: Steps
+    steps: Rollout
     ticks: int
     sees_ends: bool  # a log does not show what a terminating step led to
 
@@ -44,7 +44,7 @@ class Moves:
 
     @property
     def age(self) -> Array:
-        return self.steps.age[: self.ticks, :, None]
+        return self.steps.episode_step[: self.ticks, :, None]
 
     @property
     def stalled(self) -> Array:
@@ -57,7 +57,7 @@ class Moves:
         return np.where(said < 0, self.raw_reward > 0, said > 0)
 
 
-Term = Callable[[Array, Moves], Array]
+Term = Callable[[Array, Transitions], Array]
 """The reward so far and the moves give the new reward."""
 Potential = Callable[[Array, Array], Array]
 """Of observations, where a mask says that it is needed; 0 elsewhere."""
@@ -69,7 +69,7 @@ class Shaping:
     def __init__(
         self,
         terms: Sequence[schema.AnyTerm],
-        steps: Steps,
+        steps: Rollout,
         spec: TaskSpec,
         gamma: float,
         cells: Array | None,
@@ -82,10 +82,10 @@ class Shaping:
     def apply(self, ticks: int) -> None:
         if not self._terms:
             return
-        moves = Moves(self._steps, ticks, self._sees_ends)
-        reward = moves.raw_reward
+        transitions = Transitions(self._steps, ticks, self._sees_ends)
+        reward = transitions.raw_reward
         for term in self._terms:
-            reward = term(reward, moves)
+            reward = term(reward, transitions)
         self.shaped[:ticks] = reward
 
 
@@ -99,13 +99,15 @@ def _build(term: schema.AnyTerm, key: str, spec: TaskSpec, gamma: float, cells: 
         case schema.GridProgress():
             return _grid_progress(_require_map(cells, key))
         case schema.Outcome():
-            return lambda reward, moves: reward + moves.terminal * np.where(moves.succeeded, term.success, term.failure)
+            return lambda reward, transitions: (
+                reward + transitions.terminal * np.where(transitions.succeeded, term.success, term.failure)
+            )
         case schema.Terminal():
-            return lambda reward, moves: reward + moves.terminal * term.reward
+            return lambda reward, transitions: reward + transitions.terminal * term.reward
         case schema.EveryStep():
-            return lambda reward, moves: reward + moves.acted * term.reward
+            return lambda reward, transitions: reward + transitions.acted * term.reward
         case schema.Stall():
-            return lambda reward, moves: reward + moves.stalled * term.reward
+            return lambda reward, transitions: reward + transitions.stalled * term.reward
         case schema.Scale():
             return lambda reward, _: reward * term.factor
         case schema.Clip():
@@ -118,9 +120,13 @@ def _build(term: schema.AnyTerm, key: str, spec: TaskSpec, gamma: float, cells: 
 def _potential_based(potential: Potential, gamma: float) -> Term:
     """Ng et al., 1999. The potential is 0 at termination, and not at truncation."""
 
-    def term(reward: Array, moves: Moves) -> Array:
-        acted = moves.acted
-        return reward + gamma * potential(moves.next_obs, acted & ~moves.terminal) - potential(moves.obs, acted)
+    def term(reward: Array, transitions: Transitions) -> Array:
+        acted = transitions.acted
+        return (
+            reward
+            + gamma * potential(transitions.next_obs, acted & ~transitions.terminal)
+            - potential(transitions.obs, acted)
+        )
 
     return term
 
@@ -137,9 +143,9 @@ def _grid_progress(cells: Array) -> Term:
     rows, columns = np.indices(cells.shape)
     area = ((rows + 1) * (columns + 1)).ravel()
 
-    def term(reward: Array, moves: Moves) -> Array:
-        progress = 0.1 * (area[moves.next_obs[..., 0]] - moves.age / 2) / cells.size
-        return np.where((moves.raw_reward == 0) & ~moves.terminal, reward + progress, reward)
+    def term(reward: Array, transitions: Transitions) -> Array:
+        progress = 0.1 * (area[transitions.next_obs[..., 0]] - transitions.age / 2) / cells.size
+        return np.where((transitions.raw_reward == 0) & ~transitions.terminal, reward + progress, reward)
 
     return term
 
@@ -160,14 +166,14 @@ def _users_potential(reference: str, key: str, spec: TaskSpec) -> Potential:
 def _users_reward(reference: str, key: str, spec: TaskSpec) -> Term:
     function, members = load_reference(reference, key), spec.members
 
-    def term(reward: Array, moves: Moves) -> Array:
-        shaped, obs, next_obs = reward.copy(), moves.obs, moves.next_obs
+    def term(reward: Array, transitions: Transitions) -> Array:
+        shaped, obs, next_obs = reward.copy(), transitions.obs, transitions.next_obs
         at: Any
         with blaming(reference):
-            for at in zip(*np.nonzero(moves.acted), strict=True):
-                member, terminated = members[at[-1]], bool(moves.terminal[at])
+            for at in zip(*np.nonzero(transitions.acted), strict=True):
+                member, terminated = members[at[-1]], bool(transitions.terminal[at])
                 before, after = member.observation.decode(obs[at]), member.observation.decode(next_obs[at])
-                action = member.action.decode(int(moves.steps.action[at]))
+                action = member.action.decode(int(transitions.steps.action[at]))
                 shaped[at] = float(function(before, action, float(reward[at]), after, terminated))
         return shaped
 

@@ -66,7 +66,7 @@ def advance(parts, ticks=1, actions=None):
         if action is None:
             parts.actor.collect(1, parts.episodes.ticks, parts.episodes.steps)
         else:
-            parts.lanes.steps.action[0] = action
+            parts.lanes.rollout.action[0] = action
             parts.lanes.step(0)
         parts.shaping.apply(1)
         parts.episodes.record(1)

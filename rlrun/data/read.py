@@ -1,8 +1,8 @@
-"""Episode files in, a `Log` out."""
+"""Episode files in, a `Dataset` out."""
 
 from rlrun.config.schema import DataConfig
+from rlrun.data.dataset import Dataset
 from rlrun.data.files import episode_files
-from rlrun.data.log import Log
 from rlrun.data.scan import Scan
 from rlrun.errors import UserError
 from rlrun.records import Listener, Notice
@@ -10,7 +10,7 @@ from rlrun.records import Listener, Notice
 _NAMED = 10
 
 
-def read_log(data: DataConfig, listener: Listener) -> Log:
+def read_dataset(data: DataConfig, listener: Listener) -> Dataset:
     log, _ = read_all(data, listener)
     left_out = ""
     if count := len(log.skipped):
@@ -25,7 +25,7 @@ def read_log(data: DataConfig, listener: Listener) -> Log:
     return log
 
 
-def read_all(data: DataConfig, listener: Listener) -> tuple[Log, Scan]:
+def read_all(data: DataConfig, listener: Listener) -> tuple[Dataset, Scan]:
     """The log may be empty. The scan knows what else was met on the way."""
     files, scan = episode_files(data.paths), Scan(data)
     try:

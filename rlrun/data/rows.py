@@ -1,4 +1,4 @@
-"""A `Log` as it grows. Its buffers are enlarged in place and become the arrays, so nothing is held twice."""
+"""A `Dataset` as it grows. Its buffers are enlarged in place and become the arrays, so nothing is held twice."""
 
 import struct
 from array import array
@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 import psutil
 
-from rlrun.data.log import Log
+from rlrun.data.dataset import Dataset
 from rlrun.data.steps import Step
 from rlrun.errors import UserError
 from rlrun.records import Array
@@ -51,11 +51,11 @@ class Rows:
         del self._ids[self._offsets[rows] :], self._offsets[rows + 1 :]
         del self._selected[rows:], self._reward[rows:], self._terminal[rows:], self._bounds[episodes + 1 :]
 
-    def finish(self, files: int, skipped: tuple[str, ...]) -> Log:
+    def finish(self, files: int, skipped: tuple[str, ...]) -> Dataset:
         bounds = np.frombuffer(self._bounds, np.int64)
         starts = np.ones(len(self._reward), bool)
         starts[bounds[1:] - 1] = False
-        return Log(
+        return Dataset(
             state=self._padded_states(),
             ids=np.frombuffer(self._ids, np.uint64),
             offsets=np.frombuffer(self._offsets, np.int64),

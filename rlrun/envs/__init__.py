@@ -1,1 +1,1 @@
-"""Environments, stepped as lanes that fill a `Steps` record."""
+"""Environments, stepped as lanes that fill a `Rollout` record."""

@@ -8,11 +8,13 @@ import gymnasium as gym
 import numpy as np
 
 from rlrun.config.schema import EnvConfig
-from rlrun.envs.lanes import Lanes, Site
 from rlrun.envs.make import registry_errors
 from rlrun.envs.task import Task
+from rlrun.envs.vector_env import VectorEnv, VectorEnvSetup
 from rlrun.errors import ConfigError, blaming, install_hint
-from rlrun.spaces import ActionSpec, ObservationSpec, Part, TaskSpec
+from rlrun.spaces.actions import ActionSpec
+from rlrun.spaces.observations import ObservationSpec, Part
+from rlrun.spaces.task import TaskSpec
 
 # Whole games with raw scores, a frame at a time: lost lives, stacks and clipping are rlrun's to handle.
 _FIXED = {
@@ -38,42 +40,42 @@ def inspect_atari(config: EnvConfig) -> Task:
     return Task(config, spec, limit, True, ("rgb_array",), _FRAMES_A_SECOND / skip)
 
 
-class AtariLanes(Lanes):
+class AleVectorEnv(VectorEnv):
     """A lost life is terminal for learning, and the game and its score go on."""
 
-    def __init__(self, task: Task, site: Site) -> None:
-        super().__init__(task, site)
+    def __init__(self, task: Task, setup: VectorEnvSetup) -> None:
+        super().__init__(task, setup)
         self._env = _open(task.config, self.count)
         # The vector form cannot draw, so a twin plays the same games in full size and colour.
-        self._twin = _open(task.config, self.count, **_WHOLE_SCREEN) if site.render_mode else None
-        self._ages = np.zeros(self.count, np.int64)
-        self.steps.success[:] = -1
+        self._twin = _open(task.config, self.count, **_WHOLE_SCREEN) if setup.render_mode else None
+        self._episode_steps = np.zeros(self.count, np.int64)
+        self.rollout.success[:] = -1
 
     def restart(self, episodes: dict[int, int]) -> None:
         assert len(episodes) == self.count, "a vector form resets all of its lanes at once"
         seeds = np.array([self._seed_for(*pair) for pair in sorted(episodes.items())])
         with blaming(f"{self.task.config.name}'s reset"):
             obs, info = self._env.reset(seed=seeds)
-        self.steps.obs[0, :, 0], self._lives, self._ages[:] = obs.reshape(self.count, -1), info["lives"], 0
+        self.rollout.obs[0, :, 0], self._lives, self._episode_steps[:] = obs.reshape(self.count, -1), info["lives"], 0
         if self._twin:
             self._screen = self._twin.reset(seed=seeds)[0]
 
-    def step(self, tick: int) -> None:
-        steps, actions = self.steps, self.steps.action[tick, :, 0]
+    def step(self, t: int) -> None:
+        rollout, actions = self.rollout, self.rollout.action[t, :, 0]
         with blaming(f"{self.task.config.name}'s step"):
             obs, reward, terminated, truncated, info = self._env.step(actions)
-        ended = steps.episode_end[tick] = terminated | truncated
-        self._ages += 1
-        steps.age[tick], steps.reward[tick, :, 0] = self._ages, reward
+        ended = rollout.episode_end[t] = terminated | truncated
+        self._episode_steps += 1
+        rollout.episode_step[t], rollout.reward[t, :, 0] = self._episode_steps, reward
         # Where a game ended, `lives` is the next game's already.
-        steps.terminal[tick, :, 0] = np.where(ended, terminated, info["lives"] < self._lives)
-        steps.obs[tick + 1, :, 0], self._lives = obs.reshape(self.count, -1), info["lives"]
+        rollout.terminal[t, :, 0] = np.where(ended, terminated, info["lives"] < self._lives)
+        rollout.obs[t + 1, :, 0], self._lives = obs.reshape(self.count, -1), info["lives"]
         if self._twin:
             screen, *_, twins_info = self._twin.step(actions)
             self._screen = twins_info["final_obs"] if ended[0] else screen
         if ended.any():
-            steps.final_obs[tick, ended, 0] = info["final_obs"][ended].reshape(ended.sum(), -1)
-            self._ages[ended] = 0
+            rollout.final_obs[t, ended, 0] = info["final_obs"][ended].reshape(ended.sum(), -1)
+            self._episode_steps[ended] = 0
             if self.before_reset:
                 self.before_reset()
 

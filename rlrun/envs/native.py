@@ -8,18 +8,18 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import iterate
 
-from rlrun.envs.lanes import Lanes, Site
 from rlrun.envs.make import registry_errors
 from rlrun.envs.task import Task
+from rlrun.envs.vector_env import VectorEnv, VectorEnvSetup
 from rlrun.errors import ConfigError, RunError, blaming
-from rlrun.spaces import MASK_KEY, mask_in
+from rlrun.spaces.actions import MASK_KEY, mask_in
 
 
-class NativeLanes(Lanes):
-    """Such an environment spends the step after an episode's end on the reset. That tick gets age 0."""
+class NativeVectorEnv(VectorEnv):
+    """Such an environment spends the step after an episode's end on the reset. That time step gets age 0."""
 
-    def __init__(self, task: Task, site: Site) -> None:
-        super().__init__(task, site)
+    def __init__(self, task: Task, setup: VectorEnvSetup) -> None:
+        super().__init__(task, setup)
         config, spec = task.config, task.spec
         if not task.has_vector_form:
             raise ConfigError("env.stepping", f"{config.name} has no vector form of its own; use `each`")
@@ -34,49 +34,49 @@ class NativeLanes(Lanes):
         self._write_obs, first = spec.observation.writer(), spec.observation.parts[0]
         is_plain_array = not (first.path or first.sizes or spec.masked) and first.stored_as == spec.observation.dtype
         self._batch_shape = (self.count, *first.shape) if is_plain_array else None
-        self._ages, self._ended = np.zeros(self.count, np.int64), np.zeros(self.count, bool)
-        self.steps.success[:] = -1
+        self._episode_steps, self._ended = np.zeros(self.count, np.int64), np.zeros(self.count, bool)
+        self.rollout.success[:] = -1
 
     def restart(self, episodes: dict[int, int]) -> None:
         assert len(episodes) == self.count, "a vector form resets all of its lanes at once"
         with blaming(f"{self.task.config.name}'s reset"):
             obs, info = self._env.reset(seed=self._seed_for(0, sum(episodes.values())))
-        self._ages[:], self._ended[:] = 0, False
+        self._episode_steps[:], self._ended[:] = 0, False
         self._observe(0, obs, info)
 
-    def step(self, tick: int) -> None:
-        steps, ages, ended = self.steps, self._ages, self._ended
+    def step(self, t: int) -> None:
+        rollout, episode_steps, ended = self.rollout, self._episode_steps, self._ended
         with blaming(f"{self.task.config.name}'s step"):
-            obs, reward, terminated, truncated, info = self._env.step(self._actions[steps.action[tick, :, 0]])
-        ages += 1
-        ages[ended] = 0
+            obs, reward, terminated, truncated, info = self._env.step(self._actions[rollout.action[t, :, 0]])
+        episode_steps += 1
+        episode_steps[ended] = 0
         np.logical_or(terminated, truncated, out=ended)
         if self.task.config.limit_is_truncation:
-            terminated = np.logical_and(terminated, ages != self.task.step_limit)
-        steps.age[tick], steps.episode_end[tick] = ages, ended
-        steps.reward[tick, :, 0], steps.terminal[tick, :, 0] = reward, terminated
+            terminated = np.logical_and(terminated, episode_steps != self.task.step_limit)
+        rollout.episode_step[t], rollout.episode_end[t] = episode_steps, ended
+        rollout.reward[t, :, 0], rollout.terminal[t, :, 0] = reward, terminated
         said = info.get("is_success")
-        steps.success[tick] = -1 if said is None else np.where(info.get("_is_success", True), said, np.int8(-1))
-        self._observe(tick + 1, obs, info)
-        steps.final_obs[tick] = steps.obs[tick + 1]
-        if steps.legal is not None and steps.final_legal is not None:
-            steps.final_legal[tick] = steps.legal[tick + 1]
-            steps.legal[tick + 1, ended] = True  # the reset ignores its action
+        rollout.success[t] = -1 if said is None else np.where(info.get("_is_success", True), said, np.int8(-1))
+        self._observe(t + 1, obs, info)
+        rollout.final_obs[t] = rollout.obs[t + 1]
+        if rollout.legal is not None and rollout.final_legal is not None:
+            rollout.final_legal[t] = rollout.legal[t + 1]
+            rollout.legal[t + 1, ended] = True  # the reset ignores its action
 
     def close(self) -> None:
         self._env.close()
 
     def _observe(self, row: int, obs: Any, info: dict[str, Any]) -> None:
-        steps = self.steps
+        rollout = self.rollout
         if isinstance(obs, np.ndarray) and obs.shape == self._batch_shape:
-            steps.obs[row, :, 0] = obs.reshape(self.count, -1)
+            rollout.obs[row, :, 0] = obs.reshape(self.count, -1)
             return
         lane = 0
         try:
             for lane, one in zip(range(self.count), iterate(self._env.observation_space, obs), strict=True):
-                self._write_obs(one, steps.obs[row, lane, 0])
-                if steps.legal is not None:
+                self._write_obs(one, rollout.obs[row, lane, 0])
+                if rollout.legal is not None:
                     mask = info[MASK_KEY][lane] if MASK_KEY in info else mask_in(one)
-                    self.task.spec.action.write_mask(mask, steps.legal[row, lane, 0])
+                    self.task.spec.action.write_mask(mask, rollout.legal[row, lane, 0])
         except (TypeError, ValueError) as error:
-            raise RunError(f"{self.task.config.name}, lane {lane}, step {self._ages[lane]}: {error}") from None
+            raise RunError(f"{self.task.config.name}, lane {lane}, step {self._episode_steps[lane]}: {error}") from None

@@ -13,7 +13,9 @@ from rlrun.envs.grid import Grid, grid_of
 from rlrun.envs.make import make_env, step_limit
 from rlrun.envs.tabular import TabularModel, model_of
 from rlrun.errors import ConfigError, blaming
-from rlrun.spaces import MASK_KEY, ActionSpec, ObservationSpec, Part, TaskSpec, mask_in
+from rlrun.spaces.actions import MASK_KEY, ActionSpec, mask_in
+from rlrun.spaces.observations import ObservationSpec, Part
+from rlrun.spaces.task import TaskSpec
 
 MAX_JOINT_ACTIONS = 4096
 

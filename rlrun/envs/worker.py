@@ -16,9 +16,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from rlrun.envs.lanes import Lanes, Site
+from rlrun.envs.vector_env import VectorEnv, VectorEnvSetup
 from rlrun.errors import RlrunError, UserCodeError
-from rlrun.records import Array, Steps
+from rlrun.records import Array, Rollout
 
 
 class SharedArray(NamedTuple):
@@ -37,19 +37,19 @@ class Failure(NamedTuple):
     traceback: str
 
 
-def steps_in(shared: list[SharedArray | None]) -> Steps:
-    return Steps._make(None if array is None else array.view() for array in shared)
+def rollout_in(shared: list[SharedArray | None]) -> Rollout:
+    return Rollout._make(None if array is None else array.view() for array in shared)
 
 
 def serve(
-    open_here: Callable[[Site], Lanes],
+    open_here: Callable[[VectorEnvSetup], VectorEnv],
     shared: list[SharedArray | None],
     mine: range,
     episodes: tuple[int, str],
     orders: Connection,
     last_words: Connection,
 ) -> None:
-    """Each order is a method of `Lanes` with its arguments, and is answered by its result or a `Failure`."""
+    """Each order is a method of `VectorEnv` with its arguments, and is answered by its result or a `Failure`."""
     _live_as_long_as_the_trainer()
     threadpool_limits(1)
     if sys.platform == "linux":
@@ -59,11 +59,11 @@ def serve(
     if os.name == "posix":
         faulthandler.enable(last_words.fileno(), all_threads=False)
         faulthandler.register(signal.SIGUSR1, last_words.fileno(), all_threads=False, chain=True)
-    site = Site(steps_in(shared).of_lanes(mine), *episodes, mine.start)
+    setup = VectorEnvSetup(rollout_in(shared).of_lanes(mine), *episodes, mine.start)
     with ExitStack() as closers:
         try:
-            lanes = closers.enter_context(closing(open_here(site)))
-            orders.send(lanes.can_retrace)
+            lanes = closers.enter_context(closing(open_here(setup)))
+            orders.send(lanes.can_replay_actions)
             while order := orders.recv():
                 orders.send(getattr(lanes, order[0])(*order[1:]))
         except BaseException as error:

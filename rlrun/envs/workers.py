@@ -1,4 +1,4 @@
-"""`env.workers`: the lanes are dealt out to processes, which write into one `Steps` record in shared memory."""
+"""`env.workers`: the lanes are dealt out to processes, which write into one `Rollout` record in shared memory."""
 
 import math
 import multiprocessing
@@ -12,9 +12,9 @@ from typing import Any
 
 from rlrun.config.references import search_working_directory
 from rlrun.config.schema import seconds
-from rlrun.envs.lanes import Lanes, Site
 from rlrun.envs.task import Task
-from rlrun.envs.worker import Failure, SharedArray, serve, steps_in, worker_name
+from rlrun.envs.vector_env import VectorEnv, VectorEnvSetup
+from rlrun.envs.worker import Failure, SharedArray, rollout_in, serve, worker_name
 from rlrun.errors import RunError, UserCodeError
 from rlrun.records import Array
 
@@ -29,11 +29,13 @@ class WorkerTraceback(Exception):
 
 
 class Worker:
-    def __init__(self, open_here: Callable[[Site], Lanes], shared: list[Any], lanes: range, site: Site) -> None:
+    def __init__(
+        self, open_here: Callable[[VectorEnvSetup], VectorEnv], shared: list[Any], lanes: range, setup: VectorEnvSetup
+    ) -> None:
         self.lanes = lanes
         self._orders, their_orders = _PROCESSES.Pipe()
         self._last_words, their_words = _PROCESSES.Pipe(duplex=False)
-        arguments = (open_here, shared, lanes, (site.seed, site.stream), their_orders, their_words)
+        arguments = (open_here, shared, lanes, (setup.seed, setup.stream), their_orders, their_words)
         self._process = _PROCESSES.Process(target=serve, args=arguments, name="rlrun-worker")
         with their_orders, their_words:
             self._process.start()
@@ -87,19 +89,19 @@ class Worker:
         return error
 
 
-class WorkerLanes(Lanes):
-    def __init__(self, task: Task, site: Site, open_here: Callable[[Site], Lanes]) -> None:
-        shared = [None if array is None else _share(array) for array in site.steps]
-        super().__init__(task, site._replace(steps=steps_in(shared)))
+class WorkerVectorEnv(VectorEnv):
+    def __init__(self, task: Task, setup: VectorEnvSetup, open_here: Callable[[VectorEnvSetup], VectorEnv]) -> None:
+        shared = [None if array is None else _share(array) for array in setup.rollout]
+        super().__init__(task, setup._replace(rollout=rollout_in(shared)))
         self._timeout = seconds(task.config.worker_timeout)
         bounds = [self.count * index // task.config.workers for index in range(task.config.workers + 1)]
         search_working_directory()
         self._workers: list[Worker] = []
         try:
             for lanes in pairwise(bounds):
-                self._workers.append(Worker(open_here, shared, range(*lanes), site))
+                self._workers.append(Worker(open_here, shared, range(*lanes), setup))
             for worker in self._workers:
-                self.can_retrace = worker.answer(max(START_SECONDS, self._timeout))
+                self.can_replay_actions = worker.answer(max(START_SECONDS, self._timeout))
         except BaseException:
             self.close()
             raise
@@ -111,14 +113,14 @@ class WorkerLanes(Lanes):
             )
         self._wait()
 
-    def step(self, tick: int) -> None:
+    def step(self, t: int) -> None:
         for worker in self._workers:
-            worker.order("step", tick)
+            worker.order("step", t)
         self._wait()
 
-    def retrace(self, lane: int, action: Array) -> bool:
+    def replay_action(self, lane: int, action: Array) -> bool:
         worker = next(worker for worker in self._workers if lane in worker.lanes)
-        worker.order("retrace", lane - worker.lanes.start, action)
+        worker.order("replay_action", lane - worker.lanes.start, action)
         return bool(worker.answer(self._timeout))
 
     def close(self) -> None:

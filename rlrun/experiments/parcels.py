@@ -13,7 +13,7 @@ from rlrun.config.resolve import to_yaml
 from rlrun.config.schema import Config
 from rlrun.data.files import episode_files
 from rlrun.experiments.runs import SUMMARY, summary_of
-from rlrun.store.files import replacing, writing_to
+from rlrun.files import replacing, writing_to
 from rlrun.store.run_folder import RUNS, RunFolder, find_weights
 
 Parcel = dict[str, bytes]  # by relative path

@@ -11,8 +11,8 @@ from rlrun.experiments.entries import Run, read_entries
 from rlrun.experiments.events import warn_of_problems
 from rlrun.experiments.runs import final_of, value_of
 from rlrun.experiments.statistics import ranking
+from rlrun.files import replacing
 from rlrun.records import Listener, Notice
-from rlrun.store.files import replacing
 from rlrun.store.run_folder import PathLike, RunFolder
 
 ANIMATION_STEPS = 500

@@ -11,8 +11,8 @@ from rlrun.config.resolve import resolve
 from rlrun.config.schema import Config
 from rlrun.config.source import Source
 from rlrun.errors import UserError
+from rlrun.files import write_text
 from rlrun.records import EvalResult
-from rlrun.store.files import write_text
 from rlrun.store.run_folder import RunFolder
 
 SUMMARY, FINAL = "summary.json", "final.json"

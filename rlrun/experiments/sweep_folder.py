@@ -16,7 +16,7 @@ from rlrun.errors import ConfigError, UserError
 from rlrun.experiments.grid import Grid, Point
 from rlrun.experiments.runs import config_of
 from rlrun.experiments.settings import differing
-from rlrun.store.files import write_text
+from rlrun.files import write_text
 from rlrun.store.run_folder import RunFolder
 
 _POINT = "point.yaml"

@@ -11,7 +11,7 @@ import torch
 from rlrun.config.schema import AlgorithmConfig
 from rlrun.errors import RunError
 from rlrun.networks.network import Network, flatten_parameters
-from rlrun.records import Array, State, Steps
+from rlrun.records import Array, Rollout, StateDict
 
 ADAM_BETAS = (0.9, 0.999)
 CLIP_EPS = 1e-6
@@ -42,7 +42,7 @@ class Learner(ABC):
         """Draw `count` batches from the replay and update on each, syncing the target network when due."""
 
     @abstractmethod
-    def deciding(self, steps: Steps, noise: Array | None = None) -> Callable[[int], None]:
+    def deciding(self, steps: Rollout, noise: Array | None = None) -> Callable[[int], None]:
         """A function of a tick that gives each UNDECIDED agent its best legal action, under its row of `noise`."""
 
     def share_input_scaling(self) -> None:
@@ -63,7 +63,7 @@ class Learner(ABC):
         self._totals.zero_()
         return {"loss": loss / count, "mean_q": q_value / count} if count else {}
 
-    def state(self) -> State:
+    def state(self) -> StateDict:
         return {
             "network": self.network.arrays(),
             "target_network": self.target_network.arrays(),
@@ -73,7 +73,7 @@ class Learner(ABC):
             "reported": self._reported,
         }
 
-    def restore(self, state: State) -> None:
+    def restore(self, state: StateDict) -> None:
         self.network.load_arrays(state["network"])
         self.target_network.load_arrays(state["target_network"])
         self.moments.copy_(torch.tensor(state["moments"]))

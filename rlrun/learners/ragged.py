@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from rlrun.config.schema import AlgorithmConfig
-from rlrun.data.log import Log
+from rlrun.data.dataset import Dataset
 from rlrun.learners import losses
 from rlrun.learners.feeds import Inputs, StaticFeed
 from rlrun.learners.objective import Losses
@@ -16,7 +16,7 @@ from rlrun.records import Array
 from rlrun.replay.buffer import Replay
 
 
-def lists_of(log: Log, rows: Array, device: torch.device) -> tuple[Lists, Array]:
+def lists_of(log: Dataset, rows: Array, device: torch.device) -> tuple[Lists, Array]:
     """Also where each row's list begins among them."""
     sizes = log.offsets[rows + 1] - log.offsets[rows]
     begins, owner = np.cumsum(sizes) - sizes, np.repeat(np.arange(len(rows)), sizes)
@@ -27,7 +27,7 @@ def lists_of(log: Log, rows: Array, device: torch.device) -> tuple[Lists, Array]
 class ListFeed(StaticFeed):
     """`action` becomes the place of the logged id in `lists`."""
 
-    def __init__(self, replay: Replay, log: Log, device: torch.device) -> None:
+    def __init__(self, replay: Replay, log: Dataset, device: torch.device) -> None:
         super().__init__(replay, device, mirrors_replay=False)
         self._log = log
 

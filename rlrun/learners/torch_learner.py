@@ -12,7 +12,7 @@ from rlrun.learners.feeds import Feed, Inputs
 from rlrun.learners.learner import ADAM_BETAS, CLIP_EPS, FLUSH_BELOW, FLUSH_EVERY, UNDECIDED, Learner
 from rlrun.learners.objective import Objective, td_objective
 from rlrun.networks.network import Network, best_legal
-from rlrun.records import Array, Steps
+from rlrun.records import Array, Rollout
 
 Work = Callable[[], None]
 Capture = Callable[[Work, str], Work]
@@ -55,7 +55,7 @@ class TorchLearner(Learner):
                 for moment, smallest in zip(self.moments, FLUSH_BELOW, strict=True):
                     moment.masked_fill_(moment.abs() < smallest, 0)
 
-    def deciding(self, steps: Steps, noise: Array | None = None) -> Callable[[int], None]:
+    def deciding(self, steps: Rollout, noise: Array | None = None) -> Callable[[int], None]:
         return deciding_with(self.network, steps, noise, self._capture)
 
     def _update(self) -> None:
@@ -99,7 +99,7 @@ class TorchLearner(Learner):
 
 
 def deciding_with(
-    network: Network, steps: Steps, noise: Array | None = None, capture: Capture = eagerly
+    network: Network, steps: Rollout, noise: Array | None = None, capture: Capture = eagerly
 ) -> Callable[[int], None]:
     chunk = torch.from_numpy(steps.obs).flatten(1, 2)
     obs = torch.zeros_like(chunk[0], device=network.device)

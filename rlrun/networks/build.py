@@ -7,7 +7,7 @@ from rlrun.networks.q_network import QNetwork
 from rlrun.networks.scorer import Scorer
 from rlrun.networks.separate import SeparateNetworks
 from rlrun.seeds import derive_key
-from rlrun.spaces import TaskSpec
+from rlrun.spaces.task import TaskSpec
 
 
 def build_network(config: NetworkConfig, task: TaskSpec, seed: int = 0) -> Network:

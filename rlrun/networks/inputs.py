@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from rlrun.records import Array
-from rlrun.spaces import ObservationSpec, Part
+from rlrun.spaces.observations import ObservationSpec, Part
 
 
 def as_floats(stored: Tensor) -> Tensor:

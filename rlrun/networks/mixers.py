@@ -7,7 +7,7 @@ from torch.nn import functional
 from rlrun.networks.dense import Dense
 from rlrun.networks.inputs import fit_scaling, flat_values
 from rlrun.records import Seen
-from rlrun.spaces import TaskSpec
+from rlrun.spaces.task import TaskSpec
 
 
 class Mixer(nn.Module):

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from rlrun.config.schema import NetworkConfig
 from rlrun.networks.mixers import Mixer
-from rlrun.records import Array, Layout, Seen
-from rlrun.spaces import TaskSpec
+from rlrun.records import Array, InputLayout, Seen
+from rlrun.spaces.task import TaskSpec
 
 if TYPE_CHECKING:
     from rlrun.networks.q_network import QNetwork
@@ -22,7 +22,7 @@ class Network(nn.Module):
         super().__init__()
         self.config, self.task, self.noise_width = config, task, 0
         names = task.agents if task.agents > 1 and config.share else 0
-        self.layout = Layout(config.frame_stack, names, task.action.count * config.last_action)
+        self.layout = InputLayout(config.frame_stack, names, task.action.count * config.last_action)
         self.mixer: Mixer | None = None
 
     def atoms(self, obs: Tensor, noise: Tensor | None = None) -> Tensor:

@@ -12,7 +12,7 @@ from rlrun.networks.inputs import as_floats, fit_scaling, stored_values
 from rlrun.networks.network import Network
 from rlrun.networks.torso import Torso
 from rlrun.records import Array
-from rlrun.spaces import TaskSpec
+from rlrun.spaces.task import TaskSpec
 
 
 class QNetwork(Network):

@@ -12,7 +12,7 @@ from rlrun.config.schema import NetworkConfig
 from rlrun.networks.dense import LAYER_NORM_EPS, Dense
 from rlrun.networks.network import Network
 from rlrun.records import Array
-from rlrun.spaces import TaskSpec
+from rlrun.spaces.task import TaskSpec
 
 
 class Lists(NamedTuple):

@@ -8,7 +8,7 @@ from rlrun.networks.network import Network
 from rlrun.networks.q_network import QNetwork
 from rlrun.records import Array
 from rlrun.seeds import derive_key
-from rlrun.spaces import TaskSpec
+from rlrun.spaces.task import TaskSpec
 
 
 class SeparateNetworks(Network):

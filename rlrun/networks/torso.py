@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rlrun.networks.dense import uniform_parameter
-from rlrun.spaces import Part
+from rlrun.spaces.observations import Part
 
 # Channels, kernel and stride: Mnih et al., 2015, and for small grids Young and Tian, 2019.
 CLASSIC = ((32, 8, 4), (64, 4, 2), (64, 3, 1))

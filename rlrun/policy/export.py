@@ -4,9 +4,9 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from rlrun.errors import UserError, install_hint
+from rlrun.files import replacing, writing_to
 from rlrun.networks.network import Network
 from rlrun.policy.csharp import csharp_source
-from rlrun.store.files import replacing, writing_to
 
 
 def export_network(network: Network, path: Path) -> list[str]:

@@ -7,7 +7,8 @@ import numpy as np
 from rlrun.networks.network import Network, best_legal
 from rlrun.policy.policy import Agent, Ids, Policy
 from rlrun.records import Array
-from rlrun.spaces import blank_for, mask_in
+from rlrun.spaces.actions import mask_in
+from rlrun.spaces.observations import blank_for
 
 
 class ObservingPolicy(Policy):

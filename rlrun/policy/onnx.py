@@ -13,7 +13,7 @@ from rlrun.errors import RunError
 from rlrun.networks.network import Network, mean_of
 from rlrun.networks.scorer import Scorer
 from rlrun.records import Array
-from rlrun.spaces import Part
+from rlrun.spaces.observations import Part
 
 OPSET = 18  # the first with bitwise operations
 

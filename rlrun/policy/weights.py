@@ -11,17 +11,17 @@ from rlrun.networks.scorer import Scorer
 from rlrun.policy.observing import ObservingPolicy
 from rlrun.policy.policy import Policy
 from rlrun.policy.scoring import ScoringPolicy
-from rlrun.records import State
-from rlrun.spaces import TaskSpec
+from rlrun.records import StateDict
+from rlrun.spaces.task import TaskSpec
 from rlrun.store import archive
 
 
-def snapshot(network: Network) -> State:
+def snapshot(network: Network) -> StateDict:
     described = msgspec.to_builtins({"network": network.config, "task": network.task})
     return {**described, "weights": network.arrays()}
 
 
-def network_from(snapshot: State) -> Network:
+def network_from(snapshot: StateDict) -> Network:
     network = build_network(
         msgspec.convert(snapshot["network"], NetworkConfig), msgspec.convert(snapshot["task"], TaskSpec)
     )
@@ -29,11 +29,11 @@ def network_from(snapshot: State) -> Network:
     return network
 
 
-def save_weights(path: Path, snapshot: State) -> None:
+def save_weights(path: Path, snapshot: StateDict) -> None:
     archive.save(path, "weights", snapshot)
 
 
-def load_weights(path: Path) -> State:
+def load_weights(path: Path) -> StateDict:
     return archive.load(path, "weights")
 
 

@@ -9,11 +9,11 @@ import psutil
 from rlrun.compiled import bind
 from rlrun.config.schema import Config
 from rlrun.errors import ConfigError
-from rlrun.records import Array, Batch, DiskArray, Layout, Seen, State, Steps
+from rlrun.records import Array, Batch, DiskArray, InputLayout, Rollout, Seen, StateDict
 from rlrun.replay import ring, sampling
 from rlrun.replay.sum_tree import empty_tree
 from rlrun.seeds import derive_key
-from rlrun.spaces import blank_for
+from rlrun.spaces.observations import blank_for
 
 _SIGHTS = ("obs", "legal", "alive", "state")
 
@@ -21,7 +21,7 @@ _SIGHTS = ("obs", "legal", "alive", "state")
 class Replay:
     """Draws batches from a ring. Whoever made the ring fills it."""
 
-    def __init__(self, config: Config, slots: ring.Ring, layout: Layout) -> None:
+    def __init__(self, config: Config, slots: ring.Ring, layout: InputLayout) -> None:
         self.ring, self.lanes = slots, len(slots.written)
         self.sampling = sampling.Sampling(
             gamma=config.algorithm.gamma,
@@ -72,13 +72,16 @@ class Replay:
 class LiveReplay(Replay):
     """Stores the chunks that pass through `steps`, with `shaped_reward` in place of their raw rewards."""
 
-    def __init__(self, config: Config, steps: Steps, shaped_reward: Array, layout: Layout) -> None:
+    def __init__(self, config: Config, steps: Rollout, shaped_reward: Array, layout: InputLayout) -> None:
         _, lanes, agents = steps.action.shape
         reach, units = (
             max(layout.stack, 2 if layout.last_actions else 1),
             agents if config.network.mixer == "none" else 1,
         )
-        sights = {name: None if (rows := getattr(steps, name)) is None else rows[0] for name in _SIGHTS}
+        sights = {
+            name: None if (rows := getattr(steps, name.replace("state", "global_state"))) is None else rows[0]
+            for name in _SIGHTS
+        }
         _check_capacity(config, sights, reach)
         slots = config.replay.capacity // lanes * lanes
         empty = ring.Ring(
@@ -106,12 +109,12 @@ class LiveReplay(Replay):
         acted = np.ones(obs.shape[:2], bool) if alive is None else alive[slots]
         return Seen(obs, acted, None if state is None else state[slots])
 
-    def state(self) -> State:
+    def state(self) -> StateDict:
         used = self.used_slots()
         arrays = {name: field for name, field in self.ring._asdict().items() if isinstance(field, np.ndarray)}
         return {name: array if name == "priorities" else array[:used] for name, array in arrays.items()}
 
-    def restore(self, state: State) -> None:
+    def restore(self, state: StateDict) -> None:
         for name, saved in state.items():
             place = getattr(self.ring, name)[: saved.shape[0]]
             if place.shape != saved.shape:

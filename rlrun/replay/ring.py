@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from rlrun.compiled import inlined, is_alive, kernel, weight_at
-from rlrun.records import Array, Steps
+from rlrun.records import Array, Rollout
 from rlrun.replay.sum_tree import HIGHEST, set_leaf
 
 
@@ -91,7 +91,7 @@ def _show(ring: Ring, lane: int, obs: Array, legal: Any, alive: Any, state: Any,
 
 
 @inlined
-def _store_step(ring: Ring, slot: int, steps: Steps, shaped_reward: Array, tick: int, lane: int) -> None:
+def _store_step(ring: Ring, slot: int, steps: Rollout, shaped_reward: Array, tick: int, lane: int) -> None:
     """Under a mixer the reward is the team's, and the team terminates when its episode ends with nobody left."""
     agents = ring.action.shape[1]
     team_reward, is_over = 0.0, steps.episode_end[tick, lane]
@@ -101,31 +101,39 @@ def _store_step(ring: Ring, slot: int, steps: Steps, shaped_reward: Array, tick:
         if ring.reward.shape[1] == agents:
             ring.reward[slot, agent], ring.terminal[slot, agent] = shaped_reward[at], steps.terminal[at]
         else:
-            team_reward += weight_at(steps.share, at) * shaped_reward[at]
+            team_reward += weight_at(steps.reward_weight, at) * shaped_reward[at]
             is_over &= not is_alive(steps.final_alive, at)
     if ring.reward.shape[1] != agents:
         ring.reward[slot, 0], ring.terminal[slot, 0] = team_reward, is_over
 
 
 @kernel
-def begin_episode(ring: Ring, steps: Steps, lane: int) -> None:
+def begin_episode(ring: Ring, steps: Rollout, lane: int) -> None:
     """Show row 0 at the lane's cursor. An episode that was open there stays, as a truncated one."""
     if ring.written[lane]:
         ring.written[lane] += 1
-    _show(ring, lane, steps.obs, steps.legal, steps.alive, steps.state, 0)
+    _show(ring, lane, steps.obs, steps.legal, steps.alive, steps.global_state, 0)
 
 
 @kernel
-def add(ring: Ring, steps: Steps, shaped_reward: Array, ticks: int) -> None:
+def add(ring: Ring, steps: Rollout, shaped_reward: Array, ticks: int) -> None:
     for tick in range(ticks):
         for lane in range(len(ring.written)):
-            if steps.age[tick, lane]:
+            if steps.episode_step[tick, lane]:
                 slot = cursor(ring, lane)
                 ring.starts[slot] = True
                 _admit(ring.priorities, slot)
                 _store_step(ring, slot, steps, shaped_reward, tick, lane)
                 ring.written[lane] += 1
                 if steps.episode_end[tick, lane]:
-                    _show(ring, lane, steps.final_obs, steps.final_legal, steps.final_alive, steps.final_state, tick)
+                    _show(
+                        ring,
+                        lane,
+                        steps.final_obs,
+                        steps.final_legal,
+                        steps.final_alive,
+                        steps.final_global_state,
+                        tick,
+                    )
                     ring.written[lane] += 1
-            _show(ring, lane, steps.obs, steps.legal, steps.alive, steps.state, tick + 1)
+            _show(ring, lane, steps.obs, steps.legal, steps.alive, steps.global_state, tick + 1)

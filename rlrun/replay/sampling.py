@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rlrun.compiled import inlined, is_alive, kernel, random_bits, random_unit, span
-from rlrun.records import BEFORE_EPISODE, Array, Batch, Layout
+from rlrun.records import BEFORE_EPISODE, Array, Batch, InputLayout
 from rlrun.replay.ring import Ring, copy_entry, copy_flags, cursor, following, preceding
 from rlrun.replay.sum_tree import ROOT, find_leaves, leaf, set_leaves
 
@@ -18,7 +18,7 @@ class Sampling(NamedTuple):
     alpha: float
     key: int
     blank: int  # fills a stack where it reaches back before its episode
-    layout: Layout
+    layout: InputLayout
     spare: Array  # a float for each row of a batch
 
 
@@ -103,7 +103,7 @@ def _fill_windows(ring: Ring, batch: Batch, gamma: float, n_step: int) -> None:
 
 
 @inlined
-def _write_flags(ring: Ring, flags: Array, slot: int, agent: int, layout: Layout) -> None:
+def _write_flags(ring: Ring, flags: Array, slot: int, agent: int, layout: InputLayout) -> None:
     for column in range(len(flags)):
         flags[column] = 0
     if layout.names:
@@ -114,7 +114,7 @@ def _write_flags(ring: Ring, flags: Array, slot: int, agent: int, layout: Layout
 
 
 @inlined
-def _gather(ring: Ring, stacks: Array, history: Array, blank: int, layout: Layout) -> None:
+def _gather(ring: Ring, stacks: Array, history: Array, blank: int, layout: InputLayout) -> None:
     flags = layout.names + layout.last_actions
     width = (stacks.shape[2] - flags) // layout.stack
     for row in range(stacks.shape[0]):

@@ -12,8 +12,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from rlrun.errors import DamagedFileError, UserError
-from rlrun.records import Array, DiskArray, State
-from rlrun.store.files import replacing
+from rlrun.files import replacing
+from rlrun.records import Array, DiskArray, StateDict
 
 FORMAT_VERSION = 1
 _PIECE = 1 << 20
@@ -21,7 +21,7 @@ _PIECE = 1 << 20
 Contents = tuple[np.dtype[Any], tuple[int, ...], Iterable[bytes | memoryview]]
 
 
-def save(path: Path, kind: str, state: State) -> None:
+def save(path: Path, kind: str, state: StateDict) -> None:
     arrays: dict[str, Array] = {}
     header = {"format": FORMAT_VERSION, "kind": kind, "state": _without_arrays(state, "", arrays)}
     header["checksum"] = _checksum(header, {name: _in_memory(array) for name, array in arrays.items()})
@@ -33,7 +33,7 @@ def save(path: Path, kind: str, state: State) -> None:
         partial.chmod(usual_mode)
 
 
-def load(path: Path, kind: str, left_on_disk: Collection[str] = ()) -> State:
+def load(path: Path, kind: str, left_on_disk: Collection[str] = ()) -> StateDict:
     """The arrays named in `left_on_disk` are checked like the others, and come as a `DiskArray`."""
     try:
         with safe_open(path, "numpy") as file:
@@ -55,7 +55,7 @@ def load(path: Path, kind: str, left_on_disk: Collection[str] = ()) -> State:
         raise UserError(f"{path}: has format {header['format']}, and this rlrun reads {FORMAT_VERSION}; upgrade rlrun")
     if header["kind"] != kind:
         raise UserError(f"{path}: is a {header['kind']} file, not a {kind} file")
-    state: State = header["state"]
+    state: StateDict = header["state"]
     for name, array in arrays.items():
         *parents, last = name.split("/")
         holder = state
@@ -65,8 +65,8 @@ def load(path: Path, kind: str, left_on_disk: Collection[str] = ()) -> State:
     return state
 
 
-def _without_arrays(state: State, prefix: str, arrays: dict[str, Array]) -> State:
-    rest: State = {}
+def _without_arrays(state: StateDict, prefix: str, arrays: dict[str, Array]) -> StateDict:
+    rest: StateDict = {}
     for name, value in state.items():
         if isinstance(value, np.ndarray):
             arrays[prefix + name] = np.ascontiguousarray(value)

@@ -3,15 +3,15 @@
 from pathlib import Path
 
 from rlrun.errors import DamagedFileError, UserError
-from rlrun.records import Listener, Notice, State
+from rlrun.files import is_leftover, writing_to
+from rlrun.records import Listener, Notice, StateDict
 from rlrun.store import archive
-from rlrun.store.files import is_leftover, writing_to
 
 KEPT = 2
 _LARGE = ["parts/replay/obs"]
 
 
-def save_checkpoint(folder: Path, step: int, state: State) -> None:
+def save_checkpoint(folder: Path, step: int, state: StateDict) -> None:
     path = folder / f"step-{step:012d}.safetensors"
     with writing_to(folder):
         folder.mkdir(exist_ok=True)
@@ -22,7 +22,7 @@ def save_checkpoint(folder: Path, step: int, state: State) -> None:
             old.unlink()
 
 
-def load_checkpoint(folder: Path, listener: Listener) -> State | None:
+def load_checkpoint(folder: Path, listener: Listener) -> StateDict | None:
     """The newest whole one, or None if there is none at all. Damaged ones are set aside once another has loaded."""
     damaged: dict[Path, DamagedFileError] = {}
     for path in _newest_first(folder):

@@ -13,7 +13,7 @@ from typing import Self
 from filelock import FileLock, Timeout
 
 from rlrun.errors import UserError
-from rlrun.store.files import is_leftover
+from rlrun.files import is_leftover
 
 RUNS, LOCK = Path("runs"), ".lock"
 PathLike = str | os.PathLike[str]

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from rlrun.errors import ConfigError, install_hint
-from rlrun.store.files import writing_to
+from rlrun.files import writing_to
 
 
 def require_tensorboard() -> None:
@@ -13,7 +13,7 @@ def require_tensorboard() -> None:
         raise ConfigError("log.tensorboard", install_hint("tensorboard"))
 
 
-class Board:
+class TensorBoardWriter:
     """Each command begins the events anew, and is given all rows so far. So nothing that a kill undid stays."""
 
     def __init__(self, folder: Path) -> None:

@@ -7,15 +7,15 @@ import numpy as np
 
 from rlrun.compiled import bind, is_alive, is_legal, kernel, random_bits, random_unit
 from rlrun.config.schema import Schedule, value_at
-from rlrun.envs.lanes import Lanes
+from rlrun.envs.vector_env import VectorEnv
 from rlrun.errors import RunError
 from rlrun.learners.learner import UNDECIDED
 from rlrun.networks.dense import draw_noise
-from rlrun.records import Array, Layout, Steps
+from rlrun.records import Array, InputLayout, Rollout
 from rlrun.seeds import derive_key
 from rlrun.training.sights import sights_for
 
-Deciding = Callable[[Steps, Array | None], Callable[[int], None]]
+Deciding = Callable[[Rollout, Array | None], Callable[[int], None]]
 
 
 @kernel
@@ -58,15 +58,15 @@ class Actor:
 
     def __init__(
         self,
-        lanes: Lanes,
+        lanes: VectorEnv,
         deciding: Deciding,
         epsilon: float | Schedule,
         key: int,
-        layout: Layout,
+        layout: InputLayout,
         noise_width: int = 0,
     ) -> None:
         self._lanes, self._epsilon, self._noise_key = lanes, epsilon, derive_key(key, "noise")
-        steps, actions = lanes.steps, lanes.task.spec.action.count
+        steps, actions = lanes.rollout, lanes.task.spec.action.count
         self._explore = bind(_explore, steps.action, steps.legal, steps.alive, actions, key, then=(int, int, float))
         self.sights = sights_for(steps, layout)
         self._noise = np.zeros((steps.action[0].size, noise_width), np.float32) if noise_width else None
@@ -91,8 +91,8 @@ class Actor:
         return env_seconds
 
     def _no_legal_action(self, tick: int) -> RunError:
-        assert self._lanes.steps.legal is not None
-        lane, agent = np.argwhere(~self._lanes.steps.legal[tick].any(axis=-1))[0]
+        assert self._lanes.rollout.legal is not None
+        lane, agent = np.argwhere(~self._lanes.rollout.legal[tick].any(axis=-1))[0]
         return RunError(
             f"{self._lanes.task.config.name}, lane {lane}: agent {agent} has no legal action, and its episode "
             "goes on; the environment must terminate there or allow an action"

@@ -6,11 +6,11 @@ from time import perf_counter
 from rlrun.config.schema import seconds, value_at
 from rlrun.errors import RunError
 from rlrun.policy.weights import save_weights, snapshot
-from rlrun.records import Listener, Progress, State
+from rlrun.records import Listener, Progress, StateDict
 from rlrun.store.checkpoints import save_checkpoint
-from rlrun.store.logs import Logs
+from rlrun.store.logger import RunLogger
 from rlrun.store.run_folder import RunFolder
-from rlrun.store.tensorboard import Board
+from rlrun.store.tensorboard import TensorBoardWriter
 from rlrun.training.clock import Clock
 from rlrun.training.limits import NEVER, Limits
 from rlrun.training.metrics import Metrics
@@ -28,19 +28,19 @@ class Chores:
         selection: Selection,
         limits: Limits,
         folder: RunFolder,
-        board: Board | None,
+        board: TensorBoardWriter | None,
         listener: Listener,
     ) -> None:
         self._parts, self._selection, self._limits = parts, selection, limits
         self._folder, self._listener = folder, listener
-        self.clock, self.logs = Clock(), Logs(folder.path)
+        self.clock, self.logs = Clock(), RunLogger(folder.path)
         self._metrics = Metrics(parts, self.logs, board)
         self.validation: dict[str, float] = {}
         self._judged_at: int | None = None
         every = parts.config.checkpoint.every
         self._save_every = math.inf if every is None else seconds(every)
 
-    def start(self, saved: State | None) -> None:
+    def start(self, saved: StateDict | None) -> None:
         """From the start, or from a checkpoint. Either way the folder is then as of this step."""
         if saved is None:
             self.logs.restore({})

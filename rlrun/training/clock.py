@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from time import perf_counter
 
-from rlrun.records import State
+from rlrun.records import StateDict
 
 
 class Clock:
@@ -22,9 +22,9 @@ class Clock:
         yield
         self.spent[name] += perf_counter() - started
 
-    def state(self) -> State:
+    def state(self) -> StateDict:
         return {"seconds": self.seconds, "spent": self.spent}
 
-    def restore(self, state: State) -> None:
+    def restore(self, state: StateDict) -> None:
         self._earlier_seconds, self._started = state["seconds"], perf_counter()
         self.spent.update(state["spent"])

@@ -8,9 +8,9 @@ import numpy as np
 from rlrun.config.schema import Config
 from rlrun.data.write import Line, write_episode
 from rlrun.errors import UserError
+from rlrun.files import writing_to
 from rlrun.records import Array, CollectResult, Listener
-from rlrun.spaces import TaskSpec
-from rlrun.store.files import writing_to
+from rlrun.spaces.task import TaskSpec
 from rlrun.training.evaluation import Episode, Evaluator, evaluator_of_weights
 
 
@@ -32,7 +32,7 @@ def run_collection(config: Config, weights: Path, episodes: int, out: Path, list
 
 
 def _play_into(path: Path, evaluator: Evaluator, number: int) -> Episode:
-    steps, spec = evaluator.lanes.steps, evaluator.task.spec
+    steps, spec = evaluator.lanes.rollout, evaluator.task.spec
     lines: list[Line] = []
 
     def log_step() -> None:

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rlrun.compiled import bind, inlined, kernel, weight_at
-from rlrun.envs.lanes import Lanes
+from rlrun.envs.vector_env import VectorEnv
 from rlrun.errors import RunError
-from rlrun.records import Array, State, Steps
+from rlrun.records import Array, Rollout, StateDict
 from rlrun.training.faults import first_fault, is_sound
 from rlrun.training.tally import Tally
 
@@ -40,19 +40,19 @@ def _see(digest: Array, obs_bytes: Array, row: int, lane: int) -> None:
 
 @kernel
 def _record(
-    book: Book, steps: Steps, shaped: Array, obs_bytes: Array, finished: Array, step: int, filled: int, ticks: int
+    book: Book, steps: Rollout, shaped: Array, obs_bytes: Array, finished: Array, step: int, filled: int, ticks: int
 ) -> tuple[int, int]:
     """Returns the new `step` and `filled`. For a faulty chunk it changes nothing, and returns -1 twice."""
     if not is_sound(steps, shaped, ticks):
         return -1, -1
     for tick in range(ticks):
         for lane in range(len(book.number)):
-            if not steps.age[tick, lane]:
+            if not steps.episode_step[tick, lane]:
                 continue
             for agent in range(steps.action.shape[2]):
                 at = (tick, lane, agent)
-                book.returns[lane, 0] += weight_at(steps.share, at) * steps.reward[at]
-                book.returns[lane, 1] += weight_at(steps.share, at) * shaped[at]
+                book.returns[lane, 0] += weight_at(steps.reward_weight, at) * steps.reward[at]
+                book.returns[lane, 1] += weight_at(steps.reward_weight, at) * shaped[at]
             for agent in range(book.actions.shape[2]):
                 book.actions[lane, book.length[lane], agent] = steps.action[tick, lane, agent]
             book.length[lane] += 1
@@ -72,19 +72,19 @@ def _record(
 class Episodes(Tally):
     """Changes only when a whole chunk is recorded, so that its state is good even if the environment fails."""
 
-    def __init__(self, lanes: Lanes, shaped_reward: Array) -> None:
+    def __init__(self, lanes: VectorEnv, shaped_reward: Array) -> None:
         super().__init__()
         self._lanes, self._shaped = lanes, shaped_reward
         ticks, count, agents = shaped_reward.shape
         self.ticks = 0
         self._finished, self._filled = np.zeros((_ROOM + ticks * count, 5)), 0
-        self._obs_bytes = lanes.steps.obs.reshape(ticks + 1, count, -1).view(np.uint8)
+        self._obs_bytes = lanes.rollout.obs.reshape(ticks + 1, count, -1).view(np.uint8)
         self._book = Book(
             number=np.zeros(count, np.int64),
             length=np.zeros(count, np.int64),
             returns=np.zeros((count, 2)),
             digest=np.zeros(count, np.uint64),
-            actions=np.zeros((count, 0, agents if lanes.can_retrace else 0), np.int32),
+            actions=np.zeros((count, 0, agents if lanes.can_replay_actions else 0), np.int32),
         )
         self._see = bind(_see, self._book.digest, self._obs_bytes, 0, then=(int,))
         self.flush()
@@ -113,7 +113,7 @@ class Episodes(Tally):
             actions = np.zeros((lanes, 2 * needed, agents), np.int32)
             actions[:, :room] = self._book.actions
             self._book = self._book._replace(actions=actions)
-            fixed = (self._book, self._lanes.steps, self._shaped, self._obs_bytes, self._finished)
+            fixed = (self._book, self._lanes.rollout, self._shaped, self._obs_bytes, self._finished)
             self._record = bind(_record, *fixed, then=(int, int, int))
 
     def begin(self, lanes: list[int]) -> None:
@@ -124,19 +124,19 @@ class Episodes(Tally):
         for lane in lanes:
             self._see(lane)
 
-    def state(self) -> State:
+    def state(self) -> StateDict:
         self.flush()
         book = self._book._replace(actions=self._book.actions[:, : self._book.length.max()])
         return {"steps": self.steps, "ticks": self.ticks, "count": self.count, **book._asdict()}
 
-    def restore(self, state: State) -> list[int]:
+    def restore(self, state: StateDict) -> list[int]:
         """Rebuild the open episodes. Returns the lanes where that failed, which have gone on to their next one."""
         self.steps, self.ticks, self.count = state["steps"], state["ticks"], state["count"]
         self._book.number[:] = state["number"]
         cut = list(range(self._lanes.count))
-        if self._lanes.can_retrace:
+        if self._lanes.can_replay_actions:
             self.begin(cut)
-            cut = [lane for lane in cut if not self._retrace(lane, state)]
+            cut = [lane for lane in cut if not self._replay_action(lane, state)]
         self._book.length[:], self._book.returns[:] = state["length"], state["returns"]
         self.flush()
         self._book.actions[:, : state["actions"].shape[1]] = state["actions"]
@@ -145,12 +145,12 @@ class Episodes(Tally):
             self.begin(cut)
         return cut
 
-    def _retrace(self, lane: int, state: State) -> bool:
-        lanes, legal, alive = self._lanes, self._lanes.steps.legal, self._lanes.steps.alive
+    def _replay_action(self, lane: int, state: StateDict) -> bool:
+        lanes, legal, alive = self._lanes, self._lanes.rollout.legal, self._lanes.rollout.alive
         for action in state["actions"][lane, : state["length"][lane]]:
             acting = np.arange(len(action)) if alive is None else np.flatnonzero(alive[0, lane])
             is_allowed = legal is None or legal[0, lane, acting, action[acting]].all()
-            if not (is_allowed and lanes.retrace(lane, action)):
+            if not (is_allowed and lanes.replay_action(lane, action)):
                 return False
             self._see(lane)
         return bool(self._book.digest[lane] == state["digest"][lane])

@@ -12,7 +12,7 @@ import numpy as np
 from rlrun.config.references import load_reference
 from rlrun.config.resolve import eval_env
 from rlrun.config.schema import Config
-from rlrun.envs.protocols import inspect_task, open_lanes
+from rlrun.envs.registry import inspect_task, open_vector_env
 from rlrun.envs.tabular import expected_return, optimal_return
 from rlrun.envs.task import Task, require_same_spaces
 from rlrun.errors import ConfigError, RunError, blaming
@@ -20,7 +20,7 @@ from rlrun.learners.torch_learner import deciding_with
 from rlrun.networks.network import Network, best_legal
 from rlrun.networks.scorer import Scorer, ScorerAsPlayer
 from rlrun.policy.weights import load_weights, network_from, policy_of
-from rlrun.records import Array, Layout, Listener
+from rlrun.records import Array, InputLayout, Listener
 from rlrun.seeds import derive_key
 from rlrun.training.actor import Actor, Deciding
 from rlrun.training.hardware import announcing_compilation, choose_device, using_threads
@@ -52,14 +52,16 @@ class Evaluator:
                 network, deciding = _as_player(network, self.task), None
             require_same_spaces(self.task, network.task, "env")
         self._network, self._deciding = network, deciding or partial(deciding_with, network)
-        self.is_memoryless = network.layout == Layout()  # only then is the policy a table over the states
+        self.is_memoryless = network.layout == InputLayout()  # only then is the policy a table over the states
         limit = self.task.step_limit
         self._cap = config.eval.max_episode_steps or limit or DEFAULT_CAP
         self._horizon = min(self._cap, limit or self._cap)
 
     def open(self, closers: ExitStack, render_mode: str | None = None) -> None:
         """Needed before `play`."""
-        self.lanes = closers.enter_context(closing(open_lanes(self.task, 1, self._seed, self._stream, render_mode)))
+        self.lanes = closers.enter_context(
+            closing(open_vector_env(self.task, 1, self._seed, self._stream, render_mode))
+        )
         key = derive_key(self._seed, f"{self._stream}-explore")
         self._actor = Actor(self.lanes, self._deciding, self._settings.epsilon, key, self._network.layout)
 
@@ -67,7 +69,7 @@ class Evaluator:
         self, episode: int, watch: Callable[[int, int], None] | None = None, on_step: Callable[[], None] | None = None
     ) -> Episode:
         """`watch` gets the episode and the step of each new frame. During `on_step`, the lanes hold the step."""
-        lanes, steps, total = self.lanes, self.lanes.steps, 0.0
+        lanes, steps, total = self.lanes, self.lanes.rollout, 0.0
         actions: list[int] = []
         lanes.before_reset = (lambda: watch(episode, len(actions) + 1)) if watch else None
         lanes.stage = self.stage
@@ -79,7 +81,11 @@ class Evaluator:
             if step == self._cap:
                 break
             self._actor.collect(1, (episode << 32) + step, 0)
-            total += steps.reward.item() if steps.share is None else float(np.vdot(steps.share, steps.reward))
+            total += (
+                steps.reward.item()
+                if steps.reward_weight is None
+                else float(np.vdot(steps.reward_weight, steps.reward))
+            )
             actions.append(steps.action.item(0))
             if not math.isfinite(total):
                 raise RunError(

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from rlrun.compiled import inlined
-from rlrun.envs.lanes import Lanes
-from rlrun.records import Array, Steps
+from rlrun.envs.vector_env import VectorEnv
+from rlrun.records import Array, Rollout
 
 _LARGEST = float(np.finfo(np.float32).max)
 
@@ -27,7 +27,7 @@ def _allows_an_action(legal: Any, at: Any) -> bool:
 
 
 @inlined
-def is_sound(steps: Steps, shaped: Array, ticks: int) -> bool:
+def is_sound(steps: Rollout, shaped: Array, ticks: int) -> bool:
     sound = _fits_float32(steps.obs[: ticks + 1]) & _fits_float32(steps.reward[:ticks]) & _fits_float32(shaped[:ticks])
     for tick in range(ticks):
         for lane in range(steps.action.shape[1]):
@@ -39,12 +39,14 @@ def is_sound(steps: Steps, shaped: Array, ticks: int) -> bool:
     return sound
 
 
-def first_fault(lanes: Lanes, shaped: Array, ticks: int, steps_before: int) -> str:
+def first_fault(lanes: VectorEnv, shaped: Array, ticks: int, steps_before: int) -> str:
     """For a chunk that `is_sound` refused."""
-    steps, step, next_obs = lanes.steps, steps_before, lanes.steps.next_obs(ticks)
+    steps, step, next_obs = lanes.rollout, steps_before, lanes.rollout.next_obs(ticks)
     for tick, lane in np.ndindex(ticks, lanes.count):
-        step += bool(steps.age[tick, lane])
-        where = f"{lanes.task.config.name}, lane {lane}, step {step} (step {steps.age[tick, lane]} of its episode)"
+        step += bool(steps.episode_step[tick, lane])
+        where = (
+            f"{lanes.task.config.name}, lane {lane}, step {step} (step {steps.episode_step[tick, lane]} of its episode)"
+        )
         for name, values in (
             ("observation", steps.obs[tick, lane]),
             ("reward", steps.reward[tick, lane]),

@@ -7,15 +7,15 @@ import msgspec
 from rlrun.config.checks import ONE_AGENT
 from rlrun.config.resolve import resolve_for_task
 from rlrun.config.schema import Config, NetworkConfig
-from rlrun.envs.protocols import inspect_task, open_lanes
+from rlrun.envs.registry import inspect_task, open_vector_env
 from rlrun.envs.task import require_same_spaces
 from rlrun.errors import ConfigError
 from rlrun.networks.build import build_network
-from rlrun.records import Listener, Notice, State
+from rlrun.records import Listener, Notice, StateDict
 from rlrun.replay.buffer import LiveReplay
 from rlrun.seeds import derive_key
 from rlrun.shaping import Shaping
-from rlrun.spaces import TaskSpec
+from rlrun.spaces.task import TaskSpec
 from rlrun.training.actor import Actor
 from rlrun.training.cadence import Cadence
 from rlrun.training.episodes import Episodes
@@ -35,16 +35,18 @@ class LiveParts(Parts):
         algorithm, seed = config.algorithm, config.seed
         _check_network(config.network, task.spec)
         self.cadence = Cadence(algorithm, config.env.num_envs)
-        self.lanes = lanes = closers.enter_context(closing(open_lanes(task, self.cadence.chunk_ticks, seed, "train")))
+        self.lanes = lanes = closers.enter_context(
+            closing(open_vector_env(task, self.cadence.chunk_ticks, seed, "train"))
+        )
         cells = task.grid.cells if task.grid else None
-        self.shaping = Shaping(config.shaping, lanes.steps, task.spec, algorithm.gamma, cells)
+        self.shaping = Shaping(config.shaping, lanes.rollout, task.spec, algorithm.gamma, cells)
         network = build_network(config.network, task.spec, derive_key(seed, "network")).to(self.device)
-        self.replay = LiveReplay(config, lanes.steps, self.shaping.shaped, network.layout)
+        self.replay = LiveReplay(config, lanes.rollout, self.shaping.shaped, network.layout)
         self.episodes = Episodes(lanes, self.shaping.shaped)
         self.learner = build_learner(config, network, self.replay, self.device, listener)
         key = derive_key(seed, "explore")
         self.actor = Actor(lanes, self.learner.deciding, algorithm.epsilon, key, network.layout, network.noise_width)
-        self.is_exact = lanes.can_retrace and config.checkpoint.replay
+        self.is_exact = lanes.can_replay_actions and config.checkpoint.replay
 
     def begin(self) -> None:
         if self.config.train.init_from:
@@ -64,7 +66,7 @@ class LiveParts(Parts):
             self.learner.network.standardize_to(self.replay.observations())
             self.learner.share_input_scaling()
 
-    def state(self) -> State:
+    def state(self) -> StateDict:
         return {
             "task": msgspec.to_builtins(self.task.spec),
             "learner": self.learner.state(),
@@ -75,7 +77,7 @@ class LiveParts(Parts):
             "is_exact": self.is_exact,
         }
 
-    def restore(self, state: State, listener: Listener) -> None:
+    def restore(self, state: StateDict, listener: Listener) -> None:
         require_same_spaces(self.task, msgspec.convert(state["task"], TaskSpec), "env")
         self.learner.restore(state["learner"])
         cut = self.episodes.restore(state["episodes"])

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from rlrun.config.schema import value_at
-from rlrun.records import Array, State
-from rlrun.store.logs import Logs
-from rlrun.store.tensorboard import Board
+from rlrun.records import Array, StateDict
+from rlrun.store.logger import RunLogger
+from rlrun.store.tensorboard import TensorBoardWriter
 from rlrun.training.parts import Parts
 
 
 class Metrics:
-    def __init__(self, parts: Parts, logs: Logs, board: Board | None) -> None:
+    def __init__(self, parts: Parts, logs: RunLogger, board: TensorBoardWriter | None) -> None:
         self._parts, self._logs, self._board = parts, logs, board
         parts.episodes.on_finished = self._add_episodes
         self._sums = np.zeros(4)  # episodes, length, return, shaped return
@@ -40,11 +40,11 @@ class Metrics:
         self._logs.add_metrics(row)
         self._remember(row)
 
-    def state(self) -> State:
+    def state(self) -> StateDict:
         self._parts.episodes.flush()
         return {"sums": self._sums, "sizes": self._logs.state()}
 
-    def restore(self, state: State) -> None:
+    def restore(self, state: StateDict) -> None:
         self._sums[:] = state["sums"]
         self._logs.restore(state["sizes"])
         for row in self._logs.read_metrics():

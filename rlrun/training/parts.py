@@ -10,7 +10,7 @@ from rlrun.errors import ConfigError, UserError
 from rlrun.learners.learner import Learner
 from rlrun.networks.network import Network
 from rlrun.policy.weights import load_network
-from rlrun.records import Listener, State
+from rlrun.records import Listener, StateDict
 from rlrun.store.run_folder import find_weights
 from rlrun.training.tally import Tally
 
@@ -28,10 +28,10 @@ class Parts(ABC):
     def begin(self) -> None: ...
 
     @abstractmethod
-    def state(self) -> State: ...
+    def state(self) -> StateDict: ...
 
     @abstractmethod
-    def restore(self, state: State, listener: Listener) -> None: ...
+    def restore(self, state: StateDict, listener: Listener) -> None: ...
 
     def validate(self) -> dict[str, float]:
         """What can be said of the weights without playing."""

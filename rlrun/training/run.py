@@ -10,11 +10,11 @@ from importlib.metadata import version
 from rlrun.config.resolve import to_yaml
 from rlrun.config.schema import Config
 from rlrun.errors import Interrupted
-from rlrun.records import Listener, Notice, Started, State, TrainResult
+from rlrun.files import replacing, write_text
+from rlrun.records import Listener, Notice, Started, StateDict, TrainResult
 from rlrun.stopping import catching_signals
-from rlrun.store.files import replacing, write_text
 from rlrun.store.run_folder import RunFolder
-from rlrun.store.tensorboard import Board, require_tensorboard
+from rlrun.store.tensorboard import TensorBoardWriter, require_tensorboard
 from rlrun.training.chores import Chores
 from rlrun.training.hardware import announcing_compilation, using_threads
 from rlrun.training.limits import Limits
@@ -34,7 +34,7 @@ def build_parts(config: Config, closers: ExitStack, listener: Listener) -> Parts
     return OfflineParts(config, config.data, listener) if config.data else LiveParts(config, closers, listener)
 
 
-def run_training(config: Config, saved: State | None, open_folder: OpenFolder, listener: Listener) -> TrainResult:
+def run_training(config: Config, saved: StateDict | None, open_folder: OpenFolder, listener: Listener) -> TrainResult:
     """Continues from `saved` where given. The folder is opened last, so that a faulty config leaves no trace."""
     with ExitStack() as closers:
         closers.enter_context(using_threads(config.threads))
@@ -51,7 +51,11 @@ def run_training(config: Config, saved: State | None, open_folder: OpenFolder, l
         write_text(folder.config, to_yaml(parts.config))
         listener(Started(folder.path, config.name, str(parts.device), parts.learner.name, parts.episodes.steps))
         steps_before = parts.episodes.steps
-        board = closers.enter_context(closing(Board(folder.path / "tensorboard"))) if config.log.tensorboard else None
+        board = (
+            closers.enter_context(closing(TensorBoardWriter(folder.path / "tensorboard")))
+            if config.log.tensorboard
+            else None
+        )
         chores = Chores(parts, selection, limits, folder, board, listener)
         chores.start(saved)
         stopped = (

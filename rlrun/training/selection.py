@@ -10,7 +10,7 @@ from rlrun.config.schema import Config
 from rlrun.learners.learner import Learner
 from rlrun.networks.network import Network
 from rlrun.policy.weights import network_from, snapshot
-from rlrun.records import State
+from rlrun.records import StateDict
 from rlrun.training.actor import Deciding
 from rlrun.training.evaluation import Evaluator, users_score
 
@@ -42,7 +42,7 @@ class Selection:
     def __init__(self, config: Config, learner: Learner, closers: ExitStack) -> None:
         self._config, self._network = config, learner.network
         self._judge = _open_judge(config, learner.network, closers, learner.deciding)
-        self.best: State | None = None
+        self.best: StateDict | None = None
         self.best_return: float | None = None
         self.best_step: int | None = None
         self.last_return: float | None = None
@@ -58,11 +58,11 @@ class Selection:
             self.best, self.best_return, self.best_step = snapshot(self._network), value, step
         return value
 
-    def state(self) -> State:
+    def state(self) -> StateDict:
         names = ("best", "best_return", "best_step", "last_return", "last_step")
         return {"judged_by": self._judged_by(), "found": {name: getattr(self, name) for name in names}}
 
-    def restore(self, state: State, stage: int) -> None:
+    def restore(self, state: StateDict, stage: int) -> None:
         vars(self).update(state["found"])
         if self.best is not None and state["judged_by"] != self._judged_by():
             # A return under other settings cannot be compared with the coming ones.

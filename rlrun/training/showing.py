@@ -10,7 +10,7 @@ import numpy as np
 
 from rlrun.config.schema import Config
 from rlrun.envs.grid import Grid
-from rlrun.envs.protocols import render_modes
+from rlrun.envs.registry import render_modes
 from rlrun.errors import UserError
 from rlrun.policy.weights import load_network
 from rlrun.records import EvalResult, GridPolicy, Listener, Notice, TextFrame

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from rlrun.records import Layout, State, Steps
-from rlrun.spaces import blank_for
+from rlrun.records import InputLayout, Rollout, StateDict
+from rlrun.spaces.observations import blank_for
 
 
 class Sights:
     """Where the layout asks for nothing more, `rows` are the observations themselves."""
 
-    def __init__(self, steps: Steps) -> None:
+    def __init__(self, steps: Rollout) -> None:
         self._steps, self.rows = steps, steps.obs
 
     def begin_episodes(self, lanes: list[int]) -> None:
@@ -21,17 +21,17 @@ class Sights:
     def carry_over(self, ticks: int) -> None:
         self._steps.carry_over(ticks)
 
-    def state(self) -> State:
+    def state(self) -> StateDict:
         return {}
 
-    def restore(self, state: State) -> None:
+    def restore(self, state: StateDict) -> None:
         """The lanes show their observations again by themselves."""
 
 
 class RememberedSights(Sights):
     """A new episode's stack is blank but for its end, and it has no last action."""
 
-    def __init__(self, steps: Steps, layout: Layout) -> None:
+    def __init__(self, steps: Rollout, layout: InputLayout) -> None:
         super().__init__(steps)
         self._width, self._blank = steps.obs.shape[-1], blank_for(steps.obs.dtype)
         stacked = layout.stack * self._width
@@ -46,7 +46,7 @@ class RememberedSights(Sights):
 
     def push(self, tick: int) -> None:
         steps, width, stacks = self._steps, self._width, self._stacks[tick + 1]
-        is_new = steps.episode_end[tick] | (steps.age[tick] == 0)
+        is_new = steps.episode_end[tick] | (steps.episode_step[tick] == 0)
         if self._is_stacked:
             stacks[..., :-width] = self._stacks[tick, ..., width:]
             stacks[is_new] = self._blank
@@ -59,12 +59,12 @@ class RememberedSights(Sights):
         super().carry_over(ticks)
         self.rows[0] = self.rows[ticks]
 
-    def state(self) -> State:
+    def state(self) -> StateDict:
         return {"rows": self.rows[0]}
 
-    def restore(self, state: State) -> None:
+    def restore(self, state: StateDict) -> None:
         self.rows[0] = state["rows"]
 
 
-def sights_for(steps: Steps, layout: Layout) -> Sights:
-    return Sights(steps) if layout == Layout() else RememberedSights(steps, layout)
+def sights_for(steps: Rollout, layout: InputLayout) -> Sights:
+    return Sights(steps) if layout == InputLayout() else RememberedSights(steps, layout)

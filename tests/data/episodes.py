@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from rlrun.config.schema import DataConfig
-from rlrun.data.read import read_log
+from rlrun.data.read import read_dataset
 
 
 def step(x=0.5, done=False, **changes):
@@ -29,7 +29,7 @@ def save(content, name="episode_1.jsonl"):
 
 
 def read(path=".", events=None, **settings):
-    return read_log(DataConfig(path, **settings), ([] if events is None else events).append)
+    return read_dataset(DataConfig(path, **settings), ([] if events is None else events).append)
 
 
 def read_text(content, **settings):

@@ -8,7 +8,7 @@ from ale_py import AtariVectorEnv
 import rlrun
 from rlrun.config.resolve import resolve
 from rlrun.config.source import Source
-from rlrun.envs.protocols import inspect_task, open_lanes
+from rlrun.envs.registry import inspect_task, open_vector_env
 from rlrun.seeds import episode_seed
 from tests.support import advance, build_parts, drawn, small_config, stored
 
@@ -57,13 +57,13 @@ def test_an_id_brings_its_sticky_actions(name, is_sticky):
 
 def test_the_drawn_game_is_the_played_one():
     config = resolve(Source({"env": atari("ALE/Breakout-v5")})).env
-    lanes, random = open_lanes(inspect_task(config), 1, 0, "score", "rgb_array"), np.random.default_rng(0)
+    lanes, random = open_vector_env(inspect_task(config), 1, 0, "score", "rgb_array"), np.random.default_rng(0)
     lanes.restart({0: 0})
     for _ in range(100):
-        lanes.steps.action[:] = random.integers(4)
+        lanes.rollout.action[:] = random.integers(4)
         lanes.step(0)
         # The paddle's place on either screen; the median passes over the ball.
-        played = 5 + np.median(np.flatnonzero(lanes.steps.obs[1].reshape(84, 84)[76, 5:80] > 30))
+        played = 5 + np.median(np.flatnonzero(lanes.rollout.obs[1].reshape(84, 84)[76, 5:80] > 30))
         drawn_at = 8 + np.median(np.flatnonzero(lanes.render()[190, 8:152, 0] > 100))
         assert drawn_at == pytest.approx(played * 160 / 84, abs=4)
 

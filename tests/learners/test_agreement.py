@@ -114,7 +114,7 @@ def assert_agreement(replay, fused, reference):
 @pytest.mark.parametrize("task", TASKS)
 def test_the_learners_choose_the_same_actions(task):
     parts = advance(build_parts(TASKS[task], env__num_envs=40), 5)
-    steps, chosen = parts.lanes.steps, []
+    steps, chosen = parts.lanes.rollout, []
     for learner in both_learners(parts, {"dueling": True, "layer_norm": True, "standardize": True}, {}):
         steps.action[0], steps.action[0, 3] = UNDECIDED, 0
         learner.deciding(steps)(0)

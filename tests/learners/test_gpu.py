@@ -32,7 +32,7 @@ def test_the_graph_agrees_with_eager_and_with_the_cpu(agent, replay_device, monk
 
 def test_captured_acting_follows_the_observations_and_the_weights():
     parts = build_parts({"id": "Taxi-v4", "num_envs": 32}, device="cuda")
-    steps = parts.lanes.steps
+    steps = parts.lanes.rollout
     deciders = parts.learner.deciding(steps), deciding_with(parts.learner.network, steps)
     for _ in range(10):
         advance(parts, 2).learner.learn(3, 0.05)

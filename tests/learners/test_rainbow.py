@@ -121,7 +121,7 @@ def test_the_noisy_loss_gives_each_pass_its_own_noise(monkeypatch):
 def test_noise_explores_legal_actions_in_training_and_rests_in_evaluation():
     env = game("Counter", lengths=[1], mask=[1, 0, 1])
     parts = build_parts(env, network__noisy=True, algorithm__epsilon=0.0, env__num_envs=100)
-    first, second = (advance(parts).lanes.steps.action.ravel().tolist() for _ in range(2))
+    first, second = (advance(parts).lanes.rollout.action.ravel().tolist() for _ in range(2))
     assert set(first) == {0, 2} and first != second
     run = rlrun.train({"env": game("AnySpace"), "network": {"noisy": True}, "train": {"steps": 5}}).run
     assert "epsilon: 0.0" in Path(run, "config.yaml").read_text()

@@ -70,7 +70,7 @@ def test_losses(backend, kind, reward, loss, slope):
 def test_dueling_centres_over_all_actions_and_acts_on_legal_ones(backend):
     outputs = (1, 8, 3, 5)  # the advantages, then the value
     parts = learner_with(backend, game("Counter", mask=[1, 0, 1]), 0, outputs, outputs, network__dueling=True)
-    steps = parts.lanes.steps
+    steps = parts.lanes.rollout
     assert parts.learner.network.q_values(steps.obs[0, 0]).tolist() == [[2, 9, 4]]
     steps.action[0] = UNDECIDED
     parts.learner.deciding(steps)(0)

@@ -5,7 +5,7 @@ from torch import nn
 
 import rlrun
 from rlrun.networks.torso import Torso
-from rlrun.spaces import Part
+from rlrun.spaces.observations import Part
 from tests import games
 from tests.support import advance, build_parts, drawn, game, small_config
 

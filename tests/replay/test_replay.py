@@ -8,7 +8,7 @@ from scipy.stats import chisquare
 
 from rlrun import ConfigError
 from rlrun.config.schema import AlgorithmConfig, Config, NetworkConfig, ReplayConfig
-from rlrun.records import Layout, Steps
+from rlrun.records import InputLayout, Rollout
 from rlrun.replay.buffer import LiveReplay
 from rlrun.replay.sum_tree import ROOT
 from tests.support import advance, build_parts, drawn, game
@@ -18,13 +18,17 @@ GAMMA = 0.9
 
 def fill(lanes, positions, n_step, endings, agents=1, stack=1, prioritized=False):
     """Feeds a replay, and a plain list for each lane of (stack, reward, terminal); reward None starts nothing."""
-    steps = Steps.empty(1, lanes, agents, 1, np.float32, 3)
+    steps = Rollout.empty(1, lanes, agents, 1, np.float32, 3)
     config = Config(
         network=NetworkConfig(frame_stack=stack),
         algorithm=AlgorithmConfig(gamma=GAMMA, n_step=n_step, batch_size=400),
         replay=ReplayConfig(capacity=lanes * positions, prioritized=prioritized),
     )
-    replay, numbers, blank = LiveReplay(config, steps, steps.reward, Layout(stack)), iter(range(1, 10**6)), (0,) * stack
+    replay, numbers, blank = (
+        LiveReplay(config, steps, steps.reward, InputLayout(stack)),
+        iter(range(1, 10**6)),
+        (0,) * stack,
+    )
 
     def show(obs, legal, row, lane, before):
         obs[row, lane] = number = next(numbers)
@@ -33,7 +37,7 @@ def fill(lanes, positions, n_step, endings, agents=1, stack=1, prioritized=False
 
     history = [[show(steps.obs, steps.legal, 0, lane, blank)] for lane in range(lanes)]
     replay.begin_episodes(range(lanes))
-    steps.age[:] = 1
+    steps.episode_step[:] = 1
     for tick in endings:
         for lane, ending in enumerate(tick[:lanes]):
             seen, terminal = history[lane][-1][0], ending in ("terminated", "lost life")

@@ -209,7 +209,7 @@ def test_foraging_forgets_where_its_players_stood():
         starts = []
         for _ in range(2):  # the second time, they stand where they would spawn
             lanes.restart({0: episode})
-            starts.append(lanes.steps.obs[0].copy())
+            starts.append(lanes.rollout.obs[0].copy())
         assert np.array_equal(*starts)
 
 

@@ -124,7 +124,7 @@ def test_a_row_ends_in_the_agents_name_and_last_action():
 def test_a_policy_acts_as_the_actor_did(env, share):
     settings = {"last_action": True, "frame_stack": 2, "share": share or env is LAKE}
     parts = build_parts(env, network=settings, algorithm__epsilon=0, backend="torch")
-    policy, steps, members = policy_of(parts.learner.network), parts.lanes.steps, parts.task.spec.members
+    policy, steps, members = policy_of(parts.learner.network), parts.lanes.rollout, parts.task.spec.members
     for _ in range(40):
         values, chosen = parts.learner.network.q_values(parts.actor.sights.rows[0, 0]), {}
         for agent, member in enumerate(members):

@@ -35,7 +35,7 @@ def test_a_chain_gets_its_true_values(backend):
 def test_epsilon_greedy_shares(backend, mask, shares):
     env = {"id": "Taxi-v4" if mask else "FrozenLake-v1", "stepping": "table", "num_envs": 1000}
     parts = build_parts(env, backend=backend, algorithm__epsilon=0.08, replay__capacity=5000)
-    steps, head, counts = parts.lanes.steps, parts.learner.network.layers[-1], np.zeros(6)
+    steps, head, counts = parts.lanes.rollout, parts.learner.network.layers[-1], np.zeros(6)
     head.bias.data[1] = 100
     if mask:
         head.bias.data[0], steps.legal[0] = 200, [*mask, 0, 0]

@@ -8,9 +8,21 @@ from gymnasium import spaces
 from rlrun.config.schema import EnvConfig
 from rlrun.envs.make import make_env, step_limit
 from rlrun.envs.task import action_spec, observation_spec
-from rlrun.envs.teams.team import Breach, Outcome, Sight, Team, described, flags, numbers, success_in, unpacked, users
+from rlrun.envs.teams.team import (
+    ConventionError,
+    Outcome,
+    Team,
+    TeamObservation,
+    call_user_code,
+    described,
+    flags,
+    numbers,
+    success_in,
+    unpacked,
+)
 from rlrun.errors import ConfigError
-from rlrun.spaces import MASK_KEY, Member, mask_in
+from rlrun.spaces.actions import MASK_KEY, mask_in
+from rlrun.spaces.task import Member
 
 
 class GymnasiumTeam(Team):
@@ -35,33 +47,37 @@ class GymnasiumTeam(Team):
             for agent, (sees, does) in enumerate(self._spaces)
         ]
 
-    def reset(self, seed: int, episode: int) -> Sight:
-        obs, info = unpacked(users("reset", self.env.reset, seed=seed), "reset", "obs", "info")
+    def reset(self, seed: int, episode: int) -> TeamObservation:
+        obs, info = unpacked(call_user_code("reset", self.env.reset, seed=seed), "reset", "obs", "info")
         everyone = [True] * len(self._spaces)
-        return self._sight(obs, info, everyone, everyone)
+        return self._observation(obs, info, everyone, everyone)
 
     def step(self, actions: list[Any]) -> Outcome:
         joint = tuple(idle if action is None else action for action, idle in zip(actions, self._idle, strict=True))
         fields = ("obs", "rewards", "terminated", "truncated", "info")
-        obs, rewards, terminated, truncated, info = unpacked(users("step", self.env.step, joint), "step", *fields)
+        obs, rewards, terminated, truncated, info = unpacked(
+            call_user_code("step", self.env.step, joint), "step", *fields
+        )
         agents, acted = len(joint), [action is not None for action in actions]
         terminal, cut = flags("terminated", terminated, agents, True), flags("truncated", truncated, agents, True)
         alive = [was and not (over or off) for was, over, off in zip(acted, terminal, cut, strict=True)]
-        sight = self._sight(obs, info, acted, alive)
-        return Outcome(sight, numbers("rewards", rewards, agents).tolist(), terminal, not any(alive), success_in(info))
+        seen = self._observation(obs, info, acted, alive)
+        return Outcome(seen, numbers("rewards", rewards, agents).tolist(), terminal, not any(alive), success_in(info))
 
     def _find(self, name: str) -> Any:
         """Gymnasium's wrappers do not pass attributes on."""
         return self.env.get_wrapper_attr(name) if self.env.has_wrapper_attr(name) else None
 
-    def _sight(self, obs: Any, info: Any, shown: list[bool], alive: list[bool]) -> Sight:
+    def _observation(self, obs: Any, info: Any, shown: list[bool], alive: list[bool]) -> TeamObservation:
         if not isinstance(info, Mapping):
-            raise Breach("info", described(info), "a dict")
+            raise ConventionError("info", described(info), "a dict")
         obs = self._one_each("obs", obs)
         masks = self._one_each("action_mask", info[MASK_KEY]) if MASK_KEY in info else list(map(mask_in, obs))
-        return Sight([own if is_shown else None for own, is_shown in zip(obs, shown, strict=True)], masks, alive)
+        return TeamObservation(
+            [own if is_shown else None for own, is_shown in zip(obs, shown, strict=True)], masks, alive
+        )
 
     def _one_each(self, field: str, value: Any) -> list[Any]:
         if isinstance(value, Mapping) or not hasattr(value, "__len__") or len(value) != len(self._spaces):
-            raise Breach(field, described(value), f"an entry for each of {len(self._spaces)} agents")
+            raise ConventionError(field, described(value), f"an entry for each of {len(self._spaces)} agents")
         return list(value)

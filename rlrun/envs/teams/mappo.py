@@ -9,9 +9,22 @@ import numpy as np
 from rlrun.config.schema import EnvConfig
 from rlrun.envs.make import call_factory, wrapped
 from rlrun.envs.task import is_image
-from rlrun.envs.teams.team import Breach, Outcome, Sight, Team, described, flags, numbers, success_in, unpacked, users
+from rlrun.envs.teams.team import (
+    ConventionError,
+    Outcome,
+    Team,
+    TeamObservation,
+    call_user_code,
+    described,
+    flags,
+    numbers,
+    success_in,
+    unpacked,
+)
 from rlrun.errors import ConfigError
-from rlrun.spaces import ActionSpec, Member, ObservationSpec, Part
+from rlrun.spaces.actions import ActionSpec
+from rlrun.spaces.observations import ObservationSpec, Part
+from rlrun.spaces.task import Member
 
 _STEP_FIELDS = ("obs", "rewards", "dones", "info", "active_mask", "bad_mask", "available_actions")
 
@@ -30,20 +43,20 @@ class MappoTeam(Team):
             for agent, (own, action) in enumerate(zip(self._obs, self._actions, strict=True))
         ]
 
-    def reset(self, seed: int, episode: int) -> Sight:
+    def reset(self, seed: int, episode: int) -> TeamObservation:
         if callable(getattr(self.env, "seed", None)):
-            users("seed", self.env.seed, seed)
+            call_user_code("seed", self.env.seed, seed)
         fields = ("obs", "active_mask", "available_actions")
-        obs, active, available = unpacked(users("reset", self.env.reset, episode), "reset", *fields)
+        obs, active, available = unpacked(call_user_code("reset", self.env.reset, episode), "reset", *fields)
         if np.ndim(active) == 0:
-            raise Breach("active_mask", described(active), "shape (agents,) or (agents, 1)")
+            raise ConventionError("active_mask", described(active), "shape (agents,) or (agents, 1)")
         self._agents = len(active)
         self._actions = self._action_specs()
         alive = flags("active_mask", active, self._agents)
-        return self._sight(obs, available, alive, alive)
+        return self._observation(obs, available, alive, alive)
 
     def step(self, actions: list[Any]) -> Outcome:
-        result = users("step", self.env.step, self._joint(actions))
+        result = call_user_code("step", self.env.step, self._joint(actions))
         obs, rewards, dones, info, active, bad, available = unpacked(result, "step", *_STEP_FIELDS)
         agents, timeout = self._agents, bool(self.config.timeout_mask)
         done, active = np.array(flags("dones", dones, agents, True)), np.array(flags("active_mask", active, agents))
@@ -51,12 +64,12 @@ class MappoTeam(Team):
         if (timed_out & ~done).any():
             remedy = f"if that value means no time-out in this code, set env.timeout_mask: {int(not timeout)}"
             came = f"the time-out value {int(timeout)} on a step that ends nothing"
-            raise Breach("bad_mask", came, f"{int(not timeout)}; {remedy}")
+            raise ConventionError("bad_mask", came, f"{int(not timeout)}; {remedy}")
         alive, terminal = active & ~done, ~active | (done & ~timed_out)
         shown = alive | np.array([action is not None for action in actions])
-        sight = self._sight(obs, available, shown.tolist(), alive.tolist())
+        seen = self._observation(obs, available, shown.tolist(), alive.tolist())
         success = success_in(*info) if isinstance(info, list | tuple | np.ndarray) else success_in(info)
-        return Outcome(sight, numbers("rewards", rewards, agents).tolist(), terminal.tolist(), all(done), success)
+        return Outcome(seen, numbers("rewards", rewards, agents).tolist(), terminal.tolist(), all(done), success)
 
     def state(self) -> Any:
         return self.env.get_global_state() if hasattr(self.env, "get_global_state") else None
@@ -83,13 +96,13 @@ class MappoTeam(Team):
         each = [space] * self._agents if hasattr(space, "n") else space
         # Told by name, since these code bases often use the older gym.
         if not hasattr(each, "__len__") or [type(one).__name__ for one in each] != ["Discrete"] * self._agents:
-            raise Breach("action_space", str(space), f"one Discrete, or a list of {self._agents}")
+            raise ConventionError("action_space", str(space), f"one Discrete, or a list of {self._agents}")
         return [ActionSpec((int(one.n),), (int(getattr(one, "start", 0)),)) for one in each]
 
-    def _sight(self, obs: Any, available: Any, shown: list[bool], alive: list[bool]) -> Sight:
+    def _observation(self, obs: Any, available: Any, shown: list[bool], alive: list[bool]) -> TeamObservation:
         agents = self._agents
         if not isinstance(obs, Mapping) or not obs:
-            raise Breach("obs", described(obs), "a dict of arrays whose first axis is the agent")
+            raise ConventionError("obs", described(obs), "a dict of arrays whose first axis is the agent")
         self._masks = [None] * agents if available is None else available
         for field, value in (("available_actions", self._masks), *((f"obs[{key!r}]", obs[key]) for key in obs)):
             if (
@@ -97,22 +110,22 @@ class MappoTeam(Team):
                 or getattr(value, "ndim", 1) == 0
                 or len(value) != agents
             ):
-                raise Breach(field, described(value), f"a first axis of {agents} agents")
+                raise ConventionError(field, described(value), f"a first axis of {agents} agents")
         widest = max(spec.count for spec in self._actions)
         for mask, spec in zip(self._masks, self._actions, strict=True):
             if mask is not None and np.size(mask) not in (spec.count, widest):
-                raise Breach("available_actions", described(available), f"shape ({agents}, {widest})")
+                raise ConventionError("available_actions", described(available), f"shape ({agents}, {widest})")
         self._obs = [{key: value[agent] for key, value in obs.items()} for agent in range(agents)]
         if self.render_mode == "human":
-            users("render", self.render)
+            call_user_code("render", self.render)
         own = [seen if is_shown else None for seen, is_shown in zip(self._obs, shown, strict=True)]
-        return Sight(own, list(self._masks), alive)
+        return TeamObservation(own, list(self._masks), alive)
 
 
 def _part(key: str, value: Any) -> Part:
     array = np.asarray(value)
     if array.dtype.kind not in "biuf":
-        raise Breach(f"obs[{key!r}]", f"values of type {array.dtype}", "numbers")
+        raise ConventionError(f"obs[{key!r}]", f"values of type {array.dtype}", "numbers")
     is_frame = is_image(array.shape)
     scale = 1 / 255 if is_frame and array.dtype == np.uint8 else 1.0
     return Part((key,), array.shape, str(array.dtype), is_frame=is_frame, scale=scale)

@@ -9,9 +9,19 @@ from rlrun.config.references import search_working_directory
 from rlrun.config.schema import EnvConfig
 from rlrun.envs.make import call, call_factory, wrapped
 from rlrun.envs.task import action_spec, observation_spec
-from rlrun.envs.teams.team import Breach, Outcome, Sight, Team, described, success_in, unpacked, users
+from rlrun.envs.teams.team import (
+    ConventionError,
+    Outcome,
+    Team,
+    TeamObservation,
+    call_user_code,
+    described,
+    success_in,
+    unpacked,
+)
 from rlrun.errors import ConfigError, blaming, install_hint
-from rlrun.spaces import MASK_KEY, Member, mask_in
+from rlrun.spaces.actions import MASK_KEY, mask_in
+from rlrun.spaces.task import Member
 
 _TURN_BASED = (
     "is turn-based (PettingZoo's AEC API), and rlrun trains agents that act at once: between an agent's turns the "
@@ -38,60 +48,66 @@ class PettingZooTeam(Team):
         return [
             Member(
                 str(name),
-                observation_spec(users("observation_space", self.env.observation_space, name), key),
-                action_spec(users("action_space", self.env.action_space, name), key),
+                observation_spec(call_user_code("observation_space", self.env.observation_space, name), key),
+                action_spec(call_user_code("action_space", self.env.action_space, name), key),
             )
             for name in self._names
         ]
 
-    def reset(self, seed: int, episode: int) -> Sight:
-        obs, infos = self._dicts(users("reset", self.env.reset, seed=seed), "reset", "observations", "infos")
-        return self._sight(obs, infos, [], list(self.env.agents))
+    def reset(self, seed: int, episode: int) -> TeamObservation:
+        obs, infos = self._dicts(call_user_code("reset", self.env.reset, seed=seed), "reset", "observations", "infos")
+        return self._observation(obs, infos, [], list(self.env.agents))
 
     def step(self, actions: list[Any]) -> Outcome:
         joint = {name: action for name, action in zip(self._names, actions, strict=True) if action is not None}
         acted, fields = list(joint), ("observations", "rewards", "terminations", "truncations", "infos")
-        obs, rewards, terminated, truncated, infos = self._dicts(users("step", self.env.step, joint), "step", *fields)
+        obs, rewards, terminated, truncated, infos = self._dicts(
+            call_user_code("step", self.env.step, joint), "step", *fields
+        )
         for field, given in zip(fields[1:], (rewards, terminated, truncated), strict=False):
             _require_entries(field, given, acted)
         staying = [name for name in self.env.agents if not (terminated.get(name) or truncated.get(name))]
         for name in acted:
             if not (name in staying or terminated[name] or truncated[name]):
-                raise Breach("agents", f"{staying}", f"{name!r} too, which was neither terminated nor truncated")
-        sight = self._sight(obs, infos, [name for name in acted if name in obs or not terminated[name]], staying)
+                raise ConventionError(
+                    "agents", f"{staying}", f"{name!r} too, which was neither terminated nor truncated"
+                )
+        seen = self._observation(obs, infos, [name for name in acted if name in obs or not terminated[name]], staying)
         terminal = [bool(terminated.get(name)) for name in self._names]
         paid = [_reward(name, rewards.get(name, 0.0)) for name in self._names]
-        return Outcome(sight, paid, terminal, not staying, success_in(*infos.values()))
+        return Outcome(seen, paid, terminal, not staying, success_in(*infos.values()))
 
     def _dicts(self, result: Any, call: str, *fields: str) -> Any:
         for field, value in zip(fields, unpacked(result, call, *fields), strict=True):
             if not isinstance(value, Mapping):
-                raise Breach(field, described(value), "a dict with an entry for each agent")
+                raise ConventionError(field, described(value), "a dict with an entry for each agent")
         return result
 
-    def _sight(self, obs: Mapping[Any, Any], infos: Mapping[Any, Any], acted: list[Any], staying: list[Any]) -> Sight:
+    def _observation(
+        self, obs: Mapping[Any, Any], infos: Mapping[Any, Any], acted: list[Any], staying: list[Any]
+    ) -> TeamObservation:
         if not set(staying) <= set(self._names):
-            raise Breach("agents", str(staying), f"only the possible_agents {self._names}")
+            raise ConventionError("agents", str(staying), f"only the possible_agents {self._names}")
         _require_entries("observations", obs, shown := acted + staying)
         own = [obs[name] if name in shown else None for name in self._names]
         masks = [
-            (infos.get(name) or {}).get(MASK_KEY) if (mask := mask_in(seen)) is None else mask
-            for name, seen in zip(self._names, own, strict=True)
+            (infos.get(name) or {}).get(MASK_KEY) if (mask := mask_in(entry)) is None else mask
+            for name, entry in zip(self._names, own, strict=True)
         ]
-        return Sight(own, masks, [name in staying for name in self._names])
+        return TeamObservation(own, masks, [name in staying for name in self._names])
 
 
 def _require_entries(field: str, given: Mapping[Any, Any], names: list[Any]) -> None:
     for name in names:
         if name not in given:
-            raise Breach(field, described(given), f"an entry for {name!r}")
+            raise ConventionError(field, described(given), f"an entry for {name!r}")
 
 
 def _reward(name: Any, value: Any) -> float:
     try:
         return float(value)
     except (TypeError, ValueError):
-        raise Breach(f"rewards[{name!r}]", described(value), "one number") from None
+        raise ConventionError(f"rewards[{name!r}]", described(value), "one number") from None
 
 
 def _from_id(config: EnvConfig, render_mode: str | None) -> Any:

@@ -9,17 +9,17 @@ import numpy as np
 from rlrun.config.schema import EnvConfig
 from rlrun.errors import raised_by
 from rlrun.records import Array
-from rlrun.spaces import Member
+from rlrun.spaces.task import Member
 
 
-class Breach(ValueError):
+class ConventionError(ValueError):
     """The environment broke its convention."""
 
     def __init__(self, field: str, came: str, expected: str) -> None:
         super().__init__(f"{field}: got {came}, and expected {expected}")
 
 
-class Sight(NamedTuple):
+class TeamObservation(NamedTuple):
     obs: list[Any]  # None for an agent that is not there; one that has just left is shown once more
     masks: list[Any]  # None where there is no mask
     alive: list[bool]  # who acts next
@@ -28,7 +28,7 @@ class Sight(NamedTuple):
 class Outcome(NamedTuple):
     """Who acted and is neither alive nor terminal was cut off."""
 
-    sight: Sight
+    seen: TeamObservation
     rewards: list[float]
     terminal: list[bool]
     ended: bool
@@ -46,7 +46,7 @@ class Team(ABC):
         """Known after the first reset."""
 
     @abstractmethod
-    def reset(self, seed: int, episode: int) -> Sight: ...
+    def reset(self, seed: int, episode: int) -> TeamObservation: ...
 
     @abstractmethod
     def step(self, actions: list[Any]) -> Outcome:
@@ -77,7 +77,7 @@ class Team(ABC):
         return getattr(self.env, name, None)
 
 
-def users(name: str, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+def call_user_code(name: str, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """Call into the user's code, and blame it for what it raises."""
     try:
         return method(*args, **kwargs)
@@ -97,7 +97,7 @@ def described(value: Any) -> str:
 
 def unpacked(result: Any, call: str, *fields: str) -> Any:
     if not isinstance(result, tuple | list) or len(result) != len(fields):
-        raise Breach(f"the result of {call}()", described(result), f"({', '.join(fields)})")
+        raise ConventionError(f"the result of {call}()", described(result), f"({', '.join(fields)})")
     return result
 
 
@@ -111,13 +111,13 @@ def numbers(field: str, value: Any, agents: int, or_one: bool = False) -> Array:
             return array.reshape(agents)
     except (TypeError, ValueError):
         pass
-    raise Breach(field, described(value), f"{'one value, or ' * or_one}shape ({agents},) or ({agents}, 1)")
+    raise ConventionError(field, described(value), f"{'one value, or ' * or_one}shape ({agents},) or ({agents}, 1)")
 
 
 def flags(field: str, value: Any, agents: int, or_one: bool = False) -> list[bool]:
     values = [value] * agents if or_one and type(value) is bool else numbers(field, value, agents, or_one).tolist()
     if not {0, 1}.issuperset(values):
-        raise Breach(field, str(values), "only 0 and 1")
+        raise ConventionError(field, str(values), "only 0 and 1")
     return [bool(flag) for flag in values]
 
 

@@ -14,7 +14,7 @@ from rlrun.learners.fused.mlp import plan
 from rlrun.learners.learner import Learner
 from rlrun.networks.network import Network
 from rlrun.networks.q_network import QNetwork
-from rlrun.records import Array, Steps
+from rlrun.records import Array, Rollout
 from rlrun.replay.buffer import Replay
 
 
@@ -60,7 +60,7 @@ class FusedLearner(Learner):
         self._learn(self.updates, count, lr, beta)
         self.updates += count
 
-    def deciding(self, steps: Steps, noise: Array | None = None) -> Callable[[int], None]:
+    def deciding(self, steps: Rollout, noise: Array | None = None) -> Callable[[int], None]:
         rows = np.zeros_like(steps.action[0])
         mlp = self._plan(rows.size)
         return bind(kernels.decide, mlp, self.weights.numpy(), steps.obs, steps.legal, steps.action, rows, then=(int,))

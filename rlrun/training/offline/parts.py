@@ -4,18 +4,18 @@ import numpy as np
 from msgspec.structs import replace
 
 from rlrun.config.schema import Config, DataConfig
-from rlrun.data.log import Log
-from rlrun.data.read import read_log
+from rlrun.data.dataset import Dataset
+from rlrun.data.read import read_dataset
 from rlrun.errors import ConfigError
 from rlrun.learners.ragged import ListFeed, list_objective
 from rlrun.learners.torch_learner import TorchLearner
 from rlrun.networks.scorer import Scorer
-from rlrun.records import Array, Layout, Listener, State
+from rlrun.records import Array, InputLayout, Listener, StateDict
 from rlrun.replay.buffer import Replay
 from rlrun.replay.ring import Ring
 from rlrun.replay.sum_tree import empty_tree, set_leaves
 from rlrun.seeds import derive_key
-from rlrun.spaces import TaskSpec
+from rlrun.spaces.task import TaskSpec
 from rlrun.training.hardware import choose_device
 from rlrun.training.offline.rewards import returns_to_go, shaped_rewards
 from rlrun.training.offline.scaling import reward_scale, state_scaling
@@ -29,9 +29,9 @@ class OfflineParts(Parts):
 
     def __init__(self, config: Config, data: DataConfig, listener: Listener) -> None:
         self.config, self.device, self.is_exact = config, choose_device(config), True
-        self.log = log = read_log(data, listener)
+        self.log = log = read_dataset(data, listener)
         self._fingerprint = log.fingerprint()
-        spec = TaskSpec.of_log(log.state.shape[1], log.varying_bits(), data.pad_states)
+        spec = TaskSpec.of_dataset(log.state.shape[1], log.varying_bits(), data.pad_states)
         is_held_out = hold_out(len(log.bounds) - 1, data.validation, config.seed)
         self.episodes = Tally()
         self.episodes.count = int(np.sum(~is_held_out))
@@ -40,7 +40,9 @@ class OfflineParts(Parts):
         self._returns = returns_to_go(log, self._shaped, config.algorithm.gamma)
 
         self._scorer = Scorer(config.network, spec, derive_key(config.seed, "network")).to(self.device)
-        self.replay = Replay(config, _ring(log, log.starts & self._is_trained_on, config.replay.prioritized), Layout())
+        self.replay = Replay(
+            config, _ring(log, log.starts & self._is_trained_on, config.replay.prioritized), InputLayout()
+        )
         feed = ListFeed(self.replay, log, self.device)
         self.learner = TorchLearner(self._scorer, config.algorithm, feed, objective=list_objective)
         self._validation = Validation(config, log, self.replay.ring, is_held_out, self._returns, self.learner)
@@ -63,10 +65,10 @@ class OfflineParts(Parts):
             self.learner.target_network.load_arrays(self._scorer.arrays())
         self._store_rewards()
 
-    def state(self) -> State:
+    def state(self) -> StateDict:
         return {"data": self._fingerprint, "learner": self.learner.state(), "priorities": self.replay.ring.priorities}
 
-    def restore(self, state: State, listener: Listener) -> None:
+    def restore(self, state: StateDict, listener: Listener) -> None:
         if state["data"] != self._fingerprint:
             problem = "holds other episodes than the run was trained on; put those back"
             raise ConfigError("data.path", f"{problem}, or go on in a new run with train.init_from")
@@ -89,7 +91,7 @@ def hold_out(episodes: int, share: float, seed: int) -> Array:
     return np.isin(np.arange(episodes), order[: min(round(share * episodes), episodes - 1)])
 
 
-def _ring(log: Log, starts: Array, prioritized: bool) -> Ring:
+def _ring(log: Dataset, starts: Array, prioritized: bool) -> Ring:
     """One full lane over the log's own arrays."""
     rows, priorities = len(starts), empty_tree(len(starts)) if prioritized else None
     if priorities is not None:

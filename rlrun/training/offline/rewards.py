@@ -4,20 +4,20 @@ import numpy as np
 
 from rlrun.compiled import kernel
 from rlrun.config.schema import Config
-from rlrun.data.log import Log
+from rlrun.data.dataset import Dataset
 from rlrun.errors import ConfigError
-from rlrun.records import Array, Steps
+from rlrun.records import Array, Rollout
 from rlrun.shaping import Shaping
-from rlrun.spaces import TaskSpec
+from rlrun.spaces.task import TaskSpec
 
 _ROWS_AT_ONCE = 2048
 
 
-def shaped_rewards(log: Log, config: Config, spec: TaskSpec) -> Array:
+def shaped_rewards(log: Dataset, config: Config, spec: TaskSpec) -> Array:
     """The terms see the log as one lane, in which a closing row is a tick where nobody acts."""
     if not config.shaping:
         return log.reward
-    steps = Steps.empty(_ROWS_AT_ONCE, 1, 1, log.state.shape[1], np.float32, None)
+    steps = Rollout.empty(_ROWS_AT_ONCE, 1, 1, log.state.shape[1], np.float32, None)
     steps = steps._replace(action=steps.action.view(np.uint64))
     steps.success[:] = -1
     shaping = Shaping(config.shaping, steps, spec, config.algorithm.gamma, None, sees_ends=False)
@@ -28,7 +28,7 @@ def shaped_rewards(log: Log, config: Config, spec: TaskSpec) -> Array:
         steps.obs[: ticks + 1, 0, 0] = log.state[first : first + ticks + 1]
         steps.action[:ticks, 0, 0] = log.ids[log.offsets[rows] + log.selected[rows]]
         steps.reward[:ticks, 0, 0], steps.terminal[:ticks, 0, 0] = log.reward[rows], log.terminal[rows]
-        steps.age[:ticks, 0] = log.starts[rows]
+        steps.episode_step[:ticks, 0] = log.starts[rows]
         shaping.apply(ticks)
         shaped[rows] = np.where(log.starts[rows], shaping.shaped[:ticks, 0, 0], 0)
     for row in np.flatnonzero(~(np.abs(shaped) <= np.finfo(np.float32).max)):
@@ -38,7 +38,7 @@ def shaped_rewards(log: Log, config: Config, spec: TaskSpec) -> Array:
     return shaped
 
 
-def returns_to_go(log: Log, reward: Array, gamma: float) -> Array:
+def returns_to_go(log: Dataset, reward: Array, gamma: float) -> Array:
     """From each row to its episode's end."""
     returns = reward.copy()
     _add_what_follows(returns, log.starts, gamma)

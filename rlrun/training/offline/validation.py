@@ -7,11 +7,11 @@ import torch
 from msgspec.structs import replace
 
 from rlrun.config.schema import Config
-from rlrun.data.log import Log
+from rlrun.data.dataset import Dataset
 from rlrun.learners import losses
 from rlrun.learners.learner import Learner
 from rlrun.learners.ragged import ListFeed, list_objective, lists_of
-from rlrun.records import Array, Layout
+from rlrun.records import Array, InputLayout
 from rlrun.replay.buffer import Replay
 from rlrun.replay.ring import Ring
 from rlrun.seeds import derive_key
@@ -24,14 +24,16 @@ class Validation:
     """Measures the same sample each time, in units of the shaped reward."""
 
     def __init__(
-        self, config: Config, log: Log, ring: Ring, is_held_out: Array, returns: Array, learner: Learner
+        self, config: Config, log: Dataset, ring: Ring, is_held_out: Array, returns: Array, learner: Learner
     ) -> None:
         self._log, self._device = log, learner.network.device
         self._networks: Any = (learner.network, learner.target_network)
         self._algorithm = replace(config.algorithm, batch_size=BATCH_SIZE, cql=0.0)
         sampled = replace(config, seed=derive_key(config.seed, "validation"), algorithm=self._algorithm)
         self._feeds = {
-            name: ListFeed(Replay(sampled, ring._replace(starts=starts, priorities=None), Layout()), log, self._device)
+            name: ListFeed(
+                Replay(sampled, ring._replace(starts=starts, priorities=None), InputLayout()), log, self._device
+            )
             for name, starts in (("td_error", ring.starts), ("held_out_td_error", log.starts & ~ring.starts))
             if starts.any()
         }

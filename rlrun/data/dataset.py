@@ -9,7 +9,7 @@ from rlrun.records import Array
 
 
 @dataclass(frozen=True)
-class Log:
+class Dataset:
     """Episodes as rows in file order. Each episode ends with one closing row that starts no transition.
 
     The closing row of a cut-off episode is its last line. After `Done` it is made up: the last state again, with

@@ -2,46 +2,46 @@
 
 from typing import Any
 
-from rlrun.envs.lanes import CopiedLanes, Site
 from rlrun.envs.make import Env, make_env
 from rlrun.envs.task import Task
+from rlrun.envs.vector_env import CopyPerLaneEnv, VectorEnvSetup
 from rlrun.errors import RunError, blaming, raised_by
 from rlrun.records import Array
-from rlrun.spaces import MASK_KEY, mask_in
+from rlrun.spaces.actions import MASK_KEY, mask_in
 
 Rows = tuple[Array, Array | None]  # where one lane's observation and mask go
 
 
-class EachLanes(CopiedLanes):
-    def __init__(self, task: Task, site: Site) -> None:
-        super().__init__(task, site)
-        self._envs = [make_env(task.config, site.render_mode) for _ in range(self.count)]
+class SyncVectorEnv(CopyPerLaneEnv):
+    def __init__(self, task: Task, setup: VectorEnvSetup) -> None:
+        super().__init__(task, setup)
+        self._envs = [make_env(task.config, setup.render_mode) for _ in range(self.count)]
         self._write_obs, self._decode = task.spec.observation.writer(), task.spec.action.decode
-        self._rows = self._views(self.steps.obs, self.steps.legal)
-        self._final_rows = self._views(self.steps.final_obs, self.steps.final_legal)
+        self._rows = self._views(self.rollout.obs, self.rollout.legal)
+        self._final_rows = self._views(self.rollout.final_obs, self.rollout.final_legal)
 
     def restart(self, episodes: dict[int, int]) -> None:
         for lane, episode in episodes.items():
             self._reset(lane, episode, self._rows[0][lane])
 
-    def step(self, tick: int) -> None:
-        steps, rows = self.steps, self._rows[tick + 1]
+    def step(self, t: int) -> None:
+        rollout, rows = self.rollout, self._rows[t + 1]
         for lane, env in enumerate(self._envs):
-            obs, reward, terminated, truncated, info = self._step(lane, env, steps.action.item(tick, lane, 0))
-            steps.age[tick, lane] = self._ages[lane]
-            steps.reward[tick, lane, 0] = reward
-            steps.terminal[tick, lane, 0] = terminated
-            steps.episode_end[tick, lane] = ended = terminated or truncated
+            obs, reward, terminated, truncated, info = self._step(lane, env, rollout.action.item(t, lane, 0))
+            rollout.episode_step[t, lane] = self._episode_steps[lane]
+            rollout.reward[t, lane, 0] = reward
+            rollout.terminal[t, lane, 0] = terminated
+            rollout.episode_end[t, lane] = ended = terminated or truncated
             if not ended:
                 self._observe(lane, obs, info, rows[lane])
                 continue
-            steps.success[tick, lane] = -1 if (success := info.get("is_success")) is None else bool(success)
-            self._observe(lane, obs, info, self._final_rows[tick][lane], needs_mask=not terminated)
+            rollout.success[t, lane] = -1 if (success := info.get("is_success")) is None else bool(success)
+            self._observe(lane, obs, info, self._final_rows[t][lane], needs_mask=not terminated)
             if self.before_reset:
                 self.before_reset()
             self._reset(lane, self._episodes[lane] + 1, rows[lane])
 
-    def retrace(self, lane: int, action: Array) -> bool:
+    def replay_action(self, lane: int, action: Array) -> bool:
         obs, _, terminated, truncated, info = self._step(lane, self._envs[lane], action.item())
         if terminated or truncated:
             return False
@@ -57,7 +57,7 @@ class EachLanes(CopiedLanes):
             env.close()
 
     def _reset(self, lane: int, episode: int, rows: Rows) -> None:
-        self._episodes[lane], self._ages[lane] = episode, 0
+        self._episodes[lane], self._episode_steps[lane] = episode, 0
         try:
             obs, info = self._envs[lane].reset(seed=self._seed_for(lane, episode))
         except Exception as error:
@@ -65,7 +65,7 @@ class EachLanes(CopiedLanes):
         self._observe(lane, obs, info, rows)
 
     def _step(self, lane: int, env: Env, action: int) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        self._ages[lane] += 1
+        self._episode_steps[lane] += 1
         try:
             outcome = env.step(self._decode(action))
         except Exception as error:

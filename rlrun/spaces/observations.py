@@ -1,7 +1,7 @@
-"""How observations become flat rows and indices become actions. Saved with the weights."""
+"""How an observation is stored as a flat row."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -9,8 +9,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rlrun.records import Array
-
-MASK_KEY = "action_mask"
 
 
 class Part(Struct, frozen=True):
@@ -154,97 +152,9 @@ class ObservationSpec(Struct, frozen=True):
         return [(part, spans[part]) for part in self.parts]
 
 
-class ActionSpec(Struct, frozen=True):
-    """A Discrete, or a MultiDiscrete whose combinations are numbered in C order."""
-
-    sizes: tuple[int, ...]
-    starts: tuple[int, ...]
-    shape: tuple[int, ...] = ()
-    dtype: str = "int64"
-
-    @property
-    def count(self) -> int:
-        return math.prod(self.sizes)
-
-    def decode(self, index: int) -> Any:
-        if not self.shape:
-            return index + self.starts[0]
-        return np.add(np.unravel_index(index, self.sizes), self.starts).astype(self.dtype).reshape(self.shape)
-
-    def write_mask(self, mask: Any, row: Array) -> None:
-        """`mask` has an entry for each action; for a MultiDiscrete it may be a tuple of one mask a dimension.
-
-        In a team, `row` may be wider than this member's actions, and so may the mask.
-        """
-        if self.shape and isinstance(mask, tuple) and tuple(map(np.size, mask)) == self.sizes:
-            mask = np.all(np.meshgrid(*mask, indexing="ij"), axis=0)
-        mask = np.asarray(mask)
-        if mask.size != row.size:
-            if mask.size != self.count:
-                raise ValueError(f"the action mask has shape {mask.shape}, and there are {self.count} actions")
-            row = row[: mask.size]
-        row[...] = mask.reshape(-1)
-
-
-class Member(Struct, frozen=True):
-    """One agent's own spaces."""
-
-    name: str
-    observation: ObservationSpec
-    action: ActionSpec
-
-
-class TaskSpec(Struct, frozen=True):
-    """In a team, `observation` and `action` are wide enough for every member. The rest of a row is 0, or illegal."""
-
-    observation: ObservationSpec
-    action: ActionSpec
-    masked: bool
-    team: tuple[Member, ...] = ()
-    state_width: int = 0  # of the global state, where it is used
-    id_bits: tuple[int, ...] = ()  # for logged episodes: the bits that tell ids apart, 0 being the lowest
-    pads_states: bool = False
-
-    @classmethod
-    def of_log(cls, width: int, varying_bits: list[int], pads_states: bool) -> Self:
-        """An id stands for itself. Where there is only one, any bit will do."""
-        bits = tuple(varying_bits) or (0,)
-        return cls(ObservationSpec.of_floats(width), ActionSpec((1,), (0,)), False, (), 0, bits, pads_states)
-
-    @classmethod
-    def of_team(cls, members: list[Member], state_width: int) -> Self:
-        observation = members[0].observation
-        if observation.kind == "index" or any(member.observation != observation for member in members):
-            members = [replace(member, observation=member.observation.as_vector()) for member in members]
-            observation = members[0].observation
-        if any(member.observation != observation for member in members):
-            observation = ObservationSpec.of_floats(max(member.observation.width for member in members))
-        action = ActionSpec((max(member.action.count for member in members),), (0,))
-        return cls(observation, action, True, tuple(members), state_width)
-
-    @property
-    def members(self) -> tuple[Member, ...]:
-        return self.team or (Member("0", self.observation, self.action),)
-
-    @property
-    def agents(self) -> int:
-        return len(self.team) or 1
-
-    def describe(self) -> str:
-        if self.id_bits:
-            return f"{self.observation.describe()} and ids that differ in bits {list(self.id_bits)}"
-        team = f"{self.agents} agents with " if self.agents > 1 else ""
-        return f"{team}{self.observation.describe()} and {self.action.count} actions"
-
-
 def blank_for(dtype: np.dtype[Any]) -> int:
     """What a stack holds where it reaches back before its episode: zeros, or for an index no state at all."""
     return -1 if dtype == np.int32 else 0
-
-
-def mask_in(obs: Any) -> Any:
-    """The mask that a Dict observation carries, or None."""
-    return obs.get(MASK_KEY) if isinstance(obs, Mapping) else None
 
 
 def _index(choice: Any, start: int, size: int, name: str) -> int:

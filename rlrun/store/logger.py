@@ -5,13 +5,13 @@ import os
 from pathlib import Path
 from typing import Any
 
-from rlrun.records import Array, State
-from rlrun.store.files import writing_to
+from rlrun.files import writing_to
+from rlrun.records import Array, StateDict
 
 EPISODE_COLUMNS = ("step", "lane", "length", "return", "shaped_return")
 
 
-class Logs:
+class RunLogger:
     def __init__(self, folder: Path) -> None:
         self._metrics, self._episodes = folder / "metrics.jsonl", folder / "episodes.csv"
 
@@ -24,7 +24,7 @@ class Logs:
     def read_metrics(self) -> list[dict[str, Any]]:
         return [json.loads(line) for line in self._metrics.read_bytes().splitlines()]
 
-    def state(self) -> State:
+    def state(self) -> StateDict:
         sizes = {}
         for path in (self._metrics, self._episodes):
             with writing_to(path), path.open("ab") as file:
@@ -32,7 +32,7 @@ class Logs:
                 sizes[path.name] = file.tell()
         return sizes
 
-    def restore(self, sizes: State) -> None:
+    def restore(self, sizes: StateDict) -> None:
         """With no sizes, begin both files anew."""
         for path, header in ((self._metrics, ""), (self._episodes, ",".join(EPISODE_COLUMNS) + "\n")):
             with writing_to(path), path.open("a+b") as file:

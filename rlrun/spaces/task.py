@@ -1,0 +1,60 @@
+"""The spaces of all agents of a task."""
+
+from typing import Self
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from rlrun.spaces.actions import ActionSpec
+from rlrun.spaces.observations import ObservationSpec
+
+
+class Member(Struct, frozen=True):
+    """One agent's own spaces."""
+
+    name: str
+    observation: ObservationSpec
+    action: ActionSpec
+
+
+class TaskSpec(Struct, frozen=True):
+    """In a team, `observation` and `action` are wide enough for every member. The rest of a row is 0, or illegal."""
+
+    observation: ObservationSpec
+    action: ActionSpec
+    masked: bool
+    team: tuple[Member, ...] = ()
+    state_width: int = 0  # of the global state, where it is used
+    id_bits: tuple[int, ...] = ()  # for logged episodes: the bits that tell ids apart, 0 being the lowest
+    pads_states: bool = False
+
+    @classmethod
+    def of_dataset(cls, width: int, varying_bits: list[int], pads_states: bool) -> Self:
+        """An id stands for itself. Where there is only one, any bit will do."""
+        bits = tuple(varying_bits) or (0,)
+        return cls(ObservationSpec.of_floats(width), ActionSpec((1,), (0,)), False, (), 0, bits, pads_states)
+
+    @classmethod
+    def of_team(cls, members: list[Member], state_width: int) -> Self:
+        observation = members[0].observation
+        if observation.kind == "index" or any(member.observation != observation for member in members):
+            members = [replace(member, observation=member.observation.as_vector()) for member in members]
+            observation = members[0].observation
+        if any(member.observation != observation for member in members):
+            observation = ObservationSpec.of_floats(max(member.observation.width for member in members))
+        action = ActionSpec((max(member.action.count for member in members),), (0,))
+        return cls(observation, action, True, tuple(members), state_width)
+
+    @property
+    def members(self) -> tuple[Member, ...]:
+        return self.team or (Member("0", self.observation, self.action),)
+
+    @property
+    def agents(self) -> int:
+        return len(self.team) or 1
+
+    def describe(self) -> str:
+        if self.id_bits:
+            return f"{self.observation.describe()} and ids that differ in bits {list(self.id_bits)}"
+        team = f"{self.agents} agents with " if self.agents > 1 else ""
+        return f"{team}{self.observation.describe()} and {self.action.count} actions"
