@@ -102,7 +102,7 @@ def evaluate(
     if run is None:
         listener(Notice(f"evaluating the latest run, {folder.path}"))
 
-    from rlrun.training.showing import Viewing, run_evaluation
+    from rlrun.evaluation.run import Viewing, run_evaluation
 
     viewing = Viewing(render, fps, Path(video) if video else None)
     with source.locating_errors():
@@ -138,7 +138,7 @@ def collect(
     if run is None:
         listener(Notice(f"collecting with the latest run, {folder.path}"))
 
-    from rlrun.training.collecting import run_collection
+    from rlrun.evaluation.collect import run_collection
 
     with source.locating_errors():
         return run_collection(config, weights, episodes, Path(out), listener)

@@ -16,6 +16,8 @@ from numba.core import cgutils, event
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from rlrun.records import Listener, Notice
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered so that they vectorize. NaN and infinity keep their meaning.
@@ -60,7 +62,7 @@ def inlined(function: Function) -> Function:
     return cast(Function, numba.njit(function, fastmath=_FASTMATH, error_model="numpy", **options))
 
 
-def viewing(function: Function) -> Function:
+def pasted(function: Function) -> Function:
     """Paste a helper into its callers: without reference counts, a compiled function cannot return a view."""
     return cast(Function, numba.njit(function, inline="always"))
 
@@ -80,18 +82,20 @@ def _span(context: Any, flat: Any, start: Any, length: Any) -> Any:
 span: Callable[[NDArray[Any], int, int], NDArray[Any]] = intrinsic(_span)
 
 
-def bind(function: Callable[..., Any], *fixed: Any, then: tuple[type, ...] = ()) -> Callable[..., Any]:
+def bind(function: Callable[..., Any], *fixed: Any, then: tuple[Any, ...] = ()) -> Callable[..., Any]:
     """Compile a kernel now and fix its first arguments; calls skip Numba's dispatch on types.
 
-    `then` lists the types, int or float, of the arguments that each call passes.
+    `then` describes the arguments that each call passes: `int`, `float`, or an example of a record or an array.
+    Calls are not checked against it.
     """
-    signature = tuple(numba.typeof(argument) for argument in (*fixed, *(kind() for kind in then)))
+    examples = [kind() if isinstance(kind, type) else kind for kind in then]
+    signature = tuple(map(numba.typeof, (*fixed, *examples)))
     return partial(cast(Any, function).compile(signature), *fixed)
 
 
 @contextmanager
-def on_compiling(notify: Callable[[], None]) -> Iterator[None]:
-    """Call `notify` once if a kernel inside the block is not in the cache."""
+def announcing_compilation(listener: Listener) -> Iterator[None]:
+    """Sends one notice if a kernel inside the block is not in the cache."""
 
     class FirstCompile(event.Listener):  # type: ignore[misc]
         heard = False
@@ -99,7 +103,7 @@ def on_compiling(notify: Callable[[], None]) -> Iterator[None]:
         def on_start(self, _: object) -> None:
             if not self.heard:
                 self.heard = True
-                notify()
+                listener(Notice("compiling the kernels; later runs load them from the cache"))
 
         def on_end(self, _: object) -> None:
             """Only the start matters."""

@@ -10,29 +10,36 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 StateDict = dict[str, Any]
-"""What `state()` returns and `restore()` takes: nested dicts of arrays and JSON values."""
+"""What `state_dict()` returns and `load_state_dict()` takes: nested dicts of arrays and JSON values."""
 
 
 class Rollout(NamedTuple):
-    """A chunk of experience, `[ticks, lanes, agents, ...]`. A tick steps every lane once.
+    """T time steps of experience, `[T, lanes, agents, ...]`. A lane is one copy of the environment.
 
-    The first four have one more row than the rest: row t is what the agents saw before tick t. Where a tick
-    ends an episode, the next row is already the new episode's, and `final_*` holds the old one's last.
+    The first four fields have T + 1 rows: row t is what the agents saw before time step t. Where a step ends an
+    episode, the next row already belongs to the new episode, and the `final_` fields hold the old one's last
+    observation. A field that a task lacks is None.
     """
 
     obs: Array
     legal: Array | None
-    alive: Array | None  # who acts next; in `final_alive`, who would have
-    global_state: Array | None  # [rows, lanes, 1, width]: the team's global state
-    action: Array  # 0 for an agent that is not alive
-    reward: Array  # raw
-    reward_weight: Array | None  # how much of each agent's reward counts for the team's; None for all of it
-    terminal: Array  # nothing follows for this agent
-    episode_end: Array  # [ticks, lanes]: this lane starts anew
-    episode_step: (
-        Array  # [ticks, lanes]: the step's number in its episode, from 1; 0 where a lane did nothing but reset
-    )
-    success: Array  # [ticks, lanes], at an episode's end: 1 or 0 as the environment says, -1 where it does not
+    alive: Array | None
+    """Which agents act next. In `final_alive`, which would have acted had the episode gone on."""
+    global_state: Array | None
+    """`[T + 1, lanes, 1, width]`."""
+    action: Array
+    """It is 0 for an agent that is not alive."""
+    reward: Array
+    reward_weight: Array | None
+    """How much of each agent's reward counts towards the team's. None means all of it."""
+    terminal: Array
+    """Whether the agent terminated, so that the value of what follows is 0."""
+    episode_end: Array
+    """`[T, lanes]`: whether the lane begins a new episode after this step."""
+    episode_step: Array
+    """`[T, lanes]`: the step's number in its episode, from 1. It is 0 where the lane made no transition."""
+    success: Array
+    """`[T, lanes]`, at an episode's end: 1 or 0 as the environment reports, or -1 where it does not."""
     final_obs: Array
     final_legal: Array | None
     final_alive: Array | None
@@ -40,9 +47,9 @@ class Rollout(NamedTuple):
 
     @classmethod
     def empty(
-        cls, ticks: int, lanes: int, agents: int, width: int, dtype: Any, mask_width: int | None, state_width: int = 0
+        cls, length: int, lanes: int, agents: int, width: int, dtype: Any, mask_width: int | None, state_width: int = 0
     ) -> Self:
-        def sights(rows: int, prefix: str) -> dict[str, Any]:
+        def observed(rows: int, prefix: str) -> dict[str, Any]:
             return {
                 f"{prefix}obs": np.zeros((rows, lanes, agents, width), dtype),
                 f"{prefix}legal": np.ones((rows, lanes, agents, mask_width), bool) if mask_width else None,
@@ -51,88 +58,105 @@ class Rollout(NamedTuple):
             }
 
         return cls(
-            **sights(ticks + 1, ""),
-            **sights(ticks, "final_"),
-            action=np.zeros((ticks, lanes, agents), np.int64),
-            reward=np.zeros((ticks, lanes, agents), np.float64),
-            reward_weight=np.ones((ticks, lanes, agents), np.float64) if agents > 1 else None,
-            terminal=np.zeros((ticks, lanes, agents), bool),
-            episode_end=np.zeros((ticks, lanes), bool),
-            episode_step=np.zeros((ticks, lanes), np.int64),
-            success=np.zeros((ticks, lanes), np.int8),
+            **observed(length + 1, ""),
+            **observed(length, "final_"),
+            action=np.zeros((length, lanes, agents), np.int64),
+            reward=np.zeros((length, lanes, agents), np.float64),
+            reward_weight=np.ones((length, lanes, agents), np.float64) if agents > 1 else None,
+            terminal=np.zeros((length, lanes, agents), bool),
+            episode_end=np.zeros((length, lanes), bool),
+            episode_step=np.zeros((length, lanes), np.int64),
+            success=np.zeros((length, lanes), np.int8),
         )
 
-    def carry_over(self, ticks: int) -> None:
-        """Begin the next chunk where one of `ticks` ticks ended."""
-        self.obs[0] = self.obs[ticks]
-        if self.legal is not None:
-            self.legal[0] = self.legal[ticks]
-        if self.alive is not None:
-            self.alive[0] = self.alive[ticks]
-        if self.global_state is not None:
-            self.global_state[0] = self.global_state[ticks]
+    def first(self, length: int) -> "Rollout":
+        """Gives the first time steps, as views of the same memory."""
+        dropped = len(self.action) - length
+        return Rollout._make(None if field is None else field[: len(field) - dropped] for field in self)
 
     def of_lanes(self, lanes: range) -> "Rollout":
-        """Views of the same memory."""
-        views: list[Any] = [None if field is None else field[:, lanes.start : lanes.stop] for field in self]
-        return Rollout(*views)
+        """Gives some of the lanes, as views of the same memory."""
+        return Rollout._make(None if field is None else field[:, lanes.start : lanes.stop] for field in self)
 
-    def next_obs(self, ticks: int) -> Array:
-        """What each step led to, within its own episode."""
-        return np.where(self.episode_end[:ticks, :, None, None], self.final_obs[:ticks], self.obs[1 : ticks + 1])
-
-
-class InputLayout(NamedTuple):
-    """A row as the network takes it: observations, oldest first, then flags of 0 or 1 in the same dtype."""
-
-    stack: int = 1
-    names: int = 0  # flags for which agent this is
-    last_actions: int = 0  # flags for what it did last
-
-    @property
-    def flags(self) -> int:
-        return self.names + self.last_actions
+    def next_obs(self) -> Array:
+        """Gives what each step led to, within its own episode."""
+        return np.where(self.episode_end[:, :, None, None], self.final_obs, self.obs[1:])
 
 
-class Seen(NamedTuple):
-    """Stored steps to fit input scaling to, `[rows, agents, ...]`."""
+class ActionRequest(NamedTuple):
+    """What the actor asks of the network at one time step, `[lanes, agents, ...]`."""
+
+    inputs: Array
+    legal: Array | None
+    noise: Array | None
+    """`[lanes * agents, noise_width]`, for a noisy network."""
+    is_greedy: Array
+    action: Array
+
+
+SelectActions = Callable[[ActionRequest], None]
+"""Writes the best legal action into `action` wherever `is_greedy` is set."""
+Capture = Callable[[Callable[[], None], str], Callable[[], None]]
+"""Takes work on static tensors and its name, and returns the same work, perhaps as a CUDA graph."""
+
+
+def eagerly(work: Callable[[], None], name: str) -> Callable[[], None]:
+    return work
+
+
+class StoredSteps(NamedTuple):
+    """The steps to fit input scaling to: a replay's arrays, `[all slots, agents, ...]`, and the `slots` that count."""
 
     obs: Array
+    global_state: Array | None
+    slots: Array
     alive: Array
-    state: Array | None
+    """`[len(slots), agents]`."""
 
 
 class Batch(NamedTuple):
     """Transitions to learn from, `[rows, agents, ...]`. The target is `reward + discount * value(next_obs)`.
 
-    The last four are `[rows, units]`. A unit is what learns from one reward: an agent, or under a mixer the team.
+    The last three fields are `[rows, reward groups]`. A reward group is an agent, or under a mixer the whole team.
     """
 
-    slot: Array  # [rows]: where in the replay the transition starts
-    history: Array  # [rows, stack]: the slots that `obs` is stacked from, oldest first
-    next_history: Array
+    slot: Array
+    """`[rows]`: where in the replay each transition starts. It is the key for `update_priorities`."""
+    frame_indices: Array
+    """`[rows, stack]`: the slots that `obs` is stacked from, oldest first, or `BEFORE_EPISODE`."""
+    next_frame_indices: Array
     obs: Array
     legal: Array | None
     alive: Array | None
-    state: Array | None
+    global_state: Array | None
     action: Array
     next_obs: Array
     next_legal: Array | None
     next_alive: Array | None
-    next_state: Array | None
-    reward: Array  # the discounted sum over the window
-    discount: Array  # gamma to the window's length, or 0 after termination
-    weight: Array | None  # undoes the bias of a prioritized draw
-    error: Array  # for the learner to fill in
+    next_global_state: Array | None
+    reward: Array
+    """The discounted sum of up to n rewards."""
+    discount: Array
+    """Gamma to the power of the number of those rewards, or 0 after termination."""
+    weight: Array | None
+    """The importance weights that undo the bias of prioritized sampling."""
 
 
 BEFORE_EPISODE = -1
-"""In a history: no slot, because the episode had not begun."""
+
+
+@dataclass
+class Counters:
+    """How far a run has come. `steps` is in the unit of `train.steps`, and a time step steps every lane once."""
+
+    steps: int = 0
+    time_steps: int = 0
+    episodes: int = 0
 
 
 @dataclass(frozen=True)
 class DiskArray:
-    """An array of a `State` that is left in its file, since it may be too large to hold twice."""
+    """An array of a `StateDict` that is left in its file, since it may not fit in memory twice."""
 
     path: Path
     offset: int

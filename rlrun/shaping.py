@@ -15,78 +15,65 @@ from rlrun.spaces.task import TaskSpec
 
 @dataclass(slots=True)
 class Transitions:
-    """The first `ticks` ticks of a chunk, as the terms see them: `[ticks, lanes, agents]` or broadcast to it."""
+    """A rollout as the terms see it. Each property is `[T, lanes, agents]`, or broadcasts to that."""
 
-    steps: Rollout
-    ticks: int
-    sees_ends: bool  # a log does not show what a terminating step led to
+    rollout: Rollout
+    knows_final_obs: bool
+    """A data set does not show what a terminating step led to."""
 
     @property
     def obs(self) -> Array:
-        return self.steps.obs[: self.ticks]
-
-    @property
-    def next_obs(self) -> Array:
-        return self.steps.next_obs(self.ticks)
-
-    @property
-    def raw_reward(self) -> Array:
-        return self.steps.reward[: self.ticks]
+        return self.rollout.obs[:-1]
 
     @property
     def terminal(self) -> Array:
-        return self.steps.terminal[: self.ticks]
+        return self.rollout.terminal
 
     @property
     def acted(self) -> Array:
-        """Terms add nothing for the others."""
-        return self.age > 0 if self.steps.alive is None else self.steps.alive[: self.ticks]
-
-    @property
-    def age(self) -> Array:
-        return self.steps.episode_step[: self.ticks, :, None]
+        """Marks the agents that acted. A term adds nothing for the others."""
+        return self.rollout.episode_step[..., None] > 0 if self.rollout.alive is None else self.rollout.alive[:-1]
 
     @property
     def stalled(self) -> Array:
-        is_known = self.acted if self.sees_ends else self.acted & ~self.terminal
-        return np.asarray(is_known & (self.obs == self.next_obs).all(axis=-1))
+        is_known = self.acted if self.knows_final_obs else self.acted & ~self.terminal
+        return np.asarray(is_known & (self.obs == self.rollout.next_obs()).all(axis=-1))
 
     @property
     def succeeded(self) -> Array:
-        said = self.steps.success[: self.ticks, :, None]
-        return np.where(said < 0, self.raw_reward > 0, said > 0)
+        """Where the environment reports no success, a positive last reward counts as one."""
+        reported = self.rollout.success[..., None]
+        return np.where(reported < 0, self.rollout.reward > 0, reported > 0)
 
 
 Term = Callable[[Array, Transitions], Array]
-"""The reward so far and the moves give the new reward."""
+"""Takes the reward as the earlier terms left it, and gives the new reward."""
 Potential = Callable[[Array, Array], Array]
-"""Of observations, where a mask says that it is needed; 0 elsewhere."""
+"""Takes observations and a mask, and gives their potentials where the mask is set and 0 elsewhere."""
 
 
 class Shaping:
-    """`cells` is the environment's map, where it has one. `shaped` holds the last chunk's rewards."""
+    """Applies the terms in order. `cells` is the environment's map, where it has one."""
 
     def __init__(
         self,
         terms: Sequence[schema.AnyTerm],
-        steps: Rollout,
         spec: TaskSpec,
         gamma: float,
         cells: Array | None,
-        sees_ends: bool = True,
+        knows_final_obs: bool = True,
     ) -> None:
-        self._steps, self._sees_ends = steps, sees_ends
+        self._knows_final_obs = knows_final_obs
         self._terms = [_build(term, f"shaping[{index}]", spec, gamma, cells) for index, term in enumerate(terms)]
-        self.shaped = np.zeros_like(steps.reward) if terms else steps.reward
 
-    def apply(self, ticks: int) -> None:
+    def apply(self, rollout: Rollout) -> Rollout:
+        """Gives the rollout with shaped rewards in place of its own."""
         if not self._terms:
-            return
-        transitions = Transitions(self._steps, ticks, self._sees_ends)
-        reward = transitions.raw_reward
+            return rollout
+        steps, reward = Transitions(rollout, self._knows_final_obs), rollout.reward
         for term in self._terms:
-            reward = term(reward, transitions)
-        self.shaped[:ticks] = reward
+            reward = term(reward, steps)
+        return rollout._replace(reward=np.ascontiguousarray(reward, np.float64))
 
 
 def _build(term: schema.AnyTerm, key: str, spec: TaskSpec, gamma: float, cells: Array | None) -> Term:
@@ -99,15 +86,13 @@ def _build(term: schema.AnyTerm, key: str, spec: TaskSpec, gamma: float, cells: 
         case schema.GridProgress():
             return _grid_progress(_require_map(cells, key))
         case schema.Outcome():
-            return lambda reward, transitions: (
-                reward + transitions.terminal * np.where(transitions.succeeded, term.success, term.failure)
-            )
+            return lambda reward, steps: reward + steps.terminal * np.where(steps.succeeded, term.success, term.failure)
         case schema.Terminal():
-            return lambda reward, transitions: reward + transitions.terminal * term.reward
+            return lambda reward, steps: reward + steps.terminal * term.reward
         case schema.EveryStep():
-            return lambda reward, transitions: reward + transitions.acted * term.reward
+            return lambda reward, steps: reward + steps.acted * term.reward
         case schema.Stall():
-            return lambda reward, transitions: reward + transitions.stalled * term.reward
+            return lambda reward, steps: reward + steps.stalled * term.reward
         case schema.Scale():
             return lambda reward, _: reward * term.factor
         case schema.Clip():
@@ -118,14 +103,12 @@ def _build(term: schema.AnyTerm, key: str, spec: TaskSpec, gamma: float, cells: 
 
 
 def _potential_based(potential: Potential, gamma: float) -> Term:
-    """Ng et al., 1999. The potential is 0 at termination, and not at truncation."""
+    """Adds the discounted change in potential (Ng et al., 1999), which is 0 at termination and not at truncation."""
 
-    def term(reward: Array, transitions: Transitions) -> Array:
-        acted = transitions.acted
+    def term(reward: Array, steps: Transitions) -> Array:
+        acted = steps.acted
         return (
-            reward
-            + gamma * potential(transitions.next_obs, acted & ~transitions.terminal)
-            - potential(transitions.obs, acted)
+            reward + gamma * potential(steps.rollout.next_obs(), acted & ~steps.terminal) - potential(steps.obs, acted)
         )
 
     return term
@@ -143,9 +126,11 @@ def _grid_progress(cells: Array) -> Term:
     rows, columns = np.indices(cells.shape)
     area = ((rows + 1) * (columns + 1)).ravel()
 
-    def term(reward: Array, transitions: Transitions) -> Array:
-        progress = 0.1 * (area[transitions.next_obs[..., 0]] - transitions.age / 2) / cells.size
-        return np.where((transitions.raw_reward == 0) & ~transitions.terminal, reward + progress, reward)
+    def term(reward: Array, steps: Transitions) -> Array:
+        progress = (
+            0.1 * (area[steps.rollout.next_obs()[..., 0]] - steps.rollout.episode_step[..., None] / 2) / cells.size
+        )
+        return np.where((steps.rollout.reward == 0) & ~steps.terminal, reward + progress, reward)
 
     return term
 
@@ -166,14 +151,14 @@ def _users_potential(reference: str, key: str, spec: TaskSpec) -> Potential:
 def _users_reward(reference: str, key: str, spec: TaskSpec) -> Term:
     function, members = load_reference(reference, key), spec.members
 
-    def term(reward: Array, transitions: Transitions) -> Array:
-        shaped, obs, next_obs = reward.copy(), transitions.obs, transitions.next_obs
+    def term(reward: Array, steps: Transitions) -> Array:
+        shaped, obs, next_obs = reward.copy(), steps.obs, steps.rollout.next_obs()
         at: Any
         with blaming(reference):
-            for at in zip(*np.nonzero(transitions.acted), strict=True):
-                member, terminated = members[at[-1]], bool(transitions.terminal[at])
+            for at in zip(*np.nonzero(steps.acted), strict=True):
+                member, terminated = members[at[-1]], bool(steps.terminal[at])
                 before, after = member.observation.decode(obs[at]), member.observation.decode(next_obs[at])
-                action = member.action.decode(int(transitions.steps.action[at]))
+                action = member.action.decode(int(steps.rollout.action[at]))
                 shaped[at] = float(function(before, action, float(reward[at]), after, terminated))
         return shaped
 

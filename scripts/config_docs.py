@@ -32,9 +32,9 @@ def meanings() -> Meanings:
     }
 
 
-def json_schema(said: Meanings) -> dict[str, Any]:
+def json_schema(help_texts: Meanings) -> dict[str, Any]:
     document = msgspec.json.schema(schema.Config)
-    for name, fields in said.items():
+    for name, fields in help_texts.items():
         for field, entry in document["$defs"][name]["properties"].items():
             entry["description"] = re.sub(r"\[(.*?)\]\(\S+\)", r"\1", fields[field])
             if "Default: " in fields[field] or isinstance(entry.get("default"), dict):
@@ -45,11 +45,11 @@ def json_schema(said: Meanings) -> dict[str, Any]:
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **document}
 
 
-def table(section: Any, prefix: str, said: Meanings) -> str:
+def table(section: Any, prefix: str, help_texts: Meanings) -> str:
     rows = ["| key | default | meaning |", "|---|---|---|"]
     for field in msgspec.structs.fields(section):
-        if f"{field.name.title()}Config" not in said:
-            meaning, _, default = said[section.__name__][field.name].partition(" Default: ")
+        if prefix or f"{field.name.title()}Config" not in help_texts:  # a section has a table of its own
+            meaning, _, default = help_texts[section.__name__][field.name].partition(" Default: ")
             rows.append(f"| `{prefix}{field.name}` | {default or _default(field)} | {meaning} |")
     return "\n".join(rows) + "\n"
 
@@ -64,12 +64,12 @@ def _default(field: msgspec.structs.FieldInfo) -> str:
 
 
 def generate() -> dict[Path, str]:
-    said = meanings()
-    parts = [PAGE.read_text("utf-8").partition(MARK)[0] + MARK, table(schema.Config, "", said)]
-    for name, meaning in said["Config"].items():
+    help_texts = meanings()
+    parts = [PAGE.read_text("utf-8").partition(MARK)[0] + MARK, table(schema.Config, "", help_texts)]
+    for name, meaning in help_texts["Config"].items():
         if section := getattr(schema, f"{name.title()}Config", None):
-            parts += [f"## {name}\n", f"{meaning}\n", table(section, f"{name}.", said)]
-    return {PAGE: "\n".join(parts), JSON_SCHEMA: json.dumps(json_schema(said), indent=1, ensure_ascii=False) + "\n"}
+            parts += [f"## {name}\n", f"{meaning}\n", table(section, f"{name}.", help_texts)]
+    return {PAGE: "\n".join(parts), JSON_SCHEMA: json.dumps(json_schema(help_texts), indent=1, ensure_ascii=False) + "\n"}
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import rlrun
-from tests.support import CARTPOLE, DOWN, LAKE, LEFT, RIGHT, UP, advance, build_parts, game, small_config, stored
+from tests.support import CARTPOLE, DOWN, LAKE, LEFT, RIGHT, UP, advance, game, small_agent, small_config, stored
 
 TO_THE_GOAL = [RIGHT] * 7 + [DOWN] * 7
 INTO_HOLE_19 = [RIGHT] * 3 + [DOWN] * 2
@@ -14,8 +14,8 @@ OUTCOME = {"type": "outcome", "success": 100, "failure": -10}
 
 
 def stored_rewards(terms, actions, env=LAKE):
-    parts = advance(build_parts(env, shaping=terms), actions=actions)
-    return parts.replay.ring.reward[stored(parts)[0], 0].tolist()
+    agent = advance(small_agent(env, shaping=terms), actions=actions)
+    return agent.source.replay.ring.reward[stored(agent)[0], 0].tolist()
 
 
 def own_lake(*rows, **settings):
@@ -56,10 +56,9 @@ def test_grid_progress_skips_steps_that_pay_or_terminate_and_counts_each_episode
     ("actions", "last", "raw"), [(TO_THE_GOAL, 101, 1), (INTO_HOLE_19, -10, 0), ([UP] * 200, 0, 0)]
 )
 def test_outcome_is_stored_once_and_never_reported(actions, last, raw):
-    parts, finished = build_parts(LAKE, shaping=[OUTCOME]), []
-    parts.episodes.on_finished = lambda rows: finished.extend(rows.tolist())
-    advance(parts, actions=[*actions, UP]).episodes.flush()
-    assert parts.replay.ring.reward[stored(parts)[0], 0].tolist() == [0] * (len(actions) - 1) + [last, 0]
+    agent = small_agent(LAKE, shaping=[OUTCOME])
+    finished = advance(agent, actions=[*actions, UP]).source.returns.take_finished().tolist()
+    assert agent.source.replay.ring.reward[stored(agent)[0], 0].tolist() == [0] * (len(actions) - 1) + [last, 0]
     assert finished == [[len(actions), 0, len(actions), raw, last]]
 
 
@@ -115,7 +114,7 @@ def test_a_users_function_that_raises_is_named():
 @pytest.mark.parametrize("term", ["goal_distance", "grid_progress"])
 def test_map_terms_need_a_map(env, term):
     with pytest.raises(rlrun.ConfigError, match=r"shaping\[0\]: needs a map"):
-        build_parts(env, shaping=[{"type": term}])
+        small_agent(env, shaping=[{"type": term}])
 
 
 def test_logs_and_evaluation_report_raw_returns():

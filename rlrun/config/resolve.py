@@ -1,20 +1,27 @@
-"""A source to a frozen, checked config in which no value depends on another any more."""
+"""Turns a source into a frozen, checked config in which every default is filled in."""
 
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from rlrun.config import checks, offline, yaml_text
+from rlrun.config import yaml_text
+from rlrun.config.conflicts import NOT_WITH_DATA, config_conflicts, env_conflicts, refuse, task_conflicts
 from rlrun.config.convert import convert
 from rlrun.config.schema import DEFAULT_STEPS, Config, EnvConfig, Schedule
 from rlrun.config.source import Source, laid_over
 from rlrun.errors import ConfigError
+from rlrun.spaces.task import TaskSpec
 
 EVALUATIONS_A_RUN = 20
 LOG_ROWS_A_RUN = 100
 QUANTILES = 32
 ATARI_DEFAULTS = {"network": {"frame_stack": 4, "hidden": [512]}, "shaping": [{"type": "clip"}]}
+DATA_DEFAULTS = {
+    "network": {"hidden": (128, 64), "standardize": True},
+    "algorithm": {"lr": {"start": 5e-3}, "target_sync_updates": 1, "target_tau": 0.02},
+    "train": {"steps": 10_000},
+}
 
 
 def resolve(source: Source) -> Config:
@@ -22,17 +29,18 @@ def resolve(source: Source) -> Config:
         # A heading whose keys are all commented out reads as null.
         given = {key: value for key, value in source.values.items() if value is not None or key not in _HEADINGS}
         config = convert(given, Config)
-        defaults = offline.DEFAULTS if config.data else ATARI_DEFAULTS if config.env.api == "atari" else {}
+        defaults = DATA_DEFAULTS if config.data else ATARI_DEFAULTS if config.env.api == "atari" else {}
         config = _with_derived_defaults(convert(_filled_in(given, defaults), Config), given)
-        checks.check(config)
+        refuse(config_conflicts(config))
         if config.has_env:
             eval_env(config)
     return config
 
 
-def resolve_for_task(config: Config, sees_only_choices: bool) -> Config:
-    """The default that needs the environment. Longer windows speed up control tasks, and bias table-like ones."""
-    n_step = config.algorithm.n_step or (1 if sees_only_choices else 5)
+def resolve_for_task(config: Config, task: TaskSpec) -> Config:
+    """Checks and fills in what needs the environment. A large n speeds up control tasks and biases table-like ones."""
+    refuse(task_conflicts(config, task))
+    n_step = config.algorithm.n_step or (1 if all(part.sizes for part in task.observation.parts) else 5)
     return replace(config, algorithm=replace(config.algorithm, n_step=n_step))
 
 
@@ -46,13 +54,13 @@ def eval_env(config: Config) -> EnvConfig:
     if "id" in top or "factory" in top:
         base.update(id=None, factory=None)
     env = convert(laid_over(base, top), EnvConfig, "eval.env")
-    checks.check_env(env, "eval.env")
+    refuse(env_conflicts(env), "eval.")
     return env
 
 
 def to_yaml(config: Config) -> str:
     values = msgspec.to_builtins(config)
-    for key in offline.CANNOT_APPLY if config.data else ():
+    for key in NOT_WITH_DATA if config.data else ():
         section, _, name = key.rpartition(".")
         del values.get(section, values)[name]
     return yaml_text.dump(values)

@@ -6,7 +6,7 @@ says in words what `resolve.py` chooses.
 
 from typing import Annotated, Any, ClassVar, Literal
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct, field, structs
 
 _LARGEST = 1e30  # a bound keeps out NaN and infinity too, and this one fits float32
 
@@ -76,37 +76,42 @@ class Wrapper(Section, frozen=True):
 
 class EnvConfig(Section, frozen=True):
     id: str | None = None
-    """Anything that `gymnasium.make` takes, `package:Id` too. For `pettingzoo`, a module or an id of its own."""
+    """The environment's id: anything that `gymnasium.make` takes, `package:Id` too. For `api: pettingzoo`, a module or
+    an id of PettingZoo's registry."""
     factory: Reference | None = None
-    """Instead of `id`: `module:name` of a callable that returns one environment."""
+    """The `module:name` of a function or class that returns one environment. Give either this or `env.id`."""
     api: Literal["gymnasium", "atari", "pettingzoo", "gymnasium-team", "mappo"] = "gymnasium"
-    """Or `atari`; for a [team](teams.md), `pettingzoo`, `gymnasium-team` or `mappo`."""
+    """The convention that the environment follows: `gymnasium`, `atari`, or for a [team](teams.md) `pettingzoo`,
+    `gymnasium-team` or `mappo`."""
     kwargs: dict[str, Any] = field(default_factory=dict)
-    """Passed to either."""
+    """Keyword arguments for `gymnasium.make` or the factory."""
     wrappers: tuple[Reference | Wrapper, ...] = ()
-    """Each `module:Class`, or `{type: module:Class, kwargs: {...}}`."""
+    """Wrappers to put around the environment, innermost first. Each is `module:Class` or `{type: module:Class, kwargs:
+    {...}}`."""
     max_episode_steps: Positive | None = None
-    """A step limit, as truncation. Default: the registered limit"""
+    """The number of steps after which an episode is truncated. Default: the registered limit"""
     limit_is_truncation: bool = False
-    """Corrects an environment that reports that limit as termination."""
+    """Treats termination at the step limit as truncation, for an environment that reports its limit wrongly."""
     num_envs: Size = 1
-    """Lanes."""
+    """The number of copies of the environment that are stepped together. Each copy is called a lane."""
     stepping: Literal["each", "native", "table"] = "each"
-    """`each`, `native` or `table`."""
+    """How the copies are stepped: `each` one in turn, `native` in the environment's own vector form, or `table` from
+    its transition table."""
     workers: Count = 0
-    """Processes that step the lanes; 0 is this one."""
+    """The number of processes that step the copies. With 0, the training process steps them itself."""
     worker_timeout: Duration = "60s"
-    """How long a worker may take for one step of its lanes."""
+    """How long a worker may take for one step of all its copies before the run ends with an error."""
     team_reward: Literal["sum", "mean"] = "sum"
-    """Or `mean`, where every agent gets a copy of one reward."""
+    """Whether a team's reward is the `sum` of its agents' rewards or their `mean`. Use `mean` where every agent gets a
+    copy of one reward."""
     one_hot_actions: bool = False
-    """For `mappo`: `step` takes one-hot rows."""
+    """For `api: mappo`: passes actions to `step` as one-hot rows instead of indices."""
     timeout_mask: Annotated[int, Meta(ge=0, le=1)] = 0
-    """For `mappo`: the value of `bad_mask` at a time-out."""
+    """For `api: mappo`: the value that `bad_mask` has when an episode times out."""
 
     @property
     def is_team(self) -> bool:
-        return self.api not in ("gymnasium", "atari")
+        return self.api in ("pettingzoo", "gymnasium-team", "mappo")
 
     @property
     def name(self) -> str:
@@ -119,15 +124,15 @@ class EnvConfig(Section, frozen=True):
 
 class DataConfig(Section, frozen=True):
     path: str | Annotated[tuple[str, ...], Meta(min_length=1)]
-    """A [folder, a file, a glob](episodes.md#which-files), or a list of them."""
+    """Where the logged episodes are: a [folder, a file, a glob](episodes.md#which-files), or a list of them."""
     max_episodes: Positive | None = None
-    """Reads no more than this many."""
+    """The most episodes to read. With null, all are read."""
     validation: Annotated[float, Meta(ge=0, lt=1)] = 0.1
-    """The share of episodes that is held out."""
+    """The share of the episodes that is held out from training, for validation."""
     on_error: Literal["fail", "skip"] = "fail"
-    """`fail`, or `skip`: leave out each faulty episode, count it and name it."""
+    """What a faulty episode does: `fail` stops with an error, and `skip` leaves the episode out and names it."""
     pad_states: bool = False
-    """Shorter states end in zeros, in training and in every exported policy."""
+    """Pads shorter states with zeros, in training and in every exported policy."""
 
     @property
     def paths(self) -> tuple[str, ...]:
@@ -194,172 +199,184 @@ class Head(Section, frozen=True):
 
 class NetworkConfig(Section, frozen=True):
     hidden: tuple[Size, ...] = (64, 64)
-    """Widths of the hidden layers, after the torso that images get. `[]` is a linear model, or a table for a discrete
-    observation. Default: `[64, 64]`; for Atari, `[512]`; offline, `[128, 64]`"""
+    """The widths of the hidden layers, which follow the convolutions if there are images. `[]` gives a linear model, or
+    a table for a discrete observation. Default: `[64, 64]`; for Atari, `[512]`; offline, `[128, 64]`"""
     head: Head = Head()
-    """Or `{type: quantile, quantiles: 32}`. Default: `{type: scalar}`"""
+    """What the network predicts for each action: one value with `{type: scalar}`, or quantiles of the return with
+    `{type: quantile, quantiles: 32}`. Default: `{type: scalar}`"""
     dueling: bool = False
-    """Value and advantages from the last hidden layer. Advantages are centred over all actions, legal or not."""
+    """Predicts a state's value and each action's advantage separately. Advantages are centred over all actions, legal
+    or not."""
     layer_norm: bool = False
-    """In each hidden layer."""
+    """Applies layer normalization in each hidden layer."""
     noisy: bool = False
-    """Learned noise in every dense layer."""
+    """Gives every dense layer learned noise, which explores in place of epsilon."""
     initial_q: Number = 0.0
-    """Added to the output bias. A high value drives exploration."""
+    """A number that is added to every Q-value at the start. A high value drives exploration."""
     standardize: bool = False
     """Scales Box inputs to mean 0 and deviation 1, as measured once over the steps before the first update. Inputs that
-    were constant, or only 0 and 1, stay as they are. [Offline](offline.md#scaling) differs a little. Use it where
+    were constant, or only 0 and 1, stay as they are; [offline](offline.md#scaling), constants are ignored. Use it where
     inputs are far from unit size. Default: false; offline, true"""
     frame_stack: Size = 1
-    """The network sees this many of the latest observations, of any kind. Default: 1; for Atari, 4"""
+    """The number of latest observations, of any kind, that the network sees together. Default: 1; for Atari, 4"""
     channels: Literal["auto", "first", "last"] = "auto"
-    """`first` or `last`, where an image's shape misleads `auto`."""
+    """Whether an image's channels are its `first` or its `last` axis. `auto` guesses from its shape."""
     last_action: bool = False
-    """The agent's previous action as an input."""
+    """Gives the network the agent's previous action as an input."""
     mixer: Literal["none", "vdn", "qmix"] = "none"
-    """For a team: `none` (independent learners), `vdn` or `qmix`."""
+    """How a team's values are combined for learning: `none` for independent learners, `vdn` or `qmix`."""
     mixer_width: Size = 32
-    """Of QMIX's hidden layer. The layers that make its weights are twice as wide."""
+    """The width of QMIX's hidden layer. The layers that make its weights are twice as wide."""
     share: bool = True
-    """One network for all agents, told apart by their index."""
+    """Whether all agents of a team share one network, which then gets the agent's index as an input."""
 
 
 class AlgorithmConfig(Section, frozen=True):
     double: bool = True
-    """The online network selects the next action and the target network values it."""
+    """Double DQN: the online network selects the next action, and the target network values it."""
     gamma: Share = 0.99
-    """The discount."""
+    """The discount factor for future rewards."""
     n_step: Positive | None = None
-    """Rewards in each target. Longer windows learn control tasks sooner, and bias the values of table-like ones while
-    exploring. Default: 1 offline or if the observation holds only discrete choices, else 5"""
+    """The number of rewards that each target sums before it bootstraps. More learn control tasks sooner, and bias the
+    values of table-like ones while exploring. Default: 1 offline or if the observation holds only discrete choices,
+    else 5"""
     lr: AboveZero | LrSchedule = LrSchedule()
-    """Adam's rate; a schedule. Default: 2e-3 (offline, 5e-3) to 5e-5 over the whole run"""
+    """Adam's learning rate, as a number or a schedule. Default: 2e-3 (offline, 5e-3) to 5e-5 over the whole run"""
     epsilon: Share | EpsilonSchedule = EpsilonSchedule()
-    """The chance of a random legal action; a schedule. Default: 1 to 0.05 over 30% of the run; 0 for a noisy network"""
+    """The chance of a random legal action in training, as a number or a schedule. Default: 1 to 0.05 over 30% of the
+    run; 0 for a noisy network"""
     batch_size: Size = 128
-    """Transitions in each update, each with all of its agents."""
+    """The number of transitions in each update. A team's transition holds all of its agents."""
     learning_starts: Count = 1000
-    """Steps before the first update. It also waits for a whole n-step transition."""
+    """The number of steps before the first update, which also waits for a whole n-step transition."""
     train_freq: Positive = 4
-    """Steps between rounds of updates, whatever `num_envs` is."""
+    """The number of steps between rounds of updates, counted over all copies of the environment."""
     gradient_steps: Positive = 1
-    """Updates in each round."""
+    """The number of updates in each round."""
     target_sync_updates: Positive = 100
-    """Updates between syncs of the target network. Default: 100; offline, 1"""
+    """The number of updates between syncs of the target network. Default: 100; offline, 1"""
     target_tau: Annotated[float, Meta(gt=0, le=1)] = 1.0
-    """Below 1: Polyak averaging at each sync. Default: 1; offline, 0.02"""
+    """How far each sync moves the target network towards the online one. Below 1 this is Polyak averaging. Default: 1;
+    offline, 0.02"""
     loss: Literal["huber", "mse"] = "huber"
-    """Or `mse`, the squared error."""
+    """The loss on the TD error: `huber`, or `mse` for the squared error."""
     grad_clip: AboveZero | None = 10.0
-    """The gradient's largest norm, or null."""
+    """The largest norm that a gradient may have. With null, gradients are not clipped."""
     adam_eps: AboveZero = 1e-8
-    """Adam's epsilon."""
+    """The small number that Adam adds to its denominator."""
     weight_decay: Share = 0.0
     """Each update shrinks all weights by this times `lr`, as in AdamW. It helps where the same few episodes are seen
     many times, as offline."""
     munchausen: bool = False
-    """The Munchausen target, in place of Double's."""
+    """Uses the Munchausen target, which adds the scaled log-policy to the reward, in place of Double DQN's."""
     munchausen_alpha: Share = 0.9
-    """The scale of its bonus."""
+    """The scale of the Munchausen bonus."""
     munchausen_tau: AboveZero = 0.03
-    """Its temperature."""
+    """The temperature of the Munchausen policy."""
     munchausen_floor: Annotated[float, Meta(ge=-_LARGEST, le=0)] = -1.0
-    """Its lowest value of tau · log π."""
+    """The lowest value that tau · log π may take in the Munchausen bonus."""
     cql: NonNegative = 0.0
-    """Offline: the weight of the [CQL penalty](offline.md#cql)."""
+    """The weight of the [CQL penalty](offline.md#cql), for a run from logged episodes."""
 
     @property
-    def window(self) -> int:
+    def resolved_n_step(self) -> int:
         assert self.n_step is not None, "`resolve_for_task` chooses it"
         return self.n_step
 
 
 class ReplayConfig(Section, frozen=True):
     capacity: Positive = 100_000
-    """Slots over all lanes. Each step takes one, and each episode's end one more."""
+    """The number of slots in the replay, over all copies of the environment. Each step takes one slot, and each
+    episode's end one more."""
     device: Literal["auto", "cpu"] = "auto"
-    """The network's, or `cpu` for a replay too large for the GPU."""
+    """Where the replay's observations are kept: with `auto` on the network's device, or with `cpu` on the host, for a
+    replay too large for the GPU."""
     prioritized: bool = False
-    """Draws transitions by their last error."""
+    """Samples transitions in proportion to their last TD error."""
     alpha: Share = 0.6
-    """With priorities: 0 is uniform, 1 proportional to the error."""
+    """The exponent of prioritized replay: 0 samples uniformly, and 1 in proportion to the error."""
     beta: Share | BetaSchedule = BetaSchedule()
-    """With priorities: how far importance weights undo their bias; a schedule. Default: 0.4 to 1 over the whole run"""
+    """How far importance weights undo the bias of prioritized replay, as a number or a schedule. Default: 0.4 to 1 over
+    the whole run"""
 
 
 class TrainConfig(Section, frozen=True):
     steps: Positive | None = DEFAULT_STEPS
-    """Environment steps over all lanes; offline, updates. Default: 100,000; offline, 10,000; null if `episodes` or
-    `time_limit` is given"""
+    """Stops after this many environment steps over all copies, or offline after this many updates. Default: 100,000;
+    offline, 10,000; null if `episodes` or `time_limit` is given"""
     episodes: Positive | None = None
-    """Finished training episodes."""
+    """Stops after this many finished training episodes."""
     time_limit: Duration | None = None
-    """A duration, counted for each command."""
+    """Stops after this duration, which is counted anew for each command."""
     stop_at_return: Number | None = None
-    """Stops at the first evaluation that reaches it."""
+    """Stops at the first evaluation whose return reaches this value."""
     init_from: str | None = None
-    """A run or a weights file to start from. The spaces and the network must match."""
+    """A run or a weights file whose weights the new run starts from. The spaces and the network must match."""
 
 
 class EvalConfig(Section, frozen=True):
     every: Count | None = None
-    """Steps between evaluations. There is one at the end too; with 0 or null, only that one. Default: a twentieth of
-    the run, at least 1,000"""
+    """The number of steps between evaluations. There is also one at the end, and with 0 or null only that one. Default:
+    a twentieth of the run, at least 1,000"""
     episodes: Count = 10
-    """For each evaluation. 0 turns evaluation off during training."""
+    """The number of episodes in each evaluation. 0 turns evaluation off during training."""
     epsilon: Share = 0.0
-    """Exploration while evaluating."""
+    """The chance of a random legal action while evaluating."""
     max_episode_steps: Positive | None = None
-    """A cap that always exists. Default: the environment's limit, else 10,000"""
+    """The number of steps after which an evaluation's episode is stopped. Default: the environment's limit, else
+    10,000"""
     env: dict[str, Any] | None = None
-    """Keys as in `env`, laid over it. Offline, the environment to evaluate in."""
+    """Settings of `env` that differ for evaluation. For a run from logged episodes, the environment to evaluate in."""
     scorer: Reference | None = None
-    """`module:name` of a function that takes a policy and returns the number to judge it by."""
+    """The `module:name` of a function that takes a policy and returns the number to judge it by."""
 
 
 class CheckpointConfig(Section, frozen=True):
     every: Duration | None = "60s"
-    """A duration, or null for none but the first and last."""
+    """The duration between checkpoints. With null, only the first and the last are saved."""
     replay: bool = True
-    """False: smaller, but the resume is no longer exact."""
+    """Whether checkpoints include the replay. Without it they are smaller, but a resume is no longer exact."""
 
 
 class LogConfig(Section, frozen=True):
     every: Positive = 1000
-    """Steps between rows of `metrics.jsonl`. Default: a hundredth of the run, at least 100"""
+    """The number of steps between rows of `metrics.jsonl`. Default: a hundredth of the run, at least 100"""
     tensorboard: bool = False
     """Also writes the metrics for [TensorBoard](runs.md#tensorboard)."""
 
 
 class Config(Section, frozen=True):
     seed: Count = 0
-    """Of every random stream."""
+    """The seed that every random stream of the run is derived from."""
     device: Device = "auto"
-    """`auto` (CUDA where there is one, unless `backend` is `fused`), `cpu`, `cuda`, `cuda:1`."""
+    """The device to compute on: `cpu`, `cuda`, `cuda:1`, or `auto`, which takes CUDA where there is one unless
+    `backend` is `fused`."""
     backend: Literal["auto", "fused", "torch"] = "auto"
-    """`fused`, `torch`, or `auto`: fused on a CPU [where it applies](agent.md#which-learner-runs)."""
+    """The learner: `fused`, `torch`, or `auto`, which takes the fused one on a CPU [where it
+    applies](agent.md#which-learner-runs)."""
     threads: Annotated[int, Meta(ge=1, le=1024)] = 1
-    """For torch and BLAS. Small networks are fastest with one."""
+    """The number of threads for torch and BLAS. Small networks are fastest with one."""
     env: EnvConfig = EnvConfig()
-    """Where experience comes from; see [environments.md](environments.md)."""
+    """The environment that experience comes from; see [environments.md](environments.md)."""
     data: DataConfig | None = None
-    """Instead of `env`: learn from logged episodes; see [offline.md](offline.md)."""
+    """Logged episodes to learn from, in place of `env`; see [offline.md](offline.md)."""
     shaping: tuple[AnyTerm, ...] = ()
-    """A list of [terms](shaping.md). Default: none; for Atari, `clip`"""
+    """A list of [terms](shaping.md) that change the reward for learning. Default: none; for Atari, `clip`"""
     network: NetworkConfig = NetworkConfig()
-    """See [agent.md](agent.md)."""
+    """The Q-network; see [agent.md](agent.md)."""
     algorithm: AlgorithmConfig = AlgorithmConfig()
     """How the network learns."""
     replay: ReplayConfig = ReplayConfig()
-    """What it learns from."""
+    """The replay buffer that batches are sampled from."""
     train: TrainConfig = TrainConfig()
-    """The first limit reached stops the run. With several lanes, a count may pass its limit by less than `num_envs`."""
+    """The run's limits. The first that is reached stops it. With several copies of the environment, a count may pass
+    its limit by less than `num_envs`."""
     eval: EvalConfig = EvalConfig()
-    """What chooses the best weights."""
+    """The evaluations that choose the best weights."""
     checkpoint: CheckpointConfig = CheckpointConfig()
-    """See [runs.md](runs.md#checkpoints)."""
+    """When checkpoints are saved, and what they hold; see [runs.md](runs.md#checkpoints)."""
     log: LogConfig = LogConfig()
-    """See [runs.md](runs.md)."""
+    """What the run logs; see [runs.md](runs.md)."""
 
     @property
     def name(self) -> str:
@@ -373,3 +390,9 @@ class Config(Section, frozen=True):
     @property
     def can_be_judged(self) -> bool:
         return self.has_env or bool(self.eval.scorer)
+
+
+def setting_keys() -> list[str]:
+    """Gives every setting's dotted key. `data` counts as one, since it may be null."""
+    sections = {entry.name: getattr(entry.type, "__struct_fields__", [""]) for entry in structs.fields(Config)}
+    return [f"{section}.{name}".rstrip(".") for section, names in sections.items() for name in names]

@@ -8,16 +8,16 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from rlrun import api
+from rlrun.compiled import announcing_compilation
 from rlrun.config.resolve import resolve
 from rlrun.config.source import Source
 from rlrun.errors import ConfigError, RlrunError, UserCodeError, UserError
 from rlrun.experiments.jobs import Advanced, Ended, Job, Message, Said
 from rlrun.experiments.runs import config_of, is_trained, save_final
+from rlrun.learners.devices import using_threads
 from rlrun.records import Event, Listener, Notice, Progress
 from rlrun.store.run_folder import RunFolder
-from rlrun.training.hardware import announcing_compilation, using_threads
-from rlrun.training.run import build_parts
-from rlrun.training.selection import Selection
+from rlrun.training.builder import build_agent, build_hooks
 
 
 def do(job: Job, send: Callable[[Message], None]) -> Ended:
@@ -44,9 +44,9 @@ def _check(source: Source, listener: Listener) -> None:
     config = resolve(source)
     config = replace(config, eval=replace(config.eval, episodes=1))  # the final evaluation is never off
     with ExitStack() as closers, using_threads(config.threads), announcing_compilation(listener):
-        parts = build_parts(config, closers, listener)
-        Selection(config, parts.learner, closers)
-        parts.begin()
+        agent = build_agent(config, closers, listener)
+        build_hooks(agent, closers)
+        agent.begin()
 
 
 def _complete(run: Path, source: Source, episodes: int | None, listener: Listener) -> None:

@@ -1,21 +1,34 @@
-"""The one place that knows which network serves a config and a task."""
+"""Chooses a network's torso, core, head and mixer. The trainer's builder and the loading of weights both call it."""
+
+import torch
+from msgspec.structs import replace
+from torch.nn.functional import silu
 
 from rlrun.config.schema import NetworkConfig
+from rlrun.networks.heads import CandidateHead, ValueHead
 from rlrun.networks.mixers import Mixer, QMixer
-from rlrun.networks.network import Network
-from rlrun.networks.q_network import QNetwork
-from rlrun.networks.scorer import Scorer
-from rlrun.networks.separate import SeparateNetworks
+from rlrun.networks.network import Network, NoMemory, QNetwork, SeparateNetworks
+from rlrun.networks.torso import Torso
 from rlrun.seeds import derive_key
 from rlrun.spaces.task import TaskSpec
 
 
 def build_network(config: NetworkConfig, task: TaskSpec, seed: int = 0) -> Network:
-    if task.id_bits:
-        return Scorer(config, task, seed)
-    network = QNetwork(config, task, seed) if config.share else SeparateNetworks(config, task, seed)
+    seeds = [seed] if config.share else [derive_key(seed, "agent", agent) for agent in range(task.agents)]
+    members = [_q_network(config, task, torch.Generator().manual_seed(own)) for own in seeds]
+    network = members[0] if config.share else SeparateNetworks(members)
     if config.mixer == "vdn":
-        network.mixer = Mixer(task, config.frame_stack)
+        network.mixer = Mixer(task, network.layout)
     elif config.mixer == "qmix":
-        network.mixer = QMixer(task, config.frame_stack, config.mixer_width, derive_key(seed, "mixer"))
+        network.mixer = QMixer(task, network.layout, config.mixer_width, derive_key(seed, "mixer"))
     return network
+
+
+def _q_network(config: NetworkConfig, task: TaskSpec, generator: torch.Generator) -> QNetwork:
+    if not task.id_bits:
+        torso = Torso(config, task, [torch.relu_] * len(config.hidden), generator)
+        return QNetwork(config, task, torso, NoMemory(), ValueHead(config, task.action.count, torso, generator))
+    # The torso's second layer stays linear, because the head adds each id's bits to it before the activation.
+    two_layers = replace(config, hidden=config.hidden[:1] * 2, layer_norm=False)
+    torso = Torso(two_layers, task, [silu, lambda values: values], generator)
+    return QNetwork(config, task, torso, NoMemory(), CandidateHead(config, task.id_bits, generator))

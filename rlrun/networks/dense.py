@@ -18,7 +18,7 @@ def uniform_parameter(shape: tuple[int, ...], inputs: int, generator: torch.Gene
 class Dense(nn.Module):
     """`weight` is `[inputs, outputs]`, so that a one-hot input selects a contiguous row.
 
-    The layer after a torso is `transposed`: with so many inputs, its products are much faster the other way round.
+    The layer after convolutions is `transposed`: with so many inputs, its products are much faster that way.
     """
 
     def __init__(
@@ -42,13 +42,16 @@ class Dense(nn.Module):
         self.noise_width = inputs + outputs if noisy else 0
 
     def forward(self, inputs: Tensor, noise: Tensor | None = None) -> Tensor:
-        """`noise` is `[rows or 1, inputs + outputs]`, factorized as in Fortunato et al., 2018. None is the mean."""
+        """`noise`, `[rows or 1, ...]`, begins with a factor for each input and output (Fortunato et al., 2018).
+
+        Without it the layer takes its mean weights. Whole numbers as `inputs` are indices of one-hot rows.
+        """
         if inputs.is_floating_point():
             outputs = self._affine(inputs, self.weight, self.bias)
         else:
             outputs = functional.embedding(inputs[:, 0], self.weight) + self.bias
         if noise is not None:
-            into, out_of = noise[:, : inputs.shape[1]], noise[:, inputs.shape[1] :]
+            into, out_of = noise[:, : inputs.shape[1]], noise[:, inputs.shape[1] : self.noise_width]
             outputs = torch.addcmul(outputs, self._affine(inputs * into, self.weight_sigma, self.bias_sigma), out_of)
         return outputs if self.norm is None else self.norm.forward(outputs)
 
@@ -57,6 +60,6 @@ class Dense(nn.Module):
 
 
 def draw_noise(noise: Array, key: int, number: int) -> None:
-    """On the host and from a counter, so that a CUDA graph and a resume need no generator's state."""
+    """Fills `noise` on the host and from a counter, so that a CUDA graph and a resume need no generator's state."""
     normal = np.random.default_rng((key, number)).standard_normal(noise.shape, np.float32)
     np.copysign(np.sqrt(np.abs(normal)), normal, out=noise)

@@ -1,57 +1,74 @@
-"""What every network has: its description, its weights as arrays, and under a mixer the team's value."""
+"""The Network seam: `(obs, carry, extras) -> (values, carry)`."""
 
-from typing import TYPE_CHECKING
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from rlrun.config.schema import NetworkConfig
+from rlrun.networks.heads import CandidateHead, Candidates, ValueHead
 from rlrun.networks.mixers import Mixer
-from rlrun.records import Array, InputLayout, Seen
+from rlrun.networks.torso import Torso, input_layout
+from rlrun.records import Array, StoredSteps
 from rlrun.spaces.task import TaskSpec
 
-if TYPE_CHECKING:
-    from rlrun.networks.q_network import QNetwork
+Carry = Tensor | None
+"""What a core remembers from one step to the next. It is None for a core without memory."""
 
 
-class Network(nn.Module):
-    """Takes rows as `layout` describes them. A team's come in the agents' order, one step after the other."""
+class Extras(NamedTuple):
+    noise: Tensor | None = None
+    """`[rows or 1, noise_width]`. Without it, a noisy network takes its mean weights."""
+    candidates: Candidates | None = None
+    """The ids that a `CandidateHead` is to value."""
+
+
+NO_EXTRAS = Extras()
+
+
+class Network(nn.Module, ABC):
+    """Values actions for input rows as `layout` describes them. A team's rows come in the order of its agents."""
 
     def __init__(self, config: NetworkConfig, task: TaskSpec) -> None:
         super().__init__()
-        self.config, self.task, self.noise_width = config, task, 0
-        names = task.agents if task.agents > 1 and config.share else 0
-        self.layout = InputLayout(config.frame_stack, names, task.action.count * config.last_action)
+        self.config, self.task, self.layout, self.noise_width = config, task, input_layout(config, task), 0
         self.mixer: Mixer | None = None
 
-    def atoms(self, obs: Tensor, noise: Tensor | None = None) -> Tensor:
-        """`[rows, actions, atoms]`: each action's quantiles, or its one value."""
-        raise NotImplementedError
+    @abstractmethod
+    def forward(self, obs: Tensor, carry: Carry = None, extras: Extras = NO_EXTRAS) -> tuple[Tensor, Carry]:
+        """From `[rows, row_width]` to `[rows, actions, atoms]`, or with candidates to `[candidates, atoms]`."""
 
-    def of_agent(self, agent: int) -> "QNetwork":
-        """The network that takes this agent's rows alone."""
-        raise NotImplementedError
+    @property
+    def q_networks(self) -> list["QNetwork"]:
+        """Each agent's network, or the only one."""
+        return [module for module in self.modules() if isinstance(module, QNetwork)]
 
-    def standardize_inputs(self, obs: Array, alive: Array) -> None:
-        raise NotImplementedError
+    @property
+    def reward_scale(self) -> Tensor | float:
+        """Values times this are in units of the shaped reward."""
+        return 1.0
 
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
-    def forward(self, obs: Tensor, noise: Tensor | None = None) -> Tensor:
-        """`[rows, actions]`. Without `noise`, `[rows or 1, noise_width]`, a noisy network takes its mean weights."""
-        return mean_of(self.atoms(obs, noise))
+    def mean_values(self, obs: Tensor, extras: Extras = NO_EXTRAS) -> Tensor:
+        return mean_of(self.forward(obs, None, extras)[0])
 
     def q_values(self, obs: Array) -> Array:
         with torch.no_grad():
-            return self.forward(torch.from_numpy(obs).to(self.device)).cpu().numpy()
+            return self.mean_values(torch.from_numpy(obs).to(self.device)).cpu().numpy()
 
-    def standardize_to(self, seen: Seen) -> None:
-        self.standardize_inputs(seen.obs, seen.alive)
+    def fit_scaling(self, stored: StoredSteps) -> None:
+        """Fits each standardizer to the observations of the agents that it serves, where they acted."""
+        rows = stored.slots[:, None] * self.task.agents + np.arange(self.task.agents)
+        for index, network in enumerate(networks := self.q_networks):
+            own = slice(index, None, len(networks))
+            network.torso.fit_scaling(stored.obs.reshape(-1, stored.obs.shape[2]), rows[:, own][stored.alive[:, own]])
         if self.mixer is not None:
-            self.mixer.standardize_to(seen)
+            self.mixer.fit_scaling(stored)
 
     def arrays(self) -> dict[str, Array]:
         return {name: tensor.cpu().numpy().copy() for name, tensor in self.state_dict().items()}
@@ -60,19 +77,64 @@ class Network(nn.Module):
         self.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
 
 
+class NoMemory(nn.Module):
+    """The core of a feed-forward network. A core maps `(features, carry)` to `(features, carry)`."""
+
+    def forward(self, features: Tensor, carry: Carry) -> tuple[Tensor, Carry]:
+        return features, carry
+
+
+class QNetwork(Network):
+    """One agent's network, or the one that a team shares."""
+
+    def __init__(
+        self, config: NetworkConfig, task: TaskSpec, torso: Torso, core: nn.Module, head: ValueHead | CandidateHead
+    ) -> None:
+        super().__init__(config, task)
+        self.torso, self.core, self.noise_width = torso, core, torso.noise_width + head.noise_width
+        self.head: Any = head
+
+    def forward(self, obs: Tensor, carry: Carry = None, extras: Extras = NO_EXTRAS) -> tuple[Tensor, Carry]:
+        features, carry = self.core.forward(self.torso.forward(obs, extras.noise), carry)
+        noise = None if extras.noise is None else extras.noise[:, self.torso.noise_width :]
+        return self.head.forward(features, noise, extras.candidates), carry
+
+    @property
+    def reward_scale(self) -> Any:
+        return self.head.reward_scale
+
+
+class SeparateNetworks(Network):
+    """`share: false`: each agent's rows go through a network of its own."""
+
+    def __init__(self, members: list[QNetwork]) -> None:
+        super().__init__(members[0].config, members[0].task)
+        self.members, self.noise_width = nn.ModuleList(members), members[0].noise_width
+
+    def forward(self, obs: Tensor, carry: Carry = None, extras: Extras = NO_EXTRAS) -> tuple[Tensor, Carry]:
+        agents, noise, each = self.task.agents, extras.noise, []
+        for agent, member in enumerate(self.members):
+            own = extras if noise is None or len(noise) == 1 else Extras(noise[agent::agents])
+            each.append(member.forward(obs[agent::agents], None, own)[0])
+        return torch.stack(each, dim=1).flatten(0, 1), None
+
+
 def mean_of(atoms: Tensor) -> Tensor:
     return atoms.squeeze(-1) if atoms.shape[-1] == 1 else atoms.mean(dim=-1)
 
 
-def flatten_parameters(network: nn.Module) -> Tensor:
-    """One buffer that all the network's parameters view from now on, in their own order."""
-    flat = nn.utils.parameters_to_vector(network.parameters()).detach()
-    nn.utils.vector_to_parameters(flat, network.parameters())
-    return flat
+def candidate_values(network: Network, states: Tensor, ids: Tensor) -> Tensor:
+    """Values as many ids for each state, `[rows, candidates]`, in units of the shaped reward."""
+    if network.task.pads_states:
+        missing = network.task.observation.width - states.shape[1]
+        states = torch.cat((states, states.new_zeros((states.shape[0], missing))), dim=1)
+    row = torch.arange(ids.shape[0], device=ids.device).unsqueeze(1).expand_as(ids)
+    values = network.mean_values(states, Extras(candidates=Candidates(ids.flatten(), row.flatten())))
+    return values.view(ids.shape) * network.reward_scale
 
 
 def best_legal(q_values: Array, legal: Array | None) -> Array:
-    """The first action of highest value along the last axis; a legal one even where values are not finite."""
+    """Gives the first legal action of highest value along the last axis, even where values are not finite."""
     if legal is not None:
         q_values = np.where(legal, np.nan_to_num(q_values), -np.inf)
     return np.asarray(q_values.argmax(axis=-1))

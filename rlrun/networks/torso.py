@@ -1,52 +1,96 @@
-"""Convolutions over a stack of images, chosen by their size."""
+"""The torso turns input rows into features: convolutions for each image, and then hidden layers."""
 
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from rlrun.networks.dense import uniform_parameter
+from rlrun.config.schema import NetworkConfig
+from rlrun.networks.convolutions import ImageEncoder
+from rlrun.networks.dense import Dense
+from rlrun.networks.standardizer import Standardizer
+from rlrun.records import Array
+from rlrun.spaces.inputs import InputLayout
 from rlrun.spaces.observations import Part
-
-# Channels, kernel and stride: Mnih et al., 2015, and for small grids Young and Tian, 2019.
-CLASSIC = ((32, 8, 4), (64, 4, 2), (64, 3, 1))
-SMALL = ((16, 3, 1),)
-CLASSIC_FROM = 36  # the shortest side that the classic layers fit
+from rlrun.spaces.task import TaskSpec
 
 
-def has_channels_first(shape: tuple[int, ...], channels: str) -> bool:
-    if len(shape) == 2 or channels != "auto":
-        return len(shape) == 2 or channels == "first"
-    return shape[0] != shape[1] and (shape[1] == shape[2] or shape[0] < shape[2])
+def input_layout(config: NetworkConfig, task: TaskSpec) -> InputLayout:
+    agent_id_width = task.agents if task.agents > 1 and config.share else 0
+    return InputLayout(config.frame_stack, agent_id_width, task.action.count * config.last_action)
+
+
+def stored_values(stored: Tensor, part: Part | None = None) -> Tensor:
+    """Reads bytes from a row that holds images: in the dtype that `part` was written in, or else as float32."""
+    is_bytes = part is not None and part.stored_as == np.uint8
+    return stored if is_bytes else stored.clone(memory_format=torch.contiguous_format).view(torch.float32)
 
 
 class Torso(nn.Module):
-    """Keeps channels last in memory, for weights too: convolutions are fastest that way on CPUs and GPUs."""
+    """Has a layer for each of `config.hidden`, each followed by its entry of `activations`."""
 
-    def __init__(self, part: Part, stack: int, channels: str, generator: torch.Generator) -> None:
+    def __init__(
+        self,
+        config: NetworkConfig,
+        task: TaskSpec,
+        activations: Sequence[Callable[[Tensor], Tensor]],
+        generator: torch.Generator,
+    ) -> None:
         super().__init__()
-        self._shape, self._scale = (1, *part.shape)[-3:], part.scale
-        self._channels_first = has_channels_first(part.shape, channels)
-        height, width, depth = (*self._shape[1:], self._shape[0]) if self._channels_first else self._shape
-        depth *= stack
-        self.weights, self.biases, self._strides = nn.ParameterList(), nn.ParameterList(), []
-        for outputs, size, stride in CLASSIC if min(height, width) >= CLASSIC_FROM else SMALL:
-            size = min(size, height, width)
-            self.weights.append(uniform_parameter((outputs, size, size, depth), size * size * depth, generator))
-            self.biases.append(uniform_parameter((outputs,), size * size * depth, generator))
-            self._strides.append(stride)
-            height, width, depth = (height - size) // stride + 1, (width - size) // stride + 1, outputs
-        self.outputs = height * width * depth
+        self._config, self._activations, self._layout = config, activations, input_layout(config, task)
+        observation, stack, flag_width = task.observation, config.frame_stack, self._layout.flag_width
+        self._observation, self._kind = observation, observation.kind
+        self._vector_width = sum(part.width for part in observation.vector_parts)
+        self.standardizer = Standardizer(stack * self._vector_width + flag_width, ignores_constants=bool(task.id_bits))
+        encoders = [
+            ImageEncoder(part, stack, config.channels, generator) for part in observation.parts if part.is_frame
+        ]
+        flat = observation.inputs if self._kind == "index" else self._vector_width
+        widths = [stack * flat + flag_width + sum(encoder.outputs for encoder in encoders), *config.hidden]
+        layers = [
+            Dense(*pair, generator, normalized=config.layer_norm, noisy=config.noisy, transposed=bool(encoders) > index)
+            for index, pair in enumerate(pairwise(widths))
+        ]
+        # A plain list is much faster to walk than a ModuleList.
+        self.encoders, self.layers, self._layers = nn.ModuleList(encoders), nn.ModuleList(layers), layers
+        self.outputs, self.ends_in_convolution = widths[-1], bool(encoders) and not layers
+        self.noise_width = sum(layer.noise_width for layer in layers)
 
-    def forward(self, stacks: Tensor) -> Tensor:
-        """From `[rows, stack, pixels]` as they are stored. This is the one place where pixels are scaled."""
-        images = stacks.view(*stacks.shape[:2], *self._shape)
-        if self._channels_first:
-            pixels = torch.stack(images.flatten(1, 2).unbind(1), dim=3)
-        else:
-            pixels = torch.cat(images.unbind(1), dim=3)
-        values = pixels.float().permute(0, 3, 1, 2)
-        # Scaling the first kernels gives the same as scaling the pixels, which are a hundred times as many.
-        weights = [weight * self._scale if index == 0 else weight for index, weight in enumerate(self.weights)]
-        for weight, bias, stride in zip(weights, self.biases, self._strides, strict=True):
-            values = functional.conv2d(values, weight.permute(0, 3, 1, 2), bias, stride).relu_()
-        return values.permute(0, 2, 3, 1).flatten(1)
+    def forward(self, obs: Tensor, noise: Tensor | None = None) -> Tensor:
+        """From `[rows, row_width]` to `[rows, outputs]`. The torso takes the first `noise_width` columns of `noise`."""
+        if self._kind == "vector":
+            return self.hidden(self._standardized(obs), noise)
+        if self._kind == "index" and obs.shape[1] == 1 and not self._config.noisy:
+            return self.hidden(obs, noise)  # the first layer looks up a row of its weights
+        frames, flags = self._layout.split(obs)
+        if self._kind == "index":
+            states = torch.arange(self._observation.inputs, device=obs.device)
+            return self.hidden(torch.cat(((frames == states).flatten(1), flags), dim=1).float(), noise)
+        images = [stored_values(frames[..., span], part) for part, span in self._observation.spans() if part.is_frame]
+        vectors = [stored_values(frames[..., : 4 * self._vector_width]).flatten(1)] if self._vector_width else []
+        return self.hidden(self.encode(images, vectors + ([flags.float()] if flags.shape[1] else [])), noise)
+
+    def encode(self, images: list[Tensor], vectors: list[Tensor]) -> Tensor:
+        """`images` are `[rows, stack, pixels]`. Joined, `vectors` are the rest of the input row."""
+        features = [encoder.forward(image) for encoder, image in zip(self.encoders, images, strict=True)]
+        if vectors:
+            features.append(self._standardized(torch.cat(vectors, dim=1)))
+        return features[0] if len(features) == 1 else torch.cat(features, dim=1)
+
+    def hidden(self, values: Tensor, noise: Tensor | None = None) -> Tensor:
+        for layer, activation in zip(self._layers, self._activations, strict=True):
+            values = activation(layer.forward(values, noise))
+            noise = None if noise is None else noise[:, layer.noise_width :]
+        return values
+
+    def fit_scaling(self, obs: Array, rows: Array) -> None:
+        """Fits the standardizer to these `rows` of stored observations, `[rows, width]`."""
+        parts = self._observation.vector_parts
+        vectors = obs[:, : 4 * self._vector_width // obs.itemsize].view(np.float32)
+        is_measure = np.repeat([part.is_measure for part in parts], [part.width for part in parts])
+        self.standardizer.fit(vectors, rows, is_measure, self._layout.stack)
+
+    def _standardized(self, vectors: Tensor) -> Tensor:
+        return self.standardizer.forward(vectors) if self._config.standardize else vectors

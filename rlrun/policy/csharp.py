@@ -12,22 +12,23 @@ from torch import Tensor
 
 from rlrun.errors import UserError
 from rlrun.networks.dense import LAYER_NORM_EPS
-from rlrun.networks.network import Network, mean_of
-from rlrun.networks.scorer import Scorer
+from rlrun.networks.network import Network, QNetwork, mean_of
 
 _TEMPLATE = files("rlrun.policy").joinpath("policy.cs.jinja").read_text(encoding="utf-8")
 
 
 def csharp_source(network: Network, file_stem: str) -> tuple[str, list[str]]:
-    """The source, and the signatures of its public methods. Of the user's text, only the class's name is in it."""
+    """Gives the source and the signatures of its public methods. Only the class's name is the user's text."""
     task = network.task
     if task.observation.kind == "frames":
         raise UserError("C# export is for MLP policies, and this one has convolutions; export it as FILE.onnx")
     values: dict[str, Any]
-    if isinstance(network, Scorer):
-        values = {"scorer": network, "layers": [_layer(dense) for dense in network.layers]}
+    if task.id_bits:
+        *hidden, last = network.q_networks[0].head.layers
+        mean_of_atoms = _layer(last, lambda outputs: outputs.mean(dim=1, keepdim=True))
+        values = {"scorer": network.q_networks[0], "layers": [*map(_layer, hidden), mean_of_atoms]}
     else:
-        values = {"members": [_mlp(network, agent) for agent in range(1 if network.config.share else task.agents)]}
+        values = {"members": [_mlp(member) for member in network.q_networks]}
     environment = jinja2.Environment(trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True)
     environment.filters["floats"] = _floats
     name = _class_name(file_stem)
@@ -38,19 +39,18 @@ def csharp_source(network: Network, file_stem: str) -> tuple[str, list[str]]:
 
 
 def _class_name(file_stem: str) -> str:
-    """A capital first keeps it from being a keyword. It must not be the name of something in the class either."""
+    """A capital first letter keeps the name from being a keyword. It must not name anything in the class either."""
     name = "".join(word[0].upper() + word[1:] for word in re.findall(r"[A-Za-z0-9]+", file_stem))
     return name if name[:1].isalpha() and not re.search(rf"\b{name}\b", _TEMPLATE) else f"Policy{name}"
 
 
-def _mlp(network: Network, agent: int) -> dict[str, Any]:
+def _mlp(network: QNetwork) -> dict[str, Any]:
     """Dueling and the mean of quantiles are linear, so they fold into the last layer. Noise is left out."""
-    member = network.of_agent(agent)
-    *hidden, head = member.layers
-    layers = [*map(_layer, hidden), _layer(head, lambda outputs: mean_of(member.head_atoms(outputs)))]
+    torso, head, fitted = network.torso, network.head, network.torso.standardizer
+    layers = [*map(_layer, torso.layers), _layer(head.layer, lambda outputs: mean_of(head.values_of(outputs)))]
     is_scaled = network.task.observation.kind == "vector"
     inputs = len(layers[0]["weight"])
-    shift, scale = (member.input_shift, member.input_scale) if is_scaled else (torch.zeros(inputs), torch.ones(inputs))
+    shift, scale = (fitted.shift, fitted.scale) if is_scaled else (torch.zeros(inputs), torch.ones(inputs))
     return {"shift": shift, "scale": scale, "layers": layers}
 
 

@@ -10,7 +10,7 @@ from rlrun.policy.csharp import csharp_source
 
 
 def export_network(network: Network, path: Path) -> list[str]:
-    """Returns how the file is called."""
+    """Writes the file, and gives the signatures by which another program calls it."""
     if path.suffix.lower() == ".cs":
         source, signature = csharp_source(network, path.stem)
         contents = source.encode()

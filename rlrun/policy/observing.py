@@ -1,4 +1,4 @@
-"""A network that learned in an environment, behind that one's own observations and actions."""
+"""A network that learned in an environment, behind that environment's own observations and actions."""
 
 from typing import Any
 
@@ -8,23 +8,20 @@ from rlrun.networks.network import Network, best_legal
 from rlrun.policy.policy import Agent, Ids, Policy
 from rlrun.records import Array
 from rlrun.spaces.actions import mask_in
-from rlrun.spaces.observations import blank_for
+from rlrun.spaces.inputs import NO_ACTION, InputStacker
 
 
 class ObservingPolicy(Policy):
     def __init__(self, network: Network) -> None:
-        self.network, self._members = network, network.task.members
+        super().__init__(network)
+        self._members, self._networks, observation = network.task.members, network.q_networks, network.task.observation
         self._writers = [member.observation.writer() for member in self._members]
-        observation, layout = network.task.observation, network.layout
-        self._width, self._stacked = observation.width, layout.stack * observation.width
-        self._at_start = np.zeros((len(self._members), self._stacked + layout.flags), observation.dtype)
-        self._at_start[:, : self._stacked] = blank_for(observation.dtype)
-        np.fill_diagonal(self._at_start[:, self._stacked :][:, : layout.names], 1)
-        self._rows = self._at_start.copy()
+        self._stacker = InputStacker(network.layout, observation.width, observation.dtype)
+        self._rows = np.zeros((len(self._members), 1, 1, self._stacker.row_width), observation.dtype)
+        self._last_actions = np.full(len(self._members), NO_ACTION)
 
     def reset(self, agent: Agent = None) -> None:
-        which = slice(None) if agent is None else self._index(agent)
-        self._rows[which] = self._at_start[which]
+        self._last_actions[slice(None) if agent is None else self._index(agent)] = NO_ACTION
 
     def q_values(self, obs: Any, *, agent: Agent = None, actions: Ids = None) -> Array:
         index = self._index(agent, actions)
@@ -39,13 +36,11 @@ class ObservingPolicy(Policy):
             raise ValueError("the mask allows no action")
         row = self._row_with(obs, index)
         choice = int(best_legal(self._values(row, index), legal))
-        if recalled := self.network.layout.last_actions:
-            row[-recalled:] = np.arange(recalled) == choice
-        self._rows[index] = row
+        self._rows[index], self._last_actions[index] = row, choice
         return self._members[index].action.decode(choice)
 
     def _values(self, row: Array, index: int) -> Array:
-        return self.network.of_agent(index).q_values(row[None])[0, : self._members[index].action.count]
+        return self._networks[index % len(self._networks)].q_values(row[0])[0, : self._members[index].action.count]
 
     def _index(self, agent: Agent, actions: Ids = None) -> int:
         if actions is not None:
@@ -60,11 +55,10 @@ class ObservingPolicy(Policy):
         raise ValueError(f"there is no agent {agent!r}: give `agent` as a number from 0, or as one of {names}")
 
     def _row_with(self, obs: Any, index: int) -> Array:
-        row: Array = self._rows[index].copy()
-        start = self._stacked - self._width
-        row[:start] = self._rows[index, self._width : self._stacked]
-        row[start : self._stacked] = 0
-        self._writers[index](obs, row[start : start + self._members[index].observation.width])
-        if not np.isfinite(row).all():
+        observation, last_action = self.network.task.observation, self._last_actions[index : index + 1]
+        frame, row = np.zeros(observation.width, observation.dtype), np.empty(self._rows.shape[1:], observation.dtype)
+        self._writers[index](obs, frame[: self._members[index].observation.width])
+        if not np.isfinite(frame).all():
             raise ValueError("the observation is not finite")
+        self._stacker.push(row, self._rows[index], frame, np.array(index), last_action, last_action == NO_ACTION)
         return row

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from rlrun.errors import RunError
-from rlrun.networks.network import Network, mean_of
-from rlrun.networks.scorer import Scorer
+from rlrun.networks.network import Network, candidate_values, mean_of
 from rlrun.records import Array
+from rlrun.spaces.inputs import NO_ACTION, is_flag_set
 from rlrun.spaces.observations import Part
 
 OPSET = 18  # the first with bitwise operations
@@ -26,16 +26,16 @@ class Input(NamedTuple):
 
 
 class _Scoring(nn.Module):
-    def __init__(self, scorer: Scorer) -> None:
+    def __init__(self, network: Network) -> None:
         super().__init__()
-        self.scorer, width = scorer, "width" if scorer.task.pads_states else scorer.task.observation.width
+        self.network, width = network, "width" if network.task.pads_states else network.task.observation.width
         self.inputs = [
             Input("state", "float32", ("batch", width)),
             Input("actions", "uint64", ("batch", "candidates"), 2**63),
         ]
 
     def forward(self, given: list[Tensor]) -> Tensor:
-        return self.scorer.values(given[0], given[1].long())
+        return candidate_values(self.network, given[0], given[1].long())
 
 
 class _Observing(nn.Module):
@@ -43,9 +43,7 @@ class _Observing(nn.Module):
         super().__init__()
         task, stack = network.task, (network.layout.stack,) * (network.layout.stack > 1)
         self._task, self._layout = task, network.layout
-        self.members = nn.ModuleList(
-            network.of_agent(agent) for agent in range(1 if network.config.share else task.agents)
-        )
+        self.members: Any = nn.ModuleList(network.q_networks)
         self.inputs = [
             Input(
                 ".".join(map(str, ("obs", *part.path))),
@@ -56,7 +54,7 @@ class _Observing(nn.Module):
         ]
         if task.agents > 1:
             self.inputs.append(Input("agent", "int64", ("batch",)))
-        if network.layout.last_actions:
+        if network.layout.last_action_width:
             self.inputs.append(Input("last_action", "int64", ("batch",)))
 
     def forward(self, given: list[Tensor]) -> Tensor:
@@ -66,13 +64,14 @@ class _Observing(nn.Module):
         images = [values for part, values in zip(parts, stacks, strict=True) if part.is_frame]
         vectors = [_encoded(part, values) for part, values in zip(parts, stacks, strict=True) if not part.is_frame]
         vectors = [torch.cat(vectors, dim=2).flatten(1)] if vectors else []
-        for count, index in ((layout.names, len(parts)), (layout.last_actions, -1)):
-            vectors += [_one_hot(given[index], 0, count)] if count else []
-        members: Any = self.members
-        each = [mean_of(member.atoms_from(member.features_of(images, vectors))) for member in members]
+        agent: Any = given[len(parts)].unsqueeze(1) if task.agents > 1 else 0
+        if layout.flag_width:
+            last_action = given[-1].unsqueeze(1) if layout.last_action_width else NO_ACTION
+            vectors.append(is_flag_set(layout, torch.arange(layout.flag_width), agent, last_action).float())
+        each = [mean_of(own.head(own.torso.hidden(own.torso.encode(images, vectors)))) for own in self.members]
         if task.agents == 1:
             return each[0]
-        agent, values = given[len(parts)].unsqueeze(1), each[0]
+        values = each[0]
         for index in range(1, len(each)):
             values = torch.where(agent == index, each[index], values)
         counts = torch.tensor([member.action.count for member in task.members])
@@ -80,7 +79,7 @@ class _Observing(nn.Module):
 
 
 def _one_hot(values: Tensor, start: int, size: int) -> Tensor:
-    """All zeros for a value out of range."""
+    """A value out of range gives all zeros."""
     return (values.unsqueeze(-1) == torch.arange(start, start + size)).float()
 
 
@@ -92,8 +91,8 @@ def _encoded(part: Part, stacks: Tensor) -> Tensor:
 
 
 def onnx_model(network: Network) -> tuple[bytes, list[str]]:
-    """The model, once onnxruntime has given torch's values with it, and its inputs and output in words."""
-    module = (_Scoring(network) if isinstance(network, Scorer) else _Observing(network)).eval()
+    """Gives the model, once onnxruntime has reproduced torch's values with it, and its inputs and output in words."""
+    module = (_Scoring(network) if network.task.id_bits else _Observing(network)).eval()
     inputs, width = module.inputs, network.task.observation.width
     free = [{axis: size for axis, size in enumerate(one.shape) if isinstance(size, str)} for one in inputs]
     example = list(map(torch.from_numpy, _sample(inputs, batch=3, candidates=5, width=max(width - 2, 1))))

@@ -14,16 +14,17 @@ Ids = Iterable[int] | None
 class Policy(ABC):
     """In a team, `agent` is an index or a name. A policy from logged episodes takes the legal ids as `actions`."""
 
-    network: Network
+    def __init__(self, network: Network) -> None:
+        self.network = network
 
     @abstractmethod
     def reset(self, agent: Agent = None) -> None:
-        """Call at an episode's start, or for one agent when it comes back: forgets stacked frames and last actions."""
+        """Forgets stacked frames and last actions. Call it at an episode's start, or for an agent that comes back."""
 
     @abstractmethod
     def q_values(self, obs: Any, *, agent: Agent = None, actions: Ids = None) -> Array:
-        """A value for each action, in units of the shaped reward, as if `obs` came next. Remembers nothing."""
+        """Gives each action's value, in units of the shaped reward, as if `obs` came next. It remembers nothing."""
 
     @abstractmethod
     def act(self, obs: Any, mask: Any = None, *, agent: Agent = None, actions: Ids = None) -> Any:
-        """The best legal action. Without `mask`, a Dict observation's own `action_mask` counts."""
+        """Gives the best legal action. Without `mask`, a Dict observation's own `action_mask` counts."""

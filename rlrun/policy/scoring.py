@@ -6,19 +6,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from rlrun.networks.scorer import Scorer
+from rlrun.networks.network import candidate_values
 from rlrun.policy.policy import Agent, Ids, Policy
 from rlrun.records import Array
 
 
 class ScoringPolicy(Policy):
-    network: Scorer
-
-    def __init__(self, network: Scorer) -> None:
-        self.network = network
-
     def reset(self, agent: Agent = None) -> None:
-        """It remembers nothing."""
+        """This policy remembers nothing."""
 
     def q_values(self, obs: Any, *, agent: Agent = None, actions: Ids = None) -> Array:
         state, width = np.array(obs, np.float32), self.network.task.observation.width
@@ -27,10 +22,11 @@ class ScoringPolicy(Policy):
             raise ValueError(f"the state has shape {state.shape}, and this policy learned from {width} values{hint}")
         if not np.isfinite(state).all():
             raise ValueError("the state is not finite")
-        arrays = (state, _as_ids(actions).view(np.int64))
+        tensors = [
+            torch.from_numpy(row[None]).to(self.network.device) for row in (state, _as_ids(actions).view(np.int64))
+        ]
         with torch.no_grad():
-            values = self.network.values(*(torch.from_numpy(array[None]).to(self.network.device) for array in arrays))
-        return values[0].cpu().numpy()
+            return candidate_values(self.network, *tensors)[0].cpu().numpy()
 
     def act(self, obs: Any, mask: Any = None, *, agent: Agent = None, actions: Ids = None) -> Any:
         if mask is not None:

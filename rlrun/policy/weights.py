@@ -1,4 +1,4 @@
-"""A weights file: enough to act with."""
+"""A weights file holds all that it takes to act: the weights, and the network's and the task's description."""
 
 from pathlib import Path
 
@@ -7,7 +7,6 @@ import msgspec
 from rlrun.config.schema import NetworkConfig
 from rlrun.networks.build import build_network
 from rlrun.networks.network import Network
-from rlrun.networks.scorer import Scorer
 from rlrun.policy.observing import ObservingPolicy
 from rlrun.policy.policy import Policy
 from rlrun.policy.scoring import ScoringPolicy
@@ -42,4 +41,4 @@ def load_network(path: Path) -> Network:
 
 
 def policy_of(network: Network) -> Policy:
-    return ScoringPolicy(network) if isinstance(network, Scorer) else ObservingPolicy(network)
+    return ScoringPolicy(network) if network.task.id_bits else ObservingPolicy(network)

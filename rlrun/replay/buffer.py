@@ -1,4 +1,4 @@
-"""The replay: a ring for each lane, in time order, with each observation stored once."""
+"""The Replay seam: `add(rollout)`, `sample(update) -> Batch` and `update_priorities(keys, errors)`."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -9,112 +9,114 @@ import psutil
 from rlrun.compiled import bind
 from rlrun.config.schema import Config
 from rlrun.errors import ConfigError
-from rlrun.records import Array, Batch, DiskArray, InputLayout, Rollout, Seen, StateDict
+from rlrun.records import Array, Batch, DiskArray, Rollout, StateDict, StoredSteps
 from rlrun.replay import ring, sampling
 from rlrun.replay.sum_tree import empty_tree
 from rlrun.seeds import derive_key
-from rlrun.spaces.observations import blank_for
+from rlrun.spaces.inputs import InputLayout, blank_for
 
-_SIGHTS = ("obs", "legal", "alive", "state")
+_OBSERVED = ("obs", "legal", "alive", "global_state")
 
 
 class Replay:
-    """Draws batches from a ring. Whoever made the ring fills it."""
+    """Samples batches from a ring. A subclass fills the ring."""
 
     def __init__(self, config: Config, slots: ring.Ring, layout: InputLayout) -> None:
         self.ring, self.lanes = slots, len(slots.written)
         self.sampling = sampling.Sampling(
             gamma=config.algorithm.gamma,
-            n_step=config.algorithm.window,
+            n_step=config.algorithm.resolved_n_step,
             alpha=config.replay.alpha,
             key=derive_key(config.seed, "replay"),
             blank=blank_for(slots.obs.dtype),
             layout=layout,
-            spare=np.zeros(config.algorithm.batch_size),
+            scratch=np.zeros(config.algorithm.batch_size),
         )
+        example = self.empty_batch(with_observations=False)
+        self._draw = bind(sampling.draw, slots, self.sampling, then=(example, int, float))
+        fixed = (slots, slots.priorities, self.sampling)
+        self._reprioritize = bind(sampling.reprioritize, *fixed, then=(example.slot, example.reward))
 
     def empty_batch(self, with_observations: bool = True) -> Batch:
-        """Without observations, a draw writes only the flags. Whoever has the rest gathers it by the histories."""
-        rows, layout, slots = len(self.sampling.spare), self.sampling.layout, self.ring
+        """Without observations, `obs` holds only the flags, and the caller gathers the frames by `frame_indices`."""
+        rows, layout, slots = len(self.sampling.scratch), self.sampling.layout, self.ring
         _, agents, width = slots.obs.shape
-        per_unit = (rows, slots.reward.shape[1])
+        per_reward, row_width = (
+            (rows, slots.reward.shape[1]),
+            width * layout.stack * with_observations + layout.flag_width,
+        )
 
-        def sights(prefix: str) -> dict[str, Any]:
-            inputs = width * layout.stack * with_observations + layout.flags
+        def observed(prefix: str) -> dict[str, Any]:
             return {
-                f"{prefix}history": np.zeros((rows, layout.stack), np.int64),
-                f"{prefix}obs": np.zeros((rows, agents, inputs), slots.obs.dtype),
-                **{prefix + name: _rows_like(getattr(slots, name), rows) for name in ("legal", "alive", "state")},
+                f"{prefix}frame_indices": np.zeros((rows, layout.stack), np.int64),
+                f"{prefix}obs": np.zeros((rows, agents, row_width), slots.obs.dtype),
+                **{prefix + name: _rows_like(getattr(slots, name), rows) for name in _OBSERVED[1:]},
             }
 
         return Batch(
-            **sights(""),
-            **sights("next_"),
+            **observed(""),
+            **observed("next_"),
             slot=np.zeros(rows, np.int64),
             action=np.zeros((rows, agents), np.int64),
-            reward=np.zeros(per_unit, np.float32),
-            discount=np.zeros(per_unit, np.float32),
-            weight=None if slots.priorities is None else np.ones(per_unit, np.float32),
-            error=np.zeros(per_unit, np.float32),
+            reward=np.zeros(per_reward, np.float32),
+            discount=np.zeros(per_reward, np.float32),
+            weight=None if slots.priorities is None else np.ones(per_reward, np.float32),
         )
+
+    def sample(self, update: int, beta: float = 1.0, out: Batch | None = None) -> Batch:
+        """Draws the batch for the update of this number, into `out` if given. The ring must hold a transition."""
+        self._draw(batch := out or self.empty_batch(), update, beta)
+        return batch
+
+    def update_priorities(self, keys: Array, errors: Array) -> None:
+        """`keys` are a batch's `slot`, and `errors` are shaped like its `reward`."""
+        self._reprioritize(keys, errors)
+
+    def stored_steps(self, slots: Array | None = None) -> StoredSteps:
+        """By default the steps are all that start a transition."""
+        slots, alive = np.flatnonzero(self.ring.starts) if slots is None else slots, self.ring.alive
+        acted = np.ones((len(slots), 1), bool) if alive is None else alive[slots]
+        return StoredSteps(self.ring.obs, self.ring.global_state, slots, acted)
 
     def used_slots(self) -> int:
         return min((int(self.ring.written.max()) + 1) * self.lanes, len(self.ring.starts))
 
-    def drawing_into(self, batch: Batch) -> Callable[[int, float], None]:
-        """A function of an update's number and beta that fills `batch`. The ring must hold a transition by then."""
-        return bind(sampling.draw, self.ring, batch, self.sampling, then=(int, float))
-
-    def reprioritizing_from(self, batch: Batch) -> Callable[[], None]:
-        return bind(sampling.reprioritize, self.ring.priorities, batch, self.sampling)
-
 
 class LiveReplay(Replay):
-    """Stores the chunks that pass through `steps`, with `shaped_reward` in place of their raw rewards."""
+    """Keeps the newest steps of the rollouts that it is given. They must be shaped like `example`, but for T."""
 
-    def __init__(self, config: Config, steps: Rollout, shaped_reward: Array, layout: InputLayout) -> None:
-        _, lanes, agents = steps.action.shape
-        reach, units = (
-            max(layout.stack, 2 if layout.last_actions else 1),
-            agents if config.network.mixer == "none" else 1,
-        )
-        sights = {
-            name: None if (rows := getattr(steps, name.replace("state", "global_state"))) is None else rows[0]
-            for name in _SIGHTS
-        }
-        _check_capacity(config, sights, reach)
+    def __init__(self, config: Config, example: Rollout, layout: InputLayout) -> None:
+        _, lanes, agents = example.action.shape
+        lookback = max(layout.stack, 2 if layout.last_action_width else 1)
+        reward_groups = agents if config.network.mixer == "none" else 1
+        observed = {name: None if (rows := getattr(example, name)) is None else rows[0] for name in _OBSERVED}
+        _check_capacity(config, observed, lookback)
         slots = config.replay.capacity // lanes * lanes
         empty = ring.Ring(
-            **{name: _rows_like(row, slots) for name, row in sights.items()},
+            **{name: _rows_like(row, slots) for name, row in observed.items()},
             action=np.zeros((slots, agents), np.int32),
-            reward=np.zeros((slots, units), np.float32),
-            terminal=np.zeros((slots, units), bool),
+            reward=np.zeros((slots, reward_groups), np.float32),
+            terminal=np.zeros((slots, reward_groups), bool),
             starts=np.zeros(slots, bool),
             written=np.zeros(lanes, np.int64),
             priorities=empty_tree(slots) if config.replay.prioritized else None,
-            reach=reach,
+            lookback=lookback,
         )
         super().__init__(config, empty, layout)
-        self.add: Callable[[int], None] = bind(ring.add, self.ring, steps, shaped_reward, then=(int,))
-        self._begin_episode = bind(ring.begin_episode, self.ring, steps, then=(int,))
+        self.add: Callable[[Rollout], None] = bind(ring.add, self.ring, then=(example,))
+        self._begin_episode = bind(ring.begin_episode, self.ring, then=(example, int))
 
-    def begin_episodes(self, lanes: Iterable[int]) -> None:
+    def begin_episodes(self, rollout: Rollout, lanes: Iterable[int]) -> None:
+        """Follows a restart of these lanes, whose first observations are in the rollout's row 0."""
         for lane in lanes:
-            self._begin_episode(lane)
+            self._begin_episode(rollout, lane)
 
-    def observations(self) -> Seen:
-        """Those that start a transition."""
-        slots = np.flatnonzero(self.ring.starts)
-        obs, alive, state = self.ring.obs[slots], self.ring.alive, self.ring.state
-        acted = np.ones(obs.shape[:2], bool) if alive is None else alive[slots]
-        return Seen(obs, acted, None if state is None else state[slots])
-
-    def state(self) -> StateDict:
+    def state_dict(self) -> StateDict:
         used = self.used_slots()
         arrays = {name: field for name, field in self.ring._asdict().items() if isinstance(field, np.ndarray)}
         return {name: array if name == "priorities" else array[:used] for name, array in arrays.items()}
 
-    def restore(self, state: StateDict) -> None:
+    def load_state_dict(self, state: StateDict) -> None:
         for name, saved in state.items():
             place = getattr(self.ring, name)[: saved.shape[0]]
             if place.shape != saved.shape:
@@ -129,16 +131,16 @@ def _rows_like(array: Array | None, rows: int) -> Any:
     return None if array is None else np.zeros((rows, *array.shape[1:]), array.dtype)
 
 
-def _check_capacity(config: Config, sights: dict[str, Any], reach: int) -> None:
-    capacity, n_step, stack = config.replay.capacity, config.algorithm.window, config.network.frame_stack
-    lanes, agents, _ = sights["obs"].shape
-    # What one row of inputs is made from, a window's further observations, and the next episode's first one.
-    least = lanes * (reach + n_step + 1)
+def _check_capacity(config: Config, observed: dict[str, Any], lookback: int) -> None:
+    capacity, n_step, stack = config.replay.capacity, config.algorithm.resolved_n_step, config.network.frame_stack
+    lanes, agents, _ = observed["obs"].shape
+    # A lane needs the slots of one input row, n further observations, and the next episode's first one.
+    least = lanes * (lookback + n_step + 1)
     if capacity < least:
-        window = f"n_step {n_step}" + (f" and frame_stack {stack}" if stack > 1 else "")
-        raise ConfigError("replay.capacity", f"{lanes} lanes with {window} need at least {least:,} slots")
-    seen = sum(row[0].nbytes for row in sights.values() if row is not None)
-    needed = capacity * (seen + 9 * agents + 1 + 32 * config.replay.prioritized)
+        settings = f"n_step {n_step}" + (f" and frame_stack {stack}" if stack > 1 else "")
+        raise ConfigError("replay.capacity", f"{lanes} lanes with {settings} need at least {least:,} slots")
+    observed_bytes = sum(row[0].nbytes for row in observed.values() if row is not None)
+    needed = capacity * (observed_bytes + 9 * agents + 1 + 32 * config.replay.prioritized)
     if needed > (memory := psutil.virtual_memory().total):
         problem = f"needs {needed / 1e9:,.1f} GB, and this machine has {memory / 1e9:,.1f} GB of memory"
         raise ConfigError("replay.capacity", problem)

@@ -8,29 +8,34 @@ from rlrun.replay.sum_tree import HIGHEST, set_leaf
 
 
 class Ring(NamedTuple):
-    """Slots as `[positions * lanes, agents, ...]`: a lane's next slot lies `lanes` further on, and wraps around.
+    """The slots, `[positions * lanes, agents, ...]`. A lane's next slot lies `lanes` further on, and wraps around.
 
     A slot holds an observation and the step taken from it. An episode's final observation, and the one at each
-    lane's cursor, start no transition. The `reach - 1` slots ahead of a cursor are never drawn, since the steps
-    before them are gone.
+    lane's cursor, start no transition. The `lookback - 1` slots ahead of a cursor are never sampled, since the steps
+    before them have been overwritten.
     """
 
     obs: Array
     legal: Array | None
     alive: Array | None
-    state: Array | None
+    global_state: Array | None
     action: Array
-    reward: Array  # [slots, units], as in a batch
-    terminal: Array  # [slots, units]
-    starts: Array  # [slots]
-    written: Array  # [lanes]: how far each cursor has ever moved
-    priorities: Array | None  # a sum tree, with 0 for each slot that must not be drawn
-    reach: int  # how many slots one row of network inputs is made from
+    reward: Array
+    """`[slots, reward groups]`, like `terminal`."""
+    terminal: Array
+    starts: Array
+    """`[slots]`: whether the slot starts a transition."""
+    written: Array
+    """`[lanes]`: how many slots each lane has ever written. The lane's cursor follows from it."""
+    priorities: Array | None
+    """A sum tree, with 0 for each slot that must not be sampled."""
+    lookback: int
+    """How many slots one input row is made from."""
 
 
 @inlined
 def copy_entry(target: Any, to: Any, source: Any, at: Any) -> None:
-    """One `[agents, width]` entry, of arrays that a task may lack."""
+    """Copies one `[agents, width]` entry, unless the task lacks these arrays."""
     if target is None:
         return
     for agent in range(target.shape[-2]):
@@ -41,7 +46,7 @@ def copy_entry(target: Any, to: Any, source: Any, at: Any) -> None:
 
 @inlined
 def copy_flags(target: Any, to: Any, source: Any, at: Any) -> None:
-    """One `[agents]` entry."""
+    """Copies one `[agents]` entry, unless the task lacks these arrays."""
     if target is None:
         return
     for agent in range(target.shape[-1]):
@@ -66,74 +71,68 @@ def preceding(ring: Ring, slot: int) -> int:
 
 
 @inlined
-def _admit(priorities: Array | None, slot: int) -> None:
+def _give_highest_priority(priorities: Array | None, slot: int) -> None:
     if priorities is not None:
         set_leaf(priorities, slot, priorities[HIGHEST])
 
 
 @inlined
-def _withdraw(ring: Ring, priorities: Array | None, slot: int) -> None:
+def _clear_priorities(ring: Ring, priorities: Array | None, slot: int) -> None:
     if priorities is not None:
-        for _ in range(ring.reach):
+        for _ in range(ring.lookback):
             set_leaf(priorities, slot, 0.0)
             slot = following(ring, slot)
 
 
 @inlined
-def _show(ring: Ring, lane: int, obs: Array, legal: Any, alive: Any, state: Any, row: int) -> None:
+def _observe(ring: Ring, lane: int, observed: tuple[Any, Any, Any, Any], row: int) -> None:
+    obs, legal, alive, global_state = observed
     slot = cursor(ring, lane)
     ring.starts[slot] = False
-    _withdraw(ring, ring.priorities, slot)
+    _clear_priorities(ring, ring.priorities, slot)
     copy_entry(ring.obs, slot, obs, (row, lane))
     copy_entry(ring.legal, slot, legal, (row, lane))
     copy_flags(ring.alive, slot, alive, (row, lane))
-    copy_entry(ring.state, slot, state, (row, lane))
+    copy_entry(ring.global_state, slot, global_state, (row, lane))
 
 
 @inlined
-def _store_step(ring: Ring, slot: int, steps: Rollout, shaped_reward: Array, tick: int, lane: int) -> None:
+def _store_step(ring: Ring, slot: int, rollout: Rollout, t: int, lane: int) -> None:
     """Under a mixer the reward is the team's, and the team terminates when its episode ends with nobody left."""
     agents = ring.action.shape[1]
-    team_reward, is_over = 0.0, steps.episode_end[tick, lane]
+    team_reward, is_over = 0.0, rollout.episode_end[t, lane]
     for agent in range(agents):
-        at = (tick, lane, agent)
-        ring.action[slot, agent] = steps.action[at]
+        at = (t, lane, agent)
+        ring.action[slot, agent] = rollout.action[at]
         if ring.reward.shape[1] == agents:
-            ring.reward[slot, agent], ring.terminal[slot, agent] = shaped_reward[at], steps.terminal[at]
+            ring.reward[slot, agent], ring.terminal[slot, agent] = rollout.reward[at], rollout.terminal[at]
         else:
-            team_reward += weight_at(steps.reward_weight, at) * shaped_reward[at]
-            is_over &= not is_alive(steps.final_alive, at)
+            team_reward += weight_at(rollout.reward_weight, at) * rollout.reward[at]
+            is_over &= not is_alive(rollout.final_alive, at)
     if ring.reward.shape[1] != agents:
         ring.reward[slot, 0], ring.terminal[slot, 0] = team_reward, is_over
 
 
 @kernel
-def begin_episode(ring: Ring, steps: Rollout, lane: int) -> None:
-    """Show row 0 at the lane's cursor. An episode that was open there stays, as a truncated one."""
+def begin_episode(ring: Ring, rollout: Rollout, lane: int) -> None:
+    """Writes row 0 at the lane's cursor. An episode that was open there stays, as a truncated one."""
     if ring.written[lane]:
         ring.written[lane] += 1
-    _show(ring, lane, steps.obs, steps.legal, steps.alive, steps.global_state, 0)
+    _observe(ring, lane, (rollout.obs, rollout.legal, rollout.alive, rollout.global_state), 0)
 
 
 @kernel
-def add(ring: Ring, steps: Rollout, shaped_reward: Array, ticks: int) -> None:
-    for tick in range(ticks):
+def add(ring: Ring, rollout: Rollout) -> None:
+    final = (rollout.final_obs, rollout.final_legal, rollout.final_alive, rollout.final_global_state)
+    for t in range(len(rollout.action)):
         for lane in range(len(ring.written)):
-            if steps.episode_step[tick, lane]:
+            if rollout.episode_step[t, lane]:
                 slot = cursor(ring, lane)
                 ring.starts[slot] = True
-                _admit(ring.priorities, slot)
-                _store_step(ring, slot, steps, shaped_reward, tick, lane)
+                _give_highest_priority(ring.priorities, slot)
+                _store_step(ring, slot, rollout, t, lane)
                 ring.written[lane] += 1
-                if steps.episode_end[tick, lane]:
-                    _show(
-                        ring,
-                        lane,
-                        steps.final_obs,
-                        steps.final_legal,
-                        steps.final_alive,
-                        steps.final_global_state,
-                        tick,
-                    )
+                if rollout.episode_end[t, lane]:
+                    _observe(ring, lane, final, t)
                     ring.written[lane] += 1
-            _show(ring, lane, steps.obs, steps.legal, steps.alive, steps.global_state, tick + 1)
+            _observe(ring, lane, (rollout.obs, rollout.legal, rollout.alive, rollout.global_state), t + 1)

@@ -57,7 +57,7 @@ def set_leaves(nodes: Array, slots: Array, values: Array) -> None:
 
 @kernel
 def find_leaves(nodes: Array, points: Array, slots: Array) -> None:
-    """For each point of the total, the leaf that it falls in; never an empty one. Uses `points` up."""
+    """Finds the leaf that each point of the total falls in, which is never an empty one. Overwrites `points`."""
     leaves = len(nodes) // 2
     for row in range(len(slots)):
         slots[row] = ROOT

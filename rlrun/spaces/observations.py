@@ -152,11 +152,6 @@ class ObservationSpec(Struct, frozen=True):
         return [(part, spans[part]) for part in self.parts]
 
 
-def blank_for(dtype: np.dtype[Any]) -> int:
-    """What a stack holds where it reaches back before its episode: zeros, or for an index no state at all."""
-    return -1 if dtype == np.int32 else 0
-
-
 def _index(choice: Any, start: int, size: int, name: str) -> int:
     try:
         if start <= choice < start + size and choice == (whole := int(choice)):

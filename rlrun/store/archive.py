@@ -14,8 +14,8 @@ from safetensors.numpy import save_file
 from rlrun.errors import DamagedFileError, UserError
 from rlrun.files import replacing
 from rlrun.records import Array, DiskArray, StateDict
+from rlrun.store.migrations import FORMAT_VERSION, migrate
 
-FORMAT_VERSION = 1
 _PIECE = 1 << 20
 
 Contents = tuple[np.dtype[Any], tuple[int, ...], Iterable[bytes | memoryview]]
@@ -34,7 +34,10 @@ def save(path: Path, kind: str, state: StateDict) -> None:
 
 
 def load(path: Path, kind: str, left_on_disk: Collection[str] = ()) -> StateDict:
-    """The arrays named in `left_on_disk` are checked like the others, and come as a `DiskArray`."""
+    """Gives the contents in today's format.
+
+    The arrays named in `left_on_disk` are checked like the others, and come as a `DiskArray`.
+    """
     try:
         with safe_open(path, "numpy") as file:
             header = json.loads((file.metadata() or {})["rlrun"])
@@ -62,7 +65,7 @@ def load(path: Path, kind: str, left_on_disk: Collection[str] = ()) -> StateDict
         for parent in parents:
             holder = holder[parent]
         holder[last] = array
-    return state
+    return migrate(state, kind, header["format"])
 
 
 def _without_arrays(state: StateDict, prefix: str, arrays: dict[str, Array]) -> StateDict:
@@ -95,7 +98,7 @@ def _pieces(stored: DiskArray, dtype: np.dtype[Any]) -> Iterator[bytes]:
 
 
 def _checksum(header: dict[str, Any], contents: dict[str, Contents]) -> int:
-    """The same in every format version, so that damage is never taken for a later version."""
+    """The checksum is computed alike in every format version, so that damage is never taken for a later version."""
     checksum = zlib.crc32(json.dumps(header).encode())
     for name, (dtype, shape, pieces) in sorted(contents.items()):
         checksum = zlib.crc32(f"{name} {dtype.name} {shape}".encode(), checksum)

@@ -8,7 +8,7 @@ from rlrun.records import Listener, Notice, StateDict
 from rlrun.store import archive
 
 KEPT = 2
-_LARGE = ["parts/replay/obs"]
+_LARGE = ["agent/source/replay/obs", "parts/replay/obs"]  # the second is its name in format 1
 
 
 def save_checkpoint(folder: Path, step: int, state: StateDict) -> None:
@@ -23,7 +23,7 @@ def save_checkpoint(folder: Path, step: int, state: StateDict) -> None:
 
 
 def load_checkpoint(folder: Path, listener: Listener) -> StateDict | None:
-    """The newest whole one, or None if there is none at all. Damaged ones are set aside once another has loaded."""
+    """Loads the newest whole checkpoint, if there is any. Damaged ones are set aside once another has loaded."""
     damaged: dict[Path, DamagedFileError] = {}
     for path in _newest_first(folder):
         try:

@@ -1,1 +1,1 @@
-"""Builds the parts from a config, and runs training and evaluation."""
+"""Builds an agent from a config, and runs the training loop with its hooks."""

@@ -1,30 +1,39 @@
 """Where a run's time went, over all of its commands."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from time import perf_counter
+from typing import TypeVar
 
 from rlrun.records import StateDict
 
+Argument = TypeVar("Argument")
+
 
 class Clock:
+    """`spent` holds the seconds of each phase, and `seconds` is the whole time."""
+
     def __init__(self) -> None:
         self.spent = dict.fromkeys(("env", "act", "store", "learn", "eval", "checkpoint"), 0.0)
-        self._earlier_seconds, self._started = 0.0, perf_counter()
+        self._started = perf_counter()
 
     @property
     def seconds(self) -> float:
-        return self._earlier_seconds + perf_counter() - self._started
+        return perf_counter() - self._started
 
-    @contextmanager
-    def timing(self, name: str) -> Iterator[None]:
-        started = perf_counter()
-        yield
-        self.spent[name] += perf_counter() - started
+    def timed(self, phase: str, work: Callable[[Argument], None]) -> Callable[[Argument], None]:
+        """Gives `work` again, with its time counted under `phase`."""
 
-    def state(self) -> StateDict:
+        def timed_work(argument: Argument) -> None:
+            started = perf_counter()
+            work(argument)
+            self.spent[phase] += perf_counter() - started
+
+        return timed_work
+
+    def start(self, state: StateDict | None) -> None:
+        """Starts from 0, or goes on from a checkpoint."""
+        self._started = perf_counter() - (state["seconds"] if state else 0)
+        self.spent.update(state["spent"] if state else {})
+
+    def state_dict(self) -> StateDict:
         return {"seconds": self.seconds, "spent": self.spent}
-
-    def restore(self, state: StateDict) -> None:
-        self._earlier_seconds, self._started = state["seconds"], perf_counter()
-        self.spent.update(state["spent"])

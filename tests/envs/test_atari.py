@@ -10,7 +10,7 @@ from rlrun.config.resolve import resolve
 from rlrun.config.source import Source
 from rlrun.envs.registry import inspect_task, open_vector_env
 from rlrun.seeds import episode_seed
-from tests.support import advance, build_parts, drawn, small_config, stored
+from tests.support import advance, small_agent, small_config, stored
 
 
 def atari(name, **settings):
@@ -18,36 +18,39 @@ def atari(name, **settings):
 
 
 def test_lives_and_clipping_are_for_learning_and_scores_are_whole_raw_games():
-    parts, finished = build_parts(atari("SpaceInvaders"), replay__capacity=3000, algorithm__n_step=3), []
-    parts.episodes.on_finished = lambda rows: finished.extend(rows.tolist())
+    agent = small_agent(atari("SpaceInvaders"), replay__capacity=3000, algorithm__n_step=3)
     own = AtariVectorEnv("space_invaders", 1, reward_clipping=False)
     own.reset(seed=episode_seed(0, "train", 0, 0))
     rewards, stacks, ended, random = [], [], False, np.random.default_rng(0)
     while not ended:
         obs, reward, ended, _, _ = own.step(action := random.integers(6, size=1))
-        advance(parts, actions=action)
+        advance(agent, actions=action)
         rewards.append(reward.item())
         stacks.append(obs.ravel().copy())
-    parts.episodes.flush()
-    ring, (slots, _) = parts.replay.ring, stored(parts)
+    finished = agent.source.returns.take_finished().tolist()
+    ring, (slots, _) = agent.source.replay.ring, stored(agent)
     assert max(rewards) > 1 and ring.reward[slots, 0].tolist() == np.sign(rewards).tolist()
     assert finished == [[len(rewards), 0, len(rewards), sum(rewards), np.count_nonzero(rewards)]]
     assert ring.terminal[slots].sum() == 3 and ring.terminal[slots[-1]]
     assert ring.obs[0].nbytes == 7056
     np.testing.assert_array_equal(ring.obs[len(rewards), 0], stacks[-1][-7056:])
-    batch = drawn(parts.replay)
+    batch = agent.source.replay.sample(0)
     np.testing.assert_array_equal(batch.next_obs[:, 0], [stacks[slot - 1] for slot in batch.next_history[:, -1]])
 
 
 def test_a_step_limit_truncates():
-    parts = advance(build_parts(atari("pong", max_episode_steps=20)), 19)
-    assert (parts.episodes.count, advance(parts).episodes.count, parts.replay.ring.terminal.any()) == (0, 1, False)
+    agent = advance(small_agent(atari("pong", max_episode_steps=20)), 19)
+    assert (agent.counters.episodes, advance(agent).counters.episodes, agent.source.replay.ring.terminal.any()) == (
+        0,
+        1,
+        False,
+    )
 
 
 @pytest.mark.parametrize(("name", "is_sticky"), [("ALE/Pong-v5", True), ("PongNoFrameskip-v4", False), ("pong", False)])
 def test_an_id_brings_its_sticky_actions(name, is_sticky):
     def frames(env):
-        return advance(build_parts(env), actions=[2, 3] * 30).replay.ring.obs
+        return advance(small_agent(env), actions=[2, 3] * 30).source.replay.ring.obs
 
     assert (
         np.array_equal(frames(atari(name)), frames(atari("pong", kwargs={"repeat_action_probability": 0.25})))
@@ -57,14 +60,14 @@ def test_an_id_brings_its_sticky_actions(name, is_sticky):
 
 def test_the_drawn_game_is_the_played_one():
     config = resolve(Source({"env": atari("ALE/Breakout-v5")})).env
-    lanes, random = open_vector_env(inspect_task(config), 1, 0, "score", "rgb_array"), np.random.default_rng(0)
-    lanes.restart({0: 0})
+    envs, random = open_vector_env(inspect_task(config), 1, 0, "score", "rgb_array"), np.random.default_rng(0)
+    envs.restart({0: 0})
     for _ in range(100):
-        lanes.rollout.action[:] = random.integers(4)
-        lanes.step(0)
+        envs.rollout.action[:] = random.integers(4)
+        envs.step(0)
         # The paddle's place on either screen; the median passes over the ball.
-        played = 5 + np.median(np.flatnonzero(lanes.rollout.obs[1].reshape(84, 84)[76, 5:80] > 30))
-        drawn_at = 8 + np.median(np.flatnonzero(lanes.render()[190, 8:152, 0] > 100))
+        played = 5 + np.median(np.flatnonzero(envs.rollout.obs[1].reshape(84, 84)[76, 5:80] > 30))
+        drawn_at = 8 + np.median(np.flatnonzero(envs.render()[190, 8:152, 0] > 100))
         assert drawn_at == pytest.approx(played * 160 / 84, abs=4)
 
 

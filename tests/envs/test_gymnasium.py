@@ -6,20 +6,20 @@ from gymnasium.utils.env_checker import data_equivalence
 import rlrun
 from rlrun import ConfigError, RunError
 from tests import games
-from tests.support import CARTPOLE, LAKE, advance, build_parts, game, small_config, stored
+from tests.support import CARTPOLE, LAKE, advance, game, small_agent, small_config, stored
 
 
 def test_lanes_that_end_at_different_times_store_true_next_observations():
-    parts = advance(build_parts(game("Counter", lengths=[2, 3]), env__num_envs=2), 12)
-    ring, (slots, following) = parts.replay.ring, stored(parts)
-    assert len(slots) == 24 and parts.episodes.count == 6 + 4
+    agent = advance(small_agent(game("Counter", lengths=[2, 3]), env__num_envs=2), 12)
+    ring, (slots, following) = agent.source.replay.ring, stored(agent)
+    assert len(slots) == 24 and agent.counters.episodes == 6 + 4
     np.testing.assert_array_equal(ring.obs[following], ring.obs[slots] + 1)
 
 
 @pytest.mark.parametrize("as_dict", [False, True])
 def test_what_an_environment_changes_in_place_is_copied(as_dict):
-    parts = advance(build_parts(game("InPlace", as_dict=as_dict)), 2)
-    ring, (slots, following) = parts.replay.ring, stored(parts)
+    agent = advance(small_agent(game("InPlace", as_dict=as_dict)), 2)
+    ring, (slots, following) = agent.source.replay.ring, stored(agent)
     assert list(zip(ring.obs[slots].flat, ring.obs[following].flat, strict=True)) == [(0, 1), (1, 2)]
     assert ring.legal[following, 0].tolist() == [[0, 1, 0], [0, 0, 1]]
     assert ring.action[slots, 0].tolist() == [0, 1]
@@ -27,7 +27,7 @@ def test_what_an_environment_changes_in_place_is_copied(as_dict):
 
 def test_discrete_spaces_with_a_start():
     games.AnySpace.seen.clear()
-    observation = advance(build_parts(game("AnySpace")), actions=[0, 1, 2]).task.spec.observation
+    observation = advance(small_agent(game("AnySpace")), actions=[0, 1, 2]).source.task.spec.observation
     assert games.AnySpace.seen == [-1, 0, 1]
     row = np.zeros(1, np.int32)
     observation.writer()(20, row)
@@ -38,7 +38,10 @@ def test_discrete_spaces_with_a_start():
 
 
 def test_choices_are_one_hot_beside_measures():
-    observation, row = build_parts(game("AnySpace", observation="tuple")).task.spec.observation, np.ones(5, np.float32)
+    observation, row = (
+        small_agent(game("AnySpace", observation="tuple")).source.task.spec.observation,
+        np.ones(5, np.float32),
+    )
     observation.writer()((2, np.array([0.25, 0.5])), row)
     assert row.tolist() == [0, 1, 0, 0.25, 0.5]
 
@@ -99,28 +102,28 @@ def test_what_cannot_be_trained_is_refused_before_the_run_starts(env, message, t
 
 def test_a_wrapper_with_arguments_makes_pendulum_trainable():
     wrapper = {"type": "gymnasium.wrappers:DiscretizeAction", "kwargs": {"bins": 5}}
-    assert advance(build_parts({"id": "Pendulum-v1", "wrappers": [wrapper]}), 3).task.spec.action.count == 5
+    assert advance(small_agent({"id": "Pendulum-v1", "wrappers": [wrapper]}), 3).source.task.spec.action.count == 5
 
 
 @pytest.mark.parametrize(("length", "is_terminal"), [(3, False), (2, True)])
 def test_limit_is_truncation_corrects_the_limit_alone(length, is_terminal):
     env = {**game("Counter", lengths=[length]), "max_episode_steps": 3, "limit_is_truncation": True}
-    parts = advance(build_parts(env), length)
-    assert (parts.episodes.count, parts.replay.ring.terminal.any()) == (1, is_terminal)
+    agent = advance(small_agent(env), length)
+    assert (agent.counters.episodes, agent.source.replay.ring.terminal.any()) == (1, is_terminal)
 
 
 def test_max_episode_steps_replaces_the_registered_limit():
-    parts = advance(build_parts({**LAKE, "max_episode_steps": 300}), actions=[0] * 299)
-    assert (parts.episodes.count, advance(parts, actions=[0]).episodes.count) == (0, 1)
+    agent = advance(small_agent({**LAKE, "max_episode_steps": 300}), actions=[0] * 299)
+    assert (agent.counters.episodes, advance(agent, actions=[0]).counters.episodes) == (0, 1)
 
 
 def test_a_live_agent_needs_a_legal_action():
     with pytest.raises(RunError, match="lane 0: agent 0 has no legal action"):
-        advance(build_parts(game("DeadEnd", mask=[1, 1, 1])), 2)
+        advance(small_agent(game("DeadEnd", mask=[1, 1, 1])), 2)
     with pytest.raises(RunError, match=r"lane 0, step 3 .*agent 0 has no legal action where it was truncated"):
-        advance(build_parts(game("Counter", ending="truncated", mask=[1, 1, 1], final_mask=[0, 0, 0])), 3)
+        advance(small_agent(game("Counter", ending="truncated", mask=[1, 1, 1], final_mask=[0, 0, 0])), 3)
 
 
 def test_a_mask_of_the_wrong_size_is_named():
     with pytest.raises(RunError, match=r"mask has shape \(1,\), and there are 3 actions"):
-        build_parts(game("Counter", mask=[1]))
+        small_agent(game("Counter", mask=[1]))

@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import chi2, chi2_contingency
 
 import rlrun
-from tests.support import CARTPOLE, LAKE, advance, build_parts, small_config, stored
+from tests.support import CARTPOLE, LAKE, advance, small_agent, small_config, stored
 
 TABLES = [
     ("FrozenLake-v1", {}),
@@ -18,8 +18,8 @@ TABLES = [
 ]
 
 
-def transitions(parts):
-    ring, (slots, following) = parts.replay.ring, stored(parts)
+def transitions(agent):
+    ring, (slots, following) = agent.source.replay.ring, stored(agent)
     columns = (ring.obs[slots], ring.action[slots], ring.obs[following], ring.reward[slots], ring.terminal[slots])
     return zip(*(column.ravel().tolist() for column in columns), strict=True)
 
@@ -27,10 +27,10 @@ def transitions(parts):
 @pytest.mark.parametrize(("name", "kwargs"), TABLES)
 def test_a_table_steps_with_gymnasiums_distribution(name, kwargs):
     env = {"id": name, "kwargs": kwargs, "stepping": "table", "num_envs": 200, "max_episode_steps": 30}
-    parts = advance(build_parts(env, replay__capacity=100_000, algorithm__epsilon=1.0), 150)
+    agent = advance(small_agent(env, replay__capacity=100_000, algorithm__epsilon=1.0), 150)
     world, ours, theirs = gym.make(name, **kwargs).unwrapped, defaultdict(Counter), defaultdict(Counter)
     world.reset(seed=0)
-    for state, action, *outcome in transitions(parts):
+    for state, action, *outcome in transitions(agent):
         world.s = state
         ours[state, action][tuple(outcome)] += 1
         theirs[state, action][world.step(action)[:3]] += 1
@@ -48,12 +48,12 @@ def test_a_table_steps_with_gymnasiums_distribution(name, kwargs):
 
 def test_a_table_starts_masks_and_truncates_as_taxi_does():
     env = {"id": "Taxi-v4", "stepping": "table", "num_envs": 3000, "max_episode_steps": 2}
-    parts, world = advance(build_parts(env, replay__capacity=30_000), 4), gym.make("Taxi-v4").unwrapped
-    ring, (slots, following) = parts.replay.ring, stored(parts)
+    agent, world = advance(small_agent(env, replay__capacity=30_000), 4), gym.make("Taxi-v4").unwrapped
+    ring, (slots, following) = agent.source.replay.ring, stored(agent)
     starts = np.bincount(ring.obs.reshape(-1, 3000)[[0, 3, 6]].ravel(), minlength=500)
     np.testing.assert_array_equal(starts > 0, world.initial_state_distrib > 0)
     assert chi2.sf(((starts[starts > 0] - 30) ** 2 / 30).sum(), 299) > 0.001
-    assert (parts.episodes.count, ring.terminal.any()) == (6000, False)
+    assert (agent.counters.episodes, ring.terminal.any()) == (6000, False)
     masks = np.array([world.action_mask(state) for state in range(500)], bool)
     for rows in (slots, following):
         np.testing.assert_array_equal(ring.legal[rows, 0], masks[ring.obs[rows, 0, 0]])
@@ -61,11 +61,10 @@ def test_a_table_starts_masks_and_truncates_as_taxi_does():
 
 def test_native_cartpole_stores_no_reset_as_a_transition():
     env = {**CARTPOLE, "stepping": "native", "num_envs": 8, "max_episode_steps": 20}
-    parts, finished = build_parts(env, replay__capacity=10_000), []
-    parts.episodes.on_finished = lambda rows: finished.extend(rows.tolist())
-    advance(parts, 100).episodes.flush()
-    ring, (slots, following), world = parts.replay.ring, stored(parts), gym.make("CartPole-v1").unwrapped
-    assert len(slots) == parts.episodes.steps < 800
+    agent = small_agent(env, replay__capacity=10_000)
+    finished = advance(agent, 100).source.returns.take_finished().tolist()
+    ring, (slots, following), world = agent.source.replay.ring, stored(agent), gym.make("CartPole-v1").unwrapped
+    assert len(slots) == agent.counters.steps < 800
     assert max(row[2] for row in finished) == 20 and all(row[2] == row[3] for row in finished)
     for slot, next_slot in zip(slots, following, strict=True):
         world.reset(seed=0)
@@ -77,9 +76,9 @@ def test_native_cartpole_stores_no_reset_as_a_transition():
 
 def test_a_users_vector_form_with_masks():
     env = {"id": "tests.games:VectorTaxi-v0", "stepping": "native", "num_envs": 3}
-    parts, world = advance(build_parts(env), 18), gym.make("Taxi-v4").unwrapped
-    assert (parts.episodes.steps, parts.episodes.count) == (45, 9)
-    for state, action, *outcome in transitions(parts):
+    agent, world = advance(small_agent(env), 18), gym.make("Taxi-v4").unwrapped
+    assert (agent.counters.steps, agent.counters.episodes) == (45, 9)
+    for state, action, *outcome in transitions(agent):
         assert world.action_mask(state)[action] and tuple(outcome) == world.P[state][action][0][1:]
 
 

@@ -33,7 +33,7 @@ def test_it_evaluates_and_resumes(name):
     assert found == {key: pytest.approx(value, abs=1e-4) for key, value in expected.items()}
 
     def learner():
-        return load_checkpoint(Path(run, "checkpoints"), print)["parts"]["learner"]
+        return load_checkpoint(Path(run, "checkpoints"), print)["agent"]["learner"]
 
     before = learner()
     rlrun.resume(run)
@@ -49,7 +49,9 @@ def test_a_later_version_is_refused_by_name_and_left_alone(file, monkeypatch):
     with monkeypatch.context() as later:
         later.setattr(archive, "FORMAT_VERSION", 99)
         archive.save(Path("run", file), "anything", {})
-    with pytest.raises(rlrun.UserError, match=f"{file}: has format 99, and this rlrun reads 1; upgrade rlrun"):
+    with pytest.raises(
+        rlrun.UserError, match=f"{file}: has format 99, and this rlrun reads {archive.FORMAT_VERSION}; upgrade rlrun"
+    ):
         (rlrun.evaluate if file.startswith("best") else rlrun.resume)("run")
     assert Path("run", file).exists()
 

@@ -9,9 +9,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
 from rlrun.learners.cuda_graph import Graphed
-from rlrun.learners.feeds import Feed, StaticFeed
+from rlrun.learners.loaders import BatchLoader, StaticBatchLoader
 from rlrun.learners.torch_learner import TorchLearner
-from tests.support import CARTPOLE, advance, build_parts, game
+from tests.support import CARTPOLE, advance, game, small_agent
 
 CPU = torch.device("cpu")
 USUAL = {"network__dueling": True, "network__layer_norm": True, "algorithm__n_step": 3, "algorithm__target_tau": 0.5}
@@ -32,42 +32,42 @@ AGENTS = {
 }
 
 
-def parts_for(agent, **overrides):
-    env, settings = AGENTS[agent]
-    return build_parts(env, **{"backend": "torch"} | settings | overrides)
+def agent_for(kind, **overrides):
+    env, settings = AGENTS[kind]
+    return small_agent(env, **{"backend": "torch"} | settings | overrides)
 
 
-def static_twin(parts, device, mirrors_replay, *capture):
-    network = deepcopy(parts.learner.network).to(device)
-    feed = StaticFeed(parts.replay, device, mirrors_replay, network.noise_width)
-    return TorchLearner(network, parts.config.algorithm, feed, *capture)
+def static_twin(agent, device, replay_on_device, *capture):
+    network = deepcopy(agent.learner.network).to(device)
+    loader = StaticBatchLoader(agent.source.replay, device, replay_on_device, network.noise_width)
+    return TorchLearner(network, agent.config.algorithm, agent.learner.loss, loader, *capture)
 
 
-@pytest.mark.parametrize("agent", AGENTS)
-@pytest.mark.parametrize("mirrors_replay", [True, False])
-def test_static_buffers_give_the_weights_of_the_plain_path(agent, mirrors_replay):
-    parts = parts_for(agent, replay__capacity=90)
-    static = static_twin(parts, CPU, mirrors_replay)
+@pytest.mark.parametrize("kind", AGENTS)
+@pytest.mark.parametrize("replay_on_device", [True, False])
+def test_static_buffers_give_the_weights_of_the_plain_path(kind, replay_on_device):
+    agent = agent_for(kind, replay__capacity=90)
+    static = static_twin(agent, CPU, replay_on_device)
     for cycle in range(40):
-        advance(parts, 100 if cycle == 20 else 3)
-        for learner in (parts.learner, static):
+        advance(agent, 100 if cycle == 20 else 3)
+        for learner in (agent.learner, static):
             learner.learn(2, 1e-2 / (cycle + 1))
-    assert torch.equal(static.weights, parts.learner.weights)
-    assert torch.equal(static.target_weights, parts.learner.target_weights)
+    assert torch.equal(static.weights, agent.learner.weights)
+    assert torch.equal(static.target_weights, agent.learner.target_weights)
 
 
 def test_errors_return_to_the_tree_through_static_buffers():
-    plain, other = (advance(parts_for("rainbow masks", replay__prioritized=True), 50) for _ in range(2))
+    plain, other = (advance(agent_for("rainbow masks", replay__prioritized=True), 50) for _ in range(2))
     static = static_twin(other, CPU, True)
     for learner in (plain.learner, static):
         learner.learn(10, 1e-2, 0.5)
     assert torch.equal(static.weights, plain.learner.weights)
-    assert other.replay.ring.priorities.tolist() == plain.replay.ring.priorities.tolist()
+    assert other.source.replay.ring.priorities.tolist() == plain.source.replay.ring.priorities.tolist()
 
 
-@pytest.mark.parametrize("agent", AGENTS)
-@pytest.mark.parametrize("mirrors_replay", [True, False])
-def test_the_update_reads_no_value_back_and_has_static_shapes(agent, mirrors_replay, monkeypatch):
+@pytest.mark.parametrize("kind", AGENTS)
+@pytest.mark.parametrize("replay_on_device", [True, False])
+def test_the_update_reads_no_value_back_and_has_static_shapes(kind, replay_on_device, monkeypatch):
     """Tensors on the meta device have no data, so either would raise."""
     adam = torch._fused_adam_
 
@@ -77,15 +77,15 @@ def test_the_update_reads_no_value_back_and_has_static_shapes(agent, mirrors_rep
         adam(*tensors, lr=0.0, **settings)
 
     monkeypatch.setattr(torch, "_fused_adam_", adam_on_meta)
-    static_twin(advance(parts_for(agent, replay__prioritized=True), 10), torch.device("meta"), mirrors_replay).update()
-    learner = static_twin(advance(parts_for(agent), 10), torch.device("meta"), mirrors_replay)
+    static_twin(advance(agent_for(kind, replay__prioritized=True), 10), torch.device("meta"), replay_on_device).update()
+    learner = static_twin(advance(agent_for(kind), 10), torch.device("meta"), replay_on_device)
     learner.updates = 119  # past a sync and a flush
     learner.learn(10, 1e-3)
     assert learner.updates == 129 and learner.weights.is_meta
 
 
-@pytest.mark.parametrize("agent", ["masks", "rainbow masks"])
-def test_one_recorded_update_serves_every_later_batch_and_rate(agent):
+@pytest.mark.parametrize("kind", ["masks", "rainbow masks"])
+def test_one_recorded_update_serves_every_later_batch_and_rate(kind):
     """A trace, like a CUDA graph, keeps the operations and the buffers and forgets the Python."""
     recorded = []
 
@@ -112,21 +112,22 @@ def test_one_recorded_update_serves_every_later_batch_and_rate(agent):
     def key(leaf):
         return (leaf.data_ptr(), leaf.shape, leaf.stride()) if isinstance(leaf, torch.Tensor) else object()
 
-    parts = parts_for(agent)
-    replayed = static_twin(parts, CPU, True, capture)
+    agent = agent_for(kind)
+    replayed = static_twin(agent, CPU, True, capture)
     for cycle in range(15):
-        advance(parts, 5)
-        for learner in (parts.learner, replayed):
+        advance(agent, 5)
+        for learner in (agent.learner, replayed):
             learner.learn(2, 1e-2 / (cycle + 1))
-    assert torch.equal(replayed.weights, parts.learner.weights)
+    assert torch.equal(replayed.weights, agent.learner.weights)
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="the capture must fail")
 def test_a_capture_that_fails_runs_eagerly_with_a_warning():
-    parts, notices = advance(build_parts(backend="torch"), 50), []
+    agent, notices = advance(small_agent(backend="torch"), 50), []
     capture = partial(Graphed, device=torch.device("cuda"), listener=notices.append)
-    fallen = TorchLearner(deepcopy(parts.learner.network), parts.config.algorithm, Feed(parts.replay), capture)
-    for learner in (parts.learner, fallen):
+    network, loader = deepcopy(agent.learner.network), BatchLoader(agent.source.replay)
+    fallen = TorchLearner(network, agent.config.algorithm, agent.learner.loss, loader, capture)
+    for learner in (agent.learner, fallen):
         learner.learn(8, 1e-3)
-    assert torch.equal(fallen.weights, parts.learner.weights)
+    assert torch.equal(fallen.weights, agent.learner.weights)
     assert [notice.is_warning and "runs eagerly" in notice.text for notice in notices] == [True]

@@ -1,28 +1,32 @@
 import math
+from functools import partial
 
 import pytest
 import torch
 
 import rlrun
 from examples.ledger import game
+from rlrun.acting.selector import torch_selector
 from rlrun.config.source import shipped_configs
 from rlrun.learners.cuda_graph import Graphed
-from rlrun.learners.learner import UNDECIDED
-from rlrun.learners.torch_learner import deciding_with
-from tests.learners.test_device_path import AGENTS, CPU, parts_for, static_twin
-from tests.support import advance, build_parts, small_config, weights_of
+from tests.learners.test_device_path import AGENTS, CPU, agent_for, static_twin
+from tests.support import advance, greedy_actions, small_agent, small_config, weights_of
 
 pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("error:.*runs eagerly")]
 
 
-@pytest.mark.parametrize("agent", AGENTS)
+@pytest.mark.parametrize("kind", AGENTS)
 @pytest.mark.parametrize("replay_device", ["auto", "cpu"])
-def test_the_graph_agrees_with_eager_and_with_the_cpu(agent, replay_device, monkeypatch):
+def test_the_graph_agrees_with_eager_and_with_the_cpu(kind, replay_device, monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
-    parts = parts_for(agent, device="cuda", replay__device=replay_device, algorithm__adam_eps=1e-4)
-    graphed, eager, on_cpu = parts.learner, static_twin(parts, parts.device, False), static_twin(parts, CPU, False)
+    agent = agent_for(kind, device="cuda", replay__device=replay_device, algorithm__adam_eps=1e-4)
+    graphed, eager, on_cpu = (
+        agent.learner,
+        static_twin(agent, agent.learner.network.device, False),
+        static_twin(agent, CPU, False),
+    )
     for cycle in range(10):
-        advance(parts, 10)
+        advance(agent, 10)
         for learner in (graphed, eager, on_cpu):
             learner.learn(2, 1e-3 / (cycle + 1))
     assert graphed.update.is_captured
@@ -31,17 +35,11 @@ def test_the_graph_agrees_with_eager_and_with_the_cpu(agent, replay_device, monk
 
 
 def test_captured_acting_follows_the_observations_and_the_weights():
-    parts = build_parts({"id": "Taxi-v4", "num_envs": 32}, device="cuda")
-    steps = parts.lanes.rollout
-    deciders = parts.learner.deciding(steps), deciding_with(parts.learner.network, steps)
+    agent = small_agent({"id": "Taxi-v4", "num_envs": 32}, device="cuda")
+    captured, eager = agent.source.actor.select_actions, partial(torch_selector, agent.learner.network)
     for _ in range(10):
-        advance(parts, 2).learner.learn(3, 0.05)
-        chosen = []
-        for decide in deciders:
-            steps.action[0] = UNDECIDED
-            decide(0)
-            chosen.append(steps.action[0].tolist())
-        assert chosen[0] == chosen[1]
+        advance(agent, 2).learner.learn(3, 0.05)
+        assert greedy_actions(lambda _: captured, agent) == greedy_actions(eager, agent)
 
 
 def test_work_that_waits_for_the_device_falls_back():

@@ -8,10 +8,10 @@ import pytest
 import torch
 
 import rlrun
-from rlrun.learners import losses
+from rlrun.losses import td
 from rlrun.networks.dense import Dense, draw_noise
 from tests.learners.test_targets import learner_with, target_of
-from tests.support import advance, build_parts, drawn, game, small_config
+from tests.support import advance, game, small_agent, small_config
 
 QUANTILES = {"type": "quantile", "quantiles": 2}
 
@@ -23,7 +23,7 @@ def one_step(mask=(1, 1, 1), final_mask=(1, 0, 1), ending="truncated"):
 def test_the_quantile_loss():
     """Level 1/4 at 0 meets errors 0.5 and 3; level 3/4 at 2 meets -1.5 and 1."""
     expected = (0.25 * 0.125 + 0.25 * 2.5) / 2 + (0.25 * 1.0 + 0.75 * 0.5) / 2
-    assert losses.quantile_loss(torch.tensor([[0.0, 2.0]]), torch.tensor([[0.5, 3.0]])).tolist() == [expected]
+    assert td.quantile_loss(torch.tensor([[0.0, 2.0]]), torch.tensor([[0.5, 3.0]])).tolist() == [expected]
 
 
 @pytest.mark.parametrize(("double", "first", "second"), [(True, 1, 10), (False, 10, 19)])
@@ -41,9 +41,9 @@ def test_a_quantile_target_takes_the_legal_action_of_best_mean(double, first, se
 def test_quantiles_learn_the_spread_of_a_noisy_reward():
     """With rewards far wider than Huber's bend, they near the normal distribution's quartiles, ±0.674 deviations."""
     settings = {"network__head": QUANTILES, "network__hidden": [], "algorithm__gamma": 0, "algorithm__batch_size": 256}
-    parts = build_parts(game("Casino"), shaping=[{"type": "scale", "factor": 50}], replay__capacity=4000, **settings)
-    advance(parts, actions=[3] * 3000).learner.learn(400, 0.2)
-    quantiles = parts.learner.network.atoms(torch.zeros((1, 1), dtype=torch.int32))[0, 3]
+    agent = small_agent(game("Casino"), shaping=[{"type": "scale", "factor": 50}], replay__capacity=4000, **settings)
+    advance(agent, actions=[3] * 3000).learner.learn(400, 0.2)
+    quantiles = agent.learner.network(torch.zeros((1, 1), dtype=torch.int32))[0][0, 3]
     assert quantiles.tolist() == pytest.approx([-33.7, 33.7], abs=3)
 
 
@@ -51,8 +51,8 @@ def test_dueling_centres_each_quantile():
     outputs = (1, 0, 8, 0, 3, 3, 5, 10)
     settings = {"network__head": QUANTILES, "network__dueling": True, "algorithm__loss": "huber"}
     network = learner_with("torch", one_step(), 0, outputs, outputs, **settings).learner.network
-    assert network.atoms(torch.zeros(1, 1)).tolist() == [[[2, 9], [9, 9], [4, 12]]]
-    assert network.forward(torch.zeros(1, 1)).tolist() == [[5.5, 9, 8]]
+    assert network(torch.zeros(1, 1))[0].tolist() == [[[2, 9], [9, 9], [4, 12]]]
+    assert network.mean_values(torch.zeros(1, 1)).tolist() == [[5.5, 9, 8]]
 
 
 MUNCHAUSEN = {"algorithm__munchausen": True, "algorithm__munchausen_tau": 2, "algorithm__munchausen_alpha": 0.5}
@@ -69,15 +69,15 @@ SOFT_VALUE = 2 * log(exp(1 / 2) + exp(3 / 2))  # of the next state's legal actio
     ids=["both masks", "clipped", "terminal"],
 )
 def test_the_munchausen_target(env, floor, expected):
-    parts = learner_with("torch", env, 1, (70, 0, 0), (1, 2, 3), algorithm__munchausen_floor=floor, **MUNCHAUSEN)
+    agent = learner_with("torch", env, 1, (70, 0, 0), (1, 2, 3), algorithm__munchausen_floor=floor, **MUNCHAUSEN)
     if env["kwargs"]["ending"] == "terminated":
-        parts.replay.ring.legal[1] = False
-    assert target_of(parts) == pytest.approx(expected)
+        agent.source.replay.ring.legal[1] = False
+    assert target_of(agent) == pytest.approx(expected)
 
 
 def test_a_soft_value_mixes_each_quantile():
     atoms, legal = torch.tensor([[[0.0, 4.0], [90.0, 90.0], [1.0, 3.0]]]), torch.tensor([[True, False, True]])
-    value = losses.soft_value(atoms, losses.log_policy(atoms.mean(dim=2), legal, 0.03), 0.03)
+    value = td.soft_value(atoms, td.log_policy(atoms.mean(dim=2), legal, 0.03), 0.03)
     assert value[0].tolist() == pytest.approx([0.5 + 0.03 * log(2), 3.5 + 0.03 * log(2)])
 
 
@@ -107,11 +107,11 @@ def test_the_noisy_loss_gives_each_pass_its_own_noise(monkeypatch):
     def fixed_noise(noise, *_):
         noise[:, 0] = [[0, 0, 2, 0], [0, 0, 9, 5], [0, 7, 7, -10]]
 
-    monkeypatch.setattr("rlrun.learners.feeds.draw_noise", fixed_noise)
+    monkeypatch.setattr("rlrun.learners.loaders.draw_noise", fixed_noise)
     learner = learner_with("torch", one_step(), 1, (4, 0, 3), (10, 40, 30), network__noisy=True).learner
     for network in (learner.network, learner.target_network):
-        network.layers[0].weight_sigma.data.zero_()
-        network.layers[0].bias_sigma.data.fill_(1)
+        network.head.layer.weight_sigma.data.zero_()
+        network.head.layer.bias_sigma.data.fill_(1)
     learner.learn(1, 1e-3)
     # Noise makes action 2 the choice, 8 against 4; the target values it at 20; the action taken is worth 2.
     assert learner.take_means() == pytest.approx({"loss": (1 + 0.9 * 20 - 2) ** 2, "mean_q": 2})
@@ -120,8 +120,8 @@ def test_the_noisy_loss_gives_each_pass_its_own_noise(monkeypatch):
 
 def test_noise_explores_legal_actions_in_training_and_rests_in_evaluation():
     env = game("Counter", lengths=[1], mask=[1, 0, 1])
-    parts = build_parts(env, network__noisy=True, algorithm__epsilon=0.0, env__num_envs=100)
-    first, second = (advance(parts).lanes.rollout.action.ravel().tolist() for _ in range(2))
+    agent = small_agent(env, network__noisy=True, algorithm__epsilon=0.0, env__num_envs=100)
+    first, second = (advance(agent).source.envs.rollout.action.ravel().tolist() for _ in range(2))
     assert set(first) == {0, 2} and first != second
     run = rlrun.train({"env": game("AnySpace"), "network": {"noisy": True}, "train": {"steps": 5}}).run
     assert "epsilon: 0.0" in Path(run, "config.yaml").read_text()
@@ -131,13 +131,13 @@ def test_noise_explores_legal_actions_in_training_and_rests_in_evaluation():
 @pytest.mark.parametrize("backend", ["fused", "torch"])
 def test_importance_weights_scale_the_loss_and_errors_become_priorities(backend):
     env, settings = game("Counter", lengths=[2], rewards=[2, 6]), {"prioritized": True, "alpha": 1.0, "capacity": 8}
-    parts = learner_with(backend, env, 2, (0, 0, 0), (0, 0, 0), replay=settings)
-    parts.learner.learn(1, 0.0)
-    assert parts.replay.ring.priorities[8:11] == pytest.approx([2, 6, 0], rel=1e-5)
-    parts.learner.take_means()
-    assert np.bincount(drawn(parts.replay, 1).slot).tolist() == [4, 12]
-    parts.learner.learn(1, 0.0, 1.0)
-    assert parts.learner.take_means()["loss"] == pytest.approx((4 * 2**2 + 12 * 6**2 / 3) / 16, rel=1e-5)
+    agent = learner_with(backend, env, 2, (0, 0, 0), (0, 0, 0), replay=settings)
+    agent.learner.learn(1, 0.0)
+    assert agent.source.replay.ring.priorities[8:11] == pytest.approx([2, 6, 0], rel=1e-5)
+    agent.learner.take_means()
+    assert np.bincount(agent.source.replay.sample(1).slot).tolist() == [4, 12]
+    agent.learner.learn(1, 0.0, 1.0)
+    assert agent.learner.take_means()["loss"] == pytest.approx((4 * 2**2 + 12 * 6**2 / 3) / 16, rel=1e-5)
 
 
 def test_blind_cliffwalk_needs_half_the_updates_with_priorities():
@@ -153,11 +153,11 @@ def test_blind_cliffwalk_needs_half_the_updates_with_priorities():
     def updates_needed(seed, prioritized):
         replay = {"prioritized": prioritized, "capacity": 2000}
         algorithm = {"batch_size": 8, "target_sync_updates": 1, "double": False}
-        parts = build_parts(
+        agent = small_agent(
             game("BlindCliffwalk", states=states), seed=seed, replay=replay, algorithm=algorithm, network__hidden=[]
         )
         order = np.random.default_rng(seed).permutation(len(episodes))
-        learner = advance(parts, actions=[action for index in order for action in episodes[index]]).learner
+        learner = advance(agent, actions=[action for index in order for action in episodes[index]]).learner
         while np.mean((learner.network.q_values(np.arange(states, dtype=np.int32)[:, None]) - truth) ** 2) > 1e-3:
             learner.learn(20, 0.01, 0.0)
             assert learner.updates < 100_000
@@ -171,8 +171,8 @@ def test_blind_cliffwalk_needs_half_the_updates_with_priorities():
 def test_double_dqn_overestimates_less():
     def overestimate(seed, double):
         algorithm = {"double": double, "lr": 0.03, "epsilon": 1.0, "loss": "mse", "target_sync_updates": 50}
-        parts = build_parts(game("Casino"), seed=seed, algorithm=algorithm, replay__capacity=3000)
-        learner, values = advance(parts, 2000).learner, []
+        agent = small_agent(game("Casino"), seed=seed, algorithm=algorithm, replay__capacity=3000)
+        learner, values = advance(agent, 2000).learner, []
         for _ in range(100):
             learner.learn(50, 0.03)
             values.append(learner.network.q_values(np.zeros((1, 1), np.int32)).max())

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from rlrun.learners import losses
-from rlrun.learners.learner import UNDECIDED
-from tests.support import advance, build_parts, drawn, game
+from rlrun.losses import td
+from rlrun.training.builder import selector_for
+from tests.support import advance, game, greedy_actions, small_agent
 
 pytestmark = pytest.mark.parametrize("backend", ["fused", "torch"])
 
@@ -14,46 +14,46 @@ pytestmark = pytest.mark.parametrize("backend", ["fused", "torch"])
 def learner_with(backend, env, steps, online=(10, 0, 0), target=(10, 0, 0), **overrides):
     """Both networks give these values in every state, and the replay holds action 1 from the first state alone."""
     settings = {"network__hidden": [], "algorithm__loss": "mse", "algorithm__grad_clip": None} | overrides
-    parts = advance(build_parts(env, backend=backend, **settings), actions=[1] * steps)
-    for network, values in ((parts.learner.network, online), (parts.learner.target_network, target)):
-        network.layers[0].weight.data.zero_()
-        network.layers[0].bias.data.copy_(torch.tensor(values))
-    return parts
+    agent = advance(small_agent(env, backend=backend, **settings), actions=[1] * steps)
+    for network, values in ((agent.learner.network, online), (agent.learner.target_network, target)):
+        network.head.layer.weight.data.zero_()
+        network.head.layer.bias.data.copy_(torch.tensor(values))
+    return agent
 
 
-def target_of(parts):
+def target_of(agent):
     """The squared error's slope in the taken action's bias is 2 (Q - target)."""
-    q_taken = parts.learner.network.layers[0].bias[1].item()
-    parts.learner.learn(1, 1e-3)
-    assert parts.learner.gradient.isfinite().all()
-    return q_taken - parts.learner.gradient[-2].item() / 2
+    q_taken = agent.learner.network.head.layer.bias[1].item()
+    agent.learner.learn(1, 1e-3)
+    assert agent.learner.gradient.isfinite().all()
+    return q_taken - agent.learner.gradient[-2].item() / 2
 
 
 @pytest.mark.parametrize(("ending", "expected"), [("truncated", 10), ("terminated", 1), ("both", 1)])
 def test_only_truncation_bootstraps(backend, ending, expected):
-    parts = learner_with(backend, game("Counter", lengths=[1], ending=ending), steps=1)
-    assert target_of(parts) == pytest.approx(expected)
+    agent = learner_with(backend, game("Counter", lengths=[1], ending=ending), steps=1)
+    assert target_of(agent) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(("ending", "first", "second"), [("truncated", 10.9, 11), ("terminated", 2.8, 2)])
 def test_an_n_step_window_ends_with_the_episode(backend, ending, first, second):
-    parts = learner_with(backend, game("Counter", lengths=[2], rewards=[1, 2], ending=ending), 2, algorithm__n_step=3)
-    batch = drawn(parts.replay)
+    agent = learner_with(backend, game("Counter", lengths=[2], rewards=[1, 2], ending=ending), 2, algorithm__n_step=3)
+    batch = agent.source.replay.sample(0)
     assert set(batch.slot) == {0, 1}
-    assert target_of(parts) == pytest.approx(np.where(batch.slot == 0, first, second).mean())
+    assert target_of(agent) == pytest.approx(np.where(batch.slot == 0, first, second).mean())
 
 
 @pytest.mark.parametrize(("double", "expected"), [(True, 10), (False, 28)])
 def test_the_next_mask_limits_the_target(backend, double, expected):
     env = game("Counter", lengths=[1], ending="truncated", mask=[1, 1, 1], final_mask=[1, 0, 1])
-    parts = learner_with(backend, env, 1, online=(4, 5, 3), target=(10, 40, 30), algorithm__double=double)
-    assert target_of(parts) == pytest.approx(expected)
+    agent = learner_with(backend, env, 1, online=(4, 5, 3), target=(10, 40, 30), algorithm__double=double)
+    assert target_of(agent) == pytest.approx(expected)
 
 
 def test_a_terminal_step_needs_no_legal_action(backend):
-    parts = learner_with(backend, game("Counter", lengths=[1], mask=[1, 1, 1], final_mask=[0, 0, 0]), steps=1)
-    parts.replay.ring.legal[1] = False
-    assert target_of(parts) == pytest.approx(1)
+    agent = learner_with(backend, game("Counter", lengths=[1], mask=[1, 1, 1], final_mask=[0, 0, 0]), steps=1)
+    agent.source.replay.ring.legal[1] = False
+    assert target_of(agent) == pytest.approx(1)
 
 
 @pytest.mark.parametrize(
@@ -64,17 +64,15 @@ def test_losses(backend, kind, reward, loss, slope):
     learner.learn(1, 1e-3)
     assert learner.take_means() == pytest.approx({"loss": loss, "mean_q": 0})
     assert learner.gradient[-2].item() == pytest.approx(slope)
-    assert losses.td_loss(torch.zeros(1), torch.tensor([reward]).float(), kind).item() == loss
+    assert td.td_loss(torch.zeros(1), torch.tensor([reward]).float(), kind).item() == loss
 
 
 def test_dueling_centres_over_all_actions_and_acts_on_legal_ones(backend):
     outputs = (1, 8, 3, 5)  # the advantages, then the value
-    parts = learner_with(backend, game("Counter", mask=[1, 0, 1]), 0, outputs, outputs, network__dueling=True)
-    steps = parts.lanes.rollout
-    assert parts.learner.network.q_values(steps.obs[0, 0]).tolist() == [[2, 9, 4]]
-    steps.action[0] = UNDECIDED
-    parts.learner.deciding(steps)(0)
-    assert steps.action[0].item() == 2
+    agent = learner_with(backend, game("Counter", mask=[1, 0, 1]), 0, outputs, outputs, network__dueling=True)
+    rollout = agent.source.envs.rollout
+    assert agent.learner.network.q_values(rollout.obs[0, 0]).tolist() == [[2, 9, 4]]
+    assert greedy_actions(selector_for(agent.learner), agent) == [2]
 
 
 def test_adam_and_polyak_by_hand(backend):

@@ -4,10 +4,10 @@ import torch
 from torch import nn
 
 import rlrun
-from rlrun.networks.torso import Torso
+from rlrun.networks.convolutions import ImageEncoder
 from rlrun.spaces.observations import Part
 from tests import games
-from tests.support import advance, build_parts, drawn, game, small_config
+from tests.support import advance, game, small_agent, small_config
 
 
 @pytest.mark.parametrize(
@@ -20,17 +20,19 @@ from tests.support import advance, build_parts, drawn, game, small_config
         ((5, 5, 9), "first", lambda stack: stack.flatten(1, 2), [(20, 16, 3, 1)], 336),
     ],
 )
-def test_a_torso_is_torchs_own_convolution_of_pixels_scaled_once(shape, channels, to_channels_first, layers, outputs):
+def test_an_encoder_is_torchs_own_convolution_of_pixels_scaled_once(
+    shape, channels, to_channels_first, layers, outputs
+):
     generator = torch.Generator().manual_seed(0)
-    torso = Torso(Part((), shape, "uint8", is_frame=True, scale=1 / 255), 4, channels, generator)
+    encoder = ImageEncoder(Part((), shape, "uint8", is_frame=True, scale=1 / 255), 4, channels, generator)
     stacks = torch.randint(256, (2, 4, *shape), dtype=torch.uint8, generator=generator)
     expected = to_channels_first(stacks) / 255
-    for layer, weight, bias in zip(layers, torso.weights, torso.biases, strict=True):
+    for layer, weight, bias in zip(layers, encoder.weights, encoder.biases, strict=True):
         convolution = nn.Conv2d(*layer)
         convolution.load_state_dict({"weight": weight.permute(0, 3, 1, 2), "bias": bias})
         expected = convolution(expected).relu()
-    assert torso.outputs == outputs
-    torch.testing.assert_close(torso(stacks.flatten(2)), expected.permute(0, 2, 3, 1).flatten(1))
+    assert encoder.outputs == outputs
+    torch.testing.assert_close(encoder(stacks.flatten(2)), expected.permute(0, 2, 3, 1).flatten(1))
 
 
 def test_a_dict_keeps_images_as_bytes_and_every_part_reaches_the_network():
@@ -38,7 +40,7 @@ def test_a_dict_keeps_images_as_bytes_and_every_part_reaches_the_network():
     policy, space = rlrun.load(rlrun.train(config).run), games.SPACES["mixed_frames"]
     observation = policy.network.task.observation
     assert (observation.dtype, observation.width) == (np.uint8, 75 + 4 * 3 + 4 * 32 + 4 * 3 + 9)
-    assert policy.network.input_scale.tolist() == pytest.approx([3**0.5 / 9] * 3 + [1] * 3, rel=0.2)
+    assert policy.network.torso.standardizer.scale.tolist() == pytest.approx([3**0.5 / 9] * 3 + [1] * 3, rel=0.2)
     space.seed(0)
     obs, other = {**space.sample(), "item": 0}, {**space.sample(), "item": 1}
     for name in obs:
@@ -58,13 +60,13 @@ def test_a_dict_keeps_images_as_bytes_and_every_part_reaches_the_network():
     ids=lambda env: env["id"],
 )
 def test_a_drawn_stack_is_what_the_actor_saw(env):
-    parts, seen = build_parts(env, network__frame_stack=4, replay__capacity=120, algorithm__batch_size=300), {}
-    ring = parts.replay.ring
+    agent, seen = small_agent(env, network__frame_stack=4, replay__capacity=120, algorithm__batch_size=300), {}
+    ring = agent.source.replay.ring
     for _ in range(70):
-        seen.update(zip((ring.written * 3 + np.arange(3)) % 120, parts.actor.sights.rows[0].copy(), strict=True))
-        advance(parts)
-    batch = drawn(parts.replay)
-    assert parts.episodes.count >= 3 and (batch.history == -1).any()
+        seen.update(zip((ring.written * 3 + np.arange(3)) % 120, agent.source.actor.inputs[0].copy(), strict=True))
+        advance(agent)
+    batch = agent.source.replay.sample(0)
+    assert agent.counters.episodes >= 3 and (batch.frame_indices == -1).any()
     np.testing.assert_array_equal(batch.obs, [seen[slot] for slot in batch.slot])
 
 
@@ -73,15 +75,15 @@ def test_a_stack_remembers_in_training_evaluation_and_the_policy(observation, ba
     config = small_config(game("Blink", observation=observation), network__frame_stack=2, algorithm__lr=0.01)
     result = rlrun.train(config)
     assert (result.backend, rlrun.evaluate(result.run, episodes=20, last=True).mean_return) == (backend, 1)
-    policy, sights = rlrun.load(result.run, last=True), games.Blink(observation).sights
+    policy, shown = rlrun.load(result.run, last=True), games.Blink(observation).sights
     for light in (0, 1):
         policy.reset()
-        fresh = policy.q_values(sights[2]).tolist()
-        policy.act(sights[light])
-        assert policy.q_values(sights[2]).tolist() == policy.q_values(sights[2]).tolist() != fresh
-        assert policy.act(sights[2]) == light
+        fresh = policy.q_values(shown[2]).tolist()
+        policy.act(shown[light])
+        assert policy.q_values(shown[2]).tolist() == policy.q_values(shown[2]).tolist() != fresh
+        assert policy.act(shown[2]) == light
         policy.reset()
-        assert policy.q_values(sights[2]).tolist() == fresh
+        assert policy.q_values(shown[2]).tolist() == fresh
 
 
 def test_a_stacked_policy_has_no_exact_return():

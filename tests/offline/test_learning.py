@@ -10,12 +10,12 @@ import rlrun
 from examples.ledger import game
 from examples.ledger.score import mean_return
 from rlrun import ConfigError
-from rlrun.learners import losses
-from rlrun.learners.ragged import list_objective
-from rlrun.training.offline.parts import hold_out
-from rlrun.training.offline.scaling import state_scaling
+from rlrun.evaluation.validation import Validation
+from rlrun.losses.candidates import best_candidate, cql_penalty
+from rlrun.networks.standardizer import Standardizer
+from rlrun.training.dataset_source import hold_out
 from tests.offline.logs import CHAIN, cut, offline_config, save_log, step
-from tests.support import drawn, metrics_of, parts_of, run_cli, save_config, weights_of
+from tests.support import agent_of, metrics_of, run_cli, save_config, weights_of
 
 
 def trained(*episodes, **overrides):
@@ -25,7 +25,13 @@ def trained(*episodes, **overrides):
 
 
 @pytest.mark.parametrize(
-    "settings", [{}, {"algorithm__n_step": 2, "replay__prioritized": True}, {"algorithm__double": False}]
+    "settings",
+    [
+        {},
+        {"algorithm__n_step": 2, "replay__prioritized": True},
+        {"algorithm__double": False},
+        {"network__head": {"type": "quantile", "quantiles": 3}},
+    ],
 )
 def test_a_chain_that_pays_0_0_1(settings):
     with warnings.catch_warnings(action="error"):
@@ -54,61 +60,64 @@ def test_an_id_that_was_never_seen_is_valued_by_its_bits():
     assert policy.act([0], actions=ids) == best
 
 
-class Table:
-    """Stands in for a network whose value of an id is the same in every state."""
-
-    reward_scale = 1
-
-    def __init__(self, *values):
-        self.values = torch.tensor(values)
-
-    def encode(self, states):
-        return states
-
-    def score(self, codes, ids):
-        return self.values[ids]
-
-    def score_lists(self, codes, lists):
-        return self.values[lists.ids]
+def with_values(network, *values):
+    """Makes the network give `values[id]` in every state."""
+    table = torch.tensor(values)
+    network.head.forward = lambda features, noise, candidates: table[candidates.ids].view(len(candidates.ids), -1)
+    return network
 
 
-def first_inputs(parts):
-    parts.learner._feed.load(0, 0.0, 1.0)
-    return parts.learner._feed.inputs()
+def first_batch(agent):
+    agent.learner.loader.load(0, 0.0, 1.0)
+    return agent.learner.loader.batch()
+
+
+def validate(agent):
+    return Validation(agent.config, agent.source.replay, agent.source.returns, agent.learner).measure()
 
 
 @pytest.mark.parametrize(("double", "target"), [(True, 10), (False, 28)])
 def test_the_target_is_over_the_next_steps_own_list(double, target):
     """37 would mean that this step's list, or every known id, was used."""
     save_log([step([0], [0, 1, 2], 1, 1), cut([1], [2, 0])])
-    parts = parts_of(offline_config(algorithm__double=double))
-    found = list_objective(Table(4.0, 5, 3), Table(10.0, 40, 30), parts.config.algorithm, first_inputs(parts))
-    assert (found.taken - found.error).tolist() == pytest.approx([target] * 32)
+    agent = agent_of(offline_config(algorithm__double=double))
+    networks = with_values(agent.learner.network, 4.0, 5, 3), with_values(agent.learner.target_network, 10.0, 40, 30)
+    assert agent.learner.loss.target(*networks, first_batch(agent)).ravel().tolist() == pytest.approx([target] * 32)
 
 
 def test_cql_by_hand():
     values, owner = torch.tensor([0, np.log(3), 1000, 1000, 7], requires_grad=True), torch.tensor([0, 0, 1, 1, 2])
-    penalty = losses.cql_penalty(values, owner, values[[0, 3, 4]])
+    penalty = cql_penalty(values, owner, values[[0, 3, 4]])
     assert penalty.tolist() == pytest.approx([np.log(4), np.log(2), 0])
     assert torch.autograd.grad(penalty.sum(), values)[0].tolist() == pytest.approx([-0.75, 0.75, 0.5, -0.5, 0])
     save_log([step([0], [0, 1], 0, 1, True)])
-    parts = parts_of(offline_config(algorithm__cql=0.5, algorithm__loss="mse"))
-    table = Table(0.0, float(np.log(3)), 50)
-    each = list_objective(table, table, parts.config.algorithm, first_inputs(parts)).each
-    assert each.tolist() == pytest.approx([1 + 0.5 * np.log(4)] * 32)
+    agent = agent_of(offline_config(algorithm__cql=0.5, algorithm__loss="mse"))
+    network = with_values(agent.learner.network, 0.0, float(np.log(3)), 50)
+    loss, priorities, metrics = agent.learner.loss(network, network, first_batch(agent))
+    assert (loss.item(), metrics["cql"].item()) == pytest.approx((1 + 0.5 * np.log(4), 0.5 * np.log(4)))
+    assert priorities.tolist() == [-1] * 32
+
+
+def test_cql_is_one_more_term_beside_the_quantile_loss():
+    """The logged id's quantiles are -1 and 1 and its reward is 1, so only level 1/4 has an error, of 2."""
+    save_log([step([0], [0, 1], 0, 1, True)])
+    agent = agent_of(offline_config(algorithm__cql=0.5, network__head={"type": "quantile", "quantiles": 2}))
+    network = with_values(agent.learner.network, [-1.0, 1.0], [float(np.log(3))] * 2)
+    loss = agent.learner.loss(network, network, first_batch(agent)).loss
+    assert loss.item() == pytest.approx(0.25 * 1.5 + 0.5 * np.log(4))
 
 
 def test_the_best_of_each_list_is_its_own_even_among_nan():
     values = torch.tensor([1, 3, 3, np.nan, 2, -np.inf])
-    assert losses.best_in_lists(values, torch.tensor([0, 0, 0, 1, 1, 2]), 3).tolist() == [1, 3, 5]
+    assert best_candidate(values, torch.tensor([0, 0, 0, 1, 1, 2]), 3).tolist() == [1, 3, 5]
 
 
 def test_no_window_leads_from_one_episode_into_the_next():
     save_log(
         [step([0], [1], 1, 1), step([1], [1], 1, 2), cut([2], [1]), step([3], [1], 1, 1), step([4], [1], 1, 2, True)]
     )
-    parts = parts_of(offline_config(algorithm__n_step=3))
-    batch, scale = drawn(parts.replay), parts.learner.network.reward_scale.item()
+    agent = agent_of(offline_config(algorithm__n_step=3))
+    batch, scale = agent.source.replay.sample(0), agent.learner.network.reward_scale.item()
     columns = (batch.obs.ravel(), batch.reward.ravel() * scale, batch.discount.ravel(), batch.next_obs.ravel())
     found = {tuple(round(float(value), 4) for value in row) for row in zip(*columns, strict=True)}
     assert found == {(0, 2.8, 0.81, 2), (1, 2, 0.9, 2), (3, 2.8, 0, 4), (4, 2, 0, 4)}
@@ -116,25 +125,30 @@ def test_no_window_leads_from_one_episode_into_the_next():
 
 def test_one_long_list_inflates_only_the_rows_that_draw_it():
     save_log([step([0], list(range(5000)), 3, 1, True)], *[[step([1], [1, 2], 1, 1, True)]] * 15)
-    parts = parts_of(offline_config())
-    inputs = first_inputs(parts)
-    long_rows = int((inputs.obs == 0).sum())
-    assert len(parts.log.ids) == 5001 + 15 * 3 and len(inputs.lists.ids) == 5000 * long_rows + 2 * (32 - long_rows)
-    assert inputs.lists.ids[inputs.action].tolist() == [3 if state == 0 else 1 for state in inputs.obs.ravel()]
+    agent = agent_of(offline_config())
+    batch = first_batch(agent)
+    long_rows = int((batch.obs == 0).sum())
+    assert len(agent.source.dataset.ids) == 5001 + 15 * 3 and len(batch.candidates.ids) == 5000 * long_rows + 2 * (
+        32 - long_rows
+    )
+    assert batch.candidates.ids[batch.action].tolist() == [3 if state == 0 else 1 for state in batch.obs.ravel()]
 
 
 def test_rewards_are_divided_and_never_shifted():
     save_log([step([0], [1], 1, 300, True)], [step([0], [1], 1, 400, True)], *[[step([0], [1], 1, 0, True)]] * 2)
-    parts = parts_of(offline_config(network__initial_q=1000))
-    assert parts.replay.ring.reward[::2, 0].tolist() == pytest.approx([1.2, 1.6, 0, 0])
-    assert parts.validate()["start_value"] == pytest.approx(1000, abs=250)
+    agent = agent_of(offline_config(network__initial_q=1000))
+    assert agent.source.replay.ring.reward[::2, 0].tolist() == pytest.approx([1.2, 1.6, 0, 0])
+    assert validate(agent)["start_value"] == pytest.approx(1000, abs=250)
 
 
 def test_state_scaling_by_hand():
     """A measure, a flag, a constant and a column far from 0. The last row is not among those fitted."""
     states = np.array([[1, 0, 5e6, 1e6], [5, 1, 5e6, 1e6 + 1], [9, 9, 9, 9]], np.float32)
-    shift, scale = state_scaling(states, np.arange(2))
-    assert (shift.tolist(), scale.tolist()) == ([3, 0, 5e6, 1e6 + 0.5], [0.5, 1, 0, 2])
+    logged, live = Standardizer(4, ignores_constants=True), Standardizer(4)
+    for standardizer in (logged, live):
+        standardizer.fit(states, np.arange(2))
+    assert (logged.shift.tolist(), logged.scale.tolist()) == ([3, 0, 5e6, 1e6 + 0.5], [0.5, 1, 0, 2])
+    assert (live.shift.tolist(), live.scale.tolist()) == ([3, 0, 0, 1e6 + 0.5], [0.5, 1, 1, 2])
 
 
 def test_held_out_episodes_are_neither_drawn_nor_fitted_to():
@@ -147,10 +161,14 @@ def test_held_out_episodes_are_neither_drawn_nor_fitted_to():
         )
     )
     for prioritized in (False, True):
-        parts = parts_of(offline_config(data__validation=0.3, replay__prioritized=prioritized, algorithm__gamma=1))
-        assert {state for update in range(9) for state in drawn(parts.replay, update).obs.ravel()} == {0, 4}
-    scorer, found = parts.learner.network, parts.validate()
-    assert (scorer.input_shift.item(), scorer.input_scale.item(), scorer.reward_scale.item()) == (2, 0.5, 1)
+        agent = agent_of(offline_config(data__validation=0.3, replay__prioritized=prioritized, algorithm__gamma=1))
+        assert {state for update in range(9) for state in agent.source.replay.sample(update).obs.ravel()} == {0, 4}
+    network, found = agent.learner.network, validate(agent)
+    assert (
+        network.torso.standardizer.shift.item(),
+        network.torso.standardizer.scale.item(),
+        network.reward_scale.item(),
+    ) == (2, 0.5, 1)
     assert found["held_out_td_error"] > 100 > 3 > found["td_error"]
     assert (found["logged_return"], found["best_logged_return"]) == (301, 1001)
 
@@ -169,8 +187,8 @@ def test_shaping(term, shaped):
     ids = [2**63 + 1, 2**63 + 2]
     episode = [step([0], ids, ids[0]), step([1], ids, ids[1]), step([1], ids, ids[0], 3, True)]
     save_log(episode * 600)  # more rows than are shaped at once
-    parts = parts_of(offline_config(shaping=[term]))
-    stored = parts.replay.ring.reward.reshape(-1, 4) * parts.learner.network.reward_scale.item()
+    agent = agent_of(offline_config(shaping=[term]))
+    stored = agent.source.replay.ring.reward.reshape(-1, 4) * agent.learner.network.reward_scale.item()
     assert stored == pytest.approx(np.tile([*shaped, 0], (600, 1)), rel=1e-5)
 
 
@@ -219,12 +237,12 @@ def test_a_resume_is_exact_and_needs_the_same_data(settings):
 def test_init_from_keeps_the_donors_scaling():
     trained(CHAIN)
     save_log([step([50], [7], 7, 1000, True)], folder="More")
-    parts = parts_of(offline_config(data__path="More", train__init_from="run"))
-    assert parts.learner.network.arrays().keys() == rlrun.load("run").network.arrays().keys()
-    assert parts.learner.network.input_shift.item() == 1 and parts.replay.ring.reward[0, 0] > 1000
+    agent = agent_of(offline_config(data__path="More", train__init_from="run"))
+    assert agent.learner.network.arrays().keys() == rlrun.load("run").network.arrays().keys()
+    assert agent.learner.network.torso.standardizer.shift.item() == 1 and agent.source.replay.ring.reward[0, 0] > 1000
     save_log([step([1, 2], [7], 7, 1, True)], folder="More")
     with pytest.raises(ConfigError, match="the weights are for 1 inputs"):
-        parts_of(offline_config(data__path="More", train__init_from="run"))
+        agent_of(offline_config(data__path="More", train__init_from="run"))
 
 
 def test_short_states_are_padded_only_where_asked():
@@ -245,7 +263,7 @@ def test_short_states_are_padded_only_where_asked():
     ("settings", "message"),
     [
         ({"network__dueling": True}, "network.dueling: cannot apply with `data`"),
-        ({"network__head": {"type": "quantile"}}, "network.head: cannot apply"),
+        ({"network__noisy": True}, "network.noisy: cannot apply"),
         ({"algorithm__epsilon": 0.1}, "algorithm.epsilon: cannot apply"),
         ({"replay__capacity": 10}, "replay.capacity: cannot apply"),
         ({"backend": "fused"}, "backend: the fused learner does not take logged episodes"),

@@ -9,7 +9,7 @@ import torch
 from examples.ledger import game as ledger
 from rlrun.policy.weights import policy_of, save_weights, snapshot
 from tests.offline.logs import offline_config
-from tests.support import CARTPOLE, advance, build_parts, game, parts_of
+from tests.support import CARTPOLE, advance, agent_of, game, small_agent
 from tests.teams.games import NEVER, script, team
 
 RAINBOW = {"dueling": True, "layer_norm": True, "noisy": True, "head": {"type": "quantile", "quantiles": 3}}
@@ -25,7 +25,13 @@ CONVOLUTIONAL = {
     "frames": (game("AnySpace", observation="mixed_frames"), {"frame_stack": 2, "standardize": True}),
     "team frames": (team("Eyes", "gymnasium-team"), {"last_action": True}),
 }
-LOGGED = {"scorer": {}, "padding scorer": {"data__pad_states": True, "network": {"hidden": [8, 9], "layer_norm": True}}}
+LOGGED = {
+    "scorer": {},
+    "padding scorer": {
+        "data__pad_states": True,
+        "network": {"hidden": [8, 9], "layer_norm": True, "head": RAINBOW["head"]},
+    },
+}
 
 
 class Question(NamedTuple):
@@ -48,28 +54,28 @@ def _saved(network):
 def observing(name):
     """Writes weights.safetensors. Each question comes after enough steps to fill the stack."""
     env, settings = (MLPS | CONVOLUTIONAL)[name]
-    parts = advance(build_parts(env, network=settings, backend="torch"), 60)
-    parts.before_first_update()
-    policy, members, random = _saved(parts.learner.network), parts.task.spec.members, np.random.default_rng(0)
-    seen, questions = parts.replay.observations(), []
+    agent = advance(small_agent(env, network=settings, backend="torch"), 60)
+    agent.fit_scaling_to_replay()
+    policy, members, random = _saved(agent.learner.network), agent.source.task.spec.members, np.random.default_rng(0)
+    seen, questions = agent.source.replay.stored_steps(), []
     for number in range(20):
-        agent, last_action = number % len(members), -1
-        member, rows = members[agent], random.choice(seen.obs[seen.alive[:, agent], agent], 2)
+        index, last_action = number % len(members), -1
+        member, rows = members[index], random.choice(seen.obs[seen.slots[seen.alive[:, index]], index], 2)
         stack = [member.observation.decode(row) for row in rows]
         policy.reset()
         if number > 3 or policy.network.layout.stack > 1:
             last_action = int(random.integers(member.action.count))
-            policy.act(stack[0], np.arange(member.action.count) == last_action, agent=agent)
+            policy.act(stack[0], np.arange(member.action.count) == last_action, agent=index)
         mask = np.arange(member.action.count) != number % 3
-        values, choice = policy.q_values(stack[1], agent=agent), policy.act(stack[1], mask, agent=agent)
-        questions.append(Question(stack[-policy.network.layout.stack :], agent, last_action, mask, values, choice))
+        values, choice = policy.q_values(stack[1], agent=index), policy.act(stack[1], mask, agent=index)
+        questions.append(Question(stack[-policy.network.layout.stack :], index, last_action, mask, values, choice))
     return policy.network, questions
 
 
 def scoring(name):
     """Writes weights.safetensors. Gives states and lists, with the policy's values and choice."""
     ledger.export("Data", 10, 0)
-    policy, questions = _saved(parts_of(offline_config(**LOGGED[name])).learner.network), []
+    policy, questions = _saved(agent_of(offline_config(**LOGGED[name])).learner.network), []
 
     def choose(state, ids):
         state, ids = state[: 12 if name == "padding scorer" else None], [*ids, 2**64 - 1]

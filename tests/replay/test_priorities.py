@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import rlrun
 from rlrun.replay.sum_tree import ROOT, empty_tree, find_leaves, set_leaves
-from tests.support import advance, build_parts, drawn, game, small_config, weights_of
+from tests.support import advance, game, small_agent, small_config, weights_of
 
 
 def put(tree, slots, values):
@@ -19,20 +19,18 @@ def find(tree, points):
     return slots
 
 
-def parts_with_errors(errors, capacity=8, alpha=1.0, batch_size=600):
+def agent_with_errors(errors, capacity=8, alpha=1.0, batch_size=600):
     settings = {"prioritized": True, "alpha": alpha, "capacity": capacity}
-    parts = advance(
-        build_parts(game("Counter", lengths=[99]), replay=settings, algorithm__batch_size=batch_size), len(errors)
+    agent = advance(
+        small_agent(game("Counter", lengths=[99]), replay=settings, algorithm__batch_size=batch_size), len(errors)
     )
-    report(parts.replay, errors)
-    return parts
+    report(agent.source.replay, errors)
+    return agent
 
 
 def report(replay, errors):
-    batch = replay.empty_batch()
-    batch.slot[:] = np.arange(len(batch.slot)) % len(errors)
-    batch.error[:, 0] = np.array(errors)[batch.slot]
-    replay.reprioritizing_from(batch)()
+    keys = np.arange(len(replay.sampling.scratch)) % len(errors)
+    replay.update_priorities(keys, np.array(errors, np.float32)[keys, None])
 
 
 def test_a_huge_priority_leaves_no_trace():
@@ -49,14 +47,14 @@ def test_a_bad_priority_is_an_error_and_changes_nothing(bad):
 
 
 def test_a_diverged_error_leaves_the_tree_alone():
-    replay = parts_with_errors([1, 2]).replay
+    replay = agent_with_errors([1, 2]).source.replay
     before = replay.ring.priorities.copy()
     report(replay, [5, np.nan])
     np.testing.assert_array_equal(replay.ring.priorities, before)
 
 
 def test_only_filled_leaves_are_drawn_when_no_error_is_left():
-    batch = drawn(parts_with_errors([0, 0, 0], alpha=0.6).replay)
+    batch = agent_with_errors([0, 0, 0], alpha=0.6).source.replay.sample(0)
     assert set(batch.slot) == {0, 1, 2} and (batch.weight == 1).all()
 
 
@@ -67,21 +65,21 @@ def test_evenly_spaced_draws_follow_the_priorities():
 
 @pytest.mark.parametrize(("alpha", "errors"), [(1, [1, -2, 3]), (0.5, [1, 4, -9])])
 def test_draws_are_stratified(alpha, errors):
-    replay = parts_with_errors(errors, alpha=alpha).replay
+    replay = agent_with_errors(errors, alpha=alpha).source.replay
     for update in range(5):
-        assert np.bincount(drawn(replay, update).slot).tolist() == [100, 200, 300]
+        assert np.bincount(replay.sample(update).slot).tolist() == [100, 200, 300]
 
 
 @pytest.mark.parametrize(("beta", "second"), [(1.0, 1 / 3), (0.5, 3**-0.5), (0.0, 1)])
 def test_importance_weights(beta, second):
-    batch = drawn(parts_with_errors([1, 3]).replay, beta=beta)
+    batch = agent_with_errors([1, 3]).source.replay.sample(0, beta=beta)
     np.testing.assert_allclose(batch.weight[:, 0], np.where(batch.slot == 0, 1, second), rtol=1e-5)
 
 
 def test_a_new_item_gets_the_highest_priority_ever_seen():
-    parts = parts_with_errors([1, 3])
-    report(parts.replay, [1, 1])
-    assert advance(parts).replay.ring.priorities[8:12] == pytest.approx([1, 1, 3, 0], rel=1e-5)
+    agent = agent_with_errors([1, 3])
+    report(agent.source.replay, [1, 1])
+    assert advance(agent).source.replay.ring.priorities[8:12] == pytest.approx([1, 1, 3, 0], rel=1e-5)
 
 
 @given(capacity=st.integers(1, 70), data=st.data())

@@ -8,24 +8,25 @@ from scipy.stats import chisquare
 
 from rlrun import ConfigError
 from rlrun.config.schema import AlgorithmConfig, Config, NetworkConfig, ReplayConfig
-from rlrun.records import InputLayout, Rollout
+from rlrun.records import Rollout
 from rlrun.replay.buffer import LiveReplay
 from rlrun.replay.sum_tree import ROOT
-from tests.support import advance, build_parts, drawn, game
+from rlrun.spaces.inputs import InputLayout
+from tests.support import advance, game, small_agent
 
 GAMMA = 0.9
 
 
 def fill(lanes, positions, n_step, endings, agents=1, stack=1, prioritized=False):
     """Feeds a replay, and a plain list for each lane of (stack, reward, terminal); reward None starts nothing."""
-    steps = Rollout.empty(1, lanes, agents, 1, np.float32, 3)
+    rollout = Rollout.empty(1, lanes, agents, 1, np.float32, 3)
     config = Config(
         network=NetworkConfig(frame_stack=stack),
         algorithm=AlgorithmConfig(gamma=GAMMA, n_step=n_step, batch_size=400),
         replay=ReplayConfig(capacity=lanes * positions, prioritized=prioritized),
     )
     replay, numbers, blank = (
-        LiveReplay(config, steps, steps.reward, InputLayout(stack)),
+        LiveReplay(config, rollout, InputLayout(stack)),
         iter(range(1, 10**6)),
         (0,) * stack,
     )
@@ -35,25 +36,25 @@ def fill(lanes, positions, n_step, endings, agents=1, stack=1, prioritized=False
         legal[row, lane] = np.arange(3) == number % 3
         return (*before[1:], number), None, False
 
-    history = [[show(steps.obs, steps.legal, 0, lane, blank)] for lane in range(lanes)]
-    replay.begin_episodes(range(lanes))
-    steps.episode_step[:] = 1
-    for tick in endings:
-        for lane, ending in enumerate(tick[:lanes]):
+    history = [[show(rollout.obs, rollout.legal, 0, lane, blank)] for lane in range(lanes)]
+    replay.begin_episodes(rollout, range(lanes))
+    rollout.episode_step[:] = 1
+    for row in endings:
+        for lane, ending in enumerate(row[:lanes]):
             seen, terminal = history[lane][-1][0], ending in ("terminated", "lost life")
             history[lane][-1] = (seen, seen[-1] / 4, terminal)
-            steps.action[0, lane], steps.reward[0, lane, :] = seen[-1], seen[-1] / 4 * (1 + np.arange(agents))
-            steps.terminal[0, lane], steps.episode_end[0, lane] = terminal, ending in ("terminated", "truncated")
-            if steps.episode_end[0, lane]:
-                history[lane].append(show(steps.final_obs, steps.final_legal, 0, lane, seen))
+            rollout.action[0, lane], rollout.reward[0, lane, :] = seen[-1], seen[-1] / 4 * (1 + np.arange(agents))
+            rollout.terminal[0, lane], rollout.episode_end[0, lane] = terminal, ending in ("terminated", "truncated")
+            if rollout.episode_end[0, lane]:
+                history[lane].append(show(rollout.final_obs, rollout.final_legal, 0, lane, seen))
                 seen = blank
-            history[lane].append(show(steps.obs, steps.legal, 1, lane, seen))
-        replay.add(1)
-        steps.carry_over(1)
+            history[lane].append(show(rollout.obs, rollout.legal, 1, lane, seen))
+        replay.add(rollout)
+        rollout.obs[0], rollout.legal[0] = rollout.obs[1], rollout.legal[1]
     return replay, [lane[-(positions - stack + 1) :] for lane in history]
 
 
-def windows(history, n_step):
+def n_step_transitions(history, n_step):
     found = {}
     for lane in history:
         for start, (obs, reward, _) in enumerate(lane):
@@ -82,7 +83,7 @@ ENDING = st.sampled_from([None, None, None, "terminated", "truncated", "lost lif
 )
 def test_the_ring_matches_a_plain_list(lanes, n_step, stack, spare, endings, agents, prioritized):
     replay, history = fill(lanes, stack + n_step + 1 + spare, n_step, endings, agents, stack, prioritized)
-    expected, batch = windows(history, n_step), drawn(replay)
+    expected, batch = n_step_transitions(history, n_step), replay.sample(0)
     if prioritized:
         assert replay.ring.priorities[ROOT] == len(expected)
     wanted = np.array([expected[tuple(obs)] for obs in batch.obs[:, 0]])
@@ -99,20 +100,22 @@ def test_the_ring_matches_a_plain_list(lanes, n_step, stack, spare, endings, age
 @pytest.mark.parametrize("stack", [1, 3])
 def test_every_transition_is_equally_likely_whatever_its_lane(positions, stack):
     replay, history = fill(2, positions, 1, [("terminated", None)] * 20, stack=stack)
-    counts = Counter(tuple(obs) for update in range(100) for obs in drawn(replay, update).obs[:, 0].tolist())
-    assert counts.keys() == windows(history, 1).keys()
+    counts = Counter(tuple(obs) for update in range(100) for obs in replay.sample(update).obs[:, 0].tolist())
+    assert counts.keys() == n_step_transitions(history, 1).keys()
     assert chisquare(list(counts.values())).pvalue > 0.001
 
 
 def test_an_episode_longer_than_the_ring_never_mixes_old_and_new():
-    replay = advance(build_parts(game("Counter", lengths=[1000]), replay__capacity=10, algorithm__n_step=4), 37).replay
-    batch = drawn(replay)
+    replay = advance(
+        small_agent(game("Counter", lengths=[1000]), replay__capacity=10, algorithm__n_step=4), 37
+    ).source.replay
+    batch = replay.sample(0)
     np.testing.assert_array_equal(batch.next_obs, np.minimum(batch.obs + 4, 37))
     assert batch.obs.min() >= 28
 
 
 def test_a_capacity_that_cannot_work_is_refused_with_the_size_needed():
     with pytest.raises(ConfigError, match=r"replay\.capacity: 8 lanes with n_step 5 need at least 56 slots"):
-        build_parts(env__num_envs=8, algorithm__n_step=5, replay__capacity=55)
+        small_agent(env__num_envs=8, algorithm__n_step=5, replay__capacity=55)
     with pytest.raises(ConfigError, match=r"replay\.capacity: needs 26,000\.0 GB"):
-        build_parts(replay__capacity=10**12)
+        small_agent(replay__capacity=10**12)

@@ -5,7 +5,7 @@ import pytest
 
 import rlrun
 from rlrun import ConfigError, RunError
-from tests.support import advance, build_parts, drawn, run_cli, small_config, stored
+from tests.support import advance, run_cli, small_agent, small_config, stored
 from tests.teams.games import NEVER, Mappo, Script, script, team
 
 APIS = ["mappo", "pettingzoo", "gymnasium-team"]
@@ -17,13 +17,13 @@ FORAGING = {
 }
 
 
-def transitions(parts):
-    """Each that can be drawn, as (unit, t of obs, t of next obs): (reward, discount)."""
+def transitions(agent):
+    """Each that can be as (unit, t of obs, t of next obs): (reward, discount)."""
     found = {}
     for update in range(10):
-        batch = drawn(parts.replay, update)
+        batch = agent.source.replay.sample(update)
         for row, unit in np.ndindex(batch.reward.shape):
-            if parts.config.network.mixer != "none" or batch.alive[row, unit]:
+            if agent.config.network.mixer != "none" or batch.alive[row, unit]:
                 key = (unit, batch.slot[row], batch.next_history[row, -1])
                 found[tuple(map(int, key))] = tuple(
                     round(float(x[row, unit]), 4) for x in (batch.reward, batch.discount)
@@ -33,22 +33,22 @@ def transitions(parts):
 
 @pytest.mark.parametrize("api", APIS)
 def test_a_dies_at_step_2_and_b_is_cut_off_at_step_5(api):
-    alone = transitions(advance(build_parts(script(api)), 5))
+    alone = transitions(advance(small_agent(script(api)), 5))
     assert alone == {(0, 0, 1): (1, 0.9), (0, 1, 2): (1, 0)} | {(1, t, t + 1): (2, 0.9) for t in range(5)}
-    mixed = transitions(advance(build_parts(script(api), network__mixer="vdn"), 5))
+    mixed = transitions(advance(small_agent(script(api), network__mixer="vdn"), 5))
     assert mixed == {(0, t, t + 1): (3 if t < 2 else 2, 0.9) for t in range(5)}
 
 
 @pytest.mark.parametrize("api", APIS)
 def test_a_team_terminates_with_its_last_member(api):
-    parts = advance(build_parts(script(api, dies=[1, 3]), network__mixer="vdn", algorithm__n_step=2), 3)
-    assert transitions(parts) == {(0, 0, 2): (4.8, 0.81), (0, 1, 3): (3.8, 0), (0, 2, 3): (2, 0)}
+    agent = advance(small_agent(script(api, dies=[1, 3]), network__mixer="vdn", algorithm__n_step=2), 3)
+    assert transitions(agent) == {(0, 0, 2): (4.8, 0.81), (0, 1, 3): (3.8, 0), (0, 2, 3): (2, 0)}
 
 
 @pytest.mark.parametrize("api", APIS)
 def test_a_window_stops_where_one_agent_is_cut_off(api):
-    parts = advance(build_parts(script(api, dies=[NEVER, 4], cut=[2, NEVER]), algorithm__n_step=3), 4)
-    assert transitions(parts) == {
+    agent = advance(small_agent(script(api, dies=[NEVER, 4], cut=[2, NEVER]), algorithm__n_step=3), 4)
+    assert transitions(agent) == {
         (0, 0, 2): (1.9, 0.81),
         (0, 1, 2): (1, 0.9),
         (1, 0, 2): (3.8, 0.81),
@@ -56,33 +56,33 @@ def test_a_window_stops_where_one_agent_is_cut_off(api):
         (1, 2, 4): (3.8, 0),
         (1, 3, 4): (2, 0),
     }
-    assert parts.replay.ring.obs[2].tolist() == [[3], [3]]
-    assert parts.replay.ring.legal[2, 0].tolist() == [1, 1, 0]
+    assert agent.source.replay.ring.obs[2].tolist() == [[3], [3]]
+    assert agent.source.replay.ring.legal[2, 0].tolist() == [1, 1, 0]
 
 
 @pytest.mark.parametrize("api", APIS)
 def test_the_final_observation_masks_and_state_are_copied_before_the_reset(api):
-    ring = advance(build_parts(script(api), network__mixer="qmix", env__max_episode_steps=50), 6).replay.ring
+    ring = advance(small_agent(script(api), network__mixer="qmix", env__max_episode_steps=50), 6).source.replay.ring
     assert ring.obs[:8, :, 0].T.tolist() == [[1, 2, 3, 0, 0, 0, 1, 2], [1, 2, 3, 4, 5, 6, 1, 2]]
-    assert ring.state[:8, 0, 0].tolist() == [10, 11, 12, 13, 14, 15, 10, 11]
+    assert ring.global_state[:8, 0, 0].tolist() == [10, 11, 12, 13, 14, 15, 10, 11]
     assert ring.legal[:8, 1].argmin(axis=1).tolist() == [0, 1, 2, 0, 1, 2, 0, 1]
     assert ring.alive[:8].T.tolist() == [[1, 1, 0, 0, 0, 0, 1, 1], [1] * 8]
 
 
 @pytest.mark.parametrize("api", ["mappo", "pettingzoo"])
 def test_an_agent_joins_late(api):
-    parts = advance(build_parts(script(api, joins=[3, 0], dies=[NEVER] * 2)), 5)
-    assert [key[1] for key in sorted(transitions(parts)) if key[0] == 0] == [3, 4]
-    assert parts.replay.ring.obs[:6, 0, 0].tolist() == [0, 0, 0, 4, 5, 6]
+    agent = advance(small_agent(script(api, joins=[3, 0], dies=[NEVER] * 2)), 5)
+    assert [key[1] for key in sorted(transitions(agent)) if key[0] == 0] == [3, 4]
+    assert agent.source.replay.ring.obs[:6, 0, 0].tolist() == [0, 0, 0, 4, 5, 6]
 
 
 @pytest.mark.parametrize("api", APIS)
 def test_agents_differ_in_observation_size_and_actions(api):
-    parts = advance(build_parts(script(api, widths=[1, 3], counts=[4, 2], dies=[NEVER] * 2)), 100)
-    ring = parts.replay.ring
+    agent = advance(small_agent(script(api, widths=[1, 3], counts=[4, 2], dies=[NEVER] * 2)), 100)
+    ring = agent.source.replay.ring
     assert ring.obs[1].tolist() == [[2, 0, 0], [2, 2, 2]]
     assert ring.legal[1].tolist() == [[1, 0, 1, 1], [1, 0, 0, 0]]
-    assert [set(actions) for actions in ring.action[stored(parts)[0]].T.tolist()] == [{0, 1, 2, 3}, {0, 1}]
+    assert [set(actions) for actions in ring.action[stored(agent)[0]].T.tolist()] == [{0, 1, 2, 3}, {0, 1}]
 
 
 @pytest.mark.parametrize("api", APIS)
@@ -96,19 +96,19 @@ def test_the_teams_reward_is_reported(api, rule, total):
 
 @pytest.mark.parametrize("api", APIS)
 def test_a_step_limit_truncates_any_convention(api):
-    parts = advance(build_parts(script(api), env__max_episode_steps=3, network__mixer="vdn"), 4)
-    assert parts.replay.ring.starts[:5].tolist() == [1, 1, 1, 0, 1]
-    assert parts.replay.ring.alive[3].tolist() == [0, 1] and not parts.replay.ring.terminal.any()
+    agent = advance(small_agent(script(api), env__max_episode_steps=3, network__mixer="vdn"), 4)
+    assert agent.source.replay.ring.starts[:5].tolist() == [1, 1, 1, 0, 1]
+    assert agent.source.replay.ring.alive[3].tolist() == [0, 1] and not agent.source.replay.ring.terminal.any()
 
 
 def test_mappo_takes_one_hot_actions_and_a_mask_the_other_way_round():
     env = script("mappo", one_hot=True, timeout=1) | {"one_hot_actions": True, "timeout_mask": 1}
-    assert transitions(advance(build_parts(env), 5)) == transitions(advance(build_parts(script("mappo")), 5))
+    assert transitions(advance(small_agent(env), 5)) == transitions(advance(small_agent(script("mappo")), 5))
 
 
 def test_mappo_gives_the_dead_an_action_that_it_offers():
     Script.seen.clear()
-    advance(build_parts(script("mappo")), 5)
+    advance(small_agent(script("mappo")), 5)
     assert [int(actions[0]) for actions in Script.seen[2:]] == [0, 1, 0]
 
 
@@ -156,7 +156,7 @@ def test_a_curriculum_is_judged_at_lane_0s_stage():
 )
 def test_a_broken_convention_names_the_field_what_came_and_what_was_expected(api, spoil, message):
     with pytest.raises(RunError, match=re.escape(message)):
-        advance(build_parts(script(api, spoil=spoil)), 5)
+        advance(small_agent(script(api, spoil=spoil)), 5)
 
 
 @pytest.mark.parametrize(
@@ -181,7 +181,7 @@ def test_a_broken_convention_names_the_field_what_came_and_what_was_expected(api
 )
 def test_refusals(env, settings, message):
     with pytest.raises(ConfigError, match=re.escape(message)):
-        build_parts(env, **settings)
+        small_agent(env, **settings)
 
 
 def test_an_id_of_pettingzoos_registry_trains():
@@ -195,21 +195,21 @@ def test_a_team_of_one_trains():
 
 
 def test_foraging_is_truncated_at_step_50_and_terminated_when_the_food_is_gone():
-    parts = advance(build_parts(FORAGING, network__mixer="vdn"), actions=[0] * 50)
-    assert parts.episodes.count == 1 and not parts.replay.ring.terminal.any()
-    world = parts.lanes._teams[0].env.unwrapped
+    agent = advance(small_agent(FORAGING, network__mixer="vdn"), actions=[0] * 50)
+    assert agent.counters.episodes == 1 and not agent.source.replay.ring.terminal.any()
+    world = agent.source.envs._teams[0].env.unwrapped
     world.field[:] = 0
-    advance(parts, actions=[0])
-    assert parts.episodes.count == 2 and np.flatnonzero(parts.replay.ring.terminal).tolist() == [51]
+    advance(agent, actions=[0])
+    assert agent.counters.episodes == 2 and np.flatnonzero(agent.source.replay.ring.terminal).tolist() == [51]
 
 
 def test_foraging_forgets_where_its_players_stood():
-    lanes = build_parts(FORAGING).lanes
+    envs = small_agent(FORAGING).source.envs
     for episode in range(3):
         starts = []
         for _ in range(2):  # the second time, they stand where they would spawn
-            lanes.restart({0: episode})
-            starts.append(lanes.rollout.obs[0].copy())
+            envs.restart({0: episode})
+            starts.append(envs.rollout.obs[0].copy())
         assert np.array_equal(*starts)
 
 
@@ -229,10 +229,10 @@ def test_foraging_forgets_where_its_players_stood():
     ],
 )
 def test_shaping_takes_each_agents_own_step_and_adds_nothing_for_the_dead(term, first, second):
-    parts = advance(build_parts(script("mappo", widths=[1, 2]), shaping=[term]), 5)
-    assert pytest.approx(np.array([first, second])) == parts.replay.ring.reward[:5].T
-    mixed = advance(build_parts(script("mappo", widths=[1, 2]), shaping=[term], network__mixer="vdn"), 5)
-    assert mixed.replay.ring.reward[:5, 0] == pytest.approx(np.add(first, second))
+    agent = advance(small_agent(script("mappo", widths=[1, 2]), shaping=[term]), 5)
+    assert pytest.approx(np.array([first, second])) == agent.source.replay.ring.reward[:5].T
+    mixed = advance(small_agent(script("mappo", widths=[1, 2]), shaping=[term], network__mixer="vdn"), 5)
+    assert mixed.source.replay.ring.reward[:5, 0] == pytest.approx(np.add(first, second))
 
 
 @pytest.mark.parametrize(("name", "shows"), [("dragon", "dragon: 20"), ("lbf-vdn", " P"), ("spread-qmix", "eval.gif")])

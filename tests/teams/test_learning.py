@@ -5,10 +5,10 @@ import pytest
 import torch
 
 import rlrun
-from rlrun.learners.feeds import StaticFeed
+from rlrun.learners.loaders import StaticBatchLoader
 from rlrun.learners.torch_learner import TorchLearner
 from rlrun.policy.weights import policy_of
-from tests.support import CARTPOLE, LAKE, advance, build_parts, drawn, game, small_config, weights_of
+from tests.support import CARTPOLE, LAKE, advance, game, small_agent, small_config, weights_of
 from tests.teams.games import NEVER, script, team
 
 DRAGON = {"factory": "examples.dragon:Dragon", "api": "mappo", "team_reward": "mean", "num_envs": 2}
@@ -44,17 +44,17 @@ def test_the_dead_add_nothing(backend, mixer, losses):
     The next mask is 1, 0, 1, so the second agent's next value is 20, and the team's target is 3 + 0.9 * 20.
     """
     settings = {"network__hidden": [], "network__mixer": mixer, "algorithm__loss": "mse", "backend": backend}
-    learner = advance(build_parts(script("mappo", dies=[1, NEVER]), **settings), actions=[1]).learner
+    learner = advance(small_agent(script("mappo", dies=[1, NEVER]), **settings), actions=[1]).learner
     for network, values in ((learner.network, (1, 1, 0)), (learner.target_network, (20, 40, 30))):
-        network.layers[0].weight.data.zero_()
-        network.layers[0].bias.data.copy_(torch.tensor(values))
+        network.head.layer.weight.data.zero_()
+        network.head.layer.bias.data.copy_(torch.tensor(values))
     learner.learn(1, 1e-3)
     assert learner.take_means()["loss"] == pytest.approx(np.mean(losses))
 
 
 def test_qmix_by_hand():
     """Width 1: Q = |w2| * elu(|w1| . q + b1) + b2, with b1 = 0.1 * state[0] and the rest fixed by biases."""
-    mixer = build_parts(script("mappo"), network__mixer="qmix", network__mixer_width=1).learner.network.mixer
+    mixer = small_agent(script("mappo"), network__mixer="qmix", network__mixer_width=1).learner.network.mixer
     for parameter in mixer.parameters():
         parameter.data.zero_()
     mixer.from_state.weight.data[0, 0] = 0.1
@@ -67,10 +67,10 @@ def test_qmix_by_hand():
 
 @pytest.mark.parametrize(("has_state", "mean"), [(True, [12, 0]), (False, [0.6, 3])])
 def test_qmix_takes_the_global_state_or_else_the_joined_observations_of_the_living(has_state, mean):
-    parts = build_parts(script("pettingzoo", state=has_state), network__mixer="qmix", network__standardize=True)
-    advance(parts, 5).before_first_update()
-    assert parts.learner.target_network.mixer.state_shift.tolist() == pytest.approx(mean)
-    assert parts.learner.network.input_shift.tolist() == pytest.approx([18 / 7, 0, 0])
+    agent = small_agent(script("pettingzoo", state=has_state), network__mixer="qmix", network__standardize=True)
+    advance(agent, 5).fit_scaling_to_replay()
+    assert agent.learner.target_network.mixer.standardizer.shift.tolist() == pytest.approx(mean)
+    assert agent.learner.network.torso.standardizer.shift.tolist() == pytest.approx([18 / 7, 0, 0])
 
 
 @pytest.mark.parametrize("env", [DRAGON, UNEVEN])
@@ -82,39 +82,41 @@ def test_the_fused_learner_agrees_with_torch(env, mixer, prioritized):
         "algorithm__n_step": 3,
         "replay__prioritized": prioritized,
     }
-    both = [advance(build_parts(env, backend=backend, **settings), 100) for backend in ("auto", "torch")]
-    for parts in both:
-        parts.before_first_update()
-        parts.learner.learn(3, 1e-3, 0.5)
-    fused, reference = (parts.learner for parts in both)
+    both = [advance(small_agent(env, backend=backend, **settings), 100) for backend in ("auto", "torch")]
+    for agent in both:
+        agent.fit_scaling_to_replay()
+        agent.learner.learn(3, 1e-3, 0.5)
+    fused, reference = (agent.learner for agent in both)
     assert fused.name == "fused" and fused.take_means() == pytest.approx(reference.take_means(), rel=1e-4)
     torch.testing.assert_close(fused.gradient, reference.gradient, rtol=1e-3, atol=1e-4)
     if prioritized:
-        assert both[0].replay.ring.priorities == pytest.approx(both[1].replay.ring.priorities, rel=1e-3)
+        assert both[0].source.replay.ring.priorities == pytest.approx(both[1].source.replay.ring.priorities, rel=1e-3)
 
 
 def test_separate_networks_learn_from_their_own_agent_alone():
     """The first agent is not there yet in the one step stored."""
-    parts = advance(build_parts(UNEVEN, network__share=False), 1)
-    before = parts.learner.network.arrays()
-    parts.learner.learn(1, 1e-2)
-    changed = {name for name, array in parts.learner.network.arrays().items() if (array != before[name]).any()}
+    agent = advance(small_agent(UNEVEN, network__share=False), 1)
+    before = agent.learner.network.arrays()
+    agent.learner.learn(1, 1e-2)
+    changed = {name for name, array in agent.learner.network.arrays().items() if (array != before[name]).any()}
     assert changed and all(name.startswith("members.1.") for name in changed)
 
 
 @pytest.mark.parametrize("env", [DRAGON, UNEVEN, EYES, CARTPOLE, LAKE])
 @pytest.mark.parametrize("stack", [1, 3])
 def test_the_replay_gives_the_rows_that_the_actor_saw(env, stack):
-    parts = build_parts(env, network__last_action=True, network__frame_stack=stack, replay__capacity=24)
-    ring, lanes, seen = parts.replay.ring, parts.lanes.count, {}
-    for tick in range(70):
-        seen.update(zip((ring.written * lanes + np.arange(lanes)) % 24, parts.actor.sights.rows[0].copy(), strict=True))
-        batch = drawn(advance(parts).replay, tick)
+    agent = small_agent(env, network__last_action=True, network__frame_stack=stack, replay__capacity=24)
+    ring, lanes, seen = agent.source.replay.ring, agent.source.envs.count, {}
+    for t in range(70):
+        seen.update(
+            zip((ring.written * lanes + np.arange(lanes)) % 24, agent.source.actor.inputs[0].copy(), strict=True)
+        )
+        batch = advance(agent).source.replay.sample(t)
         assert all(np.array_equal(obs, seen[slot]) for slot, obs in zip(batch.slot, batch.obs, strict=True))
 
 
-def test_a_row_ends_in_the_agents_name_and_last_action():
-    batch = drawn(advance(build_parts(script("mappo"), network__last_action=True), actions=[[1, 2]]).replay)
+def test_a_row_ends_in_the_agents_id_and_last_action():
+    batch = advance(small_agent(script("mappo"), network__last_action=True), actions=[[1, 2]]).source.replay.sample(0)
     assert batch.obs[0].tolist() == [[1, 1, 0, 0, 0, 0], [1, 0, 1, 0, 0, 0]]
     assert batch.next_obs[0].tolist() == [[2, 1, 0, 0, 1, 0], [2, 0, 1, 0, 0, 1]]
 
@@ -123,28 +125,32 @@ def test_a_row_ends_in_the_agents_name_and_last_action():
 @pytest.mark.parametrize("share", [True, False])
 def test_a_policy_acts_as_the_actor_did(env, share):
     settings = {"last_action": True, "frame_stack": 2, "share": share or env is LAKE}
-    parts = build_parts(env, network=settings, algorithm__epsilon=0, backend="torch")
-    policy, steps, members = policy_of(parts.learner.network), parts.lanes.rollout, parts.task.spec.members
+    agent = small_agent(env, network=settings, algorithm__epsilon=0, backend="torch")
+    policy, rollout, members = (
+        policy_of(agent.learner.network),
+        agent.source.envs.rollout,
+        agent.source.task.spec.members,
+    )
     for _ in range(40):
-        values, chosen = parts.learner.network.q_values(parts.actor.sights.rows[0, 0]), {}
-        for agent, member in enumerate(members):
-            if steps.alive is None or steps.alive[0, 0, agent]:
-                obs, mask = member.observation.decode(steps.obs[0, 0, agent]), steps.legal
-                assert policy.q_values(obs, agent=agent) == pytest.approx(
-                    values[agent, : member.action.count], abs=1e-5
+        values, chosen = agent.learner.network.q_values(agent.source.actor.inputs[0, 0]), {}
+        for index, member in enumerate(members):
+            if rollout.alive is None or rollout.alive[0, 0, index]:
+                obs, mask = member.observation.decode(rollout.obs[0, 0, index]), rollout.legal
+                assert policy.q_values(obs, agent=index) == pytest.approx(
+                    values[index, : member.action.count], abs=1e-5
                 )
-                chosen[agent] = policy.act(obs, None if mask is None else mask[0, 0, agent], agent=member.name)
-        advance(parts)
-        assert chosen == {agent: members[agent].action.decode(steps.action[0, 0, agent]) for agent in chosen}
-        if steps.episode_end[0, 0]:
+                chosen[index] = policy.act(obs, None if mask is None else mask[0, 0, index], agent=member.name)
+        advance(agent)
+        assert chosen == {index: members[index].action.decode(rollout.action[0, 0, index]) for index in chosen}
+        if rollout.episode_end[0, 0]:
             policy.reset()
 
 
 def test_a_teams_policy_needs_the_agent():
-    policy = policy_of(build_parts(UNEVEN).learner.network)
-    for agent in (None, 2, "c"):
+    policy = policy_of(small_agent(UNEVEN).learner.network)
+    for index in (None, 2, "c"):
         with pytest.raises(ValueError, match=r"one of \['a', 'b'\]"):
-            policy.act(np.zeros(1), agent=agent)
+            policy.act(np.zeros(1), agent=index)
 
 
 VARIANTS = {
@@ -170,16 +176,16 @@ def test_a_resumed_team_ends_with_the_same_bits(variant):
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_a_team_fits_the_device_path(variant, monkeypatch):
     env, network = VARIANTS[variant]
-    parts = advance(build_parts(env, network=network, backend="torch"), 50)
+    agent = advance(small_agent(env, network=network, backend="torch"), 50)
 
     def twin(device):
-        network = deepcopy(parts.learner.network).to(device)
-        feed = StaticFeed(parts.replay, torch.device(device), True, network.noise_width)
-        return TorchLearner(network, parts.config.algorithm, feed)
+        network = deepcopy(agent.learner.network).to(device)
+        loader = StaticBatchLoader(agent.source.replay, torch.device(device), True, network.noise_width)
+        return TorchLearner(network, agent.config.algorithm, agent.learner.loss, loader)
 
     static, on_meta = twin("cpu"), twin("meta")
-    for learner in (parts.learner, static):
+    for learner in (agent.learner, static):
         learner.learn(3, 1e-2)
-    assert torch.equal(static.weights, parts.learner.weights)
-    monkeypatch.setattr(on_meta, "_apply", lambda *_: None)
+    assert torch.equal(static.weights, agent.learner.weights)
+    monkeypatch.setattr(on_meta, "_adam_step", lambda *_: None)
     on_meta.learn(1, 1e-2)  # would raise if it read a value back

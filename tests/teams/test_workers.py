@@ -9,10 +9,10 @@ import rlrun
 from rlrun import ConfigError, RunError
 from tests.support import (
     CARTPOLE,
-    build_parts,
     has_ended,
     run_cli,
     save_config,
+    small_agent,
     small_config,
     start_cli,
     wait_until,
@@ -108,4 +108,4 @@ def test_ctrl_c_reaches_the_workers_too_and_still_saves():
 )
 def test_refusals(env, message):
     with pytest.raises(ConfigError, match=message):
-        build_parts(env)
+        small_agent(env)

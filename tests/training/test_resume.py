@@ -12,11 +12,11 @@ from tests.support import (
     CARTPOLE,
     LAKE,
     advance,
-    build_parts,
     game,
     metrics_of,
     run_cli,
     save_config,
+    small_agent,
     small_config,
     weights_of,
 )
@@ -86,11 +86,11 @@ def test_an_episode_longer_than_the_action_buffer_is_rebuilt():
 
 def test_schedule_replay_and_adam_go_on_where_they_were():
     rlrun.train(small_config(train__steps=500), out="run")
-    saved, parts = load_checkpoint(Path("run/checkpoints"), print)["parts"], build_parts()
-    parts.restore(saved, print)
-    assert parts.replay.ring.starts.sum() == 500 and parts.learner.updates == 100
+    saved, agent = load_checkpoint(Path("run/checkpoints"), print)["agent"], small_agent()
+    agent.load_state_dict(saved, print)
+    assert agent.source.replay.ring.starts.sum() == 500 and agent.learner.updates == 100
     assert saved["learner"]["moments"].any()
-    np.testing.assert_array_equal(parts.learner.moments, saved["learner"]["moments"])
+    np.testing.assert_array_equal(agent.learner.moments, saved["learner"]["moments"])
     rlrun.resume("run", {"train.steps": 600})
     assert {row["step"]: row["epsilon"] for row in metrics_of("run")[-2:]} == pytest.approx({500: 0.55, 600: 0.46})
 
@@ -104,13 +104,13 @@ def test_ten_syncs_in_500_updates_across_a_resume(backend, lanes):
         "algorithm__train_freq": 10,
         "algorithm__learning_starts": 0,
     }
-    parts, synced_at = build_parts(algorithm__target_sync_updates=50, **settings), []
-    while (before := parts.episodes.steps) < 5000:
+    agent, synced_at = small_agent(algorithm__target_sync_updates=50, **settings), []
+    while (before := agent.counters.steps) < 5000:
         if before == 2344:
-            saved, parts = parts.state(), build_parts(algorithm__target_sync_updates=50, **settings)
-            parts.restore(saved, print)
-        learner, target = advance(parts).learner, parts.learner.target_weights.clone()
-        learner.learn(parts.cadence.updates_due(before, parts.episodes.steps), 1e-3)
+            saved, agent = agent.state_dict(), small_agent(algorithm__target_sync_updates=50, **settings)
+            agent.load_state_dict(saved, print)
+        learner, target = agent.learner, agent.learner.target_weights.clone()
+        advance(agent, learns=True)
         if not torch.equal(target, learner.target_weights):
             assert torch.equal(learner.weights, learner.target_weights)
             synced_at.append(learner.updates)
@@ -136,7 +136,7 @@ def test_periodic_checkpoints_bound_what_a_kill_loses():
         game("Faulty", fault="SIGKILL", at=40_000), checkpoint__every=0, train__steps=50_000, eval__episodes=0
     )
     run_cli("train", save_config(config), "--out", "killed", status=-signal.SIGKILL)
-    assert 0 < load_checkpoint(Path("killed/checkpoints"), print)["parts"]["episodes"]["steps"] < 40_000
+    assert 0 < load_checkpoint(Path("killed/checkpoints"), print)["agent"]["counters"]["steps"] < 40_000
     Path("mended").touch()
     rlrun.resume("killed", {"checkpoint.every": None})
     rlrun.train(config, {"checkpoint.every": None}, out="whole")
@@ -191,7 +191,7 @@ def test_divergence_stops_the_run_and_spares_the_checkpoint(backend):
     with pytest.raises(rlrun.RunError, match="training diverged"):
         rlrun.train(small_config(backend=backend, algorithm__lr=1e30, algorithm__loss="mse"), out="run")
     assert np.isfinite(rlrun.load("run", last=True).q_values(np.zeros(4))).all()
-    assert load_checkpoint(Path("run/checkpoints"), print)["parts"]["learner"]["updates"] == 0
+    assert load_checkpoint(Path("run/checkpoints"), print)["agent"]["learner"]["updates"] == 0
 
 
 @pytest.mark.parametrize("damage", ["cut short", "flipped bit"])
@@ -241,12 +241,15 @@ def test_a_run_killed_before_its_first_checkpoint_starts_over():
 )
 def test_an_episode_that_cannot_be_rebuilt_is_cut_as_truncated(env):
     first = rlrun.train(small_config(env, train__steps=300), out="run")
-    saved, parts = load_checkpoint(Path("run/checkpoints"), print)["parts"], build_parts(env)
-    parts.restore(saved, print)
-    ring, cursor = advance(parts, 1).replay.ring, saved["replay"]["written"][0] * parts.replay.lanes
-    assert ring.starts.sum() == first.steps + parts.replay.lanes and not ring.starts[cursor]
-    before = np.zeros(saved["replay"]["obs"].shape, ring.obs.dtype)
-    saved["replay"]["obs"].read_into(before)
+    saved, agent = load_checkpoint(Path("run/checkpoints"), print)["agent"], small_agent(env)
+    agent.load_state_dict(saved, print)
+    ring, cursor = (
+        advance(agent, 1).source.replay.ring,
+        saved["source"]["replay"]["written"][0] * agent.source.replay.lanes,
+    )
+    assert ring.starts.sum() == first.steps + agent.source.replay.lanes and not ring.starts[cursor]
+    before = np.zeros(saved["source"]["replay"]["obs"].shape, ring.obs.dtype)
+    saved["source"]["replay"]["obs"].read_into(before)
     np.testing.assert_array_equal(ring.obs[cursor], before[cursor])
     with pytest.warns(RuntimeWarning, match="cut as truncated"):
         result = rlrun.resume("run", {"train.steps": 600})
@@ -285,9 +288,9 @@ def test_the_best_weights_are_judged_again_under_new_evaluation_settings():
 
 def test_init_from_starts_both_networks_from_the_donor():
     rlrun.train(small_config(network__standardize=True), out="donor")
-    parts = build_parts(train__init_from="donor/last.safetensors", network__standardize=True, seed=5)
-    advance(parts, 200).before_first_update()
-    for network in (parts.learner.network, parts.learner.target_network):
+    agent = small_agent(train__init_from="donor/last.safetensors", network__standardize=True, seed=5)
+    advance(agent, 200).fit_scaling_to_replay()
+    for network in (agent.learner.network, agent.learner.target_network):
         assert {f"weights/{name}": array.tobytes() for name, array in network.arrays().items()} == weights_of("donor")
     assert (
         rlrun.train(

@@ -7,7 +7,7 @@ import torch
 
 import rlrun
 from rlrun.records import Progress
-from tests.support import LAKE, advance, build_parts, game, metrics_of, run_cli, save_config, small_config, weights_of
+from tests.support import LAKE, advance, game, metrics_of, run_cli, save_config, small_agent, small_config, weights_of
 
 
 def test_the_shipped_lake_is_solved_by_the_fused_learner():
@@ -34,14 +34,13 @@ def test_a_chain_gets_its_true_values(backend):
 @pytest.mark.parametrize("backend", ["fused", "torch"])
 def test_epsilon_greedy_shares(backend, mask, shares):
     env = {"id": "Taxi-v4" if mask else "FrozenLake-v1", "stepping": "table", "num_envs": 1000}
-    parts = build_parts(env, backend=backend, algorithm__epsilon=0.08, replay__capacity=5000)
-    steps, head, counts = parts.lanes.rollout, parts.learner.network.layers[-1], np.zeros(6)
+    agent = small_agent(env, backend=backend, algorithm__epsilon=0.08, replay__capacity=5000)
+    actor, head, counts = agent.source.actor, agent.learner.network.head.layer, np.zeros(6)
     head.bias.data[1] = 100
     if mask:
-        head.bias.data[0], steps.legal[0] = 200, [*mask, 0, 0]
-    for tick in range(100):
-        parts.actor.collect(1, tick, 0)
-        counts += np.bincount(steps.action[0].ravel(), minlength=6)
+        head.bias.data[0], actor.envs.rollout.legal[0] = 200, [*mask, 0, 0]
+    for agent.counters.time_steps in range(100):
+        counts += np.bincount(actor.collect(1).action.ravel(), minlength=6)
     assert counts[:4] / counts.sum() == pytest.approx(shares, abs=0.003)
     assert (counts > 0).tolist() == [share > 0 for share in (*shares, 0, 0)]
 
@@ -127,23 +126,25 @@ def test_best_is_the_highest_evaluation_and_the_later_one_on_a_tie():
 
 
 def test_standardizing_fits_the_warm_up_and_is_saved_with_the_weights():
-    parts = advance(build_parts(game("Counter", lengths=[4]), network__standardize=True), 100)
-    parts.before_first_update()
-    for network in (parts.learner.network, parts.learner.target_network):
-        assert (network.input_shift.item(), network.input_scale.item()) == pytest.approx((1.5, 1.25**-0.5))
+    agent = advance(small_agent(game("Counter", lengths=[4]), network__standardize=True), 100)
+    agent.fit_scaling_to_replay()
+    for network in (agent.learner.network, agent.learner.target_network):
+        assert (network.torso.standardizer.shift.item(), network.torso.standardizer.scale.item()) == pytest.approx(
+            (1.5, 1.25**-0.5)
+        )
     rlrun.train(small_config(game("Counter", lengths=[4]), network__standardize=True), out="run")
-    assert rlrun.load("run").network.input_shift.item() == 1.5
+    assert rlrun.load("run").network.torso.standardizer.shift.item() == 1.5
 
 
 @pytest.mark.parametrize(("name", "n_step"), [("FrozenLake-v1", 1), ("Blackjack-v1", 1), ("CartPole-v1", 5)])
-def test_the_default_window_follows_the_observation_into_config_yaml(name, n_step):
+def test_the_default_n_step_follows_the_observation_into_config_yaml(name, n_step):
     rlrun.train({"env": {"id": name}, "train": {"steps": 5}}, out="run")
     assert f"  n_step: {n_step}\n" in Path("run/config.yaml").read_text()
 
 
 def test_initial_q_lifts_every_value():
     for dueling in (False, True):
-        plain, lifted = (build_parts(network__dueling=dueling, network__initial_q=q).learner.network for q in (0, 5))
+        plain, lifted = (small_agent(network__dueling=dueling, network__initial_q=q).learner.network for q in (0, 5))
         obs = np.ones((1, 4), np.float32)
         np.testing.assert_allclose(lifted.q_values(obs), plain.q_values(obs) + 5, rtol=1e-6)
 

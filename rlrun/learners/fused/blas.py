@@ -8,7 +8,7 @@ from numba.core import cgutils
 from numba.extending import get_cython_function_address, intrinsic
 from threadpoolctl import threadpool_info
 
-from rlrun.compiled import kernel, span, viewing
+from rlrun.compiled import kernel, pasted, span
 from rlrun.records import Array
 
 Matrix = tuple[Array, int, bool]
@@ -64,7 +64,7 @@ def small_product_limit() -> int:
     return 100**3 if libraries and in_place else 0
 
 
-@viewing
+@pasted
 def _from(matrix: Matrix, row: int, column: int) -> Matrix:
     flat, stride, transposed = matrix
     return span(flat, column * stride + row if transposed else row * stride + column, 0), stride, transposed

@@ -1,4 +1,7 @@
-"""Whole updates and greedy actions, compiled."""
+"""Whole updates and greedy actions, compiled.
+
+The TD rule here is the twin of `losses/td.py`. Change both together; tests/learners/test_agreement.py compares them.
+"""
 
 from typing import Any, NamedTuple
 
@@ -6,8 +9,8 @@ import numpy as np
 
 from rlrun.compiled import inlined, is_alive, is_legal, kernel, span, weight_at
 from rlrun.learners.fused.mlp import ZERO, Mlp, backward, clear, forward, load, q_row
-from rlrun.learners.learner import ADAM_BETAS, CLIP_EPS, FLUSH_BELOW, FLUSH_EVERY, UNDECIDED
-from rlrun.records import Array, Batch
+from rlrun.learners.learner import ADAM_BETAS, CLIP_EPS, FLUSH_BELOW, FLUSH_EVERY
+from rlrun.records import ActionRequest, Array, Batch
 from rlrun.replay.ring import Ring
 from rlrun.replay.sampling import Sampling, draw, is_valid, reprioritize
 
@@ -17,8 +20,9 @@ class Buffers(NamedTuple):
     target_weights: Array
     gradient: Array
     moments: Array
-    totals: Array
+    sums: Array
     rows: Array  # [3, batch, agents]: each transition's row for obs, and for next_obs in either network
+    errors: Array
 
 
 class Settings(NamedTuple):
@@ -41,14 +45,13 @@ def _best_legal(q_values: Array, legal: Array | None, where: Any) -> int:
 
 
 @kernel
-def decide(mlp: Mlp, weights: Array, obs: Array, legal: Array | None, action: Array, rows: Array, tick: int) -> None:
-    used = _load_all(mlp, obs[tick], rows, 0)
-    forward(mlp, weights, used)
+def select_actions(mlp: Mlp, weights: Array, rows: Array, request: ActionRequest) -> None:
+    forward(mlp, weights, _load_all(mlp, request.inputs, rows, 0))
     for lane in range(rows.shape[0]):
         for agent in range(rows.shape[1]):
-            if action[tick, lane, agent] == UNDECIDED:
+            if request.is_greedy[lane, agent]:
                 q_values = q_row(mlp, mlp.work, rows[lane, agent])
-                action[tick, lane, agent] = _best_legal(q_values, legal, (tick, lane, agent))
+                request.action[lane, agent] = _best_legal(q_values, request.legal, (lane, agent))
 
 
 @inlined
@@ -61,17 +64,17 @@ def _load_all(mlp: Mlp, obs: Array, rows: Array, used: int) -> int:
 
 
 @inlined
-def _valid_units(batch: Batch) -> int:
+def _valid_groups(batch: Batch) -> int:
     count = 0
     for index in range(batch.reward.shape[0]):
-        for unit in range(batch.reward.shape[1]):
-            count += is_valid(batch, index, unit)
+        for group in range(batch.reward.shape[1]):
+            count += is_valid(batch.alive, index, group, batch.reward.shape[1] < batch.action.shape[1])
     return count
 
 
 @kernel
 def _td_gradient(online: Mlp, target: Mlp, buffers: Buffers, settings: Settings, batch: Batch) -> None:
-    """As `losses.py` defines it, averaged over the batch. A unit of several agents has the sum of their values."""
+    """Computes the gradient of the batch's mean loss. Under VDN a team's value is the sum of its agents' values."""
     taken_rows, selecting_rows, valuing_rows = buffers.rows[0], buffers.rows[1], buffers.rows[2]
     forward(target, buffers.target_weights, _load_all(target, batch.next_obs, valuing_rows, 0))
     taken = _load_all(online, batch.obs, taken_rows, 0)
@@ -81,14 +84,14 @@ def _td_gradient(online: Mlp, target: Mlp, buffers: Buffers, settings: Settings,
 
     head = online.layers[len(online.layers) - 1]
     clear(span(online.delta, head["result"], taken * head["stride"]))
-    share, loss, q_total = np.float32(1 / max(_valid_units(batch), 1)), np.float64(0), np.float64(0)
+    share, loss, q_total = np.float32(1 / max(_valid_groups(batch), 1)), np.float64(0), np.float64(0)
     members = batch.action.shape[1] // batch.reward.shape[1]
     for index in range(batch.reward.shape[0]):
-        for unit in range(batch.reward.shape[1]):
-            if not is_valid(batch, index, unit):
+        for group in range(batch.reward.shape[1]):
+            if not is_valid(batch.alive, index, group, members > 1):
                 continue
             q_taken = next_value = ZERO
-            for agent in range(unit * members, (unit + 1) * members):
+            for agent in range(group * members, (group + 1) * members):
                 at = (index, agent)
                 if members == 1 or is_alive(batch.next_alive, at):
                     valuing = q_row(target, target.work, valuing_rows[at])
@@ -96,17 +99,17 @@ def _td_gradient(online: Mlp, target: Mlp, buffers: Buffers, settings: Settings,
                     next_value += valuing[_best_legal(selecting, batch.next_legal, at)]
                 if is_alive(batch.alive, at):
                     q_taken += q_row(online, online.work, taken_rows[at])[batch.action[at]]
-            error = q_taken - (batch.reward[index, unit] + batch.discount[index, unit] * next_value)
+            error = q_taken - (batch.reward[index, group] + batch.discount[index, group] * next_value)
             slope = min(max(error, np.float32(-1)), np.float32(1)) if settings.huber else error + error
-            batch.error[index, unit], weight = error, weight_at(batch.weight, (index, unit))
+            buffers.errors[index, group], weight = error, weight_at(batch.weight, (index, group))
             loss += weight * (slope * (error - 0.5 * slope) if settings.huber else error * error)
             q_total += q_taken
-            for agent in range(unit * members, (unit + 1) * members):
+            for agent in range(group * members, (group + 1) * members):
                 at = (index, agent)
                 if is_alive(batch.alive, at):
                     q_row(online, online.delta, taken_rows[at])[batch.action[at]] += weight * slope * share
-    buffers.totals[0] += loss * share
-    buffers.totals[1] += q_total * share
+    buffers.sums[0] += loss * share
+    buffers.sums[1] += q_total * share
     backward(online, buffers.weights, buffers.gradient, taken)
 
 
@@ -156,7 +159,7 @@ def learn(
     beta: float,
 ) -> None:
     for update in range(done, done + count):
-        draw(ring, batch, sampling, update, beta)
+        draw(ring, sampling, batch, update, beta)
         _td_gradient(online, target, buffers, settings, batch)
-        reprioritize(ring.priorities, batch, sampling)
+        reprioritize(ring, ring.priorities, sampling, batch.slot, buffers.errors)
         _apply_gradient(buffers, settings, lr, update + 1)

@@ -1,7 +1,6 @@
 """The fused learner works in place on the buffers that the torch module's parameters view."""
 
 import math
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -13,35 +12,22 @@ from rlrun.learners.fused.blas import small_product_limit
 from rlrun.learners.fused.mlp import plan
 from rlrun.learners.learner import Learner
 from rlrun.networks.network import Network
-from rlrun.networks.q_network import QNetwork
-from rlrun.records import Array, Rollout
+from rlrun.records import ActionRequest, SelectActions
 from rlrun.replay.buffer import Replay
 
 
-def beyond_fused(network: Network, algorithm: AlgorithmConfig) -> str | None:
-    """What keeps the fused learner from this agent, if anything does."""
-    kind, config = network.task.observation.kind, network.config
-    reasons = {
-        "frames": kind == "frames",
-        "a stack of discrete observations": kind == "index" and config.frame_stack > 1,
-        "the last action beside a discrete observation": kind == "index" and config.last_action,
-        "separate networks": not config.share,
-        "QMIX": config.mixer == "qmix",
-        "a quantile head": config.head.type == "quantile",
-        "a noisy network": config.noisy,
-        "Munchausen targets": algorithm.munchausen,
-    }
-    return next((reason for reason, applies in reasons.items() if applies), None)
-
-
 class FusedLearner(Learner):
+    """Takes only what `support.py` lists."""
+
     name = "fused"
 
-    def __init__(self, network: QNetwork, algorithm: AlgorithmConfig, replay: Replay) -> None:
-        super().__init__(network, algorithm)
+    def __init__(self, network: Network, algorithm: AlgorithmConfig, replay: Replay) -> None:
+        super().__init__(network, algorithm, ("mean_q",))
         batch = replay.empty_batch()
-        shared = (self.weights, self.target_weights, self.gradient, self.moments, self._totals)
-        buffers = kernels.Buffers._make([*(tensor.numpy() for tensor in shared), np.stack([batch.action] * 3)])
+        shared = [
+            tensor.numpy() for tensor in (self.weights, self.target_weights, self.gradient, self.moments, self._sums)
+        ]
+        buffers = kernels.Buffers._make([*shared, np.stack([batch.action] * 3), np.zeros_like(batch.reward)])
         settings = kernels.Settings(
             double=algorithm.double,
             huber=algorithm.loss == "huber",
@@ -51,7 +37,7 @@ class FusedLearner(Learner):
             sync_updates=algorithm.target_sync_updates,
             tau=algorithm.target_tau,
         )
-        self._plan = partial(plan, network, blas_limit=small_product_limit())
+        self._plan = partial(plan, network.q_networks[0], blas_limit=small_product_limit())
         online, target = self._plan(batch.action.size * (2 if algorithm.double else 1)), self._plan(batch.action.size)
         fixed = (online, target, buffers, settings, replay.ring, batch, replay.sampling)
         self._learn = bind(kernels.learn, *fixed, then=(int, int, float, float))
@@ -60,7 +46,7 @@ class FusedLearner(Learner):
         self._learn(self.updates, count, lr, beta)
         self.updates += count
 
-    def deciding(self, steps: Rollout, noise: Array | None = None) -> Callable[[int], None]:
-        rows = np.zeros_like(steps.action[0])
-        mlp = self._plan(rows.size)
-        return bind(kernels.decide, mlp, self.weights.numpy(), steps.obs, steps.legal, steps.action, rows, then=(int,))
+    def selector(self, example: ActionRequest) -> SelectActions:
+        """Gives the compiled twin of `acting.selector.torch_selector`, for requests shaped like `example`."""
+        rows = np.zeros_like(example.action)
+        return bind(kernels.select_actions, self._plan(rows.size), self.weights.numpy(), rows, then=(example,))

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlrun.compiled import inlined, kernel, span, viewing
+from rlrun.compiled import inlined, kernel, pasted, span
 from rlrun.learners.fused.blas import matmul
 from rlrun.networks.dense import LAYER_NORM_EPS
-from rlrun.networks.q_network import QNetwork
+from rlrun.networks.network import QNetwork
 from rlrun.records import Array
 
 ZERO, ONE = np.float32(0), np.float32(1)
@@ -42,11 +42,12 @@ def plan(network: QNetwork, rows: int, blas_limit: int) -> Mlp:
     """A workspace for `rows` observations at a time, for a network whose parameters are flat."""
     observation = network.task.observation
     is_index = observation.kind == "index"
-    layers = np.zeros(len(network.layers), LAYER)
-    source, source_stride = 0, 0 if is_index else len(network.input_scale) + 1
+    denses, standardizer = [*network.torso.layers, network.head.layer], network.torso.standardizer
+    layers = np.zeros(len(denses), LAYER)
+    source, source_stride = 0, 0 if is_index else len(standardizer.scale) + 1
     end, ones = _aligned(rows * source_stride), []
     dense: Any
-    for position, dense in enumerate(network.layers):
+    for position, dense in enumerate(denses):
         inputs, outputs = dense.weight.shape
         stride = outputs if position == len(layers) - 1 else _aligned(outputs + 1)
         gain = dense.norm.weight.storage_offset() if dense.norm else 0
@@ -65,8 +66,8 @@ def plan(network: QNetwork, rows: int, blas_limit: int) -> Mlp:
         delta=_aligned_zeros(end),
         state_of_row=np.zeros(rows * is_index, np.int64),
         row_of_state=np.zeros(observation.inputs * is_index, np.int64),
-        input_shift=network.input_shift.numpy(),
-        input_scale=network.input_scale.numpy(),
+        input_shift=standardizer.shift.numpy(),
+        input_scale=standardizer.scale.numpy(),
         dueling=network.config.dueling,
         spare=_aligned_zeros((rows + 32) * int(layers["outputs"].max())),
         blas_limit=blas_limit,
@@ -82,7 +83,7 @@ def _aligned_zeros(floats: int) -> Array:
     return padded[-padded.ctypes.data % 64 // 4 :][:floats]
 
 
-@viewing
+@pasted
 def q_row(mlp: Mlp, flat: Array, row: int) -> Array:
     """One row's Q-values in `work`, or their gradient in `delta`."""
     head = mlp.layers[len(mlp.layers) - 1]

@@ -1,0 +1,1 @@
+"""Playing in environments while training or evaluating: the actor, and the records of its episodes."""

@@ -1,0 +1,155 @@
+"""The Actor seam: `collect(T) -> Rollout`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from time import perf_counter
+
+import numpy as np
+
+from rlrun.compiled import bind, is_alive, is_legal, kernel, random_bits, random_unit
+from rlrun.config.schema import Schedule, value_at
+from rlrun.envs.vector_env import VectorEnv
+from rlrun.errors import RunError
+from rlrun.networks.dense import draw_noise
+from rlrun.networks.network import Network
+from rlrun.records import ActionRequest, Array, Counters, Rollout, SelectActions, StateDict
+from rlrun.seeds import derive_key
+from rlrun.spaces.inputs import NO_ACTION, InputLayout, InputStacker
+
+MakeSelector = Callable[[ActionRequest], SelectActions]
+"""Takes an example of the actor's requests, and gives the function that answers them."""
+
+
+@dataclass(frozen=True)
+class Exploration:
+    """Epsilon-greedy exploration from the random stream `key`, and with `uses_noise` a noisy network's own."""
+
+    epsilon: float | Schedule
+    key: int
+    uses_noise: bool
+
+
+@kernel
+def _explore(
+    key: int, actions: int, alive: Array | None, request: ActionRequest, time_step: int, epsilon: float
+) -> int:
+    """Gives each agent a random legal action, or marks it as greedy. Counts the greedy; -1 if one has no action."""
+    stream, draws, greedy = random_bits(key, time_step), 0, 0
+    for lane in range(request.action.shape[0]):
+        for agent in range(request.action.shape[1]):
+            at, choices = (lane, agent), 0
+            request.action[at], request.is_greedy[at] = 0, False
+            if not is_alive(alive, at):
+                continue
+            for candidate in range(actions):
+                choices += is_legal(request.legal, at, candidate)
+            if not choices:
+                return -1
+            if random_unit(stream, draws) < epsilon:
+                chosen, to_skip = -1, int(random_unit(stream, draws + 1) * choices)
+                while to_skip >= 0:
+                    chosen += 1
+                    to_skip -= is_legal(request.legal, at, chosen)
+                request.action[at] = chosen
+            else:
+                request.is_greedy[at] = True
+                greedy += 1
+            draws += 2
+    return greedy
+
+
+class Actor:
+    """Steps every lane. It owns exploration and the stacking of inputs, and leaves greedy actions to a selector.
+
+    Its random numbers follow from `counters`. It adds its time to the entries "env" and "act" of `seconds`.
+    """
+
+    def __init__(
+        self,
+        envs: VectorEnv,
+        network: Network,
+        make_selector: MakeSelector,
+        exploration: Exploration,
+        counters: Counters,
+    ) -> None:
+        self.envs, self.exploration, self.counters = envs, exploration, counters
+        self._noise_key, self.seconds = derive_key(exploration.key, "noise"), {"env": 0.0, "act": 0.0}
+        rollout, self._first = envs.rollout, cache(envs.rollout.first)
+        _, lanes, agents, width = rollout.obs.shape
+        self._stacker, self._agents, self.inputs = None, np.arange(agents), rollout.obs
+        if network.layout != InputLayout():
+            self._stacker = InputStacker(network.layout, width, rollout.obs.dtype)
+            self.inputs = np.zeros((*rollout.obs.shape[:3], self._stacker.row_width), rollout.obs.dtype)
+        self._carried = [field for field in rollout[:4] if field is not None] + [self.inputs] * bool(self._stacker)
+        has_noise = exploration.uses_noise and network.noise_width
+        noise = np.zeros((lanes * agents, network.noise_width), np.float32) if has_noise else None
+        is_greedy = np.zeros((lanes, agents), bool)
+        self._requests = [
+            ActionRequest(self.inputs[t], _row(rollout.legal, t), noise, is_greedy, rollout.action[t])
+            for t in range(len(rollout.action))
+        ]
+        example = (_row(rollout.alive, 0), self._requests[0], int, float)
+        self._explore = bind(_explore, exploration.key, network.task.action.count, then=example)
+        self.select_actions = make_selector(self._requests[0])
+
+    def collect(self, length: int) -> Rollout:
+        """Takes `length` time steps. The rollout is a view of buffers that stay valid until `advance`."""
+        envs, counters, started, env_seconds = self.envs, self.counters, perf_counter(), 0.0
+        for t in range(length):
+            request, time_step = self._requests[t], counters.time_steps + t
+            epsilon = value_at(self.exploration.epsilon, counters.steps + t * envs.count)
+            greedy = self._explore(_row(envs.rollout.alive, t), request, time_step, epsilon)
+            if greedy > 0:
+                if request.noise is not None:
+                    draw_noise(request.noise, self._noise_key, time_step)
+                self.select_actions(request)
+            elif greedy < 0:
+                raise self._no_legal_action(request)
+            before_step = perf_counter()
+            envs.step(t)
+            env_seconds += perf_counter() - before_step
+            if self._stacker:
+                self._push_inputs(self._stacker, t)
+        self.seconds["env"] += env_seconds
+        self.seconds["act"] += perf_counter() - started - env_seconds
+        return self._first(length)
+
+    def advance(self, rollout: Rollout) -> None:
+        """Moves on past a rollout that was kept. Until then the actor's state is that from before the rollout."""
+        self.counters.time_steps += (length := len(rollout.action))
+        for array in self._carried:
+            array[0] = array[length]
+
+    def begin_episodes(self, lanes: list[int]) -> None:
+        """Follows a restart of these lanes."""
+        if self._stacker:
+            rows, obs = self.inputs[0, lanes], self.envs.rollout.obs[0, lanes]
+            self._stacker.push(rows, rows, obs, self._agents, np.array(NO_ACTION), np.ones(len(lanes), bool))
+            self.inputs[0, lanes] = rows
+
+    def state_dict(self) -> StateDict:
+        return {"inputs": self.inputs[0]} if self._stacker else {}
+
+    def load_state_dict(self, state: StateDict) -> None:
+        if self._stacker:
+            self.inputs[0] = state["inputs"]
+
+    def _push_inputs(self, stacker: InputStacker, t: int) -> None:
+        rollout = self.envs.rollout
+        is_new = rollout.episode_end[t] | (rollout.episode_step[t] == 0)
+        acted = ~is_new[:, None] if rollout.alive is None else ~is_new[:, None] & rollout.alive[t]
+        last_action = np.where(acted, rollout.action[t], NO_ACTION)
+        stacker.push(self.inputs[t + 1], self.inputs[t], rollout.obs[t + 1], self._agents, last_action, is_new)
+
+    def _no_legal_action(self, request: ActionRequest) -> RunError:
+        assert request.legal is not None
+        lane, agent = np.argwhere(~request.legal.any(axis=-1))[0]
+        return RunError(
+            f"{self.envs.task.config.name}, lane {lane}: agent {agent} has no legal action, and its episode "
+            "goes on; the environment must terminate there or allow an action"
+        )
+
+
+def _row(array: Array | None, t: int) -> Array | None:
+    return None if array is None else array[t]

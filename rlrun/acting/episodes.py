@@ -1,0 +1,104 @@
+"""Keeps what it takes to rebuild each lane's open episode after a resume: its number, its actions and a digest."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rlrun.compiled import bind, kernel
+from rlrun.envs.vector_env import VectorEnv
+from rlrun.records import Array, Rollout, StateDict
+
+
+class History(NamedTuple):
+    """Each lane's open episode, `[lanes, ...]`. `digest` covers every observation so far."""
+
+    number: Array
+    length: Array
+    digest: Array
+    actions: Array
+
+
+@kernel
+def _digest_observation(digest: Array, obs_bytes: Array, row: int, lane: int) -> None:
+    """Continues an FNV-1a hash."""
+    value = digest[lane] + np.uint64(1)
+    for byte in obs_bytes[row, lane]:
+        value = (value ^ np.uint64(byte)) * np.uint64(0x100000001B3)
+    digest[lane] = value
+
+
+@kernel
+def _record(obs_bytes: Array, history: History, action: Array, episode_step: Array, episode_end: Array) -> int:
+    """Gives the length of the longest episode."""
+    longest = 0
+    for t in range(len(action)):
+        for lane in range(len(history.number)):
+            for agent in range(history.actions.shape[2]):
+                history.actions[lane, episode_step[t, lane] - 1, agent] = action[t, lane, agent]
+            history.length[lane], longest = episode_step[t, lane], max(longest, episode_step[t, lane])
+            if episode_end[t, lane]:
+                history.number[lane] += 1
+                history.length[lane] = history.digest[lane] = 0
+            if history.actions.shape[2]:
+                _digest_observation(history.digest, obs_bytes, t + 1, lane)
+    return longest
+
+
+class OpenEpisodes:
+    """Where the environment cannot replay actions, only the episodes' numbers and lengths are kept."""
+
+    def __init__(self, envs: VectorEnv) -> None:
+        rollout, (self._longest_rollout, lanes, agents) = envs.rollout, envs.rollout.action.shape
+        obs_bytes = rollout.obs.reshape(len(rollout.obs), lanes, -1).view(np.uint8)
+        actions = np.zeros((lanes, self._longest_rollout, agents * envs.can_replay_actions), np.int32)
+        number, length = np.zeros((2, lanes), np.int64)
+        self._envs, self._history = envs, History(number, length, np.zeros(lanes, np.uint64), actions)
+        self._digest = bind(_digest_observation, self._history.digest, obs_bytes, 0, then=(int,))
+        example = (self._history, rollout.action, rollout.episode_step, rollout.episode_end)
+        self._record = bind(_record, obs_bytes, then=example)
+
+    @property
+    def stage(self) -> int:
+        """A curriculum goes by the number of lane 0's episode."""
+        return int(self._history.number[0])
+
+    def record(self, rollout: Rollout) -> None:
+        self._make_room(self._record(self._history, rollout.action, rollout.episode_step, rollout.episode_end))
+
+    def begin(self, lanes: list[int]) -> None:
+        """Starts each of these lanes on its episode, from the first step."""
+        self._envs.restart({lane: int(self._history.number[lane]) for lane in lanes})
+        self._history.length[lanes] = self._history.digest[lanes] = 0
+        for lane in lanes:
+            self._digest(lane)
+
+    def state_dict(self) -> StateDict:
+        return self._history._replace(actions=self._history.actions[:, : self._history.length.max()])._asdict()
+
+    def rebuild(self, state: StateDict) -> list[int]:
+        """Plays the saved episodes again. Gives the lanes where that failed, which have begun their next episode."""
+        self._history.number[:], failed = state["number"], list(range(self._envs.count))
+        if self._envs.can_replay_actions:
+            self.begin(failed)
+            failed = [lane for lane in failed if not self._replay_actions(lane, state)]
+        self._make_room(int(state["length"].max()))
+        self._history.length[:] = state["length"]
+        self._history.actions[:, : state["actions"].shape[1]] = state["actions"]
+        if failed:
+            self._history.number[failed] += 1
+            self.begin(failed)
+        return failed
+
+    def _make_room(self, longest: int) -> None:
+        if (needed := longest + self._longest_rollout) > self._history.actions.shape[1]:
+            self._history = self._history._replace(actions=np.pad(self._history.actions, ((0, 0), (0, needed), (0, 0))))
+
+    def _replay_actions(self, lane: int, state: StateDict) -> bool:
+        legal, alive = self._envs.rollout.legal, self._envs.rollout.alive
+        for action in state["actions"][lane, : state["length"][lane]]:
+            acting = np.arange(len(action)) if alive is None else np.flatnonzero(alive[0, lane])
+            is_allowed = legal is None or legal[0, lane, acting, action[acting]].all()
+            if not (is_allowed and self._envs.replay_action(lane, action)):
+                return False
+            self._digest(lane)
+        return bool(self._history.digest[lane] == state["digest"][lane])

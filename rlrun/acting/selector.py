@@ -1,0 +1,30 @@
+"""Greedy actions from a torch network, on any device."""
+
+import numpy as np
+import torch
+
+from rlrun.networks.network import Extras, Network, best_legal
+from rlrun.records import ActionRequest, Capture, SelectActions, eagerly
+
+
+def torch_selector(network: Network, example: ActionRequest, capture: Capture = eagerly) -> SelectActions:
+    """Answers requests shaped like `example`. Its tensors stay in place, so that `capture` can make a CUDA graph."""
+    obs = torch.zeros_like(torch.from_numpy(example.inputs), device=network.device)
+    q_values = torch.zeros((example.action.size, network.task.action.count), device=obs.device)
+    noise = None if example.noise is None else torch.zeros(example.noise.shape, device=obs.device)
+
+    def forward() -> None:
+        with torch.no_grad():
+            q_values.copy_(network.mean_values(obs.flatten(0, 1), Extras(noise)))
+
+    run_forward = capture(forward, "acting")
+
+    def select_actions(request: ActionRequest) -> None:
+        obs.copy_(torch.from_numpy(request.inputs))
+        if noise is not None:
+            noise.copy_(torch.from_numpy(request.noise))
+        run_forward()
+        best = best_legal(q_values.cpu().numpy().reshape(*request.action.shape, -1), request.legal)
+        np.copyto(request.action, best, where=request.is_greedy)
+
+    return select_actions

@@ -1,0 +1,114 @@
+"""The one table of settings that are fine alone and cannot apply together.
+
+It lives here rather than in the builder so that a faulty config is refused before torch is imported.
+"""
+
+from collections.abc import Iterable, Iterator
+from operator import attrgetter
+
+from rlrun.config.schema import Clip, Config, EnvConfig, seconds
+from rlrun.errors import ConfigError
+from rlrun.spaces.task import TaskSpec
+
+Conflict = tuple[object, str, str]
+"""A row of the table: a value that is true where it applies, the key to blame, and the message."""
+
+_ONE_AGENT = "needs a team of agents, and this environment has one; see env.api"
+_NO_PLAY = "a run from logged episodes plays nothing, and train.steps counts its updates"
+_ALL_KEPT = "all logged episodes stay in the host's memory, and none in a checkpoint; see data.max_episodes"
+_SCORES_IDS = "the network for logged episodes values one state with each of its ids"
+NOT_WITH_DATA = {
+    "env": "give either `env` or `data`; to evaluate in an environment, name it in eval.env",
+    **dict.fromkeys((f"algorithm.{name}" for name in ("epsilon", "learning_starts", "train_freq")), _NO_PLAY),
+    **dict.fromkeys(("algorithm.gradient_steps", "train.episodes"), _NO_PLAY),
+    **dict.fromkeys(("replay.capacity", "replay.device", "checkpoint.replay"), _ALL_KEPT),
+    **dict.fromkeys((f"network.{name}" for name in ("dueling", "noisy", "frame_stack")), _SCORES_IDS),
+    **dict.fromkeys((f"network.{name}" for name in ("channels", "last_action", "mixer", "share")), _SCORES_IDS),
+    "algorithm.munchausen": "the target for logged episodes is the best legal id's value",
+}
+
+
+def refuse(conflicts: Iterable[Conflict], prefix: str = "") -> None:
+    for applies, key, problem in conflicts:
+        if applies:
+            raise ConfigError(prefix + key, problem)
+
+
+def config_conflicts(config: Config) -> Iterator[Conflict]:
+    network, algorithm, train = config.network, config.algorithm, config.train
+    has_mixer, has_quantiles = network.mixer != "none", network.head.type == "quantile"
+
+    def is_changed(key: str) -> bool:
+        return bool(attrgetter(key)(config) != attrgetter(key)(Config()))
+
+    if config.data:
+        yield from ((is_changed(key), key, f"cannot apply with `data`: {why}") for key, why in NOT_WITH_DATA.items())
+        yield (
+            config.backend == "fused",
+            "backend",
+            "the fused learner does not take logged episodes; use `auto` or `torch`",
+        )
+        yield not network.hidden, "network.hidden", "needs a layer in which a state and an id meet"
+    else:
+        yield from env_conflicts(config.env)
+        yield algorithm.cql, "algorithm.cql", "applies to logged episodes alone; see `data`"
+    yield has_mixer and not config.env.is_team, "network.mixer", _ONE_AGENT
+    yield not network.share and not config.env.is_team, "network.share", _ONE_AGENT
+    yield is_changed("network.mixer_width") and network.mixer != "qmix", "network.mixer_width", "needs `mixer: qmix`"
+    yield has_mixer and has_quantiles, "network.mixer", "mixes single values, and not quantiles"
+    yield has_mixer and algorithm.munchausen, "network.mixer", "has no policy of the team for Munchausen targets"
+    yield network.layer_norm and not network.hidden, "network.layer_norm", "needs a hidden layer"
+    yield network.head.quantiles and not has_quantiles, "network.head.quantiles", "needs `type: quantile`"
+    yield has_quantiles and algorithm.loss == "mse", "algorithm.loss", "a quantile head has its own Huber loss"
+    for key in (f"algorithm.munchausen_{name}" for name in ("alpha", "tau", "floor")):
+        yield is_changed(key) and not algorithm.munchausen, key, "needs `munchausen: true`"
+    problem = "the fused learner runs on the CPU; use `backend: auto` or `device: cpu`"
+    yield config.backend == "fused" and config.device.startswith("cuda"), "backend", problem
+    problem = "is fitted to the steps before the first update; set algorithm.learning_starts to 100 or more"
+    yield (
+        network.standardize and algorithm.learning_starts < 100 and not train.init_from,
+        "network.standardize",
+        problem,
+    )
+    problem = "the run needs a limit: steps, episodes, time_limit or stop_at_return"
+    yield (train.steps, train.episodes, train.time_limit, train.stop_at_return) == (None,) * 4, "train.steps", problem
+    if train.stop_at_return is not None:
+        yield not config.can_be_judged, "train.stop_at_return", "needs a return: give eval.env or eval.scorer"
+        problem = "is judged by evaluation, which is off; set eval.every and eval.episodes above 0"
+        yield not (config.eval.every and config.eval.episodes), "train.stop_at_return", problem
+    for index, term in enumerate(config.shaping):
+        yield isinstance(term, Clip) and term.low > term.high, f"shaping[{index}].low", "must not exceed `high`"
+
+
+def env_conflicts(env: EnvConfig) -> Iterator[Conflict]:
+    """These rows apply to `env` and to `eval.env` alike."""
+    yield not env.name, "env", "needs an `id` such as CartPole-v1, or a `factory`"
+    yield env.id and env.factory, "env.factory", "give either `id` or `factory`, not both"
+    yield env.workers > env.num_envs, "env.workers", f"each needs a lane, and num_envs is {env.num_envs}"
+    problem = f"`stepping: {env.stepping}` steps all lanes in one call; workers need `each`"
+    yield env.workers and env.stepping != "each" and env.api != "atari", "env.workers", problem
+    yield not seconds(env.worker_timeout), "env.worker_timeout", "must be above 0"
+    yield env.team_reward != "sum" and not env.is_team, "env.team_reward", _ONE_AGENT
+    yield env.is_team and env.stepping != "each", "env.stepping", f"a {env.api} environment needs `each`"
+    yield env.api == "mappo" and env.id, "env.id", "a mappo environment is named by a `factory`"
+    for name in ("one_hot_actions", "timeout_mask"):
+        yield getattr(env, name) and env.api != "mappo", f"env.{name}", "applies to `api: mappo` alone"
+    yield "render_mode" in env.kwargs, "env.kwargs.render_mode", "leave it out; `rlrun eval --render` sets it"
+    if env.api == "atari":
+        for name in ("factory", "wrappers", "limit_is_truncation"):
+            yield getattr(env, name), f"env.{name}", "cannot apply to ale-py's own vector environment"
+        yield env.stepping == "table", "env.stepping", "an Atari game has no transition table"
+    if env.stepping == "native":
+        yield env.factory, "env.stepping", "`native` needs an `id` that is registered with a vector form"
+        yield env.wrappers, "env.wrappers", "cannot wrap a native vector form; use `stepping: each`"
+
+
+def task_conflicts(config: Config, task: TaskSpec) -> Iterator[Conflict]:
+    """These rows need the environment's spaces."""
+    network, has_measures = config.network, any(part.is_measure for part in task.observation.parts)
+    problem = "cannot apply: the observation holds only choices or frames"
+    yield network.standardize and not has_measures, "network.standardize", problem
+    problem = "cannot apply: the observation holds no image"
+    yield network.channels != "auto" and task.observation.kind != "frames", "network.channels", problem
+    yield task.agents == 1 and not network.share, "network.share", _ONE_AGENT
+    yield task.agents == 1 and network.mixer != "none", "network.mixer", _ONE_AGENT

@@ -1,0 +1,51 @@
+"""One `collect` command: play saved weights, and write the episodes as a game would log them."""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+
+from rlrun.config.schema import Config
+from rlrun.data.write import Line, write_episode
+from rlrun.errors import UserError
+from rlrun.evaluation.evaluator import Episode, Evaluator, evaluator_of_weights
+from rlrun.files import writing_to
+from rlrun.records import Array, CollectResult, Listener
+from rlrun.spaces.task import TaskSpec
+
+
+def run_collection(config: Config, weights: Path, episodes: int, out: Path, listener: Listener) -> CollectResult:
+    with ExitStack() as closers:
+        evaluator = evaluator_of_weights(config, weights, config.seed, "collect", closers, listener)
+        spec = evaluator.task.spec
+        if spec.team or spec.observation.kind == "frames":
+            found = "is a team's" if spec.team else "shows images"
+            raise UserError(
+                f"collect writes one agent's vectors or discrete states, and {evaluator.task.config.name} {found}"
+            )
+        evaluator.open(closers)
+        with writing_to(out):
+            out.mkdir(parents=True, exist_ok=True)
+        played = [_play_into(out / f"episode_{number:05d}.jsonl", evaluator, number) for number in range(episodes)]
+    steps, mean_return = sum(len(one.actions) for one in played), float(np.mean([one.total_reward for one in played]))
+    return CollectResult(str(weights.parent), str(out), episodes, steps, mean_return)
+
+
+def _play_into(path: Path, evaluator: Evaluator, number: int) -> Episode:
+    rollout, spec = evaluator.envs.rollout, evaluator.task.spec
+    lines: list[Line] = []
+
+    def log_step() -> None:
+        outcome = (rollout.action.item(), rollout.reward.item(), rollout.terminal.item())
+        lines.append(Line(*_situation(rollout.obs, rollout.legal, spec), *outcome))
+
+    played = evaluator.play(number, on_step=log_step)
+    last = (rollout.obs, rollout.legal) if played.capped else (rollout.final_obs, rollout.final_legal)
+    write_episode(path, lines, None if lines[-1].done else _situation(*last, spec))
+    return played
+
+
+def _situation(obs: Array, legal: Array | None, spec: TaskSpec) -> tuple[Array, list[int]]:
+    row = obs[0, 0, 0]
+    state = np.arange(spec.observation.inputs) == row if spec.observation.kind == "index" else row.copy()
+    return state, list(range(spec.action.count)) if legal is None else np.flatnonzero(legal[0, 0, 0]).tolist()

@@ -1,0 +1,197 @@
+"""Judges a network by its raw returns: played episodes, or the exact mean where the transition table is known."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rlrun.acting.actor import Actor, Exploration, MakeSelector
+from rlrun.acting.selector import torch_selector
+from rlrun.compiled import announcing_compilation
+from rlrun.config.references import load_reference
+from rlrun.config.resolve import eval_env
+from rlrun.config.schema import Config
+from rlrun.envs.registry import inspect_task, open_vector_env
+from rlrun.envs.tabular import expected_return, optimal_return
+from rlrun.envs.task import Task, require_same_spaces
+from rlrun.errors import ConfigError, RunError, blaming
+from rlrun.learners.devices import choose_device, using_threads
+from rlrun.networks.network import NO_EXTRAS, Carry, Extras, Network, best_legal, candidate_values
+from rlrun.policy.weights import load_weights, network_from, policy_of
+from rlrun.records import Array, Counters, Listener
+from rlrun.seeds import derive_key
+from rlrun.spaces.inputs import InputLayout
+
+DEFAULT_CAP = 10_000
+
+
+class Episode(NamedTuple):
+    total_reward: float
+    actions: list[int]  # of the first agent
+    capped: bool
+
+
+class Evaluator:
+    """Has an environment and random numbers of its own, so that it never changes what is learned."""
+
+    def __init__(
+        self, config: Config, network: Network, seed: int, stream: str, make_selector: MakeSelector | None = None
+    ) -> None:
+        """`make_selector` is a learner's faster way to the network's greedy actions."""
+        self._settings, self._seed, self._stream, self.network = config.eval, seed, stream, network
+        if not config.has_env:
+            remedy = "name one, as in eval.env.id=Taxi-v4, or for a score alone give eval.scorer"
+            raise ConfigError("eval.env", f"this run learned from logged episodes, and has no environment; {remedy}")
+        self.stage = 0  # of the curriculum, for an environment that has one
+        with _under_eval_env(config):
+            self.task: Task = inspect_task(eval_env(config))
+            if network.task.id_bits:
+                network, make_selector = IndicesAsIds(network, self.task), None
+            require_same_spaces(self.task, network.task, "env")
+        self._network, self._make_selector = network, make_selector or partial(torch_selector, network)
+        self.is_memoryless = network.layout == InputLayout()  # only then is the policy a table over the states
+        limit = self.task.step_limit
+        self._cap = config.eval.max_episode_steps or limit or DEFAULT_CAP
+        self._horizon = min(self._cap, limit or self._cap)
+
+    def open(self, closers: ExitStack, render_mode: str | None = None) -> None:
+        """Builds the environment, which `play` needs."""
+        self.envs = closers.enter_context(closing(open_vector_env(self.task, 1, self._seed, self._stream, render_mode)))
+        exploration = Exploration(self._settings.epsilon, derive_key(self._seed, f"{self._stream}-explore"), False)
+        self._actor = Actor(self.envs, self._network, self._make_selector, exploration, Counters())
+
+    def play(
+        self, episode: int, watch: Callable[[int, int], None] | None = None, on_step: Callable[[], None] | None = None
+    ) -> Episode:
+        """`watch` gets the episode and the step of each new frame. During `on_step`, the rollout holds that step."""
+        envs, actor, total = self.envs, self._actor, 0.0
+        actions: list[int] = []
+        envs.before_reset = (lambda: watch(episode, len(actions) + 1)) if watch else None
+        envs.stage, actor.counters.time_steps = self.stage, episode << 32
+        envs.restart({0: episode})
+        actor.begin_episodes([0])
+        for step in range(self._cap + 1):
+            if watch:
+                watch(episode, step)
+            if step == self._cap:
+                break
+            rollout = actor.collect(1)
+            weight = rollout.reward_weight
+            total += rollout.reward.item() if weight is None else float(np.vdot(weight, rollout.reward))
+            actions.append(rollout.action.item(0))
+            if not math.isfinite(total):
+                where = f"{self.task.config.name}, lane 0, step {step + 1} of an evaluation"
+                raise RunError(f"{where}: the reward is {total}")
+            if on_step:
+                on_step()
+            if rollout.episode_end.item():
+                return Episode(total, actions, capped=False)
+            actor.advance(rollout)
+        return Episode(total, actions, capped=True)
+
+    def mean_return(self, should_stop: Callable[[], bool]) -> float | None:
+        """Gives the exact return where that is known, else the episodes' mean, or None if told to stop first."""
+        if (exact := self.exact_return()) is not None:
+            return exact
+        totals = [self.play(episode).total_reward for episode in range(self._settings.episodes) if not should_stop()]
+        return float(np.mean(totals)) if len(totals) == self._settings.episodes else None
+
+    def exact_return(self) -> float | None:
+        if (model := self.task.model) is None or not self.is_memoryless:
+            return None
+        return expected_return(model, best_legal(self.q_table(), model.legal), self._horizon, self._settings.epsilon)
+
+    def optimal_return(self) -> float | None:
+        return None if self.task.model is None else optimal_return(self.task.model, self._horizon)
+
+    def q_table(self) -> Array:
+        """Gives `[states, actions]`, for a discrete observation."""
+        observation = self.task.spec.observation
+        return self._network.q_values(np.arange(observation.inputs, dtype=observation.dtype)[:, None])
+
+
+def evaluator_of_weights(
+    config: Config, weights: Path, seed: int, stream: str, closers: ExitStack, listener: Listener
+) -> Evaluator:
+    closers.enter_context(using_threads(config.threads))
+    closers.enter_context(announcing_compilation(listener))
+    saved = load_weights(weights)
+    evaluator = Evaluator(config, network_from(saved).to(choose_device(config)), seed, stream)
+    evaluator.stage = saved["stage"]
+    return evaluator
+
+
+def users_score(reference: str | None) -> Callable[[Network], float] | None:
+    """Gives `eval.scorer` as a function of a network, if there is one."""
+    if reference is None:
+        return None
+    scorer = load_reference(reference, "eval.scorer")
+
+    def score(network: Network) -> float:
+        with blaming(reference):
+            value = float(scorer(policy_of(network)))
+        if not math.isfinite(value):
+            raise RunError(f"{reference} returned {value}, and a score must be finite")
+        return value
+
+    return score
+
+
+def open_judge(
+    config: Config, network: Network, closers: ExitStack, make_selector: MakeSelector | None = None
+) -> Callable[[int, Callable[[], bool]], float | None] | None:
+    """Gives what chooses a run's best weights, or None where evaluation is off or has no return to go by.
+
+    The judge takes the curriculum's stage and a test of whether to stop. It gives None if it stopped.
+    """
+    if not (config.eval.episodes and config.can_be_judged):
+        return None
+    evaluator = Evaluator(config, network, config.seed, "selection", make_selector) if config.has_env else None
+    if score := users_score(config.eval.scorer):
+        return lambda *_: score(network)
+    assert evaluator is not None
+    evaluator.open(closers)
+
+    def judge(stage: int, should_stop: Callable[[], bool]) -> float | None:
+        evaluator.stage = stage
+        return evaluator.mean_return(should_stop)
+
+    return judge
+
+
+class IndicesAsIds(Network):
+    """Lets a network from logged episodes play: the state is the observation, and an action's index is its id."""
+
+    def __init__(self, network: Network, task: Task) -> None:
+        spec, width = task.spec, network.task.observation.width
+        if spec.team or spec.observation.kind == "frames" or spec.action.shape:
+            problem = "must have one agent, no images, and Discrete actions whose indices are the logged ids"
+            raise ConfigError("env", problem)
+        if spec.observation.inputs != width and not (network.task.pads_states and spec.observation.inputs < width):
+            problem = f"the logged states have {width} values, and {task.config.name} has {spec.observation.describe()}"
+            raise ConfigError("env", problem)
+        super().__init__(network.config, spec)
+        self.network = network
+
+    def forward(self, obs: Tensor, carry: Carry = None, extras: Extras = NO_EXTRAS) -> tuple[Tensor, Carry]:
+        if self.task.observation.kind == "index":
+            obs = (obs == torch.arange(self.task.observation.inputs, device=obs.device)).float()
+        ids = torch.arange(self.task.action.count, device=obs.device).expand(len(obs), -1)
+        return candidate_values(self.network, obs, ids).unsqueeze(2), None
+
+
+@contextmanager
+def _under_eval_env(config: Config) -> Iterator[None]:
+    """The same settings worked for training, so a fault lies in what `eval.env` changed."""
+    try:
+        yield
+    except ConfigError as error:
+        if config.eval.env and not error.key.startswith("eval."):
+            error.key = f"eval.{error.key}"
+        raise

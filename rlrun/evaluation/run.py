@@ -1,0 +1,108 @@
+"""One `eval` command: play saved weights, and show the episodes in whatever way is possible."""
+
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlrun.config.schema import Config
+from rlrun.envs.grid import Grid
+from rlrun.envs.registry import render_modes
+from rlrun.errors import UserError
+from rlrun.evaluation.evaluator import Episode, Evaluator, evaluator_of_weights, users_score
+from rlrun.learners.devices import using_threads
+from rlrun.policy.weights import load_network
+from rlrun.records import EvalResult, GridPolicy, Listener, Notice, TextFrame
+from rlrun.views.video import Video
+from rlrun.views.window import finds_display, open_window
+
+DEFAULT_FPS = 30
+Sink = Callable[[Any, int, int], None]  # takes a frame, its episode and its step
+
+
+@dataclass(frozen=True)
+class Viewing:
+    render: bool
+    fps: float | None
+    video: Path | None
+
+
+def run_evaluation(
+    config: Config, weights: Path, episodes: int, seed: int, viewing: Viewing, listener: Listener
+) -> EvalResult:
+    score = users_score(config.eval.scorer)
+    if score and not (config.has_env or viewing.render or viewing.video):
+        with using_threads(config.threads):
+            value = score(load_network(weights))
+        return EvalResult(str(weights.parent), str(weights), 0, value, None, None, 0, [], score=value)
+    with ExitStack() as closers:
+        evaluator = evaluator_of_weights(config, weights, seed, "score", closers, listener)
+        sinks, video = _open_sinks(evaluator, viewing, weights.parent, closers, listener)
+        # An environment draws in one mode, so text beside a video plays the same episodes twice.
+        played = [_play(evaluator, episodes, mode, sinks[mode], closers) for mode in sinks][-1]
+        if viewing.render and evaluator.is_memoryless and (grid := evaluator.task.grid):
+            listener(_grid_policy(evaluator, grid, played))
+        returns = [episode.total_reward for episode in played]
+        return EvalResult(
+            run=str(weights.parent),
+            weights=str(weights),
+            episodes=episodes,
+            mean_return=float(np.mean(returns)),
+            std_return=float(np.std(returns)),
+            mean_length=float(np.mean([len(episode.actions) for episode in played])),
+            capped=sum(episode.capped for episode in played),
+            returns=returns,
+            exact_return=evaluator.exact_return(),
+            optimal_return=evaluator.optimal_return(),
+            score=score(evaluator.network) if score else None,
+            video=str(video) if video else None,
+        )
+
+
+def _open_sinks(
+    evaluator: Evaluator, viewing: Viewing, folder: Path, closers: ExitStack, listener: Listener
+) -> tuple[dict[str | None, list[Sink]], Path | None]:
+    """Gives the receivers of frames for each render mode, and the video that will be written."""
+    task, video, has_display = evaluator.task, viewing.video, finds_display()
+    modes = render_modes(task) if viewing.render or video else ()
+    has_pixels, fps = "rgb_array" in modes, viewing.fps or task.render_fps or DEFAULT_FPS
+    pixels: list[Sink] = []
+    others: dict[str | None, list[Sink]] = {}
+    if video and not has_pixels:
+        raise UserError(f"{task.config.name} cannot make a video: `rgb_array` is not in its metadata's render_modes")
+    if viewing.render:
+        if has_pixels and has_display and (window := open_window(task.config.name, fps)):
+            closers.enter_context(closing(window))
+            pixels.append(lambda frame, *_: window.show(frame))
+        elif "ansi" in modes:
+            others["ansi"] = [lambda frame, episode, step: listener(TextFrame(str(frame), episode, step, 1 / fps))]
+        elif has_pixels:
+            video = video or folder / "eval.gif"
+            listener(Notice(f"there is no display, so the episodes go to {video}"))
+        elif "human" in modes:
+            others["human"] = []
+        else:
+            listener(Notice(f"{task.config.name} has no render mode, so there is nothing to show", is_warning=True))
+    if video:
+        recording = closers.enter_context(Video(video, fps, listener))
+        pixels.append(lambda frame, *_: recording.add(frame))
+    return ({"rgb_array": pixels, **others} if pixels else others or {None: []}), video
+
+
+def _play(evaluator: Evaluator, count: int, mode: str | None, sinks: list[Sink], closers: ExitStack) -> list[Episode]:
+    def watch(episode: int, step: int) -> None:
+        frame = evaluator.envs.render()
+        for sink in sinks:
+            sink(frame, episode, step)
+
+    evaluator.open(closers, mode)
+    return [evaluator.play(episode, watch if sinks else None) for episode in range(count)]
+
+
+def _grid_policy(evaluator: Evaluator, grid: Grid, played: list[Episode]) -> GridPolicy:
+    q_values = evaluator.q_table().reshape(*grid.cells.shape, -1)
+    walks = ["".join(grid.arrows[action] for action in episode.actions) for episode in played]
+    return GridPolicy(grid.cells, np.array(list(grid.arrows))[q_values.argmax(axis=-1)], q_values.max(axis=-1), walks)

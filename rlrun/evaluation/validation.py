@@ -1,0 +1,83 @@
+"""What a data set says of the weights. None of it chooses the best ones: a wrong target can have the least error."""
+
+import numpy as np
+import torch
+from msgspec.structs import replace
+from torch import Tensor
+
+from rlrun.config.schema import Config
+from rlrun.learners.learner import Learner
+from rlrun.learners.loaders import RaggedBatchLoader
+from rlrun.learners.loss import TDLoss
+from rlrun.losses.candidates import best_candidate, highest_value
+from rlrun.networks.network import Extras, mean_of
+from rlrun.records import Array
+from rlrun.replay.dataset import DatasetReplay
+from rlrun.seeds import derive_key
+
+BATCHES, BATCH_SIZE, FIRST_STATES = 16, 128, 1024
+_TOLERANCE = 0.02  # as a share of the logged returns' size
+
+
+class Validation:
+    """Measures the same sample each time, in units of the shaped reward.
+
+    `replay` samples the training episodes, and `returns` holds each row's discounted return.
+    """
+
+    def __init__(self, config: Config, replay: DatasetReplay, returns: Array, learner: Learner) -> None:
+        self._dataset, self._online, self._target = replay.dataset, learner.network, learner.target_network
+        self._loss, is_held_out = TDLoss(config.algorithm, {}), replay.dataset.starts & ~replay.ring.starts
+        uniform = replace(
+            config,
+            seed=derive_key(config.seed, "validation"),
+            algorithm=replace(config.algorithm, batch_size=BATCH_SIZE),
+            replay=replace(config.replay, prioritized=False),
+        )
+        self._loaders = {
+            name: RaggedBatchLoader(
+                DatasetReplay(uniform, self._dataset, starts, replay.ring.reward), self._online.device
+            )
+            for name, starts in (("td_error", replay.ring.starts), ("held_out_td_error", is_held_out))
+            if starts.any()
+        }
+        firsts = self._dataset.bounds[:-1]
+        judged = firsts[is_held_out[firsts]] if is_held_out.any() else firsts
+        self._firsts, logged = judged[:: -(-len(judged) // FIRST_STATES)], returns[firsts]
+        self._logged = {"logged_return": float(logged.mean()), "best_logged_return": float(logged.max())}
+
+    @torch.no_grad()
+    def measure(self) -> dict[str, float]:
+        found = {}
+        # The held-out episodes come last, so the agreement is theirs where there are any.
+        for name, loader in self._loaders.items():
+            figures = [self._error_and_agreement(loader, number) for number in range(BATCHES)]
+            found[name], found["agreement"] = np.mean(figures, axis=0).tolist()
+        pieces = np.array_split(self._firsts, -(-len(self._firsts) // BATCH_SIZE))
+        return found | {"start_value": torch.cat(list(map(self._best_values, pieces))).mean().item()} | self._logged
+
+    def _error_and_agreement(self, loader: RaggedBatchLoader, number: int) -> tuple[float, float]:
+        loader.load(number, 0.0, 1.0)
+        batch = loader.batch()
+        assert batch.candidates
+        q = self._online.mean_values(batch.obs, Extras(candidates=batch.candidates))
+        errors = q[batch.action] - mean_of(self._loss.target(self._online, self._target, batch))
+        agrees = best_candidate(q, batch.candidates.row, len(batch.obs)) == batch.action
+        return (errors.abs().mean() * self._online.reward_scale).item(), agrees.float().mean().item()
+
+    def _best_values(self, rows: Array) -> Tensor:
+        candidates, _ = self._loaders["td_error"].candidates_at(rows)
+        states = torch.from_numpy(self._dataset.state[rows]).to(self._online.device)
+        q = self._online.mean_values(states, Extras(candidates=candidates))
+        return highest_value(q, candidates.row, len(rows)) * self._online.reward_scale
+
+
+def overestimate_warning(found: dict[str, float]) -> str | None:
+    """Gives a warning if the predicted start value passes every logged return."""
+    predicted, best = found["start_value"], found["best_logged_return"]
+    if predicted <= best + _TOLERANCE * max(abs(best), abs(found["logged_return"])):
+        return None
+    return (
+        f"the predicted start value, {predicted:.4g}, passes the best logged return, {best:.4g}, so the values may be "
+        "inflated; judge the policy by playing it (eval.env or eval.scorer), and consider algorithm.cql"
+    )

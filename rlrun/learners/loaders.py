@@ -1,0 +1,146 @@
+"""A loader samples the replay for the torch learner, and presents each batch as tensors on the learner's device."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rlrun.networks.dense import draw_noise
+from rlrun.networks.heads import Candidates
+from rlrun.records import Array, Batch
+from rlrun.replay.buffer import Replay
+from rlrun.replay.dataset import DatasetReplay
+from rlrun.replay.device import DeviceReplay
+from rlrun.seeds import derive_key
+
+
+class TensorBatch(NamedTuple):
+    """The fields of a `Batch`, each with its first two axes joined: a row for each agent or reward of a transition."""
+
+    obs: Tensor
+    legal: Tensor | None
+    alive: Tensor | None
+    global_state: Tensor | None
+    action: Tensor
+    next_obs: Tensor
+    next_legal: Tensor | None
+    next_alive: Tensor | None
+    next_global_state: Tensor | None
+    reward: Tensor
+    discount: Tensor
+    weight: Tensor | None
+    noise: tuple[Tensor | None, ...]
+    """For three passes: the online network's, its choice of the next action, and the target network's."""
+    candidates: Candidates | None = None
+    """From a data set, in place of `legal`. `action` is then a position among them."""
+    next_candidates: Candidates | None = None
+
+
+class BatchLoader:
+    """For a CPU: the tensors share their memory with the sampled arrays.
+
+    `lr` and `update_number`, counted from 1, are tensors too, so that a CUDA graph sees them change.
+    """
+
+    def __init__(self, replay: Replay, noise_width: int = 0) -> None:
+        arrays = _empty_arrays(replay.empty_batch(), noise_width)
+        self._connect(replay, arrays, [_tensor(array) for array in arrays])
+
+    def catch_up(self) -> None:
+        """Is called when the replay may have new steps. On a CPU they are in place already."""
+
+    def load(self, update: int, lr: float, beta: float) -> None:
+        """Does the host's work for the update of this number."""
+        self._replay.sample(update, beta, out=self._sampled)
+        self._scalars[0], self._scalars[1] = lr, update + 1
+        if self._noise is not None:
+            draw_noise(self._noise, self._noise_key, update)
+
+    def batch(self) -> TensorBatch:
+        """Does the device's work, after `load`."""
+        return self._batch
+
+    def update_priorities(self) -> None:
+        """Passes `errors` on. A prioritized replay needs them for its next draw, so on a GPU this waits."""
+        if self._sampled.weight is not None:
+            errors = self.errors.cpu().numpy().reshape(self._sampled.reward.shape)
+            self._replay.update_priorities(self._sampled.slot, errors)
+
+    def _connect(self, replay: Replay, arrays: list[Any], tensors: list[Any]) -> None:
+        """`arrays` are filled on the host, and the update reads them as `tensors`."""
+        *batch, self._scalars, self._noise = arrays
+        self._replay, self._sampled = replay, Batch._make(batch)
+        self._noise_key = derive_key(replay.sampling.key, "noise")
+        *batch, (self.lr, self.update_number), noise = tensors
+        self._tensors: Any = Batch._make(batch)
+        fields = [getattr(self._tensors, name) for name in TensorBatch._fields if name in Batch._fields]
+        rows: Any = [None if field is None else field.flatten(0, 1) for field in fields]
+        self._batch = TensorBatch._make([*rows, (None,) * 3 if noise is None else tuple(noise), None, None])
+        self.errors = torch.zeros_like(self._batch.reward)
+
+
+class StaticBatchLoader(BatchLoader):
+    """For a device: one copy an update, into buffers that never move, as a CUDA graph needs them."""
+
+    def __init__(self, replay: Replay, device: torch.device, replay_on_device: bool, noise_width: int = 0) -> None:
+        self._device_replay = DeviceReplay(replay, device) if replay_on_device else None
+        arrays = _empty_arrays(replay.empty_batch(with_observations=not replay_on_device), noise_width)
+        ends = np.cumsum([0 if array is None else -(-array.nbytes // 64) * 64 for array in arrays]).tolist()
+        self._on_host = torch.zeros(ends[-1], dtype=torch.uint8)
+        self._on_device = torch.zeros_like(self._on_host, device=device)
+
+        def unpack(packed: Tensor) -> list[Any]:
+            return [
+                None
+                if array is None
+                else packed[start : start + array.nbytes].view(_tensor(array).dtype).view(array.shape)
+                for array, start in zip(arrays, [0, *ends], strict=False)
+            ]
+
+        on_host = [None if tensor is None else tensor.numpy() for tensor in unpack(self._on_host)]
+        self._connect(replay, on_host, unpack(self._on_device))
+
+    def catch_up(self) -> None:
+        if self._device_replay:
+            self._device_replay.catch_up()
+
+    def load(self, update: int, lr: float, beta: float) -> None:
+        super().load(update, lr, beta)
+        # The host buffer is not pinned, so CUDA has taken its bytes when this returns, and it may be filled again.
+        self._on_device.copy_(self._on_host, non_blocking=True)
+
+    def batch(self) -> TensorBatch:
+        if self._device_replay is None:
+            return self._batch
+        obs = self._device_replay.inputs(self._tensors.frame_indices, self._batch.obs)
+        next_obs = self._device_replay.inputs(self._tensors.next_frame_indices, self._batch.next_obs)
+        return self._batch._replace(obs=obs, next_obs=next_obs)
+
+
+class RaggedBatchLoader(StaticBatchLoader):
+    """Adds a data set's legal lists. Their lengths change with each batch, so no CUDA graph can hold this update."""
+
+    _replay: DatasetReplay
+
+    def __init__(self, replay: DatasetReplay, device: torch.device) -> None:
+        super().__init__(replay, device, replay_on_device=False)
+
+    def batch(self) -> TensorBatch:
+        candidates, firsts = self.candidates_at(self._sampled.slot)
+        next_candidates, _ = self.candidates_at(self._sampled.next_frame_indices[:, 0])
+        action = firsts + self._batch.action
+        return self._batch._replace(action=action, candidates=candidates, next_candidates=next_candidates)
+
+    def candidates_at(self, slots: Array) -> tuple[Candidates, Tensor]:
+        """Also gives the position at which each slot's list begins."""
+        ids, row, firsts = (_tensor(array).to(self._on_device.device) for array in self._replay.legal_ids(slots))
+        return Candidates(ids, row), firsts
+
+
+def _empty_arrays(batch: Batch, noise_width: int) -> list[Any]:
+    return [*batch, np.zeros(2, np.float32), np.zeros((3, 1, noise_width), np.float32) if noise_width else None]
+
+
+def _tensor(array: Array | None) -> Any:
+    return None if array is None else torch.from_numpy(array)

@@ -1,0 +1,112 @@
+"""The Loss seam: `(online, target, batch) -> (loss, priorities, metrics)`."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, Protocol
+
+import torch
+from torch import Tensor
+
+from rlrun.config.schema import AlgorithmConfig
+from rlrun.learners.loaders import TensorBatch
+from rlrun.losses import td
+from rlrun.losses.candidates import best_candidate, cql_penalty
+from rlrun.networks.heads import Candidates
+from rlrun.networks.network import Extras, Network, mean_of
+
+
+class LossOutput(NamedTuple):
+    loss: Tensor
+    priorities: Tensor
+    """An error for each entry of the batch's `reward`. A prioritized replay follows their size."""
+    metrics: dict[str, Tensor]
+    """A scalar for each of the loss's `metric_names`. Their means go into metrics.jsonl."""
+
+
+class Loss(Protocol):
+    """What the torch learner minimizes. For a CUDA graph it must keep its shapes and read no value back."""
+
+    metric_names: tuple[str, ...]
+
+    def __call__(self, online: Network, target: Network, batch: TensorBatch) -> LossOutput: ...
+
+
+LossTerm = Callable[[Tensor, TensorBatch], Tensor]
+"""Takes the online Q-values, `[rows, actions]` or `[candidates]`, and gives what to add to each row's loss."""
+
+
+def cql_term(weight: float) -> LossTerm:
+    def term(q: Tensor, batch: TensorBatch) -> Tensor:
+        assert batch.candidates
+        return weight * cql_penalty(q, batch.candidates.row, q[batch.action])
+
+    return term
+
+
+class TDLoss:
+    """The DQN family's loss as the settings describe it, plus `terms`, each of which is also logged by its name."""
+
+    def __init__(self, algorithm: AlgorithmConfig, terms: Mapping[str, LossTerm]) -> None:
+        self._algorithm, self._terms, self.metric_names = algorithm, terms, ("mean_q", *terms)
+
+    def __call__(self, online: Network, target: Network, batch: TensorBatch) -> LossOutput:
+        goal, extras, valid = self.target(online, target, batch), Extras(batch.noise[0], batch.candidates), batch.alive
+        if self._terms:
+            values = online.forward(batch.obs, None, extras)[0]
+            taken = _pick(values, batch.action)
+        else:
+            taken = _value_of(online, batch.obs, batch.action, extras)
+        if online.mixer is not None:
+            taken, valid = online.mixer(taken, batch.alive, batch.obs, batch.global_state), None
+        if online.config.head.type == "quantile":
+            each = priorities = td.quantile_loss(taken, goal)
+        else:
+            each = td.td_loss(taken.squeeze(1), goal.squeeze(1), self._algorithm.loss)
+            priorities = (taken.detach() - goal).squeeze(1)
+        metrics = {"mean_q": td.mean_over(mean_of(taken.detach()) * online.reward_scale, valid)}
+        for name, term in self._terms.items():
+            added = term(mean_of(values), batch) * (1 if batch.alive is None else batch.alive)
+            added = added.view(len(each), -1).sum(dim=1)  # under a mixer, a team has the sum over its agents
+            each, metrics[name] = each + added, td.mean_over(added.detach(), valid)
+        return LossOutput(
+            td.mean_over(each if batch.weight is None else each * batch.weight, valid), priorities, metrics
+        )
+
+    @torch.no_grad()
+    def target(self, online: Network, target: Network, batch: TensorBatch) -> Tensor:
+        """Gives `[rewards, atoms]`: the target for each entry of the batch's `reward`."""
+        algorithm, reward = self._algorithm, batch.reward
+        selecting, valuing = (Extras(noise, batch.next_candidates) for noise in batch.noise[1:])
+        if algorithm.munchausen:
+            alpha, tau, floor = algorithm.munchausen_alpha, algorithm.munchausen_tau, algorithm.munchausen_floor
+            now = td.log_policy(target.mean_values(batch.obs, valuing), batch.legal, tau)
+            reward = reward + td.munchausen_bonus(now, batch.action, alpha=alpha, tau=tau, floor=floor)
+            values = target.forward(batch.next_obs, None, valuing)[0]
+            next_value = td.soft_value(values, td.log_policy(mean_of(values), batch.next_legal, tau), tau)
+        elif algorithm.double:
+            # One network selects the best legal action and the other values it (van Hasselt et al., 2016).
+            best = _best_next(online.mean_values(batch.next_obs, selecting), batch)
+            next_value = _value_of(target, batch.next_obs, best, valuing)
+        else:
+            values = target.forward(batch.next_obs, None, valuing)[0]
+            next_value = _pick(values, _best_next(mean_of(values), batch))
+        if target.mixer is not None:
+            next_value = target.mixer(next_value, batch.next_alive, batch.next_obs, batch.next_global_state)
+        return td.td_target(reward, batch.discount, next_value)
+
+
+def _best_next(q: Tensor, batch: TensorBatch) -> Tensor:
+    if batch.next_candidates:
+        return best_candidate(q, batch.next_candidates.row, len(batch.next_obs))
+    return td.best_action(q, batch.next_legal)
+
+
+def _pick(values: Tensor, action: Tensor) -> Tensor:
+    return td.value_of(values, action) if values.ndim == 3 else values[action]
+
+
+def _value_of(network: Network, obs: Tensor, action: Tensor, extras: Extras) -> Tensor:
+    """Each candidate costs a pass through the head, so only the one in question is valued."""
+    if extras.candidates is None:
+        return td.value_of(network.forward(obs, None, extras)[0], action)
+    only = Candidates(*(field[action] for field in extras.candidates))
+    return network.forward(obs, None, extras._replace(candidates=only))[0]

@@ -1,0 +1,1 @@
+"""Targets and losses as pure functions of tensors. `learners/loss.py` puts them together."""

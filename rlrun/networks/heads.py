@@ -1,0 +1,82 @@
+"""A head turns features into the values of actions. Each value has `atoms` entries: its quantiles, or just one."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import silu
+
+from rlrun.config.schema import NetworkConfig
+from rlrun.networks.dense import LAYER_NORM_EPS, Dense
+from rlrun.networks.torso import Torso
+
+
+class Candidates(NamedTuple):
+    """The legal ids of several states, with their lists joined end to end."""
+
+    ids: Tensor
+    """`[candidates]`, as int64 with the bits of the uint64."""
+    row: Tensor
+    """`[candidates]`: the row of the state that each id belongs to."""
+
+
+class ValueHead(nn.Module):
+    """Values a fixed set of actions with one linear layer. A dueling head's last output is the state's value."""
+
+    reward_scale = 1.0
+
+    def __init__(self, config: NetworkConfig, actions: int, torso: Torso, generator: torch.Generator) -> None:
+        super().__init__()
+        self._atoms, self._dueling = config.head.atoms, config.dueling
+        outputs = (actions + config.dueling) * self._atoms
+        self.layer = Dense(torso.outputs, outputs, generator, noisy=config.noisy, transposed=torso.ends_in_convolution)
+        self.layer.bias.data[-self._atoms if config.dueling else 0 :] += config.initial_q
+        self.noise_width = self.layer.noise_width
+
+    def forward(self, features: Tensor, noise: Tensor | None = None, candidates: None = None) -> Tensor:
+        """From `[rows, features]` to `[rows, actions, atoms]`."""
+        return self.values_of(self.layer.forward(features, noise))
+
+    def values_of(self, outputs: Tensor) -> Tensor:
+        """Dueling (Wang et al., 2016) centres the advantages over all actions, legal or not."""
+        values: Tensor = outputs.unflatten(1, (-1, self._atoms))
+        if not self._dueling:
+            return values
+        advantages = values[:, :-1]
+        return values[:, -1:] + advantages - advantages.mean(dim=1, keepdim=True)
+
+
+class CandidateHead(nn.Module):
+    """Values each state's own list of 64-bit ids. It reads an id's bits, so it can value one that it never saw.
+
+    The bits join the state's features in the first hidden layer. Values are in units of `reward_scale`.
+    """
+
+    noise_width = 0
+    reward_scale: Tensor
+    bit_masks: Tensor
+
+    def __init__(self, config: NetworkConfig, id_bits: tuple[int, ...], generator: torch.Generator) -> None:
+        super().__init__()
+        self._initial_q, masks = config.initial_q, np.array([1 << bit for bit in id_bits], np.uint64).view(np.int64)
+        self.register_buffer("reward_scale", torch.ones(1))
+        self.register_buffer("bit_masks", torch.from_numpy(masks), persistent=False)
+        self.from_id = Dense(len(masks), config.hidden[0], generator)
+        self.norm = nn.LayerNorm(config.hidden[0], eps=LAYER_NORM_EPS) if config.layer_norm else nn.Identity()
+        self._layers = [Dense(*pair, generator, normalized=config.layer_norm) for pair in pairwise(config.hidden)]
+        self._layers.append(Dense(config.hidden[-1], config.head.atoms, generator))
+        self.layers = nn.ModuleList(self._layers)
+
+    def forward(self, features: Tensor, noise: None, candidates: Candidates) -> Tensor:
+        """From `[rows, features]` to `[candidates, atoms]`."""
+        bits = torch.where((candidates.ids.unsqueeze(1) & self.bit_masks) == 0, -1.0, 1.0)
+        values: Tensor = self.norm(features.index_select(0, candidates.row) + self.from_id.forward(bits))
+        for layer in self._layers:
+            values = layer.forward(silu(values))
+        return values
+
+    def set_reward_scale(self, scale: float) -> None:
+        self.reward_scale.fill_(scale)
+        self._layers[-1].bias.data += self._initial_q / scale

@@ -1,0 +1,34 @@
+"""A data set is a replay that is filled once."""
+
+import numpy as np
+
+from rlrun.config.schema import Config
+from rlrun.data.dataset import Dataset
+from rlrun.records import Array
+from rlrun.replay.buffer import Replay
+from rlrun.replay.ring import Ring
+from rlrun.replay.sum_tree import empty_tree, set_leaves
+from rlrun.spaces.inputs import InputLayout
+
+
+class DatasetReplay(Replay):
+    """One full lane over the data set's own arrays. A stored action is a position in its row's legal list.
+
+    Only the rows that `starts` marks are sampled. `reward` is float32, `[rows, 1]`, and may be filled in later.
+    """
+
+    def __init__(self, config: Config, dataset: Dataset, starts: Array, reward: Array) -> None:
+        rows, priorities = len(starts), empty_tree(len(starts)) if config.replay.prioritized else None
+        if priorities is not None:
+            set_leaves(priorities, np.flatnonzero(starts), np.ones(starts.sum()))
+        obs, action, terminal = dataset.state[:, None], dataset.selected[:, None], dataset.terminal[:, None]
+        ring = Ring(obs, None, None, None, action, reward, terminal, starts, np.array([rows]), priorities, lookback=1)
+        super().__init__(config, ring, InputLayout())
+        self.dataset = dataset
+
+    def legal_ids(self, slots: Array) -> tuple[Array, Array, Array]:
+        """Gives these slots' lists end to end as int64, each id's index into `slots`, and where each list begins."""
+        offsets = self.dataset.offsets[slots]
+        sizes = self.dataset.offsets[slots + 1] - offsets
+        firsts, row = np.cumsum(sizes) - sizes, np.repeat(np.arange(len(slots)), sizes)
+        return self.dataset.ids[np.arange(len(row)) + (offsets - firsts)[row]].view(np.int64), row, firsts

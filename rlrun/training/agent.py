@@ -1,0 +1,86 @@
+"""The one agent: a source of experience with its replay, a learner, and the schedule between them."""
+
+from dataclasses import asdict, dataclass
+
+import msgspec
+
+from rlrun.config.schema import Config, value_at
+from rlrun.errors import ConfigError, UserError
+from rlrun.learners.learner import Learner
+from rlrun.policy.weights import load_network
+from rlrun.records import Counters, Listener, StateDict
+from rlrun.store.run_folder import find_weights
+from rlrun.training.dataset_source import DatasetSource
+from rlrun.training.env_source import EnvSource
+from rlrun.training.schedule import UpdateSchedule
+
+
+@dataclass
+class Agent:
+    """`builder.build_agent` makes one. Call `begin` or `load_state_dict` next."""
+
+    config: Config
+    source: EnvSource | DatasetSource
+    learner: Learner
+    schedule: UpdateSchedule
+    counters: Counters
+
+    @property
+    def stage(self) -> int:
+        """How far an environment's curriculum has come."""
+        return self.source.open_episodes.stage if isinstance(self.source, EnvSource) else 0
+
+    def begin(self) -> None:
+        """Weights from `train.init_from` come with the scaling that they were trained under."""
+        source, network = self.source, self.learner.network
+        if self.config.train.init_from:
+            self._start_from(self.config.train.init_from)
+        elif isinstance(source, DatasetSource):
+            source.fit_scaling(network)
+        self.learner.target_network.load_arrays(network.arrays())
+        if isinstance(source, DatasetSource):
+            source.scale_rewards(network)
+        else:
+            source.begin()
+
+    def learn(self, updates: int) -> None:
+        if not updates:
+            return
+        config, steps = self.config, self.counters.steps
+        if not self.learner.updates and config.network.standardize and not (config.data or config.train.init_from):
+            self.fit_scaling_to_replay()
+        self.learner.learn(updates, value_at(config.algorithm.lr, steps), value_at(config.replay.beta, steps))
+        if config.data:
+            self.counters.steps += updates
+
+    def fit_scaling_to_replay(self) -> None:
+        self.learner.network.fit_scaling(self.source.replay.stored_steps())
+        for fitted, own in zip(self.learner.network.buffers(), self.learner.target_network.buffers(), strict=True):
+            own.copy_(fitted)
+
+    def state_dict(self) -> StateDict:
+        parts = {name: getattr(self, name).state_dict() for name in ("source", "learner", "schedule")}
+        return {"counters": asdict(self.counters), **parts}
+
+    def load_state_dict(self, state: StateDict, listener: Listener) -> None:
+        self.source.require_same_as(state["source"])
+        vars(self.counters).update(state["counters"])
+        self.learner.load_state_dict(state["learner"])
+        self.schedule.load_state_dict(state["schedule"])
+        self.source.load_state_dict(state["source"], listener)
+        if isinstance(self.source, DatasetSource):
+            self.source.scale_rewards(self.learner.network)
+        elif state["source"]["replay"] is None:
+            self.schedule.warm_up_again()
+
+    def _start_from(self, run_or_file: str) -> None:
+        try:
+            trained = load_network(find_weights(run_or_file, last=False))
+        except UserError as error:
+            raise ConfigError("train.init_from", str(error)) from None
+        self.source.require_fitting(trained.task, "train.init_from")
+        for name, theirs in msgspec.structs.asdict(trained.config).items():
+            if name != "initial_q" and theirs != getattr(self.config.network, name):
+                setting = f"network.{name}={msgspec.json.encode(theirs).decode()}"
+                raise ConfigError("train.init_from", f"those weights need {setting}")
+        self.learner.network.load_arrays(trained.arrays())

@@ -1,0 +1,105 @@
+"""Chooses the implementation behind each seam. config/conflicts.py has the settings that exclude each other."""
+
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from functools import partial
+
+from rlrun.acting.actor import Actor, Exploration, MakeSelector
+from rlrun.acting.selector import torch_selector
+from rlrun.config.resolve import resolve_for_task
+from rlrun.config.schema import Config
+from rlrun.envs.registry import inspect_task, open_vector_env
+from rlrun.errors import ConfigError
+from rlrun.evaluation.validation import Validation
+from rlrun.learners.cuda_graph import Graphed
+from rlrun.learners.devices import choose_device, keep_freed_memory
+from rlrun.learners.fused.learner import FusedLearner
+from rlrun.learners.fused.support import unsupported
+from rlrun.learners.learner import Learner
+from rlrun.learners.loaders import BatchLoader, RaggedBatchLoader, StaticBatchLoader
+from rlrun.learners.loss import LossTerm, TDLoss, cql_term
+from rlrun.learners.torch_learner import TorchLearner
+from rlrun.networks.build import build_network
+from rlrun.networks.torso import input_layout
+from rlrun.records import Counters, Listener
+from rlrun.replay.buffer import LiveReplay, Replay
+from rlrun.replay.dataset import DatasetReplay
+from rlrun.seeds import derive_key
+from rlrun.spaces.task import TaskSpec
+from rlrun.training.agent import Agent
+from rlrun.training.dataset_source import DatasetSource
+from rlrun.training.env_source import EnvSource
+from rlrun.training.hooks.base import Hook
+from rlrun.training.hooks.checkpoint import CheckpointHook
+from rlrun.training.hooks.evaluation import EvaluationHook, ValidationHook
+from rlrun.training.hooks.metrics import MetricsHook
+from rlrun.training.hooks.progress import ProgressHook
+from rlrun.training.schedule import DatasetSchedule, UpdateSchedule
+
+# An entry of these tables gives its part for a config, or None where it does not apply.
+LOSS_TERMS: dict[str, Callable[[Config], LossTerm | None]] = {
+    "cql": lambda config: cql_term(config.algorithm.cql) if config.algorithm.cql else None
+}
+EXTRA_HOOKS: dict[str, Callable[[Config], Hook | None]] = {}
+
+
+def build_agent(config: Config, closers: ExitStack, listener: Listener) -> Agent:
+    """What needs closing goes onto `closers`."""
+    choose_device(config)  # a missing device is reported before any slow work
+    if config.data:
+        dataset = DatasetSource(config, config.data, listener)
+        learner, counters = (
+            build_learner(config, dataset.spec, dataset.replay, listener),
+            Counters(0, 0, dataset.episodes),
+        )
+        return Agent(config, dataset, learner, DatasetSchedule(config, counters), counters)
+    task, counters = inspect_task(config.env, with_state=config.network.mixer == "qmix"), Counters()
+    config = resolve_for_task(config, task.spec)
+    schedule = UpdateSchedule(config, counters)
+    envs = closers.enter_context(closing(open_vector_env(task, schedule.longest_rollout, config.seed, "train")))
+    replay = LiveReplay(config, envs.rollout, input_layout(config.network, task.spec))
+    learner = build_learner(config, task.spec, replay, listener)
+    exploration = Exploration(config.algorithm.epsilon, derive_key(config.seed, "explore"), uses_noise=True)
+    actor = Actor(envs, learner.network, selector_for(learner), exploration, counters)
+    return Agent(config, EnvSource(config, actor, replay), learner, schedule, counters)
+
+
+def build_learner(config: Config, task: TaskSpec, replay: Replay, listener: Listener) -> Learner:
+    """Takes the fused learner on a CPU, where it supports all of the agent, and else the torch learner."""
+    device = choose_device(config)
+    network = build_network(config.network, task, derive_key(config.seed, "network")).to(device)
+    terms = {name: term for name, make in LOSS_TERMS.items() if (term := make(config))}
+    obstacle = unsupported(config, task) or next((f"the loss term {name}" for name in terms), None)
+    if config.backend == "fused" and obstacle:
+        raise ConfigError("backend", f"the fused learner does not take {obstacle}; use `auto` or `torch`")
+    if device.type == "cpu" and config.backend != "torch" and not obstacle:
+        return FusedLearner(network, config.algorithm, replay)
+    keep_freed_memory()
+    make_learner = partial(TorchLearner, network, config.algorithm, TDLoss(config.algorithm, terms))
+    if isinstance(replay, DatasetReplay):
+        return make_learner(RaggedBatchLoader(replay, device))
+    if device.type == "cpu":
+        return make_learner(BatchLoader(replay, network.noise_width))
+    loader = StaticBatchLoader(replay, device, config.replay.device == "auto", network.noise_width)
+    return make_learner(loader, partial(Graphed, device=device, listener=listener))
+
+
+def selector_for(learner: Learner) -> MakeSelector:
+    """Gives the fastest way to the greedy actions of this learner's network."""
+    if isinstance(learner, FusedLearner):
+        return learner.selector
+    return partial(torch_selector, learner.network, capture=learner.capture)
+
+
+def build_hooks(agent: Agent, closers: ExitStack) -> dict[str, Hook]:
+    """Hooks that are due together run in this order, so whatever adds metrics comes before the row is written."""
+    config, source = agent.config, agent.source
+    hooks: dict[str, Hook] = {"evaluation": EvaluationHook(agent, selector_for(agent.learner), closers)}
+    if isinstance(source, DatasetSource):
+        hooks["validation"] = ValidationHook(config, Validation(config, source.replay, source.returns, agent.learner))
+    hooks |= {name: hook for name, make in EXTRA_HOOKS.items() if (hook := make(config))}
+    return hooks | {
+        "metrics": MetricsHook(config, closers),
+        "checkpoint": CheckpointHook(config),
+        "progress": ProgressHook(),
+    }

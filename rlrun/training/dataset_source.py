@@ -1,0 +1,99 @@
+"""Experience from logged episodes: a data set, shaped and scaled once, as the replay."""
+
+import numpy as np
+from msgspec.structs import replace
+
+from rlrun.compiled import kernel
+from rlrun.config.schema import Config, DataConfig
+from rlrun.data.dataset import Dataset
+from rlrun.data.read import read_dataset
+from rlrun.errors import ConfigError
+from rlrun.networks.network import Network
+from rlrun.records import Array, Listener, Rollout, StateDict
+from rlrun.replay.dataset import DatasetReplay
+from rlrun.seeds import derive_key
+from rlrun.shaping import Shaping
+from rlrun.spaces.task import TaskSpec
+
+_ROWS_AT_ONCE = 2048
+
+
+class DatasetSource:
+    """`returns` holds each row's discounted return. The replay's rewards are filled in by `scale_rewards`."""
+
+    is_exact = True
+
+    def __init__(self, config: Config, data: DataConfig, listener: Listener) -> None:
+        self.dataset = dataset = read_dataset(data, listener)
+        self._fingerprint = dataset.fingerprint()
+        self.spec = TaskSpec.of_dataset(dataset.state.shape[1], dataset.varying_bits(), data.pad_states)
+        is_held_out = hold_out(len(dataset.bounds) - 1, data.validation, config.seed)
+        self.episodes, self._is_trained_on = int(np.sum(~is_held_out)), np.repeat(~is_held_out, np.diff(dataset.bounds))
+        self._shaped = _shaped_rewards(dataset, config, self.spec) if config.shaping else dataset.reward
+        self.returns = self._shaped.copy()
+        _add_later_rewards(self.returns, dataset.starts, config.algorithm.gamma)
+        rewards = np.zeros((len(dataset.reward), 1), np.float32)
+        self.replay = DatasetReplay(config, dataset, dataset.starts & self._is_trained_on, rewards)
+
+    def fit_scaling(self, network: Network) -> None:
+        """Rewards are divided by the returns' root mean square. A shift would change the task."""
+        if network.config.standardize:
+            network.fit_scaling(self.replay.stored_steps(np.flatnonzero(self._is_trained_on & self.dataset.is_line())))
+        returns = self.returns[self.replay.ring.starts]
+        scale = max(float(np.sqrt(np.mean(np.square(returns)))), 1e-30) if returns.any() else 1.0
+        network.q_networks[0].head.set_reward_scale(scale)
+
+    def scale_rewards(self, network: Network) -> None:
+        self.replay.ring.reward[:, 0] = self._shaped / float(network.reward_scale)
+
+    def require_fitting(self, trained: TaskSpec, key: str) -> None:
+        """Refuses weights that were trained for other states or ids."""
+        if replace(trained, pads_states=self.spec.pads_states) != self.spec:
+            raise ConfigError(key, f"the weights are for {trained.describe()}, and the data has {self.spec.describe()}")
+
+    def state_dict(self) -> StateDict:
+        return {"data": self._fingerprint, "priorities": self.replay.ring.priorities}
+
+    def require_same_as(self, state: StateDict) -> None:
+        if state["data"] != self._fingerprint:
+            problem = "holds other episodes than the run was trained on; put those back"
+            raise ConfigError("data.path", f"{problem}, or go on in a new run with train.init_from")
+
+    def load_state_dict(self, state: StateDict, listener: Listener) -> None:
+        if self.replay.ring.priorities is not None:
+            self.replay.ring.priorities[:] = state["priorities"]
+
+
+def hold_out(episodes: int, share: float, seed: int) -> Array:
+    """Marks whole episodes as held out, since the steps of one episode are alike."""
+    order = np.argsort([derive_key(seed, "validation", episode) for episode in range(episodes)])
+    return np.isin(np.arange(episodes), order[: min(round(share * episodes), episodes - 1)])
+
+
+def _shaped_rewards(dataset: Dataset, config: Config, spec: TaskSpec) -> Array:
+    """The terms see the data set as one lane, in which a closing row is a time step where nobody acts."""
+    shaping = Shaping(config.shaping, spec, config.algorithm.gamma, None, knows_final_obs=False)
+    shaped = np.zeros_like(dataset.reward)
+    for first in range(0, len(shaped) - 1, _ROWS_AT_ONCE):
+        rows = slice(first, min(first + _ROWS_AT_ONCE, len(shaped) - 1))
+        rollout = Rollout.empty(rows.stop - first, 1, 1, dataset.state.shape[1], np.float32, None)._replace(
+            obs=dataset.state[first : rows.stop + 1, None, None],
+            action=dataset.ids[dataset.offsets[rows] + dataset.selected[rows], None, None],
+            reward=dataset.reward[rows, None, None],
+            terminal=dataset.terminal[rows, None, None],
+            episode_step=dataset.starts[rows, None],
+        )
+        rollout.success[:] = -1
+        shaped[rows] = np.where(dataset.starts[rows], shaping.apply(rollout).reward[:, 0, 0], 0)
+    for row in np.flatnonzero(~(np.abs(shaped) <= np.finfo(np.float32).max)):
+        episode = np.searchsorted(dataset.bounds, row, side="right") - 1
+        where = f"step {row - dataset.bounds[episode] + 1} of logged episode {episode + 1}"
+        raise ConfigError("shaping", f"gives {shaped[row]} at {where}, and a reward must be finite in float32")
+    return shaped
+
+
+@kernel
+def _add_later_rewards(returns: Array, starts: Array, gamma: float) -> None:
+    for row in range(len(returns) - 2, -1, -1):
+        if starts[row]:
+            returns[row] += gamma * returns[row + 1]

@@ -1,0 +1,84 @@
+"""Experience from environments: the actor's rollouts, shaped and added to the replay."""
+
+import msgspec
+
+from rlrun.acting.actor import Actor
+from rlrun.acting.checks import first_fault, is_sound
+from rlrun.acting.episodes import OpenEpisodes
+from rlrun.acting.returns import ReturnTracker
+from rlrun.compiled import bind
+from rlrun.config.schema import Config
+from rlrun.envs.task import require_same_spaces
+from rlrun.errors import ConfigError, RunError
+from rlrun.records import Listener, Notice, Rollout, StateDict
+from rlrun.replay.buffer import LiveReplay
+from rlrun.shaping import Shaping
+from rlrun.spaces.task import TaskSpec
+
+_CUT = (
+    "the resume is not exact: in {count} of {lanes} lanes the open episode cannot be rebuilt from its seed and "
+    "actions, and is cut as truncated"
+)
+_NO_REPLAY = "the resume is not exact: the checkpoint holds no replay, so learning waits while a new one fills"
+
+
+class EnvSource:
+    """Its state changes only when a whole rollout is added, so it can be saved after the environment has failed."""
+
+    def __init__(self, config: Config, actor: Actor, replay: LiveReplay) -> None:
+        self.actor, self.replay, self.envs, self.task = actor, replay, actor.envs, actor.envs.task
+        cells = self.task.grid.cells if self.task.grid else None
+        self.shaping = Shaping(config.shaping, self.task.spec, config.algorithm.gamma, cells)
+        self.returns, self.open_episodes = ReturnTracker(self.envs.rollout, actor.counters), OpenEpisodes(self.envs)
+        self._is_sound = bind(is_sound, then=(self.envs.rollout, self.envs.rollout.reward))
+        self._saves_replay = config.checkpoint.replay
+        self.is_exact = self.envs.can_replay_actions and self._saves_replay
+
+    def add(self, rollout: Rollout) -> None:
+        shaped = self.shaping.apply(rollout)
+        if not self._is_sound(rollout, shaped.reward):
+            raise RunError(f"{self.task.config.name}, {first_fault(rollout, shaped.reward, self.actor.counters.steps)}")
+        self.returns.record(rollout, shaped.reward)
+        self.open_episodes.record(rollout)
+        self.replay.add(shaped)
+        self.actor.advance(rollout)
+
+    def require_fitting(self, trained: TaskSpec, key: str) -> None:
+        """Refuses weights that were trained for another task."""
+        require_same_spaces(self.task, trained, key)
+        if trained.state_width != self.task.spec.state_width:
+            raise ConfigError(key, f"those weights mix by a state of {trained.state_width} values")
+
+    def begin(self) -> None:
+        everyone = list(range(self.envs.count))
+        self.open_episodes.begin(everyone)
+        self.actor.begin_episodes(everyone)
+        self.replay.begin_episodes(self.envs.rollout, everyone)
+
+    def state_dict(self) -> StateDict:
+        return {
+            "task": msgspec.to_builtins(self.task.spec),
+            "actor": self.actor.state_dict(),
+            "returns": self.returns.returns,
+            "open_episodes": self.open_episodes.state_dict(),
+            "replay": self.replay.state_dict() if self._saves_replay else None,
+            "is_exact": self.is_exact,
+        }
+
+    def require_same_as(self, state: StateDict) -> None:
+        self.require_fitting(msgspec.convert(state["task"], TaskSpec), "env")
+
+    def load_state_dict(self, state: StateDict, listener: Listener) -> None:
+        cut = self.open_episodes.rebuild(state["open_episodes"])
+        self.returns.returns[:] = state["returns"]
+        self.returns.returns[cut] = 0
+        self.actor.load_state_dict(state["actor"])
+        self.actor.begin_episodes(cut)
+        if cut:
+            listener(Notice(_CUT.format(count=len(cut), lanes=self.envs.count), is_warning=True))
+        if has_replay := state["replay"] is not None:
+            self.replay.load_state_dict(state["replay"])
+        else:
+            listener(Notice(_NO_REPLAY, is_warning=True))
+        self.replay.begin_episodes(self.envs.rollout, cut if has_replay else range(self.envs.count))
+        self.is_exact = state["is_exact"] and not cut and has_replay

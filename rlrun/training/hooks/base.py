@@ -1,0 +1,104 @@
+"""The Hook seam: `next_due(view)`, `run(view)` and `state_dict()`."""
+
+import math
+from dataclasses import dataclass, field
+from time import perf_counter
+from typing import Any, NamedTuple
+
+from rlrun.evaluation.best import BestModelTracker
+from rlrun.records import Listener, StateDict
+from rlrun.store.run_folder import RunFolder
+from rlrun.training.agent import Agent
+from rlrun.training.clock import Clock
+from rlrun.training.limits import NEVER, Limits
+
+
+@dataclass
+class RunView:
+    """What a hook sees of the run."""
+
+    agent: Agent
+    limits: Limits
+    folder: RunFolder
+    listener: Listener
+    hooks: dict[str, "Hook"]
+    clock: Clock = field(default_factory=Clock)
+    best: BestModelTracker = field(default_factory=BestModelTracker)
+    new_metrics: dict[str, float] = field(default_factory=dict)
+    """Whatever a hook puts here goes into a row of metrics.jsonl at this step."""
+    rows: list[dict[str, Any]] = field(default_factory=list)
+    """The rows of metrics.jsonl so far."""
+    validation: dict[str, float] = field(default_factory=dict)
+    """What a data set last said of the weights."""
+
+    @property
+    def steps(self) -> int:
+        return self.agent.counters.steps
+
+
+class Due(NamedTuple):
+    """A hook is due at this step or at this reading of `time.perf_counter`, whichever comes first."""
+
+    step: int = NEVER
+    time: float = math.inf
+
+
+class Hook:
+    """Work that falls due between cycles of the loop. Most hooks only set an interval and define `run`."""
+
+    every_steps: int | None = None
+    every_seconds = math.inf
+    _due = Due()
+
+    def next_due(self, view: RunView) -> Due:
+        return self._due
+
+    def plan(self, view: RunView) -> None:
+        """Sets the next due step and time. It is called after `start`, and after each `run`."""
+        step = (view.steps // self.every_steps + 1) * self.every_steps if self.every_steps else NEVER
+        self._due = Due(step, perf_counter() + self.every_seconds)
+
+    def start(self, view: RunView, state: StateDict | None) -> None:
+        """Is called before the loop. After a resume, `state` is what `state_dict` gave."""
+
+    def run(self, view: RunView) -> None:
+        """Is called when the hook is due."""
+
+    def finish(self, view: RunView) -> None:
+        """Is called once the loop has stopped."""
+
+    def state_dict(self, view: RunView) -> StateDict:
+        """Gives the arrays and JSON values that a checkpoint is to keep."""
+        return {}
+
+
+class Hooks:
+    """Runs each of a run's hooks when it is due. The loop ends its rollouts at `next_step`."""
+
+    def __init__(self, view: RunView, saved: StateDict | None) -> None:
+        self._view, self._counters = view, view.agent.counters
+        for name, hook in view.hooks.items():
+            hook.start(view, saved and saved.get(name))
+            hook.plan(view)
+        self._find_next()
+
+    def run_due(self) -> None:
+        if self._counters.steps < self.next_step and perf_counter() < self._next_time:
+            return
+        self._view.agent.learner.check_finite()
+        for hook in self._view.hooks.values():
+            due = hook.next_due(self._view)
+            if self._counters.steps >= due.step or perf_counter() >= due.time:
+                hook.run(self._view)
+                hook.plan(self._view)
+        self._find_next()
+
+    def finish(self) -> None:
+        self._view.agent.learner.check_finite()
+        for hook in self._view.hooks.values():
+            hook.finish(self._view)
+
+    def _find_next(self) -> None:
+        dues = [hook.next_due(self._view) for hook in self._view.hooks.values()]
+        self.next_step = max(min(due.step for due in dues), self._counters.steps + 1)
+        self._next_time = min(due.time for due in dues)

@@ -1,0 +1,45 @@
+"""Saves a checkpoint, and with it the best and the last weights."""
+
+import math
+from time import perf_counter
+
+from rlrun.config.schema import Config, seconds
+from rlrun.policy.weights import save_weights, snapshot
+from rlrun.records import StateDict
+from rlrun.store.checkpoints import save_checkpoint
+from rlrun.training.hooks.base import Hook, RunView
+
+MAX_SAVING_SHARE = 0.05
+
+
+class CheckpointHook(Hook):
+    def __init__(self, config: Config) -> None:
+        self._interval = math.inf if config.checkpoint.every is None else seconds(config.checkpoint.every)
+        self.every_seconds = self._interval
+
+    def start(self, view: RunView, state: StateDict | None) -> None:
+        """Brings the folder's weights to this step. A new run also gets its first checkpoint."""
+        (_save_weights if view.steps else save)(view)
+
+    def run(self, view: RunView) -> None:
+        if not view.limits.reached():
+            started = perf_counter()
+            self.finish(view)
+            self.every_seconds = max(self._interval, (perf_counter() - started) / MAX_SAVING_SHARE)
+
+    def finish(self, view: RunView) -> None:
+        view.clock.timed("checkpoint", save)(view)
+
+
+def save(view: RunView) -> None:
+    view.agent.learner.check_finite()
+    hooks = {name: hook.state_dict(view) for name, hook in view.hooks.items()}
+    state = {"agent": view.agent.state_dict(), "hooks": hooks, "clock": view.clock.state_dict()}
+    save_checkpoint(view.folder.checkpoints, view.steps, state)
+    _save_weights(view)
+
+
+def _save_weights(view: RunView) -> None:
+    last, now = snapshot(view.agent.learner.network), {"stage": view.agent.stage}
+    save_weights(view.folder.weights(last=True), last | now)
+    save_weights(view.folder.weights(last=False), (view.best.weights or last) | now)

@@ -1,0 +1,36 @@
+"""Tells the listener how far the run has come."""
+
+from rlrun.config.schema import value_at
+from rlrun.records import Progress
+from rlrun.training.hooks.base import Hook, RunView
+
+
+class ProgressHook(Hook):
+    every_seconds = 0.0  # until the first report, which comes at once
+
+    def __init__(self) -> None:
+        self._rows_read, self._loss = 0, None
+        self._returns: list[float] = []
+
+    def run(self, view: RunView) -> None:
+        config, self.every_seconds = view.agent.config, 0.25
+        for row in view.rows[self._rows_read :]:
+            self._rows_read, self._loss = self._rows_read + 1, row.get("loss", self._loss)
+            if (value := row.get("eval_return" if config.data else "return")) is not None:
+                self._returns.append(value)
+        fraction, seconds_left = view.limits.outlook()
+        progress = Progress(
+            steps=view.steps,
+            episodes=view.agent.counters.episodes,
+            fraction=fraction,
+            seconds_left=seconds_left,
+            steps_per_second=view.steps / view.clock.seconds,
+            epsilon=None if config.data else value_at(config.algorithm.epsilon, view.steps),
+            loss=self._loss,
+            eval_return=view.best.last_return,
+            returns=self._returns,
+            validation=view.validation,
+        )
+        view.listener(progress)
+
+    finish = run

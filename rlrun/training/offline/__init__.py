@@ -1,1 +1,0 @@
-"""Learning from logged episodes: their rewards and scaling, the parts, and validation."""

@@ -1,0 +1,44 @@
+"""When updates fall due. That depends on step counts alone, so how steps are cut into rollouts changes nothing."""
+
+from rlrun.config.schema import Config
+from rlrun.records import Counters, StateDict
+
+MAX_ROLLOUT_LENGTH = 256
+
+
+class UpdateSchedule:
+    """`gradient_steps` updates fall due at each multiple of `train_freq` steps after the warm-up."""
+
+    def __init__(self, config: Config, counters: Counters) -> None:
+        algorithm, self._lanes, self._counters = config.algorithm, config.env.num_envs, counters
+        self._every, self._gradient_steps = algorithm.train_freq, algorithm.gradient_steps
+        # Until a lane has taken n steps, there may be no whole n-step transition.
+        self._warm_up = max(algorithm.learning_starts, (algorithm.resolved_n_step - 1) * self._lanes)
+        self._learn_after, self._served = self._warm_up, 0
+        self.longest_rollout = min(-(-self._every // self._lanes), MAX_ROLLOUT_LENGTH)
+
+    def rollout_length(self, until: int) -> int:
+        """Gives the time steps to the next update, or to the step `until` if that comes first."""
+        steps = self._counters.steps
+        return min(-(-min(self._every - steps % self._every, until - steps) // self._lanes), self.longest_rollout)
+
+    def updates_due(self) -> int:
+        """Gives the number of updates that fell due since the last call."""
+        before, self._served = max(self._served, self._learn_after), self._counters.steps
+        return max(self._served // self._every - before // self._every, 0) * self._gradient_steps
+
+    def warm_up_again(self) -> None:
+        self._learn_after = self._counters.steps + self._warm_up
+
+    def state_dict(self) -> StateDict:
+        return {"learn_after": self._learn_after}
+
+    def load_state_dict(self, state: StateDict) -> None:
+        self._learn_after, self._served = state.get("learn_after", 0), self._counters.steps
+
+
+class DatasetSchedule(UpdateSchedule):
+    """A data set has nothing to wait for, so an update is always due."""
+
+    def updates_due(self) -> int:
+        return 1

@@ -1,0 +1,92 @@
+seed: 0
+device: cpu
+backend: auto
+threads: 1
+env:
+  id: null
+  factory: examples.dragon:Dragon
+  api: mappo
+  kwargs: {}
+  wrappers: []
+  max_episode_steps: null
+  limit_is_truncation: false
+  num_envs: 2
+  stepping: each
+  workers: 0
+  worker_timeout: 60s
+  team_reward: mean
+  one_hot_actions: false
+  timeout_mask: 0
+data: null
+shaping: []
+network:
+  hidden: [4]
+  head:
+    type: scalar
+    quantiles: null
+  dueling: false
+  layer_norm: false
+  noisy: false
+  initial_q: 0.0
+  standardize: false
+  frame_stack: 1
+  channels: auto
+  last_action: false
+  mixer: none
+  mixer_width: 32
+  share: false
+algorithm:
+  double: true
+  gamma: 0.9
+  n_step: 1
+  lr:
+    start: 0.003
+    end: 0.0003
+    steps: 800
+  epsilon:
+    start: 1.0
+    end: 0.1
+    steps: 1000
+  batch_size: 16
+  learning_starts: 100
+  train_freq: 4
+  gradient_steps: 1
+  target_sync_updates: 10
+  target_tau: 1.0
+  loss: huber
+  grad_clip: 10.0
+  adam_eps: 1.0e-08
+  weight_decay: 0.0
+  munchausen: false
+  munchausen_alpha: 0.9
+  munchausen_tau: 0.03
+  munchausen_floor: -1.0
+  cql: 0.0
+replay:
+  capacity: 40
+  device: auto
+  prioritized: false
+  alpha: 0.6
+  beta:
+    start: 0.4
+    end: 1.0
+    steps: 1000
+train:
+  steps: 130
+  episodes: null
+  time_limit: null
+  stop_at_return: null
+  init_from: null
+eval:
+  every: 120
+  episodes: 2
+  epsilon: 0.0
+  max_episode_steps: null
+  env: null
+  scorer: null
+checkpoint:
+  every: 60s
+  replay: true
+log:
+  every: 100
+  tensorboard: false
