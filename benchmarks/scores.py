@@ -14,7 +14,7 @@ import rlrun
 from benchmarks import offline_data
 from benchmarks.harness import print_table
 from rlrun.experiments import sweep
-from rlrun.experiments.runs import final_of, summary_of, value_of
+from rlrun.experiments.results import final_of, summary_of, value_of
 
 
 class Score(NamedTuple):

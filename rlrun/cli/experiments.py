@@ -13,8 +13,8 @@ from rlrun.cli.command import Debug, Json, command_output
 from rlrun.cli.sweep_display import SweepDisplay
 from rlrun.cli.sweep_table import print_sweep
 from rlrun.errors import Interrupted
-from rlrun.experiments.needs import GPU_SHARE
-from rlrun.experiments.sweeping import SEEDS
+from rlrun.experiments.executors.resources import GPU_SHARE
+from rlrun.experiments.sweeps.sweep import SEEDS
 
 
 def sweep(

@@ -1,7 +1,7 @@
 """Seeds and grids, run here or on Ray; their statistics; the HTML report. Importing this is cheap."""
 
 from rlrun.experiments.events import Failure, Group, SweepResult
-from rlrun.experiments.reporting import report
-from rlrun.experiments.sweeping import sweep
+from rlrun.experiments.reports.report import report
+from rlrun.experiments.sweeps.sweep import sweep
 
 __all__ = ["Failure", "Group", "SweepResult", "report", "sweep"]

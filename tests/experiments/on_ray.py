@@ -14,7 +14,7 @@ import pytest
 
 import rlrun
 from examples.ledger import game
-from rlrun.experiments.runs import config_of, summary_of
+from rlrun.experiments.results import config_of, summary_of
 from tests.experiments.support import held, hold, weights_alone, write_project
 from tests.offline.logs import offline_config
 from tests.support import (

@@ -9,7 +9,7 @@ import pytest
 from rlrun import UserError
 from rlrun.config.schema import Config, DataConfig, EvalConfig
 from rlrun.experiments import sweep
-from rlrun.experiments.grid import Grid, require_evaluation
+from rlrun.experiments.sweeps.grid import Grid, require_evaluation
 from tests.support import ROOT
 
 

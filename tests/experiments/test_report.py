@@ -17,9 +17,9 @@ import rlrun
 from rlrun.cli.app import app
 from rlrun.config.schema import Config
 from rlrun.experiments import report
-from rlrun.experiments.charts import curve_of
-from rlrun.experiments.entries import Entry, Run, read_entries
-from rlrun.experiments.page import time_spent
+from rlrun.experiments.reports.charts import curve_of
+from rlrun.experiments.reports.entries import Entry, Run, read_entries
+from rlrun.experiments.reports.page import time_spent
 from rlrun.stopping import keeping_signal_handlers
 from tests.support import game, metrics_of, small_config
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from rlrun.experiments.runs import value_of
+from rlrun.experiments.results import value_of
 from rlrun.experiments.statistics import interquartile_mean, ranking, verdict
 from rlrun.records import EvalResult
 

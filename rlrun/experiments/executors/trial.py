@@ -11,8 +11,8 @@ from rlrun import api
 from rlrun.config.resolve import resolve
 from rlrun.config.source import Source
 from rlrun.errors import ConfigError, RlrunError, UserCodeError, UserError
-from rlrun.experiments.jobs import Advanced, Ended, Job, Message, Said
-from rlrun.experiments.runs import config_of, is_trained, save_final
+from rlrun.experiments.executors.jobs import Advanced, Ended, Job, Message, Said
+from rlrun.experiments.results import config_of, is_trained, save_final
 from rlrun.records import Event, Listener, Notice, Progress
 from rlrun.store.run_folder import RunFolder
 from rlrun.training.hardware import announcing_compilation, using_threads

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from rlrun.experiments.entries import Run
+from rlrun.experiments.reports.entries import Run
 from rlrun.experiments.statistics import bootstrap_interval, interquartile_mean
 from rlrun.records import Array
 

@@ -13,8 +13,8 @@ from typing import Self
 
 import msgspec
 
-from rlrun.experiments.jobs import POLL_SECONDS, Ended, Job, Message
-from rlrun.experiments.worker import encode, end_descendants
+from rlrun.experiments.executors.jobs import POLL_SECONDS, Ended, Job, Message
+from rlrun.experiments.executors.worker import encode, end_descendants
 
 # Not multiprocessing, which would run the caller's script again. A terminal's Ctrl-C is left to the sweep.
 _START = """
@@ -22,7 +22,7 @@ import signal, sys
 signal.signal(signal.SIGINT, signal.SIG_IGN)
 sys.path[:] = sys.argv[1:]
 del sys.argv[1:]
-from rlrun.experiments.worker import serve
+from rlrun.experiments.executors.worker import serve
 serve()
 """
 

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from rlrun.config.resolve import to_yaml
 from rlrun.config.schema import Config
 from rlrun.data.files import episode_files
-from rlrun.experiments.runs import SUMMARY, summary_of
+from rlrun.experiments.results import SUMMARY, summary_of
 from rlrun.files import replacing, writing_to
 from rlrun.store.run_folder import RUNS, RunFolder, find_weights
 

@@ -13,9 +13,9 @@ from rlrun.config.resolve import resolve
 from rlrun.config.schema import Config
 from rlrun.config.source import Source
 from rlrun.errors import ConfigError, UserError
-from rlrun.experiments.grid import Grid, Point
-from rlrun.experiments.runs import config_of
+from rlrun.experiments.results import config_of
 from rlrun.experiments.settings import differing
+from rlrun.experiments.sweeps.grid import Grid, Point
 from rlrun.files import write_text
 from rlrun.store.run_folder import RunFolder
 

@@ -7,8 +7,8 @@ import pytest
 from rlrun import UserError
 from rlrun.config.schema import Config, DataConfig, EnvConfig
 from rlrun.data.files import episode_files
-from rlrun.experiments.needs import cluster_address, resources_for
-from rlrun.experiments.parcels import (
+from rlrun.experiments.executors.resources import cluster_address, resources_for
+from rlrun.experiments.executors.transfer import (
     inputs_of,
     left_at_home,
     pack_input,

@@ -17,10 +17,10 @@ from rlrun.config.resolve import resolve
 from rlrun.config.schema import Config
 from rlrun.errors import RunError, UserError
 from rlrun.experiments.events import SweepListener
-from rlrun.experiments.jobs import POLL_SECONDS, Ended, Job, Message
-from rlrun.experiments.needs import resources_for
-from rlrun.experiments.node import Mailbox, run_trial
-from rlrun.experiments.parcels import inputs_of, left_at_home, pack_input, pack_run, replace_run
+from rlrun.experiments.executors.jobs import POLL_SECONDS, Ended, Job, Message
+from rlrun.experiments.executors.ray_node import Mailbox, run_trial
+from rlrun.experiments.executors.resources import resources_for
+from rlrun.experiments.executors.transfer import inputs_of, left_at_home, pack_input, pack_run, replace_run
 from rlrun.records import Notice
 from rlrun.stopping import keeping_signal_handlers
 

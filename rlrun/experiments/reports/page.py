@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from rlrun.experiments.charts import curve_of, draw
-from rlrun.experiments.entries import Entry, Run
+from rlrun.experiments.reports.charts import curve_of, draw
+from rlrun.experiments.reports.entries import Entry, Run
 from rlrun.experiments.settings import differing
 from rlrun.experiments.statistics import Standing, verdict
 
@@ -47,7 +47,7 @@ def render(sources: Sequence[Path], ranked: Sequence[tuple[Entry, Standing]], an
     activities = dict.fromkeys(name for row in rows for name in row.shares if name != "other")
     time_colours = {name: _TIME_COLOURS[index % len(_TIME_COLOURS)] for index, name in enumerate(activities)}
     templates = Environment(
-        loader=PackageLoader("rlrun.experiments", ""),
+        loader=PackageLoader("rlrun.experiments.reports", ""),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

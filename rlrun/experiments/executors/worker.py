@@ -14,7 +14,7 @@ from typing import BinaryIO
 import msgspec
 import psutil
 
-from rlrun.experiments.jobs import Job, Message
+from rlrun.experiments.executors.jobs import Job, Message
 
 GRACE_SECONDS = 10  # to save in, once the sweep is gone
 
@@ -24,7 +24,7 @@ def serve() -> None:
     jobs: SimpleQueue[Job | None] = SimpleQueue()
     Thread(target=_listen, args=(orders, jobs), daemon=True).start()
 
-    from rlrun.experiments.trial import do  # torch loads while the sweep does other things
+    from rlrun.experiments.executors.trial import do  # torch loads while the sweep does other things
 
     def send(message: Message) -> None:
         with suppress(BrokenPipeError):  # the sweep was killed, which `_listen` acts on

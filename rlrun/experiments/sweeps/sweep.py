@@ -20,13 +20,13 @@ from rlrun.experiments.events import (
     TrialProgress,
     warn_of_problems,
 )
-from rlrun.experiments.grid import Grid, GridLike, Point, at_point
-from rlrun.experiments.jobs import Advanced, Ended, Job, Runner, Said, carry_out
-from rlrun.experiments.needs import cluster_address, cores_for
-from rlrun.experiments.pool import Pool
-from rlrun.experiments.runs import final_of
+from rlrun.experiments.executors.jobs import Advanced, Ended, Job, Runner, Said, carry_out
+from rlrun.experiments.executors.local import Pool
+from rlrun.experiments.executors.resources import cluster_address, cores_for
+from rlrun.experiments.results import final_of
 from rlrun.experiments.statistics import ranking
-from rlrun.experiments.sweep_folder import SweepFolder, Trial
+from rlrun.experiments.sweeps.folder import SweepFolder, Trial
+from rlrun.experiments.sweeps.grid import Grid, GridLike, Point, at_point
 from rlrun.records import Notice
 from rlrun.stopping import StopRequest, catching_signals
 from rlrun.store.run_folder import RUNS, PathLike
@@ -66,7 +66,7 @@ def sweep(
             with Pool() as pool:
                 _check(plan, points, pool, fitting_here, listener, on_cpu=True)
 
-            from rlrun.experiments.cluster import joined
+            from rlrun.experiments.executors.ray_cluster import joined
 
             configs = [point.config for point in points]
             runner = closers.enter_context(joined(address, configs, folder.path, gpu_share, listener))

@@ -9,10 +9,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from rlrun.config.resolve import resolve, to_yaml
-from rlrun.experiments.jobs import Ended, Job, Message, Said, carry_out
-from rlrun.experiments.parcels import Parcel, pack_run, rewrite_paths, unpack, with_inputs_under
-from rlrun.experiments.pool import Pool
-from rlrun.experiments.runs import config_of
+from rlrun.experiments.executors.jobs import Ended, Job, Message, Said, carry_out
+from rlrun.experiments.executors.local import Pool
+from rlrun.experiments.executors.transfer import Parcel, pack_run, rewrite_paths, unpack, with_inputs_under
+from rlrun.experiments.results import config_of
 from rlrun.store.run_folder import RunFolder
 
 

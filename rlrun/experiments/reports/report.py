@@ -7,9 +7,9 @@ from tempfile import TemporaryDirectory
 
 from rlrun import api
 from rlrun.errors import ConfigError, RlrunError, UserError
-from rlrun.experiments.entries import Run, read_entries
 from rlrun.experiments.events import warn_of_problems
-from rlrun.experiments.runs import final_of, value_of
+from rlrun.experiments.reports.entries import Run, read_entries
+from rlrun.experiments.results import final_of, value_of
 from rlrun.experiments.statistics import ranking
 from rlrun.files import replacing
 from rlrun.records import Listener, Notice
@@ -36,7 +36,7 @@ def report(sources: PathLike | Sequence[PathLike], out: PathLike, *, listener: L
         run.value = _final_value(run, listener)
     ranked = [(entries[standing.position], standing) for standing in ranking([entry.values for entry in entries])]
 
-    from rlrun.experiments.page import Animation, render  # Matplotlib loads slowly
+    from rlrun.experiments.reports.page import Animation, render  # Matplotlib loads slowly
 
     best = max(ranked[0][0].runs, key=lambda run: (run.value is not None, run.value or 0))
     gif = _film(best, listener)

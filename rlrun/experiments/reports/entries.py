@@ -9,9 +9,9 @@ from typing import Any
 
 from rlrun.config.schema import Config
 from rlrun.errors import UserError
-from rlrun.experiments.runs import config_of, is_trained, summary_of
+from rlrun.experiments.results import config_of, is_trained, summary_of
 from rlrun.experiments.settings import differing
-from rlrun.experiments.sweep_folder import SweepFolder, runs_in
+from rlrun.experiments.sweeps.folder import SweepFolder, runs_in
 from rlrun.store.run_folder import RunFolder
 
 
