@@ -1,6 +1,5 @@
 """The commands and their flags."""
 
-import shutil
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
@@ -17,8 +16,8 @@ from rlrun.errors import UserError
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 Run = Annotated[str | None, typer.Argument(metavar="[RUN]", help="A run folder (default: the latest).")]
-Seed = Annotated[int | None, typer.Option(metavar="N", help="Picks the episodes. Default: the run's.")]
-Last = Annotated[bool, typer.Option("--last", help="The final weights instead of the best.")]
+Seed = Annotated[int | None, typer.Option(metavar="N", help="The episodes' seed. Default: the run's.")]
+Last = Annotated[bool, typer.Option("--last", help="Use the final weights instead of the best.")]
 RunAndOverrides = Annotated[
     list[str] | None,
     typer.Argument(metavar="[RUN] [KEY=VALUE]...", help="A run folder (default: the latest), and settings to change."),
@@ -159,7 +158,7 @@ def _first_comment(path: Path) -> str:
 
 def _copy_here(source: Path) -> None:
     try:
-        with source.open("rb") as original, Path(source.name).open("xb") as copy:
-            shutil.copyfileobj(original, copy)
+        with Path(source.name).open("xb") as copy:
+            copy.write(source.read_bytes())
     except OSError as error:
         raise UserError(f"cannot create {source.name}: {error.strerror}; nothing was changed") from None

@@ -24,16 +24,19 @@ Debug = Annotated[bool, typer.Option("--debug", help="Show the traceback of any 
 
 @dataclass
 class Output:
+    """A command's body reports progress to `display`, and fills in the other fields."""
+
     display: Display
     result: Result | None = None
     status: int = 0
-    complaint: str | None = None  # a fault that comes with the result, and not in its place
+    error: str | None = None  # This error is printed after the result, and does not replace it.
 
 
 @contextmanager
-def command_output(as_json: bool, debug: bool) -> Iterator[Output]:
+def command_output(as_json: bool, debug: bool, display: type[Display] = Display) -> Iterator[Output]:
+    """Wraps a command's body. Afterwards it prints the result or the error, and exits with the matching status."""
     stdout, stderr = Console(markup=False, highlight=False), Console(markup=False, highlight=False, stderr=True)
-    output, problem = Output(Display(stderr, stderr if as_json else stdout)), None
+    output, problem = Output(display(stderr, stderr if as_json else stdout, debug)), None
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         with _stdout_to_stderr() if as_json else nullcontext(), closing(output.display):
@@ -50,25 +53,23 @@ def command_output(as_json: bool, debug: bool) -> Iterator[Output]:
         else:
             hint = "" if debug else " (--debug shows the traceback)"
             output.status, problem = 1, f"{type(error).__name__}: {error}{hint}"
-    if problem:
-        stderr.print(Text.assemble(("error: ", "bold red"), problem), soft_wrap=True)
     if as_json:
-        typer.echo(json.dumps({"error": problem} if problem else _plain(output.result)))
+        typer.echo(json.dumps({"error": problem} if problem else _json_object(output.result)))
     elif output.result is not None:
         print_result(stdout, output.result)
-    if output.complaint:
-        stderr.print(Text.assemble(("error: ", "bold red"), output.complaint), soft_wrap=True)
+    if message := problem or output.error:
+        stderr.print(Text.assemble(("error: ", "bold red"), message), soft_wrap=True)
     raise typer.Exit(output.status)
 
 
-def _plain(result: Any) -> dict[str, Any]:
+def _json_object(result: Any) -> dict[str, Any]:
     values = result if isinstance(result, dict) else asdict(result)
     return {key: value for key, value in values.items() if value is not None}
 
 
 @contextmanager
 def _stdout_to_stderr() -> Iterator[None]:
-    """Environments print too, also from C."""
+    """Redirects the file descriptor too, since environments may print from C."""
     sys.stdout.flush()
     saved = os.dup(1)
     os.dup2(2, 1)

@@ -1,4 +1,4 @@
-"""Events as they happen: redrawn in place on a terminal, plain lines elsewhere."""
+"""Shows events as they happen. A terminal is redrawn in place, and any other stream gets plain lines."""
 
 import time
 from datetime import timedelta
@@ -14,7 +14,7 @@ from rich.text import Text
 
 from rlrun.cli.grid_view import grid_view
 from rlrun.cli.summaries import validation_rows
-from rlrun.records import Event, GridPolicy, Notice, Progress, Reading, Started, TextFrame
+from rlrun.records import GridPolicy, Notice, Progress, Reading, Started, TextFrame
 
 PLAIN_LINE_SECONDS = 5.0
 _BARS = "▁▂▃▄▅▆▇█"
@@ -23,29 +23,28 @@ _BARS = "▁▂▃▄▅▆▇█"
 class Display:
     """Progress and warnings go to `messages`; frames and maps go to `pictures`."""
 
-    def __init__(self, messages: Console, pictures: Console) -> None:
-        self._messages, self._pictures = messages, pictures
+    is_transient = False  # Whether the live picture is erased when the display closes.
+
+    def __init__(self, messages: Console, pictures: Console, debug: bool = False) -> None:
+        self._messages, self._pictures, self._debug = messages, pictures, debug
         self._live: Live | None = None
         self._next_line_at = 0.0
 
-    def __call__(self, event: Event) -> None:
+    def __call__(self, event: object) -> None:
         match event:
             case Notice():
                 label = ("warning: ", "bold yellow") if event.is_warning else ""
-                self._messages.print(Text.assemble(label, event.text), soft_wrap=True)
+                self._print(label, event.text)
             case Reading():
                 self._show_reading(event)
             case Started():
                 verb = f"resuming at step {event.steps:,}" if event.steps else "training"
                 how = f"{event.task} with the {event.backend} learner on {event.device}"
-                self._messages.print(f"{event.run}: {verb} on {how}", soft_wrap=True)
+                self._print(f"{event.run}: {verb} on {how}")
             case Progress() if self._messages.is_interactive:
                 self._redraw(self._messages, _progress_panel(event))
-            case Progress() if time.monotonic() >= self._next_line_at or event.fraction == 1:
-                self._next_line_at = time.monotonic() + PLAIN_LINE_SECONDS
-                self._messages.print(
-                    "  ".join(f"{name} {text}" for name, text in _figures(event).items()), soft_wrap=True
-                )
+            case Progress() if self._is_due(PLAIN_LINE_SECONDS) or event.fraction == 1:
+                self._print("  ".join(f"{name} {text}" for name, text in _figures(event).items()))
             case TextFrame():
                 self._show_frame(event)
             case GridPolicy():
@@ -61,9 +60,8 @@ class Display:
         text = f"read {filesize.decimal(reading.done)} of {filesize.decimal(reading.total)}"
         if self._messages.is_interactive:
             self._redraw(self._messages, Columns([ProgressBar(reading.total, reading.done, width=28), text]))
-        elif time.monotonic() >= self._next_line_at or reading.done == reading.total:
-            self._next_line_at = time.monotonic() + PLAIN_LINE_SECONDS
-            self._messages.print(text)
+        elif self._is_due(PLAIN_LINE_SECONDS) or reading.done == reading.total:
+            self._print(text)
         if reading.done == reading.total:
             self.close()
 
@@ -73,12 +71,21 @@ class Display:
             self._redraw(self._pictures, Group(Text(heading, "dim"), Text.from_ansi(frame.text)))
             time.sleep(frame.seconds)
         else:
-            # The agent's place is often marked by colour alone, so the codes stay.
+            # The agent's place is often marked by colour alone, so the ANSI codes are kept.
             self._pictures.file.write(f"{heading}\n{frame.text.rstrip()}\n")
+
+    def _is_due(self, interval: float) -> bool:
+        """Is true at most once in `interval` seconds."""
+        if is_due := time.monotonic() >= self._next_line_at:
+            self._next_line_at = time.monotonic() + interval
+        return is_due
+
+    def _print(self, *parts: str | tuple[str, str]) -> None:
+        self._messages.print(Text.assemble(*parts), soft_wrap=True)
 
     def _redraw(self, console: Console, picture: RenderableType) -> None:
         if self._live is None:
-            self._live = Live(console=console, auto_refresh=False, redirect_stdout=False)
+            self._live = Live(console=console, auto_refresh=False, redirect_stdout=False, transient=self.is_transient)
             self._live.start()
         self._live.update(picture, refresh=True)
 
@@ -91,10 +98,16 @@ def sparkline(values: list[float], width: int) -> str:
     return "".join(_BARS[round(height)] for height in heights)
 
 
-def _figures(progress: Progress) -> dict[str, str]:
-    def number(value: float | None) -> str:
-        return "-" if value is None else f"{value:.4g}"
+def number(value: float | None) -> str:
+    return "-" if value is None else f"{value:.4g}"
 
+
+def labelled(figures: dict[str, str], *names: str) -> Text:
+    """Joins those of the named figures that exist, each after its dimmed name."""
+    return Text("   ").join(Text.assemble((f"{name} ", "dim"), figures[name]) for name in names if name in figures)
+
+
+def _figures(progress: Progress) -> dict[str, str]:
     left = progress.seconds_left
     figures = {
         "step": f"{progress.steps:,}",
@@ -112,15 +125,11 @@ def _figures(progress: Progress) -> dict[str, str]:
 
 def _progress_panel(progress: Progress) -> RenderableType:
     figures = _figures(progress)
-
-    def labelled(*names: str) -> Text:
-        return Text("   ").join(Text.assemble((f"{name} ", "dim"), figures[name]) for name in names if name in figures)
-
     panel = Table.grid(padding=(0, 2))
     share = progress.fraction
     bar = ProgressBar(total=None if share is None else 1, completed=share or 0, width=28)
-    panel.add_row(bar, Text.assemble("" if share is None else f"{share:.0%}   ", labelled("step", "left")))
-    panel.add_row(Text(sparkline(progress.returns, 28), "cyan"), labelled("return", "eval", "episodes"))
-    panel.add_row("", labelled("steps/s", "loss", "epsilon"))
+    panel.add_row(bar, Text.assemble("" if share is None else f"{share:.0%}   ", labelled(figures, "step", "left")))
+    panel.add_row(Text(sparkline(progress.returns, 28), "cyan"), labelled(figures, "return", "eval", "episodes"))
+    panel.add_row("", labelled(figures, "steps/s", "loss", "epsilon"))
     rows = validation_rows(progress.validation) if progress.validation else {}
-    return Group(panel, *(Text.assemble((f"{name} ", "dim"), text) for name, text in rows.items()))
+    return Group(panel, *(labelled(rows, name) for name in rows))

@@ -25,7 +25,7 @@ def inspect(
         found = describe.inspect(data, pad_states, listener=output.display)
         output.result = asdict(found) if json else _rows(found)
         if found.problems:
-            output.status, output.complaint = UserError.exit_status, _listed(found.problems)
+            output.status, output.error = UserError.exit_status, _listed(found.problems)
 
 
 def _listed(problems: list[str]) -> str:

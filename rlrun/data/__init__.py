@@ -1,1 +1,1 @@
-"""Logged episodes: read, check, write."""
+"""Reads, checks and writes logged episodes."""

@@ -12,8 +12,8 @@ from rlrun.records import Array
 class Dataset:
     """Episodes as rows in file order. Each episode ends with one closing row that starts no transition.
 
-    The closing row of a cut-off episode is its last line. After `Done` it is made up: the last state again, with
-    the selected id as its one id.
+    The closing row of a truncated episode is its last line. After `Done` the closing row is synthetic: it repeats the
+    last state, with the selected id as its only legal id.
     """
 
     state: Array  # float32 [rows, width]
@@ -31,7 +31,7 @@ class Dataset:
         return [self.state, self.ids, self.offsets, self.selected, self.reward, self.terminal, self.starts, self.bounds]
 
     def fingerprint(self) -> str:
-        """Of the arrays alone, so that files may be moved, renamed or packed."""
+        """Hashes only the arrays, so that the files may be moved, renamed or compressed."""
         digest = hashlib.sha256()
         for array in self.arrays():
             digest.update(str(array.shape).encode())
@@ -39,7 +39,7 @@ class Dataset:
         return digest.hexdigest()
 
     def is_line(self) -> Array:
-        """For each row, whether it was read: the one after a terminal row is made up."""
+        """Says for each row whether it is a line of a file. The row after a terminal row is synthetic."""
         return ~np.roll(self.terminal, 1)
 
     def varying_bits(self) -> list[int]:

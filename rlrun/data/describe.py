@@ -1,4 +1,4 @@
-"""What a set of episode files holds, and all that is wrong with it."""
+"""Describes a set of episode files, and lists all their problems."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class Spread:
 
 @dataclass(frozen=True)
 class Description:
-    """Of the episodes without a problem. What takes an episode to know is None where there is none."""
+    """Statistics of the episodes that have no problem. If there is no such episode, the optional fields are None."""
 
     files: int
     episodes: int
@@ -38,7 +38,7 @@ class Description:
     state_width: int | None
     state_widths: dict[int, int]  # lines of each width, in faulty episodes too
     distinct_actions: int
-    varying_bits: list[int]  # of the ids; 0 is the lowest
+    varying_bits: list[int]  # the bits in which the ids differ; 0 is the lowest
     mean_return: float | None
     returns: Spread | None
     rewards: Spread | None
@@ -48,25 +48,26 @@ class Description:
 
 
 def inspect(paths: Sequence[str], pad_states: bool = False, *, listener: Listener = lambda _: None) -> Description:
+    """Check and describe the episodes in folders, files or globs."""
     data = DataConfig(tuple(paths), on_error="skip", pad_states=pad_states)
-    log, scan = read_all(data, listener)
-    returns = Spread.of(log.returns())
-    is_line = log.is_line()
+    dataset, scan = read_all(data, listener)
+    returns = Spread.of(dataset.returns())
+    is_line = dataset.is_line()
     return Description(
-        files=log.files,
+        files=dataset.files,
         episodes=scan.rows.episodes,
-        truncated=scan.rows.episodes - int(log.terminal.sum()),
-        skipped=len(log.skipped),
+        truncated=scan.rows.episodes - int(dataset.terminal.sum()),
+        skipped=len(dataset.skipped),
         steps=int(is_line.sum()),
-        transitions=int(log.starts.sum()),
-        state_width=log.state.shape[1] or None,
+        transitions=int(dataset.starts.sum()),
+        state_width=dataset.state.shape[1] or None,
         state_widths=dict(sorted(scan.widths.items())),
-        distinct_actions=len(np.unique(log.ids)),
-        varying_bits=log.varying_bits(),
+        distinct_actions=len(np.unique(dataset.ids)),
+        varying_bits=dataset.varying_bits(),
         mean_return=returns.mean if returns else None,
         returns=returns,
-        rewards=Spread.of(log.reward[log.starts]),
-        lengths=Spread.of(np.diff(log.bounds) - 1),
-        list_sizes=Spread.of(np.diff(log.offsets)[is_line]),
+        rewards=Spread.of(dataset.reward[dataset.starts]),
+        lengths=Spread.of(np.diff(dataset.bounds) - 1),
+        list_sizes=Spread.of(np.diff(dataset.offsets)[is_line]),
         problems=scan.problems or ([] if returns else [no_episode(data)]),
     )

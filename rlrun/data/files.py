@@ -1,4 +1,4 @@
-"""Which files a folder, a name or a glob stands for."""
+"""Finds the episode files that a folder, a file name or a glob stands for."""
 
 import glob
 import os
@@ -13,7 +13,7 @@ _WILDCARD = re.compile(r"[*?[]")
 
 
 def episode_files(paths: Sequence[str]) -> list[Path]:
-    """In the order of `paths`, and in natural order within each. A file that is matched twice comes once."""
+    """Lists each file once, in the order of `paths`, and in natural order within each path."""
     files: dict[str, Path] = {}
     for path in paths:
         try:
@@ -25,7 +25,7 @@ def episode_files(paths: Sequence[str]) -> list[Path]:
     return _without_side_files(list(files.values()))
 
 
-def is_packed(path: Path) -> bool:
+def is_gzipped(path: Path) -> bool:
     return path.suffix.lower() == ".gz"
 
 
@@ -51,7 +51,7 @@ def _in_folder(folder: Path) -> list[Path]:
 
 
 def _globbed(pattern: Path) -> list[Path]:
-    # The part that exists is no pattern, even with brackets in its name.
+    # The folders that exist are taken literally, even with brackets in their names.
     root = next(folder for folder in pattern.parents if folder.is_dir())
     names_its_suffix = pattern.suffix and not _WILDCARD.search(pattern.suffix)
     files = []
@@ -69,12 +69,12 @@ def _natural(path: Path) -> tuple[list[str | int], str]:
 
 
 def _without_side_files(files: list[Path]) -> list[Path]:
-    """A shell expands `Data/*` to `episode_1.jsonl.bak` as well."""
+    """Drops files such as `episode_1.jsonl.bak`, which a shell includes when it expands `Data/*`."""
     listed, kept = set(files), []
     for file in files:
         if not file.suffix or (original := file.with_suffix("")) not in listed:
             kept.append(file)
-        elif is_packed(file):
+        elif is_gzipped(file):
             raise UserError(f"{original} and {file} would give the same episodes twice; move one of them away")
         elif _DATA_NAME.fullmatch(file.name):
             kept.append(file)

@@ -1,4 +1,4 @@
-"""A file's lines, plain or packed, within the limits on size."""
+"""Reads the lines of a plain or gzipped file, within the limits on size."""
 
 import gzip
 import re
@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from rlrun.data.files import is_packed
+from rlrun.data.files import is_gzipped
 
 MAX_LINE_BYTES = 8 << 20
-# A .gz file may unpack to the larger of these. One-hot states pack far better than the ratio.
+# A .gz file may unpack to the larger of these. One-hot states compress far better than the ratio.
 MAX_UNPACKED_BYTES, MAX_UNPACKED_RATIO = 1 << 30, 100
 _BLOCK = 1 << 18
 
@@ -25,19 +25,19 @@ _OTHER_FORMATS = {
 
 
 class FileFault(Exception):
-    """The file cannot be read past `line`. With `spoils_all`, the lines before it cannot be trusted either."""
+    """The file cannot be read past `line`. With `corrupts_file`, the lines before it cannot be trusted either."""
 
-    def __init__(self, line: int, problem: str, spoils_all: bool = False) -> None:
+    def __init__(self, line: int, problem: str, corrupts_file: bool = False) -> None:
         super().__init__(problem)
-        self.line, self.spoils_all = line, spoils_all
+        self.line, self.corrupts_file = line, corrupts_file
 
 
 def numbered_lines(path: Path, report: Callable[[int], None]) -> Iterator[tuple[int, bytes]]:
-    """Now and then, `report` gets the position in the file on disk."""
+    """Yields each line with its number. `report` is called now and then with the position in the file on disk."""
     number = unpacked = reported = 0
-    may_be_too_large = is_packed(path)
+    may_be_too_large = is_gzipped(path)
     try:
-        with path.open("rb", _BLOCK) as disk, gzip.open(disk) if is_packed(path) else disk as file:
+        with path.open("rb", _BLOCK) as disk, gzip.open(disk) if is_gzipped(path) else disk as file:
             for number, line in enumerate(iter(partial(file.readline, MAX_LINE_BYTES + 1), b""), 1):
                 if number == 1:
                     _refuse_other_formats(line)

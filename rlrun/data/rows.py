@@ -1,4 +1,4 @@
-"""A `Dataset` as it grows. Its buffers are enlarged in place and become the arrays, so nothing is held twice."""
+"""Builds a `Dataset` row by row. The buffers grow in place and become its arrays, so nothing is held twice."""
 
 import struct
 from array import array
@@ -45,7 +45,7 @@ class Rows:
             self._bounds.append(len(self._reward))
 
     def keep(self, episodes: int) -> None:
-        """Forget all that came after so many episodes."""
+        """Drops every row after the first `episodes` episodes."""
         rows = self._bounds[episodes]
         del self._state[self._state_offsets[rows] :], self._state_offsets[rows + 1 :]
         del self._ids[self._offsets[rows] :], self._offsets[rows + 1 :]
@@ -69,7 +69,7 @@ class Rows:
         )
 
     def _padded_states(self) -> Array:
-        """Spreads the rows out within their buffer, the last one first."""
+        """Pads the states to the widest within their own buffer, by moving the last row first."""
         offsets, rows = self._state_offsets, len(self._reward)
         width = int(np.diff(offsets).max(initial=0))
         zeros = rows * width - len(self._state)
@@ -88,5 +88,5 @@ class Rows:
 
 @lru_cache(16)
 def _packer(width: int) -> Callable[..., bytes]:
-    """Three times as fast as NumPy at making float32 of Python's floats."""
+    """`struct` converts Python's floats to float32 three times as fast as NumPy does."""
     return struct.Struct(f"{width}f").pack

@@ -1,9 +1,9 @@
-"""One pass over the files: where episodes begin and end, and what becomes of a faulty one."""
+"""Makes one pass over the files, splits their lines into episodes, and leaves out or refuses faulty ones."""
 
+import os
 import time
 from codecs import BOM_UTF8
 from collections import Counter
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,9 +14,9 @@ from rlrun.data.steps import LineFault, Step, StepParser, ends_episode
 from rlrun.errors import UserError
 from rlrun.records import Listener, Reading
 
-MAX_PROBLEMS_AN_EPISODE = 100
+MAX_PROBLEMS_PER_EPISODE = 100
 _REPORT_SECONDS = 0.1
-_JOINED = (
+_JOINED_FILES = (
     "a byte order mark in mid-episode, as where files were joined; "
     'if the episode before it was cut off, add "Truncated":true to its last line'
 )
@@ -33,7 +33,7 @@ class _OpenEpisode:
 
 class Scan:
     def __init__(self, data: DataConfig, width: tuple[int, str] | None = None) -> None:
-        """`width` is that of a right state, and a place that has it. By default the first state sets it."""
+        """`width` is the expected width of a state, with a line that has it. By default the first state sets it."""
         self.rows, self.files = Rows(), 0
         self.problems: list[str] = []
         self.skipped: list[str] = []
@@ -44,7 +44,7 @@ class Scan:
         self._open = _OpenEpisode()
 
     def read(self, files: list[Path], listener: Listener) -> None:
-        sizes = [_size(file) for file in files]
+        sizes = [file.stat().st_size if os.access(file, os.R_OK) else 0 for file in files]
         done, total, next_report = 0, sum(sizes), time.monotonic() + _REPORT_SECONDS
 
         def report(position: int) -> None:
@@ -72,9 +72,9 @@ class Scan:
 
     def _take(self, number: int, line: bytes) -> None:
         if line.startswith(BOM_UTF8):
-            line = line.lstrip(BOM_UTF8)  # a joined file that was empty leaves one more
+            line = line.lstrip(BOM_UTF8)  # Joining an empty file leaves a second mark.
             if self._open.first:
-                self._fault(number, _JOINED)
+                self._fault(number, _JOINED_FILES)
                 self._end_episode()
         if not line or line.isspace():
             return
@@ -118,9 +118,9 @@ class Scan:
         if self._data.on_error == "fail":
             hint = "`rlrun inspect` lists all problems; data.on_error: skip leaves faulty episodes out"
             raise UserError(f"{message} ({hint})") from None
-        if len(self._open.faults) < MAX_PROBLEMS_AN_EPISODE:
+        if len(self._open.faults) < MAX_PROBLEMS_PER_EPISODE:
             self._open.faults.append(message)
-        elif len(self._open.faults) == MAX_PROBLEMS_AN_EPISODE:
+        elif len(self._open.faults) == MAX_PROBLEMS_PER_EPISODE:
             self._open.faults.append(f"{self._place(number)}: this episode's further problems are not listed")
 
     def _end_episode(self) -> None:
@@ -132,9 +132,9 @@ class Scan:
             self._open = _OpenEpisode()
 
     def _give_up_file(self, fault: FileFault, earlier: int) -> None:
-        del self._open.faults[MAX_PROBLEMS_AN_EPISODE - 1 :]  # leaves room for this one
+        del self._open.faults[MAX_PROBLEMS_PER_EPISODE - 1 :]  # This leaves room for the file's fault.
         self._fault(fault.line, str(fault))
-        kept = earlier if fault.spoils_all else self.rows.episodes
+        kept = earlier if fault.corrupts_file else self.rows.episodes
         parts = [f"the file's episode {number + 1}" for number in range(self.rows.episodes - kept)]
         if self._open.first or not parts:
             parts.append(f"line {self._open.first or fault.line} and all after it")
@@ -148,9 +148,3 @@ class Scan:
 
     def _place(self, number: int) -> str:
         return f"{self._path}, line {number}"
-
-
-def _size(file: Path) -> int:
-    with suppress(OSError):  # opening the file will name the cause
-        return file.stat().st_size
-    return 0

@@ -1,4 +1,4 @@
-"""One line of JSON as a checked step."""
+"""Parses one line of JSON into a checked step."""
 
 import json
 import re
@@ -13,11 +13,11 @@ from msgspec import UNSET, Meta, Raw
 from msgspec.structs import astuple
 
 MAX_ACTIONS = 100_000
-_MAX_OTHERS = 100  # with more fields to ignore, every line takes the slower way
-_FLOAT32_OVERFLOW = 2.0**128 - 2.0**103  # the least that rounds to infinity
+_MAX_OTHERS = 100  # With more unknown fields than this, every line is decoded the slow way.
+_FLOAT32_OVERFLOW = 2.0**128 - 2.0**103  # This is the least number that rounds to infinity.
 
-_Number = Annotated[float, Meta(gt=-_FLOAT32_OVERFLOW, lt=_FLOAT32_OVERFLOW)]  # the bounds keep out NaN too
-_Id = int | float | str  # as written: msgspec would quietly turn 3.0 or "1e3" into an int
+_Number = Annotated[float, Meta(gt=-_FLOAT32_OVERFLOW, lt=_FLOAT32_OVERFLOW)]  # The bounds refuse NaN too.
+_Id = int | float | str  # Asked for an int, msgspec would silently convert 3.0 or "1e3".
 _TYPES: dict[str, Any] = {
     "State": tuple[_Number, ...],
     "Actions": list[_Id],
@@ -81,7 +81,7 @@ class StepParser:
         try:
             try:
                 values = astuple(self._decode(line))
-            except msgspec.ValidationError:  # perhaps only a name that this decoder does not know
+            except msgspec.ValidationError:  # The line may only have a name that this decoder does not know.
                 known = self._learn_names(line)
                 values = astuple(self._decode(known))
             _refuse_repeated_names(line, values)
@@ -92,7 +92,10 @@ class StepParser:
         return values[: len(_TYPES)]
 
     def _learn_names(self, line: bytes) -> bytes:
-        """Returns the line without its other fields, since a decoder cannot take every name, nor any number."""
+        """Rebuilds the decoder for this line's field names, and returns the line without its unknown fields.
+
+        They are removed because a decoder cannot take every name, nor any number of names.
+        """
         fields = msgspec.json.decode(line, type=dict[str, Raw])
         spelling: dict[str, str] = {}
         others = []
@@ -108,7 +111,10 @@ class StepParser:
 
 
 def ends_episode(faulty_line: bytes) -> bool:
-    """Judged by the text, since the line may be no JSON. In doubt it does not, so that no tail passes for a whole."""
+    """Says whether a faulty line ends its episode. It searches the text, since the line may not be valid JSON.
+
+    In doubt the answer is no, so that the rest of an episode is never taken for a whole one.
+    """
 
     def says(name: bytes, value: bytes) -> bool:
         return bool(re.search(rb'"%b"\s*:\s*"?(%b)\b' % (name, value), faulty_line, re.IGNORECASE))
@@ -131,8 +137,8 @@ def _decoder(keys: tuple[str, ...]) -> Callable[[bytes], Any]:
 
 
 def _refuse_repeated_names(line: bytes, values: tuple[Any, ...]) -> None:
-    """msgspec lets the last one win. A colon that no value accounts for is the cheap sign of one."""
-    colons = len(line) - len(line.replace(b":", b""))  # several times as fast as `count`
+    """msgspec keeps the last of a repeated name. A line with more colons than values may have one."""
+    colons = len(line) - len(line.replace(b":", b""))  # This is several times as fast as `count`.
     for other in values[len(_TYPES) :]:
         colons -= bytes(other).count(b":") if other else 0
     if colons > len(values) - values.count(UNSET):

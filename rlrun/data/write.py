@@ -1,20 +1,22 @@
-"""One episode to a file, in the format that `read` takes."""
+"""Writes one episode to a file, in the format that `read_dataset` reads."""
 
 import gzip
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from rlrun.data.files import is_packed
+from rlrun.data.files import is_gzipped
 from rlrun.errors import RunError
+from rlrun.files import write_bytes
 from rlrun.records import Array
 
 
 class Line(NamedTuple):
+    """One step of an episode, which becomes one line of its file."""
+
     state: Array
     actions: Sequence[int]
     selected: int  # one of the ids in `actions`
@@ -25,26 +27,18 @@ class Line(NamedTuple):
 def write_episode(path: Path, lines: Sequence[Line], cut_at: tuple[Array, Sequence[int]] | None) -> None:
     """`cut_at` is the state and the legal list at which the episode was cut off."""
     rows = [
-        _situation(line.state, line.actions)
+        _state_fields(line.state, line.actions)
         | {"SelectedAction": int(line.selected), "Reward": float(line.reward), "Done": bool(line.done)}
         for line in lines
     ]
     if cut_at is not None:
-        rows.append(_situation(*cut_at) | {"Truncated": True})
+        rows.append(_state_fields(*cut_at) | {"Truncated": True})
     for number, row in enumerate(rows, 1):
-        if not (np.isfinite(row["State"]).all() and np.isfinite(row.get("Reward", 0))):  # JSON would get null
+        if not (np.isfinite(row["State"]).all() and np.isfinite(row.get("Reward", 0))):  # JSON would get null.
             raise RunError(f"cannot write {path}: the state or the reward of step {number} is not finite")
     text = msgspec.json.Encoder().encode_lines(rows)
-    partial = path.with_name(f".partial-{path.name}")  # no folder or glob counts a hidden file as data
-    try:
-        partial.write_bytes(gzip.compress(text) if is_packed(path) else text)
-        partial.replace(path)
-    except OSError as error:
-        raise RunError(f"cannot write {path}: {error.strerror}; check the folder and the disk's free space") from error
-    finally:
-        with suppress(OSError):
-            partial.unlink()
+    write_bytes(path, gzip.compress(text) if is_gzipped(path) else text, sync=False)
 
 
-def _situation(state: Array, actions: Sequence[int]) -> dict[str, Any]:
+def _state_fields(state: Array, actions: Sequence[int]) -> dict[str, Any]:
     return {"State": np.ravel(state).astype(np.float32).tolist(), "Actions": [int(action) for action in actions]}

@@ -1,4 +1,4 @@
-"""Seeds and grids, run here or on Ray; their statistics; the HTML report. Importing this is cheap."""
+"""Sweeps over settings and seeds, and reports that compare them. Importing this loads no heavy library."""
 
 from rlrun.experiments.events import Failure, Group, SweepResult
 from rlrun.experiments.reports.report import report

@@ -12,7 +12,7 @@ from rlrun.records import Notice
 class SweepStarted:
     folder: str
     trials: int
-    finished: int  # by earlier commands
+    finished: int  # The number of trials that earlier commands finished.
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class TrialProgress:
 
 @dataclass(frozen=True)
 class TrialEnded:
-    """With neither a value nor an error, it was stopped."""
+    """A trial with neither a value nor an error was stopped."""
 
     trial: str
     value: float | None = None
@@ -40,6 +40,7 @@ SweepListener = Callable[[SweepEvent], None]
 
 
 def warn_of_problems(event: object) -> None:
+    """The default listener, which turns failed trials and warning notices into Python warnings."""
     if isinstance(event, TrialEnded) and event.error:
         event = Notice(f"{event.trial} failed: {event.error}", is_warning=True)
     pass_on_warnings(event)
@@ -55,7 +56,7 @@ class Group:
     returns: list[float]
     iqm: float | None
     ci: tuple[float, float] | None
-    overlaps: list[int]  # the ranks, from 1, of the groups whose intervals meet this one's
+    overlaps: list[int]  # The ranks, from 1, of the groups whose intervals meet this one's.
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,6 @@ class Failure:
 @dataclass(frozen=True)
 class SweepResult:
     sweep: str
-    groups: list[Group]  # the best first
+    groups: list[Group]  # The best group comes first.
     failed: list[Failure]
-    unfinished: list[str]  # runs that a signal stopped, or kept from starting
+    unfinished: list[str]  # The runs that a signal stopped or kept from starting.

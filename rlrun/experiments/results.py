@@ -1,9 +1,9 @@
-"""What a run folder says of itself: whether it is finished, and its final evaluation."""
+"""Reads a run folder's config, summary and final evaluation, and writes the last of these."""
 
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -16,11 +16,14 @@ from rlrun.records import EvalResult
 from rlrun.store.run_folder import RunFolder
 
 SUMMARY, FINAL = "summary.json", "final.json"
+T = TypeVar("T")
 
 
 class Final(msgspec.Struct, frozen=True):
+    """The contents of final.json: the evaluation by which a sweep ranks the run."""
+
     value: float
-    steps: int  # the run's, when it was evaluated
+    steps: int  # The run's step count when it was evaluated.
     episodes_asked: int | None
     evaluation: dict[str, Any]
 
@@ -34,9 +37,8 @@ def config_of(run: Path) -> Config:
 
 
 def summary_of(run: Path) -> dict[str, Any]:
-    """Empty until the first command ends."""
-    summary: dict[str, Any] = _read(run / SUMMARY, dict) or {}
-    return summary
+    """The summary is empty until the run's first command ends."""
+    return _read(run / SUMMARY, dict) or {}
 
 
 def is_trained(run: Path) -> bool:
@@ -44,19 +46,19 @@ def is_trained(run: Path) -> bool:
 
 
 def final_of(run: Path) -> Final | None:
-    """None too where the run was trained further since."""
-    final: Final | None = _read(run / FINAL, Final)
+    """Returns None if the run has no final evaluation, or was trained further since."""
+    final = _read(run / FINAL, Final)
     return final if final and final.steps == summary_of(run).get("steps") else None
 
 
 def save_final(run: Path, result: EvalResult, episodes_asked: int | None) -> None:
-    # Without its paths, which a move would make wrong.
+    # Paths are left out, since moving the folder would make them wrong.
     evaluation = {key: value for key, value in asdict(result).items() if key not in ("run", "weights", "video")}
     final = Final(value_of(result), summary_of(run)["steps"], episodes_asked, evaluation)
     write_text(run / FINAL, json.dumps(msgspec.to_builtins(final), indent=2) + "\n")
 
 
-def _read(path: Path, kind: type) -> Any:
+def _read(path: Path, kind: type[T]) -> T | None:
     try:
         return msgspec.convert(json.loads(path.read_bytes()), kind)
     except FileNotFoundError:

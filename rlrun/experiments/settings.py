@@ -1,4 +1,4 @@
-"""Configs as dotted keys and short texts, to compare and to show."""
+"""Flattens configs into dotted keys and short texts, to compare and show them."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,7 +21,7 @@ def shown(value: Any) -> str:
 
 
 def differing(configs: Sequence[Config]) -> dict[str, list[str]]:
-    """Each setting but the seed that is not the same in all, with its value in each."""
+    """Maps each setting in which the configs differ, the seed aside, to its value in each config."""
     flat = [dict(_leaves("", msgspec.to_builtins(config))) for config in configs]
     keys = dict.fromkeys(key for settings in flat for key in settings if key != "seed")
     return {

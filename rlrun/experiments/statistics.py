@@ -14,10 +14,12 @@ Interval = tuple[float, float]
 
 
 class Standing(NamedTuple):
-    position: int  # among the samples given
+    """One sample's place in a ranking."""
+
+    position: int  # The sample's index in the argument of `ranking`.
     iqm: float | None
     ci: Interval | None
-    overlaps: list[int]  # ranks, from 1
+    overlaps: list[int]  # The ranks, from 1, whose intervals meet this one.
 
 
 def interquartile_mean(values: Array, axis: int = 0) -> Array:
@@ -27,7 +29,7 @@ def interquartile_mean(values: Array, axis: int = 0) -> Array:
 
 
 def bootstrap_interval(values: Array, resamples: int = RESAMPLES) -> tuple[Array, Array]:
-    """95%, over the first axis. The same values give the same interval in any order."""
+    """Returns the 95% interval over the first axis. The same values give the same interval in any order."""
     from scipy.stats import bootstrap
 
     low, high = bootstrap(
@@ -37,7 +39,7 @@ def bootstrap_interval(values: Array, resamples: int = RESAMPLES) -> tuple[Array
 
 
 def ranking(samples: Sequence[Sequence[float]]) -> list[Standing]:
-    """The best first, and those without values last."""
+    """Ranks the samples by their interquartile means. The best comes first, and empty ones last."""
     standings = [_standing(position, np.array(values, float)) for position, values in enumerate(samples)]
     standings.sort(key=lambda standing: math.inf if standing.iqm is None else -standing.iqm)
     for one in standings:
@@ -48,7 +50,7 @@ def ranking(samples: Sequence[Sequence[float]]) -> list[Standing]:
 
 
 def verdict(intervals: Sequence[Interval | None], counts: Sequence[int]) -> str:
-    """What a ranking does and does not show. Both lists are in its order."""
+    """Says what a ranking does and does not show. Both lists are in the ranking's order."""
     ranked = [interval for interval, count in zip(intervals, counts, strict=True) if count]
     if not ranked:
         return "No run has a final evaluation."
@@ -67,10 +69,8 @@ def verdict(intervals: Sequence[Interval | None], counts: Sequence[int]) -> str:
 
 def _standing(position: int, values: Array) -> Standing:
     iqm = float(interquartile_mean(values)) if len(values) else None
-    if len(values) < 2:
-        return Standing(position, iqm, None, [])
-    low, high = bootstrap_interval(values)
-    return Standing(position, iqm, (float(low), float(high)), [])
+    ends = bootstrap_interval(values) if len(values) > 1 else None
+    return Standing(position, iqm, ends and (float(ends[0]), float(ends[1])), [])
 
 
 def _overlap(one: Interval | None, other: Interval | None) -> bool:

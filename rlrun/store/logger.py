@@ -1,4 +1,4 @@
-"""metrics.jsonl and episodes.csv. A checkpoint holds their sizes, and a resume cuts them back to those."""
+"""Writes a run's metrics.jsonl and episodes.csv."""
 
 import json
 import os
@@ -12,6 +12,8 @@ EPISODE_COLUMNS = ("step", "lane", "length", "return", "shaped_return")
 
 
 class RunLogger:
+    """Appends to the two logs. A checkpoint holds their sizes, and a resume cuts them back to those sizes."""
+
     def __init__(self, folder: Path) -> None:
         self._metrics, self._episodes = folder / "metrics.jsonl", folder / "episodes.csv"
 
@@ -33,11 +35,11 @@ class RunLogger:
         return sizes
 
     def restore(self, sizes: StateDict) -> None:
-        """With no sizes, begin both files anew."""
+        """Cuts both files back to `sizes`. With no sizes, both begin anew."""
         for path, header in ((self._metrics, ""), (self._episodes, ",".join(EPISODE_COLUMNS) + "\n")):
             with writing_to(path), path.open("a+b") as file:
                 file.seek(0)
-                # Whole lines only: someone may have edited the file since.
+                # Only whole lines are kept, since someone may have edited the file.
                 if not file.truncate(file.read(sizes.get(path.name, 0)).rfind(b"\n") + 1):
                     file.write(header.encode())
 

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import count
@@ -21,11 +21,13 @@ PathLike = str | os.PathLike[str]
 
 @dataclass(frozen=True)
 class RunFolder:
+    """The folder of one run, and the paths of the files in it."""
+
     path: Path
 
     @classmethod
     def find(cls, run: PathLike | None) -> Self:
-        """Without `run`, the one under runs/ that was last started or resumed."""
+        """Returns the run `run`, or without one the run under runs/ that was last started or resumed."""
         if run is None:
             configs = list(RUNS.rglob("config.yaml"))
             if not configs:
@@ -39,6 +41,7 @@ class RunFolder:
 
     @classmethod
     def create(cls, out: PathLike | None, name: str) -> Self:
+        """Makes the folder `out`, or without one a folder under runs/ that is named after `name` and the time."""
         try:
             if out is not None:
                 refuse_unless_empty(out)
@@ -46,7 +49,12 @@ class RunFolder:
                 return cls(Path(out))
             RUNS.mkdir(exist_ok=True)
             stem = re.sub(r"[^\w.-]+", "-", name) + datetime.now().strftime("-%Y%m%d-%H%M%S")
-            return cls(next(path for number in count(1) if (path := _claim(stem, number))))
+            path, numbers = RUNS / stem, count(2)
+            while True:
+                with suppress(FileExistsError):
+                    path.mkdir()
+                    return cls(path)
+                path = RUNS / f"{stem}-{next(numbers)}"
         except OSError as error:
             raise UserError(f"cannot make the run folder {out or RUNS}: {error.strerror}") from None
 
@@ -63,7 +71,7 @@ class RunFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """The system drops the lock when its process ends, however it ends."""
+        """Keeps other trainers out. The system drops the lock when its process ends, however it ends."""
         lock = FileLock(self.path / LOCK)
         try:
             lock.acquire(blocking=False)
@@ -79,25 +87,16 @@ class RunFolder:
 
 def refuse_unless_empty(out: PathLike, advice: str = "name a new one, or continue it with `rlrun resume`") -> None:
     path = Path(out)
-    # What a kill before the first write leaves does not count.
+    # A run that was killed before its first write leaves only a lock and partial files, which do not count.
     if path.exists() and not (path.is_dir() and all(is_leftover(one) or one.name == LOCK for one in path.iterdir())):
         raise UserError(f"{out} exists and is not an empty folder; {advice}")
 
 
 def find_weights(source: PathLike | None, last: bool) -> Path:
-    """`source` is a weights file, or a run."""
+    """Returns `source` if it is a file, and otherwise the best or last weights of that run."""
     if source is not None and Path(source).is_file():
         return Path(source)
     path = RunFolder.find(source).weights(last)
     if not path.is_file():
         raise UserError(f"{path} does not exist; `rlrun resume` writes it again from the checkpoint")
-    return path
-
-
-def _claim(stem: str, number: int) -> Path | None:
-    path = RUNS / (stem if number == 1 else f"{stem}-{number}")
-    try:
-        path.mkdir()
-    except FileExistsError:
-        return None
     return path

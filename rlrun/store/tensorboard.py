@@ -1,4 +1,4 @@
-"""The rows of metrics.jsonl once more, for TensorBoard."""
+"""Writes the rows of metrics.jsonl as TensorBoard events."""
 
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,7 +14,7 @@ def require_tensorboard() -> None:
 
 
 class TensorBoardWriter:
-    """Each command begins the events anew, and is given all rows so far. So nothing that a kill undid stays."""
+    """Each command starts a new event file and adds all rows so far, so that rows which a resume undid are gone."""
 
     def __init__(self, folder: Path) -> None:
         from torch.utils.tensorboard import SummaryWriter

@@ -1,1 +1,1 @@
-"""Plots, windows and video, from plain arrays."""
+"""Turns plain arrays into plots, windows and video."""

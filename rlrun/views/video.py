@@ -1,16 +1,18 @@
-"""Frames to a GIF or MP4 file."""
+"""Writes frames to a GIF or MP4 file."""
 
+from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from rlrun.errors import RunError, UserError, install_hint
+from rlrun.files import make_folder, replacing
 from rlrun.records import Array, Listener, Notice
 
-MAX_GIF_PIXELS = 10**9  # a byte each, in memory until the end
+MAX_GIF_PIXELS = 10**9  # Each pixel takes a byte of memory until the file is written.
 
 # A GIF counts time in hundredths of a second, and viewers slow down anything under two of them.
 _SHORTEST_GIF_FRAME_MS = 20
@@ -36,8 +38,8 @@ class _GifWriter:
             first.save(self._path, save_all=True, append_images=rest, duration=self._duration, loop=0)
 
 
-class Video:
-    """Written beside `path`, and put in its place only when whole."""
+class Video(ExitStack):
+    """A context manager that records frames. The file at `path` is replaced only if the block ends without an error."""
 
     def __init__(self, path: Path, fps: float, listener: Listener) -> None:
         suffix = path.suffix.lower()
@@ -45,34 +47,21 @@ class Video:
             raise UserError(f"{path}: a video's name must end in .gif or .mp4")
         if suffix == ".mp4" and not (find_spec("imageio") and find_spec("imageio_ffmpeg")):
             raise UserError(f"{path}: for MP4, {install_hint('video')}")
-        self._path, self._partial = path, path.with_name(f".partial-{path.stem}{suffix}")
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            self._partial.touch()
-        except OSError as error:
-            raise UserError(f"cannot write {path}: {error.strerror}") from None
-        self._writer: Any
-        if suffix == ".gif":
-            self._writer = _GifWriter(self._partial, fps, listener)
-        else:
-            from imageio.v2 import get_writer
+        super().__init__()
+        make_folder(path.parent)
+        with ExitStack() as stack:
+            partial = stack.enter_context(replacing(path))
+            partial.touch()  # A path that cannot be written should fail before the episodes are played.
+            if suffix == ".gif":
+                self._writer: Any = _GifWriter(partial, fps, listener)
+            else:
+                from imageio.v2 import get_writer
 
-            self._writer = get_writer(self._partial, fps=fps, macro_block_size=2)
+                self._writer = get_writer(partial, fps=fps, macro_block_size=2)
+            stack.callback(self._writer.close)
+            self.push(stack.pop_all())
 
     def add(self, frame: Array) -> None:
         if np.ndim(frame) != 3:
             raise RunError(f"render() gave {type(frame).__name__} of shape {np.shape(frame)}, and not an RGB image")
         self._writer.append_data(np.array(frame, np.uint8))
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, failure: object, *_: object) -> None:
-        try:
-            self._writer.close()
-            if failure is None:
-                self._partial.replace(self._path)
-        except OSError as error:
-            raise RunError(f"cannot write {self._path}: {error}") from None
-        finally:
-            self._partial.unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""Frames in a window."""
+"""Shows frames in a window."""
 
 import os
 import sys
@@ -6,13 +6,13 @@ import sys
 from rlrun.records import Array
 
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-os.environ.setdefault("SDL_NO_SIGNAL_HANDLERS", "1")  # SDL would swallow SIGTERM
+os.environ.setdefault("SDL_NO_SIGNAL_HANDLERS", "1")  # SDL would swallow SIGTERM.
 
 import pygame
 
 
 class Window:
-    """Once the user closes it, further frames pass without waiting."""
+    """Shows RGB frames at `fps`. Once the user closes the window, further frames are dropped without waiting."""
 
     def __init__(self, title: str, fps: float) -> None:
         self._fps, self._clock, self._is_open = fps, pygame.time.Clock(), True
@@ -35,7 +35,7 @@ class Window:
 
 
 def finds_display() -> bool:
-    """Where there is none it also tells SDL, which would complain whenever an environment draws."""
+    """Says whether there is a display. If not, it selects SDL's dummy driver, so that rendering prints no errors."""
     if sys.platform != "linux" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"):
         return True
     os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
@@ -43,7 +43,7 @@ def finds_display() -> bool:
 
 
 def open_window(title: str, fps: float) -> Window | None:
-    """None where nobody could see it."""
+    """Returns None if there is no display to open a window on."""
     try:
         pygame.display.init()
     except pygame.error:

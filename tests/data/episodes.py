@@ -8,7 +8,7 @@ from rlrun.data.read import read_dataset
 
 
 def step(x=0.5, done=False, **changes):
-    """A line. A change to `...` removes the name."""
+    """Returns one line of an episode file. Setting a field to `...` removes it."""
     fields = {"State": [x, 1e-5], "Actions": [7, 3], "SelectedAction": 3, "Reward": x, "Done": done} | changes
     return json.dumps({name: value for name, value in fields.items() if value is not ...}) + "\n"
 

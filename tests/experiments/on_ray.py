@@ -1,4 +1,4 @@
-"""A sweep on a real cluster of two nodes. Pytest does not collect this file: on_ray.sh runs it, cut off."""
+"""A sweep on a real cluster of two nodes. Pytest does not collect this file: on_ray.sh runs it without a network."""
 
 import json
 import os
@@ -45,7 +45,7 @@ if sys.stdin.readline():
 
 
 @pytest.fixture(autouse=True)
-def cut_off():
+def require_no_network():
     is_alone = [name for _, name in socket.if_nameindex()] == ["lo"]
     if not (is_alone and Path("~/ray_bootstrap_config.yaml").expanduser().exists()):
         pytest.exit("run this with `make test-ray`, which keeps Ray from the network", 2)

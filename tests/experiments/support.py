@@ -35,7 +35,7 @@ class Held(gym.Wrapper):
 
 
 def write_project(gate):
-    """Into the working directory: an environment, a module that it imports, and a file that git ignores."""
+    """Writes an environment, a module that it imports and a file that git ignores into the working directory."""
     Path("heldgame.py").write_text(GAME)
     Path("rules.py").write_text("def reward_from_file():\n    return float(open('reward.txt').read())\n")
     Path("reward.txt").write_text("0.5")
@@ -51,7 +51,7 @@ def hold(gate):
 
 
 def held(gate, sweep, count):
-    """The processes of `count` trials, once that many are midway."""
+    """Waits until `count` trials are held midway, and returns their processes."""
     wait_until(lambda: len(list(gate.glob("held-*"))) >= count or sweep.poll() is not None)
     assert sweep.poll() is None, sweep.communicate()[1]
     return [psutil.Process(int(mark.name.removeprefix("held-"))) for mark in gate.glob("held-*")]

@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 
 from rlrun import UserError
-from rlrun.config.schema import Config, DataConfig, EvalConfig
 from rlrun.experiments import sweep
-from rlrun.experiments.sweeps.grid import Grid, require_evaluation
+from rlrun.experiments.sweeps.grid import Grid
 from tests.support import ROOT
 
 
@@ -74,9 +73,9 @@ def test_a_folder_that_holds_other_things_is_left_alone():
 
 
 def test_logged_episodes_need_something_to_evaluate_by():
-    require_evaluation(Config(data=DataConfig("Data"), eval=EvalConfig(scorer="game:score")))
+    assert Grid({"data": {"path": "Data"}}, {"eval.scorer": "game:score"}, None).points
     with pytest.raises(UserError, match=r"set eval\.env or eval\.scorer"):
-        require_evaluation(Config(data=DataConfig("Data")))
+        Grid({"data": {"path": "Data"}}, None, None)
 
 
 def test_importing_is_cheap():

@@ -108,6 +108,7 @@ def test_the_same_command_goes_on_after_ctrl_c_and_after_a_kill(tmp_path):
     killed.kill()
     killed.communicate()
     wait_until(lambda: all(map(has_ended, family)))
+    assert json.loads((midway / "summary.json").read_text())["steps"] > first_rows[-1]["step"]  # The trial saved.
 
     (gate / "hold").unlink()
     (group,) = json.loads(run_cli(*command, 3).stdout)["groups"]

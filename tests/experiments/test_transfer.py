@@ -1,4 +1,4 @@
-"""What goes to a cluster and back. None of this starts Ray; on_ray.py does."""
+"""Tests of the files that go to a cluster and back. None of this starts Ray; on_ray.py does."""
 
 from pathlib import Path
 
@@ -10,10 +10,10 @@ from rlrun.data.files import episode_files
 from rlrun.experiments.executors.resources import cluster_address, resources_for
 from rlrun.experiments.executors.transfer import (
     inputs_of,
-    left_at_home,
     pack_input,
     replace_run,
     unpack,
+    upload_excludes,
     with_inputs_under,
 )
 
@@ -35,7 +35,7 @@ def test_data_reaches_a_node_from_folders_files_and_globs_anywhere(tmp_path, mon
     found = [episode_files([path]) for path in on_node.data.paths]
     assert [[path.read_text() for path in paths] for paths in found] == [names[:2], names[2:3], names[3:]]
     assert {path for paths in found for path in paths} == set((tmp_path / "node").rglob("episode_*"))
-    assert {"/logs/episode_*", "/runs", r"/my\ \[sweep\]"} < set(left_at_home([config], Path("my [sweep]")))
+    assert {"/logs/episode_*", "/runs", r"/my\ \[sweep\]"} < set(upload_excludes([config], Path("my [sweep]")))
 
 
 def test_a_run_that_comes_back_takes_the_place_of_the_old_one():

@@ -57,7 +57,7 @@ def test_workers_rebuild_the_open_episodes_of_a_resumed_run():
     [
         ("raise", "lane 0, step .*ZeroDivisionError: the simulator broke", "in go_wrong"),
         ("exit", "the worker of lane 0 exited with status 3", "None"),
-        ("crash", "the worker of lane 0 died of signal 11", "in go_wrong"),
+        ("crash", "the worker of lane 0 was ended by signal 11", "in go_wrong"),
         ("hang", "the worker of lane 0 gave no answer for 2 s", "in go_wrong"),
     ],
 )

@@ -1,21 +1,23 @@
-"""The work that a sweep hands out, the news that comes back, and the loop between them."""
+"""The jobs that a sweep hands to an executor, the messages that come back, and the loop between them."""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from typing import Literal, Protocol
-
-from msgspec import Struct
+from typing import Literal, NamedTuple, Protocol
 
 from rlrun.config import yaml_text
 from rlrun.config.source import Source
+from rlrun.errors import RlrunError
+from rlrun.records import Notice, Progress
 
 POLL_SECONDS = 0.25
 
 
-class Job(Struct, frozen=True):
+class Job(NamedTuple):
+    """One trial to train and evaluate in the folder `run`. Without a folder, its YAML `config` is only checked."""
+
     number: int
-    config: str  # as YAML, since JSON would lose infinities and keys that are numbers
-    run: str | None  # without one, the config is only checked
+    config: str
+    run: str | None
     episodes: int | None = None
 
     @property
@@ -23,53 +25,40 @@ class Job(Struct, frozen=True):
         return Source(yaml_text.parse(self.config, "")[0])
 
 
-class News(Struct, frozen=True, tag=True):
-    job: int
+class JobEnded(NamedTuple):
+    """The last message of a job. A job "failed" with an error that rlrun knows, and "crashed" in any other way."""
 
-
-class Said(News, frozen=True):
-    text: str
-    is_warning: bool
-
-
-class Advanced(News, frozen=True):
-    steps: int
-    fraction: float | None
-    steps_per_second: float
-    eval_return: float | None
-
-
-class Ended(News, frozen=True):
-    """The last news of a job."""
-
-    how: Literal["done", "stopped", "refused", "failed in user code", "failed", "crashed"]
-    error: str = ""
+    outcome: Literal["done", "stopped", "failed", "crashed"]
+    error: RlrunError | None = None
     traceback: str = ""
-    key: str = ""  # the setting at fault, which `error` then leaves out
 
 
-Message = Said | Advanced | Ended
+JobEvent = Notice | Progress | JobEnded
+Message = tuple[int, JobEvent]  # The number is the job's.
 
 
-class Runner(Protocol):
-    def start(self, job: Job) -> None: ...
+class Executor(Protocol):
+    """Runs jobs in other processes, several at a time."""
 
-    def news(self) -> Iterator[Message]:
-        """Waits for some, but no longer than `POLL_SECONDS`."""
+    def submit(self, job: Job) -> None: ...
+
+    def poll(self) -> Iterator[Message]:
+        """Yields the messages that have arrived, after waiting up to `POLL_SECONDS` for one."""
 
     def stop(self) -> None:
-        """Every job under way saves and ends."""
+        """Asks every running job to save and end."""
 
 
-def carry_out(jobs: Sequence[Job], runner: Runner, at_once: int, should_stop: Callable[[], bool]) -> Iterator[Message]:
+def run_jobs(jobs: Sequence[Job], executor: Executor, slots: int, should_stop: Callable[[], bool]) -> Iterator[Message]:
+    """Keeps up to `slots` jobs running, and yields their messages."""
     waiting, running, is_stopping = deque(jobs), 0, False
     while waiting or running:
         if not is_stopping and (is_stopping := should_stop()):
             waiting.clear()
-            runner.stop()
-        while waiting and running < at_once:
-            runner.start(waiting.popleft())
+            executor.stop()
+        while waiting and running < slots:
+            executor.submit(waiting.popleft())
             running += 1
-        for message in runner.news():
-            running -= isinstance(message, Ended)
-            yield message
+        for number, event in executor.poll():
+            running -= isinstance(event, JobEnded)
+            yield number, event

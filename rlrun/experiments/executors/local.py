@@ -1,98 +1,46 @@
-"""Worker processes on this machine. Each does one job after another, and one that dies costs only its job."""
+"""The executor that runs jobs in worker processes on this machine."""
 
-import json
-import os
-import signal
-import subprocess
-import sys
 from collections.abc import Iterator
-from contextlib import suppress
-from queue import Empty, SimpleQueue
-from threading import Thread
+from multiprocessing.connection import wait
 from typing import Self
 
-import msgspec
-
-from rlrun.experiments.executors.jobs import POLL_SECONDS, Ended, Job, Message
-from rlrun.experiments.executors.worker import encode, end_descendants
-
-# Not multiprocessing, which would run the caller's script again. A terminal's Ctrl-C is left to the sweep.
-_START = """
-import signal, sys
-signal.signal(signal.SIGINT, signal.SIG_IGN)
-sys.path[:] = sys.argv[1:]
-del sys.argv[1:]
+from rlrun.errors import RunError
+from rlrun.experiments.executors.jobs import POLL_SECONDS, Job, JobEnded, Message
 from rlrun.experiments.executors.worker import serve
-serve()
-"""
+from rlrun.processes import DEAD, Child, close_all
+
+GRACE_SECONDS = 10  # A trial has this long to save once the sweep has ended.
 
 
-class _Worker:
-    def __init__(self, inbox: "Inbox") -> None:
-        self.job: Job | None = None
-        command = [sys.executable, "-P", "-u", "-c", _START, *map(os.fspath, sys.path)]
-        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-        self._inbox, self._reader = inbox, Thread(target=self._read, daemon=True)
-        self._reader.start()
-        Thread(target=self._await_exit, daemon=True).start()
+class LocalExecutor:
+    """Each worker does one job after another, and a worker that dies costs only its current job."""
 
-    def send(self, order: Job | None) -> None:
-        assert self.process.stdin
-        with suppress(BrokenPipeError):  # `_await_exit` reports it
-            self.process.stdin.write(encode(order))
-            self.process.stdin.flush()
+    def __init__(self, prestarted: int = 0) -> None:
+        """`prestarted` workers start at once, and others start when they are needed."""
+        self._workers: list[Child] = []
+        self._busy: dict[Child, Job] = {}
+        self._idle = [self._start_worker() for _ in range(prestarted)]
 
-    def dismiss(self) -> None:
-        assert self.process.stdin
-        with suppress(BrokenPipeError):
-            self.process.stdin.close()
-
-    def _read(self) -> None:
-        assert self.process.stdout
-        with self.process.stdout as lines:
-            for line in lines:
-                # Start-up hooks may print before the worker takes stdout, and a kill may cut a line.
-                with suppress(ValueError, msgspec.ValidationError):
-                    self._inbox.put((self, msgspec.convert(json.loads(line), Message)))
-
-    def _await_exit(self) -> None:
-        status = self.process.wait()
-        self._reader.join(1)  # a child that it forked may hold the pipe open
-        self._inbox.put((self, status))
-
-
-Inbox = SimpleQueue[tuple[_Worker, Message | int]]
-
-
-class Pool:
-    def __init__(self, ready: int = 0) -> None:
-        """`ready` workers start at once, and others as they are needed."""
-        self._inbox: Inbox = SimpleQueue()
-        self._workers = [_Worker(self._inbox) for _ in range(ready)]
-        self._dismissed: list[_Worker] = []
-
-    def start(self, job: Job) -> None:
-        worker = next((worker for worker in self._workers if worker.job is None), None)
-        if worker is None:
-            self._workers.append(worker := _Worker(self._inbox))
-        worker.job = job
+    def submit(self, job: Job) -> None:
+        self._idle = [worker for worker in self._idle if worker.process.is_alive()]
+        worker = self._idle.pop() if self._idle else self._start_worker()
+        self._busy[worker] = job
         worker.send(job)
 
-    def news(self) -> Iterator[Message]:
-        try:
-            worker, message = self._inbox.get(timeout=POLL_SECONDS)
-        except Empty:
-            return
-        if isinstance(message, int):
-            self._dismiss(worker)
-            if worker.job is None:
-                return
-            message = Ended(worker.job.number, "crashed", _describe_exit(message))
-        if isinstance(message, Ended):
-            worker.job = None
-            if message.how in ("crashed", "stopped"):  # a CUDA error, for one, spoils its process
-                self._dismiss(worker)
-        yield message
+    def poll(self) -> Iterator[Message]:
+        ready = wait([worker.connection for worker in self._busy], POLL_SECONDS)
+        # A dead worker's connection stays open if a process that it forked still holds it.
+        for worker in [worker for worker in self._busy if worker.connection in ready or not worker.process.is_alive()]:
+            number, event = self._busy[worker].number, worker.receive()
+            if event is DEAD:
+                event = JobEnded("crashed", RunError(f"its process {worker.describe_exit()}"))
+            if isinstance(event, JobEnded):
+                del self._busy[worker]
+                if event.outcome in ("done", "failed"):
+                    self._idle.append(worker)
+                else:  # A crash, such as a CUDA error, may have spoiled the process.
+                    worker.send(None)
+            yield number, event
 
     def stop(self) -> None:
         for worker in self._workers:
@@ -102,23 +50,8 @@ class Pool:
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        for worker in list(self._workers):
-            self._dismiss(worker)
-        for worker in self._dismissed:
-            if failure is KeyboardInterrupt and worker.process.poll() is None:
-                end_descendants(worker.process.pid)
-                worker.process.kill()
-            worker.process.wait()
+        close_all(self._workers, 0 if failure is KeyboardInterrupt else GRACE_SECONDS)
 
-    def _dismiss(self, worker: _Worker) -> None:
-        if worker in self._workers:
-            self._workers.remove(worker)
-            self._dismissed.append(worker)
-            worker.dismiss()
-
-
-def _describe_exit(status: int) -> str:
-    if status >= 0:
-        return f"its process exited with status {status}"
-    hint = ", as when memory runs out" if -status == signal.SIGKILL else ""
-    return f"its process was ended by signal {-status} ({signal.strsignal(-status)}){hint}"
+    def _start_worker(self) -> Child:
+        self._workers.append(Child(serve, import_main=False, grace_seconds=GRACE_SECONDS))
+        return self._workers[-1]

@@ -1,94 +1,93 @@
-"""What runs on a cluster: the task that does one trial, and the mailbox between the tasks and the sweep."""
+"""The code that runs on a Ray cluster: the task of one trial, and the actor that relays its messages."""
 
+import atexit
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from msgspec.structs import replace
-
 from rlrun.config.resolve import resolve, to_yaml
-from rlrun.experiments.executors.jobs import Ended, Job, Message, Said, carry_out
-from rlrun.experiments.executors.local import Pool
-from rlrun.experiments.executors.transfer import Parcel, pack_run, rewrite_paths, unpack, with_inputs_under
-from rlrun.experiments.results import config_of
-from rlrun.store.run_folder import RunFolder
+from rlrun.errors import RunError
+from rlrun.experiments.executors.jobs import Job, JobEnded, Message, run_jobs
+from rlrun.experiments.executors.local import LocalExecutor
+from rlrun.experiments.executors.transfer import Files, pack_run, rewrite_paths, unpack, with_inputs_under
+from rlrun.records import Notice
 
 
 class Mailbox:
+    """A Ray actor that holds the trials' messages until the sweep collects them."""
+
     def __init__(self) -> None:
-        self._news: list[Message] = []
+        self._messages: list[Message] = []
         self._begun: set[int] = set()
         self._is_stopping = False
 
     def begin(self, job: int) -> None:
         if job in self._begun:
-            self._news.append(Said(job, "its node or its Ray worker died, so it runs again", is_warning=True))
+            self._messages.append((job, Notice("its node or its Ray worker died, so it runs again", is_warning=True)))
         self._begun.add(job)
 
-    def post(self, news: list[Message]) -> bool:
-        """Answers whether to stop."""
-        self._news += news
+    def post(self, messages: list[Message]) -> bool:
+        """Returns whether the trial should stop."""
+        self._messages += messages
         return self._is_stopping
 
     def collect(self) -> list[Message]:
-        news, self._news = self._news, []
-        return news
+        messages, self._messages = self._messages, []
+        return messages
 
     def stop(self) -> set[int]:
-        """Answers which jobs have something to save."""
+        """Returns the jobs that have begun, and so have something to save."""
         self._is_stopping = True
         return self._begun
 
 
 def run_trial(
-    job: Job, home_version: str, inputs: dict[str, str], mailbox: Any, so_far: Parcel, *input_parcels: Parcel
-) -> tuple[Ended, Parcel]:
-    """Returns how the job ended, and its run folder as it should be at home."""
-    if version("rlrun") != home_version:
-        return Ended(job.number, "failed", f"its node has rlrun {version('rlrun')}; install {home_version} there"), {}
-    _answer(mailbox.begin.remote(job.number))
-    at_home = resolve(job.source)
+    job: Job, rlrun_version: str, inputs: dict[str, str], mailbox: Any, run_files: Files, *input_files: Files
+) -> tuple[JobEnded, Files]:
+    """Returns how the job ended, and its run folder with the paths of the sweep's own machine."""
+    if (found := version("rlrun")) != rlrun_version:
+        return JobEnded("failed", RunError(f"its node has rlrun {found}; install {rlrun_version} there")), {}
+    _result_of(mailbox.begin.remote(job.number))
+    on_driver = resolve(job.source)
     with TemporaryDirectory(prefix="rlrun-") as scratch:
         run, input_root = Path(scratch, "run"), Path(scratch, "inputs")
-        unpack(so_far, run)
-        for parcel in input_parcels:
-            unpack(parcel, input_root)
-        here = with_inputs_under(input_root, at_home, inputs)
-        if RunFolder(run).config.exists():
-            rewrite_paths(run, config_of(run), here, str(run))
-        ended = _relay(replace(job, config=to_yaml(here), run=str(run)), mailbox)
-        if RunFolder(run).config.exists():
-            rewrite_paths(run, config_of(run), at_home, str(job.run))
+        unpack(run_files, run)
+        for files in input_files:
+            unpack(files, input_root)
+        on_node = with_inputs_under(input_root, on_driver, inputs)
+        rewrite_paths(run, on_node, str(run))
+        ended = _run_and_relay(job._replace(config=to_yaml(on_node), run=str(run)), mailbox)
+        rewrite_paths(run, on_driver, str(job.run))
         return ended, pack_run(run)
 
 
-def _relay(job: Job, mailbox: Any) -> Ended:
+def _run_and_relay(job: Job, mailbox: Any) -> JobEnded:
     unsent: list[Message] = []
 
-    def post_and_ask() -> bool:
-        news, unsent[:] = list(unsent), []
-        return bool(_answer(mailbox.post.remote(news)))
+    def post_and_ask_for_stop() -> bool:
+        messages, unsent[:] = list(unsent), []
+        return bool(_result_of(mailbox.post.remote(messages)))
 
-    ended = Ended(job.number, "stopped")
-    for message in carry_out([job], _pool(), 1, post_and_ask):
-        if isinstance(message, Ended):
-            ended = message
-        else:
-            unsent.append(message)
-    return ended
+    for number, event in run_jobs([job], _executor(), 1, post_and_ask_for_stop):
+        if isinstance(event, JobEnded):
+            return event
+        unsent.append((number, event))
+    return JobEnded("stopped")
 
 
-def _answer(call: Any) -> Any:
-    """Not by `ray.get`, during which Ray would give this task's CPUs to another trial."""
+def _result_of(call: Any) -> Any:
+    """Avoids `ray.get`, during which Ray would give this task's CPUs to another trial."""
     return call.future().result()
 
 
 @cache
-def _pool() -> Pool:
-    """A process apart from Ray's, so that a crash is the trial's failure and not a reason to run it again.
+def _executor() -> LocalExecutor:
+    """Trials run in a process apart from Ray's, so that Ray does not take a trial's crash for a reason to retry it.
 
-    It keeps torch loaded for this Ray worker's next task, and ends with that worker.
+    That process keeps torch loaded for this Ray worker's next task, and ends with the Ray worker.
     """
-    return Pool()
+    executor = LocalExecutor()
+    atexit.register(executor.stop)  # multiprocessing waits for its children at exit.
+    return executor

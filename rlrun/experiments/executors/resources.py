@@ -1,4 +1,4 @@
-"""What a trial asks of a machine, and what a sweep asks of a cluster. None of this loads Ray."""
+"""The cores and GPUs that a trial needs, and the check of a cluster's address. None of this imports Ray."""
 
 import os
 import re
@@ -21,7 +21,7 @@ def resources_for(config: Config, cluster_has_gpus: bool, gpu_share: float | Non
 
 
 def cluster_address(address: str, configs: Sequence[Config]) -> str:
-    """Given anything else, such as `local`, Ray would start a cluster of its own."""
+    """Accepts only `auto` or HOST:PORT. Given anything else, such as `local`, Ray would start a cluster."""
     if address == "auto":
         address = os.environ.get("RAY_ADDRESS") or address
     if address != "auto" and not re.fullmatch(r"[^/\s]+:\d{1,5}", address):

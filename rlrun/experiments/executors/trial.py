@@ -1,6 +1,6 @@
-"""One job, in the process that does it: check a config, or bring a run to its final evaluation."""
+"""Does one job in a worker process: checks a config, or trains a run and gives it its final evaluation."""
 
-import traceback
+import dataclasses
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
@@ -10,9 +10,10 @@ from msgspec.structs import replace
 from rlrun import api
 from rlrun.config.resolve import resolve
 from rlrun.config.source import Source
-from rlrun.errors import ConfigError, RlrunError, UserCodeError, UserError
-from rlrun.experiments.executors.jobs import Advanced, Ended, Job, Message, Said
+from rlrun.errors import ConfigError, RlrunError, RunError, UserCodeError
+from rlrun.experiments.executors.jobs import Job, JobEnded
 from rlrun.experiments.results import config_of, is_trained, save_final
+from rlrun.processes import traceback_text
 from rlrun.records import Event, Listener, Notice, Progress
 from rlrun.store.run_folder import RunFolder
 from rlrun.training.hardware import announcing_compilation, using_threads
@@ -20,36 +21,39 @@ from rlrun.training.run import build_parts
 from rlrun.training.selection import Selection
 
 
-def do(job: Job, send: Callable[[Message], None]) -> Ended:
+def run_job(job: Job, send: Callable[[Notice | Progress], None]) -> JobEnded:
     def listener(event: Event) -> None:
-        if isinstance(event, Notice):
-            send(Said(job.number, event.text, event.is_warning))
-        elif isinstance(event, Progress):
-            send(Advanced(job.number, event.steps, event.fraction, event.steps_per_second, event.eval_return))
+        if isinstance(event, Notice | Progress):
+            send(dataclasses.replace(event, returns=[]) if isinstance(event, Progress) else event)
 
     try:
         if job.run is None:
             _check(job.source, listener)
         else:
-            _complete(Path(job.run), job.source, job.episodes, listener)
+            _train_and_evaluate(Path(job.run), job.source, job.episodes, listener)
     except KeyboardInterrupt:
-        return Ended(job.number, "stopped")
+        return JobEnded("stopped")
+    except RlrunError as error:
+        if isinstance(error, ConfigError) and error.key:
+            error.place = ""  # Only the sweep knows where the setting was written.
+        cause = error.__cause__ if isinstance(error, UserCodeError) else None
+        return JobEnded("failed", error, traceback_text(cause or error))
     except Exception as error:
-        return _failure(job.number, error)
-    return Ended(job.number, "done")
+        return JobEnded("crashed", RunError(f"{type(error).__name__}: {error}"), traceback_text(error))
+    return JobEnded("done")
 
 
 def _check(source: Source, listener: Listener) -> None:
-    """Builds all that a run would. That fills the kernel cache too, so that the trials need not each compile."""
+    """Builds everything that a run would build. That fills the kernel cache, so that no trial has to compile."""
     config = resolve(source)
-    config = replace(config, eval=replace(config.eval, episodes=1))  # the final evaluation is never off
+    config = replace(config, eval=replace(config.eval, episodes=1))  # A sweep always evaluates.
     with ExitStack() as closers, using_threads(config.threads), announcing_compilation(listener):
         parts = build_parts(config, closers, listener)
         Selection(config, parts.learner, closers)
         parts.begin()
 
 
-def _complete(run: Path, source: Source, episodes: int | None, listener: Listener) -> None:
+def _train_and_evaluate(run: Path, source: Source, episodes: int | None, listener: Listener) -> None:
     if not RunFolder(run).config.exists():
         api.train(source.values, None, run, listener=listener)
     elif not is_trained(run):
@@ -57,14 +61,3 @@ def _complete(run: Path, source: Source, episodes: int | None, listener: Listene
             listener(Notice("train.time_limit counts anew, so this trial gets more time than others", is_warning=True))
         api.resume(run, listener=listener)
     save_final(run, api.evaluate(run, episodes=episodes, listener=listener), episodes)
-
-
-def _failure(job: int, error: Exception) -> Ended:
-    if isinstance(error, UserCodeError):
-        return Ended(job, "failed in user code", str(error), "".join(traceback.format_exception(error.__cause__)))
-    trace = "".join(traceback.format_exception(error))
-    if isinstance(error, ConfigError) and error.key:
-        return Ended(job, "refused", error.problem, trace, error.key)
-    if isinstance(error, RlrunError):
-        return Ended(job, "refused" if isinstance(error, UserError) else "failed", str(error), trace)
-    return Ended(job, "crashed", f"{type(error).__name__}: {error}", trace)

@@ -1,4 +1,4 @@
-"""Learning curves over seeds, as SVG. Their legend is in the page, so no text of the user's gets into them."""
+"""Draws learning curves over seeds as SVG. The legend is in the page, so the pictures hold none of the user's text."""
 
 import io
 from collections.abc import Sequence
@@ -24,7 +24,10 @@ class Curve(NamedTuple):
 
 
 def curve_of(runs: Sequence[Run], x_key: str, y_key: str) -> Curve | None:
-    """Of the finished runs, each held at its last value; without any, of the others, as far as all have come."""
+    """Combines the finished runs, extending each by its last value.
+
+    If none is finished, it combines the others up to the point that all of them have reached.
+    """
     finished = [run for run in runs if run.is_finished]
     series = [[(row[x_key], row[y_key]) for row in run.rows if y_key in row] for run in finished or runs]
     lines = [np.array(points, float).T for points in series if points]

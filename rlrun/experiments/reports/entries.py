@@ -1,8 +1,7 @@
-"""Run folders and sweep folders, read into the rows of a report. A row's runs differ in their seeds alone."""
+"""Reads run folders and sweep folders into the entries of a report."""
 
 import json
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,11 +21,13 @@ class Run:
     rows: list[dict[str, Any]]
     summary: dict[str, Any]
     is_finished: bool
-    value: float | None = None  # its final evaluation
+    value: float | None = None  # The figure of the run's final evaluation.
 
 
 @dataclass
 class Entry:
+    """One row of a report. Its runs differ only in their seeds."""
+
     label: str
     runs: list[Run]
 
@@ -64,7 +65,7 @@ def _of_sweep(path: Path, is_alone: bool) -> list[Entry]:
 
 
 def _by_settings(runs: list[Run]) -> list[list[Run]]:
-    """A seed that comes again starts another group: it is no new evidence."""
+    """Groups runs with equal settings. A repeated seed starts another group, since it is no new evidence."""
     groups: list[list[Run]] = []
     for run in sorted(runs, key=lambda run: (not run.is_finished, run.config.seed)):
         for group in groups:
@@ -84,15 +85,13 @@ def _read_run(path: Path) -> Run:
 
 
 def _read_metrics(path: Path) -> list[dict[str, Any]]:
-    rows = []
-    with suppress(FileNotFoundError):
-        # The last line is empty, or still being written.
-        for number, line in enumerate(path.read_bytes().split(b"\n")[:-1], 1):
-            try:
-                row = json.loads(line)
-            except ValueError:
-                row = None
-            if not (isinstance(row, dict) and {"step", "seconds"} <= row.keys()):
-                raise UserError(f"{path}, line {number}: damaged; expected JSON with `step` and `seconds`")
-            rows.append(row)
+    rows, text = [], path.read_bytes() if path.exists() else b""
+    for number, line in enumerate(text.split(b"\n")[:-1], 1):  # The last line is empty, or still being written.
+        try:
+            row = json.loads(line)
+        except ValueError:
+            row = None
+        if not (isinstance(row, dict) and {"step", "seconds"} <= row.keys()):
+            raise UserError(f"{path}, line {number}: damaged; expected JSON with `step` and `seconds`")
+        rows.append(row)
     return rows

@@ -1,11 +1,11 @@
-"""The report's page: what the template is given."""
+"""Fills the report's HTML template."""
 
 from base64 import b64encode
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -21,22 +21,18 @@ _QUANTITIES = {"eval_return": "Evaluation return", "return": "Training return, w
 _AXES = {"step": "steps", "seconds": "seconds"}
 
 
-class Animation(NamedTuple):
-    run: Run
-    gif: bytes
-
-
 @dataclass(frozen=True)
 class _Row:
     rank: int
     colour: str
     entry: Entry
     standing: Standing
-    seconds: float | None  # the mean of its runs
+    seconds: float | None  # The mean duration of the entry's runs.
     shares: dict[str, float]
 
 
-def render(sources: Sequence[Path], ranked: Sequence[tuple[Entry, Standing]], animation: Animation | None) -> str:
+def render(sources: Sequence[Path], ranked: Sequence[tuple[Entry, Standing]], best: Run, gif: bytes | None) -> str:
+    """Returns the page as HTML. `gif` shows an episode of the run `best`."""
     rows = [
         _Row(rank, COLOURS[rank - 1] if rank <= len(COLOURS) else LOW_RANK_COLOUR, entry, standing, *time_spent(entry))
         for rank, (entry, standing) in enumerate(ranked, 1)
@@ -65,12 +61,12 @@ def render(sources: Sequence[Path], ranked: Sequence[tuple[Entry, Standing]], an
         charts=_charts(rows),
         settings=differing([row.entry.config for row in rows]),
         time_colours=time_colours | {"other": LOW_RANK_COLOUR},
-        animation=animation and {"run": animation.run, "uri": _data_uri("gif", animation.gif)},
+        animation=gif and {"run": best, "uri": _data_uri("gif", gif)},
     )
 
 
 def time_spent(entry: Entry) -> tuple[float | None, dict[str, float]]:
-    """A run's mean seconds, and each activity's share of them."""
+    """Returns the runs' mean duration in seconds, and each activity's share of them."""
     summaries = [run.summary for run in entry.runs if run.summary.get("seconds")]
     if not summaries:
         return None, {}

@@ -11,12 +11,12 @@ from rlrun.experiments.events import warn_of_problems
 from rlrun.experiments.reports.entries import Run, read_entries
 from rlrun.experiments.results import final_of, value_of
 from rlrun.experiments.statistics import ranking
-from rlrun.files import replacing
+from rlrun.files import make_folder, write_bytes
 from rlrun.records import Listener, Notice
 from rlrun.store.run_folder import PathLike, RunFolder
 
 ANIMATION_STEPS = 500
-_ON_CPU = {"device": "cpu"}  # this machine need not have the GPU that trained the run
+_ON_CPU = {"device": "cpu"}  # This machine need not have the GPU that trained the run.
 
 
 def report(sources: PathLike | Sequence[PathLike], out: PathLike, *, listener: Listener = warn_of_problems) -> Path:
@@ -28,21 +28,16 @@ def report(sources: PathLike | Sequence[PathLike], out: PathLike, *, listener: L
     if page.suffix.lower() not in (".html", ".htm") or page.is_dir():
         raise UserError(f"--out {page}: expected the name of a file that ends in .html")
     entries = read_entries(paths)
-    try:
-        page.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UserError(f"cannot write {page}: {error.strerror}") from None
+    make_folder(page.parent)
     for run in (run for entry in entries for run in entry.runs if run.is_finished):
         run.value = _final_value(run, listener)
     ranked = [(entries[standing.position], standing) for standing in ranking([entry.values for entry in entries])]
 
-    from rlrun.experiments.reports.page import Animation, render  # Matplotlib loads slowly
+    from rlrun.experiments.reports.page import render  # Matplotlib loads slowly.
 
     best = max(ranked[0][0].runs, key=lambda run: (run.value is not None, run.value or 0))
-    gif = _film(best, listener)
-    with replacing(page) as partial:
-        html = render(paths, ranked, Animation(best, gif) if gif else None)
-        partial.write_text(html, encoding="utf-8", errors="replace")
+    html = render(paths, ranked, best, _animation(best, listener))
+    write_bytes(page, html.encode(errors="replace"))
     return page
 
 
@@ -59,7 +54,7 @@ def _final_value(run: Run, listener: Listener) -> float | None:
         return None
 
 
-def _film(run: Run, listener: Listener) -> bytes | None:
+def _animation(run: Run, listener: Listener) -> bytes | None:
     if not run.config.has_env or not RunFolder(run.path).weights(last=False).exists():
         return None
     steps = min(run.config.eval.max_episode_steps or ANIMATION_STEPS, ANIMATION_STEPS)
@@ -69,7 +64,7 @@ def _film(run: Run, listener: Listener) -> bytes | None:
         try:
             api.evaluate(run.path, overrides, episodes=1, video=video, listener=listener)
         except RlrunError as error:
-            # An environment that draws no pictures is no fault.
+            # An environment that cannot render deserves no warning.
             is_fault = isinstance(error, ConfigError) or type(error) is not UserError
             listener(Notice(f"the report has no animation: {error}", is_warning=is_fault))
             return None

@@ -1,4 +1,4 @@
-"""A sweep's folder: one folder for each grid point, and in it a run folder for each seed."""
+"""A sweep's folder holds a folder for each grid point, and in that a run folder for each seed."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,7 +16,7 @@ from rlrun.errors import ConfigError, UserError
 from rlrun.experiments.results import config_of
 from rlrun.experiments.settings import differing
 from rlrun.experiments.sweeps.grid import Grid, Point
-from rlrun.files import write_text
+from rlrun.files import make_folder, write_text
 from rlrun.store.run_folder import RunFolder
 
 _POINT = "point.yaml"
@@ -24,6 +24,8 @@ _POINT = "point.yaml"
 
 @dataclass(frozen=True)
 class Trial:
+    """One seed of one grid point, and its run folder."""
+
     point: Point
     seed: int
     run: Path
@@ -45,10 +47,11 @@ class SweepFolder:
         return Trial(point, seed, self.path / point.folder_name / f"seed-{seed}")
 
     def points(self) -> dict[Path, Point]:
-        """Those of all commands so far, by their folders."""
+        """Returns the points of all commands so far, keyed by their folders."""
         return {path.parent: _read_point(path) for path in sorted(self.path.glob(f"*/{_POINT}"))}
 
     def refuse_other_settings(self, grid: Grid) -> None:
+        """Raises unless the folder is new, or its runs have the settings that `grid` would give them."""
         earlier = self.points()
         if not earlier and self._holds_files():
             raise UserError(f"{self.path} exists and is not a sweep's folder; name a new one with --out")
@@ -62,17 +65,14 @@ class SweepFolder:
                 raise UserError(f"{folder} was run with other settings ({error}); name another --out") from None
             _refuse_change(folder, before.config, now.config)
             for run in runs:
-                # What `rlrun resume` may have changed since, and would change the result.
+                # `rlrun resume` may have changed these sections since, which would change the result.
                 actual = config_of(run)
                 _refuse_change(run, replace(now.config, train=actual.train, eval=actual.eval), now.config)
 
     @contextmanager
     def opened(self, grid: Grid) -> Iterator[None]:
-        """Made, locked, and with the grid's points recorded."""
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise UserError(f"cannot make the sweep's folder {self.path}: {error.strerror}") from None
+        """Makes and locks the folder, and records the grid's points in it."""
+        make_folder(self.path)
         with RunFolder(self.path).locked():
             self.refuse_other_settings(grid)
             for point in grid.points:
@@ -82,7 +82,7 @@ class SweepFolder:
             yield
 
     def _holds_files(self) -> bool:
-        """A sweep that was killed at its start leaves folders and hidden files alone."""
+        """Folders and hidden files do not count, since a sweep that was killed at its start leaves them."""
         return self.path.is_file() or any(path.is_file() for path in self.path.rglob("[!.]*"))
 
 

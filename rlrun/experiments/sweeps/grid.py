@@ -1,7 +1,8 @@
-"""A config and a grid to the checked config of each grid point."""
+"""Expands a config and a grid of values into the checked config of each grid point."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from hashlib import blake2b
 from itertools import product
@@ -11,7 +12,7 @@ from rlrun.config import yaml_text
 from rlrun.config.resolve import resolve, to_yaml
 from rlrun.config.schema import Config
 from rlrun.config.source import ConfigLike, Overrides, Source
-from rlrun.errors import ConfigError, UserError
+from rlrun.errors import ConfigError, RlrunError, UserError
 from rlrun.experiments.settings import label_of
 
 GridLike = Mapping[str, Any] | Sequence[str] | None
@@ -20,6 +21,8 @@ _NAME_LENGTH = 60
 
 @dataclass(frozen=True)
 class Point:
+    """One combination of the grid's values, and the config that results."""
+
     overrides: dict[str, Any]
     config: Config
 
@@ -29,7 +32,7 @@ class Point:
 
     @property
     def folder_name(self) -> str:
-        """The digest keeps apart the values that the readable part cannot."""
+        """The digest tells apart values whose readable forms are the same."""
         if not self.overrides:
             return "base"
         pairs = sorted(self.overrides.items())
@@ -38,6 +41,8 @@ class Point:
 
 
 class Grid:
+    """All combinations of the grid's values, each laid over the config and its overrides."""
+
     def __init__(self, config: ConfigLike, overrides: Overrides, grid: GridLike) -> None:
         self._config, self._overrides = config, overrides
         base = Source(config, overrides)
@@ -45,8 +50,8 @@ class Grid:
         for key in axes.keys() & base.overridden:
             raise ConfigError(key, "is in the grid too; give it in one place", "override")
         self.points = [self.point(dict(zip(axes, values, strict=True))) for values in product(*axes.values())]
-        _refuse_twins(self.points)
-        # Nothing that may grow is in the name, so that more seeds or values find the same folder.
+        _refuse_duplicates(self.points)
+        # The name leaves out the seeds and the grid, so that a sweep with more of them finds the same folder.
         settings = {key: value for key, value in base.values.items() if key != "seed"}
         self.folder_name = f"{_safe_name(base.name or 'config')}-sweep-{_digest(settings)}"
 
@@ -57,22 +62,25 @@ class Grid:
         return Source(self._config, [*(self._overrides or ()), *written])
 
     def point(self, overrides: dict[str, Any]) -> Point:
-        try:
+        with naming_point(overrides):
             config = resolve(self.source(overrides))
-            require_evaluation(config)
-        except ConfigError as error:
-            error.problem += at_point(overrides)
-            raise
+            if not config.can_be_judged:
+                raise ConfigError("eval", "a sweep ranks its runs by evaluation; set eval.env or eval.scorer")
         return Point(overrides, config)
 
 
-def at_point(overrides: Mapping[str, Any]) -> str:
-    return f" (with {label_of(overrides)})" if overrides else ""
-
-
-def require_evaluation(config: Config) -> None:
-    if not config.can_be_judged:
-        raise ConfigError("eval", "a sweep ranks its runs by evaluation; set eval.env or eval.scorer")
+@contextmanager
+def naming_point(overrides: Mapping[str, Any]) -> Iterator[None]:
+    """Adds the grid point to the message of an error that the block raises."""
+    try:
+        yield
+    except RlrunError as error:
+        suffix = f" (with {label_of(overrides)})" if overrides else ""
+        if isinstance(error, ConfigError):
+            error.problem += suffix
+        else:
+            error.args = (f"{error}{suffix}",)
+        raise
 
 
 def _axes(grid: GridLike) -> dict[str, list[Any]]:
@@ -96,15 +104,15 @@ def _parse_axis(text: str) -> tuple[str, Any]:
     return key.strip(), yaml_text.parse(values, f"--grid {key}")[0]
 
 
-def _refuse_twins(points: list[Point]) -> None:
+def _refuse_duplicates(points: list[Point]) -> None:
     seen: dict[str, Point] = {}
     for point in points:
-        if (twin := seen.setdefault(to_yaml(point.config), point)) is not point:
-            raise UserError(f"--grid: {twin.label} and {point.label} give the same config; leave one out")
+        if (first := seen.setdefault(to_yaml(point.config), point)) is not point:
+            raise UserError(f"--grid: {first.label} and {point.label} give the same config; leave one out")
 
 
 def _safe_name(text: str) -> str:
-    """With no `=`, which would make a command take the folder for an override."""
+    """The name has no `=`, which would make a command take the folder for an override."""
     return re.sub(r"[^A-Za-z0-9_.]+", "-", text)[:_NAME_LENGTH].strip("-.") or "_"
 
 

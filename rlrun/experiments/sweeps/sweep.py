@@ -9,10 +9,11 @@ from msgspec.structs import replace
 
 from rlrun.config.resolve import to_yaml
 from rlrun.config.source import ConfigLike, Overrides
-from rlrun.errors import ConfigError, Interrupted, RunError, UserCodeError, UserError, install_hint
+from rlrun.errors import Interrupted, RunError, UserCodeError, UserError, install_hint
 from rlrun.experiments.events import (
     Failure,
     Group,
+    SweepEvent,
     SweepListener,
     SweepResult,
     SweepStarted,
@@ -20,15 +21,16 @@ from rlrun.experiments.events import (
     TrialProgress,
     warn_of_problems,
 )
-from rlrun.experiments.executors.jobs import Advanced, Ended, Job, Runner, Said, carry_out
-from rlrun.experiments.executors.local import Pool
+from rlrun.experiments.executors.jobs import Executor, Job, JobEnded, JobEvent, run_jobs
+from rlrun.experiments.executors.local import LocalExecutor
 from rlrun.experiments.executors.resources import cluster_address, cores_for
 from rlrun.experiments.results import final_of
 from rlrun.experiments.statistics import ranking
 from rlrun.experiments.sweeps.folder import SweepFolder, Trial
-from rlrun.experiments.sweeps.grid import Grid, GridLike, Point, at_point
-from rlrun.records import Notice
-from rlrun.stopping import StopRequest, catching_signals
+from rlrun.experiments.sweeps.grid import Grid, GridLike, Point, naming_point
+from rlrun.processes import RemoteTraceback
+from rlrun.records import Notice, Progress
+from rlrun.stopping import catching_signals
 from rlrun.store.run_folder import RUNS, PathLike
 
 SEEDS = 5
@@ -53,30 +55,32 @@ def sweep(
     address = None if ray is None else cluster_address(ray, [point.config for point in plan.points])
     folder = SweepFolder(RUNS / plan.folder_name if out is None else Path(out))
     folder.refuse_other_settings(plan)
-    # Seed by seed, so that a sweep that is cut short has something of every point.
+    # Trials run seed by seed, so that a sweep that is cut short has results for every point.
     trials = [folder.trial(point, point.config.seed + offset) for offset in range(seeds) for point in plan.points]
     pending = [trial for trial in trials if _value(trial, episodes) is None]
     points = list({trial.point.folder_name: trial.point for trial in pending}.values())
     fitting_here = max(1, _usable_cores() // max(cores_for(point.config) for point in plan.points))
-    at_once = min(jobs or (len(pending) if address else fitting_here), len(pending))
+    slots = min(jobs or (len(pending) if address else fitting_here), len(pending))
 
     with ExitStack() as closers:
-        runner: Runner
+        local = closers.enter_context(LocalExecutor(prestarted=0 if address else slots))
+        _check(plan, points, local, fitting_here if address else slots, listener, on_cpu=bool(address))
+        executor: Executor = local
         if address and pending:
-            with Pool() as pool:
-                _check(plan, points, pool, fitting_here, listener, on_cpu=True)
-
-            from rlrun.experiments.executors.ray_cluster import joined
+            local.stop()
+            from rlrun.experiments.executors.ray_cluster import joining_cluster
 
             configs = [point.config for point in points]
-            runner = closers.enter_context(joined(address, configs, folder.path, gpu_share, listener))
-        else:
-            runner = closers.enter_context(Pool(ready=at_once))
-            _check(plan, points, runner, at_once, listener, on_cpu=False)
+            executor = closers.enter_context(joining_cluster(address, configs, folder.path, gpu_share, listener))
         closers.enter_context(folder.opened(plan))
         stop = closers.enter_context(catching_signals())
         listener(SweepStarted(str(folder.path), len(trials), len(trials) - len(pending)))
-        failed = _run(pending, episodes, runner, at_once, stop, listener)
+        work = [Job(number, to_yaml(trial.config), str(trial.run), episodes) for number, trial in enumerate(pending)]
+        failed = []
+        for number, event in run_jobs(work, executor, slots, stop.is_made):
+            listener(told := _sweep_event(pending[number], event, episodes, stop.is_made()))
+            if isinstance(told, TrialEnded) and told.error:
+                failed.append(Failure(str(pending[number].run), told.error))
 
     result = _result(folder, plan.points, trials, episodes, failed)
     if stop.signal_number:
@@ -98,52 +102,35 @@ def _usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _check(plan: Grid, points: list[Point], pool: Runner, at_once: int, listener: SweepListener, on_cpu: bool) -> None:
-    """`on_cpu` is for a cluster, whose GPUs this machine need not have."""
+def _check(plan: Grid, points: list[Point], local: Executor, slots: int, listener: SweepListener, on_cpu: bool) -> None:
+    """Builds each point once. `on_cpu` is for a cluster, whose GPUs this machine need not have."""
     configs = [replace(point.config, device="cpu") if on_cpu else point.config for point in points]
     jobs = [Job(number, to_yaml(config), None) for number, config in enumerate(configs)]
     if jobs:
         listener(Notice(f"checking {len(jobs)} config{'s' * (len(jobs) > 1)}"))
-    said = set()
-    for message in carry_out(jobs, pool, at_once, lambda: False):
-        if isinstance(message, Said) and message.text not in said:
-            said.add(message.text)
-            listener(Notice(message.text, message.is_warning))
-        elif isinstance(message, Ended) and message.how != "done":
-            overrides = points[message.job].overrides
-            with plan.source(overrides).locating_errors():
-                _raise_as_here(message, message.error + at_point(overrides))
+    notices = []
+    for number, event in run_jobs(jobs, local, slots, lambda: False):
+        if isinstance(event, Notice) and event not in notices:
+            notices.append(event)
+            listener(event)
+        elif isinstance(event, JobEnded) and event.outcome != "done":
+            overrides = points[number].overrides
+            cause = RemoteTraceback(f"in the worker process:\n{event.traceback}") if event.traceback else None
+            with plan.source(overrides).locating_errors(), naming_point(overrides):
+                raise event.error or RunError("a signal stopped the check") from cause
 
 
-def _raise_as_here(ended: Ended, text: str) -> None:
-    in_worker = Exception(f"in the worker process:\n{ended.traceback}") if ended.traceback else None
-    if ended.how == "refused":
-        raise (ConfigError(ended.key, text) if ended.key else UserError(text)) from in_worker
-    raise (UserCodeError if ended.how == "failed in user code" else RunError)(text) from in_worker
-
-
-def _run(
-    trials: list[Trial], episodes: int | None, runner: Runner, at_once: int, stop: StopRequest, listener: SweepListener
-) -> list[Failure]:
-    jobs = [Job(number, to_yaml(trial.config), str(trial.run), episodes) for number, trial in enumerate(trials)]
-    failed = []
-    for message in carry_out(jobs, runner, at_once, stop.is_made):
-        trial = trials[message.job]
-        match message:
-            case Said():
-                listener(Notice(f"{trial.name}: {message.text}", message.is_warning))
-            case Advanced(_, steps, fraction, steps_per_second, eval_return):
-                listener(TrialProgress(trial.name, steps, fraction, steps_per_second, eval_return))
-            case Ended(how="done"):
-                listener(TrialEnded(trial.name, _value(trial, episodes)))
-            # Outside training, a worker that is told to stop just exits.
-            case Ended(how="stopped" | "crashed", traceback="") if stop.is_made():
-                listener(TrialEnded(trial.name))
-            case Ended():
-                error = ": ".join(filter(None, (message.key, message.error))) or "a signal stopped it alone"
-                failed.append(Failure(str(trial.run), error))
-                listener(TrialEnded(trial.name, None, error, message.traceback, message.how == "failed in user code"))
-    return failed
+def _sweep_event(trial: Trial, event: JobEvent, episodes: int | None, is_stopping: bool) -> SweepEvent:
+    if isinstance(event, Notice):
+        return Notice(f"{trial.name}: {event.text}", event.is_warning)
+    if isinstance(event, Progress):
+        return TrialProgress(trial.name, event.steps, event.fraction, event.steps_per_second, event.eval_return)
+    if event.outcome == "done":
+        return TrialEnded(trial.name, _value(trial, episodes))
+    if is_stopping and not event.traceback:  # A worker that is told to stop while it is not training just exits.
+        return TrialEnded(trial.name)
+    text = str(event.error or "a signal stopped this trial alone")
+    return TrialEnded(trial.name, None, text, event.traceback, isinstance(event.error, UserCodeError))
 
 
 def _value(trial: Trial, episodes: int | None) -> float | None:
