@@ -1,0 +1,40 @@
+"""The body of a sweep's worker process, which does one job after another."""
+
+import os
+import signal
+import sys
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from queue import SimpleQueue
+from threading import Thread
+
+from rlrun.experiments.executors.jobs import Job
+
+
+def serve(sweep: Connection) -> None:
+    # What an environment prints goes to stderr, and it cannot read the terminal.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    jobs: SimpleQueue[Job | None] = SimpleQueue()
+    Thread(target=_receive_jobs, args=(sweep, jobs), daemon=True).start()
+
+    from rlrun.experiments.executors.trial import run_job  # torch loads while the sweep does other things.
+
+    def send(event: object) -> None:
+        with suppress(OSError):  # The sweep is gone, which `_receive_jobs` acts on.
+            sweep.send(event)
+
+    # Training catches SIGTERM and saves. At other times this handler lets the environments close.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    while job := jobs.get():
+        send(run_job(job, send))
+
+
+def _receive_jobs(sweep: Connection, jobs: SimpleQueue[Job | None]) -> None:
+    """None asks for a stop. So does the end of the connection, which the system closes however the sweep ends."""
+    with suppress(EOFError, OSError):
+        while job := sweep.recv():
+            jobs.put(job)
+    signal.raise_signal(signal.SIGTERM)
+    jobs.put(None)
