@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 BENCH_VENV := $(VENV)-bench
 
 .PHONY: install train eval offline test test-gpu test-ray test-install soak lint typecheck ci docs scores bench bench-gpu
-.PHONY: bench-workers bench-sweep bench-reading
+.PHONY: bench-release bench-workers bench-sweep bench-reading
 
 install: $(VENV)/.installed
 
@@ -63,9 +63,9 @@ scores: install
 
 bench: install $(BENCH_VENV)/.installed
 	$(BIN)/python -m benchmarks.cpu --rivals $(BENCH_VENV)/bin/python $(ARGS)
-	$(if $(ARGS),,$(MAKE) bench-workers bench-sweep bench-reading)
+	$(if $(ARGS),,$(MAKE) bench-release bench-workers bench-sweep bench-reading)
 
-bench-workers bench-sweep bench-reading: install
+bench-release bench-workers bench-sweep bench-reading: install
 	$(BIN)/python -m benchmarks.$(@:bench-%=%) $(ARGS)
 
 bench-gpu: install $(BENCH_VENV)/.installed

@@ -1,19 +1,26 @@
 """Runs contenders in turn on one core, and prints tables of their medians."""
 
 import argparse
+import io
 import json
 import os
+import shutil
 import subprocess
 import sys
+import tarfile
+import tempfile
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from itertools import chain
+from pathlib import Path
 from statistics import median
 
 from benchmarks.contender import Figures
 from benchmarks.workloads import Workload
 
+RELEASE = "c805ded"
 _ONE_THREAD = {
     "OMP_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
@@ -37,11 +44,35 @@ def pin_to_one_core() -> None:
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
 
 
-def measure(trainer: str, work: Workload, seed: int, rivals: str, device: str = "cpu", **environment: str) -> Figures:
+@contextmanager
+def unpacked_release() -> Iterator[Path]:
+    """Yields a folder with the sources of the first release. It keeps its place, so its kernels stay cached."""
+    folder = Path(tempfile.gettempdir(), f"rlrun-{RELEASE}")
+    archive = subprocess.run(["git", "archive", RELEASE], stdout=subprocess.PIPE, check=True).stdout
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(folder, filter="data")
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder)
+
+
+def measure(
+    trainer: str,
+    work: Workload,
+    seed: int,
+    rivals: str,
+    device: str = "cpu",
+    source: Path | None = None,
+    **environment: str,
+) -> Figures:
+    """`source` is another checkout of rlrun to measure."""
     job = json.dumps({"trainer": trainer, "work": asdict(work), "seed": seed, "device": device})
     command = [rivals if trainer in ("sb3", "sbx") else sys.executable, "-m", "benchmarks.contender", job]
     launched = time.time()
-    output = subprocess.run(command, env=os.environ | environment, stdout=subprocess.PIPE, check=True).stdout
+    output = subprocess.run(
+        command, cwd=source, env=os.environ | environment, stdout=subprocess.PIPE, check=True
+    ).stdout
     figures = json.loads(output.splitlines()[-1])
     if work.lanes == 1 and (figures["steps"], figures["updates"]) != (work.steps, work.total_updates):
         raise SystemExit(f"{trainer} did other work than {work}: {figures}")

@@ -69,7 +69,10 @@ def generate() -> dict[Path, str]:
     for name, meaning in help_texts["Config"].items():
         if section := getattr(schema, f"{name.title()}Config", None):
             parts += [f"## {name}\n", f"{meaning}\n", table(section, f"{name}.", help_texts)]
-    return {PAGE: "\n".join(parts), JSON_SCHEMA: json.dumps(json_schema(help_texts), indent=1, ensure_ascii=False) + "\n"}
+    return {
+        PAGE: "\n".join(parts),
+        JSON_SCHEMA: json.dumps(json_schema(help_texts), indent=1, ensure_ascii=False) + "\n",
+    }
 
 
 if __name__ == "__main__":

@@ -47,13 +47,16 @@ class Agent:
         if not updates:
             return
         config, steps = self.config, self.counters.steps
-        if not self.learner.updates and config.network.standardize and not (config.data or config.train.init_from):
+        if not self.learner.updates:
             self.fit_scaling_to_replay()
         self.learner.learn(updates, value_at(config.algorithm.lr, steps), value_at(config.replay.beta, steps))
         if config.data:
             self.counters.steps += updates
 
     def fit_scaling_to_replay(self) -> None:
+        """Standardizes by the steps before the first update, unless `begin` has settled the scaling."""
+        if not self.config.network.standardize or self.config.data or self.config.train.init_from:
+            return
         self.learner.network.fit_scaling(self.source.replay.stored_steps())
         for fitted, own in zip(self.learner.network.buffers(), self.learner.target_network.buffers(), strict=True):
             own.copy_(fitted)

@@ -100,11 +100,11 @@ def test_init_lists_copies_and_never_overwrites():
 
 
 def test_a_live_run_refuses_a_second_trainer_and_can_be_evaluated():
-    process = start_cli("train", save_config(small_config(train__steps=10**9)), "--out", "live")
+    process = start_cli("train", save_config(small_config(game("Counter"), train__steps=10**9)), "--out", "live")
     try:
         assert any(line.startswith("step ") for line in process.stderr)
         assert "being trained by another process" in run_cli("resume", "live", status=2).stderr
-        assert rlrun.evaluate("live").mean_return > 0
+        assert rlrun.evaluate("live").returns == [3, 3]
     finally:
         process.send_signal(signal.SIGTERM)
         stdout = process.communicate()[0]

@@ -232,6 +232,9 @@ def test_a_huge_file_is_refused_under_a_memory_cap():
 
 def test_the_docs_and_the_json_schema_are_those_of_the_schema():
     assert [path.name for path, text in config_docs.generate().items() if path.read_text("utf-8") != text] == []
+    listed = re.findall(r"^\| `([\w.]+)` \|", config_docs.PAGE.read_text("utf-8"), re.MULTILINE)
+    of_data = [f"data.{name}" for name in schema.DataConfig.__struct_fields__]
+    assert sorted([*listed, "data"]) == sorted(schema.setting_keys() + of_data)
     shaping_page = (ROOT / "docs/shaping.md").read_text("utf-8")
     tags = [term.__struct_config__.tag for term in schema.Term.__subclasses__()]
     assert [tag for tag in tags if f"`{tag}`" not in shaping_page] == []

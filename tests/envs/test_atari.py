@@ -79,7 +79,11 @@ def test_pong_end_to_end_with_resume_and_video():
         assert rlrun.resume("run", {"train.steps": 240}).updates == 20
     assert rlrun.evaluate("run", render=True).capped == 1
     assert imageio.imread(Path("run/eval.gif")).shape[1:3] == (210, 160)
-    assert rlrun.load("run").act(np.zeros((84, 84), np.uint8)) in range(6)
+    policy, frames = rlrun.load("run"), np.random.default_rng(0).integers(256, size=(4, 84, 84), dtype=np.uint8)
+    for frame in frames[:3]:
+        policy.act(frame)
+    values = policy.network.q_values(frames.reshape(1, -1))[0]
+    assert (policy.q_values(frames[3]).tolist(), policy.act(frames[3])) == (values.tolist(), values.argmax())
 
 
 @pytest.mark.parametrize("name", ["breakout", "minatar-breakout", "cartpole-rainbow"])

@@ -1,6 +1,6 @@
-import math
 from functools import partial
 
+import numpy as np
 import pytest
 import torch
 
@@ -58,7 +58,8 @@ def test_each_shipped_config_trains(name):
     own = {"eval.scorer": "examples.ledger.score:choosing"} if name == "offline" else {"algorithm.learning_starts": 999}
     result = rlrun.train(name, {"train.steps": 6000, "eval.episodes": 1, **own})
     assert (result.device, result.backend) == ("cuda", "torch") and result.updates > 0
-    assert math.isfinite(rlrun.evaluate(result.run, episodes=1).mean_return)
+    assert all(np.isfinite(array).all() for array in rlrun.load(result.run, last=True).network.arrays().values())
+    assert rlrun.evaluate(result.run, episodes=1).weights.endswith("best.safetensors")
 
 
 @pytest.mark.parametrize(("first", "second"), [("cpu", "cuda"), ("cuda", "cpu")])

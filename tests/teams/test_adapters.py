@@ -24,7 +24,7 @@ def transitions(agent):
         batch = agent.source.replay.sample(update)
         for row, unit in np.ndindex(batch.reward.shape):
             if agent.config.network.mixer != "none" or batch.alive[row, unit]:
-                key = (unit, batch.slot[row], batch.next_history[row, -1])
+                key = (unit, batch.slot[row], batch.next_frame_indices[row, -1])
                 found[tuple(map(int, key))] = tuple(
                     round(float(x[row, unit]), 4) for x in (batch.reward, batch.discount)
                 )
@@ -175,7 +175,7 @@ def test_a_broken_convention_names_the_field_what_came_and_what_was_expected(api
         (script("pettingzoo"), {"env__timeout_mask": 1}, "env.timeout_mask: applies to `api: mappo` alone"),
         (script("mappo"), {"network__mixer": "vdn", "network__head": {"type": "quantile"}}, "not quantiles"),
         (script("mappo"), {"network__mixer": "vdn", "algorithm__munchausen": True}, "Munchausen"),
-        (script("mappo"), {"network__mixer": "qmix", "backend": "fused"}, "does not take QMIX"),
+        (script("mappo"), {"network__mixer": "qmix", "backend": "fused"}, 'does not take network.mixer="qmix"'),
         ({"id": "mpe2.simple_v3", "api": "pettingzoo"}, {"network__mixer": "qmix"}, "needs a team of agents"),
     ],
 )
