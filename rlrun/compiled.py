@@ -1,22 +1,17 @@
 """How kernels are compiled, cached and called, and the random numbers that they share."""
 
-import inspect
-import os
-import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache, partial
-from hashlib import blake2b
-from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import cgutils, event
+from numba.core import cgutils, cpu, event
 from numba.extending import intrinsic
-from numpy.typing import NDArray
 
-from rlrun.records import Listener, Notice
+from rlrun.kernel_cache import KernelCache
+from rlrun.records import Array, Listener, Notice
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -24,47 +19,37 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _FASTMATH = {"reassoc", "contract", "nsz"}
 
 
-@cache
-def _fingerprint(module_name: str) -> str:
-    """Digests a module's source, and the constants, records and functions that it imports from rlrun.
-
-    Numba compiles those into a kernel, and itself notices only a change in the kernel's own file.
-    """
-    module = sys.modules[module_name]
-    digest = blake2b(Path(inspect.getfile(module)).read_bytes(), digest_size=8)
-    for name, value in vars(module).items():
-        origin = getattr(inspect.getmodule(getattr(value, "py_func", value)), "__name__", "")
-        if name.isupper() and isinstance(value, int | float | tuple | np.generic | np.dtype):
-            digest.update(repr(value).encode())
-        elif origin.startswith("rlrun.") and origin != module_name:
-            digest.update(_fingerprint(origin).encode())
-    return digest.hexdigest()
+def _jit(function: Callable[..., Any], **options: bool) -> Any:
+    """The options are private to Numba and only save time, so one that Numba no longer knows is left out."""
+    options |= {"no_cfunc_wrapper": True, "_nrt": False}
+    known = {name: value for name, value in options.items() if hasattr(getattr(cpu, "CPUTargetOptions", None), name)}
+    return numba.njit(function, fastmath=_FASTMATH, error_model="numpy", **known)
 
 
-def _cache_folder(module_name: str) -> str:
-    root = numba.config.CACHE_DIR or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
-    return str(Path(root, "rlrun", _fingerprint(module_name)))
-
-
-def kernel(function: Function) -> Function:
-    """Compile a function that allocates nothing, and so needs no reference counts."""
-    compiled = numba.njit(function, fastmath=_FASTMATH, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)
-    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _cache_folder(function.__module__)
-    with suppress(RuntimeError):  # nowhere to write: compile in each process
-        compiled.enable_caching()
-    numba.config.CACHE_DIR = users_folder
+def _cached(function: Function, **options: bool) -> Function:
+    compiled = _jit(function, **options)
+    compiled._cache = KernelCache(function)
     return cast(Function, compiled)
 
 
+def kernel(function: Function) -> Function:
+    """Compiles a function that allocates nothing, and so needs no reference counts."""
+    return _cached(function)
+
+
+def nogil_kernel(function: Function) -> Function:
+    """Compiles a kernel that lets other Python threads run while it works."""
+    return _cached(function, nogil=True)
+
+
+def step_kernel(function: Function) -> Function:
+    """Compiles a kernel for the fused learner's programs. Python cannot call it, which halves the time to compile."""
+    return _cached(function, no_cpython_wrapper=True)
+
+
 def inlined(function: Function) -> Function:
-    """Compile a small helper of kernels, with no entry point or cache of its own."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True, "_nrt": False}
-    return cast(Function, numba.njit(function, fastmath=_FASTMATH, error_model="numpy", **options))
-
-
-def pasted(function: Function) -> Function:
-    """Paste a helper into its callers: without reference counts, a compiled function cannot return a view."""
-    return cast(Function, numba.njit(function, inline="always"))
+    """Compiles a small helper of kernels, with no entry point or cache of its own."""
+    return cast(Function, _jit(function, no_cpython_wrapper=True, forceinline=True))
 
 
 def _span(context: Any, flat: Any, start: Any, length: Any) -> Any:
@@ -79,18 +64,95 @@ def _span(context: Any, flat: Any, start: Any, length: Any) -> Any:
     return flat(flat, numba.intp, numba.intp), generate
 
 
-span: Callable[[NDArray[Any], int, int], NDArray[Any]] = intrinsic(_span)
+def _row_of(context: Any, matrix: Any, index: Any) -> Any:
+    """`matrix[index]` for a matrix whose rows are contiguous, as a type over which loops vectorize."""
+    row_type = matrix.copy(ndim=1, layout="C")
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        whole = context.make_array(matrix)(context, builder, arguments[0])
+        row = context.make_array(row_type)(context, builder)
+        offset = builder.mul(builder.extract_value(whole.strides, 0), arguments[1])
+        row.data = builder.bitcast(
+            builder.gep(builder.bitcast(whole.data, cgutils.voidptr_t), [offset]), whole.data.type
+        )
+        row.nitems, row.itemsize = builder.extract_value(whole.shape, 1), whole.itemsize
+        row.shape, row.strides = (cgutils.pack_array(builder, [value]) for value in (row.nitems, row.itemsize))
+        return row._getvalue()
+
+    return row_type(matrix, numba.intp), generate
+
+
+def _copy_into(context: Any, target: Any, source: Any) -> Any:
+    """Fills a contiguous array from another of its size and type, with no loop to compile."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        to, of = (
+            context.make_array(kind)(context, builder, at) for kind, at in zip(signature.args, arguments, strict=True)
+        )
+        cgutils.raw_memcpy(builder, to.data, of.data, to.nitems, to.itemsize)
+        return context.get_dummy_value()
+
+    return numba.void(target, source), generate
+
+
+span: Callable[[Array, int, int], Array] = intrinsic(_span)
+row_of: Callable[[Array, int], Array] = intrinsic(_row_of)
+copy_into: Callable[[Array, Array], None] = intrinsic(_copy_into)
 
 
 def bind(function: Callable[..., Any], *fixed: Any, then: tuple[Any, ...] = ()) -> Callable[..., Any]:
-    """Compile a kernel now and fix its first arguments; calls skip Numba's dispatch on types.
+    """Compiles a kernel now and fixes its first arguments; calls skip Numba's dispatch on types.
 
     `then` describes the arguments that each call passes: `int`, `float`, or an example of a record or an array.
     Calls are not checked against it.
     """
     examples = [kind() if isinstance(kind, type) else kind for kind in then]
-    signature = tuple(map(numba.typeof, (*fixed, *examples)))
-    return partial(cast(Any, function).compile(signature), *fixed)
+    return partial(_entry_point(function, tuple(map(numba.typeof, (*fixed, *examples)))), *fixed)
+
+
+def _entry_point(function: Any, signature: tuple[Any, ...]) -> Any:
+    """That `compile` returns the entry point is not documented. Without it, calls take the usual dispatch."""
+    entry_point = function.compile(signature)
+    return entry_point if callable(entry_point) else function
+
+
+class Step(NamedTuple):
+    """A call of a kernel on buffers that never move.
+
+    An array of no axes is a variable: the kernel gets the number that it holds at the time of the call. Arrays of
+    several axes may be slices of wider ones, and one compilation serves them all.
+    """
+
+    kernel: Callable[..., None]
+    arguments: tuple[Any, ...]
+
+    @property
+    def signature(self) -> tuple[Any, ...]:
+        return tuple(map(_type_in_step, self.arguments))
+
+    def bound(self) -> Callable[[], None]:
+        """Gives the call as a Python function."""
+        call, arguments = _entry_point(self.kernel, self.signature), list(self.arguments)
+        variables = [(at, value) for at, value in enumerate(arguments) if getattr(value, "shape", None) == ()]
+
+        def run() -> None:
+            for at, variable in variables:
+                arguments[at] = variable.item()
+            call(*arguments)
+
+        return run
+
+
+def _type_in_step(argument: Any) -> Any:
+    if isinstance(argument, np.ndarray):
+        is_contiguous = argument.ndim == 1 and argument.flags.c_contiguous
+        return _array_type(argument.dtype, argument.ndim, "C" if is_contiguous else "A")
+    return numba.int64 if type(argument) is int else numba.typeof(argument)
+
+
+@cache
+def _array_type(dtype: np.dtype[Any], axes: int, layout: str) -> Any:
+    return numba.types.Array(numba.from_dtype(dtype), axes, layout) if axes else numba.from_dtype(dtype)
 
 
 @contextmanager

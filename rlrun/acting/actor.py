@@ -11,8 +11,8 @@ from rlrun.compiled import bind, is_alive, is_legal, kernel, random_bits, random
 from rlrun.config.schema import Schedule, value_at
 from rlrun.envs.vector_env import VectorEnv
 from rlrun.errors import RunError
-from rlrun.networks.dense import draw_noise
 from rlrun.networks.network import Network
+from rlrun.networks.noise import draw_noise
 from rlrun.records import ActionRequest, Array, Counters, Rollout, SelectActions, StateDict
 from rlrun.seeds import derive_key
 from rlrun.spaces.inputs import NO_ACTION, InputLayout, InputStacker

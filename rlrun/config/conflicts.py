@@ -43,11 +43,6 @@ def config_conflicts(config: Config) -> Iterator[Conflict]:
 
     if config.data:
         yield from ((is_changed(key), key, f"cannot apply with `data`: {why}") for key, why in NOT_WITH_DATA.items())
-        yield (
-            config.backend == "fused",
-            "backend",
-            "the fused learner does not take logged episodes; use `auto` or `torch`",
-        )
         yield not network.hidden, "network.hidden", "needs a layer in which a state and an id meet"
     else:
         yield from env_conflicts(config.env)

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlrun.networks.dense import draw_noise
 from rlrun.networks.heads import Candidates
+from rlrun.networks.noise import draw_noise
 from rlrun.records import Array, Batch
 from rlrun.replay.buffer import Replay
 from rlrun.replay.dataset import DatasetReplay

@@ -3,8 +3,8 @@
 `values` are `[rows, actions, atoms]`: an action's quantiles, or its one value. `q` is their mean, `[rows, actions]`.
 `legal` is a mask like `q`, or None where every action is legal.
 
-`learners/fused/kernels.py` computes the same rules in compiled form. Change both together;
-tests/learners/test_agreement.py compares them.
+`td.py`, `quantiles.py` and `munchausen.py` in `learners/fused/` compute the same rules in compiled form. Change both
+together; tests/learners/test_agreement.py compares them.
 """
 
 import torch

@@ -1,11 +1,8 @@
-"""A fully connected layer, plain or noisy, and the noise for it."""
+"""A fully connected layer, plain or noisy."""
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-
-from rlrun.records import Array
 
 LAYER_NORM_EPS = 1e-5
 INITIAL_SIGMA = 0.5
@@ -32,7 +29,7 @@ class Dense(nn.Module):
         transposed: bool = False,
     ) -> None:
         super().__init__()
-        self._transposed, shape = transposed, (outputs, inputs) if transposed else (inputs, outputs)
+        self.is_transposed, shape = transposed, (outputs, inputs) if transposed else (inputs, outputs)
         self.weight = uniform_parameter(shape, inputs, generator)
         self.bias = uniform_parameter((outputs,), inputs, generator)
         if noisy:
@@ -56,10 +53,4 @@ class Dense(nn.Module):
         return outputs if self.norm is None else self.norm.forward(outputs)
 
     def _affine(self, inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        return torch.addmm(bias, inputs, weight.T if self._transposed else weight)
-
-
-def draw_noise(noise: Array, key: int, number: int) -> None:
-    """Fills `noise` on the host and from a counter, so that a CUDA graph and a resume need no generator's state."""
-    normal = np.random.default_rng((key, number)).standard_normal(noise.shape, np.float32)
-    np.copysign(np.sqrt(np.abs(normal)), normal, out=noise)
+        return torch.addmm(bias, inputs, weight.T if self.is_transposed else weight)

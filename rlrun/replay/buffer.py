@@ -32,10 +32,14 @@ class Replay:
             layout=layout,
             scratch=np.zeros(config.algorithm.batch_size),
         )
-        example = self.empty_batch(with_observations=False)
-        self._draw = bind(sampling.draw, slots, self.sampling, then=(example, int, float))
-        fixed = (slots, slots.priorities, self.sampling)
-        self._reprioritize = bind(sampling.reprioritize, *fixed, then=(example.slot, example.reward))
+        example = self.empty_batch()
+        self._update, self._beta = np.array(0), np.array(1.0)
+        self._draw_into(example)
+        if slots.priorities is not None:
+            kernel, (*fixed, keys, errors) = sampling.reprioritize_step(
+                slots, self.sampling, example.slot, example.reward
+            )
+            self._reprioritize = bind(kernel, *fixed, then=(keys, errors))
 
     def empty_batch(self, with_observations: bool = True) -> Batch:
         """Without observations, `obs` holds only the flags, and the caller gathers the frames by `frame_indices`."""
@@ -65,12 +69,17 @@ class Replay:
 
     def sample(self, update: int, beta: float = 1.0, out: Batch | None = None) -> Batch:
         """Draws the batch for the update of this number, into `out` if given. The ring must hold a transition."""
-        self._draw(batch := out or self.empty_batch(), update, beta)
-        return batch
+        if out is not self._out:
+            self._draw_into(out or self.empty_batch())
+        self._update[()], self._beta[()] = update, beta
+        for step in self._draw:
+            step()
+        return self._out
 
     def update_priorities(self, keys: Array, errors: Array) -> None:
         """`keys` are a batch's `slot`, and `errors` are shaped like its `reward`."""
-        self._reprioritize(keys, errors)
+        if self.ring.priorities is not None:
+            self._reprioritize(keys, errors.ravel())
 
     def stored_steps(self, slots: Array | None = None) -> StoredSteps:
         """By default the steps are all that start a transition."""
@@ -80,6 +89,10 @@ class Replay:
 
     def used_slots(self) -> int:
         return min((int(self.ring.written.max()) + 1) * self.lanes, len(self.ring.starts))
+
+    def _draw_into(self, batch: Batch) -> None:
+        steps = sampling.draw_steps(self.ring, self.sampling, batch, self._update, self._beta)
+        self._out, self._draw = batch, [step.bound() for step in steps]
 
 
 class LiveReplay(Replay):

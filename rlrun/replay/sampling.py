@@ -1,12 +1,15 @@
-"""Compiled draws from the ring: the choice of slots, their n-step returns, and their input rows."""
+"""Compiled draws from the ring: the choice of slots, their n-step returns, and their input rows.
 
-from typing import Any, NamedTuple
+A draw is a list of steps. A task compiles only the steps that it needs, and shares each with every other task.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from rlrun.compiled import inlined, is_alive, kernel, random_bits, random_unit, span
+from rlrun.compiled import Step, copy_into, inlined, kernel, random_bits, random_unit, row_of
 from rlrun.records import BEFORE_EPISODE, Array, Batch
-from rlrun.replay.ring import Ring, copy_entry, copy_flags, cursor, following, preceding
+from rlrun.replay.ring import Ring
 from rlrun.replay.sum_tree import ROOT, find_leaves, leaf, set_leaves
 from rlrun.spaces.inputs import NO_ACTION, InputLayout, is_flag_set
 
@@ -24,151 +27,194 @@ class Sampling(NamedTuple):
     scratch: Array  # a float for each row of a batch
 
 
-@inlined
-def _has_its_earlier_frames(ring: Ring, slot: int) -> bool:
-    lanes = len(ring.written)
-    return (slot - cursor(ring, slot % lanes)) % len(ring.starts) >= ring.lookback * lanes
+def draw_steps(ring: Ring, sampling: Sampling, batch: Batch, update: Array, beta: Array) -> list[Step]:
+    """Gives the steps that fill `batch`. The ring and the variables `update` and `beta` determine it."""
+    if ring.priorities is None:
+        choose = Step(_choose_uniformly, (batch.slot, ring.starts, ring.written, ring.lookback, sampling.key, update))
+    else:
+        arguments = (batch.slot, batch.weight, ring.priorities, sampling.scratch, sampling.key, update, beta)
+        choose = Step(_choose_by_priority, arguments)
+    sampled = (batch.slot, batch.frame_indices, batch.next_frame_indices, batch.action, batch.reward, batch.discount)
+    stored = (ring.starts, ring.action, ring.reward, ring.terminal, _independent_alive(ring), len(ring.written))
+    return [
+        choose,
+        Step(_fill_n_step_returns, (*sampled, *stored, float(sampling.gamma), sampling.n_step)),
+        *_observation_steps(ring, sampling, batch, ""),
+        *_observation_steps(ring, sampling, batch, "next_"),
+    ]
+
+
+def reprioritize_step(ring: Ring, sampling: Sampling, slots: Array, errors: Array) -> Step:
+    """`errors` is shaped like a batch's `reward`. The ring must have priorities."""
+    fixed = (ring.priorities, _independent_alive(ring).ravel(), errors.shape[1], float(sampling.alpha))
+    return Step(_reprioritize, (*fixed, sampling.scratch, slots, errors.ravel()))
+
+
+def _independent_alive(ring: Ring) -> Array:
+    """Gives `alive` for a team of independent learners. Otherwise every reward counts, and the result has no rows."""
+    return ring.alive if ring.alive is not None and ring.reward.shape[1] > 1 else np.zeros((0, 1), bool)
+
+
+def _observation_steps(ring: Ring, sampling: Sampling, batch: Batch, prefix: str) -> list[Step]:
+    """Fills the batch's fields with this prefix. The input rows are as `InputLayout` describes them."""
+    layout, lanes, newest = sampling.layout, len(ring.written), sampling.layout.stack - 1
+    frame_indices, (frames, flags) = (
+        getattr(batch, f"{prefix}frame_indices"),
+        layout.split(getattr(batch, f"{prefix}obs")),
+    )
+    steps = [Step(_fill_earlier_frames, (frame_indices, ring.starts, lanes))] if newest else []
+    copies = [(frames[:, :, place], ring.obs, place) for place in range(layout.stack) if frames.size]
+    copies += [
+        (getattr(batch, prefix + name), getattr(ring, name), newest) for name in ("legal", "alive", "global_state")
+    ]
+    for target, source, place in copies:
+        if source is not None:
+            steps += [
+                Step(_gather, (*rows, frame_indices, place, sampling.blank)) for rows in _as_bytes(target, source)
+            ]
+    if layout.flag_width:
+        alive = np.broadcast_to(True, ring.action.shape) if ring.alive is None else ring.alive
+        steps.append(Step(_write_flags, (flags, frame_indices, ring.starts, ring.action, alive, lanes, layout)))
+    return steps
+
+
+def _as_bytes(target: Array, source: Array) -> list[list[Array]]:
+    """Gives both arrays as matrices of bytes: whole if the target is contiguous, and else agent by agent."""
+    parts = (
+        [slice(None)] if target.flags.c_contiguous else [slice(agent, agent + 1) for agent in range(target.shape[1])]
+    )
+    return [[array[:, part].reshape(len(array), -1).view(np.uint8) for array in (target, source)] for part in parts]
 
 
 @inlined
-def _choose_uniformly(ring: Ring, slots: Array, stream: Any) -> None:
-    """Every transition is equally likely: slots that start none are drawn again."""
-    furthest = 0
-    for written in ring.written:
-        furthest = max(furthest, written)
-    used = min(furthest * len(ring.written), len(ring.starts))
-    draws, row = 0, 0
+def _moved(slot: int, distance: int, slots: int) -> int:
+    """A lane's next slot lies the number of lanes further on, and wraps around."""
+    slot += distance
+    return slot - slots if slot >= slots else slot + slots if slot < 0 else slot
+
+
+@kernel
+def _choose_uniformly(slots: Array, starts: Array, written: Array, lookback: int, key: int, update: int) -> None:
+    """Every transition is equally likely. A slot that starts none, or lacks its earlier frames, is drawn again."""
+    lanes, used = len(written), 0
+    for lane in range(lanes):
+        used = written[lane] * lanes if written[lane] * lanes > used else used
+    used = len(starts) if used > len(starts) else used
+    stream, draws, row = random_bits(key, update), 0, 0
     while row < len(slots):
         slots[row] = slot = int(random_unit(stream, draws) * used)
-        row += ring.starts[slot] & (ring.lookback == 1 or _has_its_earlier_frames(ring, slot))
+        is_whole = lookback == 1 or (slot // lanes - written[slot % lanes]) % (len(starts) // lanes) >= lookback
+        row += starts[slot] & is_whole
         draws += 1
 
 
-@inlined
-def _choose(ring: Ring, tree: Array | None, batch: Batch, weight: Any, points: Array, stream: Any, beta: float) -> None:
-    """With a tree, draws one slot from each equal share of its total, weighted as in Schaul et al., 2016."""
-    if tree is None:
-        _choose_uniformly(ring, batch.slot, stream)
-        return
+@kernel
+def _choose_by_priority(
+    slots: Array, weight: Array, tree: Array, points: Array, key: int, update: int, beta: float
+) -> None:
+    """Draws one slot from each equal share of the tree's total, weighted as in Schaul et al., 2016."""
+    stream = random_bits(key, update)
     for row in range(len(points)):
         points[row] = (row + random_unit(stream, row)) * tree[ROOT] / len(points)
-    find_leaves(tree, points, batch.slot)
+    find_leaves(tree, points, slots)
     least = np.inf
-    for slot in batch.slot:
+    for slot in slots:
         least = min(least, leaf(tree, slot))
     for row in range(len(points)):
         for group in range(weight.shape[1]):
-            weight[row, group] = (least / leaf(tree, batch.slot[row])) ** beta
+            weight[row, group] = (least / leaf(tree, slots[row])) ** beta
 
 
-@inlined
-def _fill_frame_indices(ring: Ring, frame_indices: Array, slot: int) -> None:
-    """A slot that starts a transition is always followed by a slot of the same episode."""
-    for place in range(len(frame_indices) - 1, 0, -1):
-        frame_indices[place] = slot
-        earlier = preceding(ring, slot)
-        slot = earlier if slot != BEFORE_EPISODE and ring.starts[earlier] else BEFORE_EPISODE
-    frame_indices[0] = slot
+@kernel
+def _fill_n_step_returns(
+    slots: Array,
+    frame_indices: Array,
+    next_frame_indices: Array,
+    batch_action: Array,
+    batch_reward: Array,
+    batch_discount: Array,
+    starts: Array,
+    action: Array,
+    reward: Array,
+    terminal: Array,
+    alive: Array,
+    lanes: int,
+    gamma: float,
+    n_step: int,
+) -> None:
+    """A return sums `n_step` rewards, or fewer where the episode ends or the lane's cursor comes first.
 
-
-@inlined
-def _an_agent_was_truncated(ring: Ring, alive: Array | None, slot: int) -> bool:
-    """An independent learner that left at this slot without terminating bootstraps from this slot."""
-    if alive is None:
-        return False
-    before, found = preceding(ring, slot), False
-    if ring.terminal.shape[1] == alive.shape[1]:
-        for agent in range(alive.shape[1]):
-            found |= alive[before, agent] and not ring.terminal[before, agent] and not alive[slot, agent]
-    return found
-
-
-@inlined
-def _fill_n_step_returns(ring: Ring, batch: Batch, gamma: float, n_step: int) -> None:
-    """A return sums `n_step` rewards, or fewer where the episode ends or the lane's cursor comes first."""
-    for row in range(len(batch.slot)):
-        first = batch.slot[row]
-        last, length = following(ring, first), 1
-        while length < n_step and ring.starts[last] and not _an_agent_was_truncated(ring, ring.alive, last):
-            last, length = following(ring, last), length + 1
-        _fill_frame_indices(ring, batch.frame_indices[row], first)
-        _fill_frame_indices(ring, batch.next_frame_indices[row], last)
-        for agent in range(ring.action.shape[1]):
-            batch.action[row, agent] = ring.action[first, agent]
-        for group in range(ring.reward.shape[1]):
+    It also stops where an independent learner left without terminating, since that one bootstraps from there.
+    """
+    newest = frame_indices.shape[1] - 1
+    for row in range(len(slots)):
+        first = before = slots[row]
+        last, length = _moved(first, lanes, len(starts)), 1
+        while length < n_step and starts[last]:
+            was_truncated = False
+            for agent in range(alive.shape[1] if len(alive) else 0):
+                was_truncated |= alive[before, agent] & ~terminal[before, agent] & ~alive[last, agent]
+            if was_truncated:
+                break
+            before, last, length = last, _moved(last, lanes, len(starts)), length + 1
+        frame_indices[row, newest], next_frame_indices[row, newest] = first, last
+        for agent in range(action.shape[1]):
+            batch_action[row, agent] = action[first, agent]
+        for group in range(reward.shape[1]):
             slot, total, discount = first, 0.0, 1.0
             for _ in range(length):
-                total += discount * ring.reward[slot, group]
-                discount *= 0.0 if ring.terminal[slot, group] else gamma
-                slot = following(ring, slot)
-            batch.reward[row, group], batch.discount[row, group] = total, discount
-
-
-@inlined
-def _write_flags(ring: Ring, flags: Array, slot: int, agent: int, layout: InputLayout) -> None:
-    before = preceding(ring, slot)
-    acted = ring.starts[before] and is_alive(ring.alive, (before, agent))
-    last_action = ring.action[before, agent] if acted else NO_ACTION
-    for column in range(len(flags)):
-        flags[column] = _is_flag_set(layout, column, agent, last_action)
-
-
-@inlined
-def _gather_inputs(ring: Ring, stacks: Array, frame_indices: Array, blank: int, layout: InputLayout) -> None:
-    """Fills input rows as `InputLayout` describes them."""
-    flags = layout.agent_id_width + layout.last_action_width
-    width = (stacks.shape[2] - flags) // layout.stack
-    for row in range(stacks.shape[0]):
-        for agent in range(stacks.shape[1]):
-            if flags:
-                end = span(stacks[row, agent], layout.stack * width, flags)
-                _write_flags(ring, end, frame_indices[row, layout.stack - 1], agent, layout)
-            for place in range(layout.stack):
-                frame, slot = span(stacks[row, agent], place * width, width), frame_indices[row, place]
-                if slot == BEFORE_EPISODE:
-                    for column in range(width):
-                        frame[column] = blank
-                else:
-                    stored = ring.obs[slot, agent]
-                    for column in range(width):
-                        frame[column] = stored[column]
+                total += discount * reward[slot, group]
+                discount *= 0.0 if terminal[slot, group] else gamma
+                slot = _moved(slot, lanes, len(starts))
+            batch_reward[row, group], batch_discount[row, group] = total, discount
 
 
 @kernel
-def draw(ring: Ring, sampling: Sampling, batch: Batch, update: int, beta: float) -> None:
-    """Fills `batch` for the update of this number. The same ring and numbers give the same batch."""
-    _choose(ring, ring.priorities, batch, batch.weight, sampling.scratch, random_bits(sampling.key, update), beta)
-    _fill_n_step_returns(ring, batch, sampling.gamma, sampling.n_step)
-    _gather_inputs(ring, batch.obs, batch.frame_indices, sampling.blank, sampling.layout)
-    _gather_inputs(ring, batch.next_obs, batch.next_frame_indices, sampling.blank, sampling.layout)
-    for row in range(len(batch.slot)):
-        first, last = batch.slot[row], batch.next_frame_indices[row, sampling.layout.stack - 1]
-        copy_entry(batch.legal, row, ring.legal, first)
-        copy_entry(batch.next_legal, row, ring.legal, last)
-        copy_flags(batch.alive, row, ring.alive, first)
-        copy_flags(batch.next_alive, row, ring.alive, last)
-        copy_entry(batch.global_state, row, ring.global_state, first)
-        copy_entry(batch.next_global_state, row, ring.global_state, last)
-
-
-@inlined
-def is_valid(alive: Array | None, row: int, group: int, is_team: bool) -> bool:
-    """A team always has a step to learn from, and an independent learner has one where it acted."""
-    return is_team or is_alive(alive, (row, group))
+def _fill_earlier_frames(frame_indices: Array, starts: Array, lanes: int) -> None:
+    """A slot that starts a transition is always followed by a slot of the same episode."""
+    for row in range(len(frame_indices)):
+        for place in range(frame_indices.shape[1] - 1, 0, -1):
+            slot = frame_indices[row, place]
+            earlier = _moved(slot, -lanes, len(starts))
+            frame_indices[row, place - 1] = earlier if slot != BEFORE_EPISODE and starts[earlier] else BEFORE_EPISODE
 
 
 @kernel
-def reprioritize(ring: Ring, tree: Array | None, sampling: Sampling, slots: Array, errors: Array) -> None:
+def _gather(target: Array, source: Array, frame_indices: Array, place: int, blank: int) -> None:
+    """Copies rows of bytes. `blank` is 0 or -1, whose bytes are all alike in any type."""
+    for row in range(len(target)):
+        entry, slot = row_of(target, row), frame_indices[row, place]
+        if slot == BEFORE_EPISODE:
+            for column in range(len(entry)):
+                entry[column] = blank
+        else:
+            copy_into(entry, row_of(source, slot))
+
+
+@kernel
+def _write_flags(
+    flags: Array, frame_indices: Array, starts: Array, action: Array, alive: Array, lanes: int, layout: InputLayout
+) -> None:
+    for row in range(flags.shape[0]):
+        before = _moved(frame_indices[row, layout.stack - 1], -lanes, len(starts))
+        for agent in range(flags.shape[1]):
+            last_action = action[before, agent] if starts[before] and alive[before, agent] else NO_ACTION
+            for column in range(flags.shape[2]):
+                flags[row, agent, column] = _is_flag_set(layout, column, agent, last_action)
+
+
+@kernel
+def _reprioritize(
+    tree: Array, alive: Array, groups: int, alpha: float, priorities: Array, slots: Array, errors: Array
+) -> None:
     """An error that is not finite leaves the tree as it is: the learner has diverged, and will say so."""
-    if tree is None:
-        return
     for row in range(len(slots)):
-        error, groups = 0.0, 0
-        for group in range(errors.shape[1]):
-            if is_valid(ring.alive, slots[row], group, errors.shape[1] < ring.action.shape[1]):
-                error, groups = error + abs(errors[row, group]), groups + 1
-        error /= max(groups, 1)
+        error, counted = 0.0, 0
+        for group in range(groups):
+            if not len(alive) or alive[slots[row] * groups + group]:
+                error, counted = error + abs(errors[row * groups + group]), counted + 1
+        error /= max(counted, 1)
         if not error < np.inf:
             return
-        sampling.scratch[row] = (error + LEAST_ERROR) ** sampling.alpha
-    set_leaves(tree, slots, sampling.scratch)
+        priorities[row] = (error + LEAST_ERROR) ** alpha
+    set_leaves(tree, slots, priorities)

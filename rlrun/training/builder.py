@@ -13,15 +13,17 @@ from rlrun.errors import ConfigError
 from rlrun.evaluation.validation import Validation
 from rlrun.learners.cuda_graph import Graphed
 from rlrun.learners.devices import choose_device, keep_freed_memory
+from rlrun.learners.fused import support
+from rlrun.learners.fused.guard import installation_fault
 from rlrun.learners.fused.learner import FusedLearner
-from rlrun.learners.fused.support import unsupported
+from rlrun.learners.fused.selector import fused_selector
 from rlrun.learners.learner import Learner
 from rlrun.learners.loaders import BatchLoader, RaggedBatchLoader, StaticBatchLoader
 from rlrun.learners.loss import LossTerm, TDLoss, cql_term
 from rlrun.learners.torch_learner import TorchLearner
 from rlrun.networks.build import build_network
 from rlrun.networks.torso import input_layout
-from rlrun.records import Counters, Listener
+from rlrun.records import Counters, Listener, Notice
 from rlrun.replay.buffer import LiveReplay, Replay
 from rlrun.replay.dataset import DatasetReplay
 from rlrun.seeds import derive_key
@@ -69,11 +71,16 @@ def build_learner(config: Config, task: TaskSpec, replay: Replay, listener: List
     device = choose_device(config)
     network = build_network(config.network, task, derive_key(config.seed, "network")).to(device)
     terms = {name: term for name, make in LOSS_TERMS.items() if (term := make(config))}
-    obstacle = unsupported(config, task) or next((f"the loss term {name}" for name in terms), None)
+    extra_terms = (f"the loss term {name}" for name in terms if name not in support.LOSS_TERMS)
+    obstacle = support.unsupported(config, task) or next(extra_terms, None)
     if config.backend == "fused" and obstacle:
         raise ConfigError("backend", f"the fused learner does not take {obstacle}; use `auto` or `torch`")
     if device.type == "cpu" and config.backend != "torch" and not obstacle:
-        return FusedLearner(network, config.algorithm, replay)
+        if not (fault := installation_fault()):
+            return FusedLearner(network, config.algorithm, replay)
+        if config.backend == "fused":
+            raise ConfigError("backend", f"the fused learner cannot run here: {fault}; use `auto` or `torch`")
+        listener(Notice(f"the slower torch learner runs, because the fused one cannot: {fault}", is_warning=True))
     keep_freed_memory()
     make_learner = partial(TorchLearner, network, config.algorithm, TDLoss(config.algorithm, terms))
     if isinstance(replay, DatasetReplay):
@@ -87,7 +94,7 @@ def build_learner(config: Config, task: TaskSpec, replay: Replay, listener: List
 def selector_for(learner: Learner) -> MakeSelector:
     """Gives the fastest way to the greedy actions of this learner's network."""
     if isinstance(learner, FusedLearner):
-        return learner.selector
+        return partial(fused_selector, learner.network, learner.weights)
     return partial(torch_selector, learner.network, capture=learner.capture)
 
 

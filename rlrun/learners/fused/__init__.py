@@ -1,1 +1,1 @@
-"""The CPU fast path for MLPs: whole updates in Numba over BLAS."""
+"""The CPU fast path: an update is a program of small Numba kernels and BLAS products, which one call runs."""

@@ -1,54 +1,25 @@
-"""SciPy's sgemm, callable from kernels on parts of flat buffers."""
+"""Matrix products as steps of a program, through SciPy's sgemm."""
 
 from typing import Any
 
-from llvmlite import binding, ir
-from numba import types
+import numba
+from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import get_cython_function_address, intrinsic
 from threadpoolctl import threadpool_info
 
-from rlrun.compiled import kernel, pasted, span
+from rlrun.compiled import step_kernel
+from rlrun.learners.fused.program import Count, Program
 from rlrun.records import Array
 
-Matrix = tuple[Array, int, bool]
-"""A flat array from the first element on, the floats between rows, and whether to transpose what is stored."""
+Matrix = tuple[int, int, int, int]
+"""An address, the bytes to the next row and to the next column, and the leading dimension, negative if transposed."""
 
 _STRIP, _FEWEST_ROWS = 48, 32  # the sizes of piece that measured fastest
 
-# Called by name: a kernel that held the address itself could not be cached.
-_SYMBOL = "rlrun_sgemm"
-binding.add_symbol(_SYMBOL, get_cython_function_address("scipy.linalg.cython_blas", "sgemm"))
 
-
-def _call_sgemm(context: Any, out: Any, left: Any, right: Any, shape: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        def pointer(value: Any) -> Any:
-            return builder.bitcast(cgutils.alloca_once_value(builder, value), cgutils.voidptr_t)
-
-        def matrix(position: int) -> tuple[Any, Any, Any]:
-            array, stride, transposed = cgutils.unpack_tuple(builder, arguments[position])
-            data = context.make_array(signature.args[position][0])(context, builder, array).data
-            letter = builder.select(transposed, cgutils.int8_t(ord("T")), cgutils.int8_t(ord("N")))
-            return pointer(letter), builder.bitcast(data, cgutils.voidptr_t), count(stride)
-
-        def count(value: Any) -> Any:
-            return pointer(builder.trunc(value, cgutils.int32_t))
-
-        (_, *c), (flip_a, *a), (flip_b, *b) = matrix(0), matrix(1), matrix(2)
-        rows, inner, columns = map(count, cgutils.unpack_tuple(builder, arguments[3]))
-        one, zero = pointer(ir.FloatType()(1.0)), pointer(ir.FloatType()(0.0))
-        sgemm = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] * 13), _SYMBOL
-        )
-        # BLAS is column-major, so it computes the transposed product, with the factors swapped.
-        builder.call(sgemm, [flip_b, flip_a, columns, rows, inner, one, *b, *a, zero, *c])
-        return context.get_dummy_value()
-
-    return types.void(out, left, right, shape), generate
-
-
-_sgemm: Any = intrinsic(_call_sgemm)
+def sgemm_address() -> int:
+    return int(get_cython_function_address("scipy.linalg.cython_blas", "sgemm"))
 
 
 def small_product_limit() -> int:
@@ -64,20 +35,70 @@ def small_product_limit() -> int:
     return 100**3 if libraries and in_place else 0
 
 
-@pasted
-def _from(matrix: Matrix, row: int, column: int) -> Matrix:
-    flat, stride, transposed = matrix
-    return span(flat, column * stride + row if transposed else row * stride + column, 0), stride, transposed
+class BlasProgram(Program):
+    def __init__(self) -> None:
+        super().__init__()
+        self._sgemm, self.small_product_limit = sgemm_address(), small_product_limit()
+
+    def matmul(
+        self, out: Array, left: Array, right: Array, *, rows: Count | None = None, inner: Count | None = None
+    ) -> None:
+        """Adds `out = left @ right`, over only the first `rows` of `left` or the first `inner` of `right` if given."""
+        shape = (len(left) if rows is None else rows, len(right) if inner is None else inner, right.shape[1])
+        self.add(_matmul, self._sgemm, *map(self._matrix, (out, left, right)), *shape, self.small_product_limit)
+
+    def _matrix(self, view: Array) -> Matrix:
+        row_step, column_step = view.strides
+        leading = max(row_step // 4, view.shape[1]) if column_step == 4 else -max(column_step // 4, len(view))
+        return self.address_of(view), row_step, column_step, leading
 
 
-@kernel
-def matmul(out: Matrix, left: Matrix, right: Matrix, shape: tuple[int, int, int], limit: int) -> None:
-    """`out = left @ right` for `shape` (rows, inner, columns), in pieces that stay within `limit` where that pays."""
-    rows, inner, columns = shape
+def _call_sgemm(context: Any, sgemm: Any, out: Any, left: Any, right: Any, shape: Any) -> Any:
+    """Each matrix is its address and its leading dimension.
+
+    Sizes go by reference as 64-bit integers. On a little-endian machine, a BLAS of 32-bit integers reads the same.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def pointer(value: Any) -> Any:
+            return builder.bitcast(cgutils.alloca_once_value(builder, value), cgutils.voidptr_t)
+
+        def matrix(argument: Any) -> tuple[Any, Any, Any]:
+            address, leading = cgutils.unpack_tuple(builder, argument)
+            is_transposed = builder.icmp_signed("<", leading, leading.type(0))
+            letter = builder.select(is_transposed, cgutils.int8_t(ord("T")), cgutils.int8_t(ord("N")))
+            size = builder.select(is_transposed, builder.neg(leading), leading)
+            return pointer(letter), builder.inttoptr(address, cgutils.voidptr_t), pointer(size)
+
+        (_, *c), (flip_a, *a), (flip_b, *b) = map(matrix, arguments[1:4])
+        rows, inner, columns = map(pointer, cgutils.unpack_tuple(builder, arguments[4]))
+        one, zero = pointer(ir.FloatType()(1.0)), pointer(ir.FloatType()(0.0))
+        function = builder.inttoptr(arguments[0], ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] * 13).as_pointer())
+        # BLAS is column-major, so it computes the transposed product, with the factors swapped.
+        builder.call(function, [flip_b, flip_a, columns, rows, inner, one, *b, *a, zero, *c])
+        return context.get_dummy_value()
+
+    return numba.void(sgemm, out, left, right, shape), generate
+
+
+_sgemm: Any = intrinsic(_call_sgemm)
+
+
+@step_kernel
+def _matmul(
+    sgemm: int, out: Matrix, left: Matrix, right: Matrix, rows: int, inner: int, columns: int, limit: int
+) -> None:
+    """Works in pieces that stay within `limit`, where that pays."""
     piece_rows, piece_columns = limit // (inner * _STRIP), _STRIP
-    if rows * inner * columns <= limit or piece_rows < min(rows, _FEWEST_ROWS):
+    if rows * inner * columns <= limit or (piece_rows < rows and piece_rows < _FEWEST_ROWS):
         piece_rows, piece_columns = rows, columns
-    for column in range(0, columns, piece_columns):
-        for row in range(0, rows, piece_rows):
-            piece = (min(piece_rows, rows - row), inner, min(piece_columns, columns - column))
-            _sgemm(_from(out, row, column), _from(left, row, 0), _from(right, 0, column), piece)
+    column = 0
+    while column < columns:
+        row, width = 0, piece_columns if column + piece_columns < columns else columns - column
+        while row < rows:
+            height = piece_rows if row + piece_rows < rows else rows - row
+            piece = (out[0] + row * out[1] + column * out[2], out[3])
+            factors = (left[0] + row * left[1], left[3]), (right[0] + column * right[2], right[3])
+            _sgemm(sgemm, piece, factors[0], factors[1], (height, inner, width))
+            row += height
+        column += width

@@ -1,52 +1,66 @@
 """The fused learner works in place on the buffers that the torch module's parameters view."""
 
-import math
-from functools import partial
-
 import numpy as np
 
-from rlrun.compiled import bind
 from rlrun.config.schema import AlgorithmConfig
-from rlrun.learners.fused import kernels
-from rlrun.learners.fused.blas import small_product_limit
-from rlrun.learners.fused.mlp import plan
+from rlrun.learners.fused.adam import apply_gradient
+from rlrun.learners.fused.blas import BlasProgram
+from rlrun.learners.fused.loss import FusedLoss
+from rlrun.learners.fused.passes import Weights, floats
+from rlrun.learners.fused.program import variable
+from rlrun.learners.fused.td import Transitions
 from rlrun.learners.learner import Learner
 from rlrun.networks.network import Network
-from rlrun.records import ActionRequest, SelectActions
+from rlrun.networks.noise import noise_step
+from rlrun.records import Batch
 from rlrun.replay.buffer import Replay
+from rlrun.replay.dataset import DatasetReplay
+from rlrun.replay.sampling import draw_steps, reprioritize_step
+from rlrun.seeds import derive_key
 
 
 class FusedLearner(Learner):
-    """Takes only what `support.py` lists."""
+    """Takes only what `support.py` lists. Other Python threads run while it learns."""
 
     name = "fused"
 
     def __init__(self, network: Network, algorithm: AlgorithmConfig, replay: Replay) -> None:
-        super().__init__(network, algorithm, ("mean_q",))
-        batch = replay.empty_batch()
-        shared = [
-            tensor.numpy() for tensor in (self.weights, self.target_weights, self.gradient, self.moments, self._sums)
-        ]
-        buffers = kernels.Buffers._make([*shared, np.stack([batch.action] * 3), np.zeros_like(batch.reward)])
-        settings = kernels.Settings(
-            double=algorithm.double,
-            huber=algorithm.loss == "huber",
-            grad_clip=algorithm.grad_clip or math.inf,
-            adam_eps=algorithm.adam_eps,
-            weight_decay=algorithm.weight_decay,
-            sync_updates=algorithm.target_sync_updates,
-            tau=algorithm.target_tau,
-        )
-        self._plan = partial(plan, network.q_networks[0], blas_limit=small_product_limit())
-        online, target = self._plan(batch.action.size * (2 if algorithm.double else 1)), self._plan(batch.action.size)
-        fixed = (online, target, buffers, settings, replay.ring, batch, replay.sampling)
-        self._learn = bind(kernels.learn, *fixed, then=(int, int, float, float))
+        super().__init__(network, algorithm, ("mean_q", "cql") if algorithm.cql else ("mean_q",))
+        self._update, self._lr, self._beta = variable(0), variable(0.0), variable(0.0)
+        self.program = program = BlasProgram()
+        batch, noise = replay.empty_batch(), floats(3, 1, network.noise_width)
+        program.steps += draw_steps(replay.ring, replay.sampling, batch, self._update, self._beta)
+        if network.noise_width:
+            program.steps.append(noise_step(noise, derive_key(replay.sampling.key, "noise"), self._update))
+
+        online = Weights(network, self.weights.numpy(), self.gradient.numpy())
+        target, transitions = Weights(self.target_network, self.target_weights.numpy()), self._transitions(batch)
+        loss = FusedLoss(program, algorithm, online, target, batch, transitions)
+        if isinstance(replay, DatasetReplay):
+            loss.over_candidates(replay.dataset)
+        else:
+            loss.over_actions(noise if network.noise_width else [None] * 3)
+
+        if batch.weight is not None:
+            errors = transitions.errors.reshape(batch.reward.shape)
+            program.steps.append(reprioritize_step(replay.ring, replay.sampling, batch.slot, errors))
+        apply_gradient(program, self, self._lr, self._update)
+        self._run = program.runner()
 
     def learn(self, count: int, lr: float, beta: float = 1.0) -> None:
-        self._learn(self.updates, count, lr, beta)
+        self._update[()], self._lr[()], self._beta[()] = self.updates, lr, beta
+        self._run(count)
         self.updates += count
 
-    def selector(self, example: ActionRequest) -> SelectActions:
-        """Gives the compiled twin of `acting.selector.torch_selector`, for requests shaped like `example`."""
-        rows = np.zeros_like(example.action)
-        return bind(kernels.select_actions, self._plan(rows.size), self.weights.numpy(), rows, then=(example,))
+    def _transitions(self, batch: Batch) -> Transitions:
+        """A team always has a step to learn from, and an independent learner has one where it acted."""
+        ones, scale = np.ones(batch.reward.size, np.float32), self.network.reward_scale
+        return Transitions(
+            reward=batch.reward.ravel(),
+            discount=batch.discount.ravel(),
+            weight=ones if batch.weight is None else batch.weight.ravel(),
+            is_valid=ones > 0 if batch.alive is None or self.network.mixer is not None else batch.alive.ravel(),
+            errors=np.zeros_like(ones),
+            sums=self._sums.numpy(),
+            reward_scale=np.float32([scale]) if isinstance(scale, float) else scale.numpy(),
+        )

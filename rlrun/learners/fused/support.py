@@ -3,15 +3,19 @@
 from operator import attrgetter
 
 import msgspec
+import numpy as np
 
 from rlrun.config.schema import Config, setting_keys
+from rlrun.networks.convolutions import CLASSIC_FROM, has_channels_first
 from rlrun.spaces.task import TaskSpec
 
 # The kernels implement every value of these settings.
 IMPLEMENTED = {
-    "network": "hidden dueling layer_norm initial_q standardize frame_stack last_action",
+    "": "data",
+    "network": "hidden head dueling layer_norm noisy initial_q standardize frame_stack channels last_action mixer "
+    "mixer_width share",
     "algorithm": "double gamma n_step lr batch_size target_sync_updates target_tau loss grad_clip "
-    "adam_eps weight_decay",
+    "adam_eps weight_decay munchausen munchausen_alpha munchausen_tau munchausen_floor cql",
     "replay": "prioritized alpha beta",
 }
 # These settings do not change what an update computes.
@@ -27,11 +31,9 @@ UNRELATED = {
     "log": "every tensorboard",
 }
 # The kernels implement only the default of these settings.
-DEFAULT_ONLY = {
-    "": "data",
-    "network": "head noisy channels mixer mixer_width share",
-    "algorithm": "munchausen munchausen_alpha munchausen_tau munchausen_floor cql",
-}
+DEFAULT_ONLY: dict[str, str] = {}
+# The kernels implement these entries of the builder's table of loss terms.
+LOSS_TERMS = ("cql",)
 
 
 def keys_in(*tables: dict[str, str]) -> set[str]:
@@ -40,12 +42,21 @@ def keys_in(*tables: dict[str, str]) -> set[str]:
 
 def unsupported(config: Config, task: TaskSpec) -> str | None:
     """Names the first thing about this agent that the fused learner does not support, if there is one."""
-    if task.observation.kind == "frames":
-        return "frames"
-    if task.observation.kind == "index" and (config.network.frame_stack > 1 or config.network.last_action):
-        return "a stack or the last action beside a discrete observation"
-    supported = keys_in(IMPLEMENTED, UNRELATED) | ({"network.mixer"} if config.network.mixer == "vdn" else set())
+    if task.observation.kind == "frames" and (images := _unsupported_images(config, task)):
+        return images
+    supported = keys_in(IMPLEMENTED, UNRELATED)
     for key in setting_keys():
         if key not in supported and (value := attrgetter(key)(config)) != attrgetter(key)(Config()):
             return f"{key}={msgspec.json.encode(value).decode()}"
     return None
+
+
+def _unsupported_images(config: Config, task: TaskSpec) -> str | None:
+    """The kernels have the one small convolution, over an image of bytes that is the whole input."""
+    image, *others = task.observation.parts
+    if others or task.agents > 1 or config.network.last_action:
+        return "an image beside other inputs"
+    if image.stored_as != np.uint8:
+        return "an image of floats"
+    sides = image.shape[-2:] if has_channels_first(image.shape, config.network.channels) else image.shape[:2]
+    return f"an image of {CLASSIC_FROM} or more pixels a side" if min(sides) >= CLASSIC_FROM else None

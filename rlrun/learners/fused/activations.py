@@ -1,0 +1,67 @@
+"""ReLU and SiLU, and an exponential that vectorizes."""
+
+from typing import Any
+
+import numpy as np
+
+from rlrun.compiled import inlined, row_of, step_kernel
+from rlrun.learners.fused.passes import ONE, ZERO, Activations, Pass
+from rlrun.records import Array
+
+_LARGEST_POWER = np.float32(60)  # beyond it, a product with the result would soon be denormal or infinite
+
+
+def relu(run: Pass, units: Activations) -> Activations:
+    """Works in place and over the padding too, so that one loop covers all rows."""
+    values, stride = units.padded.ravel(), units.padded.shape[1]
+    run.program.add(_relu, values, run.rows, stride)
+    run.on_backward(_relu_backward, units.padded_delta.ravel(), values, run.learned_rows, stride)
+    return units
+
+
+def silu(run: Pass, source: Activations) -> Activations:
+    result = Activations.hidden(run.capacity, source.width)
+    run.program.add(_silu, result.values, source.values, run.rows)
+    run.on_backward(_silu_backward, source.delta, result.delta, source.values, run.learned_rows)
+    return result
+
+
+@inlined
+def exp(power: Any) -> Any:
+    """Is right to a few roundings for powers within ±60, and takes the nearest of those for any other."""
+    power = power if power > -_LARGEST_POWER else -_LARGEST_POWER
+    power = power if power < _LARGEST_POWER else _LARGEST_POWER
+    twos = np.rint(power * np.float32(1.4426950408889634))
+    rest = power - twos * np.float32(0.6931471805599453)
+    series = np.float32(1 / 24) + rest * (np.float32(1 / 120) + rest * np.float32(1 / 720))
+    series = ONE + rest * (ONE + rest * (np.float32(1 / 2) + rest * (np.float32(1 / 6) + rest * series)))
+    return series * np.int32((np.int32(twos) + 127) << 23).view(np.float32)
+
+
+@step_kernel
+def _relu(values: Array, rows: int, stride: int) -> None:
+    for index in range(rows * stride):
+        values[index] = ZERO if values[index] < 0 else values[index]
+
+
+@step_kernel
+def _relu_backward(delta: Array, values: Array, rows: int, stride: int) -> None:
+    for index in range(rows * stride):
+        delta[index] = delta[index] if values[index] > 0 else ZERO
+
+
+@step_kernel
+def _silu(result: Array, source: Array, rows: int) -> None:
+    for row in range(rows):
+        outputs, inputs = row_of(result, row), row_of(source, row)
+        for unit in range(len(outputs)):
+            outputs[unit] = inputs[unit] / (ONE + exp(-inputs[unit]))
+
+
+@step_kernel
+def _silu_backward(source_delta: Array, result_delta: Array, source: Array, rows: int) -> None:
+    for row in range(rows):
+        below, above, inputs = row_of(source_delta, row), row_of(result_delta, row), row_of(source, row)
+        for unit in range(len(below)):
+            sigmoid = ONE / (ONE + exp(-inputs[unit]))
+            below[unit] = above[unit] * sigmoid * (ONE + inputs[unit] * (ONE - sigmoid))

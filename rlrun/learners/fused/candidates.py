@@ -1,0 +1,184 @@
+"""The head that values lists of ids, the twin of `CandidateHead`, and the walk over a batch's lists in blocks."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rlrun.compiled import row_of, step_kernel
+from rlrun.data.dataset import Dataset
+from rlrun.learners.fused.activations import silu
+from rlrun.learners.fused.blas import BlasProgram
+from rlrun.learners.fused.inputs import number_distinct, standardized
+from rlrun.learners.fused.layer_norm import layer_norm
+from rlrun.learners.fused.network import dense, mean_of_atoms
+from rlrun.learners.fused.passes import ONE, Activations, Pass, Weights, floats
+from rlrun.learners.fused.program import Program, variable
+from rlrun.records import Array
+
+BLOCK = 128  # candidates at a time, however long the lists are
+
+
+class Block(NamedTuple):
+    """Some candidates of a batch's lists, with their values, `[BLOCK, ...]`. `run.rows` of them are in use."""
+
+    run: Pass
+    ids: Array
+    owners: Array
+    """Each candidate's list."""
+    outputs: Activations
+    q: Array
+
+
+class Lists:
+    """The legal lists at a batch's slots. A slot that was drawn several times has one list."""
+
+    def __init__(self, program: BlasProgram, dataset: Dataset, slots: Array) -> None:
+        self._program, self._ids, self._offsets = program, dataset.ids.view(np.int64), dataset.offsets
+        self.list_of_entry, self._entry_of_list, self._slot_of_list = np.zeros((3, len(slots)), np.int64)
+        self._count, self._blocks, list_of_slot = variable(), variable(), np.zeros(len(dataset.offsets), np.int64)
+        program.add(number_distinct, self.list_of_entry, self._count[None], slots, 0, self._slot_of_list, list_of_slot)
+        program.add(_invert, self._entry_of_list, self.list_of_entry)
+
+    @contextmanager
+    def blocks(self, weights: Weights, features: Activations) -> Iterator[Block]:
+        """The steps that are added inside run once for each block. `features` has a row for each entry."""
+        program, cursor, rows = self._program, np.zeros(2, np.int64), variable()
+        (ids, owners, entries), lists = np.zeros((3, BLOCK), np.int64), (self._slot_of_list, self._count, self._offsets)
+        program.add(_begin_blocks, self._blocks[None], cursor, *lists, BLOCK)
+        with program.repeating(self._blocks):
+            program.add(_next_block, ids, owners, entries, rows[None], cursor, *lists, self._ids, self._entry_of_list)
+            outputs = head(run := Pass(program, weights, BLOCK, rows, rows), features, ids, entries)
+            q = outputs.values
+            if outputs.width > 1:
+                program.add(mean_of_atoms, q := floats(BLOCK, 1), outputs.values, outputs.width, rows)
+            yield Block(run, ids, owners, outputs, q.ravel())
+
+    def best_ids(self, weights: Weights, features: Activations) -> Array:
+        """Gives the first id of highest value in each entry's list."""
+        (best, best_of_entry), highest = (
+            np.zeros((2, len(self.list_of_entry)), np.int64),
+            floats(len(self.list_of_entry)),
+        )
+        self._program.add(restart, last_owner := np.zeros(1, np.int64))
+        with self.blocks(weights, features) as block:
+            self._program.add(_keep_best, best, highest, last_owner, block.ids, block.owners, block.q, block.run.rows)
+        self._program.add(_take, best_of_entry, best, self.list_of_entry)
+        return best_of_entry
+
+
+def torso(run: Pass, obs: Array) -> Activations:
+    """The torso's second layer stays linear, because the head adds each id's bits to it."""
+    own: Any = run.weights.network.torso
+    inputs = standardized(run, own.standardizer, [obs[:, 0]])
+    return dense(run, own.layers[1], silu(run, dense(run, own.layers[0], inputs)))
+
+
+def head(run: Pass, features: Activations, ids: Array, entries: Array) -> Activations:
+    """Values each of `ids` in the state whose features are at its row of `entries`. Backward adds to their `delta`."""
+    own: Any = run.weights.network.head
+    bits = Activations.hidden(run.capacity, len(own.bit_masks), is_input=True)
+    run.program.add(_spell, bits.values, ids, own.bit_masks.numpy(), run.rows)
+    units = dense(run, own.from_id, bits)
+    run.program.add(_add_features, units.values, features.values, entries, run.rows)
+    run.on_backward(_add_features_backward, features.delta, units.delta, entries, run.learned_rows)
+    units = layer_norm(run, own.norm, units)
+    for layer in own.layers[:-1]:
+        units = dense(run, layer, silu(run, units))
+    return dense(run, own.layers[-1], silu(run, units), Activations.output(run.capacity, len(own.layers[-1].bias)))
+
+
+def logged_ids(program: Program, dataset: Dataset, slots: Array, positions: Array) -> Array:
+    """Gives the id at each position of each slot's list."""
+    ids = np.zeros(len(slots), np.int64)
+    program.add(_logged_ids, ids, slots, positions, dataset.offsets, dataset.ids.view(np.int64))
+    return ids
+
+
+@step_kernel
+def restart(last_owner: Array) -> None:
+    """A kernel that reduces lists over several blocks begins a new result whenever the owner changes."""
+    last_owner[0] = -1
+
+
+@step_kernel
+def _invert(entry_of_list: Array, list_of_entry: Array) -> None:
+    for entry in range(len(list_of_entry)):
+        entry_of_list[list_of_entry[entry]] = entry
+
+
+@step_kernel
+def _take(target: Array, source: Array, indices: Array) -> None:
+    for index in range(len(indices)):
+        target[index] = source[indices[index]]
+
+
+@step_kernel
+def _logged_ids(ids: Array, slots: Array, positions: Array, offsets: Array, all_ids: Array) -> None:
+    for entry in range(len(slots)):
+        ids[entry] = all_ids[offsets[slots[entry]] + positions[entry]]
+
+
+@step_kernel
+def _begin_blocks(blocks: Array, cursor: Array, slots: Array, lists: int, offsets: Array, size: int) -> None:
+    total = 0
+    for owner in range(lists):
+        total += offsets[slots[owner] + 1] - offsets[slots[owner]]
+    blocks[0], cursor[0], cursor[1] = (total + size - 1) // size, 0, 0
+
+
+@step_kernel
+def _next_block(
+    ids: Array,
+    owners: Array,
+    entries: Array,
+    count: Array,
+    cursor: Array,
+    slots: Array,
+    lists: int,
+    offsets: Array,
+    all_ids: Array,
+    entry_of_list: Array,
+) -> None:
+    """`cursor` holds a list and a position in it."""
+    owner, position, row = cursor[0], cursor[1], 0
+    while row < len(ids) and owner < lists:
+        at = offsets[slots[owner]] + position
+        ids[row], owners[row], entries[row] = all_ids[at], owner, entry_of_list[owner]
+        row, position = row + 1, position + 1
+        if at + 1 == offsets[slots[owner] + 1]:
+            owner, position = owner + 1, 0
+    count[0], cursor[0], cursor[1] = row, owner, position
+
+
+@step_kernel
+def _spell(bits: Array, ids: Array, masks: Array, rows: int) -> None:
+    for row in range(rows):
+        signs, own = row_of(bits, row), ids[row]
+        for bit in range(len(masks)):
+            signs[bit] = ONE if own & masks[bit] else -ONE
+
+
+@step_kernel
+def _add_features(units: Array, features: Array, entries: Array, rows: int) -> None:
+    for row in range(rows):
+        values, added = row_of(units, row), row_of(features, entries[row])
+        for unit in range(len(values)):
+            values[unit] += added[unit]
+
+
+@step_kernel
+def _add_features_backward(features_delta: Array, delta: Array, entries: Array, rows: int) -> None:
+    for row in range(rows):
+        total, slopes = row_of(features_delta, entries[row]), row_of(delta, row)
+        for unit in range(len(slopes)):
+            total[unit] += slopes[unit]
+
+
+@step_kernel
+def _keep_best(best: Array, highest: Array, last_owner: Array, ids: Array, owners: Array, q: Array, rows: int) -> None:
+    for row in range(rows):
+        owner = owners[row]
+        if owner != last_owner[0] or q[row] > highest[owner]:
+            best[owner], highest[owner], last_owner[0] = ids[row], q[row], owner

@@ -1,0 +1,109 @@
+"""Fully connected layers: products with an input row, or look-ups for a discrete observation."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rlrun.compiled import row_of, step_kernel
+from rlrun.learners.fused.passes import Activations, Pass, clear, floats
+from rlrun.networks.dense import Dense
+from rlrun.records import Array
+
+
+class Affine(NamedTuple):
+    """Views of a layer's weight and bias, or of their gradient."""
+
+    weight: Array
+    """`[inputs, outputs]`, however it is stored."""
+    bias: Array
+    joined: Array | None
+    """The weight with the bias as its last row, unless the weight is stored transposed."""
+
+    @classmethod
+    def of(cls, layer: Dense, flat: Array) -> "Affine":
+        outputs = len(layer.bias)
+        if layer.is_transposed:
+            return cls(flat[:-outputs].reshape(outputs, -1).T, flat[-outputs:], None)
+        joined = flat.reshape(-1, outputs)
+        return cls(joined[:-1], joined[-1], joined)
+
+    def columns(self, units: slice) -> "Affine":
+        return Affine(self.weight[:, units], self.bias[units], None if self.joined is None else self.joined[:, units])
+
+
+def mean_weights(run: Pass, layer: Dense) -> tuple[Affine, Affine]:
+    """Gives the layer's weight and bias without noise, and their gradient."""
+    values, gradient = run.weights.views(layer.weight, layer.bias)
+    return Affine.of(layer, values), Affine.of(layer, gradient)
+
+
+def affine(run: Pass, weights: Affine, gradient: Affine, source: Activations, result: Activations) -> Activations:
+    program = run.program
+    if weights.joined is None:
+        program.matmul(result.values, source.values, weights.weight, rows=run.rows)
+        program.add(_add_bias, result.values, weights.bias, run.rows)
+    else:
+        program.matmul(result.values, source.with_ones, weights.joined, rows=run.rows)
+
+    def backward() -> None:
+        rows, delta = run.learned_rows, result.delta
+        if gradient.joined is None:
+            program.matmul(gradient.weight.T, delta.T, source.values, inner=rows)
+            program.matmul(gradient.bias[None], np.ones((1, run.capacity), np.float32), delta, inner=rows)
+        else:
+            program.matmul(gradient.joined, source.with_ones.T, delta, inner=rows)
+        if source.is_input:
+            return
+        if weights.joined is not None and program.small_product_limit and result.width >= 16:
+            # BLAS's in-place kernel for two transposed factors is twice as fast as that for one. The padding keeps a
+            # power of two from crowding the cache's sets.
+            delta = floats(result.width, (run.capacity + 31) // 16 * 16)[:, : run.capacity].T
+            program.add(_transpose, delta.T, result.delta, rows)
+        program.matmul(source.delta, delta, weights.weight.T, rows=rows)
+
+    run.tape.append(backward)
+    return result
+
+
+def look_up(run: Pass, layer: Dense, state_of_row: Array, result: Activations) -> Activations:
+    """A one-hot input selects a row of the weight."""
+    weights, gradient = mean_weights(run, layer)
+    run.program.add(_look_up, result.values, state_of_row, weights.weight, weights.bias, run.rows)
+    run.on_backward(_look_up_backward, result.delta, state_of_row, gradient.weight, gradient.bias, run.learned_rows)
+    run.on_backward(clear, run.weights.views(layer.weight, layer.bias)[1], len(weights.weight) + 1, result.width)
+    return result
+
+
+@step_kernel
+def _add_bias(result: Array, bias: Array, rows: int) -> None:
+    for row in range(rows):
+        values = row_of(result, row)
+        for unit in range(len(values)):
+            values[unit] += bias[unit]
+
+
+@step_kernel
+def _transpose(target: Array, source: Array, rows: int) -> None:
+    for column in range(source.shape[1]):
+        values = row_of(target, column)
+        for row in range(rows):
+            values[row] = row_of(source, row)[column]
+
+
+@step_kernel
+def _look_up(result: Array, state_of_row: Array, weight: Array, bias: Array, rows: int) -> None:
+    for row in range(rows):
+        values, chosen = row_of(result, row), row_of(weight, state_of_row[row])
+        for unit in range(len(values)):
+            values[unit] = chosen[unit] + bias[unit]
+
+
+@step_kernel
+def _look_up_backward(
+    delta: Array, state_of_row: Array, weight_gradient: Array, bias_gradient: Array, rows: int
+) -> None:
+    for row in range(rows):
+        slopes, chosen = row_of(delta, row), row_of(weight_gradient, state_of_row[row])
+        for unit in range(len(slopes)):
+            chosen[unit] += slopes[unit]
+            bias_gradient[unit] += slopes[unit]

@@ -1,0 +1,30 @@
+"""Checks that this installation's Numba and BLAS can run the fused learner."""
+
+import sys
+
+import numpy as np
+
+from rlrun.learners.fused.blas import BlasProgram
+from rlrun.learners.fused.passes import clear
+from rlrun.learners.fused.program import variable
+
+
+def installation_fault() -> str | None:
+    """Runs a small program whose answer is known, and says what went wrong, if anything did.
+
+    Programs lean on private parts of Numba, so any exception is such a fault.
+    """
+    if sys.byteorder != "little" or sys.maxsize < 2**32:
+        return "its calls need a 64-bit, little-endian machine"
+    left, right = np.arange(6, dtype=np.float32).reshape(2, 3), np.arange(12, dtype=np.float32).reshape(4, 3).T
+    product, ones = np.zeros((2, 4), np.float32), np.ones(8, np.float32)
+    try:
+        program = BlasProgram()
+        program.add(clear, ones, variable(3), 2)
+        program.matmul(product, left, right)
+        program.runner()(1)
+    except Exception as error:
+        return f"it cannot call its kernels with this Numba and SciPy ({type(error).__name__}: {error})"
+    if ones.tolist() != [0] * 6 + [1] * 2:
+        return "this Numba passes arguments in a way that it does not know"
+    return None if np.array_equal(product, left @ right) else "SciPy's BLAS gave a wrong product"

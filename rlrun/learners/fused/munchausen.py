@@ -1,0 +1,67 @@
+"""Munchausen targets (Vieillard et al., 2020), the twins of those in `losses/td.py`."""
+
+import math
+
+import numpy as np
+
+from rlrun.compiled import row_of, span, step_kernel
+from rlrun.config.schema import AlgorithmConfig
+from rlrun.learners.fused.activations import exp
+from rlrun.learners.fused.network import Values
+from rlrun.learners.fused.passes import ZERO, floats
+from rlrun.learners.fused.program import Program
+from rlrun.learners.fused.td import legal_rows
+from rlrun.records import Array, Batch
+
+_ILLEGAL_LOGIT = np.float32(-1e30)
+_NO_CHANCE = np.float32(-50)  # a log-probability below this counts as a chance of 0
+
+
+def munchausen_target(
+    program: Program, algorithm: AlgorithmConfig, now: Values, later: Values, batch: Batch, atoms: int
+) -> Array:
+    """Adds the bonus to the batch's reward, and gives the next states' soft value, `[entries, atoms]`."""
+    alpha, tau, floor = map(float, (algorithm.munchausen_alpha, algorithm.munchausen_tau, algorithm.munchausen_floor))
+    log_chances, next_value = floats(len(now.rows), now.q.shape[1]), floats(len(now.rows), atoms)
+    program.add(_log_policy, log_chances, now.q, now.rows, legal_rows(batch.legal, now), tau)
+    program.add(_add_bonus, batch.reward.ravel(), log_chances, batch.action.ravel(), alpha, tau, floor)
+    program.add(_log_policy, log_chances, later.q, later.rows, legal_rows(batch.next_legal, later), tau)
+    program.add(_soft_value, next_value, later.atoms, later.rows, log_chances, tau)
+    return next_value
+
+
+@step_kernel
+def _log_policy(log_chances: Array, q: Array, rows: Array, legal: Array, tau: float) -> None:
+    for entry in range(len(rows)):
+        logits, values, allowed = row_of(log_chances, entry), row_of(q, rows[entry]), row_of(legal, entry)
+        highest, total = np.float32(-np.inf), ZERO
+        for action in range(len(logits)):
+            logits[action] = values[action] / np.float32(tau) if allowed[action] else _ILLEGAL_LOGIT
+            highest = logits[action] if logits[action] > highest else highest
+        for action in range(len(logits)):
+            logits[action] -= highest
+            total += exp(logits[action])
+        log_total = math.log(total)
+        for action in range(len(logits)):
+            logits[action] -= log_total
+
+
+@step_kernel
+def _add_bonus(reward: Array, log_chances: Array, actions: Array, alpha: float, tau: float, floor: float) -> None:
+    for entry in range(len(reward)):
+        scaled = tau * log_chances[entry, actions[entry]]
+        reward[entry] += alpha * (floor if scaled < floor else scaled)
+
+
+@step_kernel
+def _soft_value(next_value: Array, values: Array, rows: Array, log_chances: Array, tau: float) -> None:
+    atoms = next_value.shape[1]
+    for entry in range(len(rows)):
+        total, logs = row_of(next_value, entry), row_of(log_chances, entry)
+        for atom in range(atoms):
+            total[atom] = ZERO
+        for action in range(len(logs)):
+            chance, own = exp(logs[action]), span(row_of(values, rows[entry]), action * atoms, atoms)
+            chance = ZERO if logs[action] < _NO_CHANCE else chance
+            for atom in range(atoms):
+                total[atom] += chance * (own[atom] - np.float32(tau) * logs[action])

@@ -1,0 +1,102 @@
+"""Puts the layers together as `networks/` does: a torso and a head that values a fixed set of actions."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rlrun.compiled import row_of, span, step_kernel
+from rlrun.learners.fused import inputs
+from rlrun.learners.fused.activations import relu
+from rlrun.learners.fused.blas import BlasProgram
+from rlrun.learners.fused.convolution import convolution
+from rlrun.learners.fused.dense import affine, look_up, mean_weights
+from rlrun.learners.fused.dueling import dueling
+from rlrun.learners.fused.layer_norm import layer_norm, mean_of
+from rlrun.learners.fused.noisy import noisy_affine
+from rlrun.learners.fused.passes import Activations, Pass, Weights, floats
+from rlrun.networks.dense import Dense
+from rlrun.records import Array
+
+
+class Values(NamedTuple):
+    """The actions' values for some entries, each of which is one agent's observation. Entries may share a row."""
+
+    atoms: Array
+    """`[rows, actions * atoms]`."""
+    q: Array
+    """`[rows, actions]`: the atoms' means."""
+    rows: Array
+    """`[entries]`: each entry's row."""
+
+
+class Forward(NamedTuple):
+    """A network's values for each array of observations. The gradient starts from `outputs.delta`."""
+
+    values: list[Values]
+    outputs: Activations
+    passes: list[Pass]
+
+
+def forward(program: BlasProgram, weights: Weights, observations: list[Array], noise: Array | None) -> Forward:
+    """Values several arrays of input rows, `[rows, agents, row_width]`, in one go. Only the first is learned from.
+
+    `noise` has one row, or one for each entry.
+    """
+    members, task, config = weights.network.q_networks, weights.network.task, weights.network.config
+    entries, atoms, actions = observations[0][..., 0].size, config.head.atoms, task.action.count
+    own_entries, width = entries // len(members), (actions + config.dueling) * atoms
+    capacity = own_entries * len(observations)
+    outputs, rows = Activations.output(capacity * len(members), width), np.zeros((len(observations), entries), np.int64)
+    q = outputs.values[:, :actions] if atoms == 1 else floats(len(outputs.values), actions)
+    passes, entry_rows = [], list(rows)
+    for index, member in enumerate(members):
+        agents, own = slice(index, None, len(members)), slice(index * capacity, (index + 1) * capacity)
+        own_noise = noise if noise is None or len(noise) == 1 else noise[agents]
+        passes.append(run := Pass(program, weights, capacity, capacity, own_entries, own_noise))
+        own_outputs = Activations(outputs.padded[own], outputs.padded_delta[own], width)
+        rows[:, agents] = np.arange(own.start, own.stop).reshape(len(observations), -1)
+        own_observations = [obs.reshape(entries, -1)[agents] for obs in observations]
+        entry_rows = _q_network(run, member, own_observations, own_outputs) or entry_rows
+        if atoms > 1:
+            program.add(mean_of_atoms, q[own], own_outputs.values, atoms, run.rows)
+    return Forward([Values(outputs.values, q, own_rows) for own_rows in entry_rows], outputs, passes)
+
+
+def dense(run: Pass, layer: Dense, source: Activations, result: Activations | None = None) -> Activations:
+    """Is the twin of `Dense.forward`."""
+    result = result or Activations.hidden(run.capacity, len(layer.bias))
+    if run.noise is None:
+        return layer_norm(run, layer.norm, affine(run, *mean_weights(run, layer), source, result))
+    return layer_norm(run, layer.norm, noisy_affine(run, layer, source, result))
+
+
+def _q_network(run: Pass, network: Any, observations: list[Array], outputs: Activations) -> list[Array] | None:
+    """Gives each observation's row where equal observations share one, which only a single agent's do."""
+    observation, layers, rows = network.task.observation, [*network.torso.layers, network.head.layer], None
+    results = [*(Activations.hidden(run.capacity, len(layer.bias)) for layer in layers[:-1]), outputs]
+    if observation.kind == "index" and observations[0].shape[1] == 1 and run.noise is None:
+        state_of_row, rows = inputs.distinct_states(run, observation.inputs, observations)
+        units = layer_norm(run, layers[0].norm, look_up(run, layers[0], state_of_row, results[0]))
+    else:
+        units = dense(run, layers[0], _features(run, network, observations), results[0])
+    for layer, result in zip(layers[1:], results[1:], strict=True):
+        units = dense(run, layer, relu(run, units), result)
+    if network.config.dueling:
+        dueling(run, outputs, network.config.head.atoms)
+    return rows
+
+
+def _features(run: Pass, network: Any, observations: list[Array]) -> Activations:
+    observation = network.task.observation
+    if observation.kind == "frames":
+        return relu(run, convolution(run, network, observation.parts[0], observations))
+    if observation.kind == "index":
+        return inputs.one_hot(run, observation.inputs, network.layout.stack, observations)
+    return inputs.standardized(run, network.torso.standardizer, observations)
+
+
+@step_kernel
+def mean_of_atoms(q: Array, values: Array, atoms: int, rows: int) -> None:
+    for row in range(rows):
+        for action in range(q.shape[1]):
+            q[row, action] = mean_of(span(row_of(values, row), action * atoms, atoms))

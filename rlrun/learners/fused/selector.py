@@ -1,0 +1,50 @@
+"""Greedy actions from a network's flat weights, the compiled twin of `acting.selector.torch_selector`."""
+
+from typing import Any
+
+from torch import Tensor
+
+from rlrun.compiled import bind, copy_into, inlined, kernel
+from rlrun.learners.fused.blas import BlasProgram
+from rlrun.learners.fused.network import forward
+from rlrun.learners.fused.passes import Weights
+from rlrun.learners.fused.program import run
+from rlrun.learners.fused.td import best_actions
+from rlrun.networks.network import Network
+from rlrun.records import ActionRequest, Array, SelectActions
+
+
+def fused_selector(network: Network, flat_weights: Tensor | Array, example: ActionRequest) -> SelectActions:
+    """Answers requests shaped like `example`, for any network that the fused learner supports.
+
+    `flat_weights` holds the parameters in their own order. Each call reads it, and the network's scaling, as they are.
+    """
+    program, flat = BlasProgram(), flat_weights.numpy() if isinstance(flat_weights, Tensor) else flat_weights
+    inputs, legal, noise = (None if field is None else field.copy() for field in example[:3])
+    assert inputs is not None
+    (values,) = forward(program, Weights(network, flat), [inputs], noise).values
+    best = best_actions(program, values, legal).reshape(example.action.shape)
+    select = bind(
+        _select, program.table(), ActionRequest(inputs, legal, noise, example.is_greedy, best), then=(example,)
+    )
+    select.program = program  # type: ignore[attr-defined]  # the table holds only the addresses of its buffers
+    return select
+
+
+@inlined
+def _copy_if_given(target: Array | None, source: Any) -> None:
+    if target is not None:
+        copy_into(target, source)
+
+
+@kernel
+def _select(table: Array, own: ActionRequest, request: ActionRequest) -> None:
+    """The program answers the request `own`, whose buffers never move."""
+    copy_into(own.inputs, request.inputs)
+    _copy_if_given(own.legal, request.legal)
+    _copy_if_given(own.noise, request.noise)
+    run(table, 1)
+    for lane in range(own.action.shape[0]):
+        for agent in range(own.action.shape[1]):
+            if request.is_greedy[lane, agent]:
+                request.action[lane, agent] = own.action[lane, agent]

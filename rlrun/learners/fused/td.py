@@ -1,0 +1,144 @@
+"""Temporal-difference targets and the loss on single values.
+
+These kernels, and those of `quantiles.py` and `munchausen.py`, are the twins of `losses/td.py`. Change both together;
+tests/learners/test_agreement.py compares them.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rlrun.compiled import inlined, row_of, span, step_kernel
+from rlrun.learners.fused.network import Values
+from rlrun.learners.fused.passes import ONE, ZERO, floats
+from rlrun.learners.fused.program import Program
+from rlrun.records import Array
+
+
+class Transitions(NamedTuple):
+    """What a loss needs besides values, with an entry for each of a batch's rewards."""
+
+    reward: Array
+    discount: Array
+    weight: Array
+    is_valid: Array
+    errors: Array
+    """The loss writes each entry's error here, for the priorities."""
+    sums: Array
+    """The loss adds its mean and the mean value taken to the first two."""
+    reward_scale: Array
+    """`[1]`: what brings a value to units of the shaped reward."""
+
+
+def legal_rows(legal: Array | None, values: Values) -> Array:
+    """Gives the mask as `[entries, actions]`, also where the task has none."""
+    shape = (len(values.rows), values.q.shape[1])
+    return np.broadcast_to(np.ones(shape[1], bool), shape) if legal is None else legal.reshape(shape)
+
+
+def best_actions(program: Program, values: Values, legal: Array | None) -> Array:
+    actions = np.zeros(len(values.rows), np.int64)
+    program.add(_best_actions, actions, values.q, values.rows, legal_rows(legal, values))
+    return actions
+
+
+def value_of(program: Program, values: Values, actions: Array, atoms: int) -> Array:
+    """Gives `[entries, atoms]`."""
+    picked = floats(len(actions), atoms)
+    program.add(_pick_value if atoms == 1 else _pick_atoms, picked, values.atoms, values.rows, actions)
+    return picked
+
+
+def value_of_backward(program: Program, delta: Array, values: Values, actions: Array, slopes: Array) -> None:
+    """Adds `slopes`, `[entries, atoms]`, to the `delta` of the values that `value_of` picked."""
+    program.add(_spread_value if slopes.shape[1] == 1 else _spread_atoms, delta, slopes, values.rows, actions)
+
+
+def td_loss(
+    program: Program, slopes: Array, taken: Array, next_value: Array, transitions: Transitions, is_huber: bool
+) -> None:
+    """Writes the slopes of the mean loss in `taken`. The three arrays are `[entries, 1]`."""
+    program.add(_td_loss, slopes.ravel(), taken.ravel(), next_value.ravel(), *transitions, is_huber)
+
+
+@inlined
+def best_legal(q: Array, legal: Array) -> int:
+    """Gives the first legal action of highest value, and action 0 where none is legal."""
+    best, highest, is_first = 0, ZERO, True
+    for action in range(len(q)):
+        is_better = legal[action] & (is_first | (q[action] > highest))
+        best, highest = (action, q[action]) if is_better else (best, highest)
+        is_first &= not legal[action]
+    return best
+
+
+@inlined
+def share_of_each(is_valid: Array) -> Any:
+    """Gives the weight of a valid entry in the mean over all valid ones."""
+    count = 0
+    for index in range(len(is_valid)):
+        count += is_valid[index]
+    return np.float32(1 / count if count else 1)
+
+
+@step_kernel
+def _best_actions(actions: Array, q: Array, rows: Array, legal: Array) -> None:
+    for entry in range(len(rows)):
+        actions[entry] = best_legal(row_of(q, rows[entry]), row_of(legal, entry))
+
+
+@step_kernel
+def _pick_value(picked: Array, values: Array, rows: Array, actions: Array) -> None:
+    for entry in range(len(rows)):
+        row_of(picked, entry)[0] = row_of(values, rows[entry])[np.uint64(actions[entry])]
+
+
+@step_kernel
+def _spread_value(delta: Array, slopes: Array, rows: Array, actions: Array) -> None:
+    for entry in range(len(rows)):
+        row_of(delta, rows[entry])[np.uint64(actions[entry])] += row_of(slopes, entry)[0]
+
+
+@step_kernel
+def _pick_atoms(picked: Array, values: Array, rows: Array, actions: Array) -> None:
+    atoms = picked.shape[1]
+    for entry in range(len(rows)):
+        target, source = row_of(picked, entry), span(row_of(values, rows[entry]), actions[entry] * atoms, atoms)
+        for atom in range(atoms):
+            target[atom] = source[atom]
+
+
+@step_kernel
+def _spread_atoms(delta: Array, slopes: Array, rows: Array, actions: Array) -> None:
+    atoms = slopes.shape[1]
+    for entry in range(len(rows)):
+        target, source = span(row_of(delta, rows[entry]), actions[entry] * atoms, atoms), row_of(slopes, entry)
+        for atom in range(atoms):
+            target[atom] += source[atom]
+
+
+@step_kernel
+def _td_loss(
+    slopes: Array,
+    taken: Array,
+    next_value: Array,
+    reward: Array,
+    discount: Array,
+    weight: Array,
+    is_valid: Array,
+    errors: Array,
+    sums: Array,
+    reward_scale: Array,
+    is_huber: bool,
+) -> None:
+    share, loss, q_total = share_of_each(is_valid), 0.0, 0.0
+    for entry in range(len(taken)):
+        slopes[entry] = ZERO
+        if is_valid[entry]:
+            errors[entry] = error = taken[entry] - (reward[entry] + discount[entry] * next_value[entry])
+            slope = (-ONE if error < -ONE else ONE if error > ONE else error) if is_huber else error + error
+            loss += weight[entry] * (slope * (error - 0.5 * slope) if is_huber else error * error)
+            q_total += taken[entry]
+            slopes[entry] = weight[entry] * slope * share
+    sums[0] += loss * share
+    sums[1] += q_total * share * reward_scale[0]
