@@ -5,22 +5,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from warnings import warn
 
-from rlrun.config.resolve import refuse_overrides_outside, resolve
+from rlrun.config.changes import EVAL_MAY_CHANGE, RESUME_MAY_CHANGE, START_ANEW, refuse_edits, refuse_overrides_outside
+from rlrun.config.resolve import is_as_written, resolve
 from rlrun.config.schema import EvalConfig
 from rlrun.config.source import ConfigLike, Overrides, Source
 from rlrun.errors import ConfigError, UserError
 from rlrun.records import CollectResult, EvalResult, ExportResult, Listener, Notice, TrainResult
-from rlrun.store.checkpoints import load_checkpoint
+from rlrun.store.checkpoints import has_checkpoint, load_checkpoint
 from rlrun.store.run_folder import PathLike, RunFolder, find_weights, refuse_unless_empty
 
 if TYPE_CHECKING:
     from rlrun.policy.policy import Policy
-
-_HARDWARE = ("device", "threads", "replay.device", "env.workers", "env.worker_timeout")
-_RESUME_MAY_CHANGE = ("train", "eval", "checkpoint", "log", "data.path", *_HARDWARE)
-_ONE_COPY = ("id", "factory", "kwargs", "wrappers", "max_episode_steps", "limit_is_truncation")
-_EVAL_MAY_CHANGE = ("eval", "seed", "device", "threads", *(f"env.{key}" for key in _ONE_COPY))
-_START_ANEW = "To go on from these weights under other settings, use `rlrun train CONFIG train.init_from=RUN`"
 
 
 def pass_on_warnings(event: object) -> None:
@@ -57,21 +52,32 @@ def resume(
 ) -> TrainResult:
     """Continue a run, by default the latest, from its newest whole checkpoint."""
     folder = RunFolder.find(run)
+    if not has_checkpoint(folder.checkpoints):
+        _refuse_unless_just_begun(folder)
     with folder.locked():
         source = Source(folder.config, overrides)
         config = resolve(source)
-        refuse_overrides_outside(source, _RESUME_MAY_CHANGE, _START_ANEW)
+        refuse_overrides_outside(source, RESUME_MAY_CHANGE, START_ANEW)
         if "train.init_from" in source.overridden:
-            raise ConfigError("train.init_from", f"applies to a new run alone. {_START_ANEW}", "override")
+            raise ConfigError("train.init_from", f"applies to a new run alone. {START_ANEW}", "override")
         saved = load_checkpoint(folder.checkpoints, listener)
-        # The first checkpoint is written before the first weights.
-        if saved is None and folder.weights(last=True).exists():
-            raise UserError(f"{folder.checkpoints} holds no checkpoint. {_START_ANEW}")
+        with source.locating_errors():
+            refuse_edits(config, saved["settings"] if saved else {})
 
         from rlrun.training.run import run_training
 
         with source.locating_errors():
             return run_training(config, saved, lambda _: folder, listener)
+
+
+def _refuse_unless_just_begun(folder: RunFolder) -> None:
+    """A run that was killed before its first checkpoint starts over. Any other folder holds something to lose."""
+    problem, found = f"{folder.path} holds no checkpoint", folder.results()
+    if any(name.endswith(".safetensors") for name in found):
+        raise UserError(f"{problem}, and starting over would replace its weights. {START_ANEW}")
+    if found or not is_as_written(folder.config):
+        advice = f"to train from its config in a new folder, use `rlrun train {folder.config}`"
+        raise UserError(f"{problem}, and starting over could replace {(found or ['config.yaml'])[0]}; {advice}")
 
 
 def evaluate(
@@ -90,7 +96,7 @@ def evaluate(
     folder = RunFolder.find(run)
     source = Source(folder.config, overrides)
     config = resolve(source)
-    refuse_overrides_outside(source, _EVAL_MAY_CHANGE, "The other settings apply to training alone")
+    refuse_overrides_outside(source, EVAL_MAY_CHANGE, "The other settings apply to training alone")
     weights = find_weights(folder.path, last)
     if episodes is None:
         is_watched = (render or video) and "eval.episodes" not in source.overridden

@@ -1,8 +1,12 @@
 """Small real environments, each with one trait that a test needs."""
 
+import ctypes
 import itertools
 import os
 import signal
+import sys
+import threading
+import time
 from pathlib import Path
 from typing import ClassVar
 
@@ -181,6 +185,12 @@ class Faulty(gym.Wrapper):
             return obs, reward, terminated, truncated, info
         if self.fault == "raise":
             raise ZeroDivisionError("the simulator broke")
+        if self.fault == "exit":
+            sys.exit()
+        if self.fault.startswith("hang"):
+            print("hanging", file=sys.stderr, flush=True)
+            threading.Thread(target=time.sleep, args=(600,)).start()
+            time.sleep(600) if self.fault == "hang" else _deadlock_in_c()
         if self.fault.startswith("SIG"):
             os.kill(os.getpid(), getattr(signal, self.fault))
         if self.fault == "print":
@@ -194,6 +204,12 @@ class Faulty(gym.Wrapper):
             "old_gym": (obs, reward, terminated, info),
             "late_mask": (obs, reward, terminated, truncated, {"action_mask": [1, 0]}),
         }.get(self.fault, (obs, reward, terminated, truncated, info))
+
+
+def _deadlock_in_c():
+    mutex = ctypes.create_string_buffer(64)
+    for _ in range(2):
+        ctypes.CDLL(None).pthread_mutex_lock(mutex)
 
 
 class DeadEnd(Counter):
@@ -249,3 +265,13 @@ def broken_term(*_):
 
 def score_by_start_value(policy):
     return policy.q_values(0).max()
+
+
+class Chatty(gym.Wrapper):
+    def step(self, action):
+        print("a step")
+        return self.env.step(action)
+
+
+def masked_if_a_file_says_so():
+    return Counter(mask=[1, 0, 1] if Path("masked").exists() else None)

@@ -63,6 +63,7 @@ class Actor:
     """Steps every lane. It owns exploration and the stacking of inputs, and leaves greedy actions to a selector.
 
     Its random numbers follow from `counters`. It adds its time to the entries "env" and "act" of `seconds`.
+    `pending` is the number of whole time steps that it has taken since the last `advance`.
     """
 
     def __init__(
@@ -77,6 +78,7 @@ class Actor:
         self._noise_key, self.seconds = derive_key(exploration.key, "noise"), {"env": 0.0, "act": 0.0}
         rollout, self._first = envs.rollout, cache(envs.rollout.first)
         _, lanes, agents, width = rollout.obs.shape
+        self.pending = 0
         self._stacker, self._agents, self.inputs = None, np.arange(agents), rollout.obs
         if network.layout != InputLayout():
             self._stacker = InputStacker(network.layout, width, rollout.obs.dtype)
@@ -111,6 +113,7 @@ class Actor:
             env_seconds += perf_counter() - before_step
             if self._stacker:
                 self._push_inputs(self._stacker, t)
+            self.pending = t + 1
         self.seconds["env"] += env_seconds
         self.seconds["act"] += perf_counter() - started - env_seconds
         return self._first(length)
@@ -118,6 +121,7 @@ class Actor:
     def advance(self, rollout: Rollout) -> None:
         """Moves on past a rollout that was kept. Until then the actor's state is that from before the rollout."""
         self.counters.time_steps += (length := len(rollout.action))
+        self.pending = 0
         for array in self._carried:
             array[0] = array[length]
 

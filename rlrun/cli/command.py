@@ -1,12 +1,11 @@
 """What every command shares: where its output goes, and how errors become messages and exit statuses."""
 
 import json
-import os
 import signal
-import sys
+import threading
 import traceback
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, nullcontext, redirect_stdout
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import asdict, dataclass
 from typing import Annotated, Any
 
@@ -15,8 +14,10 @@ from rich.console import Console
 from rich.text import Text
 
 from rlrun.cli.display import Display
+from rlrun.cli.streams import ClosedStreamError, Stream, stdout_to_stderr
 from rlrun.cli.summaries import Result, print_result
 from rlrun.errors import Interrupted, RlrunError, UserCodeError
+from rlrun.stopping import STUCK_SECONDS, catching_signals, watching_for_deadlock
 
 Json = Annotated[bool, typer.Option("--json", help="Put one JSON object on stdout, and nothing else.")]
 Debug = Annotated[bool, typer.Option("--debug", help="Show the traceback of any error.")]
@@ -29,54 +30,77 @@ class Output:
     display: Display
     result: Result | None = None
     status: int = 0
-    error: str | None = None  # This error is printed after the result, and does not replace it.
+    error: str | None = None  # This is printed after the result, if there is one.
 
 
 @contextmanager
 def command_output(as_json: bool, debug: bool, display: type[Display] = Display) -> Iterator[Output]:
     """Wraps a command's body. Afterwards it prints the result or the error, and exits with the matching status."""
-    stdout, stderr = Console(markup=False, highlight=False), Console(markup=False, highlight=False, stderr=True)
-    output, problem = Output(display(stderr, stderr if as_json else stdout, debug)), None
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    try:
-        with _stdout_to_stderr() if as_json else nullcontext(), closing(output.display):
-            yield output
-    except Interrupted as stop:
-        output.result, output.status = stop.result, 128 + stop.signal_number
-    except KeyboardInterrupt:
-        output.status, problem = 128 + signal.SIGINT, "interrupted"
-    except Exception as error:
-        if debug or isinstance(error, UserCodeError):
-            traceback.print_exception(error if debug else error.__cause__)
-        if isinstance(error, RlrunError):
-            output.status, problem = error.exit_status, str(error)
-        else:
-            hint = "" if debug else " (--debug shows the traceback)"
-            output.status, problem = 1, f"{type(error).__name__}: {error}{hint}"
-    if as_json:
-        typer.echo(json.dumps({"error": problem} if problem else _json_object(output.result)))
-    elif output.result is not None:
-        print_result(stdout, output.result)
-    if message := problem or output.error:
-        stderr.print(Text.assemble(("error: ", "bold red"), message), soft_wrap=True)
+    streams: Any = Stream("stdout"), Stream("stderr")
+    stdout, stderr = (Console(file=stream, markup=False, highlight=False) for stream in streams)
+    output, real_stdout = Output(display(stderr, stderr if as_json else stdout, debug)), os.dup(1)
+
+    def give_up(signal_number: int) -> None:
+        problem = "stopped while stuck in native code; the last checkpoint is kept"
+        with suppress(OSError):
+            os.write(real_stdout, (json.dumps({"error": problem}) + "\n" if as_json else "").encode())
+            os.write(2, f"error: {problem}\n".encode())
+        os._exit(128 + signal_number)
+
+    with catching_signals(at_once=True) as stop, watching_for_deadlock(give_up):
+        try:
+            with stdout_to_stderr() if as_json else nullcontext(), closing(output.display):
+                yield output
+        except Interrupted as interrupted:
+            output.result, output.status = interrupted.result, 128 + interrupted.signal_number
+        except BaseException as error:
+            _note_failure(output, error, stop.signal_number, debug, streams[1])
+    os.close(real_stdout)
+    _print_outcome(output, stdout, stderr, as_json)
+    if output.status > 128:
+        # An environment that hung may have left a thread, which Python would wait for.
+        deadline = threading.Timer(STUCK_SECONDS, os._exit, [output.status])
+        deadline.daemon = True
+        deadline.start()
     raise typer.Exit(output.status)
+
+
+def _note_failure(output: Output, error: BaseException, signal_number: int | None, debug: bool, stderr: Any) -> None:
+    """After a signal, any error is its doing: a library may turn the interruption into an error of its own."""
+    if signal_number or isinstance(error, KeyboardInterrupt):
+        output.status, problem = 128 + (signal_number or signal.SIGINT), "interrupted"
+    elif isinstance(error, RlrunError):
+        output.status, problem = error.exit_status, str(error)
+    else:
+        output.status, problem = (
+            1,
+            f"{type(error).__name__}: {error}{'' if debug else ' (--debug shows the traceback)'}",
+        )
+    if debug or isinstance(error, UserCodeError):
+        with suppress(ClosedStreamError):
+            traceback.print_exception(error if debug else error.__cause__, file=stderr)
+    output.result, output.error = None, "\n".join([problem, *getattr(error, "__notes__", ())])
+
+
+def _print_outcome(output: Output, stdout: Console, stderr: Console, as_json: bool) -> None:
+    problems = [output.error]
+    try:
+        stdout.file.write("")  # what an environment printed may still be in the buffer
+        if as_json:
+            stdout.file.write(
+                json.dumps({"error": output.error} if output.result is None else _json_object(output.result)) + "\n"
+            )
+        elif output.result is not None:
+            print_result(stdout, output.result)
+    except ClosedStreamError as error:
+        problems.append(str(error))
+        output.status = output.status or error.exit_status
+    for problem in filter(None, problems):
+        with suppress(ClosedStreamError):
+            console = stdout if getattr(stderr.file, "was_closed", False) and not as_json else stderr
+            console.print(Text.assemble(("error: ", "bold red"), problem), soft_wrap=True)
 
 
 def _json_object(result: Any) -> dict[str, Any]:
     values = result if isinstance(result, dict) else asdict(result)
     return {key: value for key, value in values.items() if value is not None}
-
-
-@contextmanager
-def _stdout_to_stderr() -> Iterator[None]:
-    """Redirects the file descriptor too, since environments may print from C."""
-    sys.stdout.flush()
-    saved = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        with redirect_stdout(sys.stderr):
-            yield
-    finally:
-        sys.stdout.flush()
-        os.dup2(saved, 1)
-        os.close(saved)

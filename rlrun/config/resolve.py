@@ -1,5 +1,6 @@
 """Turns a source into a frozen, checked config in which every default is filled in."""
 
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -66,10 +67,10 @@ def to_yaml(config: Config) -> str:
     return yaml_text.dump(values)
 
 
-def refuse_overrides_outside(source: Source, allowed: tuple[str, ...], advice: str) -> None:
-    for key in source.overridden:
-        if not any(key == name or key.startswith(f"{name}.") for name in allowed):
-            raise ConfigError(key, f"cannot change here (only {', '.join(allowed)} can). {advice}", "override")
+def is_as_written(path: Path) -> bool:
+    """Says whether this config file is just as `to_yaml` writes one, so that writing it again loses nothing."""
+    values = Source(path).values
+    return {"seed", "network", "log"} <= values.keys() and path.read_bytes() == yaml_text.dump(values).encode()
 
 
 _HEADINGS = {"env", "shaping", "network", "algorithm", "replay", "train", "eval", "checkpoint", "log"}

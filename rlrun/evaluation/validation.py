@@ -10,6 +10,7 @@ from rlrun.learners.learner import Learner
 from rlrun.learners.loaders import RaggedBatchLoader
 from rlrun.learners.loss import TDLoss
 from rlrun.losses.candidates import best_candidate, highest_value
+from rlrun.losses.td import mean_over
 from rlrun.networks.network import Extras, mean_of
 from rlrun.records import Array
 from rlrun.replay.dataset import DatasetReplay
@@ -63,7 +64,9 @@ class Validation:
         q = self._online.mean_values(batch.obs, Extras(candidates=batch.candidates))
         errors = q[batch.action] - mean_of(self._loss.target(self._online, self._target, batch))
         agrees = best_candidate(q, batch.candidates.row, len(batch.obs)) == batch.action
-        return (errors.abs().mean() * self._online.reward_scale).item(), agrees.float().mean().item()
+        return float(mean_over(errors.abs(), batch.draws) * self._online.reward_scale), float(
+            mean_over(agrees, batch.draws)
+        )
 
     def _best_values(self, rows: Array) -> Tensor:
         candidates, _ = self._loaders["td_error"].candidates_at(rows)

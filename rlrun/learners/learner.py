@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from rlrun.config.schema import AlgorithmConfig
-from rlrun.errors import RunError
+from rlrun.errors import ConfigError, RunError
 from rlrun.networks.network import Network
 from rlrun.records import Capture, StateDict, eagerly
 
@@ -66,6 +66,11 @@ class Learner(ABC):
         }
 
     def load_state_dict(self, state: StateDict) -> None:
+        shapes = [
+            {name: array.shape for name, array in one.items()} for one in (state["network"], self.network.arrays())
+        ]
+        if shapes[0] != shapes[1]:
+            raise ConfigError("network", "has other layers than the checkpoint's; put config.yaml back as it was")
         self.network.load_arrays(state["network"])
         self.target_network.load_arrays(state["target_network"])
         self.moments.copy_(torch.tensor(state["moments"]))

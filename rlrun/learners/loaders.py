@@ -35,6 +35,8 @@ class TensorBatch(NamedTuple):
     candidates: Candidates | None = None
     """From a data set, in place of `legal`. `action` is then a position among them."""
     next_candidates: Candidates | None = None
+    draws: Tensor | None = None
+    """From a data set: how often each row was drawn, which is its weight in every mean."""
 
 
 class BatchLoader:
@@ -61,10 +63,14 @@ class BatchLoader:
         """Does the device's work, after `load`."""
         return self._batch
 
+    def set_errors(self, errors: Tensor) -> None:
+        """Keeps the loss's priorities in a tensor that stays in place."""
+        self._errors.copy_(errors)
+
     def update_priorities(self) -> None:
-        """Passes `errors` on. A prioritized replay needs them for its next draw, so on a GPU this waits."""
+        """Passes those errors on. A prioritized replay needs them for its next draw, so on a GPU this waits."""
         if self._sampled.weight is not None:
-            errors = self.errors.cpu().numpy().reshape(self._sampled.reward.shape)
+            errors = self._errors.cpu().numpy().reshape(self._sampled.reward.shape)
             self._replay.update_priorities(self._sampled.slot, errors)
 
     def _connect(self, replay: Replay, arrays: list[Any], tensors: list[Any]) -> None:
@@ -76,8 +82,8 @@ class BatchLoader:
         self._tensors: Any = Batch._make(batch)
         fields = [getattr(self._tensors, name) for name in TensorBatch._fields if name in Batch._fields]
         rows: Any = [None if field is None else field.flatten(0, 1) for field in fields]
-        self._batch = TensorBatch._make([*rows, (None,) * 3 if noise is None else tuple(noise), None, None])
-        self.errors = torch.zeros_like(self._batch.reward)
+        self._batch = TensorBatch._make([*rows, (None,) * 3 if noise is None else tuple(noise), None, None, None])
+        self._errors = torch.zeros_like(self._batch.reward)
 
 
 class StaticBatchLoader(BatchLoader):
@@ -127,10 +133,18 @@ class RaggedBatchLoader(StaticBatchLoader):
         super().__init__(replay, device, replay_on_device=False)
 
     def batch(self) -> TensorBatch:
-        candidates, firsts = self.candidates_at(self._sampled.slot)
-        next_candidates, _ = self.candidates_at(self._sampled.next_frame_indices[:, 0])
-        action = firsts + self._batch.action
-        return self._batch._replace(action=action, candidates=candidates, next_candidates=next_candidates)
+        """A transition that was drawn several times takes one row, since its lists may be very long."""
+        slots, rows, self._row_of_draw, draws = np.unique(self._sampled.slot, True, True, True)
+        candidates, firsts = self.candidates_at(slots)
+        next_candidates, _ = self.candidates_at(self._sampled.next_frame_indices[rows, 0])
+        kept, drawn = (_tensor(array).to(firsts.device) for array in (rows, draws))
+        batch = TensorBatch._make(field[kept] if isinstance(field, Tensor) else field for field in self._batch)
+        return batch._replace(
+            action=firsts + batch.action, candidates=candidates, next_candidates=next_candidates, draws=drawn
+        )
+
+    def set_errors(self, errors: Tensor) -> None:
+        super().set_errors(errors[_tensor(self._row_of_draw).to(errors.device)])
 
     def candidates_at(self, slots: Array) -> tuple[Candidates, Tensor]:
         """Also gives the position at which each slot's list begins."""

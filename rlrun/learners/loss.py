@@ -50,6 +50,7 @@ class TDLoss:
 
     def __call__(self, online: Network, target: Network, batch: TensorBatch) -> LossOutput:
         goal, extras, valid = self.target(online, target, batch), Extras(batch.noise[0], batch.candidates), batch.alive
+        valid = valid if batch.draws is None else batch.draws
         if self._terms:
             values = online.forward(batch.obs, None, extras)[0]
             taken = _pick(values, batch.action)

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from rlrun.config.schema import AlgorithmConfig
-from rlrun.learners.learner import ADAM_BETAS, CLIP_EPS, FLUSH_BELOW, FLUSH_EVERY, Learner
+from rlrun.learners.adam import adam_step
+from rlrun.learners.learner import CLIP_EPS, FLUSH_BELOW, FLUSH_EVERY, Learner
 from rlrun.learners.loaders import BatchLoader
 from rlrun.learners.loss import Loss
 from rlrun.networks.network import Network
@@ -21,8 +22,7 @@ class TorchLearner(Learner):
     ) -> None:
         super().__init__(network, algorithm, loss.metric_names)
         self.loss, self.loader, self.capture, self._parameters = loss, loader, capture, list(network.parameters())
-        self._first, self._second = self.moments
-        self._scratch = torch.empty_like(self.weights)
+        self._adam, self._scratch = adam_step(), torch.empty_like(self.weights)
         self.update: Callable[[], None] = capture(self._update, "the update")
 
     def learn(self, count: int, lr: float, beta: float = 1.0) -> None:
@@ -47,7 +47,7 @@ class TorchLearner(Learner):
         with torch.no_grad():
             self._sums += torch.stack((loss, *map(metrics.__getitem__, self.loss.metric_names)))
             if batch.weight is not None:
-                self.loader.errors.copy_(priorities)
+                self.loader.set_errors(priorities)
         self._adam_step(self._clipped())
 
     def _clipped(self) -> Tensor:
@@ -57,21 +57,8 @@ class TorchLearner(Learner):
         return torch.div(self.gradient, norm.div_(self.algorithm.grad_clip).clamp_(min=1), out=self._scratch)
 
     def _adam_step(self, gradient: Tensor) -> None:
-        """Calls the one operation behind `torch.optim.Adam(fused=True)`, whose module takes over a second to load."""
         if self.algorithm.weight_decay:
             self.weights.mul_(1 - self.loader.lr * self.algorithm.weight_decay)
-        torch._fused_adam_(
-            [self.weights],
-            [gradient],
-            [self._first],
-            [self._second],
-            [],
-            [self.loader.update_number],
-            lr=self.loader.lr,
-            beta1=ADAM_BETAS[0],
-            beta2=ADAM_BETAS[1],
-            eps=self.algorithm.adam_eps,
-            weight_decay=0.0,
-            amsgrad=False,
-            maximize=False,
+        self._adam(
+            self.weights, gradient, self.moments, self.loader.update_number, self.loader.lr, self.algorithm.adam_eps
         )

@@ -62,5 +62,5 @@ def quantile_loss(taken: Tensor, target: Tensor) -> Tensor:
 
 
 def mean_over(values: Tensor, valid: Tensor | None) -> Tensor:
-    """The mean of the entries that `valid` marks, or of all."""
+    """The mean of the entries that `valid` marks or counts, or of all."""
     return values.mean() if valid is None else (values * valid).sum() / valid.sum().clamp(min=1)

@@ -1,5 +1,6 @@
 """A head turns features into the values of actions. Each value has `atoms` entries: its quantiles, or just one."""
 
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -7,10 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import silu
+from torch.utils.checkpoint import checkpoint
 
 from rlrun.config.schema import NetworkConfig
 from rlrun.networks.dense import LAYER_NORM_EPS, Dense
 from rlrun.networks.torso import Torso
+
+_CANDIDATES_AT_ONCE = 1 << 14
 
 
 class Candidates(NamedTuple):
@@ -71,8 +75,16 @@ class CandidateHead(nn.Module):
 
     def forward(self, features: Tensor, noise: None, candidates: Candidates) -> Tensor:
         """From `[rows, features]` to `[candidates, atoms]`."""
-        bits = torch.where((candidates.ids.unsqueeze(1) & self.bit_masks) == 0, -1.0, 1.0)
-        values: Tensor = self.norm(features.index_select(0, candidates.row) + self.from_id.forward(bits))
+        if torch.compiler.is_exporting() or len(candidates.ids) <= _CANDIDATES_AT_ONCE:
+            return self._score(features, *candidates)
+        # Each block's activations are dropped, and computed again for the gradient, so memory stays bounded.
+        score = partial(checkpoint, self._score, use_reentrant=False) if torch.is_grad_enabled() else self._score
+        blocks = zip(*(field.split(_CANDIDATES_AT_ONCE) for field in candidates), strict=True)  # type: ignore[no-untyped-call]
+        return torch.cat([score(features, *block) for block in blocks])
+
+    def _score(self, features: Tensor, ids: Tensor, row: Tensor) -> Tensor:
+        bits = torch.where((ids.unsqueeze(1) & self.bit_masks) == 0, -1.0, 1.0)
+        values: Tensor = self.norm(features.index_select(0, row) + self.from_id.forward(bits))
         for layer in self._layers:
             values = layer.forward(silu(values))
         return values

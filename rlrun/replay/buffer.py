@@ -11,7 +11,7 @@ from rlrun.config.schema import Config
 from rlrun.errors import ConfigError
 from rlrun.records import Array, Batch, DiskArray, Rollout, StateDict, StoredSteps
 from rlrun.replay import ring, sampling
-from rlrun.replay.sum_tree import empty_tree
+from rlrun.replay.sum_tree import empty_tree, load_tree_state, tree_state
 from rlrun.seeds import derive_key
 from rlrun.spaces.inputs import InputLayout, blank_for
 
@@ -81,6 +81,14 @@ class Replay:
     def used_slots(self) -> int:
         return min((int(self.ring.written.max()) + 1) * self.lanes, len(self.ring.starts))
 
+    def state_dict(self) -> StateDict:
+        tree = self.ring.priorities
+        return {"priorities": None if tree is None else tree_state(tree, self.used_slots())}
+
+    def load_state_dict(self, state: StateDict) -> None:
+        if self.ring.priorities is not None:
+            load_tree_state(self.ring.priorities, state["priorities"])
+
 
 class LiveReplay(Replay):
     """Keeps the newest steps of the rollouts that it is given. They must be shaped like `example`, but for T."""
@@ -112,12 +120,12 @@ class LiveReplay(Replay):
             self._begin_episode(rollout, lane)
 
     def state_dict(self) -> StateDict:
-        used = self.used_slots()
         arrays = {name: field for name, field in self.ring._asdict().items() if isinstance(field, np.ndarray)}
-        return {name: array if name == "priorities" else array[:used] for name, array in arrays.items()}
+        return {name: array[: self.used_slots()] for name, array in arrays.items()} | super().state_dict()
 
     def load_state_dict(self, state: StateDict) -> None:
-        for name, saved in state.items():
+        for name in state.keys() - {"priorities"}:
+            saved = state[name]
             place = getattr(self.ring, name)[: saved.shape[0]]
             if place.shape != saved.shape:
                 raise ConfigError("replay.capacity", "differs from the checkpoint's; put config.yaml back as it was")
@@ -125,6 +133,7 @@ class LiveReplay(Replay):
                 saved.read_into(place)
             else:
                 place[...] = saved
+        super().load_state_dict(state)
 
 
 def _rows_like(array: Array | None, rows: int) -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rlrun.compiled import inlined, kernel
-from rlrun.records import Array
+from rlrun.records import Array, StateDict
 
 HIGHEST, ROOT = 0, 1
 
@@ -18,6 +18,21 @@ def empty_tree(capacity: int) -> Array:
     nodes = np.zeros(2 << (capacity - 1).bit_length())
     nodes[HIGHEST] = 1
     return nodes
+
+
+def tree_state(nodes: Array, used: int) -> StateDict:
+    """Gives the first `used` leaves, from which the sums follow. The other leaves must be 0."""
+    return {"leaves": nodes[len(nodes) // 2 :][:used], "highest": float(nodes[HIGHEST])}
+
+
+def load_tree_state(nodes: Array, state: StateDict) -> None:
+    """Touches only the nodes above the saved leaves, so the rest of a large tree takes no memory."""
+    first, count = len(nodes) // 2, len(state["leaves"])
+    nodes[first : first + count], nodes[HIGHEST] = state["leaves"], state["highest"]
+    while first > ROOT:
+        count = (count + 1) // 2
+        nodes[first // 2 : first // 2 + count] = nodes[first : first + 2 * count].reshape(count, 2).sum(axis=1)
+        first //= 2
 
 
 @inlined

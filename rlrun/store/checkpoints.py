@@ -22,6 +22,10 @@ def save_checkpoint(folder: Path, step: int, state: StateDict) -> None:
             old.unlink()
 
 
+def has_checkpoint(folder: Path) -> bool:
+    return bool(_newest_first(folder))
+
+
 def load_checkpoint(folder: Path, listener: Listener) -> StateDict | None:
     """Loads the newest whole checkpoint, if there is any. Damaged ones are set aside once another has loaded."""
     damaged: dict[Path, DamagedFileError] = {}

@@ -1,5 +1,6 @@
 """Brings the contents of a file of an earlier format to today's, in memory. The file itself is never rewritten."""
 
+import json
 import re
 from collections.abc import Callable
 
@@ -37,6 +38,10 @@ def _checkpoint_to_2(state: StateDict) -> StateDict:
     learner |= {name: _arrays_to_2(learner[name]) for name in ("network", "target_network")}
     learner["sums"] = dict(zip(("loss", "mean_q"), learner.pop("totals").tolist(), strict=True))
     agent = {"learner": learner, "source": source, "counters": {"steps": learner["updates"]}, "schedule": {}}
+    if (replay := source.get("replay", source)) and (tree := replay.get("priorities")) is not None:
+        replay["priorities"] = {"leaves": tree[len(tree) // 2 :], "highest": float(tree[0])}
+    # Format 1 kept no settings but the best weights' network, and the number of lanes shows in the arrays.
+    settings = {f"network.{name}": value for name, value in (best["best"] or {}).get("network", {}).items()}
     if episodes := source.pop("episodes", None):
         counts = {
             "steps": episodes.pop("steps"),
@@ -44,13 +49,15 @@ def _checkpoint_to_2(state: StateDict) -> StateDict:
             "episodes": episodes.pop("count"),
         }
         agent |= {"counters": counts, "schedule": {"learn_after": source.pop("learn_after")}}
+        settings["env.num_envs"] = len(episodes["number"])
         source |= {"returns": episodes.pop("returns"), "open_episodes": episodes}
         source["actor"] = {"inputs": source.pop("sights").get("rows")}
         if source["replay"] and "state" in source["replay"]:
             source["replay"]["global_state"] = source["replay"].pop("state")
     best["weights"] = (weights := best.pop("best")) and _weights_to_2(weights)
     hooks = {"evaluation": {"judged_by": state["selection"]["judged_by"], "best": best}, "metrics": state["metrics"]}
-    return {"agent": agent, "hooks": hooks, "clock": state["clock"]}
+    settings = {key: json.dumps(value) for key, value in settings.items()}
+    return {"agent": agent, "hooks": hooks, "due": [], "settings": settings, "clock": state["clock"]}
 
 
 # The first entry leads from format 1 to format 2, and so on.

@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 
 from rlrun.errors import UserError
 from rlrun.files import is_leftover
+from rlrun.store.logger import EPISODE_COLUMNS
 
 RUNS, LOCK = Path("runs"), ".lock"
 PathLike = str | os.PathLike[str]
@@ -68,6 +69,16 @@ class RunFolder:
 
     def weights(self, last: bool) -> Path:
         return self.path / ("last.safetensors" if last else "best.safetensors")
+
+    def results(self) -> list[str]:
+        """Names all that the folder holds beyond what a run writes before its first step."""
+        empty_sizes = {"metrics.jsonl": 0, "episodes.csv": len(",".join(EPISODE_COLUMNS)) + 1}
+        return sorted(
+            entry.name
+            for entry in self.path.iterdir()
+            if entry.name not in (LOCK, self.config.name, self.checkpoints.name, "tensorboard")
+            and not (is_leftover(entry) or entry.lstat().st_size <= empty_sizes.get(entry.name, -1))
+        )
 
     @contextmanager
     def locked(self) -> Iterator[None]:

@@ -24,6 +24,18 @@ class Agent:
     learner: Learner
     schedule: UpdateSchedule
     counters: Counters
+    _is_learning: bool = False
+    _kept_its_hardware: bool = True
+
+    @property
+    def is_whole(self) -> bool:
+        """Is false in the middle of adding a rollout or of learning, where the agent cannot be saved."""
+        return not (self._is_learning or self.source.is_adding)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether a resume gives the bits of an unbroken run. CUDA's kernels do not promise the same bits twice."""
+        return self.source.is_exact and self._kept_its_hardware and self.learner.network.device.type == "cpu"
 
     @property
     def stage(self) -> int:
@@ -46,12 +58,18 @@ class Agent:
     def learn(self, updates: int) -> None:
         if not updates:
             return
-        config, steps = self.config, self.counters.steps
+        config, steps, self._is_learning = self.config, self.counters.steps, True
         if not self.learner.updates:
             self.fit_scaling_to_replay()
         self.learner.learn(updates, value_at(config.algorithm.lr, steps), value_at(config.replay.beta, steps))
-        if config.data:
-            self.counters.steps += updates
+        self.schedule.mark_served()
+        self._is_learning = False
+
+    def complete_cycle(self) -> None:
+        """Follows a failure, and takes in the whole steps from before it."""
+        if isinstance(self.source, EnvSource):
+            self.source.add_whole_steps()
+            self.learn(self.schedule.updates_due())
 
     def fit_scaling_to_replay(self) -> None:
         """Standardizes by the steps before the first update, unless `begin` has settled the scaling."""
@@ -63,18 +81,27 @@ class Agent:
 
     def state_dict(self) -> StateDict:
         parts = {name: getattr(self, name).state_dict() for name in ("source", "learner", "schedule")}
-        return {"counters": asdict(self.counters), **parts}
+        return {
+            "counters": asdict(self.counters),
+            "hardware": self._hardware() if self._kept_its_hardware else "",
+            **parts,
+        }
 
     def load_state_dict(self, state: StateDict, listener: Listener) -> None:
         self.source.require_same_as(state["source"])
         vars(self.counters).update(state["counters"])
         self.learner.load_state_dict(state["learner"])
+        self._kept_its_hardware = state.get("hardware", self._hardware()) == self._hardware() or not self.counters.steps
         self.schedule.load_state_dict(state["schedule"])
         self.source.load_state_dict(state["source"], listener)
         if isinstance(self.source, DatasetSource):
             self.source.scale_rewards(self.learner.network)
         elif state["source"]["replay"] is None:
             self.schedule.warm_up_again()
+
+    def _hardware(self) -> str:
+        """Names what decides how sums are rounded."""
+        return f"{self.learner.name} on {self.learner.network.device.type} with {self.config.threads} threads"
 
     def _start_from(self, run_or_file: str) -> None:
         try:

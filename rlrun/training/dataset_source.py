@@ -21,7 +21,7 @@ _ROWS_AT_ONCE = 2048
 class DatasetSource:
     """`returns` holds each row's discounted return. The replay's rewards are filled in by `scale_rewards`."""
 
-    is_exact = True
+    is_exact, is_adding = True, False
 
     def __init__(self, config: Config, data: DataConfig, listener: Listener) -> None:
         self.dataset = dataset = read_dataset(data, listener)
@@ -52,7 +52,7 @@ class DatasetSource:
             raise ConfigError(key, f"the weights are for {trained.describe()}, and the data has {self.spec.describe()}")
 
     def state_dict(self) -> StateDict:
-        return {"data": self._fingerprint, "priorities": self.replay.ring.priorities}
+        return {"data": self._fingerprint, **self.replay.state_dict()}
 
     def require_same_as(self, state: StateDict) -> None:
         if state["data"] != self._fingerprint:
@@ -60,8 +60,7 @@ class DatasetSource:
             raise ConfigError("data.path", f"{problem}, or go on in a new run with train.init_from")
 
     def load_state_dict(self, state: StateDict, listener: Listener) -> None:
-        if self.replay.ring.priorities is not None:
-            self.replay.ring.priorities[:] = state["priorities"]
+        self.replay.load_state_dict(state)
 
 
 def hold_out(episodes: int, share: float, seed: int) -> Array:

@@ -1,5 +1,7 @@
 """Experience from environments: the actor's rollouts, shaped and added to the replay."""
 
+from contextlib import suppress
+
 import msgspec
 
 from rlrun.acting.actor import Actor
@@ -7,6 +9,7 @@ from rlrun.acting.checks import first_fault, is_sound
 from rlrun.acting.episodes import OpenEpisodes
 from rlrun.acting.returns import ReturnTracker
 from rlrun.compiled import bind
+from rlrun.config.changes import START_ANEW
 from rlrun.config.schema import Config
 from rlrun.envs.task import require_same_spaces
 from rlrun.errors import ConfigError, RunError
@@ -23,7 +26,7 @@ _NO_REPLAY = "the resume is not exact: the checkpoint holds no replay, so learni
 
 
 class EnvSource:
-    """Its state changes only when a whole rollout is added, so it can be saved after the environment has failed."""
+    """Its state changes only while `is_adding` is set, so it can be saved after the environment has failed."""
 
     def __init__(self, config: Config, actor: Actor, replay: LiveReplay) -> None:
         self.actor, self.replay, self.envs, self.task = actor, replay, actor.envs, actor.envs.task
@@ -31,17 +34,26 @@ class EnvSource:
         self.shaping = Shaping(config.shaping, self.task.spec, config.algorithm.gamma, cells)
         self.returns, self.open_episodes = ReturnTracker(self.envs.rollout, actor.counters), OpenEpisodes(self.envs)
         self._is_sound = bind(is_sound, then=(self.envs.rollout, self.envs.rollout.reward))
-        self._saves_replay = config.checkpoint.replay
+        self._saves_replay, self.is_adding = config.checkpoint.replay, False
         self.is_exact = self.envs.can_replay_actions and self._saves_replay
 
     def add(self, rollout: Rollout) -> None:
         shaped = self.shaping.apply(rollout)
         if not self._is_sound(rollout, shaped.reward):
             raise RunError(f"{self.task.config.name}, {first_fault(rollout, shaped.reward, self.actor.counters.steps)}")
+        self.is_adding = True
         self.returns.record(rollout, shaped.reward)
         self.open_episodes.record(rollout)
         self.replay.add(shaped)
         self.actor.advance(rollout)
+        self.is_adding = False
+
+    def add_whole_steps(self) -> None:
+        """Follows a failure, and adds the time steps that the actor took before it."""
+        for length in range(self.actor.pending, 0, -1):
+            with suppress(RunError, SystemExit):  # the fault lies in one of these steps
+                self.add(self.envs.rollout.first(length))
+                break
 
     def require_fitting(self, trained: TaskSpec, key: str) -> None:
         """Refuses weights that were trained for another task."""
@@ -66,7 +78,10 @@ class EnvSource:
         }
 
     def require_same_as(self, state: StateDict) -> None:
-        self.require_fitting(msgspec.convert(state["task"], TaskSpec), "env")
+        self.require_fitting(trained := msgspec.convert(state["task"], TaskSpec), "env")
+        if trained.masked != self.task.spec.masked:
+            change = "gives no action mask, and gave one" if trained.masked else "gives an action mask, and gave none"
+            raise ConfigError("env", f"{self.task.config.name} now {change} when the run was trained. {START_ANEW}")
 
     def load_state_dict(self, state: StateDict, listener: Listener) -> None:
         cut = self.open_episodes.rebuild(state["open_episodes"])

@@ -27,15 +27,15 @@ class Limits:
 
     def reached(self) -> str | None:
         """Names the cause if the run is to stop."""
-        if self.stop.signal_number is not None:
-            return "signal"
         if self.eval_return is not None and self.eval_return >= self._enough_return:
             return "return"
         if self._counters.steps >= self._max_steps:
             return "steps"
         if self._counters.episodes >= self._max_episodes:
             return "episodes"
-        return "time_limit" if perf_counter() >= self._deadline else None
+        if perf_counter() >= self._deadline:
+            return "time_limit"
+        return None if self.stop.signal_number is None else "signal"
 
     def safe_until(self) -> int:
         """Gives the step up to which no count can pass its limit, even if each step ends an episode."""

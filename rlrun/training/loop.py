@@ -12,6 +12,8 @@ def run_loop(view: RunView, hooks: Hooks) -> str:
         source.actor.seconds = view.clock.spent
         act, add = source.actor.collect, view.clock.timed("store", source.add)
 
+    if hooks.were_interrupted:
+        hooks.run_due()
     while not (stopped := limits.reached()):
         if isinstance(source, EnvSource):  # a data set is a replay that is full already
             rollout = act(schedule.rollout_length(until=min(limits.safe_until(), hooks.next_step)))

@@ -10,12 +10,12 @@ from importlib.metadata import version
 from rlrun.compiled import announcing_compilation
 from rlrun.config.resolve import to_yaml
 from rlrun.config.schema import Config
-from rlrun.errors import Interrupted, RunError
+from rlrun.errors import Interrupted, RunError, UserCodeError
 from rlrun.evaluation.validation import overestimate_warning
 from rlrun.files import replacing, write_text
 from rlrun.learners.devices import using_threads
 from rlrun.records import Listener, Notice, Started, StateDict, TrainResult
-from rlrun.stopping import catching_signals
+from rlrun.stopping import Stopped, catching_signals
 from rlrun.store.run_folder import RunFolder
 from rlrun.training.builder import build_agent, build_hooks
 from rlrun.training.hooks import checkpoint
@@ -42,24 +42,64 @@ def run_training(config: Config, saved: StateDict | None, open_folder: OpenFolde
         write_text(view.folder.config, to_yaml(agent.config))
         steps_before, device = view.steps, str(agent.learner.network.device)
         listener(Started(view.folder.path, config.name, device, agent.learner.name, steps_before))
-        hooks = Hooks(view, saved and saved["hooks"])
+        hooks = Hooks(view, saved)
         view.clock.start(saved and saved["clock"])
         view.limits.start()
-        try:
-            stopped = run_loop(view, hooks)
-            if view.steps == steps_before and stopped != "signal":
-                listener(Notice(f"the run is at its limit ({stopped}) already; to go on, override that key of `train`"))
-            hooks.finish()
-        except RunError:
-            with suppress(RunError):  # the weights have diverged, or the disk is full
-                checkpoint.save(view)
-            raise
-        result = _summarize(view, "signal" if stop.signal_number else stopped)
+        stopped = _run_and_save(view, hooks)
+        if view.steps == steps_before and stopped != "signal":
+            listener(Notice(f"the run is at its limit ({stopped}) already; to go on, override that key of `train`"))
+        result = _summarize(view, stopped)
     if stop.signal_number:
         raise Interrupted(stop.signal_number, result)
     if result.validation and (warning := overestimate_warning(result.validation)):
         listener(Notice(warning, is_warning=True))
     return result
+
+
+def _run_and_save(view: RunView, hooks: Hooks) -> str:
+    """Runs the loop, and saves a checkpoint on every way out of it. Gives what stopped it, unless that was an error."""
+    stop = view.limits.stop
+    stop.can_interrupt = lambda: view.agent.is_whole
+    try:
+        stopped = run_loop(view, hooks)
+        if not stop.is_made():
+            hooks.finish()
+    except BaseException as error:
+        if not (isinstance(error, Stopped) and view.agent.is_whole):
+            _save_after(error, view)
+            if isinstance(error, SystemExit):
+                raise _as_failure(error) from error
+            raise
+    is_stopped_early = stop.is_made()
+    _save_whole_steps(view)
+    if is_stopped_early:
+        hooks.finish()  # its row of metrics comes after the checkpoint, so a resume drops it again
+    return "signal" if stop.is_made() else stopped
+
+
+def _save_whole_steps(view: RunView) -> None:
+    stop = view.limits.stop
+    stop.is_saving, stop.can_interrupt = True, lambda: False
+    view.agent.complete_cycle()
+    view.clock.timed("checkpoint", checkpoint.save)(view)
+    stop.is_saving = False
+
+
+def _save_after(error: BaseException, view: RunView) -> None:
+    """The error goes on to the caller with a note that says what was kept."""
+    note = f"the last checkpoint in {view.folder.path} is kept"
+    if view.agent.is_whole:
+        with suppress(RunError):  # the weights have diverged, or the disk is full
+            _save_whole_steps(view)
+            note = f"step {view.steps:,} is saved; to go on: rlrun resume {view.folder.path}"
+    error.add_note(note)
+
+
+def _as_failure(error: SystemExit) -> UserCodeError:
+    """A run that did not reach its limit must not end as if all were well."""
+    failure = UserCodeError(f"sys.exit({'' if error.code is None else repr(error.code)}) was called during training")
+    failure.__notes__ = error.__notes__
+    return failure
 
 
 def _summarize(view: RunView, stopped: str) -> TrainResult:
@@ -75,7 +115,7 @@ def _summarize(view: RunView, stopped: str) -> TrainResult:
         device=str(agent.learner.network.device),
         backend=agent.learner.name,
         stopped=stopped,
-        exact_resume=agent.source.is_exact,
+        exact_resume=agent.is_exact,
         best_return=best.best_return,
         best_step=best.best_step,
         last_return=best.last_return if best.last_step == view.steps else None,
@@ -84,6 +124,7 @@ def _summarize(view: RunView, stopped: str) -> TrainResult:
     versions = {name: version(name) for name in ("rlrun", "torch", "numpy", "numba", "scipy", "gymnasium")}
     summary = {**asdict(result), "versions": {"python": platform.python_version(), **versions}}
     write_text(view.folder.path / "summary.json", json.dumps(summary, indent=2) + "\n")
+    view.hooks["progress"].run(view)
 
     from rlrun.views.curve import draw_curve  # Matplotlib loads slowly, and the loop need not wait for it
 

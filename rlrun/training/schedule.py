@@ -23,9 +23,12 @@ class UpdateSchedule:
         return min(-(-min(self._every - steps % self._every, until - steps) // self._lanes), self.longest_rollout)
 
     def updates_due(self) -> int:
-        """Gives the number of updates that fell due since the last call."""
-        before, self._served = max(self._served, self._learn_after), self._counters.steps
-        return max(self._served // self._every - before // self._every, 0) * self._gradient_steps
+        """Gives the number of updates that fell due since `mark_served`."""
+        before = max(self._served, self._learn_after)
+        return max(self._counters.steps // self._every - before // self._every, 0) * self._gradient_steps
+
+    def mark_served(self) -> None:
+        self._served = self._counters.steps
 
     def warm_up_again(self) -> None:
         self._learn_after = self._counters.steps + self._warm_up
@@ -38,7 +41,10 @@ class UpdateSchedule:
 
 
 class DatasetSchedule(UpdateSchedule):
-    """A data set has nothing to wait for, so an update is always due."""
+    """A data set has nothing to wait for, so an update is always due, and each one counts as a step."""
 
     def updates_due(self) -> int:
         return 1
+
+    def mark_served(self) -> None:
+        self._counters.steps += 1

@@ -73,8 +73,8 @@ def test_the_update_reads_no_value_back_and_has_static_shapes(kind, replay_on_de
 
     def adam_on_meta(*tensors, lr, **settings):
         # Torch has a meta kernel only for a rate that is a number. On CUDA it reads the tensor on the device.
-        assert lr.is_meta
-        adam(*tensors, lr=0.0, **settings)
+        assert lr.is_meta == tensors[0][0].is_meta
+        adam(*tensors, lr=0.0 if lr.is_meta else lr, **settings)
 
     monkeypatch.setattr(torch, "_fused_adam_", adam_on_meta)
     static_twin(advance(agent_for(kind, replay__prioritized=True), 10), torch.device("meta"), replay_on_device).update()
@@ -119,6 +119,16 @@ def test_one_recorded_update_serves_every_later_batch_and_rate(kind):
         for learner in (agent.learner, replayed):
             learner.learn(2, 1e-2 / (cycle + 1))
     assert torch.equal(replayed.weights, agent.learner.weights)
+
+
+@pytest.mark.parametrize("changed", [None, lambda *tensors, new_argument: None, lambda *_, **__: None])
+def test_a_torch_whose_private_adam_is_gone_or_changed_learns_the_same(changed, monkeypatch):
+    usual = advance(small_agent(backend="torch"), 50).learner
+    usual.learn(8, 1e-2)
+    monkeypatch.setattr(torch, "_fused_adam_", changed)
+    plain = advance(small_agent(backend="torch"), 50).learner
+    plain.learn(8, 1e-2)
+    torch.testing.assert_close(plain.weights, usual.weights, atol=1e-5, rtol=0)
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="the capture must fail")

@@ -57,7 +57,7 @@ def test_each_shipped_config_trains(name):
     game.export("Data", 20, 0)
     own = {"eval.scorer": "examples.ledger.score:choosing"} if name == "offline" else {"algorithm.learning_starts": 999}
     result = rlrun.train(name, {"train.steps": 6000, "eval.episodes": 1, **own})
-    assert (result.device, result.backend) == ("cuda", "torch") and result.updates > 0
+    assert (result.device, result.backend, result.exact_resume) == ("cuda", "torch", False) and result.updates > 0
     assert all(np.isfinite(array).all() for array in rlrun.load(result.run, last=True).network.arrays().values())
     assert rlrun.evaluate(result.run, episodes=1).weights.endswith("best.safetensors")
 
@@ -68,5 +68,6 @@ def test_a_checkpoint_moves_between_devices(first, second):
     before = weights_of("run")
     assert rlrun.resume("run", {"device": second}).device == second
     assert weights_of("run") == before
-    assert rlrun.resume("run", {"train.steps": 1000}).updates == 225
+    result = rlrun.resume("run", {"train.steps": 1000})
+    assert (result.updates, result.exact_resume) == (225, False)
     assert weights_of("run") != before

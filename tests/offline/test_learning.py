@@ -82,7 +82,7 @@ def test_the_target_is_over_the_next_steps_own_list(double, target):
     save_log([step([0], [0, 1, 2], 1, 1), cut([1], [2, 0])])
     agent = agent_of(offline_config(algorithm__double=double))
     networks = with_values(agent.learner.network, 4.0, 5, 3), with_values(agent.learner.target_network, 10.0, 40, 30)
-    assert agent.learner.loss.target(*networks, first_batch(agent)).ravel().tolist() == pytest.approx([target] * 32)
+    assert agent.learner.loss.target(*networks, first_batch(agent)).ravel().tolist() == pytest.approx([target])
 
 
 def test_cql_by_hand():
@@ -95,7 +95,7 @@ def test_cql_by_hand():
     network = with_values(agent.learner.network, 0.0, float(np.log(3)), 50)
     loss, priorities, metrics = agent.learner.loss(network, network, first_batch(agent))
     assert (loss.item(), metrics["cql"].item()) == pytest.approx((1 + 0.5 * np.log(4), 0.5 * np.log(4)))
-    assert priorities.tolist() == [-1] * 32
+    assert priorities.tolist() == [-1]
 
 
 def test_cql_is_one_more_term_beside_the_quantile_loss():
@@ -123,15 +123,22 @@ def test_no_window_leads_from_one_episode_into_the_next():
     assert found == {(0, 2.8, 0.81, 2), (1, 2, 0.9, 2), (3, 2.8, 0, 4), (4, 2, 0, 4)}
 
 
-def test_one_long_list_inflates_only_the_rows_that_draw_it():
-    save_log([step([0], list(range(5000)), 3, 1, True)], *[[step([1], [1, 2], 1, 1, True)]] * 15)
-    agent = agent_of(offline_config())
+def test_a_long_list_is_in_a_batch_once_however_often_it_is_drawn():
+    save_log([step([0], list(range(5000)), 3, 1, True)], *[[step([1], [1, 2], 1, 1, True)]] * 3)
+    agent = agent_of(offline_config(backend="torch"))
     batch = first_batch(agent)
-    long_rows = int((batch.obs == 0).sum())
-    assert len(agent.source.dataset.ids) == 5001 + 15 * 3 and len(batch.candidates.ids) == 5000 * long_rows + 2 * (
-        32 - long_rows
-    )
-    assert batch.candidates.ids[batch.action].tolist() == [3 if state == 0 else 1 for state in batch.obs.ravel()]
+    assert len(agent.source.dataset.ids) == 5001 + 3 * 3 and len(batch.candidates.ids) == 5000 + 3 * 2
+    assert batch.candidates.ids[batch.action].tolist() == [3, 1, 1, 1]
+    assert batch.draws.tolist() == np.bincount(agent.source.replay.sample(0).slot)[::2].tolist()
+
+
+def test_candidates_in_blocks_give_the_same_gradient(monkeypatch):
+    game.export("Data", 5, 0)
+    whole, in_blocks = (agent_of(offline_config(backend="torch", algorithm__cql=0.5)).learner for _ in range(2))
+    whole.learn(1, 1e-3)
+    monkeypatch.setattr("rlrun.networks.heads._CANDIDATES_AT_ONCE", 7)
+    in_blocks.learn(1, 1e-3)
+    torch.testing.assert_close(in_blocks.gradient, whole.gradient)
 
 
 def test_rewards_are_divided_and_never_shifted():

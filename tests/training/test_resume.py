@@ -179,7 +179,7 @@ def test_a_failing_environment_is_named_and_loses_nothing(fault, message):
     config = small_config(game("Faulty", fault=fault, at=630), eval__episodes=0)
     with pytest.raises(rlrun.RunError, match=message):
         rlrun.train(config, out="failed")
-    assert checkpoints("failed")[-1].name.endswith("628.safetensors")
+    assert checkpoints("failed")[-1].name.endswith("629.safetensors")
     Path("mended").touch()
     rlrun.resume("failed")
     rlrun.train(config, out="whole")

@@ -9,6 +9,7 @@ from queue import SimpleQueue
 from threading import Thread
 
 from rlrun.experiments.executors.jobs import Job
+from rlrun.stopping import Stopped, StopRequest
 
 
 def serve(sweep: Connection) -> None:
@@ -25,10 +26,11 @@ def serve(sweep: Connection) -> None:
         with suppress(OSError):  # The sweep is gone, which `_receive_jobs` acts on.
             sweep.send(event)
 
-    # Training catches SIGTERM and saves. At other times this handler lets the environments close.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    while job := jobs.get():
-        send(run_job(job, send))
+    # Training catches SIGTERM and saves. At other times it raises, which lets the environments close.
+    signal.signal(signal.SIGTERM, StopRequest(at_once=True).handle)
+    with suppress(Stopped):
+        while job := jobs.get():
+            send(run_job(job, send))
 
 
 def _receive_jobs(sweep: Connection, jobs: SimpleQueue[Job | None]) -> None:

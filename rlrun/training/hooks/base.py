@@ -58,6 +58,9 @@ class Hook:
         step = (view.steps // self.every_steps + 1) * self.every_steps if self.every_steps else NEVER
         self._due = Due(step, perf_counter() + self.every_seconds)
 
+    def make_due(self, view: RunView) -> None:
+        self._due = Due(view.steps)
+
     def start(self, view: RunView, state: StateDict | None) -> None:
         """Is called before the loop. After a resume, `state` is what `state_dict` gave."""
 
@@ -65,7 +68,7 @@ class Hook:
         """Is called when the hook is due."""
 
     def finish(self, view: RunView) -> None:
-        """Is called once the loop has stopped."""
+        """Is called once the loop has stopped at a limit or for a signal, and not after an error."""
 
     def state_dict(self, view: RunView) -> StateDict:
         """Gives the arrays and JSON values that a checkpoint is to keep."""
@@ -73,13 +76,18 @@ class Hook:
 
 
 class Hooks:
-    """Runs each of a run's hooks when it is due. The loop ends its rollouts at `next_step`."""
+    """Runs each of a run's hooks when it is due. The loop ends its rollouts at `next_step`.
+
+    `saved` is a checkpoint. A hook that was due and had not finished when it was saved is due again.
+    """
 
     def __init__(self, view: RunView, saved: StateDict | None) -> None:
-        self._view, self._counters = view, view.agent.counters
+        self._view, self._counters, self.were_interrupted = view, view.agent.counters, bool(saved and saved["due"])
         for name, hook in view.hooks.items():
-            hook.start(view, saved and saved.get(name))
+            hook.start(view, saved and saved["hooks"].get(name))
             hook.plan(view)
+            if saved and name in saved["due"]:
+                hook.make_due(view)
         self._find_next()
 
     def run_due(self) -> None:
@@ -101,4 +109,4 @@ class Hooks:
     def _find_next(self) -> None:
         dues = [hook.next_due(self._view) for hook in self._view.hooks.values()]
         self.next_step = max(min(due.step for due in dues), self._counters.steps + 1)
-        self._next_time = min(due.time for due in dues)
+        self._next_time = min(-math.inf if due.step <= self._counters.steps else due.time for due in dues)

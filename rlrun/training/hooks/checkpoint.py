@@ -3,6 +3,7 @@
 import math
 from time import perf_counter
 
+from rlrun.config.changes import fixed_settings
 from rlrun.config.schema import Config, seconds
 from rlrun.policy.weights import save_weights, snapshot
 from rlrun.records import StateDict
@@ -13,6 +14,8 @@ MAX_SAVING_SHARE = 0.05
 
 
 class CheckpointHook(Hook):
+    """Saves at the start and at intervals. `training/run.py` saves at the end, however the loop was left."""
+
     def __init__(self, config: Config) -> None:
         self._interval = math.inf if config.checkpoint.every is None else seconds(config.checkpoint.every)
         self.every_seconds = self._interval
@@ -24,17 +27,16 @@ class CheckpointHook(Hook):
     def run(self, view: RunView) -> None:
         if not view.limits.reached():
             started = perf_counter()
-            self.finish(view)
+            view.clock.timed("checkpoint", save)(view)
             self.every_seconds = max(self._interval, (perf_counter() - started) / MAX_SAVING_SHARE)
-
-    def finish(self, view: RunView) -> None:
-        view.clock.timed("checkpoint", save)(view)
 
 
 def save(view: RunView) -> None:
     view.agent.learner.check_finite()
     hooks = {name: hook.state_dict(view) for name, hook in view.hooks.items()}
-    state = {"agent": view.agent.state_dict(), "hooks": hooks, "clock": view.clock.state_dict()}
+    due = [name for name, hook in view.hooks.items() if hook.next_due(view).step <= view.steps]
+    state = {"agent": view.agent.state_dict(), "hooks": hooks, "due": due, "clock": view.clock.state_dict()}
+    state["settings"] = fixed_settings(view.agent.config)
     save_checkpoint(view.folder.checkpoints, view.steps, state)
     _save_weights(view)
 

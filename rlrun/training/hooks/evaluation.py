@@ -10,6 +10,7 @@ from rlrun.evaluation.evaluator import open_judge
 from rlrun.evaluation.validation import Validation
 from rlrun.policy.weights import network_from
 from rlrun.records import StateDict
+from rlrun.stopping import Stopped
 from rlrun.training.agent import Agent
 from rlrun.training.hooks.base import Hook, RunView
 
@@ -46,9 +47,12 @@ class EvaluationHook(Hook):
         return {"judged_by": self._judged_by, "best": vars(view.best)}
 
     def _evaluate(self, view: RunView) -> None:
-        if self._judge and (value := self._judge(view.agent.stage, view.limits.stop.is_made)) is not None:
-            view.best.record(view.agent.learner.network, value, view.steps)
-            view.limits.eval_return = view.new_metrics["eval_return"] = value
+        if self._judge is None:
+            return
+        if (value := self._judge(view.agent.stage, view.limits.stop.is_made)) is None:
+            raise Stopped  # this evaluation stays due, so a resume begins with it
+        view.best.record(view.agent.learner.network, value, view.steps)
+        view.limits.eval_return = view.new_metrics["eval_return"] = value
 
 
 class ValidationHook(Hook):

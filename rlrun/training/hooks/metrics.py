@@ -26,6 +26,7 @@ class MetricsHook(Hook):
         self._logger.restore(state["sizes"] if state else {})
         self._sums[:], view.rows = state["sums"] if state else 0, self._logger.read_metrics()
         self._board = None
+        view.new_metrics |= state.get("new", {}) if state else {}
         if self._config.log.tensorboard:
             self._board = self._closers.enter_context(closing(TensorBoardWriter(view.folder.path / "tensorboard")))
             for row in view.rows:
@@ -37,7 +38,7 @@ class MetricsHook(Hook):
     def run(self, view: RunView) -> None:
         self._log_episodes(view)
         # The run's last row is left to `finish`, which has the closing evaluation for it.
-        if (view.new_metrics or view.steps >= self._due.step) and not view.limits.reached():
+        if (view.new_metrics or view.steps >= self._due.step) and view.limits.reached() in (None, "signal"):
             self._write_row(view)
 
     def finish(self, view: RunView) -> None:
@@ -46,7 +47,7 @@ class MetricsHook(Hook):
 
     def state_dict(self, view: RunView) -> StateDict:
         self._log_episodes(view)
-        return {"sums": self._sums, "sizes": self._logger.state()}
+        return {"sums": self._sums, "sizes": self._logger.state(), "new": view.new_metrics}
 
     def _log_episodes(self, view: RunView) -> None:
         if isinstance(source := view.agent.source, EnvSource) and len(episodes := source.returns.take_finished()):

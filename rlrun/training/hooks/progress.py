@@ -32,5 +32,3 @@ class ProgressHook(Hook):
             validation=view.validation,
         )
         view.listener(progress)
-
-    finish = run

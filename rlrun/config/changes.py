@@ -1,0 +1,42 @@
+"""Which settings a later command on the same run may change."""
+
+import json
+from operator import attrgetter
+
+import msgspec
+
+from rlrun.config.schema import Config, DataConfig, setting_keys
+from rlrun.config.source import Source
+from rlrun.errors import ConfigError
+
+_HARDWARE = ("device", "threads", "replay.device", "env.workers", "env.worker_timeout")
+RESUME_MAY_CHANGE = ("train", "eval", "checkpoint", "log", "data.path", *_HARDWARE)
+_ONE_COPY = ("id", "factory", "kwargs", "wrappers", "max_episode_steps", "limit_is_truncation")
+EVAL_MAY_CHANGE = ("eval", "seed", "device", "threads", *(f"env.{key}" for key in _ONE_COPY))
+START_ANEW = "To go on from these weights under other settings, use `rlrun train CONFIG train.init_from=RUN`"
+
+
+def refuse_overrides_outside(source: Source, allowed: tuple[str, ...], advice: str) -> None:
+    for key in source.overridden:
+        if not _is_among(key, allowed):
+            raise ConfigError(key, f"cannot change here (only {', '.join(allowed)} can). {advice}", "override")
+
+
+def fixed_settings(config: Config) -> dict[str, str]:
+    """Gives each setting that a resume must not change, as JSON. A checkpoint keeps them."""
+    of_data = [f"data.{name}" for name in DataConfig.__struct_fields__ if config.data]
+    keys = [key for key in setting_keys() + of_data if key != "data" and not _is_among(key, RESUME_MAY_CHANGE)]
+    return {key: json.dumps(msgspec.to_builtins(attrgetter(key)(config))) for key in keys}
+
+
+def refuse_edits(config: Config, saved: dict[str, str]) -> None:
+    """Compares a run's config.yaml with the `fixed_settings` that its checkpoint was trained under."""
+    now = fixed_settings(config)
+    if edited := [key for key in saved if saved[key] != now.get(key)]:
+        first, others = edited[0], f" (also changed: {', '.join(edited[1:])})" if edited[1:] else ""
+        problem = f"is {now.get(first, 'missing')}, and the checkpoint was trained with {saved[first]}{others}"
+        raise ConfigError(first, f"{problem}; put config.yaml back as it was. {START_ANEW}")
+
+
+def _is_among(key: str, names: tuple[str, ...]) -> bool:
+    return any(key == name or key.startswith(f"{name}.") for name in names)
