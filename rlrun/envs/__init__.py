@@ -1,1 +1,1 @@
-"""Environments, stepped as lanes that fill a `Rollout` record."""
+"""Vector environments, which step copies of an environment together and write into a `Rollout`."""

@@ -1,4 +1,4 @@
-"""`api: atari`: ale-py's own vector environment, with its preprocessing. Stacking and clipping happen further on."""
+"""`api: atari`: ale-py's own vector environment, with its preprocessing but no stacking or reward clipping."""
 
 import re
 from contextlib import closing
@@ -8,15 +8,15 @@ import gymnasium as gym
 import numpy as np
 
 from rlrun.config.schema import EnvConfig
-from rlrun.envs.make import registry_errors
+from rlrun.envs.make import import_extra, registry_errors
 from rlrun.envs.task import Task
 from rlrun.envs.vector_env import VectorEnv, VectorEnvSetup
-from rlrun.errors import ConfigError, blaming, install_hint
+from rlrun.errors import ConfigError, blaming
 from rlrun.spaces.actions import ActionSpec
 from rlrun.spaces.observations import ObservationSpec, Part
 from rlrun.spaces.task import TaskSpec
 
-# Whole games with raw scores, a frame at a time: lost lives, stacks and clipping are rlrun's to handle.
+# These settings give whole games, raw scores and single frames. rlrun handles lives, stacks and clipping itself.
 _FIXED = {
     "stack_num": 1,
     "reward_clipping": False,
@@ -28,28 +28,28 @@ _FIXED = {
 }
 _FROM_REGISTRY = ("game", "repeat_action_probability", "full_action_space")
 _WHOLE_SCREEN = {"img_height": 210, "img_width": 160, "grayscale": False}
-_FRAMES_A_SECOND, _FRAME_LIMIT, _FRAME_SKIP = 60, 108_000, 4
+_FRAMES_PER_SECOND, _FRAME_LIMIT, _FRAME_SKIP = 60, 108_000, 4
 
 
-def inspect_atari(config: EnvConfig) -> Task:
+def inspect_atari(config: EnvConfig, with_state: bool) -> Task:
     with closing(_open(config, 1)) as env:
         frame = Part((), env.single_observation_space.shape[1:], "uint8", is_frame=True, scale=1 / 255)
         spec = TaskSpec(ObservationSpec((frame,)), ActionSpec((int(env.single_action_space.n),), (0,)), masked=False)
     skip = config.kwargs.get("frameskip", _FRAME_SKIP)
     limit = config.max_episode_steps or config.kwargs.get("max_num_frames_per_episode", _FRAME_LIMIT) // skip
-    return Task(config, spec, limit, True, ("rgb_array",), _FRAMES_A_SECOND / skip)
+    return Task(config, spec, limit, True, ("rgb_array",), _FRAMES_PER_SECOND / skip)
 
 
 class AleVectorEnv(VectorEnv):
-    """A lost life is terminal for learning, and the game and its score go on."""
+    """A lost life is terminal for learning, while the game and its score go on."""
 
     def __init__(self, task: Task, setup: VectorEnvSetup) -> None:
         super().__init__(task, setup)
         self._env = _open(task.config, self.count)
-        # The vector form cannot draw, so a twin plays the same games in full size and colour.
+        # The vector form cannot draw, so a second one plays the same games in full size and colour.
         self._twin = _open(task.config, self.count, **_WHOLE_SCREEN) if setup.render_mode else None
+        self._copies = [self._env, self._twin] if self._twin else [self._env]
         self._episode_steps = np.zeros(self.count, np.int64)
-        self.rollout.success[:] = -1
 
     def restart(self, episodes: dict[int, int]) -> None:
         assert len(episodes) == self.count, "a vector form resets all of its lanes at once"
@@ -67,7 +67,7 @@ class AleVectorEnv(VectorEnv):
         ended = rollout.episode_end[t] = terminated | truncated
         self._episode_steps += 1
         rollout.episode_step[t], rollout.reward[t, :, 0] = self._episode_steps, reward
-        # Where a game ended, `lives` is the next game's already.
+        # In a lane whose game ended, `lives` already belongs to the next game.
         rollout.terminal[t, :, 0] = np.where(ended, terminated, info["lives"] < self._lives)
         rollout.obs[t + 1, :, 0], self._lives = obs.reshape(self.count, -1), info["lives"]
         if self._twin:
@@ -82,20 +82,13 @@ class AleVectorEnv(VectorEnv):
     def render(self) -> Any:
         return self._screen[0, 0]
 
-    def close(self) -> None:
-        for env in filter(None, (self._env, self._twin)):
-            env.close()
-
 
 def _open(config: EnvConfig, lanes: int, **extra: Any) -> Any:
-    try:
-        from ale_py import AtariVectorEnv, roms
-    except ImportError:
-        raise ConfigError("env.api", install_hint("atari")) from None
+    ale, roms = (import_extra(module, "atari", "env.api") for module in ("ale_py", "ale_py.roms"))
     for key in _FIXED.keys() & config.kwargs.keys():
         raise ConfigError(f"env.kwargs.{key}", "is set by rlrun; see network.frame_stack and the `clip` shaping term")
     with registry_errors(config):
-        # A ROM's name means no sticky actions. An id brings the setting that it is registered with.
+        # A game named by its ROM has no sticky actions. One named by an id has those that the id is registered with.
         rom = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", config.name).lower()
         named = {"game": rom} if rom in roms.get_all_rom_ids() else gym.spec(config.name.rpartition(":")[2]).kwargs
         if "game" not in named:
@@ -104,4 +97,4 @@ def _open(config: EnvConfig, lanes: int, **extra: Any) -> Any:
         settings |= config.kwargs | _FIXED | extra
         if config.max_episode_steps:
             settings["max_num_frames_per_episode"] = config.max_episode_steps * settings.get("frameskip", _FRAME_SKIP)
-        return AtariVectorEnv(num_envs=lanes, **settings)
+        return ale.AtariVectorEnv(num_envs=lanes, **settings)

@@ -1,23 +1,13 @@
-"""Level-Based Foraging, which needs registering, remembers where its players stood, and draws only through OpenGL."""
+"""A wrapper that makes Level-Based Foraging forget its players' positions at a reset, and draw without OpenGL."""
 
-from importlib import import_module
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from PIL import Image, ImageDraw
 
-from rlrun.errors import ConfigError, install_hint
-
-PIXELS_A_CELL = 48
+CELL_PIXELS = 48
 _COLOURS = {"F": "#d9541e", "P": "#2f6fb0"}
-
-
-def register_foraging() -> None:
-    try:
-        import_module("lbforaging")
-    except ImportError:
-        raise ConfigError("env.id", install_hint("multi")) from None
 
 
 class Foraging(gym.Wrapper[Any, Any, Any, Any]):
@@ -34,16 +24,16 @@ class Foraging(gym.Wrapper[Any, Any, Any, Any]):
         return self.env.reset(seed=seed, options=options)
 
     def render(self) -> Any:
-        """Players (P) and food (F), each with its level."""
+        """Draw the players (P) and the food (F), each with its level."""
         rows, columns = self._world.field.shape
         things = {cell: f"F{level}" for cell, level in np.ndenumerate(self._world.field) if level}
         things |= {tuple(player.position): f"P{player.level}" for player in self._world.players}
         if self._mode == "ansi":
             return "\n".join(" ".join(things.get((y, x), " .") for x in range(columns)) for y in range(rows))
-        picture = Image.new("RGB", (columns * PIXELS_A_CELL, rows * PIXELS_A_CELL), "white")
+        picture = Image.new("RGB", (columns * CELL_PIXELS, rows * CELL_PIXELS), "white")
         pen = ImageDraw.Draw(picture)
         for y, x in np.ndindex(rows, columns):
-            thing, corners = things.get((y, x), ""), np.array([x, y, x + 1, y + 1]) * PIXELS_A_CELL
+            thing, corners = things.get((y, x), ""), np.array([x, y, x + 1, y + 1]) * CELL_PIXELS
             pen.rectangle(corners.tolist(), _COLOURS.get(thing[:1]), "#cccccc")
-            pen.text((corners[:2] + PIXELS_A_CELL // 2).tolist(), thing, "white", anchor="mm", font_size=20)
+            pen.text((corners[:2] + CELL_PIXELS // 2).tolist(), thing, "white", anchor="mm", font_size=20)
         return np.asarray(picture)

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
+from importlib import import_module
 from typing import Any, cast
 
 import gymnasium as gym
@@ -11,15 +12,15 @@ from gymnasium.wrappers import TimeLimit
 
 from rlrun.config.references import load_reference, search_working_directory
 from rlrun.config.schema import EnvConfig, Wrapper
-from rlrun.envs.foraging import Foraging, register_foraging
-from rlrun.envs.minatar import MinAtar, register_minatar
+from rlrun.envs.foraging import Foraging
+from rlrun.envs.minatar import MinAtar
 from rlrun.errors import ConfigError, blaming, install_hint
 
 Env = gym.Env[Any, Any]
 
 
 class LimitIsTruncation(gym.Wrapper[Any, Any, Any, Any]):
-    """For environments that report their own step limit as termination."""
+    """Corrects an environment that reports its own step limit as termination."""
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         obs, reward, terminated, truncated, info = self.env.step(action)
@@ -28,19 +29,18 @@ class LimitIsTruncation(gym.Wrapper[Any, Any, Any, Any]):
 
 def make_env(config: EnvConfig, render_mode: str | None = None) -> Env:
     env = _from_registry(config, render_mode) if config.id else _from_factory(config, render_mode)
-    if config.limit_is_truncation:
-        if step_limit(env) is None:
-            raise needs_limit()
-        env = LimitIsTruncation(env)
+    require_limit(config, step_limit(env))
+    env = LimitIsTruncation(env) if config.limit_is_truncation else env
     return cast(Env, wrapped(env, config, _require_gymnasium))
 
 
-def needs_limit() -> ConfigError:
-    return ConfigError("env.limit_is_truncation", "needs the limit: set env.max_episode_steps")
+def require_limit(config: EnvConfig, limit: int | None) -> None:
+    if config.limit_is_truncation and limit is None:
+        raise ConfigError("env.limit_is_truncation", "needs the limit: set env.max_episode_steps")
 
 
 def layers(env: Env) -> Iterator[Env]:
-    """The wrappers around an environment, from the outside in."""
+    """Yield the wrappers around an environment, from the outside in."""
     while isinstance(env, gym.Wrapper):
         yield env
         env = env.env
@@ -52,7 +52,7 @@ def step_limit(env: Env) -> int | None:
 
 @contextmanager
 def registry_errors(config: EnvConfig) -> Iterator[None]:
-    """Tell a wrong id or argument, which is the config's fault, from a fault inside the environment."""
+    """Report a wrong id or argument as a fault of the config, and any other error as one of the environment."""
     search_working_directory()
     with blaming(f"creating {config.name}"):
         try:
@@ -68,17 +68,25 @@ def registry_errors(config: EnvConfig) -> Iterator[None]:
             raise ConfigError("env.kwargs", str(error).partition(" was raised from")[0]) from None
 
 
+def import_extra(module: str, extra: str, key: str = "env.id") -> Any:
+    """Import a module that comes with one of rlrun's extras."""
+    try:
+        return import_module(module)
+    except ImportError:
+        raise ConfigError(key, install_hint(extra)) from None
+
+
 def _from_registry(config: EnvConfig, render_mode: str | None) -> Env:
-    # The lanes check every step themselves.
+    # Gymnasium's checker is off because the vector environment checks every step itself.
     kwargs: dict[str, Any] = {"disable_env_checker": True, **deepcopy(config.kwargs)}
     if is_foraging := config.name.removeprefix("lbforaging:").startswith("Foraging-"):
-        register_foraging()
+        import_extra("lbforaging", "multi")  # The import registers the games.
     elif render_mode:
         kwargs["render_mode"] = render_mode
     if config.max_episode_steps:
         kwargs["max_episode_steps"] = config.max_episode_steps
-    if is_minatar := "MinAtar/" in config.name:
-        register_minatar()
+    if (is_minatar := "MinAtar/" in config.name) and "MinAtar/Breakout-v1" not in gym.registry:
+        import_extra("minatar.gym", "atari").register_envs()
     with registry_errors(config):
         env = gym.make(config.name, **kwargs)
     if is_foraging:
@@ -114,7 +122,7 @@ def wrapped(env: Any, config: EnvConfig, check: Callable[[Any, str, str], Any] =
 
 
 def call(build: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], key: str) -> Any:
-    name = getattr(build, "__name__", repr(build))
+    name = getattr(getattr(build, "func", build), "__name__", repr(build))
     try:
         inspect.signature(build).bind(*args, **kwargs)
     except TypeError as error:

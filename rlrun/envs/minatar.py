@@ -1,22 +1,11 @@
-"""MinAtar's games, which need registering, remember their last action, and draw in floats."""
+"""A wrapper that makes MinAtar's games forget their last action at a reset, and draw in bytes."""
 
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from rlrun.errors import ConfigError, install_hint
-
-PIXELS_A_CELL = 24
-
-
-def register_minatar() -> None:
-    try:
-        from minatar.gym import register_envs
-    except ImportError:
-        raise ConfigError("env.id", install_hint("atari")) from None
-    if "MinAtar/Breakout-v1" not in gym.registry:
-        register_envs()
+CELL_PIXELS = 24
 
 
 class MinAtar(gym.Wrapper[Any, Any, Any, Any]):
@@ -27,4 +16,4 @@ class MinAtar(gym.Wrapper[Any, Any, Any, Any]):
 
     def render(self) -> Any:
         colours = np.rint(255 * np.asarray(self.env.render())).astype(np.uint8)
-        return colours.repeat(PIXELS_A_CELL, axis=0).repeat(PIXELS_A_CELL, axis=1)
+        return colours.repeat(CELL_PIXELS, axis=0).repeat(CELL_PIXELS, axis=1)

@@ -16,7 +16,7 @@ from rlrun.spaces.actions import MASK_KEY, mask_in
 
 
 class NativeVectorEnv(VectorEnv):
-    """Such an environment spends the step after an episode's end on the reset. That time step gets age 0."""
+    """A vector form spends the step after an episode's end on the reset, so that step has an `episode_step` of 0."""
 
     def __init__(self, task: Task, setup: VectorEnvSetup) -> None:
         super().__init__(task, setup)
@@ -26,6 +26,7 @@ class NativeVectorEnv(VectorEnv):
         limit: dict[str, Any] = {"max_episode_steps": config.max_episode_steps} if config.max_episode_steps else {}
         with registry_errors(config):
             self._env = gym.make_vec(config.name, self.count, "vector_entry_point", **deepcopy(config.kwargs) | limit)
+        self._copies = [self._env]
         mode = self._env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         if AutoresetMode(getattr(self._env, "autoreset_mode", mode)) != AutoresetMode.NEXT_STEP:
             self.close()
@@ -35,7 +36,6 @@ class NativeVectorEnv(VectorEnv):
         is_plain_array = not (first.path or first.sizes or spec.masked) and first.stored_as == spec.observation.dtype
         self._batch_shape = (self.count, *first.shape) if is_plain_array else None
         self._episode_steps, self._ended = np.zeros(self.count, np.int64), np.zeros(self.count, bool)
-        self.rollout.success[:] = -1
 
     def restart(self, episodes: dict[int, int]) -> None:
         assert len(episodes) == self.count, "a vector form resets all of its lanes at once"
@@ -55,16 +55,13 @@ class NativeVectorEnv(VectorEnv):
             terminated = np.logical_and(terminated, episode_steps != self.task.step_limit)
         rollout.episode_step[t], rollout.episode_end[t] = episode_steps, ended
         rollout.reward[t, :, 0], rollout.terminal[t, :, 0] = reward, terminated
-        said = info.get("is_success")
-        rollout.success[t] = -1 if said is None else np.where(info.get("_is_success", True), said, np.int8(-1))
+        success = info.get("is_success")
+        rollout.success[t] = -1 if success is None else np.where(info.get("_is_success", True), success, np.int8(-1))
         self._observe(t + 1, obs, info)
         rollout.final_obs[t] = rollout.obs[t + 1]
         if rollout.legal is not None and rollout.final_legal is not None:
             rollout.final_legal[t] = rollout.legal[t + 1]
-            rollout.legal[t + 1, ended] = True  # the reset ignores its action
-
-    def close(self) -> None:
-        self._env.close()
+            rollout.legal[t + 1, ended] = True  # The step that resets a lane ignores its action.
 
     def _observe(self, row: int, obs: Any, info: dict[str, Any]) -> None:
         rollout = self.rollout

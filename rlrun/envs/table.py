@@ -15,21 +15,23 @@ from rlrun.seeds import derive_key
 
 
 class LaneStates(NamedTuple):
+    """The first three arrays are `[lanes]`."""
+
     state: Array
     episode_step: Array
     episode: Array
-    start_below: Array  # [states]: the chance of starting in this state or an earlier one
+    start_cdf: Array  # [states]: The chance of starting in this state or an earlier one.
     step_limit: int
     key: int
 
 
 @inlined
-def _chance(lanes: LaneStates, lane: int) -> float:
+def _uniform(lanes: LaneStates, lane: int) -> float:
     return random_unit(random_bits(random_bits(lanes.key, lane), lanes.episode[lane]), lanes.episode_step[lane])
 
 
 @inlined
-def _show(state: int, legal_in: Any, obs: Array, legal: Any, row: int, lane: int) -> None:
+def _observe(state: int, legal_in: Any, obs: Array, legal: Any, row: int, lane: int) -> None:
     obs[row, lane, 0, 0] = state
     if legal is not None:
         for action in range(legal.shape[3]):
@@ -38,9 +40,9 @@ def _show(state: int, legal_in: Any, obs: Array, legal: Any, row: int, lane: int
 
 @inlined
 def _move(model: TabularModel, lanes: LaneStates, lane: int, action: int) -> tuple[float, bool, bool]:
-    """Returns the reward, and whether the episode terminated and whether it ended."""
+    """Step one lane. Returns the reward, whether the episode terminated, and whether it ended in any way."""
     lanes.episode_step[lane] += 1
-    state, chance, outcome = lanes.state[lane], _chance(lanes, lane), 0
+    state, chance, outcome = lanes.state[lane], _uniform(lanes, lane), 0
     for candidate in range(model.probability.shape[2]):
         if chance >= 0 and model.probability[state, action, candidate] > 0:
             outcome = candidate
@@ -51,10 +53,10 @@ def _move(model: TabularModel, lanes: LaneStates, lane: int, action: int) -> tup
 
 
 @kernel
-def _begin(model: TabularModel, lanes: LaneStates, rollout: Rollout, row: int, lane: int, episode: int) -> None:
+def _reset(model: TabularModel, lanes: LaneStates, rollout: Rollout, row: int, lane: int, episode: int) -> None:
     lanes.episode[lane], lanes.episode_step[lane] = episode, 0
-    lanes.state[lane] = np.searchsorted(lanes.start_below, _chance(lanes, lane), side="right")
-    _show(lanes.state[lane], model.legal, rollout.obs, rollout.legal, row, lane)
+    lanes.state[lane] = np.searchsorted(lanes.start_cdf, _uniform(lanes, lane), side="right")
+    _observe(lanes.state[lane], model.legal, rollout.obs, rollout.legal, row, lane)
 
 
 @kernel
@@ -64,16 +66,16 @@ def _step(model: TabularModel, lanes: LaneStates, rollout: Rollout, t: int) -> N
         rollout.reward[t, lane, 0], rollout.terminal[t, lane, 0] = reward, terminal
         rollout.episode_end[t, lane], rollout.episode_step[t, lane] = ended, lanes.episode_step[lane]
         if ended:
-            _show(lanes.state[lane], model.legal, rollout.final_obs, rollout.final_legal, t, lane)
-            _begin(model, lanes, rollout, t + 1, lane, lanes.episode[lane] + 1)
+            _observe(lanes.state[lane], model.legal, rollout.final_obs, rollout.final_legal, t, lane)
+            _reset(model, lanes, rollout, t + 1, lane, lanes.episode[lane] + 1)
         else:
-            _show(lanes.state[lane], model.legal, rollout.obs, rollout.legal, t + 1, lane)
+            _observe(lanes.state[lane], model.legal, rollout.obs, rollout.legal, t + 1, lane)
 
 
 @kernel
 def _replay_action(model: TabularModel, lanes: LaneStates, rollout: Rollout, lane: int, action: int) -> bool:
     ended = _move(model, lanes, lane, action)[2]
-    _show(lanes.state[lane], model.legal, rollout.obs, rollout.legal, 0, lane)
+    _observe(lanes.state[lane], model.legal, rollout.obs, rollout.legal, 0, lane)
     return not ended
 
 
@@ -85,31 +87,20 @@ class TableVectorEnv(VectorEnv):
             needs = "FrozenLake, CliffWalking or Taxi as Gymnasium ships it, with no wrapper or fickle passenger"
             raise ConfigError("env.stepping", f"`table` needs a table that is the whole dynamics: {needs}")
         super().__init__(task, setup)
-        self.rollout.success[:] = -1
         state, episode_step, episode = np.zeros((3, self.count), np.int64)
-        below = np.cumsum(task.model.start)
-        lanes = LaneStates(
-            state,
-            episode_step,
-            episode,
-            below / below[-1],
-            task.step_limit or sys.maxsize,
-            derive_key(setup.seed, setup.stream),
-        )
-        fixed = (task.model, lanes, self.rollout)
-        self._begin = bind(_begin, *fixed, 0, then=(int, int))
+        cdf = np.cumsum(task.model.start)
+        limit, key = task.step_limit or sys.maxsize, derive_key(setup.seed, setup.stream)
+        fixed = (task.model, LaneStates(state, episode_step, episode, cdf / cdf[-1], limit, key), self.rollout)
+        self._reset = bind(_reset, *fixed, 0, then=(int, int))
         self._step = bind(_step, *fixed, then=(int,))
         self._replay_action = bind(_replay_action, *fixed, then=(int, int))
 
     def restart(self, episodes: dict[int, int]) -> None:
         for lane, episode in episodes.items():
-            self._begin(lane, episode)
+            self._reset(lane, episode)
 
     def step(self, t: int) -> None:
         self._step(t)
 
     def replay_action(self, lane: int, action: Array) -> bool:
         return bool(self._replay_action(lane, action.item()))
-
-    def close(self) -> None:
-        """A table holds nothing open."""

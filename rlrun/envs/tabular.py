@@ -13,7 +13,7 @@ _HARMLESS = (wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChe
 
 
 class TabularModel(NamedTuple):
-    """Outcomes as `[states, actions, outcomes]`, padded with probability 0."""
+    """A transition table. The first four arrays are `[states, actions, outcomes]`, padded with probability 0."""
 
     probability: Array
     next_state: Array
@@ -24,7 +24,7 @@ class TabularModel(NamedTuple):
 
 
 def model_of(env: Env) -> TabularModel | None:
-    """None unless the table is all there is to the dynamics: no other `step`, no wrapper that could change it."""
+    """Return the transition table, or None if an overridden `step` or a wrapper could depart from it."""
     world: Any = env.unwrapped
     is_stock = any(
         isinstance(world, kind)
@@ -45,7 +45,7 @@ def model_of(env: Env) -> TabularModel | None:
 
 
 def expected_return(model: TabularModel, actions: Array, horizon: int, epsilon: float = 0.0) -> float:
-    """The mean raw return within `horizon` steps of taking `actions[state]`, or with chance epsilon any legal one."""
+    """Return the mean raw return over `horizon` steps of the epsilon-greedy policy that prefers `actions[state]`."""
     legal = np.ones(model.reward.shape[:2], bool) if model.legal is None else model.legal
     choice = epsilon * legal / legal.sum(axis=1, keepdims=True)
     choice[np.arange(len(actions)), actions] += 1 - epsilon
@@ -53,7 +53,7 @@ def expected_return(model: TabularModel, actions: Array, horizon: int, epsilon: 
 
 
 def optimal_return(model: TabularModel, horizon: int) -> float:
-    """The most that any policy can expect, even one that knows the time left."""
+    """Return the most that any policy can expect in `horizon` steps, even one that knows the time left."""
     legal = True if model.legal is None else model.legal
     return _backward_induction(model, horizon, lambda q: q.max(axis=1, where=legal, initial=-np.inf))
 

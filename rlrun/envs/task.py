@@ -1,4 +1,4 @@
-"""What rlrun needs to know of an environment before it steps one."""
+"""What rlrun reads from an environment before it steps one: its spaces, step limit and render modes."""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -15,40 +15,39 @@ from rlrun.envs.tabular import TabularModel, model_of
 from rlrun.errors import ConfigError, blaming
 from rlrun.spaces.actions import MASK_KEY, ActionSpec, mask_in
 from rlrun.spaces.observations import ObservationSpec, Part
-from rlrun.spaces.task import TaskSpec
+from rlrun.spaces.task import Member, TaskSpec
 
 MAX_JOINT_ACTIONS = 4096
 
 
 @dataclass(frozen=True)
 class Task:
+    """An environment's config together with what was read from one copy of it."""
+
     config: EnvConfig
     spec: TaskSpec
     step_limit: int | None
     has_vector_form: bool
-    render_modes: tuple[str, ...] | None  # None where only trying can tell
+    render_modes: tuple[str, ...] | None  # This is None if the modes can only be found by trying them.
     render_fps: float | None
     grid: Grid | None = None
     model: TabularModel | None = None
 
 
-def inspect_gymnasium(config: EnvConfig) -> Task:
+def inspect_gymnasium(config: EnvConfig, with_state: bool) -> Task:
+    key = config.name_key
     with closing(make_env(config)) as env:
         if isinstance(env.action_space, spaces.Tuple):
-            raise ConfigError(
-                config.name_key, "its actions are a Tuple; for a team of agents set `api: gymnasium-team`"
-            )
-        observation = observation_spec(env.observation_space, config.name_key)
-        action = action_spec(env.action_space, config.name_key)
+            raise ConfigError(key, "its actions are a Tuple; for a team of agents set `api: gymnasium-team`")
+        agent = member_of(0, env.observation_space, env.action_space, config)
         with blaming(f"{config.name}'s reset"):
             first = env.reset(seed=0)
         if not (isinstance(first, tuple) and len(first) == 2 and isinstance(first[1], dict)):
-            raise ConfigError(config.name_key, "reset() must return (observation, info), as Gymnasium defines it")
+            raise ConfigError(key, "reset() must return (observation, info), as Gymnasium defines it")
         masked = MASK_KEY in first[1] or mask_in(first[0]) is not None
-        spec = TaskSpec(observation, action, masked)
+        spec = TaskSpec(agent.observation, agent.action, masked)
         modes, fps = tuple(env.metadata.get("render_modes", ())), env.metadata.get("render_fps")
-        registration = env.unwrapped.spec
-        has_vector_form = bool(registration and registration.vector_entry_point)
+        has_vector_form = bool(getattr(env.unwrapped.spec, "vector_entry_point", None))
         task = Task(config, spec, step_limit(env), has_vector_form, modes, fps, grid_of(env), model_of(env))
     if task.grid is not None:
         with closing(make_env(config)) as env:
@@ -62,6 +61,11 @@ def require_same_spaces(task: Task, trained: TaskSpec, key: str) -> None:
         theirs, ours = trained.describe(), task.spec.describe()
         difference = "as many in other spaces" if theirs == ours else ours
         raise ConfigError(key, f"the weights are for {theirs}, and {task.config.name} has {difference}")
+
+
+def member_of(name: object, sees: spaces.Space[Any], does: spaces.Space[Any], config: EnvConfig) -> Member:
+    """Describe one agent by its observation space and its action space."""
+    return Member(str(name), observation_spec(sees, config.name_key), action_spec(does, config.name_key))
 
 
 def observation_spec(space: spaces.Space[Any], key: str) -> ObservationSpec:
@@ -97,11 +101,8 @@ def is_image(shape: tuple[int, ...]) -> bool:
 def action_spec(space: spaces.Space[Any], key: str) -> ActionSpec:
     if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         kind = "continuous" if isinstance(space, spaces.Box) else "not Discrete or MultiDiscrete"
-        raise ConfigError(
-            key,
-            f"its actions are {kind} ({space}), and DQN chooses from a finite list; "
-            "make them discrete with env.wrappers, such as gymnasium.wrappers:DiscretizeAction",
-        )
+        remedy = "make them discrete with env.wrappers, such as gymnasium.wrappers:DiscretizeAction"
+        raise ConfigError(key, f"its actions are {kind} ({space}), and DQN chooses from a finite list; {remedy}")
     action = ActionSpec(*_choices(space), tuple(space.shape or ()), str(space.dtype))
     if action.shape and action.count > MAX_JOINT_ACTIONS:
         raise ConfigError(key, f"{space} has {action.count:,} combinations, and the limit is {MAX_JOINT_ACTIONS:,}")

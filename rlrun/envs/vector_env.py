@@ -1,64 +1,114 @@
-"""Copies of an environment that are stepped together and write into one `Rollout` record."""
+"""The interface of a vector environment, and what those with a copy of the environment for each lane share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from rlrun.envs.task import Task
+from rlrun.errors import blaming
 from rlrun.records import Array, Rollout
 from rlrun.seeds import episode_seed
 
+Rows = tuple[Any, Any, Any, Any]
+"""Views of one lane's observations, masks, `alive` flags and global state in one row of a rollout, or None."""
+
 
 class VectorEnvSetup(NamedTuple):
-    """Where a set of lanes writes, and which episodes it plays."""
+    """Where a vector environment writes, and which episodes it plays."""
 
     rollout: Rollout
     seed: int
-    stream: str  # names the family of episodes, so that training and evaluation never share one
-    first_lane: int = 0  # in a worker: the run's number for lane 0
+    stream: str  # This names a family of episode seeds, so that training and evaluation never share an episode.
+    first_lane: int = 0  # In a worker, this is the run's number for the worker's lane 0.
     render_mode: str | None = None
 
 
 class VectorEnv(ABC):
-    can_replay_actions = False  # an episode follows from its number and its actions, so a resumed run can rebuild it
+    """Steps `count` copies of an environment, called lanes, and writes what happens into `rollout`.
+
+    The rollout's arrays are `[T, lanes, agents, ...]`. The caller writes `rollout.action[t]` and calls `step(t)`.
+    A lane whose episode ends is reset within the same step. Subclasses are listed in `registry.KINDS`.
+    """
+
+    can_replay_actions = False
+    """Whether an episode follows from its number and its actions, so that a resumed run can rebuild it."""
 
     def __init__(self, task: Task, setup: VectorEnvSetup) -> None:
         self.task, self.rollout, self.count, self._setup = task, setup.rollout, setup.rollout.action.shape[1], setup
-        self.before_reset: Callable[[], None] | None = None  # the only moment when a last frame can be drawn
-        self.stage: int | None = None  # what an environment with a curriculum is told, if not its episode's number
+        self.before_reset: Callable[[], None] | None = None  # It is called while the last frame can still be drawn.
+        self.stage: int | None = None  # If it is set, a curriculum is told this in place of the episode's number.
+        self._copies: list[Any] = []  # These are the environments that `close` closes.
+        self.rollout.success[:] = -1
 
     @abstractmethod
     def restart(self, episodes: dict[int, int]) -> None:
-        """Begin the numbered episode in each of these lanes, and write what it shows into row 0."""
+        """Reset each lane of `{lane: episode number}`, and write its first observation and mask into row 0."""
 
     @abstractmethod
     def step(self, t: int) -> None:
-        """Take `steps.action[time step]` in every lane, and fill in the rest of that time step."""
+        """Take `rollout.action[t]`, `[lanes, agents]`, and write the outcome.
+
+        Rewards and flags go into row `t`, and the next observations and masks into row `t + 1`. Where an episode
+        ends, its last observation goes into `final_obs[t]`, and row `t + 1` holds the first of the next episode.
+        """
 
     def replay_action(self, lane: int, action: Array) -> bool:
-        """Step one lane, and write what it shows into row 0. False if that ended its episode."""
+        """Take `action`, `[agents]`, in one lane and write the observation into row 0. Returns False at an end."""
         raise NotImplementedError(f"{type(self).__name__} cannot step one lane alone")
 
     def render(self) -> Any:
-        """Lane 0's frame, for lanes that were opened with a render mode."""
+        """Return lane 0's frame. The vector environment must have been opened with a render mode."""
         raise NotImplementedError(f"{type(self).__name__} is for training alone")
 
-    @abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:
+        for copy in self._copies:
+            copy.close()
 
     def _seed_for(self, lane: int, episode: int) -> int:
         return episode_seed(self._setup.seed, self._setup.stream, self._setup.first_lane + lane, episode)
 
 
 class CopyPerLaneEnv(VectorEnv):
-    """Lanes with a copy of the environment each."""
+    """A vector environment that steps its copies one after the other. `build` makes a copy for a render mode."""
 
     can_replay_actions = True
 
-    def __init__(self, task: Task, setup: VectorEnvSetup) -> None:
+    def __init__(self, task: Task, setup: VectorEnvSetup, build: Callable[[str | None], Any]) -> None:
         super().__init__(task, setup)
+        self._copies, out = [build(setup.render_mode) for _ in range(self.count)], self.rollout
         self._episodes, self._episode_steps = [0] * self.count, [0] * self.count
+        self._rows = self._views(out.obs, out.legal, out.alive, out.global_state)
+        self._final_rows = self._views(out.final_obs, out.final_legal, out.final_alive, out.final_global_state)
+
+    def restart(self, episodes: dict[int, int]) -> None:
+        for lane, episode in episodes.items():
+            self._episodes[lane], self._episode_steps[lane] = episode, 0
+            self._reset(lane, self._seed_for(lane, episode), self._rows[0][lane])
+
+    def render(self) -> Any:
+        with blaming(f"{self.task.config.name}'s render"):
+            return self._copies[0].render()
+
+    @abstractmethod
+    def _reset(self, lane: int, seed: int, rows: Rows) -> None:
+        """Reset one copy, and write its first observation into `rows`."""
+
+    def _end_episode(self, t: int, lane: int, success: Any) -> None:
+        self.rollout.success[t, lane] = -1 if success is None else bool(success)
+        if self.before_reset:
+            self.before_reset()
+        self._episodes[lane], self._episode_steps[lane] = self._episodes[lane] + 1, 0
+        self._reset(lane, self._seed_for(lane, self._episodes[lane]), self._rows[t + 1][lane])
 
     def _where(self, lane: int) -> str:
         moment = f"step {self._episode_steps[lane]} of episode {self._episodes[lane]}"
         return f"{self.task.config.name}, lane {self._setup.first_lane + lane}, {moment}"
+
+    def _views(self, obs: Array, *others: Array | None) -> list[list[Any]]:
+        """Return `Rows` by row and lane, since slicing at every step is slow. Only a team keeps the agent axis."""
+        agents = slice(None) if self.task.spec.team else 0
+
+        def rows(row: int, lane: int) -> tuple[Array | None, ...]:
+            return tuple(None if array is None else array[row, lane, agents] for array in (obs, *others))
+
+        return [[rows(row, lane) for lane in range(self.count)] for row in range(len(obs))]

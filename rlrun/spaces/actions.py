@@ -30,8 +30,9 @@ class ActionSpec(Struct, frozen=True):
         return np.add(np.unravel_index(index, self.sizes), self.starts).astype(self.dtype).reshape(self.shape)
 
     def write_mask(self, mask: Any, row: Array) -> None:
-        """`mask` has an entry for each action; for a MultiDiscrete it may be a tuple of one mask a dimension.
+        """Copy a mask into `row`, `[actions]`.
 
+        The mask has an entry for each action. For a MultiDiscrete it may be a tuple with a mask for each dimension.
         In a team, `row` may be wider than this member's actions, and so may the mask.
         """
         if self.shape and isinstance(mask, tuple) and tuple(map(np.size, mask)) == self.sizes:
@@ -45,5 +46,5 @@ class ActionSpec(Struct, frozen=True):
 
 
 def mask_in(obs: Any) -> Any:
-    """The mask that a Dict observation carries, or None."""
+    """Return the mask that a Dict observation carries, or None."""
     return obs.get(MASK_KEY) if isinstance(obs, Mapping) else None

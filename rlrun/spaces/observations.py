@@ -12,7 +12,10 @@ from rlrun.records import Array
 
 
 class Part(Struct, frozen=True):
-    """One leaf of an observation. A leaf with `sizes` holds that many choices in each entry."""
+    """One leaf of an observation space, found at `path` in its Dicts and Tuples.
+
+    A Discrete or MultiDiscrete leaf has `sizes` and `starts`, with the number of choices and the first of each entry.
+    """
 
     path: tuple[str | int, ...]
     shape: tuple[int, ...]
@@ -20,7 +23,7 @@ class Part(Struct, frozen=True):
     sizes: tuple[int, ...] = ()
     starts: tuple[int, ...] = ()
     is_frame: bool = False
-    scale: float = 1.0  # what brings a frame's values to 0..1
+    scale: float = 1.0  # A frame's values times this lie between 0 and 1.
 
     @property
     def width(self) -> int:
@@ -68,13 +71,14 @@ class Part(Struct, frozen=True):
 
 
 class ObservationSpec(Struct, frozen=True):
-    """A lone Discrete is stored as its index, and all else as float32 with choices one-hot.
+    """Describes the row that an observation is stored as.
 
-    With a frame among the parts the row is bytes: those of all other parts, then each frame's in its own dtype.
+    A lone Discrete is stored as its index. Any other observation is stored as float32, with its choices one-hot.
+    If a part is a frame, the row holds bytes: first those of the other parts, then each frame's in its own dtype.
     """
 
     parts: tuple[Part, ...]
-    one_hot: bool = False  # a lone Discrete too
+    one_hot: bool = False  # If this is set, a lone Discrete is stored one-hot too.
 
     @classmethod
     def of_floats(cls, width: int) -> Self:
@@ -91,7 +95,7 @@ class ObservationSpec(Struct, frozen=True):
 
     @property
     def inputs(self) -> int:
-        """The width that the network sees; for an index, the number of states."""
+        """The number of values that the network sees, which for an index is the number of states."""
         return sum(part.width for part in self.parts)
 
     @property
@@ -110,14 +114,14 @@ class ObservationSpec(Struct, frozen=True):
         return f"{self.inputs} states" if self.kind == "index" else f"{self.inputs} inputs"
 
     def writer(self) -> Callable[[Any, Array], None]:
-        """A function that copies an observation into a row, or raises ValueError. It runs at every step."""
+        """Return a fast function that copies an observation into a row, `[width]`, or raises ValueError."""
         first, spans = self.parts[0], self.spans()
         shape, is_nested = first.shape, bool(first.path)
 
         def write_parts(obs: Any, row: Array) -> None:
             for part, span in spans:
                 part.write(obs, values := row[span].view(part.stored_as))
-                # Once they are bytes, nothing else can tell.
+                # Later checks see only the row's bytes, so they cannot find a NaN.
                 if values.dtype != row.dtype and not np.isfinite(values).all():
                     raise ValueError(f"{part.name} is not finite in float32")
 
@@ -136,7 +140,7 @@ class ObservationSpec(Struct, frozen=True):
         return write_vector if not is_nested and not first.sizes and len(shape) == 1 else write_parts
 
     def decode(self, row: Array) -> Any:
-        """The observation in the environment's own form, without its mask."""
+        """Return a row's observation in the environment's own form, without its mask."""
         if self.kind == "index":
             values = [int(row[0]) + self.parts[0].starts[0]]
         else:
@@ -144,7 +148,7 @@ class ObservationSpec(Struct, frozen=True):
         return _nest([(part.path, value) for part, value in zip(self.parts, values, strict=True)])
 
     def spans(self) -> list[tuple[Part, slice]]:
-        """Where each part lies in the row."""
+        """Return each part with the slice of the row that holds it."""
         spans, end = {}, 0
         for part in sorted(self.parts, key=lambda part: part.is_frame):
             start, end = end, end + part.width * part.stored_as.itemsize // self.dtype.itemsize
@@ -153,7 +157,7 @@ class ObservationSpec(Struct, frozen=True):
 
 
 def blank_for(dtype: np.dtype[Any]) -> int:
-    """What a stack holds where it reaches back before its episode: zeros, or for an index no state at all."""
+    """Return what pads a frame stack before its episode's start: 0, or for an index -1, which selects no state."""
     return -1 if dtype == np.int32 else 0
 
 

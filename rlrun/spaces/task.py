@@ -18,19 +18,23 @@ class Member(Struct, frozen=True):
 
 
 class TaskSpec(Struct, frozen=True):
-    """In a team, `observation` and `action` are wide enough for every member. The rest of a row is 0, or illegal."""
+    """The spaces that a network is built for.
+
+    In a team, `observation` and `action` are wide enough for every member. A smaller member's observation is padded
+    with zeros, and the actions that it lacks are illegal.
+    """
 
     observation: ObservationSpec
     action: ActionSpec
     masked: bool
     team: tuple[Member, ...] = ()
-    state_width: int = 0  # of the global state, where it is used
-    id_bits: tuple[int, ...] = ()  # for logged episodes: the bits that tell ids apart, 0 being the lowest
+    state_width: int = 0  # This is the global state's width, or 0 if no mixer uses one.
+    id_bits: tuple[int, ...] = ()  # For logged episodes, these bits tell the action ids apart; 0 is the lowest.
     pads_states: bool = False
 
     @classmethod
     def of_dataset(cls, width: int, varying_bits: list[int], pads_states: bool) -> Self:
-        """An id stands for itself. Where there is only one, any bit will do."""
+        """Describe logged episodes, whose actions are ids. If all ids are equal, bit 0 is used as the input."""
         bits = tuple(varying_bits) or (0,)
         return cls(ObservationSpec.of_floats(width), ActionSpec((1,), (0,)), False, (), 0, bits, pads_states)
 

@@ -197,7 +197,7 @@ def test_a_team_of_one_trains():
 def test_foraging_is_truncated_at_step_50_and_terminated_when_the_food_is_gone():
     parts = advance(build_parts(FORAGING, network__mixer="vdn"), actions=[0] * 50)
     assert parts.episodes.count == 1 and not parts.replay.ring.terminal.any()
-    world = parts.lanes._teams[0].env.unwrapped
+    world = parts.lanes._copies[0].env.unwrapped
     world.field[:] = 0
     advance(parts, actions=[0])
     assert parts.episodes.count == 2 and np.flatnonzero(parts.replay.ring.terminal).tolist() == [51]

@@ -1,1 +1,1 @@
-"""Environments with several agents: an adapter for each convention, and the lanes that step any of them."""
+"""Environments with several agents: an adapter for each convention, and one vector environment for all."""

@@ -7,26 +7,18 @@ from gymnasium import spaces
 
 from rlrun.config.schema import EnvConfig
 from rlrun.envs.make import make_env, step_limit
-from rlrun.envs.task import action_spec, observation_spec
-from rlrun.envs.teams.team import (
-    ConventionError,
-    Outcome,
-    Team,
-    TeamObservation,
-    call_user_code,
-    described,
-    flags,
-    numbers,
-    success_in,
-    unpacked,
-)
+from rlrun.envs.task import action_spec, member_of
+from rlrun.envs.teams.results import ConventionError, call_env, described, flags, numbers, success_in
+from rlrun.envs.teams.team import Team, TeamObservation, TeamStep
 from rlrun.errors import ConfigError
 from rlrun.spaces.actions import MASK_KEY, mask_in
 from rlrun.spaces.task import Member
 
+_STEP_FIELDS = ("obs", "rewards", "terminated", "truncated", "info")
+
 
 class GymnasiumTeam(Team):
-    """The two flags are one for the team, or one for each agent."""
+    """`terminated` and `truncated` may each be one flag for the whole team, or one for each agent."""
 
     def __init__(self, config: EnvConfig, render_mode: str | None = None) -> None:
         super().__init__(config, render_mode)
@@ -41,31 +33,24 @@ class GymnasiumTeam(Team):
         self._idle = [action_spec(space, config.name_key).decode(0) for space in does]
 
     def members(self) -> list[Member]:
-        key = self.config.name_key
-        return [
-            Member(str(agent), observation_spec(sees, key), action_spec(does, key))
-            for agent, (sees, does) in enumerate(self._spaces)
-        ]
+        return [member_of(agent, *pair, self.config) for agent, pair in enumerate(self._spaces)]
 
     def reset(self, seed: int, episode: int) -> TeamObservation:
-        obs, info = unpacked(call_user_code("reset", self.env.reset, seed=seed), "reset", "obs", "info")
+        obs, info = call_env("reset", self.env.reset, seed=seed, returns=("obs", "info"))
         everyone = [True] * len(self._spaces)
         return self._observation(obs, info, everyone, everyone)
 
-    def step(self, actions: list[Any]) -> Outcome:
+    def step(self, actions: list[Any]) -> TeamStep:
         joint = tuple(idle if action is None else action for action, idle in zip(actions, self._idle, strict=True))
-        fields = ("obs", "rewards", "terminated", "truncated", "info")
-        obs, rewards, terminated, truncated, info = unpacked(
-            call_user_code("step", self.env.step, joint), "step", *fields
-        )
+        obs, rewards, terminated, truncated, info = call_env("step", self.env.step, joint, returns=_STEP_FIELDS)
         agents, acted = len(joint), [action is not None for action in actions]
         terminal, cut = flags("terminated", terminated, agents, True), flags("truncated", truncated, agents, True)
         alive = [was and not (over or off) for was, over, off in zip(acted, terminal, cut, strict=True)]
-        seen = self._observation(obs, info, acted, alive)
-        return Outcome(seen, numbers("rewards", rewards, agents).tolist(), terminal, not any(alive), success_in(info))
+        after = self._observation(obs, info, acted, alive)
+        return TeamStep(after, numbers("rewards", rewards, agents).tolist(), terminal, not any(alive), success_in(info))
 
     def _find(self, name: str) -> Any:
-        """Gymnasium's wrappers do not pass attributes on."""
+        """Look through the wrappers, since Gymnasium's do not pass attributes on."""
         return self.env.get_wrapper_attr(name) if self.env.has_wrapper_attr(name) else None
 
     def _observation(self, obs: Any, info: Any, shown: list[bool], alive: list[bool]) -> TeamObservation:
@@ -73,9 +58,8 @@ class GymnasiumTeam(Team):
             raise ConventionError("info", described(info), "a dict")
         obs = self._one_each("obs", obs)
         masks = self._one_each("action_mask", info[MASK_KEY]) if MASK_KEY in info else list(map(mask_in, obs))
-        return TeamObservation(
-            [own if is_shown else None for own, is_shown in zip(obs, shown, strict=True)], masks, alive
-        )
+        shown_obs = [own if is_shown else None for own, is_shown in zip(obs, shown, strict=True)]
+        return TeamObservation(shown_obs, masks, alive)
 
     def _one_each(self, field: str, value: Any) -> list[Any]:
         if isinstance(value, Mapping) or not hasattr(value, "__len__") or len(value) != len(self._spaces):

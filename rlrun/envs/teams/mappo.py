@@ -9,18 +9,8 @@ import numpy as np
 from rlrun.config.schema import EnvConfig
 from rlrun.envs.make import call_factory, wrapped
 from rlrun.envs.task import is_image
-from rlrun.envs.teams.team import (
-    ConventionError,
-    Outcome,
-    Team,
-    TeamObservation,
-    call_user_code,
-    described,
-    flags,
-    numbers,
-    success_in,
-    unpacked,
-)
+from rlrun.envs.teams.results import ConventionError, call_env, described, flags, numbers, success_in
+from rlrun.envs.teams.team import Team, TeamObservation, TeamStep
 from rlrun.errors import ConfigError
 from rlrun.spaces.actions import ActionSpec
 from rlrun.spaces.observations import ObservationSpec, Part
@@ -45,19 +35,18 @@ class MappoTeam(Team):
 
     def reset(self, seed: int, episode: int) -> TeamObservation:
         if callable(getattr(self.env, "seed", None)):
-            call_user_code("seed", self.env.seed, seed)
+            call_env("seed", self.env.seed, seed)
         fields = ("obs", "active_mask", "available_actions")
-        obs, active, available = unpacked(call_user_code("reset", self.env.reset, episode), "reset", *fields)
+        obs, active, available = call_env("reset", self.env.reset, episode, returns=fields)
         if np.ndim(active) == 0:
             raise ConventionError("active_mask", described(active), "shape (agents,) or (agents, 1)")
-        self._agents = len(active)
-        self._actions = self._action_specs()
+        self._agents, self._actions = len(active), self._action_specs(len(active))
         alive = flags("active_mask", active, self._agents)
         return self._observation(obs, available, alive, alive)
 
-    def step(self, actions: list[Any]) -> Outcome:
-        result = call_user_code("step", self.env.step, self._joint(actions))
-        obs, rewards, dones, info, active, bad, available = unpacked(result, "step", *_STEP_FIELDS)
+    def step(self, actions: list[Any]) -> TeamStep:
+        result = call_env("step", self.env.step, self._joint(actions), returns=_STEP_FIELDS)
+        obs, rewards, dones, info, active, bad, available = result
         agents, timeout = self._agents, bool(self.config.timeout_mask)
         done, active = np.array(flags("dones", dones, agents, True)), np.array(flags("active_mask", active, agents))
         timed_out = np.equal(flags("bad_mask", bad, agents, True), timeout)
@@ -67,9 +56,9 @@ class MappoTeam(Team):
             raise ConventionError("bad_mask", came, f"{int(not timeout)}; {remedy}")
         alive, terminal = active & ~done, ~active | (done & ~timed_out)
         shown = alive | np.array([action is not None for action in actions])
-        seen = self._observation(obs, available, shown.tolist(), alive.tolist())
+        after = self._observation(obs, available, shown.tolist(), alive.tolist())
         success = success_in(*info) if isinstance(info, list | tuple | np.ndarray) else success_in(info)
-        return Outcome(seen, numbers("rewards", rewards, agents).tolist(), terminal.tolist(), all(done), success)
+        return TeamStep(after, numbers("rewards", rewards, agents).tolist(), terminal.tolist(), all(done), success)
 
     def state(self) -> Any:
         return self.env.get_global_state() if hasattr(self.env, "get_global_state") else None
@@ -81,7 +70,7 @@ class MappoTeam(Team):
         return self.env.render(mode=self.render_mode)
 
     def _joint(self, actions: list[Any]) -> Any:
-        """An agent that is not alive takes the first action that the environment offers it."""
+        """Return the joint action, in which an agent that is not alive takes its first available action."""
         chosen = [
             spec.decode(0 if mask is None else int(np.argmax(mask))) if action is None else action
             for action, spec, mask in zip(actions, self._actions, self._masks, strict=True)
@@ -91,12 +80,12 @@ class MappoTeam(Team):
         rows = [np.eye(1, spec.count, one - spec.starts[0])[0] for one, spec in zip(chosen, self._actions, strict=True)]
         return np.array(rows) if len(set(self._actions)) == 1 else rows
 
-    def _action_specs(self) -> list[ActionSpec]:
+    def _action_specs(self, agents: int) -> list[ActionSpec]:
         space = self.env.action_space
-        each = [space] * self._agents if hasattr(space, "n") else space
-        # Told by name, since these code bases often use the older gym.
-        if not hasattr(each, "__len__") or [type(one).__name__ for one in each] != ["Discrete"] * self._agents:
-            raise ConventionError("action_space", str(space), f"one Discrete, or a list of {self._agents}")
+        each = [space] * agents if hasattr(space, "n") else space
+        # The class is compared by its name, since these code bases often use the spaces of the older gym.
+        if not hasattr(each, "__len__") or [type(one).__name__ for one in each] != ["Discrete"] * agents:
+            raise ConventionError("action_space", str(space), f"one Discrete, or a list of {agents}")
         return [ActionSpec((int(one.n),), (int(getattr(one, "start", 0)),)) for one in each]
 
     def _observation(self, obs: Any, available: Any, shown: list[bool], alive: list[bool]) -> TeamObservation:
@@ -105,11 +94,8 @@ class MappoTeam(Team):
             raise ConventionError("obs", described(obs), "a dict of arrays whose first axis is the agent")
         self._masks = [None] * agents if available is None else available
         for field, value in (("available_actions", self._masks), *((f"obs[{key!r}]", obs[key]) for key in obs)):
-            if (
-                not isinstance(value, list | tuple | np.ndarray)
-                or getattr(value, "ndim", 1) == 0
-                or len(value) != agents
-            ):
+            has_axis = isinstance(value, list | tuple | np.ndarray) and getattr(value, "ndim", 1) > 0
+            if not has_axis or len(value) != agents:
                 raise ConventionError(field, described(value), f"a first axis of {agents} agents")
         widest = max(spec.count for spec in self._actions)
         for mask, spec in zip(self._masks, self._actions, strict=True):
@@ -117,9 +103,9 @@ class MappoTeam(Team):
                 raise ConventionError("available_actions", described(available), f"shape ({agents}, {widest})")
         self._obs = [{key: value[agent] for key, value in obs.items()} for agent in range(agents)]
         if self.render_mode == "human":
-            call_user_code("render", self.render)
-        own = [seen if is_shown else None for seen, is_shown in zip(self._obs, shown, strict=True)]
-        return TeamObservation(own, list(self._masks), alive)
+            call_env("render", self.render)
+        shown_obs = [own if is_shown else None for own, is_shown in zip(self._obs, shown, strict=True)]
+        return TeamObservation(shown_obs, list(self._masks), alive)
 
 
 def _part(key: str, value: Any) -> Part:
@@ -132,7 +118,7 @@ def _part(key: str, value: Any) -> Part:
 
 
 def try_render_modes(config: EnvConfig) -> tuple[str, ...]:
-    """These environments seldom list their modes, and raise in any way for one that they lack."""
+    """Find the render modes by trying each. These environments seldom list them, and may raise anything."""
     modes = ["human"]
     for mode in ("rgb_array", "ansi"):
         with closing(MappoTeam(config, mode)) as team, suppress(Exception):

@@ -1,24 +1,17 @@
-"""`api: pettingzoo`: the parallel API. An agent that leaves is in the dicts once more, and then no longer."""
+"""`api: pettingzoo`: the parallel API. An agent is in the dicts of the step in which it leaves, and no later ones."""
 
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from typing import Any
 
 from rlrun.config.references import search_working_directory
 from rlrun.config.schema import EnvConfig
 from rlrun.envs.make import call, call_factory, wrapped
-from rlrun.envs.task import action_spec, observation_spec
-from rlrun.envs.teams.team import (
-    ConventionError,
-    Outcome,
-    Team,
-    TeamObservation,
-    call_user_code,
-    described,
-    success_in,
-    unpacked,
-)
+from rlrun.envs.task import member_of
+from rlrun.envs.teams.results import ConventionError, call_env, described, success_in
+from rlrun.envs.teams.team import Team, TeamObservation, TeamStep
 from rlrun.errors import ConfigError, blaming, install_hint
 from rlrun.spaces.actions import MASK_KEY, mask_in
 from rlrun.spaces.task import Member
@@ -44,48 +37,41 @@ class PettingZooTeam(Team):
             getattr(env, "unwrapped", env).render_mode = render_mode
 
     def members(self) -> list[Member]:
-        key = self.config.name_key
-        return [
-            Member(
-                str(name),
-                observation_spec(call_user_code("observation_space", self.env.observation_space, name), key),
-                action_spec(call_user_code("action_space", self.env.action_space, name), key),
-            )
-            for name in self._names
-        ]
+        return [member_of(name, *self._spaces(name), self.config) for name in self._names]
 
     def reset(self, seed: int, episode: int) -> TeamObservation:
-        obs, infos = self._dicts(call_user_code("reset", self.env.reset, seed=seed), "reset", "observations", "infos")
+        obs, infos = self._call("reset", ("observations", "infos"), seed=seed)
         return self._observation(obs, infos, [], list(self.env.agents))
 
-    def step(self, actions: list[Any]) -> Outcome:
+    def step(self, actions: list[Any]) -> TeamStep:
         joint = {name: action for name, action in zip(self._names, actions, strict=True) if action is not None}
         acted, fields = list(joint), ("observations", "rewards", "terminations", "truncations", "infos")
-        obs, rewards, terminated, truncated, infos = self._dicts(
-            call_user_code("step", self.env.step, joint), "step", *fields
-        )
+        obs, rewards, terminated, truncated, infos = self._call("step", fields, joint)
         for field, given in zip(fields[1:], (rewards, terminated, truncated), strict=False):
             _require_entries(field, given, acted)
         staying = [name for name in self.env.agents if not (terminated.get(name) or truncated.get(name))]
         for name in acted:
             if not (name in staying or terminated[name] or truncated[name]):
-                raise ConventionError(
-                    "agents", f"{staying}", f"{name!r} too, which was neither terminated nor truncated"
-                )
-        seen = self._observation(obs, infos, [name for name in acted if name in obs or not terminated[name]], staying)
+                expected = f"{name!r} too, which was neither terminated nor truncated"
+                raise ConventionError("agents", str(staying), expected)
+        after = self._observation(obs, infos, [name for name in acted if name in obs or not terminated[name]], staying)
         terminal = [bool(terminated.get(name)) for name in self._names]
         paid = [_reward(name, rewards.get(name, 0.0)) for name in self._names]
-        return Outcome(seen, paid, terminal, not staying, success_in(*infos.values()))
+        return TeamStep(after, paid, terminal, not staying, success_in(*infos.values()))
 
-    def _dicts(self, result: Any, call: str, *fields: str) -> Any:
-        for field, value in zip(fields, unpacked(result, call, *fields), strict=True):
+    def _spaces(self, name: Any) -> tuple[Any, Any]:
+        sees = call_env("observation_space", self.env.observation_space, name)
+        return sees, call_env("action_space", self.env.action_space, name)
+
+    def _call(self, method: str, fields: tuple[str, ...], *args: Any, **kwargs: Any) -> Any:
+        """Call a method that returns one dict for each of `fields`."""
+        result = call_env(method, getattr(self.env, method), *args, returns=fields, **kwargs)
+        for field, value in zip(fields, result, strict=True):
             if not isinstance(value, Mapping):
                 raise ConventionError(field, described(value), "a dict with an entry for each agent")
         return result
 
-    def _observation(
-        self, obs: Mapping[Any, Any], infos: Mapping[Any, Any], acted: list[Any], staying: list[Any]
-    ) -> TeamObservation:
+    def _observation(self, obs: Any, infos: Any, acted: list[Any], staying: list[Any]) -> TeamObservation:
         if not set(staying) <= set(self._names):
             raise ConventionError("agents", str(staying), f"only the possible_agents {self._names}")
         _require_entries("observations", obs, shown := acted + staying)
@@ -111,7 +97,7 @@ def _reward(name: Any, value: Any) -> float:
 
 
 def _from_id(config: EnvConfig, render_mode: str | None) -> Any:
-    """An id is one of PettingZoo's registry, such as sisl/pursuit-v5, or a module with a `parallel_env`."""
+    """The id names an entry of PettingZoo's registry, such as sisl/pursuit-v5, or a module with a `parallel_env`."""
     build = _in_registry(config.name) if "/" in config.name else _in_module(config.name.replace(":", "."))
     return call(build, (), config.kwargs | ({"render_mode": render_mode} if render_mode else {}), "env.kwargs")
 
@@ -126,11 +112,7 @@ def _in_registry(name: str) -> Any:
             pettingzoo.spec("aec", name)
             raise ConfigError("env.id", f"{name} {_TURN_BASED}") from None
         raise ConfigError("env.id", str(error)) from None
-
-    def make(**kwargs: Any) -> Any:
-        return pettingzoo.make("parallel", name, **kwargs)
-
-    return make
+    return partial(pettingzoo.make, "parallel", name)
 
 
 def _in_module(name: str) -> Any:

@@ -1,41 +1,37 @@
-"""One copy of a team's environment, as every adapter presents it. Lists have an entry for each agent."""
+"""The interface that each convention for teams is adapted to."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from rlrun.config.schema import EnvConfig
-from rlrun.errors import raised_by
-from rlrun.records import Array
 from rlrun.spaces.task import Member
 
 
-class ConventionError(ValueError):
-    """The environment broke its convention."""
-
-    def __init__(self, field: str, came: str, expected: str) -> None:
-        super().__init__(f"{field}: got {came}, and expected {expected}")
-
-
 class TeamObservation(NamedTuple):
-    obs: list[Any]  # None for an agent that is not there; one that has just left is shown once more
-    masks: list[Any]  # None where there is no mask
-    alive: list[bool]  # who acts next
+    """What the agents see after a reset or a step. Each list is `[agents]`."""
+
+    obs: list[Any]  # An absent agent has None. One that left in this step still has its last observation.
+    masks: list[Any]  # An agent without an action mask has None.
+    alive: list[bool]  # These agents act in the next step.
 
 
-class Outcome(NamedTuple):
-    """Who acted and is neither alive nor terminal was cut off."""
+class TeamStep(NamedTuple):
+    """The outcome of one step. An agent that acted and is now neither alive nor terminal was truncated."""
 
-    seen: TeamObservation
+    next: TeamObservation
     rewards: list[float]
     terminal: list[bool]
-    ended: bool
-    success: Any
+    ended: bool  # The episode is over for the whole team.
+    success: Any  # This is the info's `is_success`, or None.
 
 
 class Team(ABC):
+    """Adapts one copy of a multi-agent environment, `env`, so that `TeamVectorEnv` can step any convention.
+
+    The agents have a fixed order, and every list has an entry for each of them, whether it is present or not.
+    """
+
     env: Any
 
     def __init__(self, config: EnvConfig, render_mode: str | None = None) -> None:
@@ -43,17 +39,18 @@ class Team(ABC):
 
     @abstractmethod
     def members(self) -> list[Member]:
-        """Known after the first reset."""
+        """Return each agent's name and spaces. It is called after the first reset."""
 
     @abstractmethod
-    def reset(self, seed: int, episode: int) -> TeamObservation: ...
+    def reset(self, seed: int, episode: int) -> TeamObservation:
+        """Begin an episode. `episode` is its number, which a curriculum may use."""
 
     @abstractmethod
-    def step(self, actions: list[Any]) -> Outcome:
-        """`actions` are the environment's own, and None for an agent that is not alive."""
+    def step(self, actions: list[Any]) -> TeamStep:
+        """Take `actions`, `[agents]`, each in the environment's own form, or None for an agent that is not alive."""
 
     def state(self) -> Any:
-        """The global state as the environment gives it, or None."""
+        """Return the global state as the environment gives it, or None if it has none."""
         state = self._find("state")
         try:
             return state() if callable(state) else None
@@ -61,6 +58,7 @@ class Team(ABC):
             return None
 
     def render_modes(self) -> tuple[str, ...] | None:
+        """Return the modes that the environment lists, or None if they can only be found by trying."""
         return tuple(self.metadata().get("render_modes", ()))
 
     def metadata(self) -> Mapping[str, Any]:
@@ -75,51 +73,3 @@ class Team(ABC):
 
     def _find(self, name: str) -> Any:
         return getattr(self.env, name, None)
-
-
-def call_user_code(name: str, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """Call into the user's code, and blame it for what it raises."""
-    try:
-        return method(*args, **kwargs)
-    except Exception as error:
-        raise raised_by(name, error) from error
-
-
-def described(value: Any) -> str:
-    if isinstance(value, np.ndarray):
-        return f"an array of shape {value.shape}"
-    if isinstance(value, Mapping):
-        return f"a dict with the keys {list(value)}"
-    if isinstance(value, list | tuple):
-        return f"a {type(value).__name__} of {len(value)}"
-    return repr(value) if value is None or np.isscalar(value) else f"a {type(value).__name__}"
-
-
-def unpacked(result: Any, call: str, *fields: str) -> Any:
-    if not isinstance(result, tuple | list) or len(result) != len(fields):
-        raise ConventionError(f"the result of {call}()", described(result), f"({', '.join(fields)})")
-    return result
-
-
-def numbers(field: str, value: Any, agents: int, or_one: bool = False) -> Array:
-    """`[agents]` as float64. With `or_one`, a single value stands for everyone."""
-    try:
-        array = np.array(value, np.float64)
-        if or_one and array.size == 1 and value is not None:
-            return np.full(agents, array.item())
-        if array.shape in ((agents,), (agents, 1)):
-            return array.reshape(agents)
-    except (TypeError, ValueError):
-        pass
-    raise ConventionError(field, described(value), f"{'one value, or ' * or_one}shape ({agents},) or ({agents}, 1)")
-
-
-def flags(field: str, value: Any, agents: int, or_one: bool = False) -> list[bool]:
-    values = [value] * agents if or_one and type(value) is bool else numbers(field, value, agents, or_one).tolist()
-    if not {0, 1}.issuperset(values):
-        raise ConventionError(field, str(values), "only 0 and 1")
-    return [bool(flag) for flag in values]
-
-
-def success_in(*infos: Any) -> Any:
-    return next((info["is_success"] for info in infos if isinstance(info, Mapping) and "is_success" in info), None)

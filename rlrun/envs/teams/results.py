@@ -1,0 +1,61 @@
+"""Checks of what a team's environment returns, with errors that say what came and what was expected."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from rlrun.errors import raised_by
+from rlrun.records import Array
+
+
+class ConventionError(ValueError):
+    """The environment broke its convention."""
+
+    def __init__(self, field: str, came: str, expected: str) -> None:
+        super().__init__(f"{field}: got {came}, and expected {expected}")
+
+
+def call_env(name: str, method: Callable[..., Any], *args: Any, returns: tuple[str, ...] = (), **kwargs: Any) -> Any:
+    """Call a method of the user's, and blame it for what it raises. `returns` names the entries of its tuple."""
+    try:
+        result = method(*args, **kwargs)
+    except Exception as error:
+        raise raised_by(name, error) from error
+    if returns and not (isinstance(result, tuple | list) and len(result) == len(returns)):
+        raise ConventionError(f"the result of {name}()", described(result), f"({', '.join(returns)})")
+    return result
+
+
+def described(value: Any) -> str:
+    if isinstance(value, np.ndarray):
+        return f"an array of shape {value.shape}"
+    if isinstance(value, Mapping):
+        return f"a dict with the keys {list(value)}"
+    if isinstance(value, list | tuple):
+        return f"a {type(value).__name__} of {len(value)}"
+    return repr(value) if value is None or np.isscalar(value) else f"a {type(value).__name__}"
+
+
+def numbers(field: str, value: Any, agents: int, or_one: bool = False) -> Array:
+    """Return `value` as float64, `[agents]`. With `or_one`, a single value stands for every agent."""
+    try:
+        array = np.array(value, np.float64)
+        if or_one and array.size == 1 and value is not None:
+            return np.full(agents, array.item())
+        if array.shape in ((agents,), (agents, 1)):
+            return array.reshape(agents)
+    except (TypeError, ValueError):
+        pass
+    raise ConventionError(field, described(value), f"{'one value, or ' * or_one}shape ({agents},) or ({agents}, 1)")
+
+
+def flags(field: str, value: Any, agents: int, or_one: bool = False) -> list[bool]:
+    values = [value] * agents if or_one and type(value) is bool else numbers(field, value, agents, or_one).tolist()
+    if not {0, 1}.issuperset(values):
+        raise ConventionError(field, str(values), "only 0 and 1")
+    return [bool(flag) for flag in values]
+
+
+def success_in(*infos: Any) -> Any:
+    return next((info["is_success"] for info in infos if isinstance(info, Mapping) and "is_success" in info), None)
