@@ -197,7 +197,7 @@ def test_a_team_of_one_trains():
 def test_foraging_is_truncated_at_step_50_and_terminated_when_the_food_is_gone():
     agent = advance(small_agent(FORAGING, network__mixer="vdn"), actions=[0] * 50)
     assert agent.counters.episodes == 1 and not agent.source.replay.ring.terminal.any()
-    world = agent.source.envs._teams[0].env.unwrapped
+    world = agent.source.envs._copies[0].env.unwrapped
     world.field[:] = 0
     advance(agent, actions=[0])
     assert agent.counters.episodes == 2 and np.flatnonzero(agent.source.replay.ring.terminal).tolist() == [51]
