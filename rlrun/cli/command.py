@@ -1,6 +1,7 @@
 """What every command shares: where its output goes, and how errors become messages and exit statuses."""
 
 import json
+import os
 import signal
 import threading
 import traceback

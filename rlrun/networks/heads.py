@@ -79,7 +79,7 @@ class CandidateHead(nn.Module):
             return self._score(features, *candidates)
         # Each block's activations are dropped, and computed again for the gradient, so memory stays bounded.
         score = partial(checkpoint, self._score, use_reentrant=False) if torch.is_grad_enabled() else self._score
-        blocks = zip(*(field.split(_CANDIDATES_AT_ONCE) for field in candidates), strict=True)  # type: ignore[no-untyped-call]
+        blocks = zip(*(field.split(_CANDIDATES_AT_ONCE) for field in candidates), strict=True)
         return torch.cat([score(features, *block) for block in blocks])
 
     def _score(self, features: Tensor, ids: Tensor, row: Tensor) -> Tensor:

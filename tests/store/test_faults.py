@@ -24,10 +24,12 @@ def with_mounts(script):
     )
 
 
-@pytest.mark.parametrize("kind", soak.KINDS)
-def test_a_few_kills_of_each_kind(kind):
-    counts = soak.soak(kind, kills=2, seed=0)
-    assert counts["kills"] == 2 and counts["runs with an unbroken one's weights"] >= 1
+@pytest.mark.parametrize(("number", "kind"), list(enumerate(soak.KINDS)))
+def test_a_few_endings_of_each_kind(number, kind):
+    """Together, the kinds meet every ending."""
+    endings = [list(soak.ENDINGS)[index % len(soak.ENDINGS)] for index in (number, number + 4)]
+    counts = soak.soak(kind, endings, seed=0)
+    assert [counts[ending] for ending in endings] == [1, 1] and counts["runs that matched an unbroken one"] >= 1
 
 
 def test_a_kill_before_the_first_write_leaves_a_folder_that_can_be_used():
