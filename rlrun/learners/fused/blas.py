@@ -1,15 +1,15 @@
-"""Matrix products as steps of a program, through SciPy's sgemm."""
+"""Matrix products through SciPy's sgemm."""
 
+from functools import cache
 from typing import Any
 
 import numba
 from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import get_cython_function_address, intrinsic
-from threadpoolctl import threadpool_info
+from threadpoolctl import ThreadpoolController
 
 from rlrun.compiled import step_kernel
-from rlrun.learners.fused.program import Count, Program
 from rlrun.records import Array
 
 Matrix = tuple[int, int, int, int]
@@ -27,7 +27,7 @@ def small_product_limit() -> int:
 
     OpenBLAS does that on AVX-512 and on one thread. Past the limit it first copies them into panels.
     """
-    libraries = [library for library in threadpool_info() if library["user_api"] == "blas"]
+    libraries = _libraries().info()
     in_place = all(
         library.get("architecture") in ("SkylakeX", "Cooperlake", "SapphireRapids") and library["num_threads"] == 1
         for library in libraries
@@ -35,22 +35,20 @@ def small_product_limit() -> int:
     return 100**3 if libraries and in_place else 0
 
 
-class BlasProgram(Program):
-    def __init__(self) -> None:
-        super().__init__()
-        self._sgemm, self.small_product_limit = sgemm_address(), small_product_limit()
+def thread_count() -> int:
+    return max((library["num_threads"] for library in _libraries().info()), default=1)
 
-    def matmul(
-        self, out: Array, left: Array, right: Array, *, rows: Count | None = None, inner: Count | None = None
-    ) -> None:
-        """Adds `out = left @ right`, over only the first `rows` of `left` or the first `inner` of `right` if given."""
-        shape = (len(left) if rows is None else rows, len(right) if inner is None else inner, right.shape[1])
-        self.add(_matmul, self._sgemm, *map(self._matrix, (out, left, right)), *shape, self.small_product_limit)
 
-    def _matrix(self, view: Array) -> Matrix:
-        row_step, column_step = view.strides
-        leading = max(row_step // 4, view.shape[1]) if column_step == 4 else -max(column_step // 4, len(view))
-        return self.address_of(view), row_step, column_step, leading
+def leading_dimension(view: Array) -> int:
+    row_step, column_step = view.strides
+    return int(max(row_step // 4, view.shape[1]) if column_step == 4 else -max(column_step // 4, len(view)))
+
+
+@cache
+def _libraries() -> Any:
+    """Finding the libraries takes milliseconds, so it is done once, after SciPy's is loaded."""
+    sgemm_address()
+    return ThreadpoolController().select(user_api="blas")
 
 
 def _call_sgemm(context: Any, sgemm: Any, out: Any, left: Any, right: Any, shape: Any) -> Any:
@@ -85,7 +83,7 @@ _sgemm: Any = intrinsic(_call_sgemm)
 
 
 @step_kernel
-def _matmul(
+def matmul(
     sgemm: int, out: Matrix, left: Matrix, right: Matrix, rows: int, inner: int, columns: int, limit: int
 ) -> None:
     """Works in pieces that stay within `limit`, where that pays."""

@@ -9,11 +9,11 @@ import numpy as np
 from rlrun.compiled import row_of, step_kernel
 from rlrun.data.dataset import Dataset
 from rlrun.learners.fused.activations import silu
-from rlrun.learners.fused.blas import BlasProgram
 from rlrun.learners.fused.inputs import number_distinct, standardized
 from rlrun.learners.fused.layer_norm import layer_norm
 from rlrun.learners.fused.network import dense, mean_of_atoms
-from rlrun.learners.fused.passes import ONE, Activations, Pass, Weights, floats
+from rlrun.learners.fused.passes import ONE, Activations, Pass, Weights
+from rlrun.learners.fused.products import ProductProgram, floats
 from rlrun.learners.fused.program import Program, variable
 from rlrun.records import Array
 
@@ -34,7 +34,7 @@ class Block(NamedTuple):
 class Lists:
     """The legal lists at a batch's slots. A slot that was drawn several times has one list."""
 
-    def __init__(self, program: BlasProgram, dataset: Dataset, slots: Array) -> None:
+    def __init__(self, program: ProductProgram, dataset: Dataset, slots: Array) -> None:
         self._program, self._ids, self._offsets = program, dataset.ids.view(np.int64), dataset.offsets
         self.list_of_entry, self._entry_of_list, self._slot_of_list = np.zeros((3, len(slots)), np.int64)
         self._count, self._blocks, list_of_slot = variable(), variable(), np.zeros(len(dataset.offsets), np.int64)

@@ -11,7 +11,8 @@ from rlrun.compiled import row_of, step_kernel
 from rlrun.learners.fused.activations import exp
 from rlrun.learners.fused.candidates import Lists, restart
 from rlrun.learners.fused.layer_norm import mean_of
-from rlrun.learners.fused.passes import ZERO, Activations, Pass, Weights, floats
+from rlrun.learners.fused.passes import ZERO, Activations, Pass, Weights
+from rlrun.learners.fused.products import floats
 from rlrun.learners.fused.td import Transitions
 from rlrun.records import Array
 

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rlrun.compiled import row_of, step_kernel
-from rlrun.learners.fused.passes import Activations, Pass, clear, floats
+from rlrun.learners.fused.passes import Activations, Pass, clear
+from rlrun.learners.fused.products import floats
 from rlrun.networks.dense import Dense
 from rlrun.records import Array
 
@@ -54,7 +55,7 @@ def affine(run: Pass, weights: Affine, gradient: Affine, source: Activations, re
             program.matmul(gradient.joined, source.with_ones.T, delta, inner=rows)
         if source.is_input:
             return
-        if weights.joined is not None and program.small_product_limit and result.width >= 16:
+        if weights.joined is not None and program.multiplies_in_place and result.width >= 16:
             # BLAS's in-place kernel for two transposed factors is twice as fast as that for one. The padding keeps a
             # power of two from crowding the cache's sets.
             delta = floats(result.width, (run.capacity + 31) // 16 * 16)[:, : run.capacity].T

@@ -4,7 +4,8 @@ import numpy as np
 
 from rlrun.compiled import row_of, span, step_kernel
 from rlrun.learners.fused.layer_norm import mean_of
-from rlrun.learners.fused.passes import ONE, ZERO, Activations, Pass, floats
+from rlrun.learners.fused.passes import ONE, ZERO, Activations, Pass
+from rlrun.learners.fused.products import floats
 from rlrun.records import Array
 
 

@@ -4,8 +4,8 @@ import sys
 
 import numpy as np
 
-from rlrun.learners.fused.blas import BlasProgram
 from rlrun.learners.fused.passes import clear
+from rlrun.learners.fused.products import ProductProgram
 from rlrun.learners.fused.program import variable
 
 
@@ -16,10 +16,10 @@ def installation_fault() -> str | None:
     """
     if sys.byteorder != "little" or sys.maxsize < 2**32:
         return "its calls need a 64-bit, little-endian machine"
-    left, right = np.arange(6, dtype=np.float32).reshape(2, 3), np.arange(12, dtype=np.float32).reshape(4, 3).T
-    product, ones = np.zeros((2, 4), np.float32), np.ones(8, np.float32)
+    left, right = np.arange(18, dtype=np.float32).reshape(2, 9), np.arange(72, dtype=np.float32).reshape(8, 9).T
+    product, ones = np.zeros((2, 8), np.float32), np.ones(8, np.float32)
     try:
-        program = BlasProgram()
+        program = ProductProgram(prefers_blas=True)
         program.add(clear, ones, variable(3), 2)
         program.matmul(product, left, right)
         program.runner()(1)

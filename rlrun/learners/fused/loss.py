@@ -8,12 +8,12 @@ import numpy as np
 from rlrun.config.schema import AlgorithmConfig
 from rlrun.data.dataset import Dataset
 from rlrun.learners.fused import candidates, td
-from rlrun.learners.fused.blas import BlasProgram
 from rlrun.learners.fused.cql import backward_with_cql
 from rlrun.learners.fused.mixers import mix
 from rlrun.learners.fused.munchausen import munchausen_target
 from rlrun.learners.fused.network import Values, forward
-from rlrun.learners.fused.passes import Activations, Pass, Weights, clear, floats
+from rlrun.learners.fused.passes import Activations, Pass, Weights, clear
+from rlrun.learners.fused.products import ProductProgram, floats
 from rlrun.learners.fused.quantiles import quantile_loss
 from rlrun.records import Array, Batch
 
@@ -22,7 +22,7 @@ from rlrun.records import Array, Batch
 class FusedLoss:
     """Adds the steps that write the gradient of `online`, and the errors and sums of `transitions`."""
 
-    program: BlasProgram
+    program: ProductProgram
     algorithm: AlgorithmConfig
     online: Weights
     target: Weights

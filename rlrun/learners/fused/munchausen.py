@@ -8,7 +8,8 @@ from rlrun.compiled import row_of, span, step_kernel
 from rlrun.config.schema import AlgorithmConfig
 from rlrun.learners.fused.activations import exp
 from rlrun.learners.fused.network import Values
-from rlrun.learners.fused.passes import ZERO, floats
+from rlrun.learners.fused.passes import ZERO
+from rlrun.learners.fused.products import floats
 from rlrun.learners.fused.program import Program
 from rlrun.learners.fused.td import legal_rows
 from rlrun.records import Array, Batch

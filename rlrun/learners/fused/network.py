@@ -7,13 +7,13 @@ import numpy as np
 from rlrun.compiled import row_of, span, step_kernel
 from rlrun.learners.fused import inputs
 from rlrun.learners.fused.activations import relu
-from rlrun.learners.fused.blas import BlasProgram
 from rlrun.learners.fused.convolution import convolution
 from rlrun.learners.fused.dense import affine, look_up, mean_weights
 from rlrun.learners.fused.dueling import dueling
 from rlrun.learners.fused.layer_norm import layer_norm, mean_of
 from rlrun.learners.fused.noisy import noisy_affine
-from rlrun.learners.fused.passes import Activations, Pass, Weights, floats
+from rlrun.learners.fused.passes import Activations, Pass, Weights
+from rlrun.learners.fused.products import ProductProgram, floats
 from rlrun.networks.dense import Dense
 from rlrun.records import Array
 
@@ -37,7 +37,7 @@ class Forward(NamedTuple):
     passes: list[Pass]
 
 
-def forward(program: BlasProgram, weights: Weights, observations: list[Array], noise: Array | None) -> Forward:
+def forward(program: ProductProgram, weights: Weights, observations: list[Array], noise: Array | None) -> Forward:
     """Values several arrays of input rows, `[rows, agents, row_width]`, in one go. Only the first is learned from.
 
     `noise` has one row, or one for each entry.

@@ -9,17 +9,11 @@ import numpy as np
 from torch import nn
 
 from rlrun.compiled import step_kernel
-from rlrun.learners.fused.blas import BlasProgram
+from rlrun.learners.fused.products import ProductProgram, floats
 from rlrun.learners.fused.program import Count
 from rlrun.records import Array
 
 ZERO, ONE = np.float32(0), np.float32(1)
-
-
-def floats(*shape: int) -> Array:
-    """Gives zeros that begin at the start of a cache line."""
-    padded = np.zeros((size := int(np.prod(shape))) + 16, np.float32)
-    return padded[-padded.ctypes.data % 64 // 4 :][:size].reshape(shape)
 
 
 class Activations:
@@ -73,7 +67,7 @@ class Pass:
     The pass has room for `capacity` rows. It computes `rows` of them, and learns from the first `learned_rows`.
     """
 
-    program: BlasProgram
+    program: ProductProgram
     weights: Weights
     capacity: int
     rows: Count
@@ -83,7 +77,7 @@ class Pass:
     tape: list[Callable[[], None]] = field(default_factory=list)
 
     @classmethod
-    def over(cls, program: BlasProgram, weights: Weights, rows: int) -> "Pass":
+    def over(cls, program: ProductProgram, weights: Weights, rows: int) -> "Pass":
         return cls(program, weights, rows, rows, rows)
 
     def on_backward(self, kernel: Callable[..., None], *arguments: Any) -> None:

@@ -5,10 +5,11 @@ from typing import Any
 from torch import Tensor
 
 from rlrun.compiled import bind, copy_into, inlined, kernel
-from rlrun.learners.fused.blas import BlasProgram
 from rlrun.learners.fused.network import forward
 from rlrun.learners.fused.passes import Weights
+from rlrun.learners.fused.products import ProductProgram
 from rlrun.learners.fused.program import run
+from rlrun.learners.fused.support import is_plain
 from rlrun.learners.fused.td import best_actions
 from rlrun.networks.network import Network
 from rlrun.records import ActionRequest, Array, SelectActions
@@ -19,7 +20,8 @@ def fused_selector(network: Network, flat_weights: Tensor | Array, example: Acti
 
     `flat_weights` holds the parameters in their own order. Each call reads it, and the network's scaling, as they are.
     """
-    program, flat = BlasProgram(), flat_weights.numpy() if isinstance(flat_weights, Tensor) else flat_weights
+    program = ProductProgram(prefers_blas=is_plain(network))
+    flat = flat_weights.numpy() if isinstance(flat_weights, Tensor) else flat_weights
     inputs, legal, noise = (None if field is None else field.copy() for field in example[:3])
     assert inputs is not None
     (values,) = forward(program, Weights(network, flat), [inputs], noise).values

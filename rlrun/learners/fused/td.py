@@ -10,7 +10,8 @@ import numpy as np
 
 from rlrun.compiled import inlined, row_of, span, step_kernel
 from rlrun.learners.fused.network import Values
-from rlrun.learners.fused.passes import ONE, ZERO, floats
+from rlrun.learners.fused.passes import ONE, ZERO
+from rlrun.learners.fused.products import floats
 from rlrun.learners.fused.program import Program
 from rlrun.records import Array
 

@@ -1,0 +1,57 @@
+"""Matrix products as steps of a program, each by BLAS or by rlrun's own tiles."""
+
+import math
+from contextlib import suppress
+from functools import cache
+
+import numpy as np
+from llvmlite import binding
+
+from rlrun.learners.fused import blas
+from rlrun.learners.fused.program import Count, Program
+from rlrun.learners.fused.tiles import PANEL_FLOATS, tiled_matmul
+from rlrun.records import Array
+
+_THIN, _MOST_THIN_TERMS = 8, 320  # within these, OpenBLAS's AVX2 kernels add terms in the order that the tiles do
+
+
+def floats(*shape: int) -> Array:
+    """Gives zeros that begin at the start of a cache line."""
+    padded = np.zeros((size := math.prod(shape)) + 16, np.float32)
+    return padded[-padded.ctypes.data % 64 // 4 :][:size].reshape(shape)
+
+
+@cache
+def has_wide_vectors() -> bool:
+    with suppress(RuntimeError):  # LLVM cannot list the features of every processor
+        return bool(binding.get_host_cpu_features().get("avx512f"))
+    return False
+
+
+class ProductProgram(Program):
+    """Takes the tiles on AVX-512, unless BLAS has several threads. With `prefers_blas`, only thin products do."""
+
+    def __init__(self, prefers_blas: bool) -> None:
+        super().__init__()
+        self._sgemm, self._limit = blas.sgemm_address(), blas.small_product_limit()
+        self._has_tiles, self._panel = has_wide_vectors(), self.address_of(floats(PANEL_FLOATS))
+        self._prefers_blas = prefers_blas or blas.thread_count() > 1
+
+    @property
+    def multiplies_in_place(self) -> bool:
+        """Says whether large products go to a BLAS that does not copy their factors."""
+        return bool(self._limit) and (self._prefers_blas or not self._has_tiles)
+
+    def matmul(
+        self, out: Array, left: Array, right: Array, *, rows: Count | None = None, inner: Count | None = None
+    ) -> None:
+        """Adds `out = left @ right`, over only the first `rows` of `left` or the first `inner` of `right` if given."""
+        shape = (len(left) if rows is None else rows, len(right) if inner is None else inner, right.shape[1])
+        matrices = [(self.address_of(view), *view.strides) for view in (out, left, right)]
+        is_thin = (len(left) == 1 or min(right.shape) < _THIN) and len(right) <= _MOST_THIN_TERMS
+        if self._has_tiles and (is_thin or not self._prefers_blas):
+            self.add(tiled_matmul, self._panel, *matrices, *shape)
+        else:
+            leading = map(blas.leading_dimension, (out, left, right))
+            described = [(*matrix, size) for matrix, size in zip(matrices, leading, strict=True)]
+            self.add(blas.matmul, self._sgemm, *described, *shape, self._limit)
