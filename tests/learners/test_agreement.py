@@ -1,5 +1,7 @@
 """The fused learner against the torch learner, and that against torch's own layers and optimizer."""
 
+import gc
+import tracemalloc
 from copy import deepcopy
 from itertools import product
 
@@ -8,11 +10,17 @@ import pytest
 import torch
 from msgspec.structs import replace
 
-from rlrun.config.schema import setting_keys
+from rlrun.config.schema import Head, setting_keys
 from rlrun.learners.fused import support
+from rlrun.learners.fused.candidates import BLOCK
+from rlrun.learners.fused.program import run
+from rlrun.learners.fused.selector import fused_selector
 from rlrun.learners.learner import FLUSH_EVERY
+from rlrun.records import ActionRequest
 from rlrun.training.builder import build_learner, selector_for
-from tests.support import CARTPOLE, advance, game, greedy_actions, small_agent
+from tests.offline.logs import cut, offline_config, save_log, step
+from tests.support import CARTPOLE, advance, agent_of, game, greedy_actions, small_agent
+from tests.teams.games import NEVER, script
 
 TASKS = {
     "vector": CARTPOLE,
@@ -29,17 +37,22 @@ REPLAYS = {
 }
 
 
+FLAGS = (False, True)
+HEADS = (Head(), Head("quantile", 5))
+# At the default epsilon, Adam turns the rounding in a gradient of 0 into a whole step.
+STEADY = {"adam_eps": 1e-4, "target_sync_updates": 3}
+
+
 def both_learners(agent, network_options, algorithm_options, seed=1):
-    config, source = agent.config, agent.source
+    config, source, task = agent.config, agent.source, agent.learner.network.task
     network, algorithm = replace(config.network, **network_options), replace(config.algorithm, **algorithm_options)
     config = replace(config, seed=seed, network=network, algorithm=algorithm)
-    learners = [
-        build_learner(replace(config, backend=name), source.task.spec, source.replay, print)
-        for name in ("fused", "torch")
-    ]
+    learners = [build_learner(replace(config, backend=name), task, source.replay, print) for name in ("fused", "torch")]
     for learner in learners:
-        if network.standardize and source.task.spec.observation.kind == "vector":
-            for own in (learner.network, learner.target_network):
+        for own in (learner.network, learner.target_network):
+            if config.data:
+                source.fit_scaling(own)
+            elif network.standardize and task.observation.kind == "vector":
                 own.fit_scaling(source.replay.stored_steps())
         # The two networks move apart from each other and from their starting values, so that no mix-up can hide.
         generator = torch.Generator().manual_seed(2)
@@ -48,36 +61,124 @@ def both_learners(agent, network_options, algorithm_options, seed=1):
     return learners
 
 
+def every(**choices):
+    return [dict(zip(choices, values, strict=True)) for values in product(*choices.values())]
+
+
+def assert_all_agree(agent, networks, algorithms, updates=20):
+    retried = []
+    for network, algorithm in product(networks, algorithms):
+        try:
+            assert_agreement(agent.source.replay, *both_learners(agent, network, STEADY | algorithm), updates)
+        except AssertionError:
+            # Once in some thousand cases a ReLU's input is within rounding of 0, and the two round it apart.
+            # A fault shows from other weights too.
+            retried.append((network, algorithm))
+            assert_agreement(agent.source.replay, *both_learners(agent, network, STEADY | algorithm, seed=2), updates)
+    assert len(retried) <= 2, retried
+
+
 @pytest.mark.parametrize("task", TASKS)
 @pytest.mark.parametrize("replay", REPLAYS)
 @pytest.mark.parametrize("hidden", [(), (16,), (19, 33, 7)])
 def test_the_learners_agree_on_every_combination(task, replay, hidden):
     agent = advance(small_agent(TASKS[task], env__num_envs=2, algorithm__batch_size=24, **REPLAYS[replay]), 150)
-    if support.unsupported(agent.config, agent.source.task.spec):
-        assert (replay, agent.source.task.spec.observation.kind, agent.learner.name) == ("stacked", "index", "torch")
-        return
-    flags, retried = (False, True), []
-    for case in product(
-        flags, flags, flags if "vector" in task else [False], flags, ("huber", "mse"), (None, 0.05), (1.0, 0.3)
-    ):
-        network_options = dict(zip(("dueling", "layer_norm", "standardize"), case[:3], strict=True), hidden=hidden)
-        algorithm_options = dict(zip(("double", "loss", "grad_clip", "target_tau"), case[3:], strict=True))
-        # At the default epsilon, Adam turns the rounding in a gradient of 0 into a whole step.
-        algorithm_options |= {"adam_eps": 1e-4, "target_sync_updates": 3}
-        try:
-            assert_agreement(agent.source.replay, *both_learners(agent, network_options, algorithm_options))
-        except AssertionError:
-            # Once in some thousand cases a ReLU's input is within rounding of 0, and the two round it apart.
-            # A fault shows from other weights too.
-            retried.append(case)
-            assert_agreement(agent.source.replay, *both_learners(agent, network_options, algorithm_options, seed=2))
-    assert len(retried) <= 2, retried
+    networks = every(hidden=[hidden], dueling=FLAGS, layer_norm=FLAGS, standardize=FLAGS[: 1 + ("vector" in task)])
+    assert_all_agree(
+        agent, networks, every(double=FLAGS, loss=("huber", "mse"), grad_clip=(None, 0.05), target_tau=(1.0, 0.3))
+    )
+
+
+TARGETS = [{"double": False}, {"double": True}, {"munchausen": True, "munchausen_tau": 0.3}]
+
+
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("replay", ["one step", "stacked"])
+def test_the_learners_agree_on_quantiles_noise_and_munchausen(task, replay):
+    settings = REPLAYS[replay] | {"network__last_action": replay == "stacked"}
+    agent = advance(small_agent(TASKS[task], env__num_envs=2, algorithm__batch_size=24, **settings), 150)
+    networks = every(hidden=[(19, 7)], head=HEADS, noisy=FLAGS, dueling=FLAGS, layer_norm=FLAGS)
+    assert_all_agree(agent, networks + every(hidden=[()], head=HEADS, noisy=FLAGS), TARGETS, updates=8)
+
+
+TEAMS = {
+    "dying": {"factory": "examples.dragon:Dragon", "api": "mappo", "team_reward": "mean", "num_envs": 2},
+    "uneven and stateless": script(
+        "pettingzoo", joins=[1, 0], dies=[4, NEVER], widths=[1, 3], counts=[4, 2], state=False
+    ),
+}
+
+
+@pytest.mark.parametrize("task", TEAMS)
+@pytest.mark.parametrize("mixer", ["none", "vdn", "qmix"])
+@pytest.mark.parametrize(("share", "replay"), [(True, "one step"), (True, "stacked"), (False, "stacked")])
+def test_the_learners_agree_on_teams(task, mixer, share, replay):
+    network = {"mixer": mixer, "share": share, "last_action": replay == "stacked", "standardize": True}
+    agent = advance(small_agent(TEAMS[task], network=network, **REPLAYS[replay]), 100)
+    networks = every(head=HEADS if mixer == "none" else HEADS[:1], noisy=FLAGS, dueling=FLAGS, mixer_width=[5])
+    assert_all_agree(agent, networks, TARGETS if mixer == "none" else TARGETS[:2], updates=8)
+
+
+IMAGES = {
+    "sparse": ({"id": "MinAtar/Breakout-v1"}, {}),
+    "dense and stacked": (game("AnySpace", observation="frames"), REPLAYS["stacked"]),
+    "channels first": (
+        game("AnySpace", observation="frames"),
+        {"network__channels": "first", "network__frame_stack": 2},
+    ),
+    "grey": (game("AnySpace", observation="grey_frames"), {"network__frame_stack": 2}),
+}
+
+
+@pytest.mark.parametrize("task", IMAGES)
+def test_the_learners_agree_on_small_images(task):
+    agent = advance(small_agent(IMAGES[task][0], **IMAGES[task][1]), 100)
+    networks = every(hidden=[(), (9,)], head=HEADS, noisy=FLAGS, dueling=[True], layer_norm=[True])
+    assert_all_agree(agent, networks, TARGETS, updates=8)
+
+
+def ragged_log(longest):
+    """Each episode has one list of `longest` ids, and every other episode is truncated."""
+    random, episodes = np.random.default_rng(0), []
+    for number in range(4):
+        lists = [(random.choice(1 << 20, size, replace=False) << 40).tolist() for size in (3, longest, 1, 17, 2)]
+        states = random.normal(3, 2, (5, 3)).tolist()
+        lines = [step(state, ids, ids[len(ids) // 2], 10 * state[0]) for state, ids in zip(states, lists, strict=True)]
+        lines[-1] = cut(states[-1], lists[-1]) if number % 2 else lines[-1] | {"Done": True}
+        episodes.append(lines)
+    save_log(*episodes)
+
+
+@pytest.mark.parametrize("hidden", [(12,), (19, 9, 7)])
+@pytest.mark.parametrize("replay", ["one step", "three steps", "prioritized"])
+def test_the_learners_agree_on_logged_episodes(hidden, replay):
+    ragged_log(longest=2 * BLOCK + 5)
+    agent = agent_of(offline_config(algorithm__batch_size=12, **REPLAYS[replay]))
+    networks = every(hidden=[hidden], head=HEADS, layer_norm=FLAGS)
+    assert_all_agree(agent, networks, every(double=FLAGS, cql=(0.0, 0.5), weight_decay=[0.1]), updates=8)
+
+
+def test_long_lists_take_no_more_memory_and_a_slot_is_valued_once():
+    def blocks_and_peak_bytes(longest):
+        ragged_log(longest)
+        agent = agent_of(offline_config(algorithm__batch_size=256, algorithm__cql=0.5))
+        tracemalloc.start()
+        learner = build_learner(agent.config, agent.source.spec, agent.source.replay, print)
+        learner.learn(1, 1e-3)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        learner.check_finite()
+        return [int(step.arguments[1]) for step in learner.program.steps if step.kernel is run], peak
+
+    (_, short), (blocks, long) = blocks_and_peak_bytes(10), blocks_and_peak_bytes(100_000)
+    assert long < 1.1 * short
+    assert len(blocks) == 3 and all(400_000 <= count * BLOCK < 400_000 + 2 * BLOCK for count in blocks)
 
 
 @pytest.mark.parametrize("task", ["vector", "masked index"])
 @pytest.mark.parametrize("blas_limit", [0, 250_000, 10**6])
 def test_wide_layers_agree_however_their_products_are_cut(task, blas_limit, monkeypatch):
-    monkeypatch.setattr("rlrun.learners.fused.learner.small_product_limit", lambda: blas_limit)
+    monkeypatch.setattr("rlrun.learners.fused.blas.small_product_limit", lambda: blas_limit)
     agent = advance(small_agent(TASKS[task], algorithm__batch_size=101), 300)
     fused, reference = both_learners(agent, {"hidden": (150, 131), "layer_norm": True}, {})
     for learner in (fused, reference):
@@ -85,7 +186,7 @@ def test_wide_layers_agree_however_their_products_are_cut(task, blas_limit, monk
     assert (fused.gradient - reference.gradient).abs().max() <= 1e-5 * reference.gradient.abs().max()
 
 
-def assert_agreement(replay, fused, reference):
+def assert_agreement(replay, fused, reference, updates):
     start, tree = reference.weights.clone(), replay.ring.priorities
 
     def update_both():
@@ -104,21 +205,50 @@ def assert_agreement(replay, fused, reference):
 
     update_both()
     assert (fused.gradient - reference.gradient).abs().max() <= 1e-5 * reference.gradient.abs().max()
-    for _ in range(19):
+    for _ in range(updates - 1):
         update_both()
-    assert (reference.weights - start).abs().max() > 5e-3
+    assert (reference.weights - start).abs().max() > 2.5e-4 * updates
     assert (fused.weights - reference.weights).abs().max() < 2e-5
     assert (fused.target_weights - reference.target_weights).abs().max() < 2e-5
     assert fused.take_means() == pytest.approx(reference.take_means(), rel=1e-4, abs=1e-5)
 
 
-@pytest.mark.parametrize("task", TASKS)
-def test_the_learners_choose_the_same_actions(task):
-    agent = advance(small_agent(TASKS[task], env__num_envs=40), 5)
-    learners = both_learners(agent, {"dueling": True, "layer_norm": True, "standardize": True}, {})
-    fused, reference = (greedy_actions(selector_for(learner), agent) for learner in learners)
-    assert fused == reference
-    assert [lane for lane, action in enumerate(fused) if action < 0] == [3]
+ACTING = TASKS | {"image": IMAGES["sparse"][0], "team": TEAMS["dying"]}
+
+
+@pytest.mark.parametrize("task", ACTING)
+@pytest.mark.parametrize("lanes", [1, 40])
+def test_the_learners_choose_the_same_actions(task, lanes):
+    agent = advance(small_agent(ACTING[task], env__num_envs=lanes, network__share=task != "team"), 5)
+    rollout, random = agent.source.envs.rollout, np.random.default_rng(0)
+    is_greedy = np.broadcast_to(np.arange(lanes)[:, None] != 3, rollout.action[0].shape).copy()
+    for network in every(head=HEADS, noisy=FLAGS, dueling=[True], layer_norm=[True], standardize=[True]):
+        learners = both_learners(agent, network, {})
+        noise = random.normal(size=(is_greedy.size, learners[0].network.noise_width)).astype(np.float32)
+        for own_noise in (None, noise)[: 1 + network["noisy"]]:
+            legal, chosen = None if rollout.legal is None else rollout.legal[0], np.full((2, *is_greedy.shape), -1)
+            for learner, action in zip(learners, chosen, strict=True):
+                request = ActionRequest(agent.source.actor.inputs[0], legal, own_noise, is_greedy, action)
+                selector_for(learner)(request)(request)
+            assert chosen[0].tolist() == chosen[1].tolist()
+            assert ((chosen[0] >= 0) == is_greedy).all()
+
+
+def test_a_selector_follows_the_copy_of_the_weights_that_it_was_given():
+    agent = advance(small_agent(game("Counter"), network__hidden=[]), 1)
+    weights = torch.zeros_like(agent.learner.weights)
+    selectors = []
+
+    def make_once(request):
+        selectors.append(
+            selectors[0] if selectors else fused_selector(deepcopy(agent.learner.network), weights, request)
+        )
+        return selectors[-1]
+
+    for best in (2, 1):
+        weights[-3:] = torch.eye(3)[best]
+        gc.collect()
+        assert greedy_actions(make_once, agent) == [best]
 
 
 def test_the_fused_learners_list_mentions_every_setting_once():

@@ -9,10 +9,12 @@ import torch
 
 import rlrun
 from rlrun.losses import td
-from rlrun.networks.dense import Dense, draw_noise
+from rlrun.networks.dense import Dense
+from rlrun.networks.noise import draw_noise
 from tests.learners.test_targets import learner_with, target_of
 from tests.support import advance, game, small_agent, small_config
 
+on_both_learners = pytest.mark.parametrize("backend", ["fused", "torch"])
 QUANTILES = {"type": "quantile", "quantiles": 2}
 
 
@@ -26,12 +28,13 @@ def test_the_quantile_loss():
     assert td.quantile_loss(torch.tensor([[0.0, 2.0]]), torch.tensor([[0.5, 3.0]])).tolist() == [expected]
 
 
+@on_both_learners
 @pytest.mark.parametrize(("double", "first", "second"), [(True, 1, 10), (False, 10, 19)])
-def test_a_quantile_target_takes_the_legal_action_of_best_mean(double, first, second):
+def test_a_quantile_target_takes_the_legal_action_of_best_mean(backend, double, first, second):
     """Action 1 is best and illegal. Online, action 2 has the highest quantile and action 0 the higher mean."""
     settings = {"network__head": QUANTILES, "algorithm__loss": "huber", "algorithm__double": double}
     online, target = (-4, -4, 0, 0, -20, 9), (0, 10, 50, 50, 10, 20)
-    learner = learner_with("torch", one_step(), 1, online, target, replay__prioritized=True, **settings).learner
+    learner = learner_with(backend, one_step(), 1, online, target, replay__prioritized=True, **settings).learner
     learner.learn(1, 1e-3)
     # Both quantiles of the action taken are 0 and lie below both samples, and their levels add up to 1.
     assert learner.take_means()["loss"] == pytest.approx((first - 0.5 + second - 0.5) / 2)
@@ -59,6 +62,7 @@ MUNCHAUSEN = {"algorithm__munchausen": True, "algorithm__munchausen_tau": 2, "al
 SOFT_VALUE = 2 * log(exp(1 / 2) + exp(3 / 2))  # of the next state's legal actions, 0 and 2
 
 
+@on_both_learners
 @pytest.mark.parametrize(
     ("env", "floor", "expected"),
     [
@@ -68,8 +72,8 @@ SOFT_VALUE = 2 * log(exp(1 / 2) + exp(3 / 2))  # of the next state's legal actio
     ],
     ids=["both masks", "clipped", "terminal"],
 )
-def test_the_munchausen_target(env, floor, expected):
-    agent = learner_with("torch", env, 1, (70, 0, 0), (1, 2, 3), algorithm__munchausen_floor=floor, **MUNCHAUSEN)
+def test_the_munchausen_target(backend, env, floor, expected):
+    agent = learner_with(backend, env, 1, (70, 0, 0), (1, 2, 3), algorithm__munchausen_floor=floor, **MUNCHAUSEN)
     if env["kwargs"]["ending"] == "terminated":
         agent.source.replay.ring.legal[1] = False
     assert target_of(agent) == pytest.approx(expected)
@@ -128,7 +132,7 @@ def test_noise_explores_legal_actions_in_training_and_rests_in_evaluation():
     assert rlrun.load(run).q_values(5).tolist() == rlrun.load(run).q_values(5).tolist()
 
 
-@pytest.mark.parametrize("backend", ["fused", "torch"])
+@on_both_learners
 def test_importance_weights_scale_the_loss_and_errors_become_priorities(backend):
     env, settings = game("Counter", lengths=[2], rewards=[2, 6]), {"prioritized": True, "alpha": 1.0, "capacity": 8}
     agent = learner_with(backend, env, 2, (0, 0, 0), (0, 0, 0), replay=settings)
@@ -186,9 +190,21 @@ def test_double_dqn_overestimates_less():
 @pytest.mark.parametrize(
     "setting", [{"network.head": QUANTILES}, {"network.noisy": True}, {"algorithm.munchausen": True}], ids=str
 )
-def test_what_the_fused_learner_lacks_goes_to_torch_or_is_refused(setting):
-    config = small_config(game("AnySpace"), algorithm__lr=0.02)
-    result = rlrun.train(config, setting)
-    assert (result.backend, result.last_return) == ("torch", 1)
-    with pytest.raises(rlrun.ConfigError, match="backend: the fused learner does not take"):
-        rlrun.train(config, {"backend": "fused", **setting})
+@on_both_learners
+def test_each_variant_learns(backend, setting):
+    result = rlrun.train(small_config(game("AnySpace"), algorithm__lr=0.02, backend=backend), setting)
+    assert (result.backend, result.last_return) == (backend, 1)
+
+
+@pytest.mark.parametrize(
+    ("env", "setting", "lacked"),
+    [
+        (game("AnySpace", observation="mixed_frames"), {}, "an image beside other inputs"),
+        (game("AnySpace", observation="frames"), {"network__last_action": True}, "an image beside other inputs"),
+        ({"id": "breakout", "api": "atari"}, {}, "an image of 36 or more pixels a side"),
+    ],
+)
+def test_what_the_fused_learner_lacks_goes_to_torch_or_is_refused(env, setting, lacked):
+    assert small_agent(env, **setting).learner.name == "torch"
+    with pytest.raises(rlrun.ConfigError, match=f"backend: the fused learner does not take {lacked}"):
+        small_agent(env, backend="fused", **setting)

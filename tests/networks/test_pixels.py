@@ -70,10 +70,10 @@ def test_a_drawn_stack_is_what_the_actor_saw(env):
     np.testing.assert_array_equal(batch.obs, [seen[slot] for slot in batch.slot])
 
 
-@pytest.mark.parametrize(("observation", "backend"), [("index", "torch"), ("vector", "fused"), ("frames", "torch")])
+@pytest.mark.parametrize(("observation", "backend"), [("index", "fused"), ("vector", "fused"), ("frames", "torch")])
 def test_a_stack_remembers_in_training_evaluation_and_the_policy(observation, backend):
     config = small_config(game("Blink", observation=observation), network__frame_stack=2, algorithm__lr=0.01)
-    result = rlrun.train(config)
+    result = rlrun.train(config, {"backend": backend})
     assert (result.backend, rlrun.evaluate(result.run, episodes=20, last=True).mean_return) == (backend, 1)
     policy, shown = rlrun.load(result.run, last=True), games.Blink(observation).sights
     for light in (0, 1):

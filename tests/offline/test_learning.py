@@ -80,7 +80,7 @@ def validate(agent):
 def test_the_target_is_over_the_next_steps_own_list(double, target):
     """37 would mean that this step's list, or every known id, was used."""
     save_log([step([0], [0, 1, 2], 1, 1), cut([1], [2, 0])])
-    agent = agent_of(offline_config(algorithm__double=double))
+    agent = agent_of(offline_config(algorithm__double=double, backend="torch"))
     networks = with_values(agent.learner.network, 4.0, 5, 3), with_values(agent.learner.target_network, 10.0, 40, 30)
     assert agent.learner.loss.target(*networks, first_batch(agent)).ravel().tolist() == pytest.approx([target])
 
@@ -91,7 +91,7 @@ def test_cql_by_hand():
     assert penalty.tolist() == pytest.approx([np.log(4), np.log(2), 0])
     assert torch.autograd.grad(penalty.sum(), values)[0].tolist() == pytest.approx([-0.75, 0.75, 0.5, -0.5, 0])
     save_log([step([0], [0, 1], 0, 1, True)])
-    agent = agent_of(offline_config(algorithm__cql=0.5, algorithm__loss="mse"))
+    agent = agent_of(offline_config(backend="torch", algorithm__cql=0.5, algorithm__loss="mse"))
     network = with_values(agent.learner.network, 0.0, float(np.log(3)), 50)
     loss, priorities, metrics = agent.learner.loss(network, network, first_batch(agent))
     assert (loss.item(), metrics["cql"].item()) == pytest.approx((1 + 0.5 * np.log(4), 0.5 * np.log(4)))
@@ -101,7 +101,9 @@ def test_cql_by_hand():
 def test_cql_is_one_more_term_beside_the_quantile_loss():
     """The logged id's quantiles are -1 and 1 and its reward is 1, so only level 1/4 has an error, of 2."""
     save_log([step([0], [0, 1], 0, 1, True)])
-    agent = agent_of(offline_config(algorithm__cql=0.5, network__head={"type": "quantile", "quantiles": 2}))
+    agent = agent_of(
+        offline_config(backend="torch", algorithm__cql=0.5, network__head={"type": "quantile", "quantiles": 2})
+    )
     network = with_values(agent.learner.network, [-1.0, 1.0], [float(np.log(3))] * 2)
     loss = agent.learner.loss(network, network, first_batch(agent)).loss
     assert loss.item() == pytest.approx(0.25 * 1.5 + 0.5 * np.log(4))
@@ -273,7 +275,6 @@ def test_short_states_are_padded_only_where_asked():
         ({"network__noisy": True}, "network.noisy: cannot apply"),
         ({"algorithm__epsilon": 0.1}, "algorithm.epsilon: cannot apply"),
         ({"replay__capacity": 10}, "replay.capacity: cannot apply"),
-        ({"backend": "fused"}, "backend: the fused learner does not take logged episodes"),
         ({"train__stop_at_return": 1}, "train.stop_at_return: needs a return"),
         ({"eval__env": {"id": "CartPole-v1"}}, "eval.env: the logged states have 1 values, and CartPole-v1 has 4"),
         ({"shaping": [{"type": "goal_distance"}]}, "shaping[0]: needs a map"),

@@ -152,7 +152,10 @@ def test_initial_q_lifts_every_value():
 @pytest.mark.parametrize(
     ("config", "message"),
     [
-        (small_config(game("AnySpace", observation="frames"), backend="fused"), "backend: .* does not take frames"),
+        (
+            small_config(game("AnySpace", observation="mixed_frames"), backend="fused"),
+            "backend: .* does not take an image",
+        ),
         (small_config(LAKE, network__standardize=True), "network.standardize: cannot apply"),
         (small_config(device="cuda:99"), "device: there is no cuda:99"),
         (small_config(eval__env={"id": "Acrobot-v1"}), "eval.env: the weights are for 4 inputs"),
