@@ -4,14 +4,20 @@ CONFIG ?= configs/frozenlake.yaml
 BIN := $(VENV)/bin
 BENCH_VENV := $(VENV)-bench
 
-.PHONY: install train eval offline test test-gpu test-ray test-install soak lint typecheck ci docs scores bench bench-gpu
-.PHONY: bench-release bench-workers bench-sweep bench-reading
+.PHONY: install install-dev train eval offline test test-gpu test-ray test-install soak lint typecheck ci docs scores bench bench-gpu
+.PHONY: bench-release bench-overlap bench-workers bench-sweep bench-reading
 
 install: $(VENV)/.installed
+install-dev: $(VENV)/.installed-dev
 
+# Most of pip's time would go into compiling modules that are never imported.
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable .
+	touch $@
+
+$(VENV)/.installed-dev: $(VENV)/.installed
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
 # Stable-Baselines3 and SBX live apart from rlrun, with the same torch and Gymnasium.
@@ -29,44 +35,44 @@ eval: install
 offline: install
 	$(BIN)/python -m examples.ledger $(ARGS)
 
-test: install
+test: install-dev
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
-test-gpu: install
+test-gpu: install-dev
 	$(BIN)/python -c 'import sys, torch; sys.exit(0 if torch.cuda.is_available() else "torch finds no CUDA device")'
-	$(BIN)/pytest -m gpu $(ARGS)
+	$(BIN)/pytest -m gpu --verbose --durations 5 $(ARGS)
 
-test-ray: install
+test-ray: install-dev
 	tests/experiments/on_ray.sh $(BIN)/python $(ARGS)
 
 test-install:
 	PYTHON=$(PYTHON) scripts/check_install.sh
 
-soak: install
+soak: install-dev
 	$(BIN)/python -m tests.soak $(ARGS)
 
-lint: install
+lint: install-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
 
-typecheck: install
+typecheck: install-dev
 	$(BIN)/mypy
 
 ci: test lint typecheck
 
-docs: install
+docs: install-dev
 	$(BIN)/python -m scripts.config_docs
 
-scores: install
+scores: install-dev
 	$(BIN)/python -m benchmarks.scores $(ARGS)
 
-bench: install $(BENCH_VENV)/.installed
+bench: install-dev $(BENCH_VENV)/.installed
 	$(BIN)/python -m benchmarks.cpu --rivals $(BENCH_VENV)/bin/python $(ARGS)
-	$(if $(ARGS),,$(MAKE) bench-release bench-workers bench-sweep bench-reading)
+	$(if $(ARGS),,$(MAKE) bench-release bench-overlap bench-workers bench-sweep bench-reading)
 
-bench-release bench-workers bench-sweep bench-reading: install
+bench-release bench-overlap bench-workers bench-sweep bench-reading: install-dev
 	$(BIN)/python -m benchmarks.$(@:bench-%=%) $(ARGS)
 
-bench-gpu: install $(BENCH_VENV)/.installed
+bench-gpu: install-dev $(BENCH_VENV)/.installed
 	$(BIN)/python -m benchmarks.gpu --rivals $(BENCH_VENV)/bin/python $(ARGS)

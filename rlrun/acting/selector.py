@@ -5,6 +5,7 @@ import torch
 
 from rlrun.networks.network import Extras, Network, best_legal
 from rlrun.records import ActionRequest, Capture, SelectActions, eagerly
+from rlrun.replay.device import pinned
 
 
 def torch_selector(network: Network, example: ActionRequest, capture: Capture = eagerly) -> SelectActions:
@@ -20,9 +21,9 @@ def torch_selector(network: Network, example: ActionRequest, capture: Capture = 
     run_forward = capture(forward, "acting")
 
     def select_actions(request: ActionRequest) -> None:
-        obs.copy_(torch.from_numpy(request.inputs))
+        obs.copy_(pinned(torch.from_numpy(request.inputs), obs.device), non_blocking=True)
         if noise is not None:
-            noise.copy_(torch.from_numpy(request.noise))
+            noise.copy_(pinned(torch.from_numpy(request.noise), obs.device), non_blocking=True)
         run_forward()
         best = best_legal(q_values.cpu().numpy().reshape(*request.action.shape, -1), request.legal)
         np.copyto(request.action, best, where=request.is_greedy)

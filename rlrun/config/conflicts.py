@@ -4,6 +4,7 @@ It lives here rather than in the builder so that a faulty config is refused befo
 """
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from operator import attrgetter
 
 from rlrun.config.schema import Clip, Config, EnvConfig, seconds
@@ -20,10 +21,11 @@ _SCORES_IDS = "the network for logged episodes values one state with each of its
 NOT_WITH_DATA = {
     "env": "give either `env` or `data`; to evaluate in an environment, name it in eval.env",
     **dict.fromkeys((f"algorithm.{name}" for name in ("epsilon", "learning_starts", "train_freq")), _NO_PLAY),
-    **dict.fromkeys(("algorithm.gradient_steps", "train.episodes"), _NO_PLAY),
+    **dict.fromkeys(("algorithm.gradient_steps", "train.episodes", "train.overlap"), _NO_PLAY),
     **dict.fromkeys(("replay.capacity", "replay.device", "checkpoint.replay"), _ALL_KEPT),
     **dict.fromkeys((f"network.{name}" for name in ("dueling", "noisy", "frame_stack")), _SCORES_IDS),
     **dict.fromkeys((f"network.{name}" for name in ("channels", "last_action", "mixer", "share")), _SCORES_IDS),
+    **dict.fromkeys(("network.torso", "train.conv_dtype"), "a logged state holds no image"),
     "algorithm.munchausen": "the target for logged episodes is the best legal id's value",
 }
 
@@ -37,10 +39,7 @@ def refuse(conflicts: Iterable[Conflict], prefix: str = "") -> None:
 def config_conflicts(config: Config) -> Iterator[Conflict]:
     network, algorithm, train = config.network, config.algorithm, config.train
     has_mixer, has_quantiles = network.mixer != "none", network.head.type == "quantile"
-
-    def is_changed(key: str) -> bool:
-        return bool(attrgetter(key)(config) != attrgetter(key)(Config()))
-
+    is_changed = partial(_is_changed, config)
     if config.data:
         yield from ((is_changed(key), key, f"cannot apply with `data`: {why}") for key, why in NOT_WITH_DATA.items())
         yield (
@@ -93,6 +92,7 @@ def env_conflicts(env: EnvConfig) -> Iterator[Conflict]:
     yield env.api == "mappo" and env.id, "env.id", "a mappo environment is named by a `factory`"
     for name in ("one_hot_actions", "timeout_mask"):
         yield getattr(env, name) and env.api != "mappo", f"env.{name}", "applies to `api: mappo` alone"
+    yield not env.life_loss_is_terminal and env.api != "atari", "env.life_loss_is_terminal", "needs `api: atari`"
     yield "render_mode" in env.kwargs, "env.kwargs.render_mode", "leave it out; `rlrun eval --render` sets it"
     if env.api == "atari":
         for name in ("factory", "wrappers", "limit_is_truncation"):
@@ -108,7 +108,15 @@ def task_conflicts(config: Config, task: TaskSpec) -> Iterator[Conflict]:
     network, has_measures = config.network, any(part.is_measure for part in task.observation.parts)
     problem = "cannot apply: the observation holds only choices or frames"
     yield network.standardize and not has_measures, "network.standardize", problem
-    problem = "cannot apply: the observation holds no image"
-    yield network.channels != "auto" and task.observation.kind != "frames", "network.channels", problem
+    for key in ("network.channels", "network.torso", "train.conv_dtype"):
+        yield (
+            _is_changed(config, key) and task.observation.kind != "frames",
+            key,
+            "cannot apply: the observation holds no image",
+        )
     yield task.agents == 1 and not network.share, "network.share", _ONE_AGENT
     yield task.agents == 1 and network.mixer != "none", "network.mixer", _ONE_AGENT
+
+
+def _is_changed(config: Config, key: str) -> bool:
+    return bool(attrgetter(key)(config) != attrgetter(key)(Config()))

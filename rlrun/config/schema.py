@@ -104,6 +104,8 @@ class EnvConfig(Section, frozen=True):
     team_reward: Literal["sum", "mean"] = "sum"
     """Whether a team's reward is the `sum` of its agents' rewards or their `mean`. Use `mean` where every agent gets a
     copy of one reward."""
+    life_loss_is_terminal: bool = True
+    """For `api: atari`: a lost life ends the return that is learned, while the game and its score go on."""
     one_hot_actions: bool = False
     """For `api: mappo`: passes actions to `step` as one-hot rows instead of indices."""
     timeout_mask: Annotated[int, Meta(ge=0, le=1)] = 0
@@ -201,6 +203,9 @@ class NetworkConfig(Section, frozen=True):
     hidden: tuple[Size, ...] = (64, 64)
     """The widths of the hidden layers, which follow the convolutions if there are images. `[]` gives a linear model, or
     a table for a discrete observation. Default: `[64, 64]`; for Atari, `[512]`; offline, `[128, 64]`"""
+    torso: Literal["auto", "impala"] = "auto"
+    """The convolutions that images go through: `auto` chooses [by their size](agent.md#images), and `impala` is a
+    deeper residual network."""
     head: Head = Head()
     """What the network predicts for each action: one value with `{type: scalar}`, or quantiles of the return with
     `{type: quantile, quantiles: 32}`. Default: `{type: scalar}`"""
@@ -312,6 +317,11 @@ class TrainConfig(Section, frozen=True):
     """Stops at the first evaluation whose return reaches this value."""
     init_from: str | None = None
     """A run or a weights file whose weights the new run starts from. The spaces and the network must match."""
+    overlap: bool = False
+    """Learns [while the environments step](agent.md#learning-while-stepping). The actor's weights are then one round of
+    updates old."""
+    conv_dtype: Literal["float32", "bfloat16"] = "float32"
+    """The precision of convolutions in training. `bfloat16` is faster on hardware that has it. Weights stay float32."""
 
 
 class EvalConfig(Section, frozen=True):

@@ -41,7 +41,7 @@ def inspect_atari(config: EnvConfig, with_state: bool) -> Task:
 
 
 class AleVectorEnv(VectorEnv):
-    """A lost life is terminal for learning, while the game and its score go on."""
+    """By default a lost life is terminal for learning, while the game and its score go on."""
 
     def __init__(self, task: Task, setup: VectorEnvSetup) -> None:
         super().__init__(task, setup)
@@ -68,7 +68,8 @@ class AleVectorEnv(VectorEnv):
         self._episode_steps += 1
         rollout.episode_step[t], rollout.reward[t, :, 0] = self._episode_steps, reward
         # In a lane whose game ended, `lives` already belongs to the next game.
-        rollout.terminal[t, :, 0] = np.where(ended, terminated, info["lives"] < self._lives)
+        lost_life = (info["lives"] < self._lives) & self.task.config.life_loss_is_terminal
+        rollout.terminal[t, :, 0] = np.where(ended, terminated, lost_life)
         rollout.obs[t + 1, :, 0], self._lives = obs.reshape(self.count, -1), info["lives"]
         if self._twin:
             screen, *_, twins_info = self._twin.step(actions)

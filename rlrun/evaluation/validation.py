@@ -16,7 +16,7 @@ from rlrun.records import Array
 from rlrun.replay.dataset import DatasetReplay
 from rlrun.seeds import derive_key
 
-BATCHES, BATCH_SIZE, FIRST_STATES = 16, 128, 1024
+SAMPLE_SIZE, BATCH_SIZE, FIRST_STATES = 2048, 128, 1024
 _TOLERANCE = 0.02  # as a share of the logged returns' size
 
 
@@ -29,19 +29,16 @@ class Validation:
     def __init__(self, config: Config, replay: DatasetReplay, returns: Array, learner: Learner) -> None:
         self._dataset, self._online, self._target = replay.dataset, learner.network, learner.target_network
         self._loss, is_held_out = TDLoss(config.algorithm, {}), replay.dataset.starts & ~replay.ring.starts
-        uniform = replace(
-            config,
-            seed=derive_key(config.seed, "validation"),
-            algorithm=replace(config.algorithm, batch_size=BATCH_SIZE),
-            replay=replace(config.replay, prioritized=False),
-        )
-        self._loaders = {
-            name: RaggedBatchLoader(
-                DatasetReplay(uniform, self._dataset, starts, replay.ring.reward), self._online.device
-            )
-            for name, starts in (("td_error", replay.ring.starts), ("held_out_td_error", is_held_out))
-            if starts.any()
-        }
+        uniform = replace(config.replay, prioritized=False)
+        self._loaders = {}
+        for name, starts in (("td_error", replay.ring.starts), ("held_out_td_error", is_held_out)):
+            # Few transitions fit into one batch, in which each is valued once, however long its list is.
+            batches = 1 if starts.sum() <= BATCH_SIZE else SAMPLE_SIZE // BATCH_SIZE
+            algorithm = replace(config.algorithm, batch_size=SAMPLE_SIZE // batches)
+            sampling = replace(config, seed=derive_key(config.seed, "validation"), algorithm=algorithm, replay=uniform)
+            if starts.any():
+                sampled = DatasetReplay(sampling, self._dataset, starts, replay.ring.reward)
+                self._loaders[name] = RaggedBatchLoader(sampled, self._online.device), batches
         firsts = self._dataset.bounds[:-1]
         judged = firsts[is_held_out[firsts]] if is_held_out.any() else firsts
         self._firsts, logged = judged[:: -(-len(judged) // FIRST_STATES)], returns[firsts]
@@ -51,8 +48,8 @@ class Validation:
     def measure(self) -> dict[str, float]:
         found = {}
         # The held-out episodes come last, so the agreement is theirs where there are any.
-        for name, loader in self._loaders.items():
-            figures = [self._error_and_agreement(loader, number) for number in range(BATCHES)]
+        for name, (loader, batches) in self._loaders.items():
+            figures = [self._error_and_agreement(loader, number) for number in range(batches)]
             found[name], found["agreement"] = np.mean(figures, axis=0).tolist()
         pieces = np.array_split(self._firsts, -(-len(self._firsts) // BATCH_SIZE))
         return found | {"start_value": torch.cat(list(map(self._best_values, pieces))).mean().item()} | self._logged
@@ -69,7 +66,7 @@ class Validation:
         )
 
     def _best_values(self, rows: Array) -> Tensor:
-        candidates, _ = self._loaders["td_error"].candidates_at(rows)
+        candidates, _ = self._loaders["td_error"][0].candidates_at(rows)
         states = torch.from_numpy(self._dataset.state[rows]).to(self._online.device)
         q = self._online.mean_values(states, Extras(candidates=candidates))
         return highest_value(q, candidates.row, len(rows)) * self._online.reward_scale

@@ -1,5 +1,6 @@
 """Runs a function of static buffers as one CUDA graph."""
 
+import threading
 from collections.abc import Callable
 
 import torch
@@ -7,6 +8,9 @@ import torch
 from rlrun.records import Listener, Notice
 
 WARM_UP_CALLS = 3
+
+# A capture begins by waiting for the whole device, which would spoil one under way on another thread.
+_one_at_a_time = threading.Lock()
 
 
 class Graphed:
@@ -26,7 +30,11 @@ class Graphed:
             self._fall_back(error)
 
     def __call__(self) -> None:
-        self._run()
+        if self._warm_ups_left:
+            with _one_at_a_time:
+                self._run()
+        else:
+            self._run()
 
     def _warm_up(self) -> None:
         """Libraries set themselves up on first use, which a capture must not see. Torch asks for a side stream."""
@@ -44,7 +52,8 @@ class Graphed:
         graph = torch.cuda.CUDAGraph()
         try:
             # The outer context gives the stream back even where ending the capture raises.
-            with torch.cuda.stream(self._stream), torch.cuda.graph(graph, stream=self._stream):
+            capturing = torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local")
+            with torch.cuda.stream(self._stream), capturing:
                 self._work()
         except RuntimeError as error:
             self._fall_back(error)
@@ -52,5 +61,5 @@ class Graphed:
             self._run, self.is_captured = graph.replay, True
 
     def _fall_back(self, error: RuntimeError) -> None:
-        self._run = self._work
+        self._run, self._warm_ups_left = self._work, 0
         self._listener(Notice(f"{self._name} cannot be captured as a CUDA graph, and runs eagerly: {error}", True))

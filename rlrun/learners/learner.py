@@ -30,7 +30,7 @@ class Learner(ABC):
         self.network, self.algorithm = network, algorithm
         self.capture: Capture = eagerly
         self.target_network = deepcopy(network).requires_grad_(False)
-        self.weights, self.target_weights = _flatten(network), _flatten(self.target_network)
+        self.weights, self.target_weights = flatten_parameters(network), flatten_parameters(self.target_network)
         self.gradient = torch.zeros_like(self.weights)  # the last update's, before clipping
         self.moments = self.weights.new_zeros((2, len(self.weights)))
         self.updates = self._reported = 0
@@ -81,7 +81,7 @@ class Learner(ABC):
         return dict(zip(self._sum_names, self._sums.tolist(), strict=True))
 
 
-def _flatten(network: nn.Module) -> Tensor:
+def flatten_parameters(network: nn.Module) -> Tensor:
     """Makes one buffer that all the network's parameters view from now on, in their own order."""
     flat = nn.utils.parameters_to_vector(network.parameters()).detach()
     nn.utils.vector_to_parameters(flat, network.parameters())

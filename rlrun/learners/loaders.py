@@ -11,7 +11,7 @@ from rlrun.networks.heads import Candidates
 from rlrun.records import Array, Batch
 from rlrun.replay.buffer import Replay
 from rlrun.replay.dataset import DatasetReplay
-from rlrun.replay.device import DeviceReplay
+from rlrun.replay.device import DeviceReplay, pinned
 from rlrun.seeds import derive_key
 
 
@@ -68,7 +68,7 @@ class BatchLoader:
         self._errors.copy_(errors)
 
     def update_priorities(self) -> None:
-        """Passes those errors on. A prioritized replay needs them for its next draw, so on a GPU this waits."""
+        """Passes those errors on. On a device, this waits for the update."""
         if self._sampled.weight is not None:
             errors = self._errors.cpu().numpy().reshape(self._sampled.reward.shape)
             self._replay.update_priorities(self._sampled.slot, errors)
@@ -87,9 +87,21 @@ class BatchLoader:
 
 
 class StaticBatchLoader(BatchLoader):
-    """For a device: one copy an update, into buffers that never move, as a CUDA graph needs them."""
+    """For a device: one copy an update, into buffers that never move, as a CUDA graph needs them.
 
-    def __init__(self, replay: Replay, device: torch.device, replay_on_device: bool, noise_width: int = 0) -> None:
+    With `writes_back_late`, priorities reach the replay one update late, so the device never waits for the next batch.
+    """
+
+    def __init__(
+        self,
+        replay: Replay,
+        device: torch.device,
+        replay_on_device: bool,
+        noise_width: int = 0,
+        writes_back_late: bool = False,
+    ) -> None:
+        self._writes_back_late = writes_back_late
+        self._on_its_way: Any = None
         self._device_replay = DeviceReplay(replay, device) if replay_on_device else None
         arrays = _empty_arrays(replay.empty_batch(with_observations=not replay_on_device), noise_width)
         ends = np.cumsum([0 if array is None else -(-array.nbytes // 64) * 64 for array in arrays]).tolist()
@@ -113,8 +125,26 @@ class StaticBatchLoader(BatchLoader):
 
     def load(self, update: int, lr: float, beta: float) -> None:
         super().load(update, lr, beta)
-        # The host buffer is not pinned, so CUDA has taken its bytes when this returns, and it may be filled again.
-        self._on_device.copy_(self._on_host, non_blocking=True)
+        self._on_device.copy_(pinned(self._on_host, self._on_device.device), non_blocking=True)
+
+    def update_priorities(self) -> None:
+        if not self._writes_back_late or self._sampled.weight is None:
+            return super().update_priorities()
+        # A copy from CUDA that does not block goes into pinned memory, and the event marks its arrival.
+        errors, arrival = self._errors.to("cpu", non_blocking=True, copy=True), None
+        if self._errors.is_cuda:
+            arrival = torch.cuda.current_stream(self._errors.device).record_event()
+        earlier, self._on_its_way = (
+            self._on_its_way,
+            (self._sampled.slot.copy(), self._replay.ring.written.copy(), errors, arrival),
+        )
+        if earlier:
+            slots, written, errors, arrival = earlier
+            if arrival:
+                arrival.synchronize()
+            kept = self._replay.still_holds(slots, written)
+            self._replay.update_priorities(slots[kept], errors.numpy().reshape(len(slots), -1)[kept])
+        return None
 
     def batch(self) -> TensorBatch:
         if self._device_replay is None:

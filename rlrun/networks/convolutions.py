@@ -1,5 +1,7 @@
 """Convolutions over a stack of images. The images' size chooses the layers."""
 
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -20,22 +22,21 @@ def has_channels_first(shape: tuple[int, ...], channels: str) -> bool:
 
 
 class ImageEncoder(nn.Module):
-    """Keeps channels last in memory, for weights too: convolutions are fastest that way on CPUs and GPUs."""
+    """Keeps channels last in memory, for weights too: convolutions are fastest that way on CPUs and GPUs.
+
+    The convolutions compute in `dtype`, while the weights and the outputs stay float32.
+    """
+
+    dtype = torch.float32
 
     def __init__(self, part: Part, stack: int, channels: str, generator: torch.Generator) -> None:
         super().__init__()
         self._shape, self._scale = (1, *part.shape)[-3:], part.scale
         self._channels_first = has_channels_first(part.shape, channels)
         height, width, depth = (*self._shape[1:], self._shape[0]) if self._channels_first else self._shape
-        depth *= stack
-        self.weights, self.biases, self._strides = nn.ParameterList(), nn.ParameterList(), []
-        for outputs, size, stride in CLASSIC if min(height, width) >= CLASSIC_FROM else SMALL:
-            size = min(size, height, width)
-            self.weights.append(uniform_parameter((outputs, size, size, depth), size * size * depth, generator))
-            self.biases.append(uniform_parameter((outputs,), size * size * depth, generator))
-            self._strides.append(stride)
-            height, width, depth = (height - size) // stride + 1, (width - size) // stride + 1, outputs
-        self.outputs = height * width * depth
+        self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
+        self._strides: list[int] = []
+        self.outputs = self._add_layers(height, width, depth * stack, generator)
 
     def forward(self, stacks: Tensor) -> Tensor:
         """From stored `[rows, stack, pixels]` to `[rows, outputs]`. This is the one place where pixels are scaled."""
@@ -44,9 +45,27 @@ class ImageEncoder(nn.Module):
             pixels = torch.stack(images.flatten(1, 2).unbind(1), dim=3)
         else:
             pixels = torch.cat(images.unbind(1), dim=3)
-        values = pixels.float().permute(0, 3, 1, 2)
         # Scaling the first kernels gives the same as scaling the pixels, which are a hundred times as many.
         weights = [weight * self._scale if index == 0 else weight for index, weight in enumerate(self.weights)]
-        for weight, bias, stride in zip(weights, self.biases, self._strides, strict=True):
-            values = functional.conv2d(values, weight.permute(0, 3, 1, 2), bias, stride).relu_()
-        return values.permute(0, 2, 3, 1).flatten(1)
+        pairs = zip(weights, self.biases, strict=True)
+        layers = ((weight.permute(0, 3, 1, 2).to(self.dtype), bias.to(self.dtype)) for weight, bias in pairs)
+        values = self._convolve(pixels.to(self.dtype).permute(0, 3, 1, 2), layers)
+        return values.permute(0, 2, 3, 1).flatten(1).float()
+
+    def _add_layers(self, height: int, width: int, depth: int, generator: torch.Generator) -> int:
+        """Gives the number of outputs."""
+        for channels, size, stride in CLASSIC if min(height, width) >= CLASSIC_FROM else SMALL:
+            size = min(size, height, width)
+            self._add_convolution(depth, channels, size, generator)
+            self._strides.append(stride)
+            height, width, depth = (height - size) // stride + 1, (width - size) // stride + 1, channels
+        return height * width * depth
+
+    def _add_convolution(self, depth: int, channels: int, size: int, generator: torch.Generator) -> None:
+        self.weights.append(uniform_parameter((channels, size, size, depth), size * size * depth, generator))
+        self.biases.append(uniform_parameter((channels,), size * size * depth, generator))
+
+    def _convolve(self, values: Tensor, layers: Iterator[tuple[Tensor, Tensor]]) -> Tensor:
+        for (weight, bias), stride in zip(layers, self._strides, strict=True):
+            values = functional.conv2d(values, weight, bias, stride).relu_()
+        return values

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from rlrun.config.schema import NetworkConfig
 from rlrun.networks.convolutions import ImageEncoder
 from rlrun.networks.dense import Dense
+from rlrun.networks.impala import ImpalaEncoder
 from rlrun.networks.standardizer import Standardizer
 from rlrun.records import Array
 from rlrun.spaces.inputs import InputLayout
@@ -44,9 +45,8 @@ class Torso(nn.Module):
         self._observation, self._kind = observation, observation.kind
         self._vector_width = sum(part.width for part in observation.vector_parts)
         self.standardizer = Standardizer(stack * self._vector_width + flag_width, ignores_constants=bool(task.id_bits))
-        encoders = [
-            ImageEncoder(part, stack, config.channels, generator) for part in observation.parts if part.is_frame
-        ]
+        kind = ImpalaEncoder if config.torso == "impala" else ImageEncoder
+        encoders = [kind(part, stack, config.channels, generator) for part in observation.parts if part.is_frame]
         flat = observation.inputs if self._kind == "index" else self._vector_width
         widths = [stack * flat + flag_width + sum(encoder.outputs for encoder in encoders), *config.hidden]
         layers = [

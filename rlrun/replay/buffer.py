@@ -72,6 +72,12 @@ class Replay:
         """`keys` are a batch's `slot`, and `errors` are shaped like its `reward`."""
         self._reprioritize(keys, errors)
 
+    def still_holds(self, keys: Array, written: Array) -> Array:
+        """Marks the keys whose transitions can still be sampled. They were drawn when `ring.written` was `written`."""
+        position, lane = np.divmod(keys, self.lanes)
+        ahead_of_cursor = (position - written[lane]) % (len(self.ring.starts) // self.lanes)
+        return np.asarray(ahead_of_cursor >= (self.ring.written - written)[lane] + self.ring.lookback)
+
     def stored_steps(self, slots: Array | None = None) -> StoredSteps:
         """By default the steps are all that start a transition."""
         slots, alive = np.flatnonzero(self.ring.starts) if slots is None else slots, self.ring.alive

@@ -8,6 +8,11 @@ from rlrun.records import BEFORE_EPISODE
 from rlrun.replay.buffer import Replay
 
 
+def pinned(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """For CUDA, gives a copy that can be sent without waiting. Torch reuses its memory only once it has been sent."""
+    return tensor.pin_memory() if device.type == "cuda" else tensor
+
+
 class DeviceReplay:
     def __init__(self, replay: Replay, device: torch.device) -> None:
         self._replay, self._host = replay, torch.from_numpy(replay.ring.obs)
@@ -37,8 +42,9 @@ class DeviceReplay:
         else:
             positions = self._sent + np.arange(longest)[:, None]
             slots = torch.from_numpy((positions * lanes + np.arange(lanes))[positions <= written] % len(self._host))
-            device = self.obs.device
-            self.obs.index_copy_(
-                0, slots.to(device, non_blocking=True), self._host[slots].to(device, non_blocking=True)
-            )
+            on_device = [
+                pinned(one, self.obs.device).to(self.obs.device, non_blocking=True)
+                for one in (slots, self._host[slots])
+            ]
+            self.obs.index_copy_(0, on_device[0], on_device[1])
         self._sent[:] = written

@@ -6,6 +6,7 @@ import msgspec
 
 from rlrun.config.schema import Config, value_at
 from rlrun.errors import ConfigError, UserError
+from rlrun.learners.background import BackgroundLearning
 from rlrun.learners.learner import Learner
 from rlrun.policy.weights import load_network
 from rlrun.records import Counters, Listener, StateDict
@@ -24,18 +25,19 @@ class Agent:
     learner: Learner
     schedule: UpdateSchedule
     counters: Counters
+    background: BackgroundLearning | None = None
     _is_learning: bool = False
-    _kept_its_hardware: bool = True
+    _kept_its_arithmetic: bool = True
 
     @property
     def is_whole(self) -> bool:
         """Is false in the middle of adding a rollout or of learning, where the agent cannot be saved."""
-        return not (self._is_learning or self.source.is_adding)
+        return not (self._is_learning or self.source.is_adding or (self.background and self.background.has_failed))
 
     @property
     def is_exact(self) -> bool:
         """Whether a resume gives the bits of an unbroken run. CUDA's kernels do not promise the same bits twice."""
-        return self.source.is_exact and self._kept_its_hardware and self.learner.network.device.type == "cpu"
+        return self.source.is_exact and self._kept_its_arithmetic and self.learner.network.device.type == "cpu"
 
     @property
     def stage(self) -> int:
@@ -50,6 +52,8 @@ class Agent:
         elif isinstance(source, DatasetSource):
             source.fit_scaling(network)
         self.learner.target_network.load_arrays(network.arrays())
+        if self.background:
+            self.background.catch_up()
         if isinstance(source, DatasetSource):
             source.scale_rewards(network)
         else:
@@ -59,17 +63,27 @@ class Agent:
         if not updates:
             return
         config, steps, self._is_learning = self.config, self.counters.steps, True
+        self.wait_for_learner()
         if not self.learner.updates:
             self.fit_scaling_to_replay()
-        self.learner.learn(updates, value_at(config.algorithm.lr, steps), value_at(config.replay.beta, steps))
+        (self.background or self.learner).learn(
+            updates, value_at(config.algorithm.lr, steps), value_at(config.replay.beta, steps)
+        )
         self.schedule.mark_served()
         self._is_learning = False
+
+    def wait_for_learner(self) -> None:
+        """Under `train.overlap`, this comes before any use of the learner and any write to the replay."""
+        if self.background:
+            self.background.wait()
 
     def complete_cycle(self) -> None:
         """Follows a failure, and takes in the whole steps from before it."""
         if isinstance(self.source, EnvSource):
+            self.wait_for_learner()
             self.source.add_whole_steps()
             self.learn(self.schedule.updates_due())
+            self.wait_for_learner()
 
     def fit_scaling_to_replay(self) -> None:
         """Standardizes by the steps before the first update, unless `begin` has settled the scaling."""
@@ -78,12 +92,15 @@ class Agent:
         self.learner.network.fit_scaling(self.source.replay.stored_steps())
         for fitted, own in zip(self.learner.network.buffers(), self.learner.target_network.buffers(), strict=True):
             own.copy_(fitted)
+        if self.background:
+            self.background.catch_up()
 
     def state_dict(self) -> StateDict:
         parts = {name: getattr(self, name).state_dict() for name in ("source", "learner", "schedule")}
+        parts["background"] = self.background and self.background.state_dict()
         return {
             "counters": asdict(self.counters),
-            "hardware": self._hardware() if self._kept_its_hardware else "",
+            "arithmetic": self._arithmetic() if self._kept_its_arithmetic else "",
             **parts,
         }
 
@@ -91,7 +108,11 @@ class Agent:
         self.source.require_same_as(state["source"])
         vars(self.counters).update(state["counters"])
         self.learner.load_state_dict(state["learner"])
-        self._kept_its_hardware = state.get("hardware", self._hardware()) == self._hardware() or not self.counters.steps
+        self._kept_its_arithmetic = (
+            state.get("arithmetic", self._arithmetic()) == self._arithmetic() or not self.counters.steps
+        )
+        if self.background:
+            self.background.load_state_dict(state.get("background"))
         self.schedule.load_state_dict(state["schedule"])
         self.source.load_state_dict(state["source"], listener)
         if isinstance(self.source, DatasetSource):
@@ -99,9 +120,10 @@ class Agent:
         elif state["source"]["replay"] is None:
             self.schedule.warm_up_again()
 
-    def _hardware(self) -> str:
-        """Names what decides how sums are rounded."""
-        return f"{self.learner.name} on {self.learner.network.device.type} with {self.config.threads} threads"
+    def _arithmetic(self) -> str:
+        """Lists what a resume may change although it changes the bits."""
+        train, device = self.config.train, self.learner.network.device.type
+        return f"{self.learner.name} {device} {self.config.threads} {train.conv_dtype} {train.overlap}"
 
     def _start_from(self, run_or_file: str) -> None:
         try:

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import partial
 
+import torch
+
 from rlrun.acting.actor import Actor, Exploration, MakeSelector
 from rlrun.acting.selector import torch_selector
 from rlrun.config.resolve import resolve_for_task
@@ -11,6 +13,7 @@ from rlrun.config.schema import Config
 from rlrun.envs.registry import inspect_task, open_vector_env
 from rlrun.errors import ConfigError
 from rlrun.evaluation.validation import Validation
+from rlrun.learners.background import BackgroundLearning
 from rlrun.learners.cuda_graph import Graphed
 from rlrun.learners.devices import choose_device, keep_freed_memory
 from rlrun.learners.fused.learner import FusedLearner
@@ -60,8 +63,9 @@ def build_agent(config: Config, closers: ExitStack, listener: Listener) -> Agent
     replay = LiveReplay(config, envs.rollout, input_layout(config.network, task.spec))
     learner = build_learner(config, task.spec, replay, listener)
     exploration = Exploration(config.algorithm.epsilon, derive_key(config.seed, "explore"), uses_noise=True)
-    actor = Actor(envs, learner.network, selector_for(learner), exploration, counters)
-    return Agent(config, EnvSource(config, actor, replay), learner, schedule, counters)
+    background = closers.enter_context(closing(BackgroundLearning(learner))) if config.train.overlap else None
+    actor = Actor(envs, learner.network, selector_for(learner, background), exploration, counters)
+    return Agent(config, EnvSource(config, actor, replay), learner, schedule, counters, background)
 
 
 def build_learner(config: Config, task: TaskSpec, replay: Replay, listener: Listener) -> Learner:
@@ -75,20 +79,25 @@ def build_learner(config: Config, task: TaskSpec, replay: Replay, listener: List
     if device.type == "cpu" and config.backend != "torch" and not obstacle:
         return FusedLearner(network, config.algorithm, replay)
     keep_freed_memory()
+    for encoder in (encoder for member in network.q_networks for encoder in member.torso.encoders):
+        encoder.dtype = getattr(torch, config.train.conv_dtype)
     make_learner = partial(TorchLearner, network, config.algorithm, TDLoss(config.algorithm, terms))
     if isinstance(replay, DatasetReplay):
         return make_learner(RaggedBatchLoader(replay, device))
     if device.type == "cpu":
         return make_learner(BatchLoader(replay, network.noise_width))
-    loader = StaticBatchLoader(replay, device, config.replay.device == "auto", network.noise_width)
+    loader = StaticBatchLoader(
+        replay, device, config.replay.device == "auto", network.noise_width, writes_back_late=True
+    )
     return make_learner(loader, partial(Graphed, device=device, listener=listener))
 
 
-def selector_for(learner: Learner) -> MakeSelector:
-    """Gives the fastest way to the greedy actions of this learner's network."""
+def selector_for(learner: Learner, background: BackgroundLearning | None = None) -> MakeSelector:
+    """Gives the fastest way to the greedy actions of the learner's network, or of the actor's copy of it."""
+    holder = background or learner
     if isinstance(learner, FusedLearner):
-        return learner.selector
-    return partial(torch_selector, learner.network, capture=learner.capture)
+        return partial(learner.selector, holder.network, holder.weights)
+    return partial(torch_selector, holder.network, capture=learner.capture)
 
 
 def build_hooks(agent: Agent, closers: ExitStack) -> dict[str, Hook]:

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from time import perf_counter
-from typing import TypeVar
+from typing import TypeVarTuple
 
 from rlrun.records import StateDict
 
-Argument = TypeVar("Argument")
+Arguments = TypeVarTuple("Arguments")
 
 
 class Clock:
@@ -20,12 +20,12 @@ class Clock:
     def seconds(self) -> float:
         return perf_counter() - self._started
 
-    def timed(self, phase: str, work: Callable[[Argument], None]) -> Callable[[Argument], None]:
+    def timed(self, phase: str, work: Callable[[*Arguments], None]) -> Callable[[*Arguments], None]:
         """Gives `work` again, with its time counted under `phase`."""
 
-        def timed_work(argument: Argument) -> None:
+        def timed_work(*arguments: *Arguments) -> None:
             started = perf_counter()
-            work(argument)
+            work(*arguments)
             self.spent[phase] += perf_counter() - started
 
         return timed_work

@@ -6,8 +6,8 @@ from rlrun.training.hooks.base import Hooks, RunView
 
 def run_loop(view: RunView, hooks: Hooks) -> str:
     """Runs until a limit or a signal stops it, and gives that cause."""
-    source, schedule, limits = view.agent.source, view.agent.schedule, view.limits
-    learn = view.clock.timed("learn", view.agent.learn)
+    agent, source, schedule, limits = view.agent, view.agent.source, view.agent.schedule, view.limits
+    learn, wait_for_learner = view.clock.timed("learn", agent.learn), view.clock.timed("learn", agent.wait_for_learner)
     if isinstance(source, EnvSource):
         source.actor.seconds = view.clock.spent
         act, add = source.actor.collect, view.clock.timed("store", source.add)
@@ -17,7 +17,10 @@ def run_loop(view: RunView, hooks: Hooks) -> str:
     while not (stopped := limits.reached()):
         if isinstance(source, EnvSource):  # a data set is a replay that is full already
             rollout = act(schedule.rollout_length(until=min(limits.safe_until(), hooks.next_step)))
+            if agent.background:
+                wait_for_learner()
             add(rollout)
         learn(schedule.updates_due())
         hooks.run_due()
+    wait_for_learner()
     return stopped

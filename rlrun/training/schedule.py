@@ -3,7 +3,8 @@
 from rlrun.config.schema import Config
 from rlrun.records import Counters, StateDict
 
-MAX_ROLLOUT_LENGTH = 256
+# A signal waits for the end of a rollout. Under `train.overlap` the learner gets to work for one rollout.
+MAX_ROLLOUT_LENGTH, MAX_OVERLAPPED_LENGTH = 256, 1024
 
 
 class UpdateSchedule:
@@ -15,7 +16,8 @@ class UpdateSchedule:
         # Until a lane has taken n steps, there may be no whole n-step transition.
         self._warm_up = max(algorithm.learning_starts, (algorithm.resolved_n_step - 1) * self._lanes)
         self._learn_after, self._served = self._warm_up, 0
-        self.longest_rollout = min(-(-self._every // self._lanes), MAX_ROLLOUT_LENGTH)
+        longest = MAX_OVERLAPPED_LENGTH if config.train.overlap else MAX_ROLLOUT_LENGTH
+        self.longest_rollout = min(-(-self._every // self._lanes), longest)
 
     def rollout_length(self, until: int) -> int:
         """Gives the time steps to the next update, or to the step `until` if that comes first."""

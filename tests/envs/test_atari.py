@@ -35,7 +35,17 @@ def test_lives_and_clipping_are_for_learning_and_scores_are_whole_raw_games():
     assert ring.obs[0].nbytes == 7056
     np.testing.assert_array_equal(ring.obs[len(rewards), 0], stacks[-1][-7056:])
     batch = agent.source.replay.sample(0)
-    np.testing.assert_array_equal(batch.next_obs[:, 0], [stacks[slot - 1] for slot in batch.next_history[:, -1]])
+    np.testing.assert_array_equal(batch.next_obs[:, 0], [stacks[slot - 1] for slot in batch.next_frame_indices[:, -1]])
+
+
+@pytest.mark.parametrize(("is_terminal", "terminals"), [(True, 5), (False, 1)])
+def test_a_game_of_five_lives_has_five_terminal_steps_or_one(is_terminal, terminals):
+    agent = small_agent(
+        atari("breakout", life_loss_is_terminal=is_terminal), replay__capacity=3000, algorithm__epsilon=1
+    )
+    while not agent.counters.episodes:
+        advance(agent)
+    assert agent.source.replay.ring.terminal.sum() == terminals
 
 
 def test_a_step_limit_truncates():

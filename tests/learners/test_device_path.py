@@ -28,6 +28,7 @@ AGENTS = {
     "native": ({**CARTPOLE, "num_envs": 3, "stepping": "native"}, USUAL),
     "masks": (TAXI, USUAL),
     "rainbow masks": (TAXI, RAINBOW),
+    "impala": (game("AnySpace", observation="frames"), {"network__torso": "impala"}),
     "rainbow frames": (game("AnySpace", observation="mixed_frames"), RAINBOW),
 }
 
@@ -54,6 +55,33 @@ def test_static_buffers_give_the_weights_of_the_plain_path(kind, replay_on_devic
             learner.learn(2, 1e-2 / (cycle + 1))
     assert torch.equal(static.weights, agent.learner.weights)
     assert torch.equal(static.target_weights, agent.learner.target_weights)
+
+
+def test_late_priorities_are_those_of_the_update_before():
+    prompt, other = (advance(agent_for("masks", replay__prioritized=True), 50) for _ in range(2))
+    loader = StaticBatchLoader(other.source.replay, CPU, True, writes_back_late=True)
+    late = TorchLearner(deepcopy(other.learner.network), other.config.algorithm, other.learner.loss, loader)
+    tree, untouched = other.source.replay.ring.priorities, other.source.replay.ring.priorities.tolist()
+    for learner in (prompt.learner, late):
+        learner.learn(1, 1e-2)
+    assert tree.tolist() == untouched != prompt.source.replay.ring.priorities.tolist()
+    late.learn(1, 1e-2)
+    assert tree.tolist() == prompt.source.replay.ring.priorities.tolist()
+
+
+@pytest.mark.parametrize("steps_between", [0, 1, 4, 30])
+@pytest.mark.parametrize("stack", [1, 3])
+def test_a_late_priority_never_reaches_a_slot_that_was_reused(steps_between, stack):
+    """The observation counts the steps, so it tells a slot's transition from any later one."""
+    env = game("Counter", lengths=[1000]) | {"num_envs": 2}
+    replay_settings = {"prioritized": True, "capacity": 24}
+    agent = advance(small_agent(env, replay=replay_settings, network__frame_stack=stack, algorithm__batch_size=99), 17)
+    replay = agent.source.replay
+    batch, written = replay.sample(0), replay.ring.written.copy()
+    advance(agent, steps_between)
+    is_same = replay.ring.obs[batch.slot, 0, 0] == batch.obs[:, 0, -1]
+    can_be_sampled = replay.ring.priorities[32 + batch.slot] > 0
+    assert replay.still_holds(batch.slot, written).tolist() == (is_same & can_be_sampled).tolist()
 
 
 def test_errors_return_to_the_tree_through_static_buffers():

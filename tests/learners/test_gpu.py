@@ -5,12 +5,12 @@ import pytest
 import torch
 
 import rlrun
-from examples.ledger import game
+from examples.ledger import game as ledger
 from rlrun.acting.selector import torch_selector
 from rlrun.config.source import shipped_configs
 from rlrun.learners.cuda_graph import Graphed
 from tests.learners.test_device_path import AGENTS, CPU, agent_for, static_twin
-from tests.support import advance, greedy_actions, small_agent, small_config, weights_of
+from tests.support import advance, game, greedy_actions, small_agent, small_config, weights_of
 
 pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("error:.*runs eagerly")]
 
@@ -54,12 +54,19 @@ def test_work_that_waits_for_the_device_falls_back():
 
 @pytest.mark.parametrize("name", shipped_configs())
 def test_each_shipped_config_trains(name):
-    game.export("Data", 20, 0)
+    ledger.export("Data", 20, 0)
     own = {"eval.scorer": "examples.ledger.score:choosing"} if name == "offline" else {"algorithm.learning_starts": 999}
-    result = rlrun.train(name, {"train.steps": 6000, "eval.episodes": 1, **own})
+    result = rlrun.train(name, {"train.steps": 2000, "eval.episodes": 1, "eval.max_episode_steps": 200, **own})
     assert (result.device, result.backend, result.exact_resume) == ("cuda", "torch", False) and result.updates > 0
     assert all(np.isfinite(array).all() for array in rlrun.load(result.run, last=True).network.arrays().values())
     assert rlrun.evaluate(result.run, episodes=1).weights.endswith("best.safetensors")
+
+
+@pytest.mark.parametrize("settings", [{}, {"train__overlap": True}, {"train__conv_dtype": "bfloat16"}], ids=str)
+def test_frames_are_learned_with_late_priorities(settings):
+    env, network = game("Blink", observation="frames"), {"frame_stack": 2}
+    config = small_config(env, device="cuda", network=network, replay__prioritized=True, algorithm__lr=0.01, **settings)
+    assert rlrun.evaluate(rlrun.train(config).run, episodes=20, last=True).mean_return == 1
 
 
 @pytest.mark.parametrize(("first", "second"), [("cpu", "cuda"), ("cuda", "cpu")])

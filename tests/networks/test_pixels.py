@@ -5,6 +5,7 @@ from torch import nn
 
 import rlrun
 from rlrun.networks.convolutions import ImageEncoder
+from rlrun.networks.impala import ImpalaEncoder
 from rlrun.spaces.observations import Part
 from tests import games
 from tests.support import advance, game, small_agent, small_config
@@ -33,6 +34,39 @@ def test_an_encoder_is_torchs_own_convolution_of_pixels_scaled_once(
         expected = convolution(expected).relu()
     assert encoder.outputs == outputs
     torch.testing.assert_close(encoder(stacks.flatten(2)), expected.permute(0, 2, 3, 1).flatten(1))
+
+
+def test_the_impala_encoder_is_three_stages_of_torchs_own_layers():
+    generator = torch.Generator().manual_seed(0)
+    encoder = ImpalaEncoder(Part((), (84, 84), "uint8", is_frame=True, scale=1 / 255), 4, "auto", generator)
+    stacks, layers = torch.randint(256, (2, 4, 84, 84), dtype=torch.uint8, generator=generator), []
+    for weight, bias in zip(encoder.weights, encoder.biases, strict=True):
+        layers.append(nn.Conv2d(weight.shape[3], weight.shape[0], 3, padding="same"))
+        layers[-1].load_state_dict({"weight": weight.permute(0, 3, 1, 2), "bias": bias})
+    expected = stacks / 255
+    for first in (0, 5, 10):
+        expected = nn.MaxPool2d(3, 2, 1)(layers[first](expected))
+        for block in (first + 1, first + 3):
+            expected = expected + nn.Sequential(nn.ReLU(), layers[block], nn.ReLU(), layers[block + 1])(expected)
+    assert [layer.out_channels for layer in layers] == [16] * 5 + [32] * 10 and encoder.outputs == 32 * 11 * 11
+    torch.testing.assert_close(encoder(stacks.flatten(2)), expected.relu().permute(0, 2, 3, 1).flatten(1))
+
+
+def test_bfloat16_convolutions_are_close_and_leave_float32_weights():
+    env = game("AnySpace", observation="frames")
+    full, half = (
+        advance(small_agent(env, backend="torch", train__conv_dtype=name), 50) for name in ("float32", "bfloat16")
+    )
+    for agent in (full, half):
+        agent.learner.learn(1, 1e-3)
+    difference = (half.learner.gradient - full.learner.gradient).norm() / full.learner.gradient.norm()
+    assert 1e-4 < difference < 0.1 and half.learner.weights.dtype == torch.float32
+
+
+@pytest.mark.parametrize("setting", [{"network__torso": "impala"}, {"train__conv_dtype": "bfloat16"}], ids=str)
+def test_settings_for_convolutions_need_an_image(setting):
+    with pytest.raises(rlrun.ConfigError, match="cannot apply: the observation holds no image"):
+        small_agent(**setting)
 
 
 def test_a_dict_keeps_images_as_bytes_and_every_part_reaches_the_network():

@@ -23,6 +23,7 @@ MLPS = {
 }
 CONVOLUTIONAL = {
     "frames": (game("AnySpace", observation="mixed_frames"), {"frame_stack": 2, "standardize": True}),
+    "impala": (game("AnySpace", observation="frames"), {"torso": "impala"}),
     "team frames": (team("Eyes", "gymnasium-team"), {"last_action": True}),
 }
 LOGGED = {

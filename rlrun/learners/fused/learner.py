@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -46,7 +47,13 @@ class FusedLearner(Learner):
         self._learn(self.updates, count, lr, beta)
         self.updates += count
 
-    def selector(self, example: ActionRequest) -> SelectActions:
+    def selector(self, network: Network, weights: Any, example: ActionRequest) -> SelectActions:
         """Gives the compiled twin of `acting.selector.torch_selector`, for requests shaped like `example`."""
         rows = np.zeros_like(example.action)
-        return bind(kernels.select_actions, self._plan(rows.size), self.weights.numpy(), rows, then=(example,))
+        return bind(
+            kernels.select_actions,
+            self._plan.func(network.q_networks[0], rows.size, **self._plan.keywords),
+            weights.numpy(),
+            rows,
+            then=(example,),
+        )

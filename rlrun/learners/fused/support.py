@@ -18,10 +18,10 @@ IMPLEMENTED = {
 UNRELATED = {
     "": "seed device backend threads shaping",
     "env": "id factory api kwargs wrappers max_episode_steps limit_is_truncation num_envs stepping workers "
-    "worker_timeout team_reward one_hot_actions timeout_mask",
+    "worker_timeout team_reward one_hot_actions timeout_mask life_loss_is_terminal",
     "algorithm": "epsilon learning_starts train_freq gradient_steps",
     "replay": "capacity device",
-    "train": "steps episodes time_limit stop_at_return init_from",
+    "train": "steps episodes time_limit stop_at_return init_from overlap",
     "eval": "every episodes epsilon max_episode_steps env scorer",
     "checkpoint": "every replay",
     "log": "every tensorboard",
@@ -29,7 +29,8 @@ UNRELATED = {
 # The kernels implement only the default of these settings.
 DEFAULT_ONLY = {
     "": "data",
-    "network": "head noisy channels mixer mixer_width share",
+    "train": "conv_dtype",
+    "network": "torso head noisy channels mixer mixer_width share",
     "algorithm": "munchausen munchausen_alpha munchausen_tau munchausen_floor cql",
 }
 

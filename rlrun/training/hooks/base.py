@@ -93,6 +93,7 @@ class Hooks:
     def run_due(self) -> None:
         if self._counters.steps < self.next_step and perf_counter() < self._next_time:
             return
+        self._view.clock.timed("learn", self._view.agent.wait_for_learner)()
         self._view.agent.learner.check_finite()
         for hook in self._view.hooks.values():
             due = hook.next_due(self._view)
