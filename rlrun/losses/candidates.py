@@ -1,4 +1,7 @@
-"""Reductions over legal lists of any length. `q` holds all lists end to end, and `row` says which list each is in."""
+"""Reductions over legal lists of any length. `q` holds all lists end to end, and `row` says which list each is in.
+
+`candidates.py` and `cql.py` in `learners/fused/` compute the same in compiled form. Change both together.
+"""
 
 import torch
 from torch import Tensor

@@ -81,6 +81,12 @@ class Replay:
         if self.ring.priorities is not None:
             self._reprioritize(keys, errors.ravel())
 
+    def still_holds(self, keys: Array, written: Array) -> Array:
+        """Marks the keys whose transitions can still be sampled. They were drawn when `ring.written` was `written`."""
+        position, lane = np.divmod(keys, self.lanes)
+        ahead_of_cursor = (position - written[lane]) % (len(self.ring.starts) // self.lanes)
+        return np.asarray(ahead_of_cursor >= (self.ring.written - written)[lane] + self.ring.lookback)
+
     def stored_steps(self, slots: Array | None = None) -> StoredSteps:
         """By default the steps are all that start a transition."""
         slots, alive = np.flatnonzero(self.ring.starts) if slots is None else slots, self.ring.alive

@@ -35,11 +35,13 @@ def test_it_evaluates_and_resumes(name):
     def learner():
         return load_checkpoint(Path(run, "checkpoints"), print)["agent"]["learner"]
 
-    before = learner()
+    before, backend = learner(), json.loads(Path(run, "summary.json").read_text())["backend"]
     rlrun.resume(run)
     np.testing.assert_equal(learner(), before)
     result = rlrun.resume(run, {"train.steps": 200})
-    assert result.exact_resume and result.steps == 200 and result.updates > before["updates"] > 0
+    # Another learner rounds differently. A checkpoint of version 1 does not say which one wrote it.
+    assert result.exact_resume == (result.backend == backend or version == "v1")
+    assert result.steps == 200 and result.updates > before["updates"] > 0
     assert metrics_of(run)[: len(rows)] == rows
 
 

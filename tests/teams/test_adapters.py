@@ -175,7 +175,6 @@ def test_a_broken_convention_names_the_field_what_came_and_what_was_expected(api
         (script("pettingzoo"), {"env__timeout_mask": 1}, "env.timeout_mask: applies to `api: mappo` alone"),
         (script("mappo"), {"network__mixer": "vdn", "network__head": {"type": "quantile"}}, "not quantiles"),
         (script("mappo"), {"network__mixer": "vdn", "algorithm__munchausen": True}, "Munchausen"),
-        (script("mappo"), {"network__mixer": "qmix", "backend": "fused"}, 'does not take network.mixer="qmix"'),
         ({"id": "mpe2.simple_v3", "api": "pettingzoo"}, {"network__mixer": "qmix"}, "needs a team of agents"),
     ],
 )

@@ -63,5 +63,5 @@ class FusedLearner(Learner):
             is_valid=ones > 0 if batch.alive is None or self.network.mixer is not None else batch.alive.ravel(),
             errors=np.zeros_like(ones),
             sums=self._sums.numpy(),
-            reward_scale=np.float32([scale]) if isinstance(scale, float) else scale.numpy(),
+            reward_scale=np.array([scale], np.float32) if isinstance(scale, float) else scale.numpy(),
         )

@@ -29,7 +29,7 @@ def fused_selector(network: Network, flat_weights: Tensor | Array, example: Acti
     select = bind(
         _select, program.table(), ActionRequest(inputs, legal, noise, example.is_greedy, best), then=(example,)
     )
-    select.program = program  # type: ignore[attr-defined]  # the table holds only the addresses of its buffers
+    vars(select)["program"] = program  # which keeps alive the buffers whose addresses the table holds
     return select
 
 

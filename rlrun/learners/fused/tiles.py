@@ -76,7 +76,7 @@ def _tile_of(height: int, vectors: int) -> Any:
             masks = [ops.mask(columns, _LANES * vector) for vector in range(vectors)]
             places = [
                 (ops.at(row, vector, 4 * _LANES), masks[vector])
-                for row in ops.rows(*out, rows, height)
+                for row in ops.rows(out[0], out[1], rows, height)
                 for vector in range(vectors)
             ]
             totals = [cgutils.alloca_once_value(builder, _VECTOR(None)) for _ in places]

@@ -1,0 +1,183 @@
+"""The fused learner's machinery: programs, matrix products, and the guard that checks both."""
+
+import ctypes
+import subprocess
+import sys
+import threading
+from itertools import product
+
+import numpy as np
+import pytest
+
+import rlrun
+from rlrun.compiled import step_kernel
+from rlrun.learners.fused import blas, products, program
+from rlrun.learners.fused.activations import exp
+from rlrun.learners.fused.products import ProductProgram
+from rlrun.learners.fused.program import Program, variable
+from rlrun.records import Notice
+from tests.support import ROOT, advance, game, small_agent, small_config
+
+
+@step_kernel
+def add_to(total, amount):
+    if amount < 0:
+        raise ValueError("the amount is negative")
+    total[0] += amount
+
+
+def test_a_step_reads_a_variable_each_time_that_it_runs():
+    steps, count, total = Program(), variable(0), np.zeros(1, np.int64)
+    steps.add(add_to, count[None], 1)
+    with steps.repeating(count):
+        steps.add(add_to, total, count)
+    run = steps.runner()
+    run(3)
+    assert total.tolist() == [1 + 2 * 2 + 3 * 3]
+    steps.add(add_to, total, -1)
+    with pytest.raises(RuntimeError, match="raised an exception"):
+        steps.runner()(1)
+
+
+@step_kernel
+def wait_for_an_answer(flags, is_answered):
+    """Reads one flag for each run of the program, so that the read cannot be moved out of a loop."""
+    flags[0] = 1
+    is_answered[0] |= flags[1]
+
+
+def test_python_runs_while_a_program_does():
+    steps, flags, is_answered, times = Program(), np.zeros(2, np.int64), np.zeros(1, np.int64), variable(10**7)
+    with steps.repeating(times):
+        steps.add(wait_for_an_answer, flags, is_answered)
+    run = steps.runner()
+    for _ in range(50):  # a busy machine may not run this thread before the program ends
+        flags[:] = 0
+        (thread := threading.Thread(target=run, args=(1,))).start()
+        while not flags[0]:
+            pass
+        flags[1] = 1
+        thread.join()
+        if is_answered[0]:
+            break
+    assert is_answered[0]
+
+
+@step_kernel
+def exponentiate(values):
+    for index in range(len(values)):
+        values[index] = exp(values[index])
+
+
+def test_the_exponential_is_right_to_a_few_roundings():
+    powers = np.linspace(-70, 70, 20_001, dtype=np.float32)
+    steps, values = Program(), powers.copy()
+    steps.add(exponentiate, values)
+    steps.runner()(1)
+    np.testing.assert_allclose(values, np.exp(powers.clip(-60, 60).astype(float)), rtol=5e-7)
+
+
+@pytest.mark.parametrize("has_tiles", [False, True], ids=["blas", "tiles"])
+def test_products_of_every_shape_and_layout(has_tiles, monkeypatch):
+    """Whole numbers make each product exact. The NaN around each matrix shows any read or write outside it."""
+    monkeypatch.setattr(products, "has_wide_vectors", lambda: has_tiles)
+    random = np.random.default_rng(0)
+
+    def inside_nan(rows, columns, is_transposed=False):
+        around = np.full((columns + 2, rows + 3) if is_transposed else (rows + 2, columns + 3), np.nan, np.float32)
+        matrix = around[1:-1, 1:-2].T if is_transposed else around[1:-1, 1:-2]
+        matrix[:] = random.integers(-4, 5, matrix.shape)
+        return matrix
+
+    for rows, inner, columns in product((1, 2, 7, 31), (1, 17, 160, 161, 300), (1, 16, 17, 33, 64, 150)):
+        for layout in product((False, True), repeat=2):
+            left, right = inside_nan(rows + 1, inner + 1, layout[0]), inside_nan(inner + 1, columns, layout[1])
+            steps, out = ProductProgram(prefers_blas=False), inside_nan(rows + 1, columns)
+            expected = out.base.copy()
+            expected[1 : 1 + rows, 1:-2] = left[:rows, :inner] @ right[:inner]
+            steps._prefers_blas = False  # whatever number of threads BLAS has here
+            steps.matmul(out, left, right, rows=variable(rows), inner=variable(inner))
+            steps.runner()(1)
+            assert np.array_equal(out.base, expected, equal_nan=True), (rows, inner, columns, layout)
+
+
+def stand_in_sgemm(monkeypatch, function):
+    size, number = ctypes.POINTER(ctypes.c_int64), ctypes.POINTER(ctypes.c_float)
+    letter = ctypes.POINTER(ctypes.c_char)
+    kinds = (letter, letter, size, size, size, number, number, size, number, size, number, number, size)
+    callback = ctypes.CFUNCTYPE(None, *kinds)(function)
+    monkeypatch.setattr(blas, "sgemm_address", lambda: ctypes.cast(callback, ctypes.c_void_p).value)
+
+
+def test_a_blas_of_64_bit_integers_gets_the_right_sizes(monkeypatch):
+    def sgemm(flip_a, flip_b, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc):
+        def matrix(flip, pointer, leading, rows, columns):
+            strides = (4 * leading[0], 4) if flip == b"T" else (4, 4 * leading[0])
+            return np.lib.stride_tricks.as_strided(np.ctypeslib.as_array(pointer, (1,)), (rows[0], columns[0]), strides)
+
+        sizes.update(size[0] for size in (m, n, k, lda, ldb, ldc))
+        if max(sizes) < 1000:
+            matrix(b"N", c, ldc, m, n)[:] = matrix(flip_a[0], a, lda, m, k) @ matrix(flip_b[0], b, ldb, k, n)
+
+    def gradient():
+        learner = advance(small_agent(network__hidden=[16, 16], backend="fused"), 50).learner
+        learner.learn(1, 1e-3)
+        return learner.gradient
+
+    usual, sizes = gradient(), set()
+    stand_in_sgemm(monkeypatch, sgemm)
+    np.testing.assert_allclose(gradient(), usual, atol=1e-6)
+    assert 17 in sizes
+
+
+def without_private_calls(monkeypatch):
+    monkeypatch.setattr(program, "_machine_code", program._machine_code.__wrapped__)
+    monkeypatch.delattr("numba.core.codegen.JITCodeLibrary.get_pointer_to_function")
+
+
+def with_other_arguments(monkeypatch):
+    words = program._words
+    monkeypatch.setattr(program, "_words", lambda argument: words(argument)[isinstance(argument, np.ndarray) :])
+
+
+@pytest.mark.parametrize(
+    ("spoil", "reason"),
+    [
+        (lambda monkeypatch: stand_in_sgemm(monkeypatch, lambda *_: None), "a matrix product came out wrong"),
+        (without_private_calls, "AttributeError: .*get_pointer_to_function"),
+        (with_other_arguments, "Numba passes 9 words to clear"),
+    ],
+)
+def test_a_failed_guard_falls_back_with_a_warning_or_is_an_error(spoil, reason, monkeypatch):
+    config, events = small_config(game("AnySpace"), algorithm__lr=0.02, train__steps=500), []
+    rlrun.train(config, {"train.steps": 5})  # which compiles the kernels that both learners need
+    spoil(monkeypatch)
+    result = rlrun.train(config, listener=events.append)
+    assert (result.backend, result.last_return) == ("torch", 1)
+    (warning,) = [event.text for event in events if isinstance(event, Notice) and event.is_warning]
+    assert warning.startswith("the slower torch learner runs")
+    with pytest.raises(rlrun.ConfigError, match=f"backend: the fused learner cannot run here: .*{reason}"):
+        rlrun.train(config, {"backend": "fused"})
+
+
+def test_one_compilation_of_the_learner_serves_every_task():
+    def compiled_for(env, **settings):
+        agent = small_agent(env, network__hidden=[16, 16], **settings)
+        return {(step.kernel, step.signature) for step in agent.learner.program.steps}
+
+    def names(kernels):
+        return {kernel.__name__ for kernel, _ in kernels}
+
+    default = compiled_for({"id": "CartPole-v1"})
+    assert compiled_for(game("Counter", mask=[1, 0, 1])) == default
+    team = compiled_for({"factory": "examples.dragon:Dragon", "api": "mappo"}, replay__prioritized=True)
+    assert names(team - default) == {"_write_flags", "_choose_by_priority", "_reprioritize"}
+    assert names(compiled_for({"id": "Taxi-v4"}) - default) == {"number_distinct", "_look_up", "_look_up_backward"}
+
+
+def test_loading_a_noisy_policy_does_not_import_numba():
+    run = rlrun.train(small_config(network__noisy=True, train__steps=5)).run
+    script = (
+        f"import sys; sys.path[:0] = [{str(ROOT)!r}]; import rlrun; rlrun.load({run!r}); print('numba' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "False\n"
