@@ -74,7 +74,8 @@ from rlrun.compiled import bind
 del compiler.CompileResult._reduce
 compile = dispatcher.Dispatcher.compile
 dispatcher.Dispatcher.compile = lambda *arguments: compile(*arguments) and None
-assert bind(_fill_earlier_frames, np.zeros((1, 2), np.int64), np.ones(2, bool), then=(int,)).func is _fill_earlier_frames
+bound = bind(_fill_earlier_frames, np.zeros((1, 2), np.int64), np.ones(2, bool), then=(int,))
+assert bound.func is _fill_earlier_frames
 dispatcher.Dispatcher.compile = compile
 """
     assert run(before=before) == "-1"

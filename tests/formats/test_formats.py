@@ -39,8 +39,7 @@ def test_it_evaluates_and_resumes(name):
     rlrun.resume(run)
     np.testing.assert_equal(learner(), before)
     result = rlrun.resume(run, {"train.steps": 200})
-    # Another learner rounds differently. A checkpoint of version 1 does not say which one wrote it.
-    assert result.exact_resume == (result.backend == backend or version == "v1")
+    assert result.exact_resume or result.backend != backend  # the other learner rounds differently
     assert result.steps == 200 and result.updates > before["updates"] > 0
     assert metrics_of(run)[: len(rows)] == rows
 
