@@ -63,17 +63,6 @@ def td_loss(
 
 
 @inlined
-def best_legal(q: Array, legal: Array) -> int:
-    """Gives the first legal action of highest value, and action 0 where none is legal."""
-    best, highest, is_first = 0, ZERO, True
-    for action in range(len(q)):
-        is_better = legal[action] & (is_first | (q[action] > highest))
-        best, highest = (action, q[action]) if is_better else (best, highest)
-        is_first &= not legal[action]
-    return best
-
-
-@inlined
 def share_of_each(is_valid: Array) -> Any:
     """Gives the weight of a valid entry in the mean over all valid ones."""
     count = 0
@@ -84,8 +73,18 @@ def share_of_each(is_valid: Array) -> Any:
 
 @step_kernel
 def _best_actions(actions: Array, q: Array, rows: Array, legal: Array) -> None:
+    """Finds the first legal action of highest value, and action 0 where none is legal."""
     for entry in range(len(rows)):
-        actions[entry] = best_legal(row_of(q, rows[entry]), row_of(legal, entry))
+        values, allowed, best = row_of(q, rows[entry]), row_of(legal, entry), 0
+        while best < len(values) and not allowed[np.uint64(best)]:
+            best += 1
+        best = best if best < len(values) else 0
+        highest = values[np.uint64(best)]
+        for action in range(best + 1, len(values)):
+            value = values[np.uint64(action)] if allowed[np.uint64(action)] else highest
+            best = action if value > highest else best
+            highest = value if value > highest else highest
+        actions[entry] = best
 
 
 @step_kernel
