@@ -156,11 +156,6 @@ class ObservationSpec(Struct, frozen=True):
         return [(part, spans[part]) for part in self.parts]
 
 
-def blank_for(dtype: np.dtype[Any]) -> int:
-    """Return what pads a frame stack before its episode's start: 0, or for an index -1, which selects no state."""
-    return -1 if dtype == np.int32 else 0
-
-
 def _index(choice: Any, start: int, size: int, name: str) -> int:
     try:
         if start <= choice < start + size and choice == (whole := int(choice)):

@@ -9,10 +9,10 @@ import rlrun
 from rlrun import ConfigError, RunError
 from tests.support import (
     CARTPOLE,
-    build_parts,
     has_ended,
     run_cli,
     save_config,
+    small_agent,
     small_config,
     start_cli,
     wait_until,
@@ -57,7 +57,7 @@ def test_workers_rebuild_the_open_episodes_of_a_resumed_run():
     [
         ("raise", "lane 0, step .*ZeroDivisionError: the simulator broke", "in go_wrong"),
         ("exit", "the worker of lane 0 exited with status 3", "None"),
-        ("crash", "the worker of lane 0 died of signal 11", "in go_wrong"),
+        ("crash", "the worker of lane 0 was ended by signal 11", "in go_wrong"),
         ("hang", "the worker of lane 0 gave no answer for 2 s", "in go_wrong"),
     ],
 )
@@ -108,4 +108,4 @@ def test_ctrl_c_reaches_the_workers_too_and_still_saves():
 )
 def test_refusals(env, message):
     with pytest.raises(ConfigError, match=message):
-        build_parts(env)
+        small_agent(env)

@@ -1,0 +1,120 @@
+"""The executor that runs jobs as tasks on a Ray cluster that the user started. It needs no shared file system."""
+
+import logging
+import os
+import socket
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray.exceptions import RayError, RuntimeEnvSetupError, TaskCancelledError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from rlrun.config.resolve import resolve
+from rlrun.config.schema import Config
+from rlrun.errors import RunError, UserError
+from rlrun.experiments.events import SweepListener
+from rlrun.experiments.executors.jobs import POLL_SECONDS, Job, JobEnded, Message
+from rlrun.experiments.executors.ray_node import Mailbox, run_trial
+from rlrun.experiments.executors.resources import resources_for
+from rlrun.experiments.executors.transfer import inputs_of, pack_input, pack_run, replace_run, upload_excludes
+from rlrun.records import Notice
+from rlrun.stopping import keeping_signal_handlers
+
+RETRIES = 3
+_CONNECT_SECONDS = 10
+
+
+class RayExecutor:
+    """Sends each job with its input files and its run folder to a node, and fetches the folder back."""
+
+    def __init__(self, gpu_share: float | None) -> None:
+        self._gpu_share, self._has_gpus = gpu_share, bool(ray.cluster_resources().get("GPU"))
+        # The mailbox lives on the sweep's own node, whose loss would end the sweep anyway.
+        own_node = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+        self._mailbox = ray.remote(Mailbox).options(num_cpus=0, scheduling_strategy=own_node).remote()
+        self._task = ray.remote(run_trial)
+        self._running: dict[Any, Job] = {}
+        self._input_files: dict[str, Any] = {}
+
+    def resources(self, config: Config) -> dict[str, float]:
+        return resources_for(config, self._has_gpus, self._gpu_share)
+
+    def submit(self, job: Job) -> None:
+        config = resolve(job.source)
+        inputs, needs = inputs_of(config), self.resources(config)
+        for pattern in set(inputs.values()) - self._input_files.keys():
+            self._input_files[pattern] = ray.put(pack_input(pattern))
+        input_files = [self._input_files[pattern] for pattern in inputs.values()]
+        task = self._task.options(num_cpus=needs["CPU"], num_gpus=needs["GPU"], max_retries=RETRIES)
+        run_files = pack_run(Path(str(job.run)))
+        self._running[task.remote(job, version("rlrun"), inputs, self._mailbox, run_files, *input_files)] = job
+
+    def poll(self) -> Iterator[Message]:
+        ready, _ = ray.wait(list(self._running), timeout=POLL_SECONDS)
+        yield from ray.get(self._mailbox.collect.remote())
+        for task in ready:
+            job = self._running.pop(task)
+            yield job.number, _fetch_result(task, job)
+
+    def stop(self) -> None:
+        begun = ray.get(self._mailbox.stop.remote())
+        for task, job in self._running.items():
+            if job.number not in begun:
+                ray.cancel(task)
+
+
+@contextmanager
+def joining_cluster(
+    address: str, configs: Sequence[Config], out: Path, gpu_share: float | None, listener: SweepListener
+) -> Iterator[RayExecutor]:
+    if ray.is_initialized():
+        raise UserError("a sweep joins its cluster by itself; call ray.shutdown() first")
+    try:
+        _join(address, upload_excludes(configs, out))
+        cluster = RayExecutor(gpu_share)
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        listener(Notice(f"joined a Ray cluster of {len(nodes)} node{'s' * (len(nodes) > 1)}"))
+        for cpus, gpus in {(needs["CPU"], needs["GPU"]) for needs in map(cluster.resources, configs)}:
+            if not any(node.get("CPU", 0) >= cpus and node.get("GPU", 0) >= gpus for node in nodes):
+                listener(Notice(f"no node has {cpus} CPUs and {gpus} GPUs; trials wait for one", is_warning=True))
+        yield cluster
+    except RayError as error:
+        raise RunError(
+            f"the Ray cluster failed: {error}\nThe same command goes on from the runs that came back"
+        ) from error
+    finally:
+        ray.shutdown()
+
+
+def _join(address: str, excludes: list[str]) -> None:
+    here = Path.cwd()
+    # An environment's compiled modules and assets are often what git ignores.
+    os.environ.setdefault("RAY_RUNTIME_ENV_IGNORE_GITIGNORE", "1")
+    try:
+        if address != "auto":  # Ray would try a wrong address for minutes.
+            host, _, port = address.rpartition(":")
+            socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
+        with keeping_signal_handlers():
+            runtime_env = {"working_dir": str(here), "excludes": excludes}
+            ray.init(address, runtime_env=runtime_env, logging_level=logging.ERROR, log_to_driver=False)
+    except RuntimeEnvSetupError as error:
+        raise UserError(f"cannot send {here} to the cluster; list large files in .rayignore. {error}") from None
+    except (OSError, RuntimeError) as error:
+        raise UserError(f"--ray {address}: cannot join: {error}. Start a cluster with `ray start --head`") from error
+
+
+def _fetch_result(task: Any, job: Job) -> JobEnded:
+    try:
+        ended, run_files = ray.get(task)
+    except TaskCancelledError:
+        return JobEnded("stopped")
+    except RayError as error:
+        return JobEnded("failed", RunError(f"on the cluster: {str(error).strip().splitlines()[-1]}"), str(error))
+    if run_files:
+        replace_run(Path(str(job.run)), run_files)
+    assert isinstance(ended, JobEnded)
+    return ended

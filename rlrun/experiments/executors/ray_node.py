@@ -1,0 +1,93 @@
+"""The code that runs on a Ray cluster: the task of one trial, and the actor that relays its messages."""
+
+import atexit
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from rlrun.config.resolve import resolve, to_yaml
+from rlrun.errors import RunError
+from rlrun.experiments.executors.jobs import Job, JobEnded, Message, run_jobs
+from rlrun.experiments.executors.local import LocalExecutor
+from rlrun.experiments.executors.transfer import Files, pack_run, rewrite_paths, unpack, with_inputs_under
+from rlrun.records import Notice
+
+
+class Mailbox:
+    """A Ray actor that holds the trials' messages until the sweep collects them."""
+
+    def __init__(self) -> None:
+        self._messages: list[Message] = []
+        self._begun: set[int] = set()
+        self._is_stopping = False
+
+    def begin(self, job: int) -> None:
+        if job in self._begun:
+            self._messages.append((job, Notice("its node or its Ray worker died, so it runs again", is_warning=True)))
+        self._begun.add(job)
+
+    def post(self, messages: list[Message]) -> bool:
+        """Returns whether the trial should stop."""
+        self._messages += messages
+        return self._is_stopping
+
+    def collect(self) -> list[Message]:
+        messages, self._messages = self._messages, []
+        return messages
+
+    def stop(self) -> set[int]:
+        """Returns the jobs that have begun, and so have something to save."""
+        self._is_stopping = True
+        return self._begun
+
+
+def run_trial(
+    job: Job, rlrun_version: str, inputs: dict[str, str], mailbox: Any, run_files: Files, *input_files: Files
+) -> tuple[JobEnded, Files]:
+    """Returns how the job ended, and its run folder with the paths of the sweep's own machine."""
+    if (found := version("rlrun")) != rlrun_version:
+        return JobEnded("failed", RunError(f"its node has rlrun {found}; install {rlrun_version} there")), {}
+    _result_of(mailbox.begin.remote(job.number))
+    on_driver = resolve(job.source)
+    with TemporaryDirectory(prefix="rlrun-") as scratch:
+        run, input_root = Path(scratch, "run"), Path(scratch, "inputs")
+        unpack(run_files, run)
+        for files in input_files:
+            unpack(files, input_root)
+        on_node = with_inputs_under(input_root, on_driver, inputs)
+        rewrite_paths(run, on_node, str(run))
+        ended = _run_and_relay(job._replace(config=to_yaml(on_node), run=str(run)), mailbox)
+        rewrite_paths(run, on_driver, str(job.run))
+        return ended, pack_run(run)
+
+
+def _run_and_relay(job: Job, mailbox: Any) -> JobEnded:
+    unsent: list[Message] = []
+
+    def post_and_ask_for_stop() -> bool:
+        messages, unsent[:] = list(unsent), []
+        return bool(_result_of(mailbox.post.remote(messages)))
+
+    for number, event in run_jobs([job], _executor(), 1, post_and_ask_for_stop):
+        if isinstance(event, JobEnded):
+            return event
+        unsent.append((number, event))
+    return JobEnded("stopped")
+
+
+def _result_of(call: Any) -> Any:
+    """Avoids `ray.get`, during which Ray would give this task's CPUs to another trial."""
+    return call.future().result()
+
+
+@cache
+def _executor() -> LocalExecutor:
+    """Trials run in a process apart from Ray's, so that Ray does not take a trial's crash for a reason to retry it.
+
+    That process keeps torch loaded for this Ray worker's next task, and ends with the Ray worker.
+    """
+    executor = LocalExecutor()
+    atexit.register(executor.stop)  # multiprocessing waits for its children at exit.
+    return executor

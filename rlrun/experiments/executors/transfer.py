@@ -1,0 +1,87 @@
+"""Copies a config's input files and run folders between the sweep's machine and a cluster's nodes."""
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from rlrun.config.resolve import to_yaml
+from rlrun.config.schema import Config
+from rlrun.data.files import episode_files
+from rlrun.experiments.results import SUMMARY, config_of, summary_of
+from rlrun.files import make_folder, replacing_folder, write_bytes, write_text
+from rlrun.store.run_folder import RUNS, RunFolder, find_weights
+
+Files = dict[str, bytes]  # The keys are relative paths.
+
+
+def inputs_of(config: Config) -> dict[str, str]:
+    """Maps each input path in the config to the absolute path or pattern that it stands for."""
+    inputs = {path: path for path in (config.data.paths if config.data else ())}
+    if config.train.init_from:
+        inputs[config.train.init_from] = str(find_weights(config.train.init_from, last=False))
+    return {written: os.path.abspath(os.path.expanduser(path)) for written, path in inputs.items()}  # noqa: PTH100, PTH111
+
+
+def upload_excludes(configs: Sequence[Config], out: Path) -> list[str]:
+    """Returns gitignore patterns for what Ray leaves out of the working directory. Inputs are sent separately."""
+    here = Path.cwd()
+
+    def anchored(folder: Path) -> str:
+        return "".join("/" + re.sub(r"([][*?\\ ])", r"\\\1", part) for part in folder.relative_to(here).parts)
+
+    patterns = {pattern for config in configs for pattern in inputs_of(config).values()}
+    data_folders = {path.parent for pattern in patterns for path in episode_files([pattern])}
+    return [
+        *(f"{anchored(folder)}/episode_*" for folder in sorted(data_folders) if folder.is_relative_to(here)),
+        "!episode_*.py",
+        *(anchored(folder) for folder in (here / RUNS, out.resolve()) if here in folder.parents),
+        "**/checkpoints/step-*.safetensors",
+        ".venv*",
+        ".*_cache",
+    ]
+
+
+def pack_input(pattern: str) -> Files:
+    """Packs the files under their absolute paths, which keeps their order and lets the pattern match them again."""
+    return {path.relative_to(path.anchor).as_posix(): path.read_bytes() for path in episode_files([pattern])}
+
+
+def pack_run(run: Path) -> Files:
+    return {path.relative_to(run).as_posix(): path.read_bytes() for path in run.rglob("[!.]*") if path.is_file()}
+
+
+def unpack(packed: Files, folder: Path) -> None:
+    for name, contents in packed.items():
+        make_folder((folder / name).parent)
+        write_bytes(folder / name, contents)
+
+
+def replace_run(run: Path, packed: Files) -> None:
+    with replacing_folder(run) as partial:
+        unpack(packed, partial)
+
+
+def with_inputs_under(root: Path, config: Config, inputs: dict[str, str]) -> Config:
+    """Returns the config for a node that has unpacked the inputs into `root`."""
+
+    def moved(path: str) -> str:
+        return str(root.joinpath(*Path(inputs[path]).parts[1:]))
+
+    data = config.data and replace(config.data, path=tuple(map(moved, config.data.paths)))
+    init_from = config.train.init_from and moved(config.train.init_from)
+    return replace(config, data=data, train=replace(config.train, init_from=init_from))
+
+
+def rewrite_paths(run: Path, like: Config, name: str) -> None:
+    """Gives the run's config the input paths of `like`, and makes its summary call the run `name`."""
+    if not RunFolder(run).config.exists():
+        return
+    written = config_of(run)
+    config = replace(written, data=like.data, train=replace(written.train, init_from=like.train.init_from))
+    write_text(RunFolder(run).config, to_yaml(config))
+    if summary := summary_of(run):
+        write_text(run / SUMMARY, json.dumps(summary | {"run": name}, indent=2) + "\n")

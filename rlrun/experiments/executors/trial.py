@@ -1,0 +1,63 @@
+"""Does one job in a worker process: checks a config, or trains a run and gives it its final evaluation."""
+
+import dataclasses
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from rlrun import api
+from rlrun.compiled import announcing_compilation
+from rlrun.config.resolve import resolve
+from rlrun.config.source import Source
+from rlrun.errors import ConfigError, RlrunError, RunError, UserCodeError
+from rlrun.experiments.executors.jobs import Job, JobEnded
+from rlrun.experiments.results import config_of, is_trained, save_final
+from rlrun.learners.devices import using_threads
+from rlrun.processes import traceback_text
+from rlrun.records import Event, Listener, Notice, Progress
+from rlrun.store.run_folder import RunFolder
+from rlrun.training.builder import build_agent, build_hooks
+
+
+def run_job(job: Job, send: Callable[[Notice | Progress], None]) -> JobEnded:
+    def listener(event: Event) -> None:
+        if isinstance(event, Notice | Progress):
+            send(dataclasses.replace(event, returns=[]) if isinstance(event, Progress) else event)
+
+    try:
+        if job.run is None:
+            _check(job.source, listener)
+        else:
+            _train_and_evaluate(Path(job.run), job.source, job.episodes, listener)
+    except KeyboardInterrupt:
+        return JobEnded("stopped")
+    except RlrunError as error:
+        if isinstance(error, ConfigError) and error.key:
+            error.place = ""  # Only the sweep knows where the setting was written.
+        cause = error.__cause__ if isinstance(error, UserCodeError) else None
+        return JobEnded("failed", error, traceback_text(cause or error))
+    except Exception as error:
+        return JobEnded("crashed", RunError(f"{type(error).__name__}: {error}"), traceback_text(error))
+    return JobEnded("done")
+
+
+def _check(source: Source, listener: Listener) -> None:
+    """Builds everything that a run would build. That fills the kernel cache, so that no trial has to compile."""
+    config = resolve(source)
+    config = replace(config, eval=replace(config.eval, episodes=1))  # A sweep always evaluates.
+    with ExitStack() as closers, using_threads(config.threads), announcing_compilation(listener):
+        agent = build_agent(config, closers, listener)
+        build_hooks(agent, closers)
+        agent.begin()
+
+
+def _train_and_evaluate(run: Path, source: Source, episodes: int | None, listener: Listener) -> None:
+    if not RunFolder(run).config.exists():
+        api.train(source.values, None, run, listener=listener)
+    elif not is_trained(run):
+        if config_of(run).train.time_limit is not None:
+            listener(Notice("train.time_limit counts anew, so this trial gets more time than others", is_warning=True))
+        api.resume(run, listener=listener)
+    save_final(run, api.evaluate(run, episodes=episodes, listener=listener), episodes)

@@ -1,0 +1,120 @@
+"""Expands a config and a grid of values into the checked config of each grid point."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from hashlib import blake2b
+from itertools import product
+from typing import Any
+
+from rlrun.config import yaml_text
+from rlrun.config.resolve import resolve, to_yaml
+from rlrun.config.schema import Config
+from rlrun.config.source import ConfigLike, Overrides, Source
+from rlrun.errors import ConfigError, RlrunError, UserError
+from rlrun.experiments.settings import label_of
+
+GridLike = Mapping[str, Any] | Sequence[str] | None
+_NAME_LENGTH = 60
+
+
+@dataclass(frozen=True)
+class Point:
+    """One combination of the grid's values, and the config that results."""
+
+    overrides: dict[str, Any]
+    config: Config
+
+    @property
+    def label(self) -> str:
+        return label_of(self.overrides)
+
+    @property
+    def folder_name(self) -> str:
+        """The digest tells apart values whose readable forms are the same."""
+        if not self.overrides:
+            return "base"
+        pairs = sorted(self.overrides.items())
+        words = label_of({key.rpartition(".")[2]: value for key, value in pairs})
+        return f"{_safe_name(words)}-{_digest(pairs)}"
+
+
+class Grid:
+    """All combinations of the grid's values, each laid over the config and its overrides."""
+
+    def __init__(self, config: ConfigLike, overrides: Overrides, grid: GridLike) -> None:
+        self._config, self._overrides = config, overrides
+        base = Source(config, overrides)
+        axes = _axes(grid)
+        for key in axes.keys() & base.overridden:
+            raise ConfigError(key, "is in the grid too; give it in one place", "override")
+        self.points = [self.point(dict(zip(axes, values, strict=True))) for values in product(*axes.values())]
+        _refuse_duplicates(self.points)
+        # The name leaves out the seeds and the grid, so that a sweep with more of them finds the same folder.
+        settings = {key: value for key, value in base.values.items() if key != "seed"}
+        self.folder_name = f"{_safe_name(base.name or 'config')}-sweep-{_digest(settings)}"
+
+    def source(self, overrides: dict[str, Any]) -> Source:
+        if isinstance(self._overrides, Mapping):
+            return Source(self._config, {**self._overrides, **overrides})
+        written = [f"{key}={yaml_text.dump(value)}" for key, value in overrides.items()]
+        return Source(self._config, [*(self._overrides or ()), *written])
+
+    def point(self, overrides: dict[str, Any]) -> Point:
+        with naming_point(overrides):
+            config = resolve(self.source(overrides))
+            if not config.can_be_judged:
+                raise ConfigError("eval", "a sweep ranks its runs by evaluation; set eval.env or eval.scorer")
+        return Point(overrides, config)
+
+
+@contextmanager
+def naming_point(overrides: Mapping[str, Any]) -> Iterator[None]:
+    """Adds the grid point to the message of an error that the block raises."""
+    try:
+        yield
+    except RlrunError as error:
+        suffix = f" (with {label_of(overrides)})" if overrides else ""
+        if isinstance(error, ConfigError):
+            error.problem += suffix
+        else:
+            error.args = (f"{error}{suffix}",)
+        raise
+
+
+def _axes(grid: GridLike) -> dict[str, list[Any]]:
+    axes: dict[str, list[Any]] = {}
+    for key, given in grid.items() if isinstance(grid, Mapping) else map(_parse_axis, grid or ()):
+        values = Source({key: list(given) if isinstance(given, range) else given}).values[key]
+        if not isinstance(values, list) or not values:
+            raise ConfigError(key, f"expected a list of values such as [1,2], got {values!r}", "--grid")
+        if key in axes:
+            raise ConfigError(key, "is given twice; put its values in one list", "--grid")
+        if key == "seed":
+            raise ConfigError(key, "use --seeds N for the number of seeds, and seed=N for the first", "--grid")
+        axes[key] = values
+    return axes
+
+
+def _parse_axis(text: str) -> tuple[str, Any]:
+    key, equals, values = text.partition("=")
+    if not equals or not key.strip():
+        raise UserError(f"--grid {text!r}: write KEY=[A,B], such as 'algorithm.lr=[1e-3,3e-4]'")
+    return key.strip(), yaml_text.parse(values, f"--grid {key}")[0]
+
+
+def _refuse_duplicates(points: list[Point]) -> None:
+    seen: dict[str, Point] = {}
+    for point in points:
+        if (first := seen.setdefault(to_yaml(point.config), point)) is not point:
+            raise UserError(f"--grid: {first.label} and {point.label} give the same config; leave one out")
+
+
+def _safe_name(text: str) -> str:
+    """The name has no `=`, which would make a command take the folder for an override."""
+    return re.sub(r"[^A-Za-z0-9_.]+", "-", text)[:_NAME_LENGTH].strip("-.") or "_"
+
+
+def _digest(values: Any) -> str:
+    return blake2b(yaml_text.dump(values).encode(), digest_size=4).hexdigest()
