@@ -5,11 +5,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from warnings import warn
 
+from msgspec.structs import replace
+
 from rlrun.config.resolve import refuse_overrides_outside, resolve
-from rlrun.config.schema import EvalConfig
+from rlrun.config.schema import Config, EvalConfig
 from rlrun.config.source import ConfigLike, Overrides, Source
 from rlrun.errors import ConfigError, UserError
-from rlrun.records import CollectResult, EvalResult, ExportResult, Listener, Notice, TrainResult
+from rlrun.records import CheckResult, CollectResult, EvalResult, ExportResult, Listener, Notice, TrainResult
 from rlrun.store.checkpoints import load_checkpoint
 from rlrun.store.run_folder import PathLike, RunFolder, find_weights, refuse_unless_empty
 
@@ -58,7 +60,7 @@ def resume(
     """Continue a run, by default the latest, from its newest whole checkpoint."""
     folder = RunFolder.find(run)
     with folder.locked():
-        source = Source(folder.config, overrides)
+        source = _saved_source(folder, overrides)
         config = resolve(source)
         refuse_overrides_outside(source, _RESUME_MAY_CHANGE, _START_ANEW)
         if "train.init_from" in source.overridden:
@@ -88,7 +90,7 @@ def evaluate(
 ) -> EvalResult:
     """Play a run's best weights, or its last, on other episodes than those that chose them."""
     folder = RunFolder.find(run)
-    source = Source(folder.config, overrides)
+    source = _saved_source(folder, overrides)
     config = resolve(source)
     refuse_overrides_outside(source, _EVAL_MAY_CHANGE, "The other settings apply to training alone")
     weights = find_weights(folder.path, last)
@@ -106,7 +108,20 @@ def evaluate(
 
     viewing = Viewing(render, fps, Path(video) if video else None)
     with source.locating_errors():
-        return run_evaluation(config, weights, episodes, config.seed if seed is None else seed, viewing, listener)
+        return run_evaluation(
+            _with_own_seed(config, folder), weights, episodes, config.seed if seed is None else seed, viewing, listener
+        )
+
+
+def check(config: ConfigLike, overrides: Overrides = None) -> CheckResult:
+    """Play a config's environment at random for a few seconds, and train nothing. Faults go into `problems`."""
+    resolved = resolve(Source(config, overrides))
+    if resolved.data:
+        raise UserError(f"this config learns from logged episodes; check those with `rlrun inspect {resolved.name}`")
+
+    from rlrun.evaluation.check import run_check
+
+    return run_check(resolved)
 
 
 def load(run: PathLike | None = None, last: bool = False) -> "Policy":
@@ -132,7 +147,7 @@ def collect(
     folder = RunFolder.find(run)
     if episodes < 1 or not 0 <= epsilon <= 1:
         raise UserError(f"--episodes must be at least 1 and --epsilon from 0 to 1, got {episodes} and {epsilon}")
-    source = Source(folder.config, {"eval.epsilon": epsilon} | ({} if seed is None else {"seed": seed}))
+    source = _saved_source(folder, {"eval.epsilon": epsilon} | ({} if seed is None else {"seed": seed}))
     config, weights = resolve(source), find_weights(folder.path, last)
     refuse_unless_empty(out, advice="name a new one")
     if run is None:
@@ -141,7 +156,7 @@ def collect(
     from rlrun.evaluation.collect import run_collection
 
     with source.locating_errors():
-        return run_collection(config, weights, episodes, Path(out), listener)
+        return run_collection(_with_own_seed(config, folder), weights, episodes, config.seed, Path(out), listener)
 
 
 def export(
@@ -158,3 +173,16 @@ def export(
     from rlrun.policy.weights import load_network
 
     return ExportResult(str(weights), str(path), export_network(load_network(weights), path))
+
+
+def _saved_source(folder: RunFolder, overrides: Overrides) -> Source:
+    source = Source(folder.config, overrides)
+    # A whole config.yaml without this key is from a version that did not call action_masks().
+    if isinstance(env := source.values.get("env"), dict) and "timeout_mask" in env:
+        env.setdefault("mask_method", False)
+    return source
+
+
+def _with_own_seed(config: Config, folder: RunFolder) -> Config:
+    """Another seed gives other episodes, but the environment is still built from the seed that it was trained with."""
+    return replace(config, seed=resolve(Source(folder.config)).seed)

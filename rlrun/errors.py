@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from traceback import walk_tb
 from typing import Any
 
 
@@ -40,6 +41,14 @@ class UserCodeError(RunError):
     """The user's environment or function raised. Its traceback is the `__cause__`."""
 
 
+class CannotBuildError(UserCodeError):
+    """The environment's constructor failed. With `after_others`, this process had closed an environment before."""
+
+    def __init__(self, problem: str, after_others: bool = False) -> None:
+        super().__init__(problem)
+        self.after_others = after_others
+
+
 class Interrupted(KeyboardInterrupt):
     """A signal stopped training. The checkpoint is saved, and `result` is the run's `TrainResult`."""
 
@@ -48,7 +57,17 @@ class Interrupted(KeyboardInterrupt):
         self.signal_number, self.result = signal_number, result
 
 
-def raised_by(culprit: str, error: Exception) -> UserCodeError:
+USER_FAULTS = (Exception, SystemExit)
+"""What to catch around the user's code, and pass to `raised_by`."""
+
+
+def raised_by(culprit: str, error: BaseException) -> UserCodeError:
+    """An exit that comes from one of rlrun's own signal handlers is raised again."""
+    if isinstance(error, SystemExit):
+        *_, (innermost, _) = walk_tb(error.__traceback__)
+        if innermost.f_globals.get("__name__", "").startswith("rlrun."):
+            raise error
+        return UserCodeError(f"{culprit} called sys.exit({'' if error.code is None else repr(error.code)})")
     return UserCodeError(f"{culprit} raised {type(error).__name__}: {error}")
 
 
@@ -59,7 +78,7 @@ def blaming(culprit: str) -> Iterator[None]:
         yield
     except RlrunError:
         raise
-    except Exception as error:
+    except USER_FAULTS as error:
         raise raised_by(culprit, error) from error
 
 

@@ -1,5 +1,6 @@
 """The plain records that pass between the parts: experience, progress events and results."""
 
+import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,7 +40,7 @@ class Rollout(NamedTuple):
     episode_step: Array
     """`[T, lanes]`: the step's number in its episode, from 1. It is 0 where the lane made no transition."""
     success: Array
-    """`[T, lanes]`, at an episode's end: 1 or 0 as the environment reports, or -1 where it does not."""
+    """Where an agent terminates or the episode ends: 1 or 0 as the environment reports, or -1 where it does not."""
     final_obs: Array
     final_legal: Array | None
     final_alive: Array | None
@@ -66,7 +67,7 @@ class Rollout(NamedTuple):
             terminal=np.zeros((length, lanes, agents), bool),
             episode_end=np.zeros((length, lanes), bool),
             episode_step=np.zeros((length, lanes), np.int64),
-            success=np.zeros((length, lanes), np.int8),
+            success=np.zeros((length, lanes, agents), np.int8),
         )
 
     def first(self, length: int) -> "Rollout":
@@ -261,6 +262,25 @@ class EvalResult:
     optimal_return: float | None = None
     score: float | None = None  # what `eval.scorer` said
     video: str | None = None
+
+
+@dataclass
+class CheckResult:
+    """What random play showed of an environment. A figure is None if a problem came first or nothing gave it."""
+
+    env: str
+    spaces: dict[str, str] = dataclasses.field(default_factory=dict)
+    steps: int = 0
+    episodes: int = 0
+    steps_per_second: float | None = None
+    random_return: float | None = None
+    mean_length: float | None = None
+    input_range: list[float] | None = None
+    reward_range: list[float] | None = None
+    follows_seed: bool | None = None
+    copies_agree: bool | None = None
+    problems: list[str] = dataclasses.field(default_factory=list)
+    warnings: list[str] = dataclasses.field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -12,3 +12,8 @@ def derive_key(seed: int, stream: str, *numbers: int) -> int:
 def episode_seed(seed: int, stream: str, lane: int, episode: int) -> int:
     # 31 bits: simulators often pass their seed on to a C int.
     return derive_key(seed, stream, lane, episode) >> 32
+
+
+def global_seed(seed: int) -> int:
+    """Gives 32 bits for the global generators, which must not repeat the numbers of a generator seeded with `seed`."""
+    return derive_key(seed, "global") >> 31

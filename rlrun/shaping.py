@@ -42,7 +42,7 @@ class Transitions:
     @property
     def succeeded(self) -> Array:
         """Where the environment reports no success, a positive last reward counts as one."""
-        reported = self.rollout.success[..., None]
+        reported = self.rollout.success
         return np.where(reported < 0, self.rollout.reward > 0, reported > 0)
 
 

@@ -62,6 +62,11 @@ class OpenEpisodes:
         """A curriculum goes by the number of lane 0's episode."""
         return int(self._history.number[0])
 
+    @property
+    def is_between_episodes(self) -> bool:
+        """Whether lane 0 has been reset and has not stepped since."""
+        return not self._history.length[0]
+
     def record(self, rollout: Rollout) -> None:
         self._make_room(self._record(self._history, rollout.action, rollout.episode_step, rollout.episode_end))
 
@@ -75,9 +80,9 @@ class OpenEpisodes:
     def state_dict(self) -> StateDict:
         return self._history._replace(actions=self._history.actions[:, : self._history.length.max()])._asdict()
 
-    def rebuild(self, state: StateDict) -> list[int]:
-        """Plays the saved episodes again. Gives the lanes where that failed, which have begun their next episode."""
-        self._history.number[:], failed = state["number"], list(range(self._envs.count))
+    def rebuild(self, state: StateDict, lanes: list[int]) -> list[int]:
+        """Plays these lanes' saved episodes again. Gives those that failed, which have begun their next episode."""
+        self._history.number[:], failed = state["number"], lanes
         if self._envs.can_replay_actions:
             self.begin(failed)
             failed = [lane for lane in failed if not self._replay_actions(lane, state)]

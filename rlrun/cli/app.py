@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from rlrun import api
+from rlrun.cli.check import check
 from rlrun.cli.command import Debug, Json, command_output
 from rlrun.cli.experiments import report, sweep
 from rlrun.cli.inspect import inspect
@@ -106,6 +107,7 @@ def init(
             raise UserError(f"there is no shipped config {name}; choose from {', '.join(shipped)}")
 
 
+app.command()(check)
 app.command()(inspect)
 
 

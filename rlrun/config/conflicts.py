@@ -52,6 +52,11 @@ def config_conflicts(config: Config) -> Iterator[Conflict]:
     else:
         yield from env_conflicts(config.env)
         yield algorithm.cql, "algorithm.cql", "applies to logged episodes alone; see `data`"
+    if config.eval.shared_env:
+        yield config.data, "eval.shared_env", "cannot apply with `data`: there is no training copy"
+        yield config.eval.env, "eval.shared_env", "cannot apply with eval.env, which describes another environment"
+        is_copied = config.env.stepping == "each" and config.env.api != "atari"
+        yield not is_copied, "eval.shared_env", "needs a copy for each lane, as `stepping: each` has and Atari has not"
     yield has_mixer and not config.env.is_team, "network.mixer", _ONE_AGENT
     yield not network.share and not config.env.is_team, "network.share", _ONE_AGENT
     yield is_changed("network.mixer_width") and network.mixer != "qmix", "network.mixer_width", "needs `mixer: qmix`"
@@ -94,6 +99,7 @@ def env_conflicts(env: EnvConfig) -> Iterator[Conflict]:
     for name in ("one_hot_actions", "timeout_mask"):
         yield getattr(env, name) and env.api != "mappo", f"env.{name}", "applies to `api: mappo` alone"
     yield "render_mode" in env.kwargs, "env.kwargs.render_mode", "leave it out; `rlrun eval --render` sets it"
+    yield env.mask_layout != "auto" and env.api in ("atari", "mappo"), "env.mask_layout", "needs MultiDiscrete actions"
     if env.api == "atari":
         for name in ("factory", "wrappers", "limit_is_truncation"):
             yield getattr(env, name), f"env.{name}", "cannot apply to ale-py's own vector environment"

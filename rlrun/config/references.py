@@ -1,12 +1,17 @@
-"""The user's own code, named as `module:name`."""
+"""The user's own code, named as `module:name` or `module.name`."""
 
-import pkgutil
+import os
 import sys
 from collections.abc import Callable
+from contextlib import chdir
+from importlib import import_module
 from pathlib import Path
 from typing import Any, cast
 
 from rlrun.errors import ConfigError, blaming
+from rlrun.generators import keeping_generators
+
+_FOLDERS_OF_MODULES: dict[str, Path] = {}
 
 
 def search_working_directory() -> None:
@@ -14,16 +19,30 @@ def search_working_directory() -> None:
         sys.path.insert(0, here)
 
 
-def load_reference(reference: str, key: str) -> Callable[..., Any]:
+def import_users_module(name: str, follows_chdir: bool = False) -> Any:
+    """Imports with the global generators seeded, so that what a module draws is the same in every process.
+
+    If the import changes the working directory, that is undone. With `follows_chdir`, every call repeats the change.
+    """
     search_working_directory()
-    module, _, name = reference.partition(":")
+    if name not in sys.modules:
+        with chdir(here := Path.cwd()), keeping_generators(0):
+            import_module(name)
+            if Path.cwd() != here:
+                _FOLDERS_OF_MODULES[name] = Path.cwd()
+    if follows_chdir and name in _FOLDERS_OF_MODULES:
+        os.chdir(_FOLDERS_OF_MODULES[name])
+    return import_module(name)
+
+
+def load_reference(reference: str, key: str, follows_chdir: bool = False) -> Callable[..., Any]:
+    module, _, name = reference.partition(":") if ":" in reference else reference.rpartition(".")
     with blaming(f"importing {module}"):
         try:
-            found = pkgutil.resolve_name(f"{module}:")
+            found = import_users_module(module, follows_chdir)
         except ModuleNotFoundError as error:
-            raise ConfigError(
-                key, f"cannot import {module}: {error} (modules are sought in {Path.cwd()} too)"
-            ) from None
+            problem = f"cannot import {module}: {error} (modules are sought in {Path.cwd()} too)"
+            raise ConfigError(key, problem) from None
     for attribute in name.split("."):
         found = getattr(found, attribute, None)
     if not callable(found):

@@ -17,7 +17,7 @@ Number = Annotated[float, Meta(ge=-_LARGEST, le=_LARGEST)]
 NonNegative = Annotated[float, Meta(ge=0, le=_LARGEST)]
 AboveZero = Annotated[float, Meta(gt=0, le=_LARGEST)]
 Share = Annotated[float, Meta(ge=0, le=1)]
-Reference = Annotated[str, Meta(pattern=r"^[\w.]+:[\w.]+$")]
+Reference = Annotated[str, Meta(pattern=r"^\w[\w.]*[:.][\w.]+$")]
 Device = Annotated[str, Meta(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]
 Duration = NonNegative | Annotated[str, Meta(pattern=r"^\d+(\.\d+)? ?[smh]?$")]
 
@@ -92,6 +92,11 @@ class EnvConfig(Section, frozen=True):
     """The number of steps after which an episode is truncated. Default: the registered limit"""
     limit_is_truncation: bool = False
     """Treats termination at the step limit as truncation, for an environment that reports its limit wrongly."""
+    mask_method: bool = True
+    """Whether the environment's `action_masks()` method gives the legal actions, if `reset` returns no mask."""
+    mask_layout: Literal["auto", "dimensions", "combinations"] = "auto"
+    """How to read a mask for a MultiDiscrete or MultiBinary whose length fits both layouts: `dimensions` is one mask
+    for each dimension, joined end to end, and `combinations` has an entry for each combination."""
     num_envs: Size = 1
     """The number of copies of the environment that are stepped together. Each copy is called a lane."""
     stepping: Literal["each", "native", "table"] = "each"
@@ -327,6 +332,9 @@ class EvalConfig(Section, frozen=True):
     10,000"""
     env: dict[str, Any] | None = None
     """Settings of `env` that differ for evaluation. For a run from logged episodes, the environment to evaluate in."""
+    shared_env: bool = False
+    """True: evaluate in the training copy of the environment, between its episodes. That is for a simulator that
+    allows one copy, and it is also what happens if a second copy cannot be built."""
     scorer: Reference | None = None
     """The `module:name` of a function that takes a policy and returns the number to judge it by."""
 

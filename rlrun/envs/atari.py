@@ -31,7 +31,7 @@ _WHOLE_SCREEN = {"img_height": 210, "img_width": 160, "grayscale": False}
 _FRAMES_PER_SECOND, _FRAME_LIMIT, _FRAME_SKIP = 60, 108_000, 4
 
 
-def inspect_atari(config: EnvConfig, with_state: bool) -> Task:
+def inspect_atari(config: EnvConfig, _: None, with_state: bool) -> Task:
     with closing(_open(config, 1)) as env:
         frame = Part((), env.single_observation_space.shape[1:], "uint8", is_frame=True, scale=1 / 255)
         spec = TaskSpec(ObservationSpec((frame,)), ActionSpec((int(env.single_action_space.n),), (0,)), masked=False)
@@ -45,10 +45,11 @@ class AleVectorEnv(VectorEnv):
 
     def __init__(self, task: Task, setup: VectorEnvSetup) -> None:
         super().__init__(task, setup)
-        self._env = _open(task.config, self.count)
+        self._env = task.copies.add(lambda _: _open(task.config, self.count)).env
         # The vector form cannot draw, so a second one plays the same games in full size and colour.
-        self._twin = _open(task.config, self.count, **_WHOLE_SCREEN) if setup.render_mode else None
-        self._copies = [self._env, self._twin] if self._twin else [self._env]
+        self._twin: Any = None
+        if setup.render_mode:
+            self._twin = task.copies.add(lambda _: _open(task.config, self.count, **_WHOLE_SCREEN)).env
         self._episode_steps = np.zeros(self.count, np.int64)
 
     def restart(self, episodes: dict[int, int]) -> None:

@@ -1,22 +1,26 @@
 """One copy of a Gymnasium environment, built from its config."""
 
 import inspect
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any, cast
 
 import gymnasium as gym
 from gymnasium.wrappers import TimeLimit
 
-from rlrun.config.references import load_reference, search_working_directory
+from rlrun.config.references import import_users_module, load_reference, search_working_directory
 from rlrun.config.schema import EnvConfig, Wrapper
 from rlrun.envs.foraging import Foraging
 from rlrun.envs.minatar import MinAtar
+from rlrun.envs.old_gym import from_old_gym, is_old_gym
 from rlrun.errors import ConfigError, blaming, install_hint
 
 Env = gym.Env[Any, Any]
+_OWN_LIMITS = {"lbforaging": "_max_episode_steps", "rware": "max_steps"}
 
 
 class LimitIsTruncation(gym.Wrapper[Any, Any, Any, Any]):
@@ -27,10 +31,19 @@ class LimitIsTruncation(gym.Wrapper[Any, Any, Any, Any]):
         return obs, reward, terminated and not truncated, truncated, info
 
 
+class ResetWithoutOptions(gym.Wrapper[Any, Any, Any, Any]):
+    """Lets Gymnasium's wrappers, which always pass `options` on, wrap an environment that does not take them."""
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        return self.env.reset(seed=seed)
+
+
 def make_env(config: EnvConfig, render_mode: str | None = None) -> Env:
     env = _from_registry(config, render_mode) if config.id else _from_factory(config, render_mode)
     require_limit(config, step_limit(env))
-    env = LimitIsTruncation(env) if config.limit_is_truncation else env
+    _lift_own_limit(env)
+    if config.limit_is_truncation and config.api == "gymnasium":  # A team's flags are corrected agent by agent.
+        env = LimitIsTruncation(env)
     return cast(Env, wrapped(env, config, _require_gymnasium))
 
 
@@ -60,12 +73,25 @@ def registry_errors(config: EnvConfig) -> Iterator[None]:
         except gym.error.DependencyNotInstalled as error:
             raise ConfigError("env.id", install_hint("box2d") if "Box2D" in str(error) else str(error)) from None
         except (gym.error.Error, ImportError) as error:
-            hint = "; an Atari game needs `api: atari`" if "ALE" in str(error) and config.api != "atari" else ""
-            raise ConfigError("env.id", str(error) + hint) from None
+            raise ConfigError("env.id", str(error) + _hint_for_id(config, error)) from None
         except TypeError as error:
             if "unexpected keyword argument" not in str(error) and "required" not in str(error):
                 raise
             raise ConfigError("env.kwargs", str(error).partition(" was raised from")[0]) from None
+
+
+def _hint_for_id(config: EnvConfig, error: Exception) -> str:
+    name = config.name
+    if "ALE" in str(error) and config.api != "atari":
+        return "; an Atari game needs `api: atari`"
+    if re.fullmatch(r"\w[\w.]*[:.]\w+", name):
+        return "; a class or a function is named by env.factory"
+    if ":" in name or not isinstance(error, gym.error.UnregisteredEnv) or config.api == "atari":
+        return ""
+    package = re.split(r"\W", name)[0].lower().replace("babyai", "minigrid")
+    if package == "minigrid" or (package and find_spec(package)):
+        return f"; to import the package that registers it, write {package}:{name}"
+    return f"; if a package of yours registers it, write PACKAGE:{name}"
 
 
 def import_extra(module: str, extra: str, key: str = "env.id") -> Any:
@@ -88,29 +114,75 @@ def _from_registry(config: EnvConfig, render_mode: str | None) -> Env:
     if (is_minatar := "MinAtar/" in config.name) and "MinAtar/Breakout-v1" not in gym.registry:
         import_extra("minatar.gym", "atari").register_envs()
     with registry_errors(config):
+        _import_for_id(config.name)
         env = gym.make(config.name, **kwargs)
     if is_foraging:
         return Foraging(env, render_mode)
     return MinAtar(env) if is_minatar else env
 
 
+def _import_for_id(name: str) -> None:
+    """Import what `gym.make` would, so that every copy starts from the same generators and working directory."""
+    package, _, own_name = name.rpartition(":")
+    if package:
+        import_users_module(package, follows_chdir=True)
+    if isinstance(entry_point := getattr(gym.registry.get(own_name), "entry_point", None), str):
+        import_users_module(entry_point.partition(":")[0], follows_chdir=True)
+
+
+def _lift_own_limit(env: Env) -> None:
+    """Level-Based Foraging and RWARE also count steps themselves, and would end before a longer limit."""
+    world, limit = env.unwrapped, step_limit(env)
+    attribute = _OWN_LIMITS.get(type(world).__module__.partition(".")[0])
+    if attribute and limit and (getattr(world, attribute, None) or limit) < limit:
+        setattr(world, attribute, limit + 1)
+
+
 def _from_factory(config: EnvConfig, render_mode: str | None) -> Env:
     env = _require_gymnasium(call_factory(config, render_mode), config.name, "env.factory")
     if render_mode:
-        env.unwrapped.render_mode = render_mode
+        set_render_mode(env, render_mode)
+    if config.max_episode_steps or config.wrappers:
+        parameters = inspect.signature(env.reset).parameters
+        if "options" not in parameters and all(one.kind != one.VAR_KEYWORD for one in parameters.values()):
+            env = ResetWithoutOptions(env)
     return TimeLimit(env, config.max_episode_steps) if config.max_episode_steps else env
 
 
 def _require_gymnasium(env: Any, maker: str, key: str) -> Env:
+    env = from_old_gym(env, key) if is_old_gym(env) else env
     if not isinstance(env, gym.Env):
-        hint = "; see env.api for other kinds" * (key == "env.factory")
-        raise ConfigError(key, f"{maker.rpartition(':')[2]} returned {type(env).__name__}, not a gymnasium.Env{hint}")
+        is_vector = hasattr(env, "num_envs")
+        hint = "; return one environment, and set env.num_envs" if is_vector else "; see env.api for other kinds"
+        problem = f"{maker.rpartition(':')[2]} returned {type(env).__name__}, not a gymnasium.Env"
+        raise ConfigError(key, problem + hint * (key == "env.factory"))
     return env
 
 
+def takes_render_mode(config: EnvConfig) -> bool:
+    """Whether the mode is an argument of the constructor. If it is not, it is set as an attribute."""
+    return bool(config.id) or "render_mode" in inspect.signature(load_reference(config.name, "env.factory")).parameters
+
+
+def set_render_mode(env: Any, render_mode: str) -> None:
+    getattr(env, "unwrapped", env).render_mode = render_mode
+
+
+def listed_render_modes(metadata: Mapping[str, Any] | None) -> tuple[str, ...]:
+    """The old gym called the key `render.modes`."""
+    return tuple((metadata or {}).get("render_modes") or (metadata or {}).get("render.modes") or ())
+
+
+def find_method(env: Env, name: str) -> Any:
+    """Look through the wrappers, since Gymnasium's do not pass attributes on. Returns None if there is none."""
+    return next(
+        (found for layer in (*layers(env), env.unwrapped) if callable(found := getattr(layer, name, None))), None
+    )
+
+
 def call_factory(config: EnvConfig, render_mode: str | None) -> Any:
-    factory = load_reference(config.name, "env.factory")
-    takes_mode = render_mode and "render_mode" in inspect.signature(factory).parameters
+    factory = load_reference(config.name, "env.factory", follows_chdir=True)
+    takes_mode = render_mode and takes_render_mode(config)
     return call(factory, (), config.kwargs | ({"render_mode": render_mode} if takes_mode else {}), "env.kwargs")
 
 

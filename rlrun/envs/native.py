@@ -24,13 +24,16 @@ class NativeVectorEnv(VectorEnv):
         if not task.has_vector_form:
             raise ConfigError("env.stepping", f"{config.name} has no vector form of its own; use `each`")
         limit: dict[str, Any] = {"max_episode_steps": config.max_episode_steps} if config.max_episode_steps else {}
+        kwargs = deepcopy(config.kwargs) | limit
         with registry_errors(config):
-            self._env = gym.make_vec(config.name, self.count, "vector_entry_point", **deepcopy(config.kwargs) | limit)
-        self._copies = [self._env]
+            self._env = task.copies.add(
+                lambda _: gym.make_vec(config.name, self.count, "vector_entry_point", **kwargs)
+            ).env
         mode = self._env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         if AutoresetMode(getattr(self._env, "autoreset_mode", mode)) != AutoresetMode.NEXT_STEP:
-            self.close()
             raise ConfigError("env.stepping", f"`native` needs next-step autoreset, and {config.name} has another")
+        if task.calls_mask_method:
+            raise ConfigError("env.stepping", "`native` cannot call action_masks(); use `each`")
         self._actions = np.array([spec.action.decode(index) for index in range(spec.action.count)])
         self._write_obs, first = spec.observation.writer(), spec.observation.parts[0]
         is_plain_array = not (first.path or first.sizes or spec.masked) and first.stored_as == spec.observation.dtype
@@ -56,16 +59,22 @@ class NativeVectorEnv(VectorEnv):
         rollout.episode_step[t], rollout.episode_end[t] = episode_steps, ended
         rollout.reward[t, :, 0], rollout.terminal[t, :, 0] = reward, terminated
         success = info.get("is_success")
-        rollout.success[t] = -1 if success is None else np.where(info.get("_is_success", True), success, np.int8(-1))
+        rollout.success[t, :, 0] = (
+            -1 if success is None else np.where(info.get("_is_success", True), success, np.int8(-1))
+        )
         self._observe(t + 1, obs, info)
         rollout.final_obs[t] = rollout.obs[t + 1]
         if rollout.legal is not None and rollout.final_legal is not None:
             rollout.final_legal[t] = rollout.legal[t + 1]
             rollout.legal[t + 1, ended] = True  # The step that resets a lane ignores its action.
 
+    def _fits(self, dtype: np.dtype[Any]) -> bool:
+        """Whether values of this dtype can be stored without a check of each."""
+        return self.rollout.obs.dtype.kind == "f" or dtype == self.rollout.obs.dtype
+
     def _observe(self, row: int, obs: Any, info: dict[str, Any]) -> None:
         rollout = self.rollout
-        if isinstance(obs, np.ndarray) and obs.shape == self._batch_shape:
+        if isinstance(obs, np.ndarray) and obs.shape == self._batch_shape and self._fits(obs.dtype):
             rollout.obs[row, :, 0] = obs.reshape(self.count, -1)
             return
         lane = 0

@@ -1,11 +1,18 @@
-"""The table of the kinds of environment, and the two functions through which the rest of rlrun opens one."""
+"""The table of the kinds of environment, and the functions through which the rest of rlrun opens one."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from rlrun.config.schema import EnvConfig
 from rlrun.envs.atari import AleVectorEnv, inspect_atari
+from rlrun.envs.copies import Copies
+from rlrun.envs.grid import grid_of
+from rlrun.envs.make import make_env
 from rlrun.envs.native import NativeVectorEnv
 from rlrun.envs.sync import SyncVectorEnv
 from rlrun.envs.table import TableVectorEnv
@@ -15,54 +22,98 @@ from rlrun.envs.teams.mappo import MappoTeam, try_render_modes
 from rlrun.envs.teams.pettingzoo import PettingZooTeam
 from rlrun.envs.teams.vector_env import TeamVectorEnv, inspect_team
 from rlrun.envs.vector_env import VectorEnv, VectorEnvSetup
-from rlrun.envs.workers import WorkerVectorEnv
-from rlrun.records import Rollout
+from rlrun.envs.workers import Workers, WorkerVectorEnv
+from rlrun.errors import ConfigError
+from rlrun.generators import keeping_generators
+from rlrun.records import Listener, Notice, Rollout
 
 
 class EnvKind(NamedTuple):
     """How rlrun reads and steps one kind of environment.
 
-    `inspect(config, with_state)` returns the `Task`; `with_state` says whether a mixer needs the global state.
-    `open(task, setup)` returns a `VectorEnv` in this process, so a subclass of it can serve as `open`.
+    `build(config, render_mode)` makes one copy. rlrun calls it for as many as are needed, and closes them at the end.
+    `inspect(config, first_copy, with_state)` returns the `Task`; `with_state` says whether a mixer needs the global
+    state. `open(task, setup)` returns a `VectorEnv` in this process, so a subclass of it can serve as `open`.
     """
 
-    inspect: Callable[[EnvConfig, bool], Task]
+    inspect: Callable[[EnvConfig, Any, bool], Task]
     open: Callable[[Task, VectorEnvSetup], VectorEnv]
+    build: Callable[[EnvConfig, str | None], Any] = lambda config, render_mode: None
 
 
 _STEPPINGS: dict[str, type[VectorEnv]] = {"each": SyncVectorEnv, "native": NativeVectorEnv, "table": TableVectorEnv}
 
 KINDS: dict[str, EnvKind] = {
-    "gymnasium": EnvKind(inspect_gymnasium, lambda task, setup: _STEPPINGS[task.config.stepping](task, setup)),
+    "gymnasium": EnvKind(
+        inspect_gymnasium, lambda task, setup: _STEPPINGS[task.config.stepping](task, setup), make_env
+    ),
     "atari": EnvKind(inspect_atari, AleVectorEnv),
-    "gymnasium-team": EnvKind(partial(inspect_team, GymnasiumTeam), partial(TeamVectorEnv, GymnasiumTeam)),
-    "mappo": EnvKind(partial(inspect_team, MappoTeam), partial(TeamVectorEnv, MappoTeam)),
-    "pettingzoo": EnvKind(partial(inspect_team, PettingZooTeam), partial(TeamVectorEnv, PettingZooTeam)),
+    "gymnasium-team": EnvKind(inspect_team, TeamVectorEnv, GymnasiumTeam),
+    "mappo": EnvKind(inspect_team, TeamVectorEnv, MappoTeam),
+    "pettingzoo": EnvKind(inspect_team, TeamVectorEnv, PettingZooTeam),
 }
 """The kinds of environment, by their `env.api`."""
 
 
-def inspect_task(config: EnvConfig, with_state: bool = False) -> Task:
-    """Read an environment's spaces, step limit and render modes, and with `with_state` its global state's width."""
-    return KINDS[config.api].inspect(config, with_state)
+def open_task(config: EnvConfig, seed: int, closers: ExitStack, listener: Listener, with_state: bool = False) -> Task:
+    """Build an environment's first copy, here or in a worker, and read its spaces, step limit and render modes.
+
+    `seed` decides what the copies draw from the global generators while they are built. `closers` closes them all.
+    With `with_state`, the width of a team's global state is read too.
+    """
+    host = Host(config, seed)
+    copies = Workers(config, partial(Host, config, seed)) if config.workers else host.copies
+
+    @closers.callback
+    def close() -> None:
+        for problem in copies.close():
+            listener(Notice(problem, is_warning=True))
+
+    return replace(
+        copies.inspect(with_state) if isinstance(copies, Workers) else host.inspect(with_state), copies=copies
+    )
 
 
 def render_modes(task: Task) -> tuple[str, ...]:
     """Return the modes that the environment can draw in. One that does not list them is tried in each."""
-    return try_render_modes(task.config) if task.render_modes is None else task.render_modes
+    return try_render_modes(task.copies.first) if task.render_modes is None else task.render_modes
 
 
 def open_vector_env(task: Task, length: int, seed: int, stream: str, render_mode: str | None = None) -> VectorEnv:
     """Open the task's lanes, here or in workers, with a new rollout of `[length, num_envs, agents, ...]`.
 
-    Each episode's seed follows from `seed`, the name `stream`, the lane and the episode's number.
+    Each episode's seed follows from `seed`, the name `stream`, the lane and the episode's number. Vector environments
+    of the same task step the same copies.
     """
     config, spec, observation = task.config, task.spec, task.spec.observation
     widths = (spec.action.count if spec.masked else None, spec.state_width)
     rollout = Rollout.empty(length, config.num_envs, spec.agents, observation.width, observation.dtype, *widths)
+    if config.api == "mappo" and spec.agents == 1:  # In this convention even a lone agent can be absent.
+        rollout = rollout._replace(
+            alive=np.ones(rollout.obs.shape[:3], bool), final_alive=np.ones_like(rollout.terminal)
+        )
     setup = VectorEnvSetup(rollout, seed, stream, render_mode=render_mode)
-    return WorkerVectorEnv(task, setup, partial(_open_here, task)) if config.workers else _open_here(task, setup)
+    return (WorkerVectorEnv if isinstance(task.copies, Workers) else KINDS[config.api].open)(task, setup)
 
 
-def _open_here(task: Task, setup: VectorEnvSetup) -> VectorEnv:
-    return KINDS[task.config.api].open(task, setup)
+class Host:
+    """Holds an environment's copies in one process, which is the trainer's or a worker's."""
+
+    def __init__(self, config: EnvConfig, seed: int) -> None:
+        self._config, self._kind = config, KINDS[config.api]
+        lanes = config.num_envs if config.stepping == "each" else 1
+        self.copies = Copies(config.name, partial(self._kind.build, config), seed, lanes)
+
+    def inspect(self, with_state: bool) -> Task:
+        first = self.copies.first
+        with keeping_generators(0):
+            task: Task = first.reset(partial(self._kind.inspect, self._config, first.env, with_state), 0)
+        # Gymnasium draws a random lake from the system's entropy, so only a second copy can show that it did.
+        if task.grid and not task.grid.is_stock and not self._config.kwargs.get("desc"):
+            second = grid_of(self.copies.take(2)[1].env)
+            if second is None or not np.array_equal(second.cells, task.grid.cells):
+                raise ConfigError("env.kwargs", "every copy of the environment draws another map; give one as `desc`")
+        return task
+
+    def open(self, task: Task, setup: VectorEnvSetup) -> VectorEnv:
+        return self._kind.open(replace(task, copies=self.copies), setup)

@@ -1,34 +1,45 @@
 """`stepping: each`: a copy of a Gymnasium environment for each lane, stepped in turn."""
 
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from rlrun.envs.make import Env, make_env
+import numpy as np
+
+from rlrun.envs.copies import Copy
+from rlrun.envs.make import find_method, set_render_mode
 from rlrun.envs.task import Task
 from rlrun.envs.vector_env import CopyPerLaneEnv, Rows, VectorEnvSetup
-from rlrun.errors import RunError, raised_by
+from rlrun.errors import USER_FAULTS, RunError, raised_by
 from rlrun.records import Array
 from rlrun.spaces.actions import MASK_KEY, mask_in
+
+_STEP_RESULT = "step() must return (observation, one reward, terminated, truncated, info)"
 
 
 class SyncVectorEnv(CopyPerLaneEnv):
     def __init__(self, task: Task, setup: VectorEnvSetup) -> None:
-        super().__init__(task, setup, partial(make_env, task.config))
-        self._write_obs, self._decode = task.spec.observation.writer(), task.spec.action.decode
+        super().__init__(task, setup)
+        self._write_obs, self._decode = task.spec.observation.writer(), task.spec.action.decoder()
+        self._mask_methods = [find_method(copy.env, "action_masks") for copy in self._copies if task.calls_mask_method]
 
     def step(self, t: int) -> None:
         rollout, rows = self.rollout, self._rows[t + 1]
-        for lane, env in enumerate(self._copies):
-            obs, reward, terminated, truncated, info = self._step(lane, env, rollout.action.item(t, lane, 0))
+        for lane, copy in enumerate(self._copies):
+            obs, reward, terminated, truncated, info = self._step(lane, copy, rollout.action.item(t, lane, 0))
             rollout.episode_step[t, lane] = self._episode_steps[lane]
             rollout.reward[t, lane, 0] = reward
             rollout.terminal[t, lane, 0] = terminated
             rollout.episode_end[t, lane] = ended = terminated or truncated
-            if ended:
-                self._observe(lane, obs, info, self._final_rows[t][lane], needs_mask=not terminated)
-                self._end_episode(t, lane, info.get("is_success"))
-            else:
+            if not ended:
                 self._observe(lane, obs, info, rows[lane])
+                continue
+            if obs is None and terminated:  # No target depends on it, and shaping needs a valid one.
+                rollout.final_obs[t, lane] = rollout.obs[t, lane]
+            else:
+                self._observe(lane, obs, info, self._final_rows[t][lane], needs_mask=not terminated)
+            rollout.success[t, lane, 0] = self._success(lane, info.get("is_success"))
+            self._end_episode(t, lane)
 
     def replay_action(self, lane: int, action: Array) -> bool:
         obs, _, terminated, truncated, info = self._step(lane, self._copies[lane], action.item())
@@ -37,38 +48,63 @@ class SyncVectorEnv(CopyPerLaneEnv):
         self._observe(lane, obs, info, self._rows[0][lane])
         return True
 
-    def _reset(self, lane: int, seed: int, rows: Rows) -> None:
-        try:
-            obs, info = self._copies[lane].reset(seed=seed)
-        except Exception as error:
-            raise raised_by(f"{self._where(lane)}: reset", error) from error
-        self._observe(lane, obs, info, rows)
+    def _set_render_mode(self, env: Any, mode: str) -> None:
+        set_render_mode(env, mode)
 
-    def _step(self, lane: int, env: Env, action: int) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    def _reset(self, lane: int, seed: int, rows: Rows) -> None:
+        copy = self._copies[lane]
+        try:
+            obs, info = copy.reset(partial(copy.env.reset, seed=seed), seed)
+        except USER_FAULTS as error:
+            raise raised_by(f"{self._where(lane)}: reset", error) from error
+        self._observe(lane, obs, info if type(info) is dict else self._info(lane, info), rows)
+
+    def _step(self, lane: int, copy: Copy, action: int) -> tuple[Any, float, bool, bool, Mapping[str, Any]]:
         self._episode_steps[lane] += 1
         try:
-            outcome = env.step(self._decode(action))
-        except Exception as error:
+            outcome = copy.step(self._decode(action))
+        except USER_FAULTS as error:
             raise raised_by(f"{self._where(lane)}: step", error) from error
         try:
             obs, reward, terminated, truncated, info = outcome
-            return obs, float(reward), bool(terminated), bool(truncated), info
+            reward = float(reward.item() if type(reward) is np.ndarray else reward)
+            return (
+                obs,
+                reward,
+                bool(terminated),
+                bool(truncated),
+                info if type(info) is dict else self._info(lane, info),
+            )
         except (TypeError, ValueError) as error:
-            expected = "step() must return (observation, one reward, terminated, truncated, info)"
-            raise RunError(f"{self._where(lane)}: {expected}: {error}") from None
+            raise RunError(f"{self._where(lane)}: {_STEP_RESULT}: {error}") from None
 
-    def _observe(self, lane: int, obs: Any, info: dict[str, Any], rows: Rows, needs_mask: bool = True) -> None:
+    def _info(self, lane: int, info: Any) -> Mapping[str, Any]:
+        if isinstance(info, Mapping):
+            return info
+        if info is None or (isinstance(info, list | tuple | str) and not info):
+            return {}
+        raise RunError(f"{self._where(lane)}: the info is a {type(info).__name__}, and must be a dict or None")
+
+    def _observe(self, lane: int, obs: Any, info: Mapping[str, Any], rows: Rows, needs_mask: bool = True) -> None:
         obs_row, mask_row, _, _ = rows
         try:
             self._write_obs(obs, obs_row)
             if mask_row is None:
-                if MASK_KEY in info:
+                if MASK_KEY in info and info[MASK_KEY] is not None:
                     raise ValueError("info has an action_mask, and reset() gave none; give one there too")
             elif not needs_mask:
                 mask_row[...] = True
+            elif self._mask_methods:
+                self.task.spec.action.write_mask(self._ask_for_mask(lane), mask_row)
             elif (mask := info.get(MASK_KEY)) is not None or (mask := mask_in(obs)) is not None:
                 self.task.spec.action.write_mask(mask, mask_row)
             else:
                 raise ValueError("there is no action_mask, and the first reset() gave one")
         except (TypeError, ValueError) as error:
             raise RunError(f"{self._where(lane)}: {error}") from None
+
+    def _ask_for_mask(self, lane: int) -> Any:
+        try:
+            return self._copies[lane].call(self._mask_methods[lane])
+        except USER_FAULTS as error:
+            raise raised_by(f"{self._where(lane)}: action_masks", error) from error

@@ -1,16 +1,19 @@
 """What rlrun reads from an environment before it steps one: its spaces, step limit and render modes."""
 
-from collections.abc import Iterator
-from contextlib import closing
-from dataclasses import dataclass
+import dataclasses
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.wrappers import NormalizeObservation
+from msgspec.structs import replace
 
 from rlrun.config.schema import EnvConfig
+from rlrun.envs.copies import Copies
 from rlrun.envs.grid import Grid, grid_of
-from rlrun.envs.make import make_env, step_limit
+from rlrun.envs.make import Env, find_method, layers, listed_render_modes, step_limit
 from rlrun.envs.tabular import TabularModel, model_of
 from rlrun.errors import ConfigError, blaming
 from rlrun.spaces.actions import MASK_KEY, ActionSpec, mask_in
@@ -32,28 +35,68 @@ class Task:
     render_fps: float | None
     grid: Grid | None = None
     model: TabularModel | None = None
+    is_stock: bool = False  # Gymnasium ships it, so it follows its seed and leaves the process alone.
+    calls_mask_method: bool = False
+    notices: tuple[str, ...] = ()
+    refusals: tuple[ConfigError, ...] = ()  # These stop a new run, while an existing run still resumes and evaluates.
+    copies: Copies = field(default_factory=Copies)
+
+    def first_lane(self) -> "Task":
+        """Return the task of lane 0 alone, which steps the same copy."""
+        return dataclasses.replace(self, config=replace(self.config, num_envs=1, stepping="each"))
 
 
-def inspect_gymnasium(config: EnvConfig, with_state: bool) -> Task:
+def inspect_gymnasium(config: EnvConfig, env: Env, with_state: bool) -> Task:
     key = config.name_key
-    with closing(make_env(config)) as env:
-        if isinstance(env.action_space, spaces.Tuple):
-            raise ConfigError(key, "its actions are a Tuple; for a team of agents set `api: gymnasium-team`")
-        agent = member_of(0, env.observation_space, env.action_space, config)
-        with blaming(f"{config.name}'s reset"):
-            first = env.reset(seed=0)
-        if not (isinstance(first, tuple) and len(first) == 2 and isinstance(first[1], dict)):
-            raise ConfigError(key, "reset() must return (observation, info), as Gymnasium defines it")
-        masked = MASK_KEY in first[1] or mask_in(first[0]) is not None
-        spec = TaskSpec(agent.observation, agent.action, masked)
-        modes, fps = tuple(env.metadata.get("render_modes", ())), env.metadata.get("render_fps")
-        has_vector_form = bool(getattr(env.unwrapped.spec, "vector_entry_point", None))
-        task = Task(config, spec, step_limit(env), has_vector_form, modes, fps, grid_of(env), model_of(env))
-    if task.grid is not None:
-        with closing(make_env(config)) as env:
-            if (second := grid_of(env)) is None or not np.array_equal(second.cells, task.grid.cells):
-                raise ConfigError("env.kwargs", "every copy of the environment draws another map; give one as `desc`")
-    return task
+    for name in ("observation_space", "action_space"):
+        if not hasattr(env, name):
+            raise ConfigError(key, f"{config.name} has no {name}; set it in the class or in its __init__")
+    if isinstance(env.action_space, spaces.Tuple):
+        raise ConfigError(key, "its actions are a Tuple; for a team of agents set `api: gymnasium-team`")
+    agent = member_of(0, env.observation_space, env.action_space, config)
+    with blaming(f"{config.name}'s reset"):
+        first = env.reset(seed=0)
+    if not (isinstance(first, tuple | list) and len(first) == 2 and isinstance(first[1], Mapping | None)):
+        raise ConfigError(key, "reset() must return (observation, info), as Gymnasium defines it")
+    if (mask := (first[1] or {}).get(MASK_KEY)) is None:
+        mask = mask_in(first[0])
+    has_method = mask is None and config.mask_method and find_method(env, "action_masks") is not None
+    if has_method and config.mask_layout == "auto":  # sb3-contrib, whose method this is, joins the masks.
+        agent = replace(agent, action=replace(agent.action, joins_masks=agent.action.has_two_mask_layouts))
+    is_stock = bool(config.id) and not config.wrappers and type(env.unwrapped).__module__.startswith("gymnasium.envs.")
+    return Task(
+        config,
+        TaskSpec(agent.observation, agent.action, masked=mask is not None or has_method),
+        step_limit(env),
+        has_vector_form=bool(getattr(env.unwrapped.spec, "vector_entry_point", None)),
+        render_modes=listed_render_modes(env.metadata),
+        render_fps=(env.metadata or {}).get("render_fps"),
+        grid=grid_of(env),
+        model=model_of(env),
+        is_stock=is_stock,
+        calls_mask_method=has_method,
+        notices=text_notices(env.observation_space),
+        refusals=(*ambiguous_masks(config, [agent], [mask]), *running_statistics(env)),
+    )
+
+
+def ambiguous_masks(config: EnvConfig, members: list[Member], masks: list[Any]) -> Iterator[ConfigError]:
+    for member, mask in zip(members, masks, strict=True):
+        if config.mask_layout == "auto" and (action := member.action).is_ambiguous(mask):
+            problem = f"a mask of {action.count} entries for actions of sizes {list(action.sizes)} has two readings"
+            remedy = "set `dimensions` for one mask a dimension, joined, or `combinations` for an entry a combination"
+            yield ConfigError("env.mask_layout", f"{problem}; {remedy}")
+
+
+def running_statistics(env: Any) -> Iterator[ConfigError]:
+    if any(isinstance(layer, NormalizeObservation) and layer.update_running_mean for layer in layers(env)):
+        problem = "NormalizeObservation keeps statistics in each copy, which evaluation and a saved policy would lack"
+        yield ConfigError("env.wrappers", f"{problem}; remove it and set `network.standardize: true`")
+
+
+def text_notices(space: spaces.Space[Any]) -> tuple[str, ...]:
+    texts = ("".join(f"[{name!r}]" for name in path) for path, leaf in _leaves(space) if _is_text(leaf))
+    return tuple(f"the observation{where} is text, and is left out" for where in texts)
 
 
 def require_same_spaces(task: Task, trained: TaskSpec, key: str) -> None:
@@ -65,33 +108,44 @@ def require_same_spaces(task: Task, trained: TaskSpec, key: str) -> None:
 
 def member_of(name: object, sees: spaces.Space[Any], does: spaces.Space[Any], config: EnvConfig) -> Member:
     """Describe one agent by its observation space and its action space."""
-    return Member(str(name), observation_spec(sees, config.name_key), action_spec(does, config.name_key))
+    action = action_spec(does, config.name_key)
+    action = replace(action, joins_masks=config.mask_layout == "dimensions" and action.has_two_mask_layouts)
+    return Member(str(name), observation_spec(sees, config.name_key), action)
 
 
 def observation_spec(space: spaces.Space[Any], key: str) -> ObservationSpec:
-    return ObservationSpec(tuple(_parts(space, (), key)))
+    parts = tuple(_part(leaf, path, key) for path, leaf in _leaves(space) if not (path and _is_text(leaf)))
+    if not parts:
+        raise ConfigError(key, f"the observation space {space} holds nothing to learn from")
+    return ObservationSpec(parts)
 
 
-def _parts(space: spaces.Space[Any], path: tuple[str | int, ...], key: str) -> Iterator[Part]:
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        entries = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
-        inner = [(name, entry) for name, entry in entries if path or name != MASK_KEY]
-        if not inner:
-            raise ConfigError(key, f"the observation space {space} holds nothing to learn from")
-        for name, entry in inner:
-            yield from _parts(entry, (*path, name), key)
-    elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        yield Part(path, tuple(space.shape or ()), str(space.dtype), *_choices(space))
-    elif isinstance(space, spaces.Box):
+def _leaves(space: spaces.Space[Any], path: tuple[str | int, ...] = ()) -> Iterator[tuple[tuple[str | int, ...], Any]]:
+    if not isinstance(space, spaces.Dict | spaces.Tuple):
+        yield path, space
+        return
+    for name, entry in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+        if path or name != MASK_KEY:
+            yield from _leaves(entry, (*path, name))
+
+
+def _is_text(space: spaces.Space[Any]) -> bool:
+    """MiniGrid's mission is no Text, but has the same dtype."""
+    return isinstance(dtype := getattr(space, "dtype", None), np.dtype) and dtype.kind in "US"
+
+
+def _part(space: spaces.Space[Any], path: tuple[str | int, ...], key: str) -> Part:
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        return Part(path, tuple(space.shape or ()), str(space.dtype), *_choices(space))
+    if isinstance(space, spaces.Box):
         brightest = float(space.high.max(initial=1)) if space.dtype == np.uint8 else 1.0
         is_frame = is_image(space.shape) or (len(space.shape) == 2 and brightest == 255)
-        yield Part(path, space.shape, str(space.dtype), is_frame=is_frame, scale=1 / brightest if is_frame else 1.0)
-    elif isinstance(space, spaces.MultiBinary):
+        return Part(path, space.shape, str(space.dtype), is_frame=is_frame, scale=1 / brightest if is_frame else 1.0)
+    if isinstance(space, spaces.MultiBinary):
         is_frame = is_image(space.shape)
-        yield Part(path, space.shape, "uint8" if is_frame else str(space.dtype), is_frame=is_frame)
-    else:
-        kinds = "Discrete, Box, MultiDiscrete, MultiBinary, Tuple or Dict"
-        raise ConfigError(key, f"cannot observe a {type(space).__name__}; turn it into {kinds} with env.wrappers")
+        return Part(path, space.shape, "uint8" if is_frame else str(space.dtype), is_frame=is_frame)
+    kinds = "Discrete, Box, MultiDiscrete, MultiBinary, Tuple or Dict"
+    raise ConfigError(key, f"cannot observe a {type(space).__name__}; turn it into {kinds} with env.wrappers")
 
 
 def is_image(shape: tuple[int, ...]) -> bool:
@@ -99,9 +153,13 @@ def is_image(shape: tuple[int, ...]) -> bool:
 
 
 def action_spec(space: spaces.Space[Any], key: str) -> ActionSpec:
-    if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        kind = "continuous" if isinstance(space, spaces.Box) else "not Discrete or MultiDiscrete"
-        remedy = "make them discrete with env.wrappers, such as gymnasium.wrappers:DiscretizeAction"
+    if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
+        kind, remedy = "not Discrete, MultiDiscrete or MultiBinary", "turn them into one with a gymnasium.ActionWrapper"
+        if isinstance(space, spaces.Box):
+            kind, remedy = (
+                "continuous",
+                "make them discrete with env.wrappers, such as gymnasium.wrappers:DiscretizeAction",
+            )
         raise ConfigError(key, f"its actions are {kind} ({space}), and DQN chooses from a finite list; {remedy}")
     action = ActionSpec(*_choices(space), tuple(space.shape or ()), str(space.dtype))
     if action.shape and action.count > MAX_JOINT_ACTIONS:
@@ -110,5 +168,7 @@ def action_spec(space: spaces.Space[Any], key: str) -> ActionSpec:
 
 
 def _choices(space: Any) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    if isinstance(space, spaces.MultiBinary):
+        return (2,) * (switches := int(np.prod(space.shape))), (0,) * switches
     sizes = space.n if isinstance(space, spaces.Discrete) else space.nvec
     return tuple(np.ravel(sizes).tolist()), tuple(np.ravel(space.start).tolist())

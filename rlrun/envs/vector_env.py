@@ -1,11 +1,16 @@
 """The interface of a vector environment, and what those with a copy of the environment for each lane share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from rlrun.envs.copies import Copy
+from rlrun.envs.make import takes_render_mode
 from rlrun.envs.task import Task
-from rlrun.errors import blaming
+from rlrun.errors import CannotBuildError, RunError, blaming
 from rlrun.records import Array, Rollout
 from rlrun.seeds import episode_seed
 
@@ -28,6 +33,7 @@ class VectorEnv(ABC):
 
     The rollout's arrays are `[T, lanes, agents, ...]`. The caller writes `rollout.action[t]` and calls `step(t)`.
     A lane whose episode ends is reset within the same step. Subclasses are listed in `registry.KINDS`.
+    Whatever needs closing is built through `task.copies`, which closes it at the end of the command.
     """
 
     can_replay_actions = False
@@ -37,7 +43,6 @@ class VectorEnv(ABC):
         self.task, self.rollout, self.count, self._setup = task, setup.rollout, setup.rollout.action.shape[1], setup
         self.before_reset: Callable[[], None] | None = None  # It is called while the last frame can still be drawn.
         self.stage: int | None = None  # If it is set, a curriculum is told this in place of the episode's number.
-        self._copies: list[Any] = []  # These are the environments that `close` closes.
         self.rollout.success[:] = -1
 
     @abstractmethod
@@ -60,22 +65,19 @@ class VectorEnv(ABC):
         """Return lane 0's frame. The vector environment must have been opened with a render mode."""
         raise NotImplementedError(f"{type(self).__name__} is for training alone")
 
-    def close(self) -> None:
-        for copy in self._copies:
-            copy.close()
-
     def _seed_for(self, lane: int, episode: int) -> int:
         return episode_seed(self._setup.seed, self._setup.stream, self._setup.first_lane + lane, episode)
 
 
 class CopyPerLaneEnv(VectorEnv):
-    """A vector environment that steps its copies one after the other. `build` makes a copy for a render mode."""
+    """A vector environment that steps its copies one after the other."""
 
     can_replay_actions = True
 
-    def __init__(self, task: Task, setup: VectorEnvSetup, build: Callable[[str | None], Any]) -> None:
+    def __init__(self, task: Task, setup: VectorEnvSetup) -> None:
         super().__init__(task, setup)
-        self._copies, out = [build(setup.render_mode) for _ in range(self.count)], self.rollout
+        mode, out = setup.render_mode, self.rollout
+        self._copies = [self._copy_that_draws(mode)] if mode else task.copies.take(self.count)
         self._episodes, self._episode_steps = [0] * self.count, [0] * self.count
         self._rows = self._views(out.obs, out.legal, out.alive, out.global_state)
         self._final_rows = self._views(out.final_obs, out.final_legal, out.final_alive, out.final_global_state)
@@ -87,14 +89,33 @@ class CopyPerLaneEnv(VectorEnv):
 
     def render(self) -> Any:
         with blaming(f"{self.task.config.name}'s render"):
-            return self._copies[0].render()
+            return self._copies[0].call(self._copies[0].env.render)
 
     @abstractmethod
     def _reset(self, lane: int, seed: int, rows: Rows) -> None:
         """Reset one copy, and write its first observation into `rows`."""
 
-    def _end_episode(self, t: int, lane: int, success: Any) -> None:
-        self.rollout.success[t, lane] = -1 if success is None else bool(success)
+    @abstractmethod
+    def _set_render_mode(self, env: Any, mode: str) -> None:
+        """Make a copy draw that was built without a render mode."""
+
+    def _copy_that_draws(self, mode: str) -> Copy:
+        """Only a mode that is an argument of the constructor needs a further copy, if there can be one."""
+        if takes_render_mode(self.task.config):
+            with suppress(CannotBuildError):
+                return self.task.copies.add(render_mode=mode)
+        self._set_render_mode(self.task.copies.first.env, mode)
+        return self.task.copies.first
+
+    def _success(self, lane: int, reported: Any) -> int:
+        """Return `is_success` as the rollout holds it."""
+        if reported is None:
+            return -1
+        if isinstance(reported, str | Mapping) or np.size(reported) != 1:
+            raise RunError(f"{self._where(lane)}: info['is_success'] is {reported!r}, and must be one true or false")
+        return bool(np.asarray(reported).item())
+
+    def _end_episode(self, t: int, lane: int) -> None:
         if self.before_reset:
             self.before_reset()
         self._episodes[lane], self._episode_steps[lane] = self._episodes[lane] + 1, 0

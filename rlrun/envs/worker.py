@@ -5,28 +5,34 @@ import os
 import signal
 import sys
 from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
+from contextlib import closing, suppress
+from dataclasses import dataclass
 from multiprocessing.connection import Connection
+from multiprocessing.shared_memory import SharedMemory
 from typing import Any, NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from rlrun.envs.task import Task
 from rlrun.envs.vector_env import VectorEnv, VectorEnvSetup
 from rlrun.errors import RlrunError, UserCodeError
 from rlrun.processes import traceback_text
 from rlrun.records import Array, Rollout
 
 
-class SharedArray(NamedTuple):
-    """An array in shared memory. The memory has no name, so nothing is left of it once its processes are gone."""
+@dataclass(frozen=True)
+class SharedArray:
+    """An array in shared memory, which can be sent to a running worker. The memory lasts as long as a view of it."""
 
-    memory: Any
+    memory: SharedMemory
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
 
-    def view(self) -> Array:
-        return np.frombuffer(self.memory, self.dtype).reshape(self.shape)
+    @property
+    def __array_interface__(self) -> dict[str, Any]:
+        address = np.asarray(self.memory.buf).ctypes.data
+        return {"version": 3, "data": (address, False), "typestr": self.dtype.str, "shape": self.shape}
 
 
 class Failure(NamedTuple):
@@ -35,18 +41,43 @@ class Failure(NamedTuple):
 
 
 def rollout_in(shared: list[SharedArray | None]) -> Rollout:
-    return Rollout._make(None if array is None else array.view() for array in shared)
+    return Rollout._make(None if array is None else np.asarray(array) for array in shared)
 
 
-def serve(
-    trainer: Connection,
-    open_here: Callable[[VectorEnvSetup], VectorEnv],
-    shared: list[SharedArray | None],
-    lanes: range,
-    seed_and_stream: tuple[int, str],
-    stack_dump: Connection,
-) -> None:
-    """Each command names a method of `VectorEnv` with its arguments. The answer is its result or a `Failure`."""
+class Server:
+    """The commands that a worker takes. `host` is a `registry.Host`."""
+
+    def __init__(self, host: Any) -> None:
+        self.host = host
+        self.opened: list[VectorEnv] = []
+
+    def inspect(self, with_state: bool) -> Any:
+        return self.host.inspect(with_state)
+
+    def open(
+        self, task: Task, shared: list[SharedArray | None], lanes: range, seed: int, stream: str
+    ) -> tuple[int, bool]:
+        """Returns the number by which commands name the new vector environment, and its `can_replay_actions`."""
+        setup = VectorEnvSetup(rollout_in(shared).of_lanes(lanes), seed, stream, lanes.start)
+        self.opened.append(self.host.open(task, setup))
+        return len(self.opened) - 1, self.opened[-1].can_replay_actions
+
+    def restart(self, number: int, episodes: dict[int, int], stage: int | None) -> None:
+        self.opened[number].stage = stage
+        self.opened[number].restart(episodes)
+
+    def step(self, number: int, t: int) -> None:
+        self.opened[number].step(t)
+
+    def replay_action(self, number: int, lane: int, action: Array) -> bool:
+        return self.opened[number].replay_action(lane, action)
+
+    def copies(self, method: str, *args: Any) -> Any:
+        return getattr(self.host.copies, method)(*args)
+
+
+def serve(trainer: Connection, make_host: Callable[[], Any], lanes: range, stack_dump: Connection) -> None:
+    """Each command names a method of `Server` with its arguments. The answer is its result or a `Failure`."""
     # The trainer acts on these signals, and needs its workers to finish the step. Unlike SIG_IGN, a handler is not
     # inherited by a simulator's process.
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -59,13 +90,11 @@ def serve(
     if os.name == "posix":
         faulthandler.enable(stack_dump.fileno(), all_threads=False)
         faulthandler.register(signal.SIGUSR1, stack_dump.fileno(), all_threads=False, chain=True)
-    setup = VectorEnvSetup(rollout_in(shared).of_lanes(lanes), *seed_and_stream, lanes.start)
-    with ExitStack() as closers:
+    server = Server(make_host())
+    with closing(server.host.copies):
         try:
-            envs = closers.enter_context(closing(open_here(setup)))
-            trainer.send(envs.can_replay_actions)
             while command := trainer.recv():
-                trainer.send(getattr(envs, command[0])(*command[1:]))
+                trainer.send(getattr(server, command[0])(*command[1:]))
         except BaseException as error:
             text = traceback_text(error.__cause__ or error)
             if not isinstance(error, RlrunError):

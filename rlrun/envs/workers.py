@@ -4,15 +4,21 @@ import math
 import os
 import signal
 from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from itertools import pairwise
+from multiprocessing.shared_memory import SharedMemory
 from typing import Any
 
+import numpy as np
+
 from rlrun.config.references import search_working_directory
-from rlrun.config.schema import seconds
+from rlrun.config.schema import EnvConfig, seconds
+from rlrun.envs.copies import Copies
 from rlrun.envs.task import Task
 from rlrun.envs.vector_env import VectorEnv, VectorEnvSetup
 from rlrun.envs.worker import Failure, SharedArray, rollout_in, serve, worker_name
-from rlrun.errors import RunError, UserCodeError
+from rlrun.errors import RlrunError, RunError, UserCodeError
 from rlrun.processes import DEAD, SPAWN, Child, RemoteTraceback, close_all
 from rlrun.records import Array
 
@@ -22,13 +28,11 @@ START_SECONDS, CLOSE_SECONDS = 600, 3
 class Worker(Child):
     """The trainer's handle on the process that steps `lanes`."""
 
-    def __init__(
-        self, open_here: Callable[[VectorEnvSetup], VectorEnv], shared: list[Any], lanes: range, setup: VectorEnvSetup
-    ) -> None:
+    def __init__(self, make_host: Callable[[], Any], lanes: range) -> None:
         self.lanes = lanes
         self._stack_dump, their_end = SPAWN.Pipe(duplex=False)
         with their_end:
-            super().__init__(serve, open_here, shared, lanes, (setup.seed, setup.stream), their_end, import_main=True)
+            super().__init__(serve, make_host, lanes, their_end, import_main=True)
 
     def answer(self, timeout: float) -> Any:
         # The wait is counted in slices, so that suspending the whole run does not cause a time-out.
@@ -57,51 +61,92 @@ class Worker(Child):
         return error
 
 
-class WorkerVectorEnv(VectorEnv):
-    """Steps the lanes in `env.workers` processes. Each builds its share of them by calling `open_here`."""
+class Workers(Copies):
+    """The copies of an environment, held by `env.workers` processes. The trainer's own process builds none."""
 
-    def __init__(self, task: Task, setup: VectorEnvSetup, open_here: Callable[[VectorEnvSetup], VectorEnv]) -> None:
-        shared = [None if array is None else _share(array) for array in setup.rollout]
-        super().__init__(task, setup._replace(rollout=rollout_in(shared)))
-        self._timeout = seconds(task.config.worker_timeout)
-        bounds = [self.count * index // task.config.workers for index in range(task.config.workers + 1)]
+    def __init__(self, config: EnvConfig, make_host: Callable[[], Any]) -> None:
+        super().__init__()
+        self.timeout, self._is_waiting = seconds(config.worker_timeout), False
+        bounds = [config.num_envs * index // config.workers for index in range(config.workers + 1)]
         search_working_directory()
-        self._workers: list[Worker] = []
+        self.all: list[Worker] = []
+        with ExitStack() as on_failure:
+            on_failure.callback(close_all, self.all, CLOSE_SECONDS)
+            self.all.extend(Worker(make_host, range(*lanes)) for lanes in pairwise(bounds))
+            on_failure.pop_all()
+
+    def ask(self, commands: dict[Worker, tuple[Any, ...]], timeout: float | None = None) -> list[Any]:
+        """Send each worker its command, and return their answers. After a failure, the workers take no more."""
+        if self._is_waiting:
+            raise RunError("a worker has failed")
+        self._is_waiting = True
+        for worker, command in commands.items():
+            worker.send(command)
+        answers = [worker.answer(timeout or self.timeout) for worker in commands]
+        self._is_waiting = False
+        return answers
+
+    def inspect(self, with_state: bool) -> Task:
+        task: Task = self.ask({self.all[0]: ("inspect", with_state)}, max(START_SECONDS, self.timeout))[0]
+        return task
+
+    def needs_isolating(self) -> bool:
+        return any(self._ask_copies("needs_isolating"))
+
+    def stop_isolating(self, seeds_episodes: bool) -> None:
+        self._ask_copies("stop_isolating", seeds_episodes)
+
+    def has_drawn_unisolated(self) -> bool:
+        return any(self._ask_copies("has_drawn_unisolated"))
+
+    def close(self) -> list[str]:
+        problems: list[str] = []
         try:
-            for lanes in pairwise(bounds):
-                self._workers.append(Worker(open_here, shared, range(*lanes), setup))
-            for worker in self._workers:
-                self.can_replay_actions = worker.answer(max(START_SECONDS, self._timeout))
-        except BaseException:
-            self.close()
-            raise
+            with suppress(RlrunError):  # After a failure, each worker closes its copies as it ends.
+                problems = [problem for own in self._ask_copies("close") for problem in own]
+        finally:
+            close_all(self.all, CLOSE_SECONDS)
+        return list(dict.fromkeys(problems))
+
+    def _ask_copies(self, method: str, *args: Any) -> list[Any]:
+        return self.ask(dict.fromkeys(self.all, ("copies", method, *args)))
+
+
+class WorkerVectorEnv(VectorEnv):
+    """Steps the lanes in the workers that hold their copies."""
+
+    def __init__(self, task: Task, setup: VectorEnvSetup) -> None:
+        assert isinstance(task.copies, Workers)
+        self._ask, lanes = task.copies.ask, setup.rollout.action.shape[1]
+        with ExitStack() as names:  # Once every worker has attached, the memory needs no name, and a kill leaves none.
+            shared = [None if array is None else _share(array, names) for array in setup.rollout]
+            super().__init__(task, setup._replace(rollout=rollout_in(shared)))
+            bare, episodes = replace(task, copies=Copies()), (setup.seed, setup.stream)
+            shares = {one: range(one.lanes.start, min(one.lanes.stop, lanes)) for one in task.copies.all}
+            commands = {worker: ("open", bare, shared, own, *episodes) for worker, own in shares.items() if own}
+            answers = self._ask(commands, max(START_SECONDS, task.copies.timeout))
+        self._numbers = {worker: number for worker, (number, _) in zip(commands, answers, strict=True)}
+        self._steps = [
+            {one: ("step", number, t) for one, number in self._numbers.items()} for t in range(len(self.rollout.action))
+        ]
+        self.can_replay_actions = answers[0][1]
 
     def restart(self, episodes: dict[int, int]) -> None:
-        for worker in self._workers:
-            own = {lane - worker.lanes.start: episodes[lane] for lane in episodes if lane in worker.lanes}
-            worker.send(("restart", own))
-        self._wait()
+        def own(worker: Worker) -> dict[int, int]:
+            return {lane - worker.lanes.start: episodes[lane] for lane in episodes if lane in worker.lanes}
+
+        self._ask({worker: ("restart", number, own(worker), self.stage) for worker, number in self._numbers.items()})
 
     def step(self, t: int) -> None:
-        for worker in self._workers:
-            worker.send(("step", t))
-        self._wait()
+        self._ask(self._steps[t])
 
     def replay_action(self, lane: int, action: Array) -> bool:
-        worker = next(worker for worker in self._workers if lane in worker.lanes)
-        worker.send(("replay_action", lane - worker.lanes.start, action))
-        return bool(worker.answer(self._timeout))
-
-    def close(self) -> None:
-        workers, self._workers = self._workers, []
-        close_all(workers, CLOSE_SECONDS)
-
-    def _wait(self) -> None:
-        for worker in self._workers:
-            worker.answer(self._timeout)
+        worker = next(worker for worker in self._numbers if lane in worker.lanes)
+        return bool(self._ask({worker: ("replay_action", self._numbers[worker], lane - worker.lanes.start, action)})[0])
 
 
-def _share(array: Array) -> SharedArray:
-    shared = SharedArray(SPAWN.RawArray("b", array.nbytes), array.dtype, array.shape)
-    shared.view()[...] = array
+def _share(array: Array, names: ExitStack) -> SharedArray:
+    shared = SharedArray(SharedMemory(create=True, size=array.nbytes), array.dtype, array.shape)
+    names.callback(shared.memory.unlink)
+    np.asarray(shared)[...] = array
     return shared

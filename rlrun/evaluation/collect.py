@@ -14,16 +14,18 @@ from rlrun.records import Array, CollectResult, Listener
 from rlrun.spaces.task import TaskSpec
 
 
-def run_collection(config: Config, weights: Path, episodes: int, out: Path, listener: Listener) -> CollectResult:
+def run_collection(
+    config: Config, weights: Path, episodes: int, seed: int, out: Path, listener: Listener
+) -> CollectResult:
     with ExitStack() as closers:
-        evaluator = evaluator_of_weights(config, weights, config.seed, "collect", closers, listener)
+        evaluator = evaluator_of_weights(config, weights, seed, "collect", closers, listener)
         spec = evaluator.task.spec
         if spec.team or spec.observation.kind == "frames":
             found = "is a team's" if spec.team else "shows images"
             raise UserError(
                 f"collect writes one agent's vectors or discrete states, and {evaluator.task.config.name} {found}"
             )
-        evaluator.open(closers)
+        evaluator.open()
         with writing_to(out):
             out.mkdir(parents=True, exist_ok=True)
         played = [_play_into(out / f"episode_{number:05d}.jsonl", evaluator, number) for number in range(episodes)]

@@ -1,8 +1,8 @@
 """Judges a network by its raw returns: played episodes, or the exact mean where the transition table is known."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, chdir, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -12,20 +12,22 @@ import torch
 from torch import Tensor
 
 from rlrun.acting.actor import Actor, Exploration, MakeSelector
+from rlrun.acting.checks import first_fault, is_sound
 from rlrun.acting.selector import torch_selector
-from rlrun.compiled import announcing_compilation
+from rlrun.compiled import announcing_compilation, bind
 from rlrun.config.references import load_reference
 from rlrun.config.resolve import eval_env
 from rlrun.config.schema import Config
-from rlrun.envs.registry import inspect_task, open_vector_env
+from rlrun.envs.registry import open_task, open_vector_env
 from rlrun.envs.tabular import expected_return, optimal_return
 from rlrun.envs.task import Task, require_same_spaces
 from rlrun.errors import ConfigError, RunError, blaming
+from rlrun.generators import keeping_generators
 from rlrun.learners.devices import choose_device, using_threads
 from rlrun.networks.network import NO_EXTRAS, Carry, Extras, Network, best_legal, candidate_values
 from rlrun.policy.weights import load_weights, network_from, policy_of
 from rlrun.records import Array, Counters, Listener
-from rlrun.seeds import derive_key
+from rlrun.seeds import derive_key, global_seed
 from rlrun.spaces.inputs import InputLayout
 
 DEFAULT_CAP = 10_000
@@ -38,19 +40,21 @@ class Episode(NamedTuple):
 
 
 class Evaluator:
-    """Has an environment and random numbers of its own, so that it never changes what is learned."""
+    """Plays a network in `task`, with random numbers of its own."""
 
     def __init__(
-        self, config: Config, network: Network, seed: int, stream: str, make_selector: MakeSelector | None = None
+        self,
+        config: Config,
+        task: Task,
+        network: Network,
+        seed: int,
+        stream: str,
+        make_selector: MakeSelector | None = None,
     ) -> None:
         """`make_selector` is a learner's faster way to the network's greedy actions."""
-        self._settings, self._seed, self._stream, self.network = config.eval, seed, stream, network
-        if not config.has_env:
-            remedy = "name one, as in eval.env.id=Taxi-v4, or for a score alone give eval.scorer"
-            raise ConfigError("eval.env", f"this run learned from logged episodes, and has no environment; {remedy}")
+        self._settings, self._seed, self._stream, self.network, self.task = config.eval, seed, stream, network, task
         self.stage = 0  # of the curriculum, for an environment that has one
         with _under_eval_env(config):
-            self.task: Task = inspect_task(eval_env(config))
             if network.task.id_bits:
                 network, make_selector = IndicesAsIds(network, self.task), None
             require_same_spaces(self.task, network.task, "env")
@@ -60,9 +64,10 @@ class Evaluator:
         self._cap = config.eval.max_episode_steps or limit or DEFAULT_CAP
         self._horizon = min(self._cap, limit or self._cap)
 
-    def open(self, closers: ExitStack, render_mode: str | None = None) -> None:
-        """Builds the environment, which `play` needs."""
-        self.envs = closers.enter_context(closing(open_vector_env(self.task, 1, self._seed, self._stream, render_mode)))
+    def open(self, render_mode: str | None = None) -> None:
+        """Opens the vector environment, which `play` needs."""
+        self.envs = open_vector_env(self.task, 1, self._seed, self._stream, render_mode)
+        self._is_sound = bind(is_sound, then=(self.envs.rollout, self.envs.rollout.reward))
         exploration = Exploration(self._settings.epsilon, derive_key(self._seed, f"{self._stream}-explore"), False)
         self._actor = Actor(self.envs, self._network, self._make_selector, exploration, Counters())
 
@@ -85,9 +90,10 @@ class Evaluator:
             weight = rollout.reward_weight
             total += rollout.reward.item() if weight is None else float(np.vdot(weight, rollout.reward))
             actions.append(rollout.action.item(0))
-            if not math.isfinite(total):
-                where = f"{self.task.config.name}, lane 0, step {step + 1} of an evaluation"
-                raise RunError(f"{where}: the reward is {total}")
+            if not self._is_sound(rollout, rollout.reward):
+                raise RunError(
+                    f"{self.task.config.name}, in an evaluation, {first_fault(rollout, rollout.reward, step)}"
+                )
             if on_step:
                 on_step()
             if rollout.episode_end.item():
@@ -121,8 +127,10 @@ def evaluator_of_weights(
 ) -> Evaluator:
     closers.enter_context(using_threads(config.threads))
     closers.enter_context(announcing_compilation(listener))
+    closers.enter_context(keeping_generators(global_seed(seed)))
     saved = load_weights(weights)
-    evaluator = Evaluator(config, network_from(saved).to(choose_device(config)), seed, stream)
+    network = network_from(saved).to(choose_device(config))
+    evaluator = Evaluator(config, open_eval_task(config, closers, listener), network, seed, stream)
     evaluator.stage = saved["stage"]
     return evaluator
 
@@ -134,8 +142,14 @@ def users_score(reference: str | None) -> Callable[[Network], float] | None:
     scorer = load_reference(reference, "eval.scorer")
 
     def score(network: Network) -> float:
-        with blaming(reference):
-            value = float(scorer(policy_of(network)))
+        with blaming(reference), chdir(Path.cwd()):
+            result = scorer(policy_of(network))
+        try:
+            value = float(result.item() if isinstance(result, np.ndarray) else result)
+        except (TypeError, ValueError):
+            keys = f" with the keys {list(result)}" if isinstance(result, Mapping) else ""
+            found = "None" if result is None else f"a {type(result).__name__}{keys}"
+            raise RunError(f"{reference} returned {found}, and eval.scorer must return one number") from None
         if not math.isfinite(value):
             raise RunError(f"{reference} returned {value}, and a score must be finite")
         return value
@@ -143,22 +157,31 @@ def users_score(reference: str | None) -> Callable[[Network], float] | None:
     return score
 
 
-def open_judge(
-    config: Config, network: Network, closers: ExitStack, make_selector: MakeSelector | None = None
-) -> Callable[[int, Callable[[], bool]], float | None] | None:
-    """Gives what chooses a run's best weights, or None where evaluation is off or has no return to go by.
+def open_eval_task(config: Config, closers: ExitStack, listener: Listener) -> Task:
+    """Builds a copy of the environment to evaluate in."""
+    if not config.has_env:
+        remedy = "name one, as in eval.env.id=Taxi-v4, or for a score alone give eval.scorer"
+        raise ConfigError("eval.env", f"this run learned from logged episodes, and has no environment; {remedy}")
+    with _under_eval_env(config):
+        return open_task(eval_env(config), config.seed, closers, listener)
 
-    The judge takes the curriculum's stage and a test of whether to stop. It gives None if it stopped.
-    """
-    if not (config.eval.episodes and config.can_be_judged):
-        return None
-    evaluator = Evaluator(config, network, config.seed, "selection", make_selector) if config.has_env else None
-    if score := users_score(config.eval.scorer):
-        return lambda *_: score(network)
-    assert evaluator is not None
-    evaluator.open(closers)
 
+Judge = Callable[[int, Callable[[], bool]], float | None]
+"""Chooses a run's best weights. It takes the curriculum's stage and a test of whether to stop, and then gives None."""
+
+
+def open_judge(config: Config, task: Task | None, network: Network, make_selector: MakeSelector | None = None) -> Judge:
+    """Without `eval.scorer` there must be a task. The judge leaves the global generators as it found them."""
+    evaluator = task and Evaluator(config, task, network, config.seed, "selection", make_selector)
+    score = users_score(config.eval.scorer)
+    if evaluator and not score:
+        evaluator.open()
+
+    @keeping_generators(global_seed(derive_key(config.seed, "selection")))
     def judge(stage: int, should_stop: Callable[[], bool]) -> float | None:
+        if score:
+            return score(network)
+        assert evaluator
         evaluator.stage = stage
         return evaluator.mean_return(should_stop)
 

@@ -13,9 +13,11 @@ from rlrun.envs.grid import Grid
 from rlrun.envs.registry import render_modes
 from rlrun.errors import UserError
 from rlrun.evaluation.evaluator import Episode, Evaluator, evaluator_of_weights, users_score
+from rlrun.generators import keeping_generators
 from rlrun.learners.devices import using_threads
 from rlrun.policy.weights import load_network
 from rlrun.records import EvalResult, GridPolicy, Listener, Notice, TextFrame
+from rlrun.seeds import global_seed
 from rlrun.views.video import Video
 from rlrun.views.window import finds_display, open_window
 
@@ -33,16 +35,16 @@ class Viewing:
 def run_evaluation(
     config: Config, weights: Path, episodes: int, seed: int, viewing: Viewing, listener: Listener
 ) -> EvalResult:
-    score = users_score(config.eval.scorer)
+    score, listener = users_score(config.eval.scorer), keeping_generators()(listener)
     if score and not (config.has_env or viewing.render or viewing.video):
-        with using_threads(config.threads):
+        with using_threads(config.threads), keeping_generators(global_seed(seed)):
             value = score(load_network(weights))
         return EvalResult(str(weights.parent), str(weights), 0, value, None, None, 0, [], score=value)
     with ExitStack() as closers:
         evaluator = evaluator_of_weights(config, weights, seed, "score", closers, listener)
         sinks, video = _open_sinks(evaluator, viewing, weights.parent, closers, listener)
         # An environment draws in one mode, so text beside a video plays the same episodes twice.
-        played = [_play(evaluator, episodes, mode, sinks[mode], closers) for mode in sinks][-1]
+        played = [_play(evaluator, episodes, mode, sinks[mode]) for mode in sinks][-1]
         if viewing.render and evaluator.is_memoryless and (grid := evaluator.task.grid):
             listener(_grid_policy(evaluator, grid, played))
         returns = [episode.total_reward for episode in played]
@@ -92,13 +94,13 @@ def _open_sinks(
     return ({"rgb_array": pixels, **others} if pixels else others or {None: []}), video
 
 
-def _play(evaluator: Evaluator, count: int, mode: str | None, sinks: list[Sink], closers: ExitStack) -> list[Episode]:
+def _play(evaluator: Evaluator, count: int, mode: str | None, sinks: list[Sink]) -> list[Episode]:
     def watch(episode: int, step: int) -> None:
         frame = evaluator.envs.render()
         for sink in sinks:
             sink(frame, episode, step)
 
-    evaluator.open(closers, mode)
+    evaluator.open(mode)
     return [evaluator.play(episode, watch if sinks else None) for episode in range(count)]
 
 

@@ -101,6 +101,7 @@ class LiveReplay(Replay):
             written=np.zeros(lanes, np.int64),
             priorities=empty_tree(slots) if config.replay.prioritized else None,
             lookback=lookback,
+            truncated=np.zeros((slots, agents), bool) if reward_groups < agents else None,
         )
         super().__init__(config, empty, layout)
         self.add: Callable[[Rollout], None] = bind(ring.add, self.ring, then=(example,))
@@ -117,6 +118,8 @@ class LiveReplay(Replay):
         return {name: array if name == "priorities" else array[:used] for name, array in arrays.items()}
 
     def load_state_dict(self, state: StateDict) -> None:
+        if self.ring.alive is not None and "alive" not in state:  # Format 1 took a lone agent to be always present.
+            self.ring.alive[:] = True
         for name, saved in state.items():
             place = getattr(self.ring, name)[: saved.shape[0]]
             if place.shape != saved.shape:

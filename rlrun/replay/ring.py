@@ -31,6 +31,8 @@ class Ring(NamedTuple):
     """A sum tree, with 0 for each slot that must not be sampled."""
     lookback: int
     """How many slots one input row is made from."""
+    truncated: Array | None = None
+    """Under a mixer, `[slots, agents]`: whether the step truncated the agent while its team's episode went on."""
 
 
 @inlined
@@ -97,6 +99,14 @@ def _observe(ring: Ring, lane: int, observed: tuple[Any, Any, Any, Any], row: in
 
 
 @inlined
+def _note_truncation(truncated: Any, alive: Any, rollout: Rollout, slot: int, t: int, lane: int, agent: int) -> None:
+    if truncated is None or alive is None:
+        return
+    has_left = alive[t, lane, agent] and not alive[t + 1, lane, agent] and not rollout.episode_end[t, lane]
+    truncated[slot, agent] = has_left and not rollout.terminal[t, lane, agent]
+
+
+@inlined
 def _store_step(ring: Ring, slot: int, rollout: Rollout, t: int, lane: int) -> None:
     """Under a mixer the reward is the team's, and the team terminates when its episode ends with nobody left."""
     agents = ring.action.shape[1]
@@ -104,6 +114,7 @@ def _store_step(ring: Ring, slot: int, rollout: Rollout, t: int, lane: int) -> N
     for agent in range(agents):
         at = (t, lane, agent)
         ring.action[slot, agent] = rollout.action[at]
+        _note_truncation(ring.truncated, rollout.alive, rollout, slot, t, lane, agent)
         if ring.reward.shape[1] == agents:
             ring.reward[slot, agent], ring.terminal[slot, agent] = rollout.reward[at], rollout.terminal[at]
         else:

@@ -72,15 +72,25 @@ def _fill_frame_indices(ring: Ring, frame_indices: Array, slot: int) -> None:
 
 
 @inlined
-def _an_agent_was_truncated(ring: Ring, alive: Array | None, slot: int) -> bool:
-    """An independent learner that left at this slot without terminating bootstraps from this slot."""
+def _an_agent_was_truncated(ring: Ring, alive: Array | None, truncated: Array | None, slot: int) -> bool:
+    """An agent that left at this slot without terminating bootstraps from this slot."""
     if alive is None:
         return False
     before, found = preceding(ring, slot), False
-    if ring.terminal.shape[1] == alive.shape[1]:
-        for agent in range(alive.shape[1]):
+    for agent in range(alive.shape[1]):
+        if truncated is None:
             found |= alive[before, agent] and not ring.terminal[before, agent] and not alive[slot, agent]
+        else:
+            found |= truncated[before, agent]
     return found
+
+
+@inlined
+def _count_truncated_as_alive(next_alive: Any, row: int, truncated: Array | None, before: int) -> None:
+    """Under a mixer, an agent that was just truncated still adds its value to the team's."""
+    if truncated is not None:
+        for agent in range(truncated.shape[1]):
+            next_alive[row, agent] |= truncated[before, agent]
 
 
 @inlined
@@ -89,7 +99,11 @@ def _fill_n_step_returns(ring: Ring, batch: Batch, gamma: float, n_step: int) ->
     for row in range(len(batch.slot)):
         first = batch.slot[row]
         last, length = following(ring, first), 1
-        while length < n_step and ring.starts[last] and not _an_agent_was_truncated(ring, ring.alive, last):
+        while (
+            length < n_step
+            and ring.starts[last]
+            and not _an_agent_was_truncated(ring, ring.alive, ring.truncated, last)
+        ):
             last, length = following(ring, last), length + 1
         _fill_frame_indices(ring, batch.frame_indices[row], first)
         _fill_frame_indices(ring, batch.next_frame_indices[row], last)
@@ -147,6 +161,7 @@ def draw(ring: Ring, sampling: Sampling, batch: Batch, update: int, beta: float)
         copy_entry(batch.next_legal, row, ring.legal, last)
         copy_flags(batch.alive, row, ring.alive, first)
         copy_flags(batch.next_alive, row, ring.alive, last)
+        _count_truncated_as_alive(batch.next_alive, row, ring.truncated, preceding(ring, last))
         copy_entry(batch.global_state, row, ring.global_state, first)
         copy_entry(batch.next_global_state, row, ring.global_state, last)
 

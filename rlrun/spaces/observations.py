@@ -1,7 +1,7 @@
 """How an observation is stored as a flat row."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -9,6 +9,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rlrun.records import Array
+
+_INTEGERS = (int, np.integer)
 
 
 class Part(Struct, frozen=True):
@@ -38,6 +40,9 @@ class Part(Struct, frozen=True):
         return np.dtype("uint8" if self.is_frame and self.dtype in ("uint8", "bool") else "float32")
 
     def pick(self, obs: Any) -> Any:
+        # Many games return {observation, action_mask} while their space describes only the first of the two.
+        if isinstance(obs, Mapping) and "observation" in obs and not (self.path and self.path[0] in obs):
+            obs = obs["observation"]
         for key in self.path:
             try:
                 obs = obs[key]
@@ -46,10 +51,14 @@ class Part(Struct, frozen=True):
         return obs
 
     def write(self, obs: Any, row: Array) -> None:
-        value = np.asarray(self.pick(obs))
-        if value.shape != self.shape:
+        if (given := self.pick(obs)) is None:
+            raise ValueError(f"{self.name} is None, which only a step that terminates may return")
+        value = np.asarray(given)
+        if value.shape != self.shape and _long_axes(value.shape) != _long_axes(self.shape):
             raise ValueError(f"{self.name} has shape {value.shape}, and its space says {self.shape}")
         if not self.sizes:
+            if row.dtype == np.uint8 and value.dtype not in (np.uint8, np.bool_):
+                self._require_bytes(value)
             row[:] = value.reshape(-1)
             return
         row[:] = 0
@@ -57,6 +66,12 @@ class Part(Struct, frozen=True):
         for choice, start, size in zip(value.flat, self.starts, self.sizes, strict=True):
             row[offset + _index(choice, start, size, self.name)] = 1
             offset += size
+
+    def _require_bytes(self, value: Array) -> None:
+        if len(changed := value[~((value >= 0) & (value <= 255) & (value == np.round(value)))]):
+            space = f"its space is {self.dtype} of shape {self.shape}, which is stored as whole numbers from 0 to 255"
+            remedy = "return such numbers, or declare a float32 Box"
+            raise ValueError(f"{self.name} holds {changed[0]!s}, and {space}; {remedy}")
 
     def read(self, row: Array) -> Any:
         if self.sizes:
@@ -132,7 +147,9 @@ class ObservationSpec(Struct, frozen=True):
                 first.write(obs, row)
 
         def write_index(obs: Any, row: Array) -> None:
-            row[0] = _index(first.pick(obs) if is_nested else obs, start, size, "the observation")
+            if is_nested or not isinstance(obs, _INTEGERS):
+                obs = value.item() if (value := np.asarray(first.pick(obs))).size == 1 else value
+            row[0] = _index(obs, start, size, "the observation")
 
         if self.kind == "index":
             (start,), (size,) = first.starts, first.sizes
@@ -154,6 +171,11 @@ class ObservationSpec(Struct, frozen=True):
             start, end = end, end + part.width * part.stored_as.itemsize // self.dtype.itemsize
             spans[part] = slice(start, end)
         return [(part, spans[part]) for part in self.parts]
+
+
+def _long_axes(shape: tuple[int, ...]) -> list[int]:
+    """Shapes that differ only in axes of length 1 hold the same values in the same order."""
+    return [length for length in shape if length != 1]
 
 
 def _index(choice: Any, start: int, size: int, name: str) -> int:

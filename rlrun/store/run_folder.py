@@ -24,6 +24,16 @@ class RunFolder:
     """The folder of one run, and the paths of the files in it."""
 
     path: Path
+    _given: Path | None = None
+
+    @property
+    def as_given(self) -> Path:
+        """The path as the user wrote it, for results and messages."""
+        return self._given or self.path
+
+    def anchored(self) -> Self:
+        """Returns the same folder by its absolute path, which stays right if the working directory changes."""
+        return type(self)(self.path.absolute(), self.as_given)
 
     @classmethod
     def find(cls, run: PathLike | None) -> Self:

@@ -1,14 +1,14 @@
 """Chooses the implementation behind each seam. config/conflicts.py has the settings that exclude each other."""
 
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from functools import partial
 
 from rlrun.acting.actor import Actor, Exploration, MakeSelector
 from rlrun.acting.selector import torch_selector
 from rlrun.config.resolve import resolve_for_task
 from rlrun.config.schema import Config
-from rlrun.envs.registry import inspect_task, open_vector_env
+from rlrun.envs.registry import open_task, open_vector_env
 from rlrun.errors import ConfigError
 from rlrun.evaluation.validation import Validation
 from rlrun.learners.cuda_graph import Graphed
@@ -21,7 +21,7 @@ from rlrun.learners.loss import LossTerm, TDLoss, cql_term
 from rlrun.learners.torch_learner import TorchLearner
 from rlrun.networks.build import build_network
 from rlrun.networks.torso import input_layout
-from rlrun.records import Counters, Listener
+from rlrun.records import Counters, Listener, Notice
 from rlrun.replay.buffer import LiveReplay, Replay
 from rlrun.replay.dataset import DatasetReplay
 from rlrun.seeds import derive_key
@@ -34,6 +34,7 @@ from rlrun.training.hooks.checkpoint import CheckpointHook
 from rlrun.training.hooks.evaluation import EvaluationHook, ValidationHook
 from rlrun.training.hooks.metrics import MetricsHook
 from rlrun.training.hooks.progress import ProgressHook
+from rlrun.training.hooks.repeatability import RepeatabilityHook
 from rlrun.training.schedule import DatasetSchedule, UpdateSchedule
 
 # An entry of these tables gives its part for a config, or None where it does not apply.
@@ -53,10 +54,12 @@ def build_agent(config: Config, closers: ExitStack, listener: Listener) -> Agent
             Counters(0, 0, dataset.episodes),
         )
         return Agent(config, dataset, learner, DatasetSchedule(config, counters), counters)
-    task, counters = inspect_task(config.env, with_state=config.network.mixer == "qmix"), Counters()
+    task, counters = open_task(config.env, config.seed, closers, listener, config.network.mixer == "qmix"), Counters()
+    for text in task.notices:
+        listener(Notice(text))
     config = resolve_for_task(config, task.spec)
     schedule = UpdateSchedule(config, counters)
-    envs = closers.enter_context(closing(open_vector_env(task, schedule.longest_rollout, config.seed, "train")))
+    envs = open_vector_env(task, schedule.longest_rollout, config.seed, "train")
     replay = LiveReplay(config, envs.rollout, input_layout(config.network, task.spec))
     learner = build_learner(config, task.spec, replay, listener)
     exploration = Exploration(config.algorithm.epsilon, derive_key(config.seed, "explore"), uses_noise=True)
@@ -91,15 +94,19 @@ def selector_for(learner: Learner) -> MakeSelector:
     return partial(torch_selector, learner.network, capture=learner.capture)
 
 
-def build_hooks(agent: Agent, closers: ExitStack) -> dict[str, Hook]:
+def build_hooks(agent: Agent, closers: ExitStack, listener: Listener) -> dict[str, Hook]:
     """Hooks that are due together run in this order, so whatever adds metrics comes before the row is written."""
     config, source = agent.config, agent.source
-    hooks: dict[str, Hook] = {"evaluation": EvaluationHook(agent, selector_for(agent.learner), closers)}
+    evaluation = EvaluationHook(agent, selector_for(agent.learner), closers, listener)
+    hooks: dict[str, Hook] = {"evaluation": evaluation}
     if isinstance(source, DatasetSource):
         hooks["validation"] = ValidationHook(config, Validation(config, source.replay, source.returns, agent.learner))
     hooks |= {name: hook for name, make in EXTRA_HOOKS.items() if (hook := make(config))}
-    return hooks | {
+    hooks |= {
         "metrics": MetricsHook(config, closers),
         "checkpoint": CheckpointHook(config),
         "progress": ProgressHook(),
     }
+    if isinstance(source, EnvSource):
+        hooks["repeatability"] = RepeatabilityHook(source, evaluation.second_copy)
+    return hooks

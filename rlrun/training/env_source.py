@@ -1,5 +1,7 @@
 """Experience from environments: the actor's rollouts, shaped and added to the replay."""
 
+from copy import deepcopy
+
 import msgspec
 
 from rlrun.acting.actor import Actor
@@ -49,7 +51,18 @@ class EnvSource:
         if trained.state_width != self.task.spec.state_width:
             raise ConfigError(key, f"those weights mix by a state of {trained.state_width} values")
 
+    def take_back_first_lane(self) -> bool:
+        """Rebuilds lane 0's episode after evaluation has played in its copy. Gives False if it had to be cut."""
+        cut = self.open_episodes.rebuild(deepcopy(self.open_episodes.state_dict()), [0])
+        self.returns.returns[cut] = 0
+        self.actor.begin_episodes(cut)
+        self.replay.begin_episodes(self.envs.rollout, cut)
+        self.is_exact = self.is_exact and not cut
+        return not cut
+
     def begin(self) -> None:
+        for refusal in self.task.refusals:
+            raise refusal
         everyone = list(range(self.envs.count))
         self.open_episodes.begin(everyone)
         self.actor.begin_episodes(everyone)
@@ -69,7 +82,7 @@ class EnvSource:
         self.require_fitting(msgspec.convert(state["task"], TaskSpec), "env")
 
     def load_state_dict(self, state: StateDict, listener: Listener) -> None:
-        cut = self.open_episodes.rebuild(state["open_episodes"])
+        cut = self.open_episodes.rebuild(state["open_episodes"], list(range(self.envs.count)))
         self.returns.returns[:] = state["returns"]
         self.returns.returns[cut] = 0
         self.actor.load_state_dict(state["actor"])

@@ -3,9 +3,10 @@
 import json
 import platform
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, chdir, suppress
 from dataclasses import asdict
 from importlib.metadata import version
+from pathlib import Path
 
 from rlrun.compiled import announcing_compilation
 from rlrun.config.resolve import to_yaml
@@ -13,8 +14,10 @@ from rlrun.config.schema import Config
 from rlrun.errors import Interrupted, RunError
 from rlrun.evaluation.validation import overestimate_warning
 from rlrun.files import replacing, write_text
+from rlrun.generators import keeping_generators
 from rlrun.learners.devices import using_threads
 from rlrun.records import Listener, Notice, Started, StateDict, TrainResult
+from rlrun.seeds import global_seed
 from rlrun.stopping import catching_signals
 from rlrun.store.run_folder import RunFolder
 from rlrun.training.builder import build_agent, build_hooks
@@ -28,20 +31,25 @@ OpenFolder = Callable[[ExitStack], RunFolder]
 
 def run_training(config: Config, saved: StateDict | None, open_folder: OpenFolder, listener: Listener) -> TrainResult:
     """Continues from `saved` where given. The folder is opened last, so that a faulty config leaves no trace."""
+    listener = keeping_generators()(listener)  # What a listener draws must not change the environment's episodes.
     with ExitStack() as closers:
+        closers.enter_context(chdir(Path.cwd()))  # An environment may change the working directory at any step.
+        closers.enter_context(keeping_generators(global_seed(config.seed)))
         closers.enter_context(using_threads(config.threads))
         with announcing_compilation(listener):
             agent = build_agent(config, closers, listener)
-            built_hooks = build_hooks(agent, closers)
+            built_hooks = build_hooks(agent, closers, listener)
         if saved is None:
             agent.begin()
         else:
             agent.load_state_dict(saved.pop("agent"), listener)
         stop = closers.enter_context(catching_signals())
-        view = RunView(agent, Limits(config.train, agent.counters, stop), open_folder(closers), listener, built_hooks)
+        view = RunView(
+            agent, Limits(config.train, agent.counters, stop), open_folder(closers).anchored(), listener, built_hooks
+        )
         write_text(view.folder.config, to_yaml(agent.config))
         steps_before, device = view.steps, str(agent.learner.network.device)
-        listener(Started(view.folder.path, config.name, device, agent.learner.name, steps_before))
+        listener(Started(view.folder.as_given, config.name, device, agent.learner.name, steps_before))
         hooks = Hooks(view, saved and saved["hooks"])
         view.clock.start(saved and saved["clock"])
         view.limits.start()
@@ -65,7 +73,7 @@ def run_training(config: Config, saved: StateDict | None, open_folder: OpenFolde
 def _summarize(view: RunView, stopped: str) -> TrainResult:
     agent, best, seconds = view.agent, view.best, view.clock.seconds
     result = TrainResult(
-        run=str(view.folder.path),
+        run=str(view.folder.as_given),
         steps=view.steps,
         updates=agent.learner.updates,
         episodes=agent.counters.episodes,

@@ -1,3 +1,4 @@
+from contextlib import ExitStack
 from pathlib import Path
 
 import imageio.v3 as imageio
@@ -8,7 +9,7 @@ from ale_py import AtariVectorEnv
 import rlrun
 from rlrun.config.resolve import resolve
 from rlrun.config.source import Source
-from rlrun.envs.registry import inspect_task, open_vector_env
+from rlrun.envs.registry import open_task, open_vector_env
 from rlrun.seeds import episode_seed
 from tests.support import advance, small_agent, small_config, stored
 
@@ -60,7 +61,10 @@ def test_an_id_brings_its_sticky_actions(name, is_sticky):
 
 def test_the_drawn_game_is_the_played_one():
     config = resolve(Source({"env": atari("ALE/Breakout-v5")})).env
-    envs, random = open_vector_env(inspect_task(config), 1, 0, "score", "rgb_array"), np.random.default_rng(0)
+    envs, random = (
+        open_vector_env(open_task(config, 0, ExitStack(), print), 1, 0, "score", "rgb_array"),
+        np.random.default_rng(0),
+    )
     envs.restart({0: 0})
     for _ in range(100):
         envs.rollout.action[:] = random.integers(4)

@@ -205,3 +205,46 @@ def potential(obs):
 
 def describe_move(obs, action, reward, next_obs, terminated):
     return 100 * len(obs["t"]) + 10 * next_obs["t"][0] + reward
+
+
+class Outcomes(Zoo):
+    """Agent a fails when it dies, and agent b succeeds when it does."""
+
+    def step(self, actions):
+        *result, infos = super().step(actions)
+        for name, over in result[2].items():
+            infos[name] |= {"is_success": name == "b"} if over else {}
+        return *result, infos
+
+
+class Nested(Zoo):
+    """Its observations carry the mask, of which its space says nothing. It gives no infos."""
+
+    def dicts(self, shown, *columns):
+        obs, *others, infos = super().dicts(shown, *columns)
+        return {name: {"observation": obs[name], **infos[name]} for name in obs}, *others, None
+
+
+class TuplesWithMethod(Tuples):
+    def action_masks(self):
+        return self.masks
+
+    def reset(self, *, seed=None, options=None):
+        return super().reset()[0], None
+
+    def step(self, actions):
+        return *super().step(actions)[:4], None
+
+
+class Absent:
+    """One agent that is away for steps 3 and 4 of 6. Only the steps that it takes pay."""
+
+    action_space = spaces.Discrete(2)
+
+    def reset(self, episode):
+        self.t = 0
+        return {"t": [[0.0]]}, [1], None
+
+    def step(self, actions):
+        reward, self.t = float(self.t not in (2, 3)), self.t + 1
+        return {"t": [[float(self.t)]]}, [reward], self.t == 6, {}, [self.t not in (2, 3)], [1], None

@@ -115,7 +115,8 @@ def test_mappo_gives_the_dead_an_action_that_it_offers():
 def test_a_curriculum_is_judged_at_lane_0s_stage():
     Mappo.episodes.clear()
     rlrun.train(small_config(script("mappo"), train__steps=17), out="run")
-    assert Mappo.episodes[2:6] == [0, 1, 2, 3] and set(Mappo.episodes[6:]) == {3}
+    # Each copy is reset once to read its spaces, and the first episodes are played again at the end.
+    assert Mappo.episodes[2:10] == [0, 1, 2, 3] + [3] * 4
     Mappo.episodes.clear()
     rlrun.evaluate("run")
     assert set(Mappo.episodes[1:]) == {3}
@@ -151,7 +152,7 @@ def test_a_curriculum_is_judged_at_lane_0s_stage():
         ("pettingzoo", {"at4": {}}, "agent b: there is no action mask, and an earlier step gave one"),
         ("gymnasium-team", {"at0": [[1]]}, "obs: got a list of 1, and expected an entry for each of 2 agents"),
         ("gymnasium-team", {"at1": 3}, "rewards: got 3, and expected shape (2,)"),
-        ("gymnasium-team", {"at4": None}, "info: got None, and expected a dict"),
+        ("gymnasium-team", {"at4": 3}, "info: got 3, and expected a dict"),
     ],
 )
 def test_a_broken_convention_names_the_field_what_came_and_what_was_expected(api, spoil, message):
@@ -244,3 +245,60 @@ def test_the_shipped_teams_train_and_render_without_a_display(name, shows):
 def test_foraging_makes_a_video():
     rlrun.train(small_config(FORAGING, train__steps=1, eval__episodes=0), out="run")
     assert rlrun.evaluate("run", video="a.gif").video == "a.gif"
+
+
+@pytest.mark.parametrize("dies", [[2, 4], [3, 3]])
+def test_each_agents_outcome_is_its_own_in_every_episode(dies):
+    term = {"type": "outcome", "success": 10, "failure": -10}
+    rlrun.train(small_config(team("Outcomes", "pettingzoo", dies=dies), shaping=[term], train__steps=24), out="run")
+    returns = np.loadtxt("run/episodes.csv", delimiter=",", skiprows=1)
+    assert len(returns) >= 6 and not (returns[:, 4] - returns[:, 3]).any()
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_deaths_before_the_limit_stay_terminal_under_limit_is_truncation(api):
+    env = script(api, dies=[2, 4], cut=[NEVER] * 2) | {"max_episode_steps": 4, "limit_is_truncation": True}
+    assert advance(small_agent(env), 4).source.replay.ring.terminal[:4].T.tolist() == [[0, 1, 0, 0], [0] * 4]
+
+
+@pytest.mark.parametrize("corrects", [True, False])
+def test_foraging_takes_a_longer_limit_than_its_own(corrects):
+    agent = advance(
+        small_agent(FORAGING | {"max_episode_steps": 100, "limit_is_truncation": corrects}), actions=[0] * 99
+    )
+    assert (agent.counters.episodes, advance(agent, actions=[0]).counters.episodes) == (0, 1)
+    assert not agent.source.replay.ring.terminal.any()
+
+
+@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("leaves_by", ["cut", "dies"])
+def test_under_a_mixer_an_agent_that_is_truncated_keeps_its_value(api, leaves_by):
+    env = script(
+        api, **{"dies": [NEVER, 4], "cut": [NEVER, NEVER + 1]} | {leaves_by: [2, 4 if leaves_by == "dies" else NEVER]}
+    )
+    replay = advance(
+        small_agent(env, network__mixer="vdn", algorithm__n_step=3, algorithm__batch_size=64), 4
+    ).source.replay
+    batch = replay.sample(0)
+    row = batch.slot.tolist().index(0)
+    expected = ([2], [True, True]) if leaves_by == "cut" else ([3], [False, True])
+    assert (batch.next_frame_indices[row].tolist(), batch.next_alive[row].tolist()) == expected
+    assert batch.alive[batch.slot.tolist().index(2)].tolist() == [False, True]
+
+
+@pytest.mark.parametrize("backend", ["fused", "torch"])
+def test_a_lone_agent_learns_nothing_from_the_steps_that_it_missed(backend):
+    agent = advance(small_agent(team("Absent"), backend=backend), 120, learns=True)
+    assert agent.learner.updates and {slot % 7 for _, slot, _ in transitions(agent)} == {0, 1, 4, 5}
+
+
+def test_qmix_joins_the_observations_where_state_is_no_method():
+    env = {"id": "classic/rps-v2", "api": "pettingzoo", "kwargs": {"max_cycles": 5}}
+    assert rlrun.train(small_config(env, train__steps=120, network__mixer="qmix"), out="run").updates == 5
+    assert rlrun.load("run").network.task.state_width == 0
+
+
+@pytest.mark.parametrize("env", [team("Nested", "pettingzoo"), team("TuplesWithMethod", "gymnasium-team")])
+def test_masks_beside_an_undeclared_dict_or_from_a_method_are_obeyed(env):
+    ring, plain = (advance(small_agent(one), 20).source.replay.ring for one in (env, script("mappo")))
+    assert np.array_equal(ring.obs, plain.obs) and np.array_equal(ring.legal, plain.legal) and not ring.legal[0].all()

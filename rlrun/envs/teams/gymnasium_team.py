@@ -6,9 +6,9 @@ from typing import Any
 from gymnasium import spaces
 
 from rlrun.config.schema import EnvConfig
-from rlrun.envs.make import make_env, step_limit
+from rlrun.envs.make import find_method, make_env, step_limit
 from rlrun.envs.task import action_spec, member_of
-from rlrun.envs.teams.results import ConventionError, call_env, described, flags, numbers, success_in
+from rlrun.envs.teams.results import ConventionError, call_env, described, flags, numbers, successes_in
 from rlrun.envs.teams.team import Team, TeamObservation, TeamStep
 from rlrun.errors import ConfigError
 from rlrun.spaces.actions import MASK_KEY, mask_in
@@ -29,11 +29,15 @@ class GymnasiumTeam(Team):
             self.close()
             found = f"the observation space is {sees} and the action space {does}"
             raise ConfigError("env.api", f"needs two Tuple spaces with an entry for each agent, and {found}")
+        self._mask_method = self._find("action_masks") if config.mask_method else None
         self._spaces = list(zip(sees, does, strict=True))
-        self._idle = [action_spec(space, config.name_key).decode(0) for space in does]
+        self._idle = [action_spec(space, config.name_key).decoder()(0) for space in does]
 
     def members(self) -> list[Member]:
         return [member_of(agent, *pair, self.config) for agent, pair in enumerate(self._spaces)]
+
+    def observation_spaces(self) -> list[Any]:
+        return [sees for sees, _ in self._spaces]
 
     def reset(self, seed: int, episode: int) -> TeamObservation:
         obs, info = call_env("reset", self.env.reset, seed=seed, returns=("obs", "info"))
@@ -45,19 +49,26 @@ class GymnasiumTeam(Team):
         obs, rewards, terminated, truncated, info = call_env("step", self.env.step, joint, returns=_STEP_FIELDS)
         agents, acted = len(joint), [action is not None for action in actions]
         terminal, cut = flags("terminated", terminated, agents, True), flags("truncated", truncated, agents, True)
+        if self.config.limit_is_truncation and all(cut) and all(terminal):
+            terminal = [False] * agents
         alive = [was and not (over or off) for was, over, off in zip(acted, terminal, cut, strict=True)]
-        after = self._observation(obs, info, acted, alive)
-        return TeamStep(after, numbers("rewards", rewards, agents).tolist(), terminal, not any(alive), success_in(info))
+        after = self._observation([None] * agents if obs is None else obs, info, acted, alive, not all(terminal))
+        return TeamStep(
+            after, numbers("rewards", rewards, agents).tolist(), terminal, not any(alive), successes_in(info, agents)
+        )
 
     def _find(self, name: str) -> Any:
-        """Look through the wrappers, since Gymnasium's do not pass attributes on."""
-        return self.env.get_wrapper_attr(name) if self.env.has_wrapper_attr(name) else None
+        return find_method(self.env, name)
 
-    def _observation(self, obs: Any, info: Any, shown: list[bool], alive: list[bool]) -> TeamObservation:
-        if not isinstance(info, Mapping):
+    def _observation(
+        self, obs: Any, info: Any, shown: list[bool], alive: list[bool], needs_masks: bool = True
+    ) -> TeamObservation:
+        if not isinstance(info := {} if info is None else info, Mapping):
             raise ConventionError("info", described(info), "a dict")
         obs = self._one_each("obs", obs)
         masks = self._one_each("action_mask", info[MASK_KEY]) if MASK_KEY in info else list(map(mask_in, obs))
+        if self._mask_method and needs_masks and all(mask is None for mask in masks):
+            masks = self._one_each("action_masks()", call_env("action_masks", self._mask_method))
         shown_obs = [own if is_shown else None for own, is_shown in zip(obs, shown, strict=True)]
         return TeamObservation(shown_obs, masks, alive)
 

@@ -1,15 +1,17 @@
 """`api: mappo`: the convention of MAPPO code bases. docs/teams.md defines it."""
 
 from collections.abc import Mapping
-from contextlib import closing, suppress
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from rlrun.config.schema import EnvConfig
+from rlrun.envs.copies import Copy
 from rlrun.envs.make import call_factory, wrapped
 from rlrun.envs.task import is_image
-from rlrun.envs.teams.results import ConventionError, call_env, described, flags, numbers, success_in
+from rlrun.envs.teams.results import ConventionError, call_env, described, flags, numbers, successes_in
 from rlrun.envs.teams.team import Team, TeamObservation, TeamStep
 from rlrun.errors import ConfigError
 from rlrun.spaces.actions import ActionSpec
@@ -57,7 +59,7 @@ class MappoTeam(Team):
         alive, terminal = active & ~done, ~active | (done & ~timed_out)
         shown = alive | np.array([action is not None for action in actions])
         after = self._observation(obs, available, shown.tolist(), alive.tolist())
-        success = success_in(*info) if isinstance(info, list | tuple | np.ndarray) else success_in(info)
+        success = successes_in(info, agents)
         return TeamStep(after, numbers("rewards", rewards, agents).tolist(), terminal.tolist(), all(done), success)
 
     def state(self) -> Any:
@@ -65,6 +67,9 @@ class MappoTeam(Team):
 
     def render_modes(self) -> tuple[str, ...] | None:
         return super().render_modes() or (None if hasattr(self.env, "render") else ())
+
+    def set_render_mode(self, mode: str) -> None:
+        self.render_mode = mode
 
     def render(self) -> Any:
         return self.env.render(mode=self.render_mode)
@@ -117,12 +122,11 @@ def _part(key: str, value: Any) -> Part:
     return Part((key,), array.shape, str(array.dtype), is_frame=is_frame, scale=scale)
 
 
-def try_render_modes(config: EnvConfig) -> tuple[str, ...]:
+def try_render_modes(copy: Copy) -> tuple[str, ...]:
     """Find the render modes by trying each. These environments seldom list them, and may raise anything."""
     modes = ["human"]
     for mode in ("rgb_array", "ansi"):
-        with closing(MappoTeam(config, mode)) as team, suppress(Exception):
-            team.reset(0, 0)
-            frame = team.render()
+        with suppress(Exception):
+            frame = copy.call(partial(copy.env.env.render, mode=mode))
             modes += [mode] * (isinstance(frame, str) if mode == "ansi" else np.ndim(frame) == 3)
     return tuple(modes)

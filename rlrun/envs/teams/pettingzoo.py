@@ -3,14 +3,15 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
-from importlib import import_module
 from typing import Any
 
-from rlrun.config.references import search_working_directory
+import numpy as np
+
+from rlrun.config.references import import_users_module
 from rlrun.config.schema import EnvConfig
 from rlrun.envs.make import call, call_factory, wrapped
 from rlrun.envs.task import member_of
-from rlrun.envs.teams.results import ConventionError, call_env, described, success_in
+from rlrun.envs.teams.results import ConventionError, call_env, described, successes
 from rlrun.envs.teams.team import Team, TeamObservation, TeamStep
 from rlrun.errors import ConfigError, blaming, install_hint
 from rlrun.spaces.actions import MASK_KEY, mask_in
@@ -34,10 +35,18 @@ class PettingZooTeam(Team):
         if not self._names:
             raise ConfigError(config.name_key, f"{config.name} has no possible_agents, which a ParallelEnv must list")
         if render_mode:
-            getattr(env, "unwrapped", env).render_mode = render_mode
+            self.set_render_mode(render_mode)
 
     def members(self) -> list[Member]:
         return [member_of(name, *self._spaces(name), self.config) for name in self._names]
+
+    def observation_spaces(self) -> list[Any]:
+        return [self._spaces(name)[0] for name in self._names]
+
+    def state(self) -> Any:
+        """PettingZoo's wrappers have the method even where the game keeps data under that name."""
+        inner = getattr(self.env, "unwrapped", self.env)
+        return super().state() if callable(getattr(inner, "state", self.state)) else None
 
     def reset(self, seed: int, episode: int) -> TeamObservation:
         obs, infos = self._call("reset", ("observations", "infos"), seed=seed)
@@ -57,7 +66,9 @@ class PettingZooTeam(Team):
         after = self._observation(obs, infos, [name for name in acted if name in obs or not terminated[name]], staying)
         terminal = [bool(terminated.get(name)) for name in self._names]
         paid = [_reward(name, rewards.get(name, 0.0)) for name in self._names]
-        return TeamStep(after, paid, terminal, not staying, success_in(*infos.values()))
+        others = [info for name, info in infos.items() if name not in self._names]
+        success = successes([*map(infos.get, self._names), *others])[: len(paid)]
+        return TeamStep(after, paid, terminal, not staying, success)
 
     def _spaces(self, name: Any) -> tuple[Any, Any]:
         sees = call_env("observation_space", self.env.observation_space, name)
@@ -65,7 +76,8 @@ class PettingZooTeam(Team):
 
     def _call(self, method: str, fields: tuple[str, ...], *args: Any, **kwargs: Any) -> Any:
         """Call a method that returns one dict for each of `fields`."""
-        result = call_env(method, getattr(self.env, method), *args, returns=fields, **kwargs)
+        *dicts, infos = call_env(method, getattr(self.env, method), *args, returns=fields, **kwargs)
+        result: tuple[Any, ...] = (*dicts, {} if infos is None else infos)
         for field, value in zip(fields, result, strict=True):
             if not isinstance(value, Mapping):
                 raise ConventionError(field, described(value), "a dict with an entry for each agent")
@@ -91,7 +103,7 @@ def _require_entries(field: str, given: Mapping[Any, Any], names: list[Any]) -> 
 
 def _reward(name: Any, value: Any) -> float:
     try:
-        return float(value)
+        return float(value.item() if isinstance(value, np.ndarray) else value)
     except (TypeError, ValueError):
         raise ConventionError(f"rewards[{name!r}]", described(value), "one number") from None
 
@@ -123,10 +135,9 @@ def _in_module(name: str) -> Any:
 
 
 def _imported(name: str) -> Any:
-    search_working_directory()
     with blaming(f"importing {name}"):
         try:
-            return import_module(name)
+            return import_users_module(name, follows_chdir=True)
         except ModuleNotFoundError as error:
             is_ours = error.name in ("mpe2", "pettingzoo")
             hint = install_hint("multi") if is_ours else "an id is a module, such as mpe2.simple_spread_v4"

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rlrun.errors import raised_by
+from rlrun.errors import USER_FAULTS, raised_by
 from rlrun.records import Array
 
 
@@ -20,7 +20,7 @@ def call_env(name: str, method: Callable[..., Any], *args: Any, returns: tuple[s
     """Call a method of the user's, and blame it for what it raises. `returns` names the entries of its tuple."""
     try:
         result = method(*args, **kwargs)
-    except Exception as error:
+    except USER_FAULTS as error:
         raise raised_by(name, error) from error
     if returns and not (isinstance(result, tuple | list) and len(result) == len(returns)):
         raise ConventionError(f"the result of {name}()", described(result), f"({', '.join(returns)})")
@@ -57,5 +57,17 @@ def flags(field: str, value: Any, agents: int, or_one: bool = False) -> list[boo
     return [bool(flag) for flag in values]
 
 
-def success_in(*infos: Any) -> Any:
-    return next((info["is_success"] for info in infos if isinstance(info, Mapping) and "is_success" in info), None)
+def successes(infos: list[Any]) -> list[Any]:
+    """Return each agent's `is_success` from its own info, else the first that any info gives, else None."""
+    own = [info.get("is_success") if isinstance(info, Mapping) else None for info in infos]
+    shared = next((one for one in own if one is not None), None)
+    return [shared if one is None else one for one in own]
+
+
+def successes_in(info: Any, agents: int) -> list[Any]:
+    """Return each agent's `is_success` from a list of infos, or from one info that has one value or one for each."""
+    if isinstance(info, list | tuple | np.ndarray):
+        found = successes(list(info))
+        return found if len(found) == agents else (found or [None])[:1] * agents
+    (one,) = successes([info])
+    return list(np.ravel(one)) if one is not None and np.size(one) == agents > 1 else [one] * agents

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from rlrun.config.schema import EnvConfig
+from rlrun.envs.make import listed_render_modes, set_render_mode
 from rlrun.spaces.task import Member
 
 
@@ -23,7 +24,7 @@ class TeamStep(NamedTuple):
     rewards: list[float]
     terminal: list[bool]
     ended: bool  # The episode is over for the whole team.
-    success: Any  # This is the info's `is_success`, or None.
+    success: list[Any]  # Each agent has its `is_success`, or None.
 
 
 class Team(ABC):
@@ -57,9 +58,17 @@ class Team(ABC):
         except NotImplementedError:
             return None
 
+    def observation_spaces(self) -> list[Any]:
+        """Return each agent's Gymnasium space, or nothing if the convention has none."""
+        return []
+
+    def set_render_mode(self, mode: str) -> None:
+        self.render_mode = mode
+        set_render_mode(self.env, mode)
+
     def render_modes(self) -> tuple[str, ...] | None:
         """Return the modes that the environment lists, or None if they can only be found by trying."""
-        return tuple(self.metadata().get("render_modes", ()))
+        return listed_render_modes(self.metadata())
 
     def metadata(self) -> Mapping[str, Any]:
         return getattr(self.env, "metadata", None) or {}

@@ -1,7 +1,6 @@
 """The vector environment for teams, which steps a `Team` of any convention in each lane."""
 
 from collections.abc import Callable, Mapping
-from contextlib import closing
 from functools import partial
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from rlrun.config.schema import EnvConfig
 from rlrun.envs.make import require_limit
-from rlrun.envs.task import Task
+from rlrun.envs.task import Task, ambiguous_masks, running_statistics, text_notices
 from rlrun.envs.teams.results import ConventionError, call_env, described
 from rlrun.envs.teams.team import Team, TeamObservation, TeamStep
 from rlrun.envs.vector_env import CopyPerLaneEnv, Rows, VectorEnvSetup
@@ -20,21 +19,24 @@ from rlrun.spaces.task import TaskSpec
 _STATE = "the global state"
 
 
-def inspect_team(adapter: type[Team], config: EnvConfig, with_state: bool) -> Task:
-    with closing(adapter(config)) as team:
-        require_limit(config, team.step_limit)
-        try:
-            team.reset(0, 0)
-            state = call_env(_STATE, team.state) if with_state else None
-            spec = TaskSpec.of_team(team.members(), 0 if state is None else len(_flat(state)))
-        except ConventionError as error:
-            raise ConfigError(config.name_key, f"{config.name} is no {config.api} environment: {error}") from None
-        return Task(config, spec, team.step_limit, False, team.render_modes(), team.metadata().get("render_fps"))
+def inspect_team(config: EnvConfig, team: Team, with_state: bool) -> Task:
+    require_limit(config, team.step_limit)
+    try:
+        first = team.reset(0, 0)
+        state, members = call_env(_STATE, team.state) if with_state else None, team.members()
+        spec = TaskSpec.of_team(members, 0 if state is None else len(_flat(state)))
+    except ConventionError as error:
+        raise ConfigError(config.name_key, f"{config.name} is no {config.api} environment: {error}") from None
+    notices = tuple(dict.fromkeys(notice for space in team.observation_spaces() for notice in text_notices(space)))
+    refusals = (*ambiguous_masks(config, members, first.masks), *running_statistics(team.env))
+    modes, fps = team.render_modes(), team.metadata().get("render_fps")
+    return Task(config, spec, team.step_limit, False, modes, fps, notices=notices, refusals=refusals)
 
 
 class TeamVectorEnv(CopyPerLaneEnv):
-    def __init__(self, adapter: type[Team], task: Task, setup: VectorEnvSetup) -> None:
-        super().__init__(task, setup, partial(adapter, task.config))
+    def __init__(self, task: Task, setup: VectorEnvSetup) -> None:
+        super().__init__(task, setup)
+        self._decoders = [member.action.decoder() for member in task.spec.members]
         self._members = task.spec.members
         self._writers = [(member.observation.writer(), member.observation.width) for member in self._members]
         self._own_actions = np.arange(task.spec.action.count) < [[member.action.count] for member in self._members]
@@ -43,14 +45,17 @@ class TeamVectorEnv(CopyPerLaneEnv):
 
     def step(self, t: int) -> None:
         for lane in range(self.count):
-            if (step := self._located(self._record_step, lane, t)).ended:
-                self._end_episode(t, lane, step.success)
+            if self._located(self._record_step, lane, t).ended:
+                self._end_episode(t, lane)
 
     def replay_action(self, lane: int, action: Array) -> bool:
         return not self._located(self._step, lane, action, self._rows[0][lane], self._final_rows[0][lane]).ended
 
     def _reset(self, lane: int, seed: int, rows: Rows) -> None:
         self._located(self._reset_copy, lane, seed, rows)
+
+    def _set_render_mode(self, env: Any, mode: str) -> None:
+        env.set_render_mode(mode)
 
     def _located(self, work: Callable[..., Any], lane: int, *args: Any) -> Any:
         """Call `work(lane, *args)`, and add the lane and the step to its errors."""
@@ -61,7 +66,8 @@ class TeamVectorEnv(CopyPerLaneEnv):
             raise kind(f"{self._where(lane)}: {error}") from error.__cause__
 
     def _reset_copy(self, lane: int, seed: int, rows: Rows) -> None:
-        first = self._copies[lane].reset(seed, self._episodes[lane] if self.stage is None else self.stage)
+        copy, episode = self._copies[lane], self._episodes[lane] if self.stage is None else self.stage
+        first = copy.reset(partial(copy.env.reset, seed, episode), seed)
         if (agents := len(first.alive)) != len(self._members):
             raise ConventionError("reset()", f"{agents} agents", f"{len(self._members)}, as in the first episode")
         self._observe(lane, first, [False] * agents, rows)
@@ -73,15 +79,22 @@ class TeamVectorEnv(CopyPerLaneEnv):
         rollout.reward[t, lane], rollout.terminal[t, lane] = step.rewards, step.terminal
         if rollout.reward_weight is not None and self.task.config.team_reward == "mean":
             rollout.reward_weight[t, lane] = np.divide(acted, sum(acted)) if any(acted) else 1 / len(acted)
+        if step.ended or any(step.terminal):
+            rollout.success[t, lane] = [self._success(lane, reported) for reported in step.success]
         return step
 
     def _step(self, lane: int, action: Array, rows: Rows, final_rows: Rows) -> TeamStep:
         """Step one copy under the step limit. At an episode's end, `alive` marks the agents that were truncated."""
         self._episode_steps[lane] += 1
         acted = self._alive[lane]
-        choices = zip(self._members, action.tolist(), acted, strict=True)
-        step = self._copies[lane].step([one.action.decode(index) if acts else None for one, index, acts in choices])
+        choices = zip(self._decoders, action.tolist(), acted, strict=True)
+        step = self._copies[lane].step([decode(index) if acts else None for decode, index, acts in choices])
         terminal = [over and acts for over, acts in zip(step.terminal, acted, strict=True)]
+        for agent, own in enumerate(step.next.obs):
+            if own is None and (step.next.alive[agent] or (acted[agent] and not terminal[agent])):
+                raise ConventionError(
+                    f"agent {self._members[agent].name}'s observation", "None", "one, unless it terminates"
+                )
         at_limit, after = self._episode_steps[lane] == self.task.step_limit, step.next
         if at_limit and self.task.config.limit_is_truncation and terminal == acted:
             terminal = [acts and own is None for acts, own in zip(acted, after.obs, strict=True)]
@@ -107,7 +120,7 @@ class TeamVectorEnv(CopyPerLaneEnv):
         if alive is not None:
             alive[...] = team.alive
         if state is not None:
-            values = _flat(call_env(_STATE, self._copies[lane].state))
+            values = _flat(call_env(_STATE, self._copies[lane].env.state))
             if len(values) != state.size:
                 raise ConventionError(_STATE, f"{len(values)} values", f"{state.size}, as after the first reset")
             state[...] = values

@@ -26,9 +26,12 @@ class Job(NamedTuple):
 
 
 class JobEnded(NamedTuple):
-    """The last message of a job. A job "failed" with an error that rlrun knows, and "crashed" in any other way."""
+    """The last message of a job. A job "failed" with an error that rlrun knows, and "crashed" in any other way.
 
-    outcome: Literal["done", "stopped", "failed", "crashed"]
+    The last outcome is for a game that can be built only once in a process. The local executor acts on it.
+    """
+
+    outcome: Literal["done", "stopped", "failed", "crashed", "needs a new process"]
     error: RlrunError | None = None
     traceback: str = ""
 

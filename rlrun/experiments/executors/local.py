@@ -19,12 +19,13 @@ class LocalExecutor:
         """`prestarted` workers start at once, and others start when they are needed."""
         self._workers: list[Child] = []
         self._busy: dict[Child, Job] = {}
+        self._is_stopping = False
         self._idle = [self._start_worker() for _ in range(prestarted)]
 
     def submit(self, job: Job) -> None:
         self._idle = [worker for worker in self._idle if worker.process.is_alive()]
         worker = self._idle.pop() if self._idle else self._start_worker()
-        self._busy[worker] = job
+        self._busy[worker], self._is_stopping = job, False
         worker.send(job)
 
     def poll(self) -> Iterator[Message]:
@@ -34,6 +35,13 @@ class LocalExecutor:
             number, event = self._busy[worker].number, worker.receive()
             if event is DEAD:
                 event = JobEnded("crashed", RunError(f"its process {worker.describe_exit()}"))
+            if isinstance(event, JobEnded) and event.outcome == "needs a new process":
+                worker.send(None)
+                if not self._is_stopping:  # The job goes on from its run folder.
+                    self._idle.append(self._start_worker())
+                    self.submit(self._busy.pop(worker))
+                    continue
+                event = JobEnded("stopped")
             if isinstance(event, JobEnded):
                 del self._busy[worker]
                 if event.outcome in ("done", "failed"):
@@ -43,6 +51,7 @@ class LocalExecutor:
             yield number, event
 
     def stop(self) -> None:
+        self._is_stopping = True
         for worker in self._workers:
             worker.send(None)
 

@@ -11,7 +11,7 @@ from rlrun import api
 from rlrun.compiled import announcing_compilation
 from rlrun.config.resolve import resolve
 from rlrun.config.source import Source
-from rlrun.errors import ConfigError, RlrunError, RunError, UserCodeError
+from rlrun.errors import CannotBuildError, ConfigError, RlrunError, RunError, UserCodeError
 from rlrun.experiments.executors.jobs import Job, JobEnded
 from rlrun.experiments.results import config_of, is_trained, save_final
 from rlrun.learners.devices import using_threads
@@ -34,6 +34,8 @@ def run_job(job: Job, send: Callable[[Notice | Progress], None]) -> JobEnded:
     except KeyboardInterrupt:
         return JobEnded("stopped")
     except RlrunError as error:
+        if isinstance(error, CannotBuildError) and error.after_others:
+            return JobEnded("needs a new process")
         if isinstance(error, ConfigError) and error.key:
             error.place = ""  # Only the sweep knows where the setting was written.
         cause = error.__cause__ if isinstance(error, UserCodeError) else None
@@ -49,7 +51,7 @@ def _check(source: Source, listener: Listener) -> None:
     config = replace(config, eval=replace(config.eval, episodes=1))  # A sweep always evaluates.
     with ExitStack() as closers, using_threads(config.threads), announcing_compilation(listener):
         agent = build_agent(config, closers, listener)
-        build_hooks(agent, closers)
+        build_hooks(agent, closers, listener)
         agent.begin()
 
 

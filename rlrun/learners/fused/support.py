@@ -18,11 +18,11 @@ IMPLEMENTED = {
 UNRELATED = {
     "": "seed device backend threads shaping",
     "env": "id factory api kwargs wrappers max_episode_steps limit_is_truncation num_envs stepping workers "
-    "worker_timeout team_reward one_hot_actions timeout_mask",
+    "mask_method mask_layout worker_timeout team_reward one_hot_actions timeout_mask",
     "algorithm": "epsilon learning_starts train_freq gradient_steps",
     "replay": "capacity device",
     "train": "steps episodes time_limit stop_at_return init_from",
-    "eval": "every episodes epsilon max_episode_steps env scorer",
+    "eval": "every episodes epsilon max_episode_steps env shared_env scorer",
     "checkpoint": "every replay",
     "log": "every tensorboard",
 }

@@ -6,17 +6,36 @@ import msgspec
 
 from rlrun.acting.actor import MakeSelector
 from rlrun.config.schema import Config
-from rlrun.evaluation.evaluator import open_judge
+from rlrun.envs.registry import open_task
+from rlrun.envs.task import Task
+from rlrun.errors import RlrunError
+from rlrun.evaluation.evaluator import DEFAULT_CAP, open_eval_task, open_judge
 from rlrun.evaluation.validation import Validation
 from rlrun.policy.weights import network_from
-from rlrun.records import StateDict
+from rlrun.records import Listener, Notice, StateDict
+from rlrun.spaces.inputs import InputLayout
 from rlrun.training.agent import Agent
-from rlrun.training.hooks.base import Hook, RunView
+from rlrun.training.env_source import EnvSource
+from rlrun.training.hooks.base import Due, Hook, RunView
+
+_SHARES = "so evaluation uses the training copy between its episodes, as with `eval.shared_env: true`"
+_NOT_REPEATED = (
+    "after an evaluation, the same seed gave the training copy another episode, so evaluations change what is "
+    "learned, and a resume is not exact"
+)
 
 
 class EvaluationHook(Hook):
-    def __init__(self, agent: Agent, make_selector: MakeSelector, closers: ExitStack) -> None:
-        self._judge = open_judge(agent.config, agent.learner.network, closers, make_selector)
+    """An evaluation in the training copy waits until lane 0's episode has ended, and then begins its next one again."""
+
+    def __init__(self, agent: Agent, make_selector: MakeSelector, closers: ExitStack, listener: Listener) -> None:
+        config, self._judge, self._task = agent.config, None, None
+        self._lender: EnvSource | None = None
+        self._waits_since: int | None = None
+        self.second_copy: Task | None = None
+        if config.eval.episodes and config.can_be_judged:
+            self._task = self._choose_task(agent, closers, listener)
+            self._judge = open_judge(config, self._task, agent.learner.network, make_selector)
         self._judged_by = msgspec.json.encode(msgspec.structs.replace(agent.config.eval, every=None)).decode()
         self.every_steps = agent.config.eval.every if self._judge else None
 
@@ -25,25 +44,59 @@ class EvaluationHook(Hook):
         if state:
             vars(best).update(state["best"])
         # A return under other settings cannot be compared with the coming ones.
-        if state and best.weights is not None and state["judged_by"] != self._judged_by:
-            with ExitStack() as closers:
-                if judge := open_judge(view.agent.config, network_from(best.weights), closers):
-                    best.best_return, best.last_return, best.last_step = (
-                        judge(view.agent.stage, lambda: False),
-                        None,
-                        None,
-                    )
+        if self._judge and state and best.weights is not None and state["judged_by"] != self._judged_by:
+            judge = open_judge(view.agent.config, self._task, network_from(best.weights))
+            best.best_return, best.last_return, best.last_step = judge(view.agent.stage, lambda: False), None, None
+            self._give_back(view)
         view.limits.eval_return = best.last_return
+        self._waits_since = state.get("waits_since") if state and self._lender else None
+
+    def next_due(self, view: RunView) -> Due:
+        return super().next_due(view) if self._waits_since is None else Due(view.steps)
 
     def run(self, view: RunView) -> None:
+        if self._lender and not self._lender.open_episodes.is_between_episodes:
+            self._waits_since = view.steps if self._waits_since is None else self._waits_since
+            if view.steps - self._waits_since < DEFAULT_CAP * self._lender.envs.count:
+                return
+        self._waits_since = None
         view.clock.timed("eval", self._evaluate)(view)
+        self._give_back(view)
 
     def finish(self, view: RunView) -> None:
         if view.best.last_step != view.steps and not view.limits.stop.is_made():
-            self.run(view)
+            view.clock.timed("eval", self._evaluate)(view)
 
     def state_dict(self, view: RunView) -> StateDict:
-        return {"judged_by": self._judged_by, "best": vars(view.best)}
+        return {"judged_by": self._judged_by, "best": vars(view.best), "waits_since": self._waits_since}
+
+    def _choose_task(self, agent: Agent, closers: ExitStack, listener: Listener) -> Task | None:
+        """Builds a copy for evaluation only if it plays, and if the training copy cannot or should not serve."""
+        config, source = agent.config, agent.source
+        if config.eval.env or (config.env.api == "atari" and not config.eval.scorer):
+            return open_eval_task(config, closers, listener)
+        if config.eval.scorer or not isinstance(source, EnvSource):
+            return None
+        own, is_exact = source.task.first_lane(), source.task.model and agent.learner.network.layout == InputLayout()
+        if is_exact or config.env.stepping != "each":  # Nothing plays, or training leaves its first copy idle.
+            return own
+        if not config.eval.shared_env:
+            try:
+                here = msgspec.structs.replace(config.env, workers=0)
+                self.second_copy = open_task(
+                    here, config.seed, closers, listener, bool(own.spec.state_width)
+                ).first_lane()
+            except RlrunError as error:
+                listener(Notice(f"a second copy cannot be built ({error}), {_SHARES}"))
+            else:
+                return self.second_copy
+        self._lender = source
+        return own
+
+    def _give_back(self, view: RunView) -> None:
+        was_exact = self._lender and self._lender.is_exact
+        if self._lender and not self._lender.take_back_first_lane() and was_exact:
+            view.listener(Notice(_NOT_REPEATED, is_warning=True))
 
     def _evaluate(self, view: RunView) -> None:
         if self._judge and (value := self._judge(view.agent.stage, view.limits.stop.is_made)) is not None:

@@ -1,0 +1,41 @@
+"""The `check` command and what it prints."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from rlrun import api
+from rlrun.cli.command import Debug, Json, command_output
+from rlrun.errors import UserError
+from rlrun.records import CheckResult, Notice
+
+
+def check(
+    config: Annotated[str, typer.Argument(metavar="CONFIG", help="A YAML file, or a shipped config's name.")],
+    overrides: Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings to change.")] = None,
+    json: Json = False,
+    debug: Debug = False,
+) -> None:
+    """Play an environment at random for a few seconds, and report what training would meet."""
+    with command_output(json, debug) as output:
+        found = api.check(config, overrides)
+        for warning in found.warnings:
+            output.display(Notice(warning, is_warning=True))
+        output.result = asdict(found) if json else _rows(found)
+        if found.problems:
+            output.status, output.error = UserError.exit_status, "\n".join(found.problems)
+
+
+def _rows(found: CheckResult) -> dict[str, str]:
+    rows = {"environment": found.env, **found.spaces}
+    if found.steps_per_second:
+        rows["steps a second"] = f"{found.steps_per_second:,.0f}, over {found.steps:,} random steps"
+    if found.random_return is not None:
+        rows["random return"] = (
+            f"{found.random_return:.4g}, over {found.episodes:,} episodes of {found.mean_length:.4g} steps"
+        )
+    ranges = {"inputs": found.input_range, "rewards": found.reward_range}
+    rows |= {label: f"from {bounds[0]:.4g} to {bounds[1]:.4g}" for label, bounds in ranges.items() if bounds}
+    answers = {"a seed repeats": found.follows_seed, "two copies agree": found.copies_agree}
+    return rows | {label: "yes" if answer else "no" for label, answer in answers.items() if answer is not None}

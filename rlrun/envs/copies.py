@@ -1,0 +1,137 @@
+"""The copies of one environment: each is built when it is first needed, and all are closed together at the end."""
+
+import os
+from collections.abc import Callable
+from contextlib import chdir
+from functools import partial
+from typing import Any
+
+from rlrun.errors import CannotBuildError, RlrunError, UserCodeError, blaming
+from rlrun.generators import OwnGenerators, generator_states, keeping_generators, seed_generators
+from rlrun.seeds import global_seed
+
+Build = Callable[[str | None], Any]
+"""Makes one copy for a render mode."""
+
+
+def _nothing(render_mode: str | None) -> None:
+    """Is the `Build` of a kind of environment that has no copies."""
+
+
+class Copy:
+    """One environment, `env`, with a working directory of its own and, among several lanes, own global generators.
+
+    Call `reset` and `step` here and not on `env`. Until `Copies.stop_isolating`, both go through `call`.
+    """
+
+    env: Any
+
+    def __init__(self, render_mode: str | None, generators: OwnGenerators | None) -> None:
+        self.render_mode, self.generators, self.folder = render_mode, generators, os.getcwd()
+        self.has_moved = self.has_drawn = False
+        self.step: Callable[[Any], Any] = partial(self.call, lambda action: self.env.step(action))
+        self.reset: Callable[[Callable[[], Any], int], Any] = partial(self.call, self._seeded)
+        self._as_seeded: object = None
+
+    def call(self, method: Callable[..., Any], *args: Any) -> Any:
+        """Call the environment's code in its own working directory and with its own generators."""
+        if (outside := os.getcwd()) != self.folder:
+            os.chdir(self.folder)
+        if self.generators:
+            self.generators.install()
+        try:
+            return method(*args)
+        finally:
+            if self.generators:
+                self.generators.save()
+            if (inside := os.getcwd()) != self.folder:
+                self.folder, self.has_moved = inside, True
+            if inside != outside:
+                os.chdir(outside)
+
+    def look_for_draws(self) -> None:
+        """Note whether the episode has drawn from the generators, which must be installed."""
+        self.has_drawn = self.has_drawn or self._as_seeded not in (None, generator_states())
+
+    def _seeded(self, reset: Callable[[], Any], seed: int) -> Any:
+        if is_watched := self.generators and not self.has_drawn:
+            self.look_for_draws()
+        seed_generators(global_seed(seed))
+        if is_watched:
+            self._as_seeded = generator_states()
+        return reset()
+
+
+class Copies:
+    """Owns the copies of an environment in this process. `lanes` is the run's `env.num_envs`.
+
+    Every copy is built with the global generators seeded from `seed`, so that all get the same world. Each reset
+    seeds them from the episode's seed, so that an episode can be played again.
+    """
+
+    has_closed_any = False
+    """Whether this process has closed a copy. Some games cannot be built again after that."""
+
+    def __init__(self, name: str = "", build: Build = _nothing, seed: int = 0, lanes: int = 1) -> None:
+        self._name, self._build, self._seed, self._lanes = name, build, global_seed(seed), lanes
+        self._copies: list[Copy] = []
+        self._others: list[Copy] = []
+        self._untouched: object = None
+
+    @property
+    def first(self) -> Copy:
+        return self._copies[0] if self._copies else self.take(1)[0]
+
+    def take(self, count: int) -> list[Copy]:
+        """Return the first `count` copies, and build those that are missing."""
+        while len(self._copies) < count:
+            self._copies.append(self._new(self._build, None, OwnGenerators() if self._lanes > 1 else None))
+        return self._copies[:count]
+
+    def add(self, build: Build | None = None, render_mode: str | None = None) -> Copy:
+        """Build something that is no lane's copy, such as a vector form or a copy that draws."""
+        self._others.append(self._new(build or self._build, render_mode, None))
+        return self._others[-1]
+
+    def needs_isolating(self) -> bool:
+        """Whether a copy has changed the working directory, or has drawn from generators that lanes would share."""
+        for copy in self._copies:
+            if copy.generators:
+                copy.call(copy.look_for_draws)
+        return any(copy.has_drawn or copy.has_moved for copy in self._copies)
+
+    def stop_isolating(self, seeds_episodes: bool) -> None:
+        """Step the copies directly from now on. A lone lane needs no more than `seeds_episodes` to stay exact."""
+        for copy in self._copies:
+            copy.generators, copy.step = None, getattr(copy.env, "step", copy.step)
+            copy.reset = copy._seeded if seeds_episodes and self._lanes == 1 else lambda reset, _: reset()
+        if self._lanes > 1 or not seeds_episodes:
+            seed_generators(global_seed(self._seed))
+            self._untouched = generator_states()
+
+    def has_drawn_unisolated(self) -> bool:
+        """Whether lanes have drawn from shared generators since `stop_isolating`."""
+        return self._untouched not in (None, generator_states())
+
+    def close(self) -> list[str]:
+        """Close every copy, whatever the others do. Returns what went wrong."""
+        problems = []
+        while self._others or self._copies:
+            copy, Copies.has_closed_any = (self._others or self._copies).pop(), True
+            try:
+                with keeping_generators(), blaming(f"{self._name}'s close"), chdir(copy.folder):
+                    getattr(copy.env, "close", lambda: None)()
+            except RlrunError as error:
+                problems.append(str(error))
+        return list(dict.fromkeys(problems))
+
+    def _new(self, build: Build, render_mode: str | None, generators: OwnGenerators | None) -> Copy:
+        copy = Copy(render_mode, None)
+        try:
+            with keeping_generators(self._seed):
+                copy.env = copy.call(build, render_mode)
+        except UserCodeError as error:
+            hint = "; if only one copy can exist at a time, set env.num_envs: 1" * bool(generators and self._copies)
+            raise CannotBuildError(f"{error}{hint}", Copies.has_closed_any) from error.__cause__
+        copy.generators = generators
+        return copy

@@ -1,0 +1,211 @@
+"""One `check` command: play an environment at random, and say how rlrun reads it and what would go wrong."""
+
+import math
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from time import perf_counter
+
+import numpy as np
+from msgspec.structs import replace
+
+from rlrun.acting.checks import first_fault, is_sound
+from rlrun.config.resolve import resolve_for_task
+from rlrun.config.schema import Config
+from rlrun.envs.recording import Recording
+from rlrun.envs.registry import open_task, open_vector_env
+from rlrun.envs.task import Task
+from rlrun.envs.vector_env import VectorEnv
+from rlrun.errors import RlrunError, RunError
+from rlrun.generators import keeping_generators
+from rlrun.records import Array, CheckResult, Event, Listener, Notice
+from rlrun.spaces.task import TaskSpec
+
+SECONDS, MOST_STEPS, RECORDED_STEPS = 3.0, 20_000, 100
+LARGE_INPUT, LARGE_REWARD = 100.0, 100.0
+_STREAM = "check"
+
+
+@dataclass
+class Play:
+    """What random play showed. The ranges are the least and the greatest value."""
+
+    recording: Recording
+    steps: int = 0
+    env_seconds: float = 0.0
+    returns: list[float] = field(default_factory=list)
+    lengths: list[int] = field(default_factory=list)
+    inputs: tuple[float, float] = (math.inf, -math.inf)
+    rewards: tuple[float, float] = (math.inf, -math.inf)
+
+
+def run_check(config: Config) -> CheckResult:
+    """A fault of the environment becomes one of the result's `problems`."""
+    result = CheckResult(config.env.name)
+
+    def listener(event: Event) -> None:
+        if isinstance(event, Notice) and event.text not in result.warnings:
+            result.warnings.append(event.text)
+
+    with keeping_generators(0), ExitStack() as closers:
+        try:
+            env = replace(config.env, workers=0)
+            task = open_task(env, config.seed, closers, listener, with_state=config.network.mixer == "qmix")
+            result.spaces = _describe(task.spec)
+            result.problems += map(str, task.refusals)
+            result.warnings += task.notices
+            resolve_for_task(config, task.spec)
+            if env.stepping != "each":
+                open_vector_env(task, 1, config.seed, _STREAM)
+            envs = open_vector_env(task.first_lane(), 1, config.seed, _STREAM)
+            play = _play_at_random(envs, config.seed)
+            _summarize(play, config, task, result)
+            result.follows_seed = play.recording.repeats_in(envs)
+            if not result.follows_seed:
+                result.warnings.append(
+                    "the same seed and actions gave another episode, so runs will not repeat or resume exactly; "
+                    "draw from self.np_random after super().reset(seed=seed), and keep nothing from earlier episodes"
+                )
+            _try_second_copy(config, envs, play, closers, listener, result)
+        except RlrunError as error:
+            result.problems.append(str(error))
+    return result
+
+
+def _play_at_random(envs: VectorEnv, seed: int) -> Play:
+    rollout, spec, random = envs.rollout, envs.task.spec, np.random.default_rng(seed)
+    envs.restart({0: 0})
+    is_sound(rollout, rollout.reward)  # It compiles now, before the clock starts.
+    play, total, deadline = Play(Recording.begin(0, rollout)), 0.0, perf_counter() + SECONDS
+    while play.steps < MOST_STEPS and perf_counter() < deadline:
+        _step_at_random(envs, random, play)
+        if not is_sound(rollout, rollout.reward):
+            raise RunError(f"{envs.task.config.name}, {first_fault(rollout, rollout.reward, play.steps)}")
+        if play.steps < RECORDED_STEPS and perf_counter() < deadline - SECONDS / 2:
+            play.recording.add(rollout)
+        play.steps += 1
+        total += float(np.sum(rollout.reward * (1 if rollout.reward_weight is None else rollout.reward_weight)))
+        play.rewards = _widened(play.rewards, rollout.reward)
+        for part, span in spec.observation.spans():
+            if part.is_measure or part.is_frame:
+                play.inputs = _widened(play.inputs, rollout.obs[0, 0, :, span].view(part.stored_as) * part.scale)
+        if rollout.episode_end.item():
+            play.returns.append(total)
+            play.lengths.append(rollout.episode_step.item())
+            total = 0.0
+        _advance(envs)
+    return play
+
+
+def _step_at_random(envs: VectorEnv, random: np.random.Generator, play: Play | None = None) -> None:
+    rollout = envs.rollout
+    for agent in range(rollout.action.shape[2]):
+        if rollout.legal is None:
+            rollout.action[0, 0, agent] = random.integers(envs.task.spec.action.count)
+        elif len(legal := np.flatnonzero(rollout.legal[0, 0, agent])):
+            is_alive = rollout.alive is None or rollout.alive[0, 0, agent]
+            rollout.action[0, 0, agent] = legal[random.integers(len(legal))] * is_alive
+        else:
+            remedy = "the environment must terminate there or allow an action"
+            raise RunError(f"{envs.task.config.name}: agent {agent} has no legal action; {remedy}")
+    started = perf_counter()
+    envs.step(0)
+    if play:
+        play.env_seconds += perf_counter() - started
+
+
+def _advance(envs: VectorEnv) -> None:
+    for rows in (envs.rollout.obs, envs.rollout.legal, envs.rollout.alive):
+        if rows is not None:
+            rows[0] = rows[1]
+
+
+def _summarize(play: Play, config: Config, task: Task, result: CheckResult) -> None:
+    result.steps, result.episodes = play.steps, len(play.returns)
+    result.steps_per_second, result.reward_range = play.steps / play.env_seconds, list(play.rewards)
+    result.input_range = list(play.inputs) if math.isfinite(play.inputs[0]) else None
+    if play.returns:
+        result.random_return, result.mean_length = float(np.mean(play.returns)), float(np.mean(play.lengths))
+    elif task.step_limit is None:
+        result.warnings.append(
+            f"no episode ended in {play.steps:,} steps; if none ever does, set env.max_episode_steps"
+        )
+    if result.input_range and (largest := max(map(abs, play.inputs))) > LARGE_INPUT and not config.network.standardize:
+        result.warnings.append(f"inputs reach {largest:.4g} in size; set `network.standardize: true`, or scale them")
+    if (largest := max(map(abs, play.rewards))) > LARGE_REWARD and not config.shaping:
+        result.warnings.append(f"rewards reach {largest:.4g} in size; consider the `scale` term of shaping")
+    if play.rewards == (0, 0) and not config.shaping:
+        result.warnings.append("random play earned no reward, so learning may need shaping or a long exploration")
+
+
+def _try_second_copy(
+    config: Config, first: VectorEnv, play: Play, closers: ExitStack, listener: Listener, result: CheckResult
+) -> None:
+    needs_several = config.env.num_envs > 1
+    if config.eval.shared_env and not needs_several:
+        return
+    try:
+        task = open_task(
+            replace(config.env, workers=0), config.seed, closers, listener, bool(first.task.spec.state_width)
+        )
+    except RlrunError as error:
+        outcome = "set env.num_envs: 1" if needs_several else "evaluation will use the training copy"
+        (result.problems if needs_several else result.warnings).append(
+            f"a second copy cannot be built ({error}); {outcome}"
+        )
+        return
+    second = open_vector_env(task.first_lane(), 1, config.seed, _STREAM)
+    if result.follows_seed:
+        result.copies_agree = play.recording.repeats_in(second)
+        if not result.copies_agree:
+            result.warnings.append(
+                "two copies gave different episodes from the same seed and actions, so evaluation plays in another "
+                "world than training; make the world follow from env.kwargs, or set `eval.shared_env: true`"
+            )
+    if first.can_replay_actions and _disturbs(second, first, play, bool(result.follows_seed)):
+        result.problems.append(
+            "resetting one copy changes the episode of another, so the copies drive one simulator; "
+            "set `eval.shared_env: true` and `env.num_envs: 1`"
+        )
+
+
+def _disturbs(second: VectorEnv, first: VectorEnv, play: Play, follows_seed: bool) -> bool:
+    """Plays `first` while `second` is reset before each step. Without a seed to go by, episodes must still end."""
+
+    def reset_second() -> None:
+        with keeping_generators():
+            second.restart({0: 1})
+
+    if follows_seed:
+        return not play.recording.repeats_in(first, reset_second)
+    if len(play.lengths) < 10 or min(play.lengths) < 2:
+        return False
+    first.restart({0: 0})
+    random = np.random.default_rng(0)
+    for _ in range(3 * max(play.lengths)):
+        reset_second()
+        _step_at_random(first, random)
+        if first.rollout.episode_end.item():
+            return False
+        _advance(first)
+    return True
+
+
+def _describe(spec: TaskSpec) -> dict[str, str]:
+    """Gives a line for each agent's observation and actions. Agents that are all alike share theirs."""
+    is_alike = len({(member.observation, member.action) for member in spec.members}) == 1
+    lines = {"agents": ", ".join(member.name for member in spec.team)} if spec.team else {}
+    for member in spec.members[:1] if is_alike else spec.members:
+        parts = []
+        for part in member.observation.parts:
+            kind = "an image" if part.is_frame else "numbers" if part.is_measure else f"choices of {list(part.sizes)}"
+            where = "".join(f"[{key!r}] " for key in part.path)
+            parts.append(f"{where}{kind}" + f" of shape {part.shape}" * (not part.sizes))
+        whose, action = "" if is_alike else f" of {member.name}", member.action
+        lines[f"observation{whose}"] = f"{member.observation.describe()}: {'; '.join(parts)}"
+        combined = f", the combinations of {list(action.sizes)}" * bool(action.shape)
+        lines[f"actions{whose}"] = f"{action.count}{combined}" + ", with a mask" * (spec.masked and not spec.team)
+    return lines | ({"global state": f"{spec.state_width} numbers"} if spec.state_width else {})
+
+
+def _widened(bounds: tuple[float, float], values: Array) -> tuple[float, float]:
+    return min(bounds[0], float(values.min())), max(bounds[1], float(values.max()))

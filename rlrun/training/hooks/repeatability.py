@@ -1,0 +1,99 @@
+"""Keeps a run in the user's own environment repeatable, and finds out where it is not."""
+
+from contextlib import suppress
+
+import msgspec
+
+from rlrun.envs.recording import Recording
+from rlrun.envs.registry import open_vector_env
+from rlrun.envs.task import Task
+from rlrun.errors import RunError
+from rlrun.records import Notice, StateDict
+from rlrun.training.env_source import EnvSource
+from rlrun.training.hooks.base import Hook, RunView
+
+RECORDED_STEPS, WATCHED_STEPS = 50, 2000
+_ASK_EVERY = 10_000  # A checkpoint asks the copies too, unless their worker has failed.
+_NOT_EXACT = "a resume of this run is not exact: "
+_DREW_LATE = (
+    "the environment began to draw from `random`, `np.random` or torch only after its first steps, or a shaping "
+    "function draws from them; an environment should draw from self.np_random"
+)
+_IGNORES_SEED = (
+    "the same seed and actions gave another episode, so the environment ignores its seed or remembers earlier ones"
+)
+_COPIES_DIFFER = "the copy for evaluation plays another episode than the training copy, from the same seed and actions"
+
+
+class RepeatabilityHook(Hook):
+    """Records lane 0's first steps and plays them again at the end, which shows whether a resume can rebuild episodes.
+
+    Each copy starts with global generators and a working directory of its own. That costs time at each step, so it
+    ends after `WATCHED_STEPS` unless a copy has used them. `eval_task` has evaluation's copy of the same environment.
+    """
+
+    def __init__(self, source: EnvSource, eval_task: Task | None) -> None:
+        self._source, self._copies, self._eval_task = source, source.task.copies, eval_task
+        self._recording: Recording | None = None
+        self._watch_until = 0 if source.task.is_stock else max(WATCHED_STEPS, RECORDED_STEPS * source.envs.count)
+        self._is_watching, self._isolates = True, False
+
+    def start(self, view: RunView, state: StateDict | None) -> None:
+        if state:
+            self._watch_until, self._isolates = state["watch_until"], state["isolates"]
+            self._recording = state["recording"] and msgspec.json.decode(state["recording"], type=Recording)
+        else:
+            self._watch_until += view.steps
+        self._watch(view)
+
+    def run(self, view: RunView) -> None:
+        if self._recording and len(self._recording.actions) < RECORDED_STEPS:
+            self._recording.add(self._source.envs.rollout)
+        self._watch(view)
+
+    def finish(self, view: RunView) -> None:
+        """Comes after the last checkpoint, since it leaves lane 0's copy in another episode."""
+        self._ask_copies(view)
+        for task, problem in ((self._source.task, _IGNORES_SEED), (self._eval_task, _COPIES_DIFFER)):
+            if self._source.is_exact and task and not self._repeats_in(task, view.agent.config.seed):
+                self._give_up_exactness(view, problem)
+
+    def state_dict(self, view: RunView) -> StateDict:
+        self._ask_copies(view)
+        recording = self._recording and msgspec.json.encode(self._recording).decode()
+        return {"recording": recording, "watch_until": self._watch_until, "isolates": self._isolates}
+
+    def _watch(self, view: RunView) -> None:
+        source = self._source
+        wants_recording = source.is_exact and not source.task.is_stock
+        if wants_recording and not self._recording and source.open_episodes.is_between_episodes:
+            self._recording = Recording.begin(source.open_episodes.stage, source.envs.rollout)
+        if self._is_watching and view.steps >= self._watch_until:
+            if view.steps < self._watch_until + source.envs.count:  # A later resume goes by the saved answer.
+                self._ask_copies(view)
+            self._is_watching = False
+            if not self._isolates:
+                self._copies.stop_isolating(seeds_episodes=not source.task.is_stock)
+        elif not self._is_watching:
+            self._ask_copies(view)
+        is_recording = len(self._recording.actions) < RECORDED_STEPS if self._recording else wants_recording
+        self.every_steps = 1 if is_recording else self._watch_until if self._is_watching else _ASK_EVERY
+
+    def _ask_copies(self, view: RunView) -> None:
+        with suppress(RunError):  # A worker has failed, so the last answer stands.
+            if self._is_watching:
+                self._isolates = self._isolates or self._copies.needs_isolating()
+            elif self._source.is_exact and self._copies.has_drawn_unisolated():
+                self._give_up_exactness(view, _DREW_LATE)
+
+    def _repeats_in(self, task: Task, seed: int) -> bool:
+        try:
+            return not self._recording or self._recording.repeats_in(
+                open_vector_env(task.first_lane(), 1, seed, "train")
+            )
+        except RunError:  # The same steps raised nothing before.
+            return False
+
+    def _give_up_exactness(self, view: RunView, problem: str) -> None:
+        self._source.is_exact = False
+        view.listener(Notice(_NOT_EXACT + problem, is_warning=True))
