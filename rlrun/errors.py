@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from traceback import walk_tb
 from typing import Any
 
 
@@ -62,11 +61,7 @@ USER_FAULTS = (Exception, SystemExit)
 
 
 def raised_by(culprit: str, error: BaseException) -> UserCodeError:
-    """An exit that comes from one of rlrun's own signal handlers is raised again."""
     if isinstance(error, SystemExit):
-        *_, (innermost, _) = walk_tb(error.__traceback__)
-        if innermost.f_globals.get("__name__", "").startswith("rlrun."):
-            raise error
         return UserCodeError(f"{culprit} called sys.exit({'' if error.code is None else repr(error.code)})")
     return UserCodeError(f"{culprit} raised {type(error).__name__}: {error}")
 

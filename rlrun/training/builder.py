@@ -98,15 +98,15 @@ def build_hooks(agent: Agent, closers: ExitStack, listener: Listener) -> dict[st
     """Hooks that are due together run in this order, so whatever adds metrics comes before the row is written."""
     config, source = agent.config, agent.source
     evaluation = EvaluationHook(agent, selector_for(agent.learner), closers, listener)
-    hooks: dict[str, Hook] = {"evaluation": evaluation}
+    hooks: dict[str, Hook] = {}
+    if isinstance(source, EnvSource):
+        hooks["repeatability"] = RepeatabilityHook(source, evaluation.second_copy)
+    hooks["evaluation"] = evaluation
     if isinstance(source, DatasetSource):
         hooks["validation"] = ValidationHook(config, Validation(config, source.replay, source.returns, agent.learner))
     hooks |= {name: hook for name, make in EXTRA_HOOKS.items() if (hook := make(config))}
-    hooks |= {
+    return hooks | {
         "metrics": MetricsHook(config, closers),
         "checkpoint": CheckpointHook(config),
         "progress": ProgressHook(),
     }
-    if isinstance(source, EnvSource):
-        hooks["repeatability"] = RepeatabilityHook(source, evaluation.second_copy)
-    return hooks

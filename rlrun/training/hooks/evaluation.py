@@ -14,6 +14,7 @@ from rlrun.evaluation.validation import Validation
 from rlrun.policy.weights import network_from
 from rlrun.records import Listener, Notice, StateDict
 from rlrun.spaces.inputs import InputLayout
+from rlrun.stopping import Stopped
 from rlrun.training.agent import Agent
 from rlrun.training.env_source import EnvSource
 from rlrun.training.hooks.base import Due, Hook, RunView
@@ -36,7 +37,9 @@ class EvaluationHook(Hook):
         if config.eval.episodes and config.can_be_judged:
             self._task = self._choose_task(agent, closers, listener)
             self._judge = open_judge(config, self._task, agent.learner.network, make_selector)
-        self._judged_by = msgspec.json.encode(msgspec.structs.replace(agent.config.eval, every=None)).decode()
+        settings = msgspec.structs.asdict(config.eval) | {"every": None}
+        del settings["shared_env"]  # The episodes are the same in either copy.
+        self._judged_by = msgspec.json.encode(settings).decode()
         self.every_steps = agent.config.eval.every if self._judge else None
 
     def start(self, view: RunView, state: StateDict | None) -> None:
@@ -59,8 +62,8 @@ class EvaluationHook(Hook):
             self._waits_since = view.steps if self._waits_since is None else self._waits_since
             if view.steps - self._waits_since < DEFAULT_CAP * self._lender.envs.count:
                 return
-        self._waits_since = None
         view.clock.timed("eval", self._evaluate)(view)
+        self._waits_since = None
         self._give_back(view)
 
     def finish(self, view: RunView) -> None:
@@ -81,11 +84,9 @@ class EvaluationHook(Hook):
         if is_exact or config.env.stepping != "each":  # Nothing plays, or training leaves its first copy idle.
             return own
         if not config.eval.shared_env:
+            here, with_state = msgspec.structs.replace(config.env, workers=0), own.spec.state_width > 0
             try:
-                here = msgspec.structs.replace(config.env, workers=0)
-                self.second_copy = open_task(
-                    here, config.seed, closers, listener, bool(own.spec.state_width)
-                ).first_lane()
+                self.second_copy = open_task(here, config.seed, closers, listener, with_state).first_lane()
             except RlrunError as error:
                 listener(Notice(f"a second copy cannot be built ({error}), {_SHARES}"))
             else:
@@ -99,9 +100,12 @@ class EvaluationHook(Hook):
             view.listener(Notice(_NOT_REPEATED, is_warning=True))
 
     def _evaluate(self, view: RunView) -> None:
-        if self._judge and (value := self._judge(view.agent.stage, view.limits.stop.is_made)) is not None:
-            view.best.record(view.agent.learner.network, value, view.steps)
-            view.limits.eval_return = view.new_metrics["eval_return"] = value
+        if self._judge is None:
+            return
+        if (value := self._judge(view.agent.stage, view.limits.stop.is_made)) is None:
+            raise Stopped  # this evaluation stays due, so a resume begins with it
+        view.best.record(view.agent.learner.network, value, view.steps)
+        view.limits.eval_return = view.new_metrics["eval_return"] = value
 
 
 class ValidationHook(Hook):

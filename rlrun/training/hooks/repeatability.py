@@ -9,6 +9,7 @@ from rlrun.envs.registry import open_vector_env
 from rlrun.envs.task import Task
 from rlrun.errors import RunError
 from rlrun.records import Notice, StateDict
+from rlrun.stopping import Stopped
 from rlrun.training.env_source import EnvSource
 from rlrun.training.hooks.base import Hook, RunView
 
@@ -35,6 +36,7 @@ class RepeatabilityHook(Hook):
     def __init__(self, source: EnvSource, eval_task: Task | None) -> None:
         self._source, self._copies, self._eval_task = source, source.task.copies, eval_task
         self._recording: Recording | None = None
+        self._recorded_until: int | None = None  # This is None unless the recording is to go on from that step.
         self._watch_until = 0 if source.task.is_stock else max(WATCHED_STEPS, RECORDED_STEPS * source.envs.count)
         self._is_watching, self._isolates = True, False
 
@@ -42,41 +44,53 @@ class RepeatabilityHook(Hook):
         if state:
             self._watch_until, self._isolates = state["watch_until"], state["isolates"]
             self._recording = state["recording"] and msgspec.json.decode(state["recording"], type=Recording)
+            self._recorded_until = view.steps if state["recorded_until"] == view.steps else None
         else:
             self._watch_until += view.steps
         self._watch(view)
 
     def run(self, view: RunView) -> None:
-        if self._recording and len(self._recording.actions) < RECORDED_STEPS:
+        if self._recording and self._recorded_until == view.steps - self._source.envs.count:
             self._recording.add(self._source.envs.rollout)
+            self._recorded_until = view.steps if len(self._recording.actions) < RECORDED_STEPS else None
         self._watch(view)
-
-    def finish(self, view: RunView) -> None:
-        """Comes after the last checkpoint, since it leaves lane 0's copy in another episode."""
-        self._ask_copies(view)
-        for task, problem in ((self._source.task, _IGNORES_SEED), (self._eval_task, _COPIES_DIFFER)):
-            if self._source.is_exact and task and not self._repeats_in(task, view.agent.config.seed):
-                self._give_up_exactness(view, problem)
 
     def state_dict(self, view: RunView) -> StateDict:
         self._ask_copies(view)
-        recording = self._recording and msgspec.json.encode(self._recording).decode()
-        return {"recording": recording, "watch_until": self._watch_until, "isolates": self._isolates}
+        return {
+            "recording": self._recording and msgspec.json.encode(self._recording).decode(),
+            "recorded_until": self._recorded_until,
+            "watch_until": self._watch_until,
+            "isolates": self._isolates,
+        }
+
+    def play_again(self, view: RunView) -> None:
+        """Must follow the last checkpoint, since it leaves lane 0's copy in another episode."""
+        stop = view.limits.stop
+        if stop.was_repeated():  # The environment may hang.
+            return
+        with suppress(Stopped):
+            stop.can_interrupt = lambda: True
+            for task, problem in ((self._source.task, _IGNORES_SEED), (self._eval_task, _COPIES_DIFFER)):
+                if self._source.is_exact and task and not self._repeats_in(task, view.agent.config.seed):
+                    self._give_up_exactness(view, problem)
+        stop.can_interrupt = lambda: False
 
     def _watch(self, view: RunView) -> None:
         source = self._source
-        wants_recording = source.is_exact and not source.task.is_stock
-        if wants_recording and not self._recording and source.open_episodes.is_between_episodes:
+        needs_recording = source.is_exact and not (source.task.is_stock or self._recording)
+        if needs_recording and source.open_episodes.is_between_episodes:
             self._recording = Recording.begin(source.open_episodes.stage, source.envs.rollout)
-        if self._is_watching and view.steps >= self._watch_until:
+            self._recorded_until = view.steps
+        if not self._is_watching:
+            self._ask_copies(view)
+        elif view.steps >= self._watch_until:
             if view.steps < self._watch_until + source.envs.count:  # A later resume goes by the saved answer.
                 self._ask_copies(view)
             self._is_watching = False
             if not self._isolates:
                 self._copies.stop_isolating(seeds_episodes=not source.task.is_stock)
-        elif not self._is_watching:
-            self._ask_copies(view)
-        is_recording = len(self._recording.actions) < RECORDED_STEPS if self._recording else wants_recording
+        is_recording = needs_recording or self._recorded_until is not None
         self.every_steps = 1 if is_recording else self._watch_until if self._is_watching else _ASK_EVERY
 
     def _ask_copies(self, view: RunView) -> None:
