@@ -8,7 +8,7 @@ import pytest
 
 import rlrun
 from rlrun import ConfigError, RunError
-from tests.envs.lamps import lamps
+from tests.envs.lamps import lamps, why_not_exact
 from tests.support import metrics_of, run_cli, save_config, weights_of
 
 
@@ -61,9 +61,9 @@ def test_evaluating_in_the_training_copy_changes_nothing_that_is_learned_and_res
 
 
 def test_sharing_a_copy_that_ignores_its_seed_cuts_no_episode_and_says_that_it_is_not_exact():
-    with pytest.warns(RuntimeWarning, match="a resume (of this run )?is not exact"):
-        result = rlrun.train(lamps("UnseededAndAlone"), out="run")
-    assert (result.last_return, result.episodes, result.exact_resume) == (10, 40, False)
+    assert "is not exact" in why_not_exact(lamps("UnseededAndAlone"), None, "run")
+    summary = json.loads(Path("run/summary.json").read_text())
+    assert (summary["last_return"], summary["episodes"]) == (10, 40)
 
 
 def test_a_game_that_is_built_once_in_a_process_is_swept_and_watched():

@@ -8,7 +8,7 @@ import torch
 
 import rlrun
 from rlrun.generators import generator_states
-from tests.envs.lamps import lamps
+from tests.envs.lamps import lamps, why_not_exact
 from tests.support import weights_of
 
 
@@ -57,8 +57,9 @@ def test_lanes_that_first_draw_late_give_one_result_and_say_that_a_resume_is_not
     config = lamps("Draws", {"source": "random", "after": 110}, env__num_envs=2, algorithm__train_freq=8)
     for out, episodes in (("with", 2), ("without", 0)):
         stir()
-        with pytest.warns(RuntimeWarning, match="only after its first steps"):
-            assert not rlrun.train(config, {"train.steps": 2600, "eval.episodes": episodes}, out).exact_resume
+        assert "only after its first steps" in why_not_exact(
+            config, {"train.steps": 2600, "eval.episodes": episodes}, out
+        )
     assert weights_of("with") == weights_of("without")
     assert not rlrun.resume("with").exact_resume
 
@@ -73,5 +74,4 @@ def test_lanes_that_first_draw_late_give_one_result_and_say_that_a_resume_is_not
     ],
 )
 def test_a_run_that_cannot_be_rebuilt_says_so_before_any_resume(name, cause):
-    with pytest.warns(RuntimeWarning, match=cause):
-        assert not rlrun.train(lamps(name)).exact_resume
+    assert cause in why_not_exact(lamps(name))

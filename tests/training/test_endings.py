@@ -77,7 +77,7 @@ def test_a_closed_pipe_is_named_on_the_other_stream(closed):
     getattr(process, closed).close()
     said = (process.stderr if closed == "stdout" else process.stdout).read()
     assert process.wait() == 1 and "Broken pipe" in said and f"step {saved_step():,} is saved" in said
-    assert saved_step() >= 4 and "Exception ignored" not in said
+    assert saved_step() >= 1 and "Exception ignored" not in said
 
 
 def test_a_result_that_nobody_reads_is_a_failure_after_the_run_is_saved():

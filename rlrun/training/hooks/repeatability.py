@@ -110,4 +110,4 @@ class RepeatabilityHook(Hook):
 
     def _give_up_exactness(self, view: RunView, problem: str) -> None:
         self._source.is_exact = False
-        view.listener(Notice(_NOT_EXACT + problem, is_warning=True))
+        view.listener(Notice(_NOT_EXACT + problem))
