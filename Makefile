@@ -3,9 +3,10 @@ VENV ?= .venv
 CONFIG ?= configs/frozenlake.yaml
 BIN := $(VENV)/bin
 BENCH_VENV := $(VENV)-bench
+OLDEST_VENV := $(VENV)-oldest
 
 .PHONY: install train eval offline test test-gpu test-ray test-install soak lint typecheck ci docs scores bench bench-gpu
-.PHONY: bench-workers bench-sweep bench-reading
+.PHONY: test-oldest bench-workers bench-sweep bench-reading
 
 install: $(VENV)/.installed
 
@@ -18,6 +19,12 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 $(BENCH_VENV)/.installed: benchmarks/requirements.txt constraints.txt
 	$(PYTHON) -m venv $(BENCH_VENV)
 	$(BENCH_VENV)/bin/pip install --quiet --constraint constraints.txt --requirement $<
+	touch $@
+
+$(OLDEST_VENV)/.installed: pyproject.toml constraints.txt scripts/oldest_versions.py
+	$(PYTHON) -m venv $(OLDEST_VENV)
+	$(PYTHON) scripts/oldest_versions.py >$(OLDEST_VENV)/constraints.txt
+	$(OLDEST_VENV)/bin/pip install --quiet --constraint $(OLDEST_VENV)/constraints.txt --editable '.[dev]'
 	touch $@
 
 train: install
@@ -38,6 +45,9 @@ test-gpu: install
 
 test-ray: install
 	tests/experiments/on_ray.sh $(BIN)/python $(ARGS)
+
+test-oldest: $(OLDEST_VENV)/.installed
+	$(OLDEST_VENV)/bin/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 test-install:
 	PYTHON=$(PYTHON) scripts/check_install.sh
