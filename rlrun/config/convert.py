@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import inspect
 
+from rlrun.config.other_names import OTHER_NAMES
 from rlrun.config.schema import Config
 from rlrun.config.yaml_text import join_key
 from rlrun.errors import ConfigError
@@ -73,6 +74,8 @@ def _advice_on_key(name: str, kinds: list[inspect.Type]) -> str:
     ]
     if elsewhere:
         return f"did you mean {' or '.join(elsewhere)}?"
+    if hint := OTHER_NAMES.get(name.lstrip("-").replace("-", "_")):
+        return f"in rlrun, use {hint}"
     return _advice(name, known) if known else "this entry takes no settings"
 
 

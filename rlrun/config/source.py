@@ -113,8 +113,8 @@ def _pairs(overrides: Overrides) -> Iterator[tuple[str, Any]]:
     if isinstance(overrides, Mapping):
         yield from overrides.items()
         return
-    for text in overrides or ():
-        key, equals, value = text.partition("=")
+    for text in [overrides] if isinstance(overrides, str) else overrides or ():
+        key, equals, value = str(text).partition("=")
         if not equals or not key.strip():
             raise UserError(f"{text!r} is not an override; write KEY=VALUE, such as algorithm.lr=3e-4")
         yield key.strip(), yaml_text.parse(value, f"override {key}")[0]
