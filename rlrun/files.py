@@ -1,14 +1,48 @@
-"""Atomic writes, which leave either the old file or the whole new one."""
+"""Safe writes, which leave either the old file or the whole new one, and leave other people's files alone."""
 
+import mmap
 import os
 import shutil
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from safetensors import SafetensorError
 
 from rlrun.errors import RunError, UserError
+
+PathLike = str | os.PathLike[str]
+RETRY_SECONDS = (0.01, 0.04, 0.15, 0.3, 0.5)
+
+
+def path_list(paths: PathLike | Sequence[PathLike]) -> list[str]:
+    """Lets a function that takes a list of paths take a single path as well."""
+    return [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+
+
+def retrying(action: Callable[[], object]) -> None:
+    """Windows refuses to change a file that another program has open. Most readers let go within a second."""
+    for seconds in RETRY_SECONDS:
+        with suppress(PermissionError):
+            action()
+            return
+        time.sleep(seconds)
+    action()
+
+
+def refuse_foreign_file(path: Path, *marks: bytes) -> None:
+    """Raises if `path` exists, unless it is an empty file or holds one of the marks that rlrun puts in such files."""
+    try:
+        if not path.exists() or (path.is_file() and not path.stat().st_size):
+            return
+        if path.is_file():
+            with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as contents:
+                if any(contents.find(mark) >= 0 for mark in marks):
+                    return
+    except OSError as error:
+        raise UserError(f"cannot write {path}: {error.strerror}") from None
+    raise UserError(f"{path} exists and lacks rlrun's mark, so it is not overwritten; delete it or name another file")
 
 
 @contextmanager
@@ -18,7 +52,9 @@ def writing_to(path: Path) -> Iterator[None]:
         yield
     except (OSError, SafetensorError) as error:
         cause = getattr(error, "strerror", None) or error
-        raise RunError(f"cannot write {path}: {cause}; check the disk's free space and the folder's rights") from error
+        is_locked = isinstance(error, PermissionError)
+        advice = "close any program that has it open, such as Excel," if is_locked else "free some disk space"
+        raise RunError(f"cannot write {path}: {cause}; {advice} and check the folder's rights") from error
 
 
 @contextmanager
@@ -33,7 +69,7 @@ def replacing(path: Path, sync: bool = True) -> Iterator[Path]:
             yield partial
             if sync:
                 _sync(partial, os.O_RDWR)
-            partial.replace(path)
+            retrying(lambda: partial.replace(path))
             if sync and os.name == "posix":
                 _sync(path.parent, os.O_RDONLY)
     finally:
@@ -50,9 +86,9 @@ def replacing_folder(path: Path) -> Iterator[Path]:
             shutil.rmtree(leftover, ignore_errors=True)
         yield new
         path.mkdir(exist_ok=True)
-        path.rename(old)
-        new.rename(path)
-        shutil.rmtree(old)
+        retrying(lambda: path.rename(old))
+        retrying(lambda: new.rename(path))
+        shutil.rmtree(old, ignore_errors=True)
 
 
 def make_folder(path: Path) -> None:

@@ -1,6 +1,8 @@
 """The commands and their flags."""
 
+import sys
 from importlib.metadata import version
+from io import TextIOWrapper
 from pathlib import Path
 from typing import Annotated
 
@@ -35,6 +37,8 @@ def main(
     _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
     """A fast DQN trainer. Try: rlrun train frozenlake, then rlrun eval --render"""
+    if isinstance(sys.stdout, TextIOWrapper):  # On Windows a redirected stdout is cp1252, which lacks most characters.
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 @app.command()

@@ -49,7 +49,7 @@ class Display:
                 self._show_frame(event)
             case GridPolicy():
                 self.close()
-                self._pictures.print(grid_view(event))
+                self._pictures.print(grid_view(event, self._pictures.options.ascii_only))
 
     def close(self) -> None:
         if self._live:

@@ -48,7 +48,7 @@ def sweep(
 
 
 def report(
-    sources: Annotated[list[Path], typer.Argument(metavar="RUN_OR_SWEEP...", help="Run folders and sweep folders.")],
+    sources: Annotated[list[Path], typer.Argument(metavar="RUN_OR_SWEEP...", help="Runs, sweeps, or folders of them.")],
     out: Annotated[Path, typer.Option(metavar="FILE.html", help="The page to write.")],
     json: Json = False,
     debug: Debug = False,

@@ -8,6 +8,8 @@ import numpy as np
 
 from rlrun.config.schema import DataConfig
 from rlrun.data.read import no_episode, read_all
+from rlrun.errors import UserError
+from rlrun.files import PathLike, path_list
 from rlrun.records import Array, Listener
 
 
@@ -47,9 +49,13 @@ class Description:
     problems: list[str]
 
 
-def inspect(paths: Sequence[str], pad_states: bool = False, *, listener: Listener = lambda _: None) -> Description:
+def inspect(
+    paths: PathLike | Sequence[PathLike], pad_states: bool = False, *, listener: Listener = lambda _: None
+) -> Description:
     """Check and describe the episodes in folders, files or globs."""
-    data = DataConfig(tuple(paths), on_error="skip", pad_states=pad_states)
+    if not (names := path_list(paths)):
+        raise UserError("name at least one folder, file or glob")
+    data = DataConfig(tuple(names), on_error="skip", pad_states=pad_states)
     dataset, scan = read_all(data, listener)
     returns = Spread.of(dataset.returns())
     is_line = dataset.is_line()

@@ -14,13 +14,25 @@ MAX_LINE_BYTES = 8 << 20
 MAX_UNPACKED_BYTES, MAX_UNPACKED_RATIO = 1 << 30, 100
 _BLOCK = 1 << 18
 
+_CONVERT = "write the episodes as JSON Lines, with one step on each line"
 _OTHER_FORMATS = {
     rb"\xff\xfe|\xfe\xff|\{\0": "the file is UTF-16, as Windows PowerShell's `>` writes it; save it as UTF-8",
     rb"\x1f\x8b": "the file is packed with gzip; unpack it, or end its name in .gz",
-    rb"PK\x03\x04": "the file is a zip archive; unpack it",
+    rb"PK\x03\x04": f"the file is a zip archive, as .npz, .pt and .xlsx files also are; unpack it, or {_CONVERT}",
+    rb"BZh[1-9]|\xfd7zXZ|\x28\xb5\x2f\xfd": "the file is packed with bzip2, xz or zstd; unpack it",
+    rb"7z\xbc\xaf|Rar!": "the file is a 7z or RAR archive; unpack it",
+    rb"[^\0]{1,100}\0.{155,255}ustar[ \0]": "the file is a tar archive; unpack it",
+    rb"\x89HDF": f"the file is HDF5; {_CONVERT}",
+    rb"\x93NUMPY": f"the file is a NumPy array; {_CONVERT}",
+    rb"\x80[\x02-\x05]": f"the file is a Python pickle; {_CONVERT}",
+    rb"PAR1": f"the file is Parquet; {_CONVERT}",
+    rb"ARROW1|\xff{4}": f"the file is Arrow or Feather; {_CONVERT}",
+    rb"SQLite format 3": f"the file is an SQLite database; {_CONVERT}",
+    rb".{2}[\0-\x05]\0{5}\{": f"the file is safetensors, as a run's weights are; {_CONVERT}",
     rb"(\xef\xbb\xbf)?\s*\[\s*([{\]]|$)": "the file is a JSON array; write one object a line, with no commas between",
     rb"(\xef\xbb\xbf)?\s*\{\s*\n": "the file is indented JSON; write each step on one line",
     rb"[^\r\n]*\}\r\{": "the lines end in a bare CR; save the file with LF or CRLF",
+    rb"[^{]*[\0-\x08\x0e-\x1a]": f"the file is binary; {_CONVERT}",
 }
 
 
@@ -62,7 +74,7 @@ def numbered_lines(path: Path, report: Callable[[int], None]) -> Iterator[tuple[
 
 def _refuse_other_formats(first_line: bytes) -> None:
     for pattern, problem in _OTHER_FORMATS.items():
-        if re.match(pattern, first_line):
+        if re.match(pattern, first_line, re.DOTALL):
             raise FileFault(1, problem)
 
 

@@ -5,6 +5,7 @@ import os
 import signal
 from collections.abc import Callable
 from itertools import pairwise
+from multiprocessing.connection import wait
 from typing import Any
 
 from rlrun.config.references import search_working_directory
@@ -31,10 +32,11 @@ class Worker(Child):
             super().__init__(serve, open_here, shared, lanes, (setup.seed, setup.stream), their_end, import_main=True)
 
     def answer(self, timeout: float) -> Any:
-        # The wait is counted in slices, so that suspending the whole run does not cause a time-out.
+        # The wait is counted in slices, so that suspending the whole run does not cause a time-out. On Windows,
+        # `Connection.poll` would raise for a dead worker.
         slices = math.ceil(timeout)
         for _ in range(slices):
-            if self.connection.poll(timeout / slices) or not self.process.is_alive():
+            if wait([self.connection], timeout / slices) or not self.process.is_alive():
                 break
         else:
             if os.name == "posix" and self.process.pid:

@@ -1,6 +1,5 @@
 """Finding, making and locking the folder of a run."""
 
-import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -13,10 +12,10 @@ from typing import Self
 from filelock import FileLock, Timeout
 
 from rlrun.errors import UserError
+from rlrun.files import PathLike as PathLike
 from rlrun.files import is_leftover
 
 RUNS, LOCK = Path("runs"), ".lock"
-PathLike = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Writes the rows of metrics.jsonl as TensorBoard events."""
 
+import os
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ def require_tensorboard() -> None:
 
 
 class TensorBoardWriter:
-    """Each command starts a new event file and adds all rows so far, so that rows which a resume undid are gone."""
+    """A command empties the old event files and adds all rows to a new one, so rows that a resume undid are gone."""
 
     def __init__(self, folder: Path) -> None:
         from torch.utils.tensorboard import SummaryWriter
@@ -22,7 +23,7 @@ class TensorBoardWriter:
         self._folder = folder
         with writing_to(folder):
             for old in folder.glob("events.out.tfevents.*"):
-                old.unlink()
+                os.truncate(old, 0)  # A running TensorBoard never moves past a file that was deleted.
             # The purge tells a TensorBoard that is already running to forget what it has read.
             self._writer = SummaryWriter(str(folder), purge_step=0, flush_secs=5)
 

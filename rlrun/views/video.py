@@ -9,9 +9,10 @@ import numpy as np
 from PIL import Image
 
 from rlrun.errors import RunError, UserError, install_hint
-from rlrun.files import make_folder, replacing
+from rlrun.files import make_folder, refuse_foreign_file, replacing
 from rlrun.records import Array, Listener, Notice
 
+MARK = "Written by `rlrun eval`"
 MAX_GIF_PIXELS = 10**9  # Each pixel takes a byte of memory until the file is written.
 
 # A GIF counts time in hundredths of a second, and viewers slow down anything under two of them.
@@ -35,18 +36,21 @@ class _GifWriter:
             self._listener(Notice(f"the GIF ends after {len(self._frames):,} frames; an MP4 has no such limit", True))
         if self._frames:
             first, *rest = self._frames
-            first.save(self._path, save_all=True, append_images=rest, duration=self._duration, loop=0)
+            first.save(self._path, save_all=True, append_images=rest, duration=self._duration, loop=0, comment=MARK)
 
 
 class Video(ExitStack):
     """A context manager that records frames. The file at `path` is replaced only if the block ends without an error."""
 
-    def __init__(self, path: Path, fps: float, listener: Listener) -> None:
+    def __init__(self, path: Path, fps: float, listener: Listener, is_in_run: bool = False) -> None:
+        """`is_in_run` says that rlrun chose the path in a run folder, where older versions wrote unmarked videos."""
         suffix = path.suffix.lower()
         if suffix not in (".gif", ".mp4"):
             raise UserError(f"{path}: a video's name must end in .gif or .mp4")
         if suffix == ".mp4" and not (find_spec("imageio") and find_spec("imageio_ffmpeg")):
             raise UserError(f"{path}: for MP4, {install_hint('video')}")
+        if not is_in_run:
+            refuse_foreign_file(path, MARK.encode())
         super().__init__()
         make_folder(path.parent)
         with ExitStack() as stack:
@@ -57,7 +61,9 @@ class Video(ExitStack):
             else:
                 from imageio.v2 import get_writer
 
-                self._writer = get_writer(partial, fps=fps, macro_block_size=2)
+                self._writer = get_writer(
+                    partial, fps=fps, macro_block_size=2, output_params=["-metadata", f"comment={MARK}"]
+                )
             stack.callback(self._writer.close)
             self.push(stack.pop_all())
 
