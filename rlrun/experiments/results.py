@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from rlrun.config.resolve import resolve
+from rlrun.config.resolve import eval_env, resolve
 from rlrun.config.schema import Config
 from rlrun.config.source import Source
 from rlrun.errors import UserError
@@ -30,6 +30,13 @@ class Final(msgspec.Struct, frozen=True):
 
 def value_of(result: EvalResult) -> float:
     return next(value for value in (result.score, result.exact_return, result.mean_return) if value is not None)
+
+
+def measure_of(config: Config) -> str:
+    """Names what a run's final figure measures. Figures compare only where this is the same."""
+    if config.eval.scorer:
+        return f"score by {config.eval.scorer}"
+    return f"return on {eval_env(config).name}" if config.has_env else "logged episodes without an evaluation"
 
 
 def config_of(run: Path) -> Config:

@@ -1,4 +1,4 @@
-"""The interquartile mean with a percentile bootstrap interval (Agarwal et al., 2021), and the ranking by it."""
+"""The interquartile mean (Agarwal et al., 2021), its confidence interval, and the ranking by it."""
 
 import math
 from collections.abc import Sequence
@@ -8,7 +8,6 @@ import numpy as np
 
 from rlrun.records import Array
 
-RESAMPLES = 9999
 FEW_SEEDS = 5
 Interval = tuple[float, float]
 
@@ -28,14 +27,21 @@ def interquartile_mean(values: Array, axis: int = 0) -> Array:
     return np.asarray(trim_mean(values, 0.25, axis=axis))
 
 
-def bootstrap_interval(values: Array, resamples: int = RESAMPLES) -> tuple[Array, Array]:
-    """Returns the 95% interval over the first axis. The same values give the same interval in any order."""
-    from scipy.stats import bootstrap
+def half_width(values: Array) -> Array:
+    """Returns half the width of the 95% interval around the interquartile mean, over the first axis.
 
-    low, high = bootstrap(
-        (np.sort(values, axis=0),), interquartile_mean, n_resamples=resamples, method="percentile", random_state=0
-    ).confidence_interval
-    return low, high
+    It is the wider of two Student's t intervals: the mean's, and Yuen's for the trimmed mean. Yuen's alone is too
+    narrow where the middle seeds are tied, and a bootstrap is too narrow for the few seeds that sweeps have.
+    """
+    from scipy.stats import t
+
+    ordered, count = np.sort(values, axis=0), len(values)
+
+    def trimming(cut: int) -> Array:
+        winsorized, kept = ordered.clip(ordered[cut], ordered[-cut - 1]), count - 2 * cut
+        return np.asarray(t.ppf(0.975, kept - 1) * np.sqrt(winsorized.var(axis=0) * count / (kept * (kept - 1))))
+
+    return np.asarray(np.maximum(trimming(0), trimming(count // 4)))
 
 
 def ranking(samples: Sequence[Sequence[float]]) -> list[Standing]:
@@ -63,14 +69,15 @@ def verdict(intervals: Sequence[Interval | None], counts: Sequence[int]) -> str:
     if 1 in counts:
         sentences.append("One seed gives no interval, and proves little.")
     if any(1 < count < FEW_SEEDS for count in counts):
-        sentences.append(f"With fewer than {FEW_SEEDS} seeds, intervals come out too narrow.")
+        sentences.append(f"With fewer than {FEW_SEEDS} seeds, an outcome that only some seeds have is easily missed.")
     return " ".join(sentences)
 
 
 def _standing(position: int, values: Array) -> Standing:
-    iqm = float(interquartile_mean(values)) if len(values) else None
-    ends = bootstrap_interval(values) if len(values) > 1 else None
-    return Standing(position, iqm, ends and (float(ends[0]), float(ends[1])), [])
+    if not len(values):
+        return Standing(position, None, None, [])
+    iqm, half = float(interquartile_mean(values)), float(half_width(values)) if len(values) > 1 else None
+    return Standing(position, iqm, None if half is None else (iqm - half, iqm + half), [])
 
 
 def _overlap(one: Interval | None, other: Interval | None) -> bool:

@@ -9,18 +9,17 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from rlrun.experiments.reports.entries import Run
-from rlrun.experiments.statistics import bootstrap_interval, interquartile_mean
+from rlrun.experiments.statistics import interquartile_mean
 from rlrun.records import Array
 
 POINTS = 120
-_RESAMPLES = 999
 _INK, _RULE = "#59636e", "#d8dee4"
 
 
 class Curve(NamedTuple):
     x: Array
     middle: Array
-    band: tuple[Array, Array] | None
+    band: tuple[Array, Array] | None  # The lowest and the highest seed.
 
 
 def curve_of(runs: Sequence[Run], x_key: str, y_key: str) -> Curve | None:
@@ -38,7 +37,7 @@ def curve_of(runs: Sequence[Run], x_key: str, y_key: str) -> Curve | None:
     if len(grid) > POINTS:
         grid = np.linspace(grid[0], grid[-1], POINTS)
     values = np.array([np.interp(grid, x, y) for x, y in lines])
-    return Curve(grid, interquartile_mean(values), bootstrap_interval(values, _RESAMPLES) if len(lines) > 1 else None)
+    return Curve(grid, interquartile_mean(values), (values.min(0), values.max(0)) if len(lines) > 1 else None)
 
 
 def draw(curves: Sequence[tuple[Curve, str]], x_label: str, is_logarithmic: bool) -> bytes:

@@ -1,7 +1,6 @@
 """Reads run folders and sweep folders into the entries of a report."""
 
-import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,8 @@ from rlrun.config.schema import Config
 from rlrun.errors import UserError
 from rlrun.experiments.results import config_of, is_trained, summary_of
 from rlrun.experiments.settings import differing
-from rlrun.experiments.sweeps.folder import SweepFolder, runs_in
+from rlrun.experiments.sweeps.folder import POINT_FILE, SweepFolder, runs_in
+from rlrun.store.logger import read_metrics
 from rlrun.store.run_folder import RunFolder
 
 
@@ -41,26 +41,41 @@ class Entry:
 
 
 def read_entries(sources: Sequence[Path]) -> list[Entry]:
-    """A run that is named twice, or beside its sweep, counts once."""
-    distinct = {source.resolve(): source for source in sources}.values()
+    """Each source is a run, a sweep or a folder with those in it. A run that is found twice counts once."""
+    distinct = {found.resolve(): found for source in sources for found in _runs_and_sweeps(source)}.values()
     sweeps = [source for source in distinct if not RunFolder(source).config.is_file()]
     entries = [entry for sweep in sweeps for entry in _of_sweep(sweep, is_alone=len(distinct) == 1)]
     known = {*(run.path.resolve() for entry in entries for run in entry.runs), *map(Path.resolve, sweeps)}
     for runs in _by_settings([_read_run(source) for source in distinct if source.resolve() not in known]):
         entries.append(Entry(", ".join(str(run.path) for run in runs), runs))
+    if not entries:
+        raise UserError(f"{', '.join(map(str, sweeps))}: no trial has started")
     return entries
 
 
+def _runs_and_sweeps(source: Path) -> list[Path]:
+    if found := list(_search(source)) or ([source] if RunFolder(source).config.is_file() else []):
+        return found
+    cause = "no folder in it is one either" if source.is_dir() else "there is no such folder"
+    raise UserError(f"{source} is neither a run nor a sweep: {cause}")
+
+
+def _search(folder: Path) -> Iterator[Path]:
+    """A config.yaml alone does not make a run, since a project's folder may hold one."""
+    is_run = RunFolder(folder).config.is_file() and (folder / "metrics.jsonl").is_file()
+    if is_run or any(folder.glob(f"*/{POINT_FILE}")):
+        yield folder
+    else:
+        for inner in sorted(folder.glob("[!.]*")):
+            if inner.is_dir() and not (inner.is_symlink() and folder.resolve().is_relative_to(inner.resolve())):
+                yield from _search(inner)
+
+
 def _of_sweep(path: Path, is_alone: bool) -> list[Entry]:
-    if not (points := SweepFolder(path).points()):
-        cause = "it has no config.yaml and no grid points" if path.is_dir() else "there is no such folder"
-        raise UserError(f"{path} is neither a run nor a sweep: {cause}")
     entries = []
-    for folder, point in points.items():
+    for folder, point in SweepFolder(path).points().items():
         label = point.label if is_alone and point.label else f"{path} {point.label}".rstrip()
         entries += [Entry(label, runs) for runs in _by_settings([_read_run(run) for run in runs_in(folder)])]
-    if not entries:
-        raise UserError(f"{path}: no trial of this sweep has started")
     return entries
 
 
@@ -79,19 +94,6 @@ def _by_settings(runs: list[Run]) -> list[list[Run]]:
 
 
 def _read_run(path: Path) -> Run:
-    rows, summary = _read_metrics(path / "metrics.jsonl"), summary_of(path)
+    rows, summary = read_metrics(path / "metrics.jsonl"), summary_of(path)
     was_resumed_since = bool(rows) and rows[-1]["step"] > summary.get("steps", 0)
     return Run(path, config_of(path), rows, summary, is_trained(path) and not was_resumed_since)
-
-
-def _read_metrics(path: Path) -> list[dict[str, Any]]:
-    rows, text = [], path.read_bytes() if path.exists() else b""
-    for number, line in enumerate(text.split(b"\n")[:-1], 1):  # The last line is empty, or still being written.
-        try:
-            row = json.loads(line)
-        except ValueError:
-            row = None
-        if not (isinstance(row, dict) and {"step", "seconds"} <= row.keys()):
-            raise UserError(f"{path}, line {number}: damaged; expected JSON with `step` and `seconds`")
-        rows.append(row)
-    return rows

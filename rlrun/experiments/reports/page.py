@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -21,6 +21,15 @@ _QUANTITIES = {"eval_return": "Evaluation return", "return": "Training return, w
 _AXES = {"step": "steps", "seconds": "seconds"}
 
 
+class Comparison(NamedTuple):
+    """The entries whose figures measure the same thing, in the order of their ranks."""
+
+    measure: str
+    ranked: Sequence[tuple[Entry, Standing]]
+    best: Run
+    gif: bytes | None  # An episode of the run `best`.
+
+
 @dataclass(frozen=True)
 class _Row:
     rank: int
@@ -31,17 +40,8 @@ class _Row:
     shares: dict[str, float]
 
 
-def render(sources: Sequence[Path], ranked: Sequence[tuple[Entry, Standing]], best: Run, gif: bytes | None) -> str:
-    """Returns the page as HTML. `gif` shows an episode of the run `best`."""
-    rows = [
-        _Row(rank, COLOURS[rank - 1] if rank <= len(COLOURS) else LOW_RANK_COLOUR, entry, standing, *time_spent(entry))
-        for rank, (entry, standing) in enumerate(ranked, 1)
-    ]
-    runs = [run for row in rows for run in row.entry.runs]
-    values = [value for row in rows for value in row.entry.values] or [0.0]
-    low, width = min(values), max(values) - min(values)
-    activities = dict.fromkeys(name for row in rows for name in row.shares if name != "other")
-    time_colours = {name: _TIME_COLOURS[index % len(_TIME_COLOURS)] for index, name in enumerate(activities)}
+def render(sources: Sequence[Path], comparisons: Sequence[Comparison]) -> str:
+    """Returns the page as HTML, with a part for each comparison."""
     templates = Environment(
         loader=PackageLoader("rlrun.experiments.reports", ""),
         autoescape=True,
@@ -50,19 +50,34 @@ def render(sources: Sequence[Path], ranked: Sequence[tuple[Entry, Standing]], be
         lstrip_blocks=True,
     )
     templates.filters["figure"] = "{:.4g}".format
-    templates.filters["position"] = lambda value: f"{(value - low) / width if width else 0.5:.2%}"
-    return templates.get_template("report.html").render(
-        title=", ".join(source.resolve().name for source in sources),
-        tasks=list(dict.fromkeys(run.config.env.name or "logged episodes" for run in runs)),
-        runs=runs,
-        scale=(low, low + width) if width else (),
-        rows=rows,
-        verdict=verdict([row.standing.ci for row in rows], [len(row.entry.values) for row in rows]),
-        charts=_charts(rows),
-        settings=differing([row.entry.config for row in rows]),
-        time_colours=time_colours | {"other": LOW_RANK_COLOUR},
-        animation=gif and {"run": best, "uri": _data_uri("gif", gif)},
-    )
+    templates.filters["position"] = _position
+    title = ", ".join(source.resolve().name for source in sources)
+    return templates.get_template("report.html").render(title=title, parts=list(map(_part, comparisons)))
+
+
+def _part(comparison: Comparison) -> dict[str, Any]:
+    rows = [
+        _Row(rank, COLOURS[rank - 1] if rank <= len(COLOURS) else LOW_RANK_COLOUR, entry, standing, *time_spent(entry))
+        for rank, (entry, standing) in enumerate(comparison.ranked, 1)
+    ]
+    values = [value for row in rows for value in (*row.entry.values, *(row.standing.ci or ()))]
+    activities = dict.fromkeys(name for row in rows for name in row.shares if name != "other")
+    time_colours = {name: _TIME_COLOURS[index % len(_TIME_COLOURS)] for index, name in enumerate(activities)}
+    return {
+        "measure": comparison.measure,
+        "runs": sum(len(row.entry.runs) for row in rows),
+        "scale": (min(values), max(values)) if len(set(values)) > 1 else (),
+        "rows": rows,
+        "verdict": verdict([row.standing.ci for row in rows], [len(row.entry.values) for row in rows]),
+        "charts": _charts(rows),
+        "settings": differing([row.entry.config for row in rows]),
+        "time_colours": time_colours | {"other": LOW_RANK_COLOUR},
+        "animation": comparison.gif and {"run": comparison.best, "uri": _data_uri("gif", comparison.gif)},
+    }
+
+
+def _position(value: float, scale: tuple[float, ...]) -> str:
+    return f"{(value - scale[0]) / (scale[1] - scale[0]) if scale else 0.5:.2%}"
 
 
 def time_spent(entry: Entry) -> tuple[float | None, dict[str, float]]:

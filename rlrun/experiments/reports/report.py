@@ -1,6 +1,5 @@
 """The `report` command as a function."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,35 +8,39 @@ from rlrun import api
 from rlrun.errors import ConfigError, RlrunError, UserError
 from rlrun.experiments.events import warn_of_problems
 from rlrun.experiments.reports.entries import Run, read_entries
-from rlrun.experiments.results import final_of, value_of
+from rlrun.experiments.results import final_of, measure_of, value_of
 from rlrun.experiments.statistics import ranking
-from rlrun.files import make_folder, write_bytes
+from rlrun.files import make_folder, path_list, refuse_foreign_file, write_bytes
 from rlrun.records import Listener, Notice
 from rlrun.store.run_folder import PathLike, RunFolder
 
 ANIMATION_STEPS = 500
+_MARK = b"rlrun report</title>"
 _ON_CPU = {"device": "cpu"}  # This machine need not have the GPU that trained the run.
 
 
 def report(sources: PathLike | Sequence[PathLike], out: PathLike, *, listener: Listener = warn_of_problems) -> Path:
     """Write one self-contained page about runs and sweeps, and return its path. Their folders are only read."""
-    paths = [Path(source) for source in ([sources] if isinstance(sources, str | os.PathLike) else sources)]
-    page = Path(out)
+    paths, page = list(map(Path, path_list(sources))), Path(out)
     if not paths:
         raise UserError("name at least one run or sweep")
     if page.suffix.lower() not in (".html", ".htm") or page.is_dir():
         raise UserError(f"--out {page}: expected the name of a file that ends in .html")
+    refuse_foreign_file(page, _MARK)
     entries = read_entries(paths)
     make_folder(page.parent)
     for run in (run for entry in entries for run in entry.runs if run.is_finished):
         run.value = _final_value(run, listener)
-    ranked = [(entries[standing.position], standing) for standing in ranking([entry.values for entry in entries])]
 
-    from rlrun.experiments.reports.page import render  # Matplotlib loads slowly.
+    from rlrun.experiments.reports.page import Comparison, render  # Matplotlib loads slowly.
 
-    best = max(ranked[0][0].runs, key=lambda run: (run.value is not None, run.value or 0))
-    html = render(paths, ranked, best, _animation(best, listener))
-    write_bytes(page, html.encode(errors="replace"))
+    comparisons = []
+    for measure in dict.fromkeys(measure_of(entry.config) for entry in entries):
+        alike = [entry for entry in entries if measure_of(entry.config) == measure]
+        ranked = [(alike[standing.position], standing) for standing in ranking([entry.values for entry in alike])]
+        best = max(ranked[0][0].runs, key=lambda run: (run.value is not None, run.value or 0))
+        comparisons.append(Comparison(measure, ranked, best, _animation(best, listener)))
+    write_bytes(page, render(paths, comparisons).encode(errors="replace"))
     return page
 
 

@@ -19,7 +19,7 @@ from rlrun.experiments.sweeps.grid import Grid, Point
 from rlrun.files import make_folder, write_text
 from rlrun.store.run_folder import RunFolder
 
-_POINT = "point.yaml"
+POINT_FILE = "point.yaml"
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class SweepFolder:
 
     def points(self) -> dict[Path, Point]:
         """Returns the points of all commands so far, keyed by their folders."""
-        return {path.parent: _read_point(path) for path in sorted(self.path.glob(f"*/{_POINT}"))}
+        return {path.parent: _read_point(path) for path in sorted(self.path.glob(f"*/{POINT_FILE}"))}
 
     def refuse_other_settings(self, grid: Grid) -> None:
         """Raises unless the folder is new, or its runs have the settings that `grid` would give them."""
@@ -78,7 +78,7 @@ class SweepFolder:
             for point in grid.points:
                 (self.path / point.folder_name).mkdir(exist_ok=True)
                 record = {"overrides": point.overrides, "config": msgspec.to_builtins(point.config)}
-                write_text(self.path / point.folder_name / _POINT, yaml_text.dump(record))
+                write_text(self.path / point.folder_name / POINT_FILE, yaml_text.dump(record))
             yield
 
     def _holds_files(self) -> bool:

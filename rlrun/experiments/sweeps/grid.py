@@ -44,9 +44,9 @@ class Grid:
     """All combinations of the grid's values, each laid over the config and its overrides."""
 
     def __init__(self, config: ConfigLike, overrides: Overrides, grid: GridLike) -> None:
-        self._config, self._overrides = config, overrides
+        self._config, self._overrides = config, [overrides] if isinstance(overrides, str) else overrides
         base = Source(config, overrides)
-        axes = _axes(grid)
+        axes = _axes([grid] if isinstance(grid, str) else grid)
         for key in axes.keys() & base.overridden:
             raise ConfigError(key, "is in the grid too; give it in one place", "override")
         self.points = [self.point(dict(zip(axes, values, strict=True))) for values in product(*axes.values())]

@@ -24,7 +24,7 @@ from rlrun.experiments.events import (
 from rlrun.experiments.executors.jobs import Executor, Job, JobEnded, JobEvent, run_jobs
 from rlrun.experiments.executors.local import LocalExecutor
 from rlrun.experiments.executors.resources import cluster_address, cores_for
-from rlrun.experiments.results import final_of
+from rlrun.experiments.results import final_of, measure_of
 from rlrun.experiments.statistics import ranking
 from rlrun.experiments.sweeps.folder import SweepFolder, Trial
 from rlrun.experiments.sweeps.grid import Grid, GridLike, Point, naming_point
@@ -82,6 +82,9 @@ def sweep(
             if isinstance(told, TrialEnded) and told.error:
                 failed.append(Failure(str(pending[number].run), told.error))
 
+    if len(measures := dict.fromkeys(measure_of(point.config) for point in plan.points)) > 1:
+        problem = f"the ranking mixes figures that may not compare ({'; '.join(measures)})"
+        listener(Notice(f"{problem}; `rlrun report` ranks each kind apart", is_warning=True))
     result = _result(folder, plan.points, trials, episodes, failed)
     if stop.signal_number:
         raise Interrupted(stop.signal_number, result)
