@@ -132,10 +132,10 @@ def save_config(config, name="config.yaml"):
     return name
 
 
-def start_cli(*arguments, env=None, python=()):
+def start_cli(*arguments, env=None, python=(), encoding="utf-8"):
     environment = os.environ | {"PYTHONPATH": str(ROOT), "COLUMNS": "120", "PYTHONUTF8": "1"} | (env or {})
     command = [sys.executable, *python, "-m", "rlrun", *map(str, arguments)]
-    return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, encoding="utf-8")
+    return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, encoding=encoding)
 
 
 def run_cli(*arguments, status=0, **options):

@@ -21,10 +21,11 @@ class Standing(NamedTuple):
     overlaps: list[int]  # The ranks, from 1, whose intervals meet this one.
 
 
-def interquartile_mean(values: Array, axis: int = 0) -> Array:
+def interquartile_mean(values: Array) -> Array:
+    """Averages over the first axis. Sorting makes the rounding the same for any order of the seeds."""
     from scipy.stats import trim_mean
 
-    return np.asarray(trim_mean(values, 0.25, axis=axis))
+    return np.asarray(trim_mean(np.sort(values, axis=0), 0.25))
 
 
 def half_width(values: Array) -> Array:

@@ -4,13 +4,18 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from rlrun.errors import UserError, install_hint
-from rlrun.files import replacing, writing_to
+from rlrun.files import make_folder, refuse_foreign_file, write_bytes
 from rlrun.networks.network import Network
 from rlrun.policy.csharp import csharp_source
+
+_MARK = b"Written by `rlrun export`"
+# ONNX models that were exported before the mark existed are known by the names of their weights.
+_OLDER_ONNX_NAMES = (b"members.0.input_shift", b"members.0.layers.0.weight", b"scorer.from_state.weight")
 
 
 def export_network(network: Network, path: Path) -> list[str]:
     """Writes the file, and gives the signatures by which another program calls it."""
+    refuse_foreign_file(path, _MARK, *_OLDER_ONNX_NAMES)
     if path.suffix.lower() == ".cs":
         source, signature = csharp_source(network, path.stem)
         contents = source.encode()
@@ -20,8 +25,6 @@ def export_network(network: Network, path: Path) -> list[str]:
         from rlrun.policy.onnx import onnx_model
 
         contents, signature = onnx_model(network)
-    with writing_to(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as partial:
-        partial.write_bytes(contents)
+    make_folder(path.parent)
+    write_bytes(path, contents)
     return signature

@@ -1,5 +1,6 @@
 """A policy as an ONNX model of its Q-values. It takes observations as the environment gives them."""
 
+import json
 import logging
 import warnings
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from rlrun.networks.network import Network, candidate_values, mean_of
 from rlrun.records import Array
 from rlrun.spaces.inputs import NO_ACTION, is_flag_set
 from rlrun.spaces.observations import Part
+from rlrun.spaces.task import TaskSpec
 
 OPSET = 18  # the first with bitwise operations
 
@@ -112,6 +114,9 @@ def onnx_model(network: Network) -> tuple[bytes, list[str]]:
     model = program.model_proto
     for node in model.graph.node:
         del node.metadata_props[:]  # Python stack traces, with this machine's paths
+    model.doc_string = "Written by `rlrun export`."
+    for key, value in _metadata(network.task).items():
+        model.metadata_props.add(key=key, value=value)
     contents = model.SerializeToString()
 
     trial = _sample(inputs, batch=2, candidates=7, width=width)
@@ -123,6 +128,18 @@ def onnx_model(network: Network) -> tuple[bytes, list[str]]:
         raise RunError(f"onnxruntime gives {found[0]} where torch gives {expected[0]}, so nothing was written")
     output = Input("q", "float32", ("batch", "candidates" if network.task.id_bits else network.task.action.count))
     return contents, [f"{one.name}: {one.dtype}[{', '.join(map(str, one.shape))}]" for one in (*inputs, output)]
+
+
+def _metadata(task: TaskSpec) -> dict[str, str]:
+    """Says how to turn the output into an action. `action_spaces` has an entry for each agent."""
+    if task.id_bits:
+        return {"decoding": "The action is the id in `actions` that has the highest q."}
+    spaces = [{"nvec": one.action.sizes, "start": one.action.starts, "shape": one.action.shape} for one in task.members]
+    return {
+        "action_spaces": json.dumps(spaces),
+        "decoding": "Take the index of the highest legal q. With the agent's entry of action_spaces, the action is "
+        "(unravel_index(index, nvec) + start).reshape(shape), in C order: the last entry changes fastest.",
+    }
 
 
 def _sample(inputs: list[Input], **lengths: int) -> list[Array]:

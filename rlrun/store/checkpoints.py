@@ -1,9 +1,11 @@
 """A run's checkpoints: the newest, and the one before it in case that one is damaged."""
 
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from rlrun.errors import DamagedFileError, UserError
-from rlrun.files import is_leftover, writing_to
+from rlrun.files import is_leftover, retrying, writing_to
 from rlrun.records import Listener, Notice, StateDict
 from rlrun.store import archive
 
@@ -15,11 +17,9 @@ def save_checkpoint(folder: Path, step: int, state: StateDict) -> None:
     path = folder / f"step-{step:012d}.safetensors"
     with writing_to(folder):
         folder.mkdir(exist_ok=True)
-        for leftover in filter(is_leftover, list(folder.iterdir())):
-            leftover.unlink()
+        _delete(list(filter(is_leftover, folder.iterdir())))
         archive.save(path, "checkpoint", state)
-        for old in _newest_first(folder)[KEPT:]:
-            old.unlink()
+        _delete(_newest_first(folder)[KEPT:])
 
 
 def load_checkpoint(folder: Path, listener: Listener) -> StateDict | None:
@@ -34,12 +34,18 @@ def load_checkpoint(folder: Path, listener: Listener) -> StateDict | None:
         for bad, problem in damaged.items():
             listener(Notice(f"{problem}; continuing from {path.name}", is_warning=True))
             with writing_to(bad):
-                bad.replace(bad.with_suffix(".damaged"))
+                retrying(partial(bad.replace, bad.with_suffix(".damaged")))
         return state
     if damaged:
         problems = "; ".join(map(str, damaged.values()))
         raise UserError(f"no checkpoint can be used: {problems}. train.init_from starts a new run from the weights")
     return None
+
+
+def _delete(paths: list[Path]) -> None:
+    for path in paths:
+        with suppress(OSError):  # Windows refuses while a reader holds the file. The next save tries again.
+            path.unlink()
 
 
 def _newest_first(folder: Path) -> list[Path]:

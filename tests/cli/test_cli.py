@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 from pathlib import Path
 
@@ -8,6 +9,8 @@ import rlrun
 from rlrun.cli.display import sparkline
 from rlrun.config.source import shipped_configs
 from tests.support import game, run_cli, save_config, small_config, start_cli, weights_of
+
+CP1252 = {"PYTHONIOENCODING": "cp1252"}
 
 
 def test_train_then_watch_without_a_display():
@@ -31,6 +34,13 @@ def test_train_then_watch_without_a_display():
     assert scored["optimal_return"] == pytest.approx(0.913220, abs=1e-6) and scored["weights"].endswith(
         "last.safetensors"
     )
+
+
+def test_a_stdout_that_is_cp1252_as_on_windows_takes_any_output():
+    rlrun.train("frozenlake", {"device": "cpu"}, "雪")
+    process = start_cli("eval", "雪", "--render", env=CP1252, encoding="cp1252")
+    text = process.communicate()[0]
+    assert process.returncode == 0 and re.search(r"actions \(14\):( [>v]){14}", text) and "\\u96ea" in text
 
 
 def test_json_is_alone_on_stdout_whatever_the_environment_prints():

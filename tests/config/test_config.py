@@ -2,6 +2,7 @@ import json
 import re
 import subprocess
 import sys
+from functools import reduce
 from pathlib import Path
 
 import msgspec
@@ -13,6 +14,7 @@ from jsonschema import Draft202012Validator
 
 from rlrun import ConfigError, UserError
 from rlrun.config import schema, yaml_text
+from rlrun.config.other_names import OTHER_NAMES
 from rlrun.config.resolve import eval_env, resolve, to_yaml
 from rlrun.config.schema import Config, seconds, value_at
 from rlrun.config.source import Source, shipped_configs
@@ -55,6 +57,10 @@ def test_an_environments_arguments_keep_their_types_through_config_yaml():
         ("algorithm:\n  epsilon:\n    end: 1.5", "line 4: algorithm.epsilon.end: expected a number <= 1.0"),
         ("algorithm:\n  gamma: 0.9\n  gamma: 0.8", "line 4: algorithm.gamma: given twice, first on line 3"),
         ("algorithm:\n  batchsize: 3", "line 3: algorithm.batchsize: unknown key; did you mean batch_size?"),
+        ("algorithm: {learning_rate: 1}", "line 2: algorithm.learning_rate: unknown key; in rlrun, use algorithm.lr"),
+        ("buffer_size: 10", "line 2: buffer_size: unknown key; in rlrun, use replay.capacity"),
+        ("network: {net_arch: [8]}", "line 2: network.net_arch: unknown key; in rlrun, use network.hidden"),
+        ("total-timesteps: 10", "line 2: total-timesteps: unknown key; in rlrun, use train.steps"),
         ("gamma: 0.9", "line 2: gamma: unknown key; did you mean algorithm.gamma?"),
         ("algorithm: {loss: Huber}", "line 2: algorithm.loss: got 'Huber'; did you mean huber?"),
         ("shaping:\n- {type: step, reward: 1}\n- {type: goal}", "line 4: shaping[1].type: got 'goal'; "),
@@ -248,3 +254,14 @@ def test_the_json_schema_takes_what_rlrun_takes():
         validator.validate(yaml_text.parse(to_yaml(resolve(Source(name))), name)[0])
     for wrong in ({"algorithm": {"gamma": 2}}, {"eval": {"env": {"kwarg": {}}}}, {"shaping": [{"type": "scale"}]}):
         assert not validator.is_valid(wrong)
+
+
+def test_every_hint_for_another_librarys_name_starts_with_a_real_key():
+    values = msgspec.to_builtins(resolve(Source({"env": {"id": "X-v0"}})))
+    for hint in OTHER_NAMES.values():
+        *parents, last = re.match(r"[\w.]+", hint)[0].split(".")
+        assert last in reduce(dict.get, parents, values), hint
+
+
+def test_one_override_needs_no_list():
+    assert resolve(Source("cartpole", "algorithm.gamma=0.5")).algorithm.gamma == 0.5

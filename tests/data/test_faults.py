@@ -1,11 +1,16 @@
+import bz2
 import gzip
+import io
+import lzma
 import re
 import subprocess
 import sys
+import tarfile
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import safetensors.numpy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -108,6 +113,11 @@ def test_skipping_everything_is_an_error_with_the_causes():
         read_text(episode(1, SelectedAction=4), on_error="skip")
 
 
+def written_by(write):
+    write(file := io.BytesIO())
+    return file.getvalue()
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
@@ -118,8 +128,19 @@ def test_skipping_everything_is_an_error_with_the_causes():
         (f"\ufeff[\r\n{episode(1)}]", "a JSON array"),
         (episode(1).replace("{", "{\n"), "indented JSON"),
         (episode(1, 2).replace("\n", "\r"), "bare CR"),
+        (b"\x89HDF\r\n\x1a\n\0\0\0\0", "the file is HDF5; write the episodes as JSON Lines"),
+        (written_by(lambda file: np.save(file, np.zeros(3))), "a NumPy array"),
+        (written_by(lambda file: np.savez(file, np.zeros(3))), ".npz"),
+        (safetensors.numpy.save({"weight": np.zeros(3)}), "safetensors"),
+        (bz2.compress(episode(1).encode()), "bzip2"),
+        (lzma.compress(episode(1).encode()), "xz"),
+        (tarfile.TarInfo("episode_1.jsonl").tobuf() + episode(1).encode(), "a tar archive"),
+        (b"\x80\x04\x95\x05\0", "pickle"),
+        (b"PAR1\x15\x04", "Parquet"),
+        (b"SQLite format 3\0", "SQLite"),
+        (b"\x12\x34\0\x01", "the file is binary"),
     ],
-    ids=range(7),
+    ids=range(18),
 )
 def test_another_format_is_one_problem_that_names_it(content, cause):
     (problem,) = inspect([save(content)]).problems

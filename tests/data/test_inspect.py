@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 from examples.ledger import game
 from rlrun.data.describe import Spread, inspect
@@ -49,3 +50,9 @@ def test_no_episode_gives_no_width():
 def test_a_file_of_other_text_gives_a_bounded_list():
     problems = inspect([save("no JSON\n" * 500)]).problems
     assert len(problems) == 101 and "further problems are not listed" in problems[-1]
+
+
+def test_one_path_needs_no_list():
+    save(episode(1, 2), "Data/episode_1.jsonl")
+    assert inspect("Data") == inspect(Path("Data")) == inspect([Path("Data")]) == inspect(["Data"])
+    assert inspect("Data").transitions == 2

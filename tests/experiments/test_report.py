@@ -48,7 +48,7 @@ def test_the_page_holds_the_table_the_curves_the_settings_the_time_and_the_anima
     markup, best = page.read_text(encoding="utf-8"), swept.result["groups"][0]
     table = text_of(section(markup, "ranking"))
     assert f"1 env.kwargs.name={swept.awkward} {best['iqm']:.4g} {best['ci'][0]:.4g} to" in table
-    assert "2 env.kwargs.name=short 5 5 to 5" in table and "overlaps no other" in table
+    assert "2 env.kwargs.name=short 5 5 to 5" in table and "The best interval overlaps" in table
     assert "Evaluation return by steps Evaluation return by seconds" in text_of(section(markup, "curves"))
     assert text_of(section(markup, "settings")).endswith(f"Setting 1 2 env.kwargs.name {swept.awkward} short")
     assert "env act store learn eval checkpoint other" in text_of(section(markup, "time"))
@@ -98,6 +98,27 @@ def test_plain_runs_are_evaluated_and_unfinished_ones_are_left_out_of_the_rankin
     assert capfd.readouterr() == ("", "")
 
 
+def test_a_folder_of_runs_is_searched_and_unlike_figures_are_ranked_apart(swept):
+    Path("judge.py").write_text("def score(policy):\n    return 1000\n")
+    shutil.copy(swept.home / "named.py", ".")
+    shutil.copytree(swept.out, "runs/sweep")
+    config = small_config(game("Counter"), train__steps=1)
+    rlrun.train(config, out="runs/plain")
+    rlrun.train(config, "eval.scorer=judge:score", "runs/then/scored")
+    Path("runs/config.yaml").write_text("someone's own")
+    Path("runs/then/loop").symlink_to("..")
+
+    markup = report("runs", "report.html").read_text(encoding="utf-8")
+    assert list(map(text_of, re.findall('<h2 class="measure">(.*?)</h2>', markup))) == [
+        "return on named:make · 4 runs",
+        "return on tests.games:Counter · 1 run",
+        "score by judge:score · 1 run",
+    ]
+    assert "1 runs/plain 3 " in text_of(section(markup, "ranking-2"))
+    assert "1 runs/then/scored 1000 " in text_of(section(markup, "ranking-3"))
+    assert "1000" not in text_of(section(markup, "ranking") + section(markup, "ranking-2"))
+
+
 def test_a_curve_is_the_middle_of_the_finished_runs_on_common_steps():
     runs = [run_of([(0, 0), (20, 4)]), run_of([(10, 6), (30, 10)]), run_of([(10, 99), (15, 99)], is_finished=False)]
     x, middle, (low, high) = curve_of(runs, "step", "return")
@@ -114,9 +135,11 @@ def test_the_time_of_any_activities_adds_up():
 
 def test_bad_input_is_refused(swept):
     shutil.copytree(swept.result["groups"][0]["runs"][0], "run")
+    Path("empty").mkdir()
     Path("run/metrics.jsonl").write_text("{oops\n")
     for source, out, message in (
         ("nowhere", "r.html", "nowhere is neither a run nor a sweep"),
+        ("empty", "r.html", "empty is neither a run nor a sweep: no folder in it"),
         ("run", "run/config.yaml", "ends in .html"),
         ("run", "r.html", "metrics.jsonl, line 1: damaged"),
     ):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from rlrun.experiments.results import value_of
-from rlrun.experiments.statistics import interquartile_mean, ranking, verdict
+from rlrun.experiments.statistics import half_width, interquartile_mean, ranking, verdict
 from rlrun.records import EvalResult
 
 
@@ -13,11 +13,32 @@ def test_the_interquartile_mean_drops_a_quarter_at_each_end():
     assert interquartile_mean(np.array([0, 3, 9.0])) == 4
 
 
-def test_the_interval_holds_the_middle_95_percent_of_the_resamples():
-    # A resample of five has k ones, and its IQM is 0, 0, 1/3, 2/3, 1, 1 for k = 0 to 5. With one 1 among the seeds,
-    # P(k <= 2) = 0.942 and P(k <= 3) = 0.993, so the 97.5th percentile is 2/3.
-    (standing,) = ranking([[0, 0, 1, 0, 0]])
-    assert (standing.iqm, standing.ci) == (0, pytest.approx((0, 2 / 3)))
+def test_the_interval_is_the_wider_of_the_means_and_yuens():
+    # The t quantiles are 4.303 for 2 degrees of freedom and 2.776 for 4. Winsorized, the first sample is 2, 2, 3, 4, 4,
+    # whose squares about the mean sum to 4. The second is then all zeros, and the error of its mean is 0.2.
+    spread, tied = ranking([[1, 2, 3, 4, 5], [0, 0, 1, 0, 0]])
+    half = 4.303 * (4 / (3 * 2)) ** 0.5
+    assert spread.ci == pytest.approx((3 - half, 3 + half), abs=1e-3)
+    assert (tied.iqm, tied.ci) == (0, pytest.approx((-2.776 * 0.2, 2.776 * 0.2), abs=1e-3))
+
+
+@pytest.mark.parametrize(
+    ("draw", "coverages"),
+    [
+        (lambda random, shape: random.normal(size=shape), [95, 98, 96]),
+        (lambda random, shape: random.exponential(size=shape), [93, 97, 97]),
+        (lambda random, shape: random.random(shape), [92, 96, 94]),
+        (lambda random, shape: random.normal(size=shape).clip(max=0), [83, 92, 96]),
+        (lambda random, shape: random.normal(size=shape) - 20 * (random.random(shape) < 0.3), [78, 85, 96]),
+    ],
+    ids=["normal", "exponential", "uniform", "half at a ceiling", "three in ten fail"],
+)
+def test_the_interval_covers_as_often_as_the_docs_say(draw, coverages):
+    random = np.random.default_rng(0)
+    true = interquartile_mean(draw(random, 10**6))
+    samples = (draw(random, (seeds, 40_000)) for seeds in (3, 5, 10))
+    found = [100 * np.mean(abs(interquartile_mean(values) - true) <= half_width(values)) for values in samples]
+    assert found == pytest.approx(coverages, abs=1)
 
 
 def test_the_order_of_the_seeds_changes_nothing():
@@ -26,15 +47,16 @@ def test_the_order_of_the_seeds_changes_nothing():
 
 
 def test_ranking_and_overlaps():
-    # Two seeds give the interval from one to the other.
-    standings = ranking([[-9, -7], [], [4, 8], [3], [7, 11]])
-    assert standings == [
-        (4, 9, (7, 11), [2]),
-        (2, 6, (4, 8), [1]),
-        (3, 3, None, []),
-        (0, -8, (-9, -7), []),
-        (1, None, None, []),
+    standings = ranking([[-9, -7], [], [4, 4.2], [3], [5, 5.2]])
+    assert [(one.position, one.iqm, one.overlaps) for one in standings] == [
+        (4, 5.1, [2, 4]),
+        (2, 4.1, [1, 4]),
+        (3, 3, []),
+        (0, -8, [1, 2]),
+        (1, None, []),
     ]
+    assert [one.ci is None for one in standings] == [False, False, True, False, True]
+    assert [one.overlaps for one in ranking([[4, 4.1], [8, 8.1]])] == [[], []]
 
 
 def test_equal_returns_overlap_whatever_their_rounding():

@@ -29,8 +29,9 @@ def test_the_points_are_ranked_by_their_final_evaluations(swept, monkeypatch):
     best, worst = swept.result["groups"]
     assert (best["overrides"], worst["overrides"]) == ({"env.kwargs.name": swept.awkward}, {"env.kwargs.name": "short"})
     assert best["returns"] == [rlrun.evaluate(run).mean_return for run in best["runs"]]
-    assert (best["iqm"], best["ci"]) == (sum(best["returns"]) / 2, sorted(best["returns"]))
-    assert (worst["seeds"], worst["returns"], worst["overlaps"]) == ([0, 1], [5, 5], [])
+    middle, half = sum(best["returns"]) / 2, 12.706 * abs(best["returns"][0] - best["returns"][1]) / 2
+    assert (best["iqm"], best["ci"]) == (middle, pytest.approx([middle - half, middle + half], abs=0.01))
+    assert (worst["seeds"], worst["returns"], worst["ci"]) == ([0, 1], [5, 5], [5, 5])
     assert all(Path(run).resolve().parent.parent == swept.out for run in best["runs"])
     assert swept.result["failed"] == swept.result["unfinished"] == []
 
@@ -53,6 +54,11 @@ def test_a_finished_sweep_trains_nothing_again_even_after_a_move(swept, capfd):
     result = sweep(swept.config, grid=swept.grid, seeds=2, out="moved", listener=events.append)
     assert events == [SweepStarted("moved", trials=4, finished=4)] and capfd.readouterr() == ("", "")
     assert [asdict(group)["returns"] for group in result.groups] == [g["returns"] for g in swept.result["groups"]]
+
+
+def test_a_sweep_of_unlike_figures_says_so():
+    with pytest.warns(RuntimeWarning, match=r"may not compare \(return on CartPole-v1; return on FrozenLake-v1\)"):
+        sweep(small_config(), "train.steps=1", grid="env.id=[CartPole-v1,FrozenLake-v1]", seeds=1, jobs=1)
 
 
 def test_other_settings_never_mix_into_a_sweep(swept):

@@ -1,14 +1,18 @@
 import json
+import shutil
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import onnxruntime
 import pytest
+from gymnasium.spaces import Discrete, MultiDiscrete
+from gymnasium.wrappers import TransformAction
 
 import rlrun
 from rlrun import UserError
 from tests.policy.cases import CONVOLUTIONAL, LOGGED, MLPS, observing, scoring
-from tests.support import ROOT, run_cli
+from tests.support import ROOT, game, run_cli, small_config
 
 
 def exported():
@@ -48,6 +52,20 @@ def test_any_batch_and_any_number_of_ids(name):
     assert session.run(None, one)[0].item() == pytest.approx(values[0], abs=1e-4)
     with pytest.raises(Exception, match="ONNXRuntimeError"):
         session.run(None, one | {"state": np.zeros((1, 15), np.float32)})
+
+
+@pytest.mark.parametrize("action", [MultiDiscrete([[2, 3], [2, 2]], start=[[0, -1], [5, 1]]), Discrete(3, start=-1)])
+def test_the_metadata_says_how_to_decode_an_index(action, monkeypatch):
+    env = TransformAction(gym.make("CartPole-v1"), lambda _: 0, action)
+    monkeypatch.setattr("tests.games.chosen", lambda: env, raising=False)
+    rlrun.train(small_config(game("chosen"), train__steps=1, eval__episodes=0), out="run")
+    shutil.copy("run/last.safetensors", "weights.safetensors")
+    policy, (space,) = rlrun.load("run"), json.loads(exported().get_modelmeta().custom_metadata_map["action_spaces"])
+    count = np.prod(space["nvec"])
+    for index in range(count):
+        decoded = np.add(np.unravel_index(index, space["nvec"]), space["start"]).reshape(space["shape"])
+        assert np.array_equal(decoded, policy.act(np.zeros(4), mask=np.arange(count) == index))
+    rlrun.export("run", out="policy.onnx")  # It may overwrite its own file.
 
 
 def test_the_command_says_how_to_call_the_model():

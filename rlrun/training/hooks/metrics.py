@@ -45,14 +45,14 @@ class MetricsHook(Hook):
         self._write_row(view)
 
     def state_dict(self, view: RunView) -> StateDict:
-        self._log_episodes(view)
+        self._log_episodes(view, may_raise=False)
         return {"sums": self._sums, "sizes": self._logger.state()}
 
-    def _log_episodes(self, view: RunView) -> None:
+    def _log_episodes(self, view: RunView, may_raise: bool = True) -> None:
         if isinstance(source := view.agent.source, EnvSource) and len(episodes := source.returns.take_finished()):
             # They are added one by one, so that the rounding does not depend on when this runs.
             self._sums = np.vstack((self._sums, np.insert(episodes[:, 2:], 0, 1, axis=1))).cumsum(axis=0)[-1].copy()
-            self._logger.add_episodes(episodes)
+            self._logger.add_episodes(episodes, may_raise)
 
     def _write_row(self, view: RunView) -> None:
         step, agent, algorithm = view.steps, view.agent, self._config.algorithm
