@@ -65,6 +65,7 @@ def _part(comparison: Comparison) -> dict[str, Any]:
     time_colours = {name: _TIME_COLOURS[index % len(_TIME_COLOURS)] for index, name in enumerate(activities)}
     return {
         "measure": comparison.measure,
+        "tasks": list(dict.fromkeys(row.entry.config.env.name or "logged episodes" for row in rows)),
         "runs": sum(len(row.entry.runs) for row in rows),
         "scale": (min(values), max(values)) if len(set(values)) > 1 else (),
         "rows": rows,
