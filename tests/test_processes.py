@@ -43,12 +43,19 @@ from types import SimpleNamespace
 import rlrun.cli.app, rlrun.envs.workers, rlrun.training.run
 
 kept = "SIGABRT SIGFPE SIGILL SIGINT SIGSEGV SIGTERM SIG_DFL SIG_IGN signal getsignal raise_signal strsignal Signals"
+kept += " set_wakeup_fd default_int_handler"
 missing = "setsid killpg fork sched_setscheduler sched_getaffinity".split()
 stand_ins = dict(
     signal=SimpleNamespace(**dict((name, getattr(signal, name)) for name in kept.split())),
     os=SimpleNamespace(**dict(item for item in vars(os).items() if item[0] not in missing) | dict(name="nt")),
     sys=SimpleNamespace(**vars(sys) | dict(platform="win32")),
 )
+# rlrun is imported a second time, so that its modules miss the signals' names while they load too.
+for name in [name for name in sys.modules if name.startswith("rlrun")]:
+    del sys.modules[name]
+sys.modules["signal"] = stand_ins["signal"]
+import rlrun.cli.app, rlrun.envs.workers, rlrun.training.run
+sys.modules["signal"] = signal
 for name, module in list(sys.modules.items()):
     if name.startswith("rlrun."):
         vars(module).update((key, value) for key, value in stand_ins.items() if key in vars(module))

@@ -114,6 +114,7 @@ def test_a_run_whose_log_excel_held_resumes_with_every_row(hold):
     with pytest.raises(rlrun.RunError, match="Excel"):
         rlrun.resume("run", {"train.steps": 1000})
     refusals.clear()
+    assert max(Path("run/checkpoints").iterdir()).name > "step-000000000300.safetensors"
     rlrun.resume("run", {"train.steps": 1000})
     assert logs_of("run") == logs_of("whole") and weights_of("run") == weights_of("whole")
 
