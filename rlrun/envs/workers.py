@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from itertools import pairwise
+from multiprocessing.connection import wait
 from multiprocessing.shared_memory import SharedMemory
 from typing import Any
 
@@ -35,10 +36,11 @@ class Worker(Child):
             super().__init__(serve, make_host, lanes, their_end, import_main=True)
 
     def answer(self, timeout: float) -> Any:
-        # The wait is counted in slices, so that suspending the whole run does not cause a time-out.
+        # The wait is counted in slices, so that suspending the whole run does not cause a time-out. On Windows,
+        # `Connection.poll` would raise for a dead worker.
         slices = math.ceil(timeout)
         for _ in range(slices):
-            if self.connection.poll(timeout / slices) or not self.process.is_alive():
+            if wait([self.connection], timeout / slices) or not self.process.is_alive():
                 break
         else:
             if os.name == "posix" and self.process.pid:
