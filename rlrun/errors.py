@@ -40,6 +40,14 @@ class UserCodeError(RunError):
     """The user's environment or function raised. Its traceback is the `__cause__`."""
 
 
+class CannotBuildError(UserCodeError):
+    """The environment's constructor failed. With `after_others`, this process had closed an environment before."""
+
+    def __init__(self, problem: str, after_others: bool = False) -> None:
+        super().__init__(problem)
+        self.after_others = after_others
+
+
 class Interrupted(KeyboardInterrupt):
     """A signal stopped training. The checkpoint is saved, and `result` is the run's `TrainResult`."""
 
@@ -48,7 +56,13 @@ class Interrupted(KeyboardInterrupt):
         self.signal_number, self.result = signal_number, result
 
 
-def raised_by(culprit: str, error: Exception) -> UserCodeError:
+USER_FAULTS = (Exception, SystemExit)
+"""What to catch around the user's code, and pass to `raised_by`."""
+
+
+def raised_by(culprit: str, error: BaseException) -> UserCodeError:
+    if isinstance(error, SystemExit):
+        return UserCodeError(f"{culprit} called sys.exit({'' if error.code is None else repr(error.code)})")
     return UserCodeError(f"{culprit} raised {type(error).__name__}: {error}")
 
 
@@ -59,7 +73,7 @@ def blaming(culprit: str) -> Iterator[None]:
         yield
     except RlrunError:
         raise
-    except Exception as error:
+    except USER_FAULTS as error:
         raise raised_by(culprit, error) from error
 
 

@@ -36,6 +36,9 @@ class StopRequest:
     def is_made(self) -> bool:
         return self.signal_number is not None
 
+    def was_repeated(self) -> bool:
+        return self.handled_at > self._made_at
+
     def handle(self, number: int, _: object) -> None:
         is_first, self.handled_at = self.signal_number is None, monotonic()
         is_repeat, self._timer = self._timer is not None and self._timer.finished.is_set(), None

@@ -1,12 +1,15 @@
 """The commands and their flags."""
 
+import sys
 from importlib.metadata import version
+from io import TextIOWrapper
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from rlrun import api
+from rlrun.cli.check import check
 from rlrun.cli.command import Debug, Json, command_output
 from rlrun.cli.experiments import report, sweep
 from rlrun.cli.inspect import inspect
@@ -35,6 +38,8 @@ def main(
     _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
     """A fast DQN trainer. Try: rlrun train frozenlake, then rlrun eval --render"""
+    if isinstance(sys.stdout, TextIOWrapper):  # On Windows a redirected stdout is cp1252, which lacks most characters.
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 @app.command()
@@ -106,6 +111,7 @@ def init(
             raise UserError(f"there is no shipped config {name}; choose from {', '.join(shipped)}")
 
 
+app.command()(check)
 app.command()(inspect)
 
 

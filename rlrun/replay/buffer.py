@@ -128,6 +128,7 @@ class LiveReplay(Replay):
             written=np.zeros(lanes, np.int64),
             priorities=empty_tree(slots) if config.replay.prioritized else None,
             lookback=lookback,
+            truncated=np.zeros((slots, agents), bool) if reward_groups < agents else None,
         )
         super().__init__(config, empty, layout)
         self.add: Callable[[Rollout], None] = bind(ring.add, self.ring, then=(example,))
@@ -143,6 +144,8 @@ class LiveReplay(Replay):
         return {name: array[: self.used_slots()] for name, array in arrays.items()} | super().state_dict()
 
     def load_state_dict(self, state: StateDict) -> None:
+        if self.ring.alive is not None and "alive" not in state:  # Format 1 took a lone agent to be always present.
+            self.ring.alive[:] = True
         for name in state.keys() - {"priorities"}:
             saved = state[name]
             place = getattr(self.ring, name)[: saved.shape[0]]

@@ -14,6 +14,7 @@ from rlrun.replay.sum_tree import ROOT, find_leaves, leaf, set_leaves
 from rlrun.spaces.inputs import NO_ACTION, InputLayout, is_flag_set
 
 LEAST_ERROR = 1e-6  # so that a transition with no error can still be drawn
+_NO_ROWS = np.zeros((0, 1), bool)  # stands for flags that a task lacks
 _is_flag_set = inlined(is_flag_set)
 
 
@@ -35,13 +36,17 @@ def draw_steps(ring: Ring, sampling: Sampling, batch: Batch, update: Array, beta
         arguments = (batch.slot, batch.weight, ring.priorities, sampling.scratch, sampling.key, update, beta)
         choose = Step(_choose_by_priority, arguments)
     sampled = (batch.slot, batch.frame_indices, batch.next_frame_indices, batch.action, batch.reward, batch.discount)
-    stored = (ring.starts, ring.action, ring.reward, ring.terminal, _independent_alive(ring), len(ring.written))
-    return [
+    lanes, truncated = len(ring.written), _NO_ROWS if ring.truncated is None else ring.truncated
+    stored = (ring.starts, ring.action, ring.reward, ring.terminal, _independent_alive(ring), truncated, lanes)
+    steps = [
         choose,
         Step(_fill_n_step_returns, (*sampled, *stored, float(sampling.gamma), sampling.n_step)),
         *_observation_steps(ring, sampling, batch, ""),
         *_observation_steps(ring, sampling, batch, "next_"),
     ]
+    if len(truncated):
+        steps.append(Step(_count_truncated_as_alive, (batch.next_alive, batch.next_frame_indices, truncated, lanes)))
+    return steps
 
 
 def reprioritize_step(ring: Ring, sampling: Sampling, slots: Array, errors: Array) -> Step:
@@ -51,8 +56,8 @@ def reprioritize_step(ring: Ring, sampling: Sampling, slots: Array, errors: Arra
 
 
 def _independent_alive(ring: Ring) -> Array:
-    """Gives `alive` for a team of independent learners. Otherwise every reward counts, and the result has no rows."""
-    return ring.alive if ring.alive is not None and ring.reward.shape[1] > 1 else np.zeros((0, 1), bool)
+    """Gives `alive` for independent learners. Otherwise every reward counts, and the result has no rows."""
+    return ring.alive if ring.alive is not None and ring.reward.shape == ring.action.shape else _NO_ROWS
 
 
 def _observation_steps(ring: Ring, sampling: Sampling, batch: Batch, prefix: str) -> list[Step]:
@@ -138,13 +143,14 @@ def _fill_n_step_returns(
     reward: Array,
     terminal: Array,
     alive: Array,
+    truncated: Array,
     lanes: int,
     gamma: float,
     n_step: int,
 ) -> None:
     """A return sums `n_step` rewards, or fewer where the episode ends or the lane's cursor comes first.
 
-    It also stops where an independent learner left without terminating, since that one bootstraps from there.
+    It also stops where an agent left without terminating, since that one bootstraps from there.
     """
     newest = frame_indices.shape[1] - 1
     for row in range(len(slots)):
@@ -154,6 +160,8 @@ def _fill_n_step_returns(
             was_truncated = False
             for agent in range(alive.shape[1] if len(alive) else 0):
                 was_truncated |= alive[before, agent] & ~terminal[before, agent] & ~alive[last, agent]
+            for agent in range(truncated.shape[1] if len(truncated) else 0):
+                was_truncated |= truncated[before, agent]
             if was_truncated:
                 break
             before, last, length = last, _moved(last, lanes, len(starts)), length + 1
@@ -167,6 +175,15 @@ def _fill_n_step_returns(
                 discount *= 0.0 if terminal[slot, group] else gamma
                 slot = _moved(slot, lanes, len(starts))
             batch_reward[row, group], batch_discount[row, group] = total, discount
+
+
+@kernel
+def _count_truncated_as_alive(next_alive: Array, next_frame_indices: Array, truncated: Array, lanes: int) -> None:
+    """Under a mixer, an agent that was just truncated still adds its value to the team's."""
+    for row in range(len(next_alive)):
+        before = _moved(next_frame_indices[row, -1], -lanes, len(truncated))
+        for agent in range(truncated.shape[1]):
+            next_alive[row, agent] |= truncated[before, agent]
 
 
 @kernel

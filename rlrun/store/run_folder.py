@@ -1,6 +1,5 @@
 """Finding, making and locking the folder of a run."""
 
-import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -13,11 +12,11 @@ from typing import Self
 from filelock import FileLock, Timeout
 
 from rlrun.errors import UserError
+from rlrun.files import PathLike as PathLike
 from rlrun.files import is_leftover
 from rlrun.store.logger import EPISODE_COLUMNS
 
 RUNS, LOCK = Path("runs"), ".lock"
-PathLike = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -25,6 +24,16 @@ class RunFolder:
     """The folder of one run, and the paths of the files in it."""
 
     path: Path
+    _given: Path | None = None
+
+    @property
+    def as_given(self) -> Path:
+        """The path as the user wrote it, for results and messages."""
+        return self._given or self.path
+
+    def anchored(self) -> Self:
+        """Returns the same folder by its absolute path, which stays right if the working directory changes."""
+        return type(self)(self.path.absolute(), self.as_given)
 
     @classmethod
     def find(cls, run: PathLike | None) -> Self:

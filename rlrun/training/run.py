@@ -3,9 +3,10 @@
 import json
 import platform
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, chdir, suppress
 from dataclasses import asdict
 from importlib.metadata import version
+from pathlib import Path
 
 from rlrun.compiled import announcing_compilation
 from rlrun.config.resolve import to_yaml
@@ -13,13 +14,16 @@ from rlrun.config.schema import Config
 from rlrun.errors import Interrupted, RunError, UserCodeError
 from rlrun.evaluation.validation import overestimate_warning
 from rlrun.files import replacing, write_text
+from rlrun.generators import keeping_generators
 from rlrun.learners.devices import using_threads
 from rlrun.records import Listener, Notice, Started, StateDict, TrainResult
+from rlrun.seeds import global_seed
 from rlrun.stopping import Stopped, catching_signals
 from rlrun.store.run_folder import RunFolder
 from rlrun.training.builder import build_agent, build_hooks
 from rlrun.training.hooks import checkpoint
 from rlrun.training.hooks.base import Hooks, RunView
+from rlrun.training.hooks.repeatability import RepeatabilityHook
 from rlrun.training.limits import Limits
 from rlrun.training.loop import run_loop
 
@@ -28,26 +32,32 @@ OpenFolder = Callable[[ExitStack], RunFolder]
 
 def run_training(config: Config, saved: StateDict | None, open_folder: OpenFolder, listener: Listener) -> TrainResult:
     """Continues from `saved` where given. The folder is opened last, so that a faulty config leaves no trace."""
+    listener = keeping_generators()(listener)  # What a listener draws must not change the environment's episodes.
     with ExitStack() as closers:
+        closers.enter_context(chdir(Path.cwd()))  # An environment may change the working directory at any step.
+        closers.enter_context(keeping_generators(global_seed(config.seed)))
         closers.enter_context(using_threads(config.threads))
         with announcing_compilation(listener):
             agent = build_agent(config, closers, listener)
-            built_hooks = build_hooks(agent, closers)
+            built_hooks = build_hooks(agent, closers, listener)
         if saved is None:
             agent.begin()
         else:
             agent.load_state_dict(saved.pop("agent"), listener)
         stop = closers.enter_context(catching_signals())
-        view = RunView(agent, Limits(config.train, agent.counters, stop), open_folder(closers), listener, built_hooks)
+        folder = open_folder(closers).anchored()
+        view = RunView(agent, Limits(config.train, agent.counters, stop), folder, listener, built_hooks)
         write_text(view.folder.config, to_yaml(agent.config))
         steps_before, device = view.steps, str(agent.learner.network.device)
-        listener(Started(view.folder.path, config.name, device, agent.learner.name, steps_before))
+        listener(Started(view.folder.as_given, config.name, device, agent.learner.name, steps_before))
         hooks = Hooks(view, saved)
         view.clock.start(saved and saved["clock"])
         view.limits.start()
         stopped = _run_and_save(view, hooks)
         if view.steps == steps_before and stopped != "signal":
             listener(Notice(f"the run is at its limit ({stopped}) already; to go on, override that key of `train`"))
+        if isinstance(repeatability := built_hooks.get("repeatability"), RepeatabilityHook):
+            repeatability.play_again(view)
         result = _summarize(view, stopped)
     if stop.signal_number:
         raise Interrupted(stop.signal_number, result)
@@ -87,11 +97,11 @@ def _save_whole_steps(view: RunView) -> None:
 
 def _save_after(error: BaseException, view: RunView) -> None:
     """The error goes on to the caller with a note that says what was kept."""
-    note = f"the last checkpoint in {view.folder.path} is kept"
+    note = f"the last checkpoint in {view.folder.as_given} is kept"
     if view.agent.is_whole:
         with suppress(RunError):  # the weights have diverged, or the disk is full
             _save_whole_steps(view)
-            note = f"step {view.steps:,} is saved; to go on: rlrun resume {view.folder.path}"
+            note = f"step {view.steps:,} is saved; to go on: rlrun resume {view.folder.as_given}"
     error.add_note(note)
 
 
@@ -105,7 +115,7 @@ def _as_failure(error: SystemExit) -> UserCodeError:
 def _summarize(view: RunView, stopped: str) -> TrainResult:
     agent, best, seconds = view.agent, view.best, view.clock.seconds
     result = TrainResult(
-        run=str(view.folder.path),
+        run=str(view.folder.as_given),
         steps=view.steps,
         updates=agent.learner.updates,
         episodes=agent.counters.episodes,
