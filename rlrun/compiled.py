@@ -92,7 +92,8 @@ def _copy_into(context: Any, target: Any, source: Any) -> Any:
         cgutils.raw_memcpy(builder, to.data, of.data, to.nitems, to.itemsize)
         return context.get_dummy_value()
 
-    return numba.void(target, source), generate
+    is_plain_copy = target.layout == source.layout == "C" and target.dtype == source.dtype
+    return (numba.void(target, source), generate) if is_plain_copy else None
 
 
 span: Callable[[Array, int, int], Array] = intrinsic(_span)

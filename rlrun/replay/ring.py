@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from rlrun.compiled import inlined, is_alive, kernel, weight_at
+from rlrun.compiled import copy_into, inlined, is_alive, kernel, weight_at
 from rlrun.records import Array, Rollout
 from rlrun.replay.sum_tree import HIGHEST, set_leaf
 
@@ -36,23 +36,10 @@ class Ring(NamedTuple):
 
 
 @inlined
-def copy_entry(target: Any, to: Any, source: Any, at: Any) -> None:
-    """Copies one `[agents, width]` entry, unless the task lacks these arrays."""
-    if target is None:
-        return
-    for agent in range(target.shape[-2]):
-        target_row, source_row = target[to][agent], source[at][agent]
-        for column in range(len(target_row)):
-            target_row[column] = source_row[column]
-
-
-@inlined
-def copy_flags(target: Any, to: Any, source: Any, at: Any) -> None:
-    """Copies one `[agents]` entry, unless the task lacks these arrays."""
-    if target is None:
-        return
-    for agent in range(target.shape[-1]):
-        target[to][agent] = source[at][agent]
+def _copy_entry(target: Any, slot: int, source: Any, row: int, lane: int) -> None:
+    """Copies one lane's entry of a rollout's field, unless the task lacks that field."""
+    if target is not None:
+        copy_into(target[slot], source[row, lane])
 
 
 @inlined
@@ -92,10 +79,10 @@ def _observe(ring: Ring, lane: int, observed: tuple[Any, Any, Any, Any], row: in
     slot = cursor(ring, lane)
     ring.starts[slot] = False
     _clear_priorities(ring, ring.priorities, slot)
-    copy_entry(ring.obs, slot, obs, (row, lane))
-    copy_entry(ring.legal, slot, legal, (row, lane))
-    copy_flags(ring.alive, slot, alive, (row, lane))
-    copy_entry(ring.global_state, slot, global_state, (row, lane))
+    _copy_entry(ring.obs, slot, obs, row, lane)
+    _copy_entry(ring.legal, slot, legal, row, lane)
+    _copy_entry(ring.alive, slot, alive, row, lane)
+    _copy_entry(ring.global_state, slot, global_state, row, lane)
 
 
 @inlined
