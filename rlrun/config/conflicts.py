@@ -80,6 +80,9 @@ def config_conflicts(config: Config) -> Iterator[Conflict]:
         yield not config.can_be_judged, "train.stop_at_return", "needs a return: give eval.env or eval.scorer"
         problem = "is judged by evaluation, which is off; set eval.every and eval.episodes above 0"
         yield not (config.eval.every and config.eval.episodes), "train.stop_at_return", problem
+    if config.eval.num_envs > 1:
+        yield config.eval.shared_env, "eval.num_envs", "needs copies of its own, and eval.shared_env has none"
+        yield not config.has_env, "eval.num_envs", "needs an environment to play in; see eval.env"
     for index, term in enumerate(config.shaping):
         yield isinstance(term, Clip) and term.low > term.high, f"shaping[{index}].low", "must not exceed `high`"
 

@@ -45,18 +45,20 @@ def resolve_for_task(config: Config, task: TaskSpec) -> Config:
     return replace(config, algorithm=replace(config.algorithm, n_step=n_step))
 
 
-def eval_env(config: Config) -> EnvConfig:
-    """The environment to evaluate in: one copy of `env`, with `eval.env` laid over it."""
+def eval_env(config: Config, lanes: int = 1) -> EnvConfig:
+    """Gives the environment to evaluate in: `env` with `eval.env` laid over it. Several lanes go to workers too."""
     base = msgspec.to_builtins(replace(config.env, num_envs=1, stepping="each", workers=0))
     top = config.eval.env or {}
     for key in ("num_envs", "stepping", "workers"):
         if top.get(key, base[key]) != base[key]:
-            raise ConfigError(f"eval.env.{key}", "cannot apply: evaluation steps one copy of the environment")
+            raise ConfigError(
+                f"eval.env.{key}", "cannot apply: evaluation steps one copy of the environment, or eval.num_envs"
+            )
     if "id" in top or "factory" in top:
         base.update(id=None, factory=None)
     env = convert(laid_over(base, top), EnvConfig, "eval.env")
     refuse(env_conflicts(env), "eval.")
-    return env
+    return replace(env, num_envs=lanes, workers=min(config.env.workers, lanes) if lanes > 1 else 0)
 
 
 def to_yaml(config: Config) -> str:

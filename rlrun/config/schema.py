@@ -337,6 +337,9 @@ class EvalConfig(Section, frozen=True):
     """The number of episodes in each evaluation. 0 turns evaluation off during training."""
     epsilon: Share = 0.0
     """The chance of a random legal action while evaluating."""
+    num_envs: Size = 1
+    """The number of episodes that an evaluation plays at once, in workers if the run has them. The episodes and their
+    returns stay the same."""
     max_episode_steps: Positive | None = None
     """The number of steps after which an evaluation's episode is stopped. Default: the environment's limit, else
     10,000"""

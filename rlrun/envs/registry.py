@@ -79,7 +79,9 @@ def render_modes(task: Task) -> tuple[str, ...]:
     return try_render_modes(task.copies.first) if task.render_modes is None else task.render_modes
 
 
-def open_vector_env(task: Task, length: int, seed: int, stream: str, render_mode: str | None = None) -> VectorEnv:
+def open_vector_env(
+    task: Task, length: int, seed: int, stream: str, render_mode: str | None = None, lanes_share_episodes: bool = False
+) -> VectorEnv:
     """Open the task's lanes, here or in workers, with a new rollout of `[length, num_envs, agents, ...]`.
 
     Each episode's seed follows from `seed`, the name `stream`, the lane and the episode's number. Vector environments
@@ -92,7 +94,7 @@ def open_vector_env(task: Task, length: int, seed: int, stream: str, render_mode
         rollout = rollout._replace(
             alive=np.ones(rollout.obs.shape[:3], bool), final_alive=np.ones_like(rollout.terminal)
         )
-    setup = VectorEnvSetup(rollout, seed, stream, render_mode=render_mode)
+    setup = VectorEnvSetup(rollout, seed, stream, 0, render_mode, lanes_share_episodes)
     return (WorkerVectorEnv if isinstance(task.copies, Workers) else KINDS[config.api].open)(task, setup)
 
 

@@ -26,6 +26,7 @@ class VectorEnvSetup(NamedTuple):
     stream: str  # This names a family of episode seeds, so that training and evaluation never share an episode.
     first_lane: int = 0  # In a worker, this is the run's number for the worker's lane 0.
     render_mode: str | None = None
+    lanes_share_episodes: bool = False  # If it is set, an episode's seed does not depend on the lane that plays it.
 
 
 class VectorEnv(ABC):
@@ -66,7 +67,10 @@ class VectorEnv(ABC):
         raise NotImplementedError(f"{type(self).__name__} is for training alone")
 
     def _seed_for(self, lane: int, episode: int) -> int:
-        return episode_seed(self._setup.seed, self._setup.stream, self._setup.first_lane + lane, episode)
+        setup = self._setup
+        return episode_seed(
+            setup.seed, setup.stream, 0 if setup.lanes_share_episodes else setup.first_lane + lane, episode
+        )
 
 
 class CopyPerLaneEnv(VectorEnv):

@@ -19,6 +19,7 @@ from rlrun.envs.vector_env import VectorEnv, VectorEnvSetup
 from rlrun.errors import RlrunError, UserCodeError
 from rlrun.processes import traceback_text
 from rlrun.records import Array, Rollout
+from rlrun.stopping import STOP_SIGNALS
 
 
 @dataclass(frozen=True)
@@ -55,10 +56,10 @@ class Server:
         return self.host.inspect(with_state)
 
     def open(
-        self, task: Task, shared: list[SharedArray | None], lanes: range, seed: int, stream: str
+        self, task: Task, shared: list[SharedArray | None], lanes: range, seed: int, stream: str, share_episodes: bool
     ) -> tuple[int, bool]:
         """Returns the number by which commands name the new vector environment, and its `can_replay_actions`."""
-        setup = VectorEnvSetup(rollout_in(shared).of_lanes(lanes), seed, stream, lanes.start)
+        setup = VectorEnvSetup(rollout_in(shared).of_lanes(lanes), seed, stream, lanes.start, None, share_episodes)
         self.opened.append(self.host.open(task, setup))
         return len(self.opened) - 1, self.opened[-1].can_replay_actions
 
@@ -80,7 +81,7 @@ def serve(trainer: Connection, make_host: Callable[[], Any], lanes: range, stack
     """Each command names a method of `Server` with its arguments. The answer is its result or a `Failure`."""
     # The trainer acts on these signals, and needs its workers to finish the step. Unlike SIG_IGN, a handler is not
     # inherited by a simulator's process.
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in STOP_SIGNALS:
         signal.signal(number, lambda *_: None)
     threadpool_limits(1)
     if sys.platform == "linux":

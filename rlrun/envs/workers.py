@@ -123,7 +123,7 @@ class WorkerVectorEnv(VectorEnv):
         with ExitStack() as names:  # Once every worker has attached, the memory needs no name, and a kill leaves none.
             shared = [None if array is None else _share(array, names) for array in setup.rollout]
             super().__init__(task, setup._replace(rollout=rollout_in(shared)))
-            bare, episodes = replace(task, copies=Copies()), (setup.seed, setup.stream)
+            bare, episodes = replace(task, copies=Copies()), (setup.seed, setup.stream, setup.lanes_share_episodes)
             shares = {one: range(one.lanes.start, min(one.lanes.stop, lanes)) for one in task.copies.all}
             commands = {worker: ("open", bare, shared, own, *episodes) for worker, own in shares.items() if own}
             answers = self._ask(commands, max(START_SECONDS, task.copies.timeout))

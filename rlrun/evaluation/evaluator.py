@@ -1,5 +1,6 @@
 """Judges a network by its raw returns: played episodes, or the exact mean where the transition table is known."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, chdir, contextmanager
@@ -22,11 +23,12 @@ from rlrun.envs.registry import open_task, open_vector_env
 from rlrun.envs.tabular import expected_return, optimal_return
 from rlrun.envs.task import Task, require_same_spaces
 from rlrun.errors import ConfigError, RunError, blaming
+from rlrun.evaluation.lanes import IndependentLanes
 from rlrun.generators import keeping_generators
 from rlrun.learners.devices import choose_device, using_threads
 from rlrun.networks.network import NO_EXTRAS, Carry, Extras, Network, best_legal, candidate_values
 from rlrun.policy.weights import load_weights, network_from, policy_of
-from rlrun.records import Array, Counters, Listener
+from rlrun.records import Array, Counters, Listener, Rollout
 from rlrun.seeds import derive_key, global_seed
 from rlrun.spaces.inputs import InputLayout
 
@@ -66,10 +68,14 @@ class Evaluator:
 
     def open(self, render_mode: str | None = None) -> None:
         """Opens the vector environment, which `play` needs."""
-        self.envs = open_vector_env(self.task, 1, self._seed, self._stream, render_mode)
+        self.envs = open_vector_env(self.task, 1, self._seed, self._stream, render_mode, lanes_share_episodes=True)
+        if self.task.is_stock and self.envs.count > 1:  # These never draw from the global generators.
+            with keeping_generators():
+                self.task.copies.stop_isolating(seeds_episodes=False)
         self._is_sound = bind(is_sound, then=(self.envs.rollout, self.envs.rollout.reward))
         exploration = Exploration(self._settings.epsilon, derive_key(self._seed, f"{self._stream}-explore"), False)
-        self._actor = Actor(self.envs, self._network, self._make_selector, exploration, Counters())
+        parts = (self.envs, self._network, self._make_selector, exploration)
+        self._actor = Actor(*parts, Counters()) if self.envs.count == 1 else IndependentLanes(*parts)
 
     def play(
         self, episode: int, watch: Callable[[int, int], None] | None = None, on_step: Callable[[], None] | None = None
@@ -86,14 +92,9 @@ class Evaluator:
                 watch(episode, step)
             if step == self._cap:
                 break
-            rollout = actor.collect(1)
-            weight = rollout.reward_weight
-            total += rollout.reward.item() if weight is None else float(np.vdot(weight, rollout.reward))
+            rollout = self._step(step)
+            total += _team_reward(rollout, 0)
             actions.append(rollout.action.item(0))
-            if not self._is_sound(rollout, rollout.reward):
-                raise RunError(
-                    f"{self.task.config.name}, in an evaluation, {first_fault(rollout, rollout.reward, step)}"
-                )
             if on_step:
                 on_step()
             if rollout.episode_end.item():
@@ -101,12 +102,20 @@ class Evaluator:
             actor.advance(rollout)
         return Episode(total, actions, capped=True)
 
+    def play_all(self, count: int, should_stop: Callable[[], bool] = lambda: False) -> list[Episode] | None:
+        """Plays the episodes 0 to `count - 1`, as many at once as there are lanes. Gives None if told to stop first."""
+        if isinstance(self._actor, IndependentLanes):
+            played = self._play_together(self._actor, count, should_stop)
+        else:
+            played = [self.play(episode) for episode in range(count) if not should_stop()]
+        return played if len(played) == count else None
+
     def mean_return(self, should_stop: Callable[[], bool]) -> float | None:
         """Gives the exact return where that is known, else the episodes' mean, or None if told to stop first."""
         if (exact := self.exact_return()) is not None:
             return exact
-        totals = [self.play(episode).total_reward for episode in range(self._settings.episodes) if not should_stop()]
-        return float(np.mean(totals)) if len(totals) == self._settings.episodes else None
+        played = self.play_all(self._settings.episodes, should_stop)
+        return None if played is None else float(np.mean([episode.total_reward for episode in played]))
 
     def exact_return(self) -> float | None:
         if (model := self.task.model) is None or not self.is_memoryless:
@@ -121,16 +130,52 @@ class Evaluator:
         observation = self.task.spec.observation
         return self._network.q_values(np.arange(observation.inputs, dtype=observation.dtype)[:, None])
 
+    def _step(self, steps_before: int) -> Rollout:
+        if not self._is_sound(rollout := self._actor.collect(1), rollout.reward):
+            fault = first_fault(rollout, rollout.reward, steps_before)
+            raise RunError(f"{self.task.config.name}, in an evaluation, {fault}")
+        return rollout
+
+    def _play_together(self, actor: IndependentLanes, count: int, should_stop: Callable[[], bool]) -> list[Episode]:
+        """A lane that is free takes the next episode. One that finds none left plays on, and does not count."""
+        envs, begun, played = self.envs, 0, {}
+        playing: dict[int, tuple[int, list[float], list[int]]] = {}  # by lane: the episode, its rewards and its actions
+        envs.stage = self.stage
+        while (playing or begun < count) and not should_stop():
+            free = [lane for lane in range(envs.count) if lane not in playing]
+            # A vector form resets all of its lanes at once, so there the next episodes wait for the longest.
+            if begun < count and free and (envs.can_replay_actions or not playing):
+                numbers = dict(zip(free, itertools.count(begun)))
+                envs.restart(numbers)
+                actor.begin_episodes(free)
+                actor.time_steps[free], begun = [number << 32 for number in numbers.values()], begun + len(free)
+                playing |= {lane: (number, [], []) for lane, number in numbers.items() if number < count}
+            rollout = self._step(actor.counters.time_steps * envs.count)
+            for lane, (number, rewards, actions) in list(playing.items()):
+                rewards.append(_team_reward(rollout, lane))
+                actions.append(rollout.action.item(0, lane, 0))
+                if (ended := rollout.episode_end.item(0, lane)) or len(actions) == self._cap:
+                    played[number] = Episode(float(np.cumsum(rewards)[-1]), actions, capped=not ended)
+                    del playing[lane]
+            actor.time_steps += 1
+            actor.advance(rollout)
+        return [played[number] for number in sorted(played)]
+
+
+def _team_reward(rollout: Rollout, lane: int) -> float:
+    reward, weight = rollout.reward, rollout.reward_weight
+    return float(reward.item(0, lane, 0) if weight is None else np.vdot(weight[0, lane], reward[0, lane]))
+
 
 def evaluator_of_weights(
-    config: Config, weights: Path, seed: int, stream: str, closers: ExitStack, listener: Listener
+    config: Config, weights: Path, seed: int, stream: str, closers: ExitStack, listener: Listener, lanes: int = 1
 ) -> Evaluator:
     closers.enter_context(using_threads(config.threads))
     closers.enter_context(announcing_compilation(listener))
     closers.enter_context(keeping_generators(global_seed(seed)))
     saved = load_weights(weights)
     network = network_from(saved).to(choose_device(config))
-    evaluator = Evaluator(config, open_eval_task(config, closers, listener), network, seed, stream)
+    evaluator = Evaluator(config, open_eval_task(config, closers, listener, lanes), network, seed, stream)
     evaluator.stage = saved["stage"]
     return evaluator
 
@@ -157,13 +202,13 @@ def users_score(reference: str | None) -> Callable[[Network], float] | None:
     return score
 
 
-def open_eval_task(config: Config, closers: ExitStack, listener: Listener) -> Task:
-    """Builds a copy of the environment to evaluate in."""
+def open_eval_task(config: Config, closers: ExitStack, listener: Listener, lanes: int) -> Task:
+    """Opens the environment to evaluate in, with this many copies."""
     if not config.has_env:
         remedy = "name one, as in eval.env.id=Taxi-v4, or for a score alone give eval.scorer"
         raise ConfigError("eval.env", f"this run learned from logged episodes, and has no environment; {remedy}")
     with _under_eval_env(config):
-        return open_task(eval_env(config), config.seed, closers, listener)
+        return open_task(eval_env(config, lanes), config.seed, closers, listener)
 
 
 Judge = Callable[[int, Callable[[], bool]], float | None]

@@ -41,7 +41,8 @@ def run_evaluation(
             value = score(load_network(weights))
         return EvalResult(str(weights.parent), str(weights), 0, value, None, None, 0, [], score=value)
     with ExitStack() as closers:
-        evaluator = evaluator_of_weights(config, weights, seed, "score", closers, listener)
+        lanes = 1 if viewing.render or viewing.video else min(config.eval.num_envs, episodes)
+        evaluator = evaluator_of_weights(config, weights, seed, "score", closers, listener, lanes)
         sinks, video = _open_sinks(evaluator, viewing, weights.parent, closers, listener)
         # An environment draws in one mode, so text beside a video plays the same episodes twice.
         played = [_play(evaluator, episodes, mode, sinks[mode]) for mode in sinks][-1]
@@ -101,7 +102,7 @@ def _play(evaluator: Evaluator, count: int, mode: str | None, sinks: list[Sink])
             sink(frame, episode, step)
 
     evaluator.open(mode)
-    return [evaluator.play(episode, watch if sinks else None) for episode in range(count)]
+    return [evaluator.play(episode, watch) for episode in range(count)] if sinks else evaluator.play_all(count) or []
 
 
 def _grid_policy(evaluator: Evaluator, grid: Grid, played: list[Episode]) -> GridPolicy:

@@ -22,7 +22,7 @@ UNRELATED = {
     "algorithm": "epsilon learning_starts train_freq gradient_steps",
     "replay": "capacity device",
     "train": "steps episodes time_limit stop_at_return init_from overlap",
-    "eval": "every episodes epsilon max_episode_steps env shared_env scorer",
+    "eval": "every episodes num_envs epsilon max_episode_steps env shared_env scorer",
     "checkpoint": "every replay",
     "log": "every tensorboard",
 }

@@ -38,7 +38,7 @@ class EvaluationHook(Hook):
             self._task = self._choose_task(agent, closers, listener)
             self._judge = open_judge(config, self._task, agent.learner.network, make_selector)
         settings = msgspec.structs.asdict(config.eval) | {"every": None}
-        del settings["shared_env"]  # The episodes are the same in either copy.
+        del settings["shared_env"], settings["num_envs"]  # The episodes are the same in any copy.
         self._judged_by = msgspec.json.encode(settings).decode()
         self.every_steps = agent.config.eval.every if self._judge else None
 
@@ -75,12 +75,14 @@ class EvaluationHook(Hook):
 
     def _choose_task(self, agent: Agent, closers: ExitStack, listener: Listener) -> Task | None:
         """Builds a copy for evaluation only if it plays, and if the training copy cannot or should not serve."""
-        config, source = agent.config, agent.source
+        config, source, lanes = agent.config, agent.source, min(agent.config.eval.num_envs, agent.config.eval.episodes)
         if config.eval.env or (config.env.api == "atari" and not config.eval.scorer):
-            return open_eval_task(config, closers, listener)
+            return open_eval_task(config, closers, listener, lanes)
         if config.eval.scorer or not isinstance(source, EnvSource):
             return None
         own, is_exact = source.task.first_lane(), source.task.model and agent.learner.network.layout == InputLayout()
+        if lanes > 1 and not is_exact:
+            return open_eval_task(config, closers, listener, lanes)
         if is_exact or config.env.stepping != "each":  # Nothing plays, or training leaves its first copy idle.
             return own
         if not config.eval.shared_env:
