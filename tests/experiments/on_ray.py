@@ -95,7 +95,7 @@ def test_a_sweep_outlasts_ctrl_c_and_the_loss_of_a_node(cluster, tmp_path, monke
 
     (group,) = json.loads(stdout)["groups"]
     assert group["seeds"] == [0, 1, 2]
-    assert all(metrics_of(run)[: len(rows)] == rows for run, rows in saved.items())
+    assert all(metrics_of(run)[: len(rows) - 1] == rows[:-1] for run, rows in saved.items())
     for seed, run in enumerate(group["runs"]):
         assert weights_of(run) == weights_alone(config, {"seed": seed})
         assert (config_of(Path(run)).train.init_from, summary_of(Path(run))["run"]) == ("../donor", run)

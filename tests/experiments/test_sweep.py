@@ -119,5 +119,6 @@ def test_the_same_command_goes_on_after_ctrl_c_and_after_a_kill(tmp_path):
     (gate / "hold").unlink()
     (group,) = json.loads(run_cli(*command, 3).stdout)["groups"]
     assert group["seeds"] == [0, 1, 2] and group["runs"][0] == str(midway)
-    assert metrics_of(midway)[: len(first_rows)] == first_rows  # their seconds show that it did not start anew
+    # A resume drops the row of the stop. The other rows' seconds show that the trial did not start anew.
+    assert metrics_of(midway)[: len(first_rows) - 1] == first_rows[:-1]
     assert weights_of(midway) == weights_alone(config, {"seed": 0})

@@ -9,7 +9,7 @@ import pytest
 
 import rlrun
 from tests import soak
-from tests.support import small_config, weights_of
+from tests.support import ROOT, small_config, weights_of
 
 MOUNTING = ["unshare", "--map-root-user", "--mount", "sh", "-c"]
 needs_mounts = pytest.mark.skipif(
@@ -20,7 +20,9 @@ needs_mounts = pytest.mark.skipif(
 
 def with_mounts(script):
     return subprocess.run(
-        [*MOUNTING, f'rlrun() {{ "$0" -m rlrun "$@"; }}; {script}', sys.executable], capture_output=True, text=True
+        [*MOUNTING, f'rlrun() {{ PYTHONPATH="{ROOT}" "$0" -m rlrun "$@"; }}; {script}', sys.executable],
+        capture_output=True,
+        text=True,
     )
 
 

@@ -107,11 +107,19 @@ def test_rows_that_excel_keeps_out_are_written_later(hold, resumes):
     assert Path("episodes.csv").read_text().splitlines()[1:] == [f"{step},0,1,2,3" for step in range(1, 6)]
 
 
-def test_a_run_whose_log_excel_held_resumes_with_every_row(hold):
+def test_a_run_whose_log_excel_held_resumes_with_every_row(hold, monkeypatch):
     rlrun.train(small_config(), out="whole")
     rlrun.train(small_config(train__steps=300), out="run")
-    refusals = hold("open", "episodes.csv")
-    with pytest.raises(rlrun.RunError, match="Excel"):
+    (refusals := hold("open", "episodes.csv")).clear()
+
+    def open_excel_and_add(*arguments, add=RunLogger.add_episodes):
+        refusals.extend([None] * 100)
+        add(*arguments)
+
+    with monkeypatch.context() as patch, pytest.raises(rlrun.RunError, match="Excel"):
+        patch.setattr(RunLogger, "add_episodes", open_excel_and_add)
+        rlrun.resume("run", {"train.steps": 1000})
+    with pytest.raises(rlrun.RunError, match="Excel"):  # Excel is still open.
         rlrun.resume("run", {"train.steps": 1000})
     refusals.clear()
     assert max(Path("run/checkpoints").iterdir()).name > "step-000000000300.safetensors"
