@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, assert_never
 
 import numpy as np
 
+from rlrun.compiled import bind, kernel
 from rlrun.config import schema
 from rlrun.config.references import load_reference
 from rlrun.errors import ConfigError, blaming
@@ -80,7 +82,7 @@ def _build(term: schema.AnyTerm, key: str, spec: TaskSpec, gamma: float, cells: 
     match term:
         case schema.GoalDistance():
             closeness = term.scale * _goal_closeness(_require_map(cells, key), key)
-            return _potential_based(lambda obs, needed: needed * closeness[obs[..., 0]], gamma)
+            return _potential_of_cells(closeness, gamma)
         case schema.Potential():
             return _potential_based(_users_potential(term.function, f"{key}.function", spec), gamma)
         case schema.GridProgress():
@@ -112,6 +114,32 @@ def _potential_based(potential: Potential, gamma: float) -> Term:
         )
 
     return term
+
+
+def _potential_of_cells(potential: Array, gamma: float) -> Term:
+    """Is `_potential_based` for one agent on a map, in one compiled call where NumPy would take a dozen."""
+    example, discounted = Rollout.empty(1, 1, 1, 1, np.int32, None), gamma * potential
+    add = bind(_add_potential, potential, discounted, then=(_fields_of(example), example.reward))
+
+    def term(reward: Array, steps: Transitions) -> Array:
+        add(_fields_of(steps.rollout), shaped := reward.copy())
+        return shaped
+
+    return term
+
+
+_fields_of = attrgetter("obs", "final_obs", "episode_step", "episode_end", "terminal")
+
+
+@kernel
+def _add_potential(potential: Array, discounted: Array, fields: tuple[Array, ...], reward: Array) -> None:
+    obs, final_obs, episode_step, episode_end, terminal = fields
+    for t in range(reward.shape[0]):
+        for lane in range(reward.shape[1]):
+            if episode_step[t, lane]:
+                after = final_obs[t, lane, 0, 0] if episode_end[t, lane] else obs[t + 1, lane, 0, 0]
+                reward[t, lane, 0] += 0.0 if terminal[t, lane, 0] else discounted[after]
+                reward[t, lane, 0] -= potential[obs[t, lane, 0, 0]]
 
 
 def _goal_closeness(cells: Array, key: str) -> Array:

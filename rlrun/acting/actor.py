@@ -91,7 +91,8 @@ class Actor:
             ActionRequest(self.inputs[t], _row(rollout.legal, t), noise, is_greedy, rollout.action[t])
             for t in range(len(rollout.action))
         ]
-        example = (_row(rollout.alive, 0), self._requests[0], int, float)
+        self._alive = [_row(rollout.alive, t) for t in range(len(rollout.action))]
+        example = (self._alive[0], self._requests[0], int, float)
         self._explore = bind(_explore, exploration.key, network.task.action.count, then=example)
         self.select_actions = make_selector(self._requests[0])
 
@@ -101,7 +102,7 @@ class Actor:
         for t in range(length):
             request, time_step = self._requests[t], counters.time_steps + t
             epsilon = value_at(self.exploration.epsilon, counters.steps + t * envs.count)
-            greedy = self._explore(_row(envs.rollout.alive, t), request, time_step, epsilon)
+            greedy = self._explore(self._alive[t], request, time_step, epsilon)
             if greedy > 0:
                 if request.noise is not None:
                     draw_noise(request.noise, self._noise_key, time_step)

@@ -22,15 +22,18 @@ class SyncVectorEnv(CopyPerLaneEnv):
         super().__init__(task, setup)
         self._write_obs, self._decode = task.spec.observation.writer(), task.spec.action.decoder()
         self._mask_methods = [find_method(copy.env, "action_masks") for copy in self._copies if task.calls_mask_method]
+        # One number goes into a memoryview several times as fast as into an array.
+        out = self.rollout
+        fields = (out.action[..., 0], out.episode_step, out.reward[..., 0], out.terminal[..., 0], out.episode_end)
+        self._columns: list[Any] = [tuple(field[t].data for field in fields) for t in range(len(out.action))]
 
     def step(self, t: int) -> None:
         rollout, rows = self.rollout, self._rows[t + 1]
+        actions, episode_steps, rewards, terminals, ends = self._columns[t]
         for lane, copy in enumerate(self._copies):
-            obs, reward, terminated, truncated, info = self._step(lane, copy, rollout.action.item(t, lane, 0))
-            rollout.episode_step[t, lane] = self._episode_steps[lane]
-            rollout.reward[t, lane, 0] = reward
-            rollout.terminal[t, lane, 0] = terminated
-            rollout.episode_end[t, lane] = ended = terminated or truncated
+            obs, rewards[lane], terminated, truncated, info = self._step(lane, copy, actions[lane])
+            episode_steps[lane], terminals[lane] = self._episode_steps[lane], terminated
+            ends[lane] = ended = terminated or truncated
             if not ended:
                 self._observe(lane, obs, info, rows[lane])
                 continue
