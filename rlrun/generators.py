@@ -24,6 +24,13 @@ def generator_states() -> tuple[Any, ...]:
     return random.getstate(), numpy["state"]["key"].tobytes(), numpy["state"]["pos"], torch and _bytes_of(torch)
 
 
+def have_moved_from(seed: int) -> bool:
+    """Whether anything was drawn since `seed_generators(seed)`. This is quick, but it spoils their states."""
+    found = _next_numbers()
+    seed_generators(seed)
+    return found != _next_numbers()
+
+
 class OwnGenerators:
     """States for the global generators, which take their place between `install` and `save`."""
 
@@ -58,6 +65,10 @@ def keeping_generators(seed: int | None = None) -> Iterator[None]:
         np.random.set_state(numpy_state)
         if torch:
             torch.set_state(torch_state)
+
+
+def _next_numbers() -> tuple[Any, ...]:
+    return random.random(), np.random.random(), (torch := _torch_generator()) and _bytes_of(torch)
 
 
 def _torch_generator() -> Any:

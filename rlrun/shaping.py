@@ -9,8 +9,11 @@ import numpy as np
 from rlrun.config import schema
 from rlrun.config.references import load_reference
 from rlrun.errors import ConfigError, blaming
+from rlrun.generators import generator_states
 from rlrun.records import Array, Rollout
 from rlrun.spaces.task import TaskSpec
+
+WATCHED_ROLLOUTS = 200
 
 
 @dataclass(slots=True)
@@ -65,14 +68,19 @@ class Shaping:
     ) -> None:
         self._knows_final_obs = knows_final_obs
         self._terms = [_build(term, f"shaping[{index}]", spec, gamma, cells) for index, term in enumerate(terms)]
+        self.has_drawn = False  # whether a user's function was seen to draw from the global generators
+        self._watched = WATCHED_ROLLOUTS * any(isinstance(term, schema.Function | schema.Potential) for term in terms)
 
     def apply(self, rollout: Rollout) -> Rollout:
         """Gives the rollout with shaped rewards in place of its own."""
         if not self._terms:
             return rollout
         steps, reward = Transitions(rollout, self._knows_final_obs), rollout.reward
+        before = self._watched and generator_states()
         for term in self._terms:
             reward = term(reward, steps)
+        if before:
+            self.has_drawn, self._watched = self.has_drawn or before != generator_states(), self._watched - 1
         return rollout._replace(reward=np.ascontiguousarray(reward, np.float64))
 
 

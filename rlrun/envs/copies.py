@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from rlrun.errors import CannotBuildError, RlrunError, UserCodeError, blaming
-from rlrun.generators import OwnGenerators, generator_states, keeping_generators, seed_generators
+from rlrun.generators import OwnGenerators, generator_states, have_moved_from, keeping_generators, seed_generators
 from rlrun.seeds import global_seed
 
 Build = Callable[[str | None], Any]
@@ -31,7 +31,7 @@ class Copy:
         self.has_moved = self.has_drawn = False
         self.step: Callable[[Any], Any] = partial(self.call, lambda action: self.env.step(action))
         self.reset: Callable[[Callable[[], Any], int], Any] = partial(self.call, self._seeded)
-        self._as_seeded: object = None
+        self._last_seed: int | None = None
 
     def call(self, method: Callable[..., Any], *args: Any) -> Any:
         """Call the environment's code in its own working directory and with its own generators."""
@@ -49,16 +49,21 @@ class Copy:
             if inside != outside:
                 os.chdir(outside)
 
+    def probe(self, work: Callable[[], Any]) -> Any:
+        """Do `work`, which resets the environment outside any episode, from a fixed seed."""
+        with keeping_generators(0):
+            result = self.reset(work, 0)
+        self._last_seed = None
+        return result
+
     def look_for_draws(self) -> None:
-        """Note whether the episode has drawn from the generators, which must be installed."""
-        self.has_drawn = self.has_drawn or self._as_seeded not in (None, generator_states())
+        """Note whether the episode has drawn from the generators so far. That spoils their states."""
+        self.has_drawn = self.has_drawn or (self._last_seed is not None and have_moved_from(self._last_seed))
 
     def _seeded(self, reset: Callable[[], Any], seed: int) -> Any:
-        if is_watched := self.generators and not self.has_drawn:
-            self.look_for_draws()
-        seed_generators(global_seed(seed))
-        if is_watched:
-            self._as_seeded = generator_states()
+        self.look_for_draws()
+        self._last_seed = global_seed(seed)
+        seed_generators(self._last_seed)
         return reset()
 
 
@@ -94,23 +99,28 @@ class Copies:
         return self._others[-1]
 
     def needs_isolating(self) -> bool:
-        """Whether a copy has changed the working directory, or has drawn from generators that lanes would share."""
+        """Whether a copy has changed the working directory, or has drawn from the global generators."""
         for copy in self._copies:
-            if copy.generators:
-                copy.call(copy.look_for_draws)
+            with keeping_generators():
+                if copy.generators:
+                    copy.generators.install()
+                with keeping_generators():
+                    copy.look_for_draws()
         return any(copy.has_drawn or copy.has_moved for copy in self._copies)
 
-    def stop_isolating(self, seeds_episodes: bool) -> None:
-        """Step the copies directly from now on. A lone lane needs no more than `seeds_episodes` to stay exact."""
+    def stop_isolating(self) -> None:
+        """Call the copies directly from now on. Should they draw after all, they share generators seeded once."""
         for copy in self._copies:
-            copy.generators, copy.step = None, getattr(copy.env, "step", copy.step)
-            copy.reset = copy._seeded if seeds_episodes and self._lanes == 1 else lambda reset, _: reset()
-        if self._lanes > 1 or not seeds_episodes:
-            seed_generators(global_seed(self._seed))
-            self._untouched = generator_states()
+            copy.generators, copy.step, copy.reset = (
+                None,
+                getattr(copy.env, "step", copy.step),
+                lambda reset, _: reset(),
+            )
+        seed_generators(global_seed(self._seed))
+        self._untouched = generator_states()
 
     def has_drawn_unisolated(self) -> bool:
-        """Whether lanes have drawn from shared generators since `stop_isolating`."""
+        """Whether anything has drawn from the generators since `stop_isolating`."""
         return self._untouched not in (None, generator_states())
 
     def close(self) -> list[str]:

@@ -24,7 +24,6 @@ from rlrun.envs.teams.vector_env import TeamVectorEnv, inspect_team
 from rlrun.envs.vector_env import VectorEnv, VectorEnvSetup
 from rlrun.envs.workers import Workers, WorkerVectorEnv
 from rlrun.errors import ConfigError
-from rlrun.generators import keeping_generators
 from rlrun.records import Listener, Notice, Rollout
 
 
@@ -106,8 +105,7 @@ class Host:
 
     def inspect(self, with_state: bool) -> Task:
         first = self.copies.first
-        with keeping_generators(0):
-            task: Task = first.reset(partial(self._kind.inspect, self._config, first.env, with_state), 0)
+        task: Task = first.probe(partial(self._kind.inspect, self._config, first.env, with_state))
         # Gymnasium draws a random lake from the system's entropy, so only a second copy can show that it did.
         if task.grid and not task.grid.is_stock and not self._config.kwargs.get("desc"):
             second = grid_of(self.copies.take(2)[1].env)

@@ -20,7 +20,8 @@ _STEP_RESULT = "step() must return (observation, one reward, terminated, truncat
 class SyncVectorEnv(CopyPerLaneEnv):
     def __init__(self, task: Task, setup: VectorEnvSetup) -> None:
         super().__init__(task, setup)
-        self._write_obs, self._decode = task.spec.observation.writer(), task.spec.action.decoder()
+        self._write_obs = task.spec.observation.writer()
+        self._decode = task.spec.action.decode if task.is_stock else task.spec.action.decoder()
         self._mask_methods = [find_method(copy.env, "action_masks") for copy in self._copies if task.calls_mask_method]
 
     def step(self, t: int) -> None:

@@ -72,8 +72,8 @@ class Server:
     def replay_action(self, number: int, lane: int, action: Array) -> bool:
         return self.opened[number].replay_action(lane, action)
 
-    def copies(self, method: str, *args: Any) -> Any:
-        return getattr(self.host.copies, method)(*args)
+    def copies(self, method: str) -> Any:
+        return getattr(self.host.copies, method)()
 
 
 def serve(trainer: Connection, make_host: Callable[[], Any], lanes: range, stack_dump: Connection) -> None:

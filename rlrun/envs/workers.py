@@ -93,8 +93,8 @@ class Workers(Copies):
     def needs_isolating(self) -> bool:
         return any(self._ask_copies("needs_isolating"))
 
-    def stop_isolating(self, seeds_episodes: bool) -> None:
-        self._ask_copies("stop_isolating", seeds_episodes)
+    def stop_isolating(self) -> None:
+        self._ask_copies("stop_isolating")
 
     def has_drawn_unisolated(self) -> bool:
         return any(self._ask_copies("has_drawn_unisolated"))
@@ -108,8 +108,8 @@ class Workers(Copies):
             close_all(self.all, CLOSE_SECONDS)
         return list(dict.fromkeys(problems))
 
-    def _ask_copies(self, method: str, *args: Any) -> list[Any]:
-        return self.ask(dict.fromkeys(self.all, ("copies", method, *args)))
+    def _ask_copies(self, method: str) -> list[Any]:
+        return self.ask(dict.fromkeys(self.all, ("copies", method)))
 
 
 class WorkerVectorEnv(VectorEnv):

@@ -15,13 +15,20 @@ MASK_KEY = "action_mask"
 class Action(int):
     """An int that also has the attributes of NumPy's, such as `item`, which Stable-Baselines3's actions have."""
 
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("__"):
-            raise AttributeError(name)
-        return getattr(np.int64(self), name)
+    __slots__ = ()
 
     def __reduce__(self) -> tuple[type[int], tuple[int]]:
         return int, (int(self),)
+
+
+def _as_in_numpy(name: str) -> property:
+    return property(lambda action: getattr(np.int64(action), name))
+
+
+# A `__getattr__` would do the same, but NumPy would call it at each operation with an action.
+for _name in set(dir(np.int64)) - set(dir(int)):
+    if not _name.startswith("_"):
+        setattr(Action, _name, _as_in_numpy(_name))
 
 
 class ActionSpec(Struct, frozen=True):

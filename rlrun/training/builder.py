@@ -1,7 +1,7 @@
 """Chooses the implementation behind each seam. config/conflicts.py has the settings that exclude each other."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 
 import torch

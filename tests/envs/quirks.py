@@ -234,3 +234,7 @@ def old_gym(takes_seed):
 
 def score_as_dict(policy):
     return {"mean": 1.0}
+
+
+def noisy_reward(obs, action, reward, next_obs, terminated):
+    return reward + random.random()

@@ -53,8 +53,9 @@ def test_later_commands_build_the_world_of_the_runs_own_seed():
     assert generator_states() == before
 
 
-def test_lanes_that_first_draw_late_give_one_result_and_say_that_a_resume_is_not_exact():
-    config = lamps("Draws", {"source": "random", "after": 110}, env__num_envs=2, algorithm__train_freq=8)
+@pytest.mark.parametrize("lanes", [1, 2])
+def test_a_late_first_draw_gives_one_result_and_says_that_a_resume_is_not_exact(lanes):
+    config = lamps("Draws", {"source": "random", "after": 220 // lanes}, env__num_envs=lanes, algorithm__train_freq=8)
     for out, episodes in (("with", 2), ("without", 0)):
         stir()
         assert "only after its first steps" in why_not_exact(
@@ -75,3 +76,11 @@ def test_lanes_that_first_draw_late_give_one_result_and_say_that_a_resume_is_not
 )
 def test_a_run_that_cannot_be_rebuilt_says_so_before_any_resume(name, cause):
     assert cause in why_not_exact(lamps(name))
+
+
+def test_a_shaping_function_that_draws_gives_one_result_and_says_that_a_resume_is_not_exact():
+    config = lamps("Lamps", shaping=[{"type": "function", "function": "tests.envs.quirks:noisy_reward"}])
+    for out in ("first", "second"):
+        stir()
+        assert "a shaping function draws" in why_not_exact(config, None, out)
+    assert weights_of("first") == weights_of("second")

@@ -16,10 +16,9 @@ from rlrun.training.hooks.base import Hook, RunView
 RECORDED_STEPS, WATCHED_STEPS = 50, 2000
 _ASK_EVERY = 10_000  # A checkpoint asks the copies too, unless their worker has failed.
 _NOT_EXACT = "a resume of this run is not exact: "
-_DREW_LATE = (
-    "the environment began to draw from `random`, `np.random` or torch only after its first steps, or a shaping "
-    "function draws from them; an environment should draw from self.np_random"
-)
+_GENERATORS = "`random`, `np.random` or torch"
+_DREW_LATE = f"the environment began to draw from {_GENERATORS} only after its first steps; use self.np_random"
+_SHAPING_DREW = f"a shaping function draws from {_GENERATORS}"
 _IGNORES_SEED = (
     "the same seed and actions gave another episode, so the environment ignores its seed or remembers earlier ones"
 )
@@ -89,14 +88,16 @@ class RepeatabilityHook(Hook):
                 self._ask_copies(view)
             self._is_watching = False
             if not self._isolates:
-                self._copies.stop_isolating(seeds_episodes=not source.task.is_stock)
+                self._copies.stop_isolating()
         is_recording = needs_recording or self._recorded_until is not None
         self.every_steps = 1 if is_recording else self._watch_until if self._is_watching else _ASK_EVERY
 
     def _ask_copies(self, view: RunView) -> None:
+        if self._source.is_exact and self._source.shaping.has_drawn:
+            self._give_up_exactness(view, _SHAPING_DREW)
         with suppress(RunError):  # A worker has failed, so the last answer stands.
             if self._is_watching:
-                self._isolates = self._isolates or self._copies.needs_isolating()
+                self._isolates = self._isolates or (not self._source.task.is_stock and self._copies.needs_isolating())
             elif self._source.is_exact and self._copies.has_drawn_unisolated():
                 self._give_up_exactness(view, _DREW_LATE)
 
