@@ -3,9 +3,10 @@ VENV ?= .venv
 CONFIG ?= configs/frozenlake.yaml
 BIN := $(VENV)/bin
 BENCH_VENV := $(VENV)-bench
+OLDEST_VENV := $(VENV)-oldest
 
 .PHONY: install install-dev train eval offline test test-gpu test-ray test-install soak lint typecheck ci docs scores bench bench-gpu
-.PHONY: bench-release bench-overlap bench-workers bench-sweep bench-reading
+.PHONY: test-oldest bench-release bench-overlap bench-workers bench-sweep bench-reading
 
 install: $(VENV)/.installed
 install-dev: $(VENV)/.installed-dev
@@ -26,6 +27,12 @@ $(BENCH_VENV)/.installed: benchmarks/requirements.txt constraints.txt
 	$(BENCH_VENV)/bin/pip install --quiet --constraint constraints.txt --requirement $<
 	touch $@
 
+$(OLDEST_VENV)/.installed: pyproject.toml constraints.txt scripts/oldest_versions.py
+	$(PYTHON) -m venv $(OLDEST_VENV)
+	$(PYTHON) scripts/oldest_versions.py >$(OLDEST_VENV)/constraints.txt
+	$(OLDEST_VENV)/bin/pip install --quiet --constraint $(OLDEST_VENV)/constraints.txt --editable '.[dev]'
+	touch $@
+
 train: install
 	$(BIN)/rlrun train $(CONFIG) $(ARGS)
 
@@ -44,6 +51,9 @@ test-gpu: install-dev
 
 test-ray: install-dev
 	tests/experiments/on_ray.sh $(BIN)/python $(ARGS)
+
+test-oldest: $(OLDEST_VENV)/.installed
+	$(OLDEST_VENV)/bin/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 test-install:
 	PYTHON=$(PYTHON) scripts/check_install.sh

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from itertools import pairwise
+from multiprocessing.connection import wait
 from multiprocessing.shared_memory import SharedMemory
 from typing import Any
 
@@ -35,10 +36,11 @@ class Worker(Child):
             super().__init__(serve, make_host, lanes, their_end, import_main=True)
 
     def answer(self, timeout: float) -> Any:
-        # The wait is counted in slices, so that suspending the whole run does not cause a time-out.
+        # The wait is counted in slices, so that suspending the whole run does not cause a time-out. On Windows,
+        # `Connection.poll` would raise for a dead worker.
         slices = math.ceil(timeout)
         for _ in range(slices):
-            if self.connection.poll(timeout / slices) or not self.process.is_alive():
+            if wait([self.connection], timeout / slices) or not self.process.is_alive():
                 break
         else:
             if os.name == "posix" and self.process.pid:
@@ -121,7 +123,7 @@ class WorkerVectorEnv(VectorEnv):
         with ExitStack() as names:  # Once every worker has attached, the memory needs no name, and a kill leaves none.
             shared = [None if array is None else _share(array, names) for array in setup.rollout]
             super().__init__(task, setup._replace(rollout=rollout_in(shared)))
-            bare, episodes = replace(task, copies=Copies()), (setup.seed, setup.stream)
+            bare, episodes = replace(task, copies=Copies()), (setup.seed, setup.stream, setup.lanes_share_episodes)
             shares = {one: range(one.lanes.start, min(one.lanes.stop, lanes)) for one in task.copies.all}
             commands = {worker: ("open", bare, shared, own, *episodes) for worker, own in shares.items() if own}
             answers = self._ask(commands, max(START_SECONDS, task.copies.timeout))
