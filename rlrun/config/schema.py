@@ -17,7 +17,7 @@ Number = Annotated[float, Meta(ge=-_LARGEST, le=_LARGEST)]
 NonNegative = Annotated[float, Meta(ge=0, le=_LARGEST)]
 AboveZero = Annotated[float, Meta(gt=0, le=_LARGEST)]
 Share = Annotated[float, Meta(ge=0, le=1)]
-Reference = Annotated[str, Meta(pattern=r"^\w[\w.]*[:.][\w.]+$")]
+Reference = Annotated[str, Meta(pattern=r"^(?![\w.]*\.py$)\w[\w.]*[:.][\w.]+$")]
 Device = Annotated[str, Meta(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]
 Duration = NonNegative | Annotated[str, Meta(pattern=r"^\d+(\.\d+)? ?[smh]?$")]
 

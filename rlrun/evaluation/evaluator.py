@@ -71,7 +71,7 @@ class Evaluator:
         self.envs = open_vector_env(self.task, 1, self._seed, self._stream, render_mode, lanes_share_episodes=True)
         if self.task.is_stock and self.envs.count > 1:  # These never draw from the global generators.
             with keeping_generators():
-                self.task.copies.stop_isolating(seeds_episodes=False)
+                self.task.copies.stop_isolating()
         self._is_sound = bind(is_sound, then=(self.envs.rollout, self.envs.rollout.reward))
         exploration = Exploration(self._settings.epsilon, derive_key(self._seed, f"{self._stream}-explore"), False)
         parts = (self.envs, self._network, self._make_selector, exploration)

@@ -95,9 +95,11 @@ class RepeatabilityHook(Hook):
     def _ask_copies(self, view: RunView) -> None:
         if self._source.is_exact and self._source.shaping.has_drawn:
             self._give_up_exactness(view, _SHAPING_DREW)
+        if self._source.task.is_stock:
+            return
         with suppress(RunError):  # A worker has failed, so the last answer stands.
             if self._is_watching:
-                self._isolates = self._isolates or (not self._source.task.is_stock and self._copies.needs_isolating())
+                self._isolates = self._isolates or self._copies.needs_isolating()
             elif self._source.is_exact and self._copies.has_drawn_unisolated():
                 self._give_up_exactness(view, _DREW_LATE)
 
