@@ -53,8 +53,10 @@ eval:
   every: 1000
   episodes: 10
   epsilon: 0.0
+  num_envs: 1
   max_episode_steps: null
   env: null
+  shared_env: false
   scorer: examples.ledger.score:choosing
 checkpoint:
   every: 60s

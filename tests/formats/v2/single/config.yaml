@@ -10,11 +10,14 @@ env:
   wrappers: []
   max_episode_steps: null
   limit_is_truncation: false
+  mask_method: true
+  mask_layout: auto
   num_envs: 1
   stepping: each
   workers: 0
   worker_timeout: 60s
   team_reward: sum
+  life_loss_is_terminal: true
   one_hot_actions: false
   timeout_mask: 0
 data: null
@@ -23,6 +26,7 @@ shaping:
   factor: 0.1
 network:
   hidden: [4]
+  torso: auto
   head:
     type: scalar
     quantiles: null
@@ -79,12 +83,16 @@ train:
   time_limit: null
   stop_at_return: null
   init_from: null
+  overlap: false
+  conv_dtype: float32
 eval:
   every: 120
   episodes: 2
   epsilon: 0.0
+  num_envs: 1
   max_episode_steps: null
   env: null
+  shared_env: false
   scorer: null
 checkpoint:
   every: 60s
