@@ -148,7 +148,14 @@ def _type_in_step(argument: Any) -> Any:
     if isinstance(argument, np.ndarray):
         is_contiguous = argument.ndim == 1 and argument.flags.c_contiguous
         return _array_type(argument.dtype, argument.ndim, "C" if is_contiguous else "A")
+    if type(argument) is tuple:
+        return _tuple_type(tuple(map(_type_in_step, argument)))
     return numba.int64 if type(argument) is int else numba.typeof(argument)
+
+
+@cache
+def _tuple_type(members: tuple[Any, ...]) -> Any:
+    return numba.types.BaseTuple.from_types(members)
 
 
 @cache
