@@ -35,12 +35,11 @@ def test_it_evaluates_and_resumes(name):
     def learner():
         return load_checkpoint(Path(run, "checkpoints"), print)["agent"]["learner"]
 
-    before, backend = learner(), json.loads(Path(run, "summary.json").read_text())["backend"]
+    before = learner()
     rlrun.resume(run)
     np.testing.assert_equal(learner(), before)
     result = rlrun.resume(run, {"train.steps": 200})
-    assert result.exact_resume or result.backend != backend  # the other learner rounds differently
-    assert result.steps == 200 and result.updates > before["updates"] > 0
+    assert result.exact_resume and result.steps == 200 and result.updates > before["updates"] > 0
     assert metrics_of(run)[: len(rows)] == rows
 
 

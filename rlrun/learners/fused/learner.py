@@ -8,7 +8,6 @@ from rlrun.learners.fused.loss import FusedLoss
 from rlrun.learners.fused.passes import Weights
 from rlrun.learners.fused.products import ProductProgram, floats
 from rlrun.learners.fused.program import variable
-from rlrun.learners.fused.support import is_plain
 from rlrun.learners.fused.td import Transitions
 from rlrun.learners.learner import Learner
 from rlrun.networks.network import Network
@@ -28,7 +27,7 @@ class FusedLearner(Learner):
     def __init__(self, network: Network, algorithm: AlgorithmConfig, replay: Replay) -> None:
         super().__init__(network, algorithm, ("mean_q", "cql") if algorithm.cql else ("mean_q",))
         self._update, self._lr, self._beta = variable(0), variable(0.0), variable(0.0)
-        self.program = program = ProductProgram(prefers_blas=is_plain(network) and not algorithm.munchausen)
+        self.program = program = ProductProgram()
         batch, noise = replay.empty_batch(), floats(3, 1, network.noise_width)
         program.steps += draw_steps(replay.ring, replay.sampling, batch, self._update, self._beta)
         if network.noise_width:

@@ -12,7 +12,7 @@ from rlrun.learners.fused.program import Count, Program
 from rlrun.learners.fused.tiles import PANEL_FLOATS, tiled_matmul
 from rlrun.records import Array
 
-_THIN, _MOST_THIN_TERMS = 8, 320  # within these, OpenBLAS's AVX2 kernels add terms in the order that the tiles do
+_THIN, _MOST_THIN_TERMS = 8, 320  # a product within these is too small to share among threads
 
 
 def floats(*shape: int) -> Array:
@@ -29,9 +29,9 @@ def has_wide_vectors() -> bool:
 
 
 class ProductProgram(Program):
-    """Takes the tiles on AVX-512, unless BLAS has several threads. With `prefers_blas`, only thin products do."""
+    """Takes the tiles on AVX-512. With `prefers_blas`, or if BLAS has several threads, only thin products do."""
 
-    def __init__(self, prefers_blas: bool) -> None:
+    def __init__(self, prefers_blas: bool = False) -> None:
         super().__init__()
         self._sgemm, self._limit = blas.sgemm_address(), blas.small_product_limit()
         self._has_tiles, self._panel = has_wide_vectors(), self.address_of(floats(PANEL_FLOATS))

@@ -9,7 +9,6 @@ from rlrun.learners.fused.network import forward
 from rlrun.learners.fused.passes import Weights
 from rlrun.learners.fused.products import ProductProgram
 from rlrun.learners.fused.program import run
-from rlrun.learners.fused.support import is_plain
 from rlrun.learners.fused.td import best_actions
 from rlrun.networks.network import Network
 from rlrun.records import ActionRequest, Array, SelectActions
@@ -20,7 +19,7 @@ def fused_selector(network: Network, flat_weights: Tensor | Array, example: Acti
 
     `flat_weights` holds the parameters in their own order. Each call reads it, and the network's scaling, as they are.
     """
-    program = ProductProgram(prefers_blas=is_plain(network))
+    program = ProductProgram()
     flat = flat_weights.numpy() if isinstance(flat_weights, Tensor) else flat_weights
     inputs, legal, noise = (None if field is None else field.copy() for field in example[:3])
     assert inputs is not None

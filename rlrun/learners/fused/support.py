@@ -7,7 +7,6 @@ import numpy as np
 
 from rlrun.config.schema import Config, setting_keys
 from rlrun.networks.convolutions import CLASSIC_FROM, has_channels_first
-from rlrun.networks.network import Network
 from rlrun.spaces.task import TaskSpec
 
 # The kernels implement every value of these settings.
@@ -50,13 +49,6 @@ def unsupported(config: Config, task: TaskSpec) -> str | None:
         if key not in supported and (value := attrgetter(key)(config)) != attrgetter(key)(Config()):
             return f"{key}={msgspec.json.encode(value).decode()}"
     return None
-
-
-def is_plain(network: Network) -> bool:
-    """One MLP with single values keeps BLAS for its large products, and so the rounding behind its published scores."""
-    config, task = network.config, network.task
-    is_variant = config.noisy or config.head.type != "scalar" or config.mixer == "qmix" or not config.share
-    return not (is_variant or task.id_bits or task.observation.kind == "frames")
 
 
 def _unsupported_images(config: Config, task: TaskSpec) -> str | None:
