@@ -11,14 +11,14 @@ OLDEST_VENV := $(VENV)-oldest
 install: $(VENV)/.installed
 install-dev: $(VENV)/.installed-dev
 
-# Most of pip's time would go into compiling modules that are never imported.
+# Training needs only the base dependencies. The extras and the tools come with the first target that uses them.
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable .
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
 	touch $@
 
 $(VENV)/.installed-dev: $(VENV)/.installed
-	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
 # Stable-Baselines3 and SBX live apart from rlrun, with the same torch and Gymnasium.

@@ -26,7 +26,10 @@ class BackgroundLearning:
         # Plain locks hand over several times as fast as a queue. The first two are signals, and start taken.
         self._ordered, self._begun, self._busy = threading.Lock(), threading.Lock(), threading.Lock()
         self._ordered.acquire(), self._begun.acquire()
-        threading.Thread(target=self._serve, name="rlrun-learner", daemon=True).start()
+        self._thread = threading.Thread(
+            target=self._serve, args=[torch.get_num_threads()], name="rlrun-learner", daemon=True
+        )
+        self._thread.start()
 
     @property
     def has_failed(self) -> bool:
@@ -61,11 +64,14 @@ class BackgroundLearning:
             self.weights.copy_(torch.tensor(state["weights"]))
 
     def close(self) -> None:
+        """Waits for the thread, since torch aborts if Python shuts down under it."""
         self._round = None
         if self._ordered.locked():
             self._ordered.release()
+        self._thread.join()
 
-    def _serve(self) -> None:
+    def _serve(self, threads: int) -> None:
+        torch.set_num_threads(threads)  # OpenMP and MKL keep this number for each thread
         while self._ordered.acquire() and (ordered := self._round):
             with self._busy, torch.cuda.stream(self._stream) if self._stream else nullcontext():
                 self._begun.release()

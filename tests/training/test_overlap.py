@@ -12,7 +12,7 @@ import rlrun
 from rlrun.learners.torch_learner import TorchLearner
 from tests.offline.logs import offline_config
 from tests.soak import outcome
-from tests.support import CARTPOLE, advance, game, small_agent, small_config, wait_until, weights_of
+from tests.support import CARTPOLE, advance, game, small_agent, small_config, weights_of
 from tests.teams.test_learning import DRAGON
 
 CASES = {
@@ -56,7 +56,7 @@ def test_a_failing_environment_loses_nothing_and_leaves_no_thread():
     )
     with pytest.raises(rlrun.RunError, match="the simulator broke"):
         rlrun.train(config, out="run")
-    wait_until(lambda: not [one for one in set(threading.enumerate()) - threads if one.name == "rlrun-learner"])
+    assert not [one for one in set(threading.enumerate()) - threads if one.name == "rlrun-learner"]
     Path("mended").touch()
     rlrun.resume("run")
     rlrun.train(config, out="whole")
