@@ -11,7 +11,7 @@ from typing import Self
 
 from filelock import FileLock, Timeout
 
-from rlrun.errors import UserError
+from rlrun.errors import RunError, UserError
 from rlrun.files import PathLike as PathLike
 from rlrun.files import is_leftover
 from rlrun.store.logger import EPISODE_COLUMNS
@@ -31,9 +31,18 @@ class RunFolder:
         """The path as the user wrote it, for results and messages."""
         return self._given or self.path
 
-    def anchored(self) -> Self:
-        """Returns the same folder by its absolute path, which stays right if the working directory changes."""
-        return type(self)(self.path.absolute(), self.as_given)
+    @contextmanager
+    def anchored(self) -> Iterator[Self]:
+        """Yields the same folder by its absolute path, which stays right if the working directory changes.
+
+        An error from the block names the folder's files as the user would.
+        """
+        path = self.path.absolute()
+        try:
+            yield type(self)(path, self.as_given)
+        except RunError as error:
+            error.args = (str(error).replace(f"{path}{os.sep}", f"{self.as_given}{os.sep}"),)
+            raise
 
     @classmethod
     def find(cls, run: PathLike | None) -> Self:

@@ -45,7 +45,7 @@ def run_training(config: Config, saved: StateDict | None, open_folder: OpenFolde
         else:
             agent.load_state_dict(saved.pop("agent"), listener)
         stop = closers.enter_context(catching_signals())
-        folder = open_folder(closers).anchored()
+        folder = closers.enter_context(open_folder(closers).anchored())
         view = RunView(agent, Limits(config.train, agent.counters, stop), folder, listener, built_hooks)
         write_text(view.folder.config, to_yaml(agent.config))
         steps_before, device = view.steps, str(agent.learner.network.device)
