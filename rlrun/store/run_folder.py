@@ -1,5 +1,6 @@
 """Finding, making and locking the folder of a run."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
