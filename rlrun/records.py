@@ -45,6 +45,8 @@ class Rollout(NamedTuple):
     final_legal: Array | None
     final_alive: Array | None
     final_global_state: Array | None
+    info: Array | None = None
+    """`[T, lanes, keys]`: where an episode ends, the numbers of `log.info`. One that is not reported is NaN."""
 
     @classmethod
     def empty(
@@ -205,6 +207,8 @@ class Progress:
     eval_return: float | None
     returns: list[float]  # mean training returns, or from logged episodes the evaluations; oldest first
     validation: dict[str, float]
+    info: dict[str, float] = dataclasses.field(default_factory=dict)
+    """The latest `success` and keys of `log.info`, also as `eval_success` and `eval_KEY`."""
 
 
 @dataclass(frozen=True)
@@ -246,6 +250,8 @@ class TrainResult:
     best_step: int | None
     last_return: float | None
     validation: dict[str, float] | None = None  # from logged episodes, of the last weights
+    metric: str = "return"  # what chose the best weights
+    best_metric: float | None = None  # its value for them
 
 
 @dataclass(frozen=True)
@@ -262,6 +268,14 @@ class EvalResult:
     optimal_return: float | None = None
     score: float | None = None  # what `eval.scorer` said
     video: str | None = None
+    success_rate: float | None = None  # None where the environment reports no `is_success`
+    info: dict[str, float] | None = None  # the mean of each key of `log.info` that was reported
+
+    def value(self, metric: str = "return") -> float | None:
+        """Gives the figure that an `eval.metric` stands for. A score or an exact return goes before the mean."""
+        if metric == "return":
+            return next(value for value in (self.score, self.exact_return, self.mean_return) if value is not None)
+        return self.success_rate if metric == "success" else (self.info or {}).get(metric)
 
 
 @dataclass

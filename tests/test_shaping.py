@@ -57,7 +57,7 @@ def test_grid_progress_skips_steps_that_pay_or_terminate_and_counts_each_episode
 )
 def test_outcome_is_stored_once_and_never_reported(actions, last, raw):
     agent = small_agent(LAKE, shaping=[OUTCOME])
-    finished = advance(agent, actions=[*actions, UP]).source.returns.take_finished().tolist()
+    finished = advance(agent, actions=[*actions, UP]).source.returns.take_finished()[0].tolist()
     assert agent.source.replay.ring.reward[stored(agent)[0], 0].tolist() == [0] * (len(actions) - 1) + [last, 0]
     assert finished == [[len(actions), 0, len(actions), raw, last]]
 

@@ -1,11 +1,30 @@
 """Counts steps and episodes, and sums each episode's rewards for the logs."""
 
+from typing import Any
+
 import numpy as np
 
-from rlrun.compiled import bind, kernel, weight_at
+from rlrun.compiled import bind, inlined, kernel, weight_at
 from rlrun.records import Array, Counters, Rollout
 
 _ROWS = 4096  # of finished episodes, which are copied out together so that Python runs rarely
+
+
+@inlined
+def _success_of(reported: Array) -> float:
+    """A team's success is the mean over the agents that report one."""
+    total = count = 0
+    for success in reported:
+        if success >= 0:
+            total, count = total + success, count + 1
+    return total / count if count else np.nan
+
+
+@inlined
+def _copy_info(info: Any, t: int, lane: int, row: Array) -> None:
+    if info is not None:
+        for key in range(info.shape[2]):
+            row[6 + key] = info[t, lane, key]
 
 
 @kernel
@@ -24,6 +43,8 @@ def _record(returns: Array, finished: Array, rollout: Rollout, shaped: Array, st
                 row, rows = finished[rows], rows + 1
                 row[0], row[1], row[2] = step, lane, rollout.episode_step[t, lane]
                 row[3], row[4] = returns[lane, 0], returns[lane, 1]
+                row[5] = _success_of(rollout.success[t, lane])
+                _copy_info(rollout.info, t, lane, row)
                 returns[lane, 0] = returns[lane, 1] = 0
     return step, rows
 
@@ -31,9 +52,12 @@ def _record(returns: Array, finished: Array, rollout: Rollout, shaped: Array, st
 class ReturnTracker:
     """`returns`, `[lanes, 2]`, holds the raw and the shaped return of each lane's open episode."""
 
-    def __init__(self, example: Rollout, counters: Counters) -> None:
+    def __init__(self, example: Rollout, counters: Counters, info_keys: tuple[str, ...]) -> None:
         self._counters, self.returns = counters, np.zeros((example.action.shape[1], 2))
-        self._finished, self._rows = np.zeros((_ROWS + example.episode_end.size, 5)), 0
+        self._finished, self._rows = np.zeros((_ROWS + example.episode_end.size, 6 + len(info_keys))), 0
+        # Some environments call it `success`. If log.info lists that key, it takes the place of `is_success`.
+        self._columns = {name: column for column, name in enumerate(("success", *info_keys), 5)}
+        self._reported: set[str] = set()
         self._earlier: list[Array] = []
         self._record = bind(_record, self.returns, self._finished, then=(example, example.reward, int, int))
 
@@ -44,8 +68,17 @@ class ReturnTracker:
             self._earlier.append(self._finished[:rows].copy())
             self._rows = 0
 
-    def take_finished(self) -> Array:
-        """Gives the episodes that ended since the last call: rows of step, lane, length, return and shaped return."""
-        finished = np.concatenate([*self._earlier, self._finished[: self._rows]])
+    def reported(self) -> set[str]:
+        """Names what any episode so far has reported: `success`, and keys of `log.info`."""
+        for episodes in (*self._earlier, self._finished[: self._rows]):
+            self._reported |= {name for name, at in self._columns.items() if not np.isnan(episodes[:, at]).all()}
+        return self._reported
+
+    def take_finished(self) -> tuple[Array, dict[str, Array]]:
+        """Gives the episodes that ended since the last call: rows of step, lane, length, return and shaped return.
+
+        Beside them comes a column for each name in `reported`, which is NaN where an episode had no value.
+        """
+        names, finished = self.reported(), np.concatenate([*self._earlier, self._finished[: self._rows]])
         self._earlier, self._rows = [], 0
-        return finished
+        return finished[:, :5], {name: finished[:, at] for name, at in self._columns.items() if name in names}

@@ -117,6 +117,7 @@ def _figures(progress: Progress) -> dict[str, str]:
         "return": number(progress.returns[-1] if progress.returns else None),
         "eval": number(progress.eval_return),
         "loss": number(progress.loss),
+        **{name: number(value) for name, value in progress.info.items()},
     }
     if progress.epsilon is not None:
         return figures | {"epsilon": f"{progress.epsilon:.3f}"}
@@ -130,6 +131,8 @@ def _progress_panel(progress: Progress) -> RenderableType:
     bar = ProgressBar(total=None if share is None else 1, completed=share or 0, width=28)
     panel.add_row(bar, Text.assemble("" if share is None else f"{share:.0%}   ", labelled(figures, "step", "left")))
     panel.add_row(Text(sparkline(progress.returns, 28), "cyan"), labelled(figures, "return", "eval", "episodes"))
+    if progress.info:
+        panel.add_row("", labelled(figures, *progress.info))
     panel.add_row("", labelled(figures, "steps/s", "loss", "epsilon"))
     rows = validation_rows(progress.validation) if progress.validation else {}
     return Group(panel, *(labelled(rows, name) for name in rows))

@@ -52,6 +52,8 @@ def _training_rows(result: TrainResult) -> dict[str, str]:
     if result.best_return is not None:
         last = "" if result.last_return is None else f", last {result.last_return:.4g}"
         rows["return"] = f"best {result.best_return:.4g} at step {result.best_step:,}{last}"
+    if result.metric != "return" and result.best_metric is not None:
+        rows["chosen by"] = f"{result.metric}, {result.best_metric:.4g} at best"
     run = shlex.quote(result.run)
     if result.validation:
         rows |= {"trained": f"{result.updates:,} updates on {result.episodes:,} episodes"}
@@ -79,6 +81,10 @@ def _evaluation_rows(result: EvalResult) -> dict[str, str]:
         "return": f"{result.mean_return:.4g} ± {result.std_return:.3g} over {episodes}",
         "length": f"{result.mean_length:.4g} steps",
     }
+    if result.success_rate is not None:
+        rows["success"] = f"{result.success_rate:.1%}"
+    if result.info:
+        rows["info"] = ", ".join(f"{key} {value:.4g}" for key, value in result.info.items())
     if result.capped:
         rows["capped"] = f"{result.capped} of {episodes} stopped by eval.max_episode_steps"
     if result.exact_return is not None:

@@ -12,7 +12,7 @@ from rlrun.errors import ConfigError
 _HARDWARE = ("device", "threads", "replay.device", "env.workers", "env.worker_timeout")
 RESUME_MAY_CHANGE = ("train", "eval", "checkpoint", "log", "data.path", *_HARDWARE)
 _ONE_COPY = ("id", "factory", "kwargs", "wrappers", "max_episode_steps", "limit_is_truncation")
-EVAL_MAY_CHANGE = ("eval", "seed", "device", "threads", *(f"env.{key}" for key in _ONE_COPY))
+EVAL_MAY_CHANGE = ("eval", "log.info", "seed", "device", "threads", *(f"env.{key}" for key in _ONE_COPY))
 START_ANEW = "To go on from these weights under other settings, use `rlrun train CONFIG train.init_from=RUN`"
 
 

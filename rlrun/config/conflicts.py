@@ -18,6 +18,10 @@ _ONE_AGENT = "needs a team of agents, and this environment has one; see env.api"
 _NO_PLAY = "a run from logged episodes plays nothing, and train.steps counts its updates"
 _ALL_KEPT = "all logged episodes stay in the host's memory, and none in a checkpoint; see data.max_episodes"
 _SCORES_IDS = "the network for logged episodes values one state with each of its ids"
+_LOGGED_NAMES = {
+    *("step", "lane", "length", "return", "shaped_return", "seconds", "updates", "episodes", "epsilon", "lr"),
+    *("loss", "mean_q"),
+}
 NOT_WITH_DATA = {
     "env": "give either `env` or `data`; to evaluate in an environment, name it in eval.env",
     **dict.fromkeys((f"algorithm.{name}" for name in ("epsilon", "learning_starts", "train_freq")), _NO_PLAY),
@@ -78,8 +82,25 @@ def config_conflicts(config: Config) -> Iterator[Conflict]:
     if config.eval.num_envs > 1:
         yield config.eval.shared_env, "eval.num_envs", "needs copies of its own, and eval.shared_env has none"
         yield not config.has_env, "eval.num_envs", "needs an environment to play in; see eval.env"
+    yield from _metric_conflicts(config)
     for index, term in enumerate(config.shaping):
         yield isinstance(term, Clip) and term.low > term.high, f"shaping[{index}].low", "must not exceed `high`"
+
+
+def _metric_conflicts(config: Config) -> Iterator[Conflict]:
+    keys, metric = config.log.info, config.eval.metric
+    for index, key in enumerate(keys):
+        problem = f"the logs use the name {key} already; copy the value to another key with one of env.wrappers"
+        yield key in _LOGGED_NAMES or key.startswith("eval_"), f"log.info[{index}]", problem
+        yield key in keys[:index], f"log.info[{index}]", f"{key} is listed twice"
+    yield keys and not config.has_env, "log.info", "needs an environment to play in; see eval.env"
+    yield keys and config.env.stepping == "table", "log.info", "`stepping: table` has no info; use `each`"
+    yield keys and config.env.api == "atari", "log.info", "ale-py's vector environment keeps no info of a game's end"
+    if metric != "return":
+        problem = f"got {metric!r}; expected return, success, or a key that log.info lists"
+        yield metric not in ("success", *keys), "eval.metric", problem
+        yield config.eval.scorer, "eval.metric", "cannot apply with eval.scorer, which chooses the best weights too"
+        yield not config.has_env, "eval.metric", "needs an environment to play in; see eval.env"
 
 
 def env_conflicts(env: EnvConfig) -> Iterator[Conflict]:

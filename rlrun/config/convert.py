@@ -22,7 +22,11 @@ _TYPE_WORDS = {
     "array": "a list",
     "object": "a mapping",
 }
-_PATTERN_WORDS = {"smh": "a duration such as 90, 90s, 10m or 2h", "cuda": "auto, cpu, cuda or cuda:N"}
+_PATTERN_WORDS = {
+    "smh": "a duration such as 90, 90s, 10m or 2h",
+    "cuda": "auto, cpu, cuda or cuda:N",
+    "x1f": "a key without commas or quotes",
+}
 
 
 def convert(values: Any, schema: type[Typed], key: str = "") -> Typed:

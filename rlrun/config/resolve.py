@@ -91,6 +91,8 @@ def _with_derived_defaults(config: Config, given: dict[str, Any]) -> Config:
     horizon = train.steps or DEFAULT_STEPS
     if "every" not in given.get("eval", {}):
         evaluation = replace(evaluation, every=max(1000, horizon // EVALUATIONS_A_RUN))
+    if "episodes" in given.get("eval", {}) and "extra_share" not in given["eval"]:
+        evaluation = replace(evaluation, extra_share=0.0)
     if "every" not in given.get("log", {}):
         log = replace(log, every=max(100, horizon // LOG_ROWS_A_RUN))
 

@@ -19,6 +19,7 @@ AboveZero = Annotated[float, Meta(gt=0, le=_LARGEST)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 Reference = Annotated[str, Meta(pattern=r"^(?![\w.]*\.py$)\w[\w.]*[:.][\w.]+$")]
 Device = Annotated[str, Meta(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]
+InfoKey = Annotated[str, Meta(pattern=r'^[^,"\x00-\x1f]+$')]  # It names a column of episodes.csv.
 Duration = NonNegative | Annotated[str, Meta(pattern=r"^\d+(\.\d+)? ?[smh]?$")]
 
 DEFAULT_STEPS = 100_000
@@ -322,6 +323,9 @@ class TrainConfig(Section, frozen=True):
     """Stops at the first evaluation whose return reaches this value."""
     init_from: str | None = None
     """A run or a weights file whose weights the new run starts from. The spaces and the network must match."""
+    callbacks: tuple[Reference | Wrapper, ...] = ()
+    """[Callbacks](extending.md#callbacks) that follow or steer the run. Each is `module:Class` or `{type: module:Class,
+    kwargs: {...}}`."""
     overlap: bool = False
     """Learns [while the environments step](agent.md#learning-while-stepping). The actor's weights are then one round of
     updates old."""
@@ -335,6 +339,13 @@ class EvalConfig(Section, frozen=True):
     a twentieth of the run, at least 1,000"""
     episodes: Count = 10
     """The number of episodes in each evaluation. 0 turns evaluation off during training."""
+    extra_share: NonNegative = 0.25
+    """The most steps that are spent on [further episodes](runs.md#the-best-weights) where returns vary, as a share of
+    the run's steps. They choose among the best weights, and confirm `train.stop_at_return`. Default: 0.25; 0 if
+    `eval.episodes` is given"""
+    metric: str = "return"
+    """What chooses the best weights and ranks sweeps, the higher the better: `return`, `success`, or a key of
+    `log.info`."""
     epsilon: Share = 0.0
     """The chance of a random legal action while evaluating."""
     num_envs: Size = 1
@@ -362,6 +373,8 @@ class CheckpointConfig(Section, frozen=True):
 class LogConfig(Section, frozen=True):
     every: Positive = 1000
     """The number of steps between rows of `metrics.jsonl`. Default: a hundredth of the run, at least 100"""
+    info: tuple[InfoKey, ...] = ()
+    """Keys of the `info` of an episode's last step, whose numbers are [logged](extending.md#metrics-from-info)."""
     tensorboard: bool = False
     """Also writes the metrics for [TensorBoard](runs.md#tensorboard)."""
 

@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import iterate
 
+from rlrun.envs.info import info_numbers
 from rlrun.envs.make import registry_errors
 from rlrun.envs.task import Task
 from rlrun.envs.vector_env import VectorEnv, VectorEnvSetup
@@ -62,11 +63,20 @@ class NativeVectorEnv(VectorEnv):
         rollout.success[t, :, 0] = (
             -1 if success is None else np.where(info.get("_is_success", True), success, np.int8(-1))
         )
+        if rollout.info is not None:
+            for lane in np.flatnonzero(ended).tolist():
+                where = f"{self.task.config.name}, lane {lane}, step {episode_steps[lane]}"
+                rollout.info[t, lane] = info_numbers([self._info_of_lane(info, lane)], self.task, where)
         self._observe(t + 1, obs, info)
         rollout.final_obs[t] = rollout.obs[t + 1]
         if rollout.legal is not None and rollout.final_legal is not None:
             rollout.final_legal[t] = rollout.legal[t + 1]
             rollout.legal[t + 1, ended] = True  # The step that resets a lane ignores its action.
+
+    def _info_of_lane(self, info: dict[str, Any], lane: int) -> dict[str, Any]:
+        """A vector form has an array for each key, and under `_KEY` it may mark the lanes that have a value."""
+        keys = (key for key in self.task.info_keys if key in info and (f"_{key}" not in info or info[f"_{key}"][lane]))
+        return {key: info[key][lane] if np.ndim(info[key]) else info[key] for key in keys}
 
     def _fits(self, dtype: np.dtype[Any]) -> bool:
         """Whether values of this dtype can be stored without a check of each."""

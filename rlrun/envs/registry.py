@@ -93,6 +93,8 @@ def open_vector_env(
         rollout = rollout._replace(
             alive=np.ones(rollout.obs.shape[:3], bool), final_alive=np.ones_like(rollout.terminal)
         )
+    if task.info_keys:
+        rollout = rollout._replace(info=np.full((length, config.num_envs, len(task.info_keys)), np.nan))
     setup = VectorEnvSetup(rollout, seed, stream, 0, render_mode, lanes_share_episodes)
     return (WorkerVectorEnv if isinstance(task.copies, Workers) else KINDS[config.api].open)(task, setup)
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from rlrun.envs.copies import Copy
+from rlrun.envs.info import info_numbers
 from rlrun.envs.make import find_method, set_render_mode
 from rlrun.envs.task import Task
 from rlrun.envs.vector_env import CopyPerLaneEnv, Rows, VectorEnvSetup
@@ -43,6 +44,8 @@ class SyncVectorEnv(CopyPerLaneEnv):
             else:
                 self._observe(lane, obs, info, self._final_rows[t][lane], needs_mask=not terminated)
             rollout.success[t, lane, 0] = self._success(lane, info.get("is_success"))
+            if rollout.info is not None:
+                rollout.info[t, lane] = info_numbers([info], self.task, self._where(lane))
             self._end_episode(t, lane)
 
     def replay_action(self, lane: int, action: Array) -> bool:

@@ -37,6 +37,7 @@ class Task:
     model: TabularModel | None = None
     is_stock: bool = False  # Gymnasium ships it, so it follows its seed and leaves the process alone.
     calls_mask_method: bool = False
+    info_keys: tuple[str, ...] = ()  # These are read from the info of each episode's last step.
     notices: tuple[str, ...] = ()
     refusals: tuple[ConfigError, ...] = ()  # These stop a new run, while an existing run still resumes and evaluates.
     copies: Copies = field(default_factory=Copies)

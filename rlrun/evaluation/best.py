@@ -1,11 +1,39 @@
 """Keeps the best weights that a run's evaluations have found."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cmp_to_key
 
-from rlrun.networks.network import Network
-from rlrun.policy.weights import snapshot
 from rlrun.records import StateDict
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """Weights with their evaluation. `value` is the figure of `eval.metric`, and None if no episode reported it."""
+
+    step: int
+    weights: StateDict
+    value: float | None
+    mean_return: float | None
+    values: list[float] = field(default_factory=list)
+    """Each episode's value, or NaN. A score or an exact return has none."""
+    mean_length: float = 0.0
+
+    @property
+    def varies(self) -> bool:
+        values = [value for value in self.values if not math.isnan(value)]
+        return bool(values) and not math.isclose(min(values), max(values))
+
+
+def ranked(candidates: Iterable[Candidate]) -> list[Candidate]:
+    """Puts the best first. The later weights win a tie, and values that differ only by rounding count as one."""
+
+    def compare(one: Candidate, other: Candidate) -> int:
+        ours, theirs = (-math.inf if each.value is None else each.value for each in (one, other))
+        return other.step - one.step if math.isclose(ours, theirs, rel_tol=1e-12) else 1 if ours < theirs else -1
+
+    return sorted(candidates, key=cmp_to_key(compare))
 
 
 @dataclass
@@ -15,9 +43,8 @@ class BestModelTracker:
     best_step: int | None = None
     last_return: float | None = None
     last_step: int | None = None
+    best_metric: float | None = None
 
-    def record(self, network: Network, value: float, step: int) -> None:
-        """The later weights win a tie. Exact returns that differ only by rounding count as a tie."""
-        self.last_return, self.last_step = value, step
-        if self.best_return is None or value > self.best_return or math.isclose(value, self.best_return, rel_tol=1e-12):
-            self.weights, self.best_return, self.best_step = snapshot(network), value, step
+    def choose(self, best: Candidate) -> None:
+        self.weights, self.best_step = best.weights, best.step
+        self.best_return, self.best_metric = best.mean_return, best.value

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, chdir, contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -28,9 +29,10 @@ from rlrun.generators import keeping_generators
 from rlrun.learners.devices import choose_device, using_threads
 from rlrun.networks.network import NO_EXTRAS, Carry, Extras, Network, best_legal, candidate_values
 from rlrun.policy.weights import load_weights, network_from, policy_of
-from rlrun.records import Array, Counters, Listener, Rollout
+from rlrun.records import Array, Counters, EvalResult, Listener, Notice, Rollout
 from rlrun.seeds import derive_key, global_seed
 from rlrun.spaces.inputs import InputLayout
+from rlrun.stopping import Stopped
 
 DEFAULT_CAP = 10_000
 
@@ -39,6 +41,11 @@ class Episode(NamedTuple):
     total_reward: float
     actions: list[int]  # of the first agent
     capped: bool
+    info: dict[str, float]  # `success` and the keys of `log.info`, where its last step reported them
+
+    def value(self, metric: str) -> float:
+        """An episode that reports no success has failed. A missing key of `log.info` is NaN."""
+        return {"success": 0.0, **self.info, "return": self.total_reward}.get(metric, math.nan)
 
 
 class Evaluator:
@@ -54,7 +61,8 @@ class Evaluator:
         make_selector: MakeSelector | None = None,
     ) -> None:
         """`make_selector` is a learner's faster way to the network's greedy actions."""
-        self._settings, self._seed, self._stream, self.network, self.task = config.eval, seed, stream, network, task
+        self._settings, self._seed, self._stream, self.network = config.eval, seed, stream, network
+        self.task = replace(task, info_keys=config.log.info)
         self.stage = 0  # of the curriculum, for an environment that has one
         with _under_eval_env(config):
             if network.task.id_bits:
@@ -98,24 +106,19 @@ class Evaluator:
             if on_step:
                 on_step()
             if rollout.episode_end.item():
-                return Episode(total, actions, capped=False)
+                return Episode(total, actions, False, self._info(rollout, 0))
             actor.advance(rollout)
-        return Episode(total, actions, capped=True)
+        return Episode(total, actions, True, {})
 
-    def play_all(self, count: int, should_stop: Callable[[], bool] = lambda: False) -> list[Episode] | None:
-        """Plays the episodes 0 to `count - 1`, as many at once as there are lanes. Gives None if told to stop first."""
+    def play_all(self, numbers: range, should_stop: Callable[[], bool] = lambda: False) -> list[Episode]:
+        """Plays these episodes, as many at once as there are lanes. Raises `Stopped` if told to stop first."""
         if isinstance(self._actor, IndependentLanes):
-            played = self._play_together(self._actor, count, should_stop)
+            played = self._play_together(self._actor, numbers, should_stop)
         else:
-            played = [self.play(episode) for episode in range(count) if not should_stop()]
-        return played if len(played) == count else None
-
-    def mean_return(self, should_stop: Callable[[], bool]) -> float | None:
-        """Gives the exact return where that is known, else the episodes' mean, or None if told to stop first."""
-        if (exact := self.exact_return()) is not None:
-            return exact
-        played = self.play_all(self._settings.episodes, should_stop)
-        return None if played is None else float(np.mean([episode.total_reward for episode in played]))
+            played = [self.play(episode) for episode in numbers if not should_stop()]
+        if len(played) < len(numbers):
+            raise Stopped
+        return played
 
     def exact_return(self) -> float | None:
         if (model := self.task.model) is None or not self.is_memoryless:
@@ -130,15 +133,22 @@ class Evaluator:
         observation = self.task.spec.observation
         return self._network.q_values(np.arange(observation.inputs, dtype=observation.dtype)[:, None])
 
+    def _info(self, rollout: Rollout, lane: int) -> dict[str, float]:
+        reported = [success for success in rollout.success[0, lane].tolist() if success >= 0]
+        found = {"success": sum(reported) / len(reported) if reported else math.nan}
+        if rollout.info is not None:
+            found |= zip(self.task.info_keys, rollout.info[0, lane].tolist(), strict=True)
+        return {name: value for name, value in found.items() if not math.isnan(value)}
+
     def _step(self, steps_before: int) -> Rollout:
         if not self._is_sound(rollout := self._actor.collect(1), rollout.reward):
             fault = first_fault(rollout, rollout.reward, steps_before)
             raise RunError(f"{self.task.config.name}, in an evaluation, {fault}")
         return rollout
 
-    def _play_together(self, actor: IndependentLanes, count: int, should_stop: Callable[[], bool]) -> list[Episode]:
+    def _play_together(self, actor: IndependentLanes, wanted: range, should_stop: Callable[[], bool]) -> list[Episode]:
         """A lane that is free takes the next episode. One that finds none left plays on, and does not count."""
-        envs, begun, played = self.envs, 0, {}
+        envs, begun, count, played = self.envs, wanted.start, wanted.stop, {}
         playing: dict[int, tuple[int, list[float], list[int]]] = {}  # by lane: the episode, its rewards and its actions
         envs.stage = self.stage
         while (playing or begun < count) and not should_stop():
@@ -155,7 +165,8 @@ class Evaluator:
                 rewards.append(_team_reward(rollout, lane))
                 actions.append(rollout.action.item(0, lane, 0))
                 if (ended := rollout.episode_end.item(0, lane)) or len(actions) == self._cap:
-                    played[number] = Episode(float(np.cumsum(rewards)[-1]), actions, capped=not ended)
+                    info = self._info(rollout, lane) if ended else {}
+                    played[number] = Episode(float(np.cumsum(rewards)[-1]), actions, not ended, info)
                     del playing[lane]
             actor.time_steps += 1
             actor.advance(rollout)
@@ -165,6 +176,30 @@ class Evaluator:
 def _team_reward(rollout: Rollout, lane: int) -> float:
     reward, weight = rollout.reward, rollout.reward_weight
     return float(reward.item(0, lane, 0) if weight is None else np.vdot(weight[0, lane], reward[0, lane]))
+
+
+def result_of(played: list[Episode], info_keys: tuple[str, ...], expects_success: bool) -> EvalResult:
+    """Sums episodes up, and leaves the paths empty. With `expects_success`, no report of it means a rate of 0."""
+    returns = [episode.total_reward for episode in played]
+    reported = {key: [one.info[key] for one in played if key in one.info] for key in ("success", *info_keys)}
+    info = {key: float(np.mean(reported[key])) for key in info_keys if reported[key]}
+    success_rate = sum(reported["success"]) / len(played) if reported["success"] or expects_success else None
+    return EvalResult(
+        run="",
+        weights="",
+        episodes=len(played),
+        mean_return=float(np.mean(returns)),
+        std_return=float(np.std(returns)),
+        mean_length=float(np.mean([len(episode.actions) for episode in played])),
+        capped=sum(episode.capped for episode in played),
+        returns=returns,
+        success_rate=success_rate,
+        info=info if info_keys else None,
+    )
+
+
+def missing_key_warning(key: str) -> Notice:
+    return Notice(f"log.info: no episode has had {key!r} in the info of its last step; check the key", is_warning=True)
 
 
 def evaluator_of_weights(
@@ -209,28 +244,6 @@ def open_eval_task(config: Config, closers: ExitStack, listener: Listener, lanes
         raise ConfigError("eval.env", f"this run learned from logged episodes, and has no environment; {remedy}")
     with _under_eval_env(config):
         return open_task(eval_env(config, lanes), config.seed, closers, listener)
-
-
-Judge = Callable[[int, Callable[[], bool]], float | None]
-"""Chooses a run's best weights. It takes the curriculum's stage and a test of whether to stop, and then gives None."""
-
-
-def open_judge(config: Config, task: Task | None, network: Network, make_selector: MakeSelector | None = None) -> Judge:
-    """Without `eval.scorer` there must be a task. The judge leaves the global generators as it found them."""
-    evaluator = task and Evaluator(config, task, network, config.seed, "selection", make_selector)
-    score = users_score(config.eval.scorer)
-    if evaluator and not score:
-        evaluator.open()
-
-    @keeping_generators(global_seed(derive_key(config.seed, "selection")))
-    def judge(stage: int, should_stop: Callable[[], bool]) -> float | None:
-        if score:
-            return score(network)
-        assert evaluator
-        evaluator.stage = stage
-        return evaluator.mean_return(should_stop)
-
-    return judge
 
 
 class IndicesAsIds(Network):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,14 @@ from rlrun.config.schema import Config
 from rlrun.envs.grid import Grid
 from rlrun.envs.registry import render_modes
 from rlrun.errors import UserError
-from rlrun.evaluation.evaluator import Episode, Evaluator, evaluator_of_weights, users_score
+from rlrun.evaluation.evaluator import (
+    Episode,
+    Evaluator,
+    evaluator_of_weights,
+    missing_key_warning,
+    result_of,
+    users_score,
+)
 from rlrun.generators import keeping_generators
 from rlrun.learners.devices import using_threads
 from rlrun.policy.weights import load_network
@@ -48,16 +55,14 @@ def run_evaluation(
         played = [_play(evaluator, episodes, mode, sinks[mode]) for mode in sinks][-1]
         if viewing.render and evaluator.is_memoryless and (grid := evaluator.task.grid):
             listener(_grid_policy(evaluator, grid, played))
-        returns = [episode.total_reward for episode in played]
-        return EvalResult(
+        result = result_of(played, config.log.info, expects_success=config.eval.metric == "success")
+        for key in config.log.info:
+            if key not in (result.info or {}) and result.capped < episodes:
+                listener(missing_key_warning(key))
+        return replace(
+            result,
             run=str(weights.parent),
             weights=str(weights),
-            episodes=episodes,
-            mean_return=float(np.mean(returns)),
-            std_return=float(np.std(returns)),
-            mean_length=float(np.mean([len(episode.actions) for episode in played])),
-            capped=sum(episode.capped for episode in played),
-            returns=returns,
             exact_return=evaluator.exact_return(),
             optimal_return=evaluator.optimal_return(),
             score=score(evaluator.network) if score else None,
@@ -102,7 +107,7 @@ def _play(evaluator: Evaluator, count: int, mode: str | None, sinks: list[Sink])
             sink(frame, episode, step)
 
     evaluator.open(mode)
-    return [evaluator.play(episode, watch) for episode in range(count)] if sinks else evaluator.play_all(count) or []
+    return [evaluator.play(episode, watch) for episode in range(count)] if sinks else evaluator.play_all(range(count))
 
 
 def _grid_policy(evaluator: Evaluator, grid: Grid, played: list[Episode]) -> GridPolicy:

@@ -3,6 +3,7 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
+from statistics import fmean
 from typing import Any, TypeVar
 
 import msgspec
@@ -10,7 +11,7 @@ import msgspec
 from rlrun.config.resolve import eval_env, resolve
 from rlrun.config.schema import Config
 from rlrun.config.source import Source
-from rlrun.errors import UserError
+from rlrun.errors import RunError, UserError
 from rlrun.files import write_text
 from rlrun.records import EvalResult
 from rlrun.store.run_folder import RunFolder
@@ -27,16 +28,36 @@ class Final(msgspec.Struct, frozen=True):
     episodes_asked: int | None
     evaluation: dict[str, Any]
 
+    @property
+    def info(self) -> dict[str, float]:
+        return info_of(self.evaluation)
 
-def value_of(result: EvalResult) -> float:
-    return next(value for value in (result.score, result.exact_return, result.mean_return) if value is not None)
+
+def info_of(evaluation: dict[str, Any]) -> dict[str, float]:
+    """Gives `success` and the keys of `log.info`, where an evaluation has them."""
+    found = {"success": evaluation.get("success_rate"), **(evaluation.get("info") or {})}
+    return {name: value for name, value in found.items() if value is not None}
+
+
+def mean_info(infos: list[dict[str, float]]) -> dict[str, float]:
+    """Averages over runs. One that never reported a success has had none."""
+    names = dict.fromkeys(name for info in infos for name in info)
+    return {name: fmean(one.get(name, 0) for one in infos if name in one or name == "success") for name in names}
+
+
+def value_of(result: EvalResult, metric: str = "return") -> float:
+    if (value := result.value(metric)) is None:
+        raise RunError(f"eval.metric: no episode of the final evaluation had {metric!r} in the info of its last step")
+    return value
 
 
 def measure_of(config: Config) -> str:
     """Names what a run's final figure measures. Figures compare only where this is the same."""
     if config.eval.scorer:
         return f"score by {config.eval.scorer}"
-    return f"return on {eval_env(config).name}" if config.has_env else "logged episodes without an evaluation"
+    if not config.has_env:
+        return "logged episodes without an evaluation"
+    return f"{config.eval.metric} on {eval_env(config).name}"
 
 
 def config_of(run: Path) -> Config:
@@ -61,7 +82,7 @@ def final_of(run: Path) -> Final | None:
 def save_final(run: Path, result: EvalResult, episodes_asked: int | None) -> None:
     # Paths are left out, since moving the folder would make them wrong.
     evaluation = {key: value for key, value in asdict(result).items() if key not in ("run", "weights", "video")}
-    final = Final(value_of(result), summary_of(run)["steps"], episodes_asked, evaluation)
+    final = Final(value_of(result, config_of(run).eval.metric), summary_of(run)["steps"], episodes_asked, evaluation)
     write_text(run / FINAL, json.dumps(msgspec.to_builtins(final), indent=2) + "\n")
 
 

@@ -7,6 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from rlrun.errors import RunError, UserError
 from rlrun.files import retrying, write_bytes, writing_to
 from rlrun.records import Array, StateDict
@@ -22,15 +24,24 @@ class RunLogger:
     """
 
     def __init__(self, folder: Path) -> None:
-        self._metrics = _Log(folder / "metrics.jsonl", header="")
-        self._episodes = _Log(folder / "episodes.csv", header=",".join(EPISODE_COLUMNS) + "\n")
+        self._metrics = _Log(folder / "metrics.jsonl")
+        self._episodes = _Table(folder / "episodes.csv")
 
     def add_metrics(self, row: dict[str, Any]) -> None:
         self._metrics.add(json.dumps(row) + "\n")
 
-    def add_episodes(self, rows: Array, may_raise: bool = True) -> None:
-        """Without `may_raise`, a failure is left for the next add to report, so that a checkpoint can be saved."""
-        self._episodes.add("%d,%d,%d,%.10g,%.10g\n" * len(rows) % tuple(rows.ravel().tolist()), may_raise)
+    def add_episodes(self, rows: Array, info: dict[str, Array] | None = None, may_raise: bool = True) -> None:
+        """`rows` holds the `EPISODE_COLUMNS`. A name of `info` gets a further column, in which NaN is an empty cell.
+
+        Without `may_raise`, a failure is left for the next add to report, so that a checkpoint can be saved.
+        """
+        info, table = info or {}, self._episodes
+        # Names come in the order of their first values, so the file does not depend on when this is called.
+        table.add_columns(sorted(info, key=lambda name: np.isnan(info[name]).argmin()))
+        if further := table.columns[len(EPISODE_COLUMNS) :]:
+            rows = np.column_stack([rows, *(info.get(name, np.full(len(rows), np.nan)) for name in further)])
+        text = ("%d,%d,%d,%.10g,%.10g" + ",%.10g" * len(further) + "\n") * len(rows) % tuple(rows.ravel().tolist())
+        table.add(text.replace("nan", "") if further else text, may_raise)
 
     def read_metrics(self) -> list[dict[str, Any]]:
         return read_metrics(self._metrics.path)
@@ -45,8 +56,10 @@ class RunLogger:
 
 
 class _Log:
-    def __init__(self, path: Path, header: str) -> None:
-        self.path, self._header = path, header
+    header = ""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
         self._lines, self._unwritten, self._has_raised = 0, "", False
 
     def add(self, text: str, may_raise: bool = True) -> None:
@@ -71,7 +84,7 @@ class _Log:
         """Older checkpoints hold only the file's size in bytes, which counted each line with one LF."""
         with writing_to(self.path):
             found = self.path.read_bytes() if self.path.exists() else b""
-        lines = [line + b"\n" for line in _lines_of(self.path, found) if not _is_blank(line)]
+        lines = self._rows_in(found)
         count = b"".join(lines).count(b"\n", 0, state) if isinstance(state, int) else state["lines"]
         kept = b"".join(lines[:count])
         if not found.startswith(kept):
@@ -81,7 +94,10 @@ class _Log:
                 retrying(lambda: os.truncate(self.path, len(kept)))
         unwritten = "" if isinstance(state, int) else state["unwritten"]
         self._lines, self._unwritten = len(lines[:count]), ""
-        self.add(unwritten if kept else self._header + unwritten)
+        self.add(unwritten if kept else self.header + unwritten)
+
+    def _rows_in(self, contents: bytes) -> list[bytes]:
+        return [line + b"\n" for line in _lines_of(self.path, contents) if not _is_blank(line)]
 
     def _write(self) -> None:
         with self.path.open("ab", buffering=0) as file:
@@ -94,6 +110,42 @@ class _Log:
                 raise
         self._lines += self._unwritten.count("\n")
         self._unwritten, self._has_raised = "", False
+
+
+class _Table(_Log):
+    """episodes.csv. When it gains a column, the earlier rows get an empty cell."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.columns, self._is_widened = list(EPISODE_COLUMNS), False
+
+    def add_columns(self, names: list[str]) -> None:
+        if new := [name for name in names if name not in self.columns]:
+            self.columns, self._is_widened = self.columns + new, True
+
+    def state(self) -> StateDict:
+        return super().state() | {"columns": self.columns, "is_widened": self._is_widened}
+
+    def restore(self, state: StateDict | int) -> None:
+        saved = {} if isinstance(state, int) else state
+        self.columns, self._is_widened = saved.get("columns", list(EPISODE_COLUMNS)), saved.get("is_widened", False)
+        self.header = ",".join(self.columns) + "\n"
+        super().restore(state)
+
+    def _rows_in(self, contents: bytes) -> list[bytes]:
+        """Gives the rows with today's columns, so a resume also drops the columns that came after its checkpoint."""
+        rows, width = super()._rows_in(contents), len(self.columns)
+        if not rows or (width == len(EPISODE_COLUMNS) and rows[0].count(b",") < width):
+            return rows
+        cells = [",".join(self.columns).encode(), *(row[:-1] + b"," * width for row in rows[1:])]
+        return [b",".join(row.split(b",")[:width]) + b"\n" for row in cells]
+
+    def _write(self) -> None:
+        if self._is_widened:
+            rows = self._rows_in(self.path.read_bytes() + self._unwritten.encode())
+            write_bytes(self.path, b"".join(rows))
+            self._lines, self._unwritten, self._is_widened = len(rows), "", False
+        super()._write()
 
 
 def read_metrics(path: Path) -> list[dict[str, Any]]:

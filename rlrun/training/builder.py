@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -20,11 +21,12 @@ from rlrun.learners.fused import support
 from rlrun.learners.fused.guard import installation_fault
 from rlrun.learners.fused.learner import FusedLearner
 from rlrun.learners.fused.selector import fused_selector
-from rlrun.learners.learner import Learner
+from rlrun.learners.learner import Learner, flatten_parameters
 from rlrun.learners.loaders import BatchLoader, RaggedBatchLoader, StaticBatchLoader
 from rlrun.learners.loss import LossTerm, TDLoss, cql_term
 from rlrun.learners.torch_learner import TorchLearner
 from rlrun.networks.build import build_network
+from rlrun.networks.network import Network
 from rlrun.networks.torso import input_layout
 from rlrun.records import Counters, Listener, Notice
 from rlrun.replay.buffer import LiveReplay, Replay
@@ -64,7 +66,7 @@ def build_agent(config: Config, closers: ExitStack, listener: Listener) -> Agent
         listener(Notice(text))
     config = resolve_for_task(config, task.spec)
     schedule = UpdateSchedule(config, counters)
-    envs = open_vector_env(task, schedule.longest_rollout, config.seed, "train")
+    envs = open_vector_env(replace(task, info_keys=config.log.info), schedule.longest_rollout, config.seed, "train")
     replay = LiveReplay(config, envs.rollout, input_layout(config.network, task.spec))
     learner = build_learner(config, task.spec, replay, listener)
     exploration = Exploration(config.algorithm.epsilon, derive_key(config.seed, "explore"), uses_noise=True)
@@ -110,10 +112,19 @@ def selector_for(learner: Learner, background: BackgroundLearning | None = None)
     return partial(torch_selector, holder.network, capture=learner.capture)
 
 
+def selector_for_evaluation(learner: Learner, network: Network) -> MakeSelector:
+    """`network` is the learner's, or a copy of it that is to hold earlier weights."""
+    if network is learner.network:
+        return selector_for(learner)
+    if isinstance(learner, FusedLearner):
+        return partial(fused_selector, network, flatten_parameters(network))
+    return partial(torch_selector, network)
+
+
 def build_hooks(agent: Agent, closers: ExitStack, listener: Listener) -> dict[str, Hook]:
     """Hooks that are due together run in this order, so whatever adds metrics comes before the row is written."""
     config, source = agent.config, agent.source
-    evaluation = EvaluationHook(agent, selector_for(agent.learner), closers, listener)
+    evaluation = EvaluationHook(agent, partial(selector_for_evaluation, agent.learner), closers, listener)
     hooks: dict[str, Hook] = {}
     if isinstance(source, EnvSource):
         hooks["repeatability"] = RepeatabilityHook(source, evaluation.second_copy)

@@ -33,7 +33,8 @@ class EnvSource:
         self.actor, self.replay, self.envs, self.task = actor, replay, actor.envs, actor.envs.task
         cells = self.task.grid.cells if self.task.grid else None
         self.shaping = Shaping(config.shaping, self.task.spec, config.algorithm.gamma, cells)
-        self.returns, self.open_episodes = ReturnTracker(self.envs.rollout, actor.counters), OpenEpisodes(self.envs)
+        self.returns = ReturnTracker(self.envs.rollout, actor.counters, self.task.info_keys)
+        self.open_episodes = OpenEpisodes(self.envs)
         self._is_sound = bind(is_sound, then=(self.envs.rollout, self.envs.rollout.reward))
         self._saves_replay, self.is_adding = config.checkpoint.replay, False
         self.is_exact = self.envs.can_replay_actions and self._saves_replay
@@ -84,6 +85,7 @@ class EnvSource:
             "task": msgspec.to_builtins(self.task.spec),
             "actor": self.actor.state_dict(),
             "returns": self.returns.returns,
+            "reported": sorted(self.returns.reported()),
             "open_episodes": self.open_episodes.state_dict(),
             "replay": self.replay.state_dict() if self._saves_replay else None,
             "is_exact": self.is_exact,
@@ -98,6 +100,7 @@ class EnvSource:
     def load_state_dict(self, state: StateDict, listener: Listener) -> None:
         cut = self.open_episodes.rebuild(state["open_episodes"], list(range(self.envs.count)))
         self.returns.returns[:] = state["returns"]
+        self.returns.reported().update(state.get("reported", ()))
         self.returns.returns[cut] = 0
         self.actor.load_state_dict(state["actor"])
         self.actor.begin_episodes(cut)

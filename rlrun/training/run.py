@@ -130,6 +130,8 @@ def _summarize(view: RunView, stopped: str) -> TrainResult:
         best_step=best.best_step,
         last_return=best.last_return if best.last_step == view.steps else None,
         validation=view.validation or None,
+        metric=agent.config.eval.metric,
+        best_metric=best.best_metric,
     )
     versions = {name: version(name) for name in ("rlrun", "torch", "numpy", "numba", "scipy", "gymnasium")}
     summary = {**asdict(result), "versions": {"python": platform.python_version(), **versions}}

@@ -28,7 +28,7 @@ def test_lives_and_clipping_are_for_learning_and_scores_are_whole_raw_games():
         advance(agent, actions=action)
         rewards.append(reward.item())
         stacks.append(obs.ravel().copy())
-    finished = agent.source.returns.take_finished().tolist()
+    finished = agent.source.returns.take_finished()[0].tolist()
     ring, (slots, _) = agent.source.replay.ring, stored(agent)
     assert max(rewards) > 1 and ring.reward[slots, 0].tolist() == np.sign(rewards).tolist()
     assert finished == [[len(rewards), 0, len(rewards), sum(rewards), np.count_nonzero(rewards)]]

@@ -62,7 +62,7 @@ def test_a_table_starts_masks_and_truncates_as_taxi_does():
 def test_native_cartpole_stores_no_reset_as_a_transition():
     env = {**CARTPOLE, "stepping": "native", "num_envs": 8, "max_episode_steps": 20}
     agent = small_agent(env, replay__capacity=10_000)
-    finished = advance(agent, 100).source.returns.take_finished().tolist()
+    finished = advance(agent, 100).source.returns.take_finished()[0].tolist()
     ring, (slots, following), world = agent.source.replay.ring, stored(agent), gym.make("CartPole-v1").unwrapped
     assert len(slots) == agent.counters.steps < 800
     assert max(row[2] for row in finished) == 20 and all(row[2] == row[3] for row in finished)

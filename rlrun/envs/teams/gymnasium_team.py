@@ -54,7 +54,12 @@ class GymnasiumTeam(Team):
         alive = [was and not (over or off) for was, over, off in zip(acted, terminal, cut, strict=True)]
         after = self._observation([None] * agents if obs is None else obs, info, acted, alive, not all(terminal))
         return TeamStep(
-            after, numbers("rewards", rewards, agents).tolist(), terminal, not any(alive), successes_in(info, agents)
+            after,
+            numbers("rewards", rewards, agents).tolist(),
+            terminal,
+            not any(alive),
+            successes_in(info, agents),
+            info,
         )
 
     def _find(self, name: str) -> Any:

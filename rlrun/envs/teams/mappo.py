@@ -60,7 +60,9 @@ class MappoTeam(Team):
         shown = alive | np.array([action is not None for action in actions])
         after = self._observation(obs, available, shown.tolist(), alive.tolist())
         success = successes_in(info, agents)
-        return TeamStep(after, numbers("rewards", rewards, agents).tolist(), terminal.tolist(), all(done), success)
+        return TeamStep(
+            after, numbers("rewards", rewards, agents).tolist(), terminal.tolist(), all(done), success, info
+        )
 
     def state(self) -> Any:
         return self.env.get_global_state() if hasattr(self.env, "get_global_state") else None

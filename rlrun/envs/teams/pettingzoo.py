@@ -68,7 +68,7 @@ class PettingZooTeam(Team):
         paid = [_reward(name, rewards.get(name, 0.0)) for name in self._names]
         others = [info for name, info in infos.items() if name not in self._names]
         success = successes([*map(infos.get, self._names), *others])[: len(paid)]
-        return TeamStep(after, paid, terminal, not staying, success)
+        return TeamStep(after, paid, terminal, not staying, success, list(infos.values()))
 
     def _spaces(self, name: Any) -> tuple[Any, Any]:
         sees = call_env("observation_space", self.env.observation_space, name)

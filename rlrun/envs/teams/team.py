@@ -25,6 +25,7 @@ class TeamStep(NamedTuple):
     terminal: list[bool]
     ended: bool  # The episode is over for the whole team.
     success: list[Any]  # Each agent has its `is_success`, or None.
+    infos: Any = ()  # This is the step's one info, or a list of them.
 
 
 class Team(ABC):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from rlrun.config.schema import EnvConfig
+from rlrun.envs.info import info_numbers
 from rlrun.envs.make import require_limit
 from rlrun.envs.task import Task, ambiguous_masks, running_statistics, text_notices
 from rlrun.envs.teams.results import ConventionError, call_env, described
@@ -81,6 +82,9 @@ class TeamVectorEnv(CopyPerLaneEnv):
             rollout.reward_weight[t, lane] = np.divide(acted, sum(acted)) if any(acted) else 1 / len(acted)
         if step.ended or any(step.terminal):
             rollout.success[t, lane] = [self._success(lane, reported) for reported in step.success]
+        if step.ended and rollout.info is not None:
+            infos = step.infos if isinstance(step.infos, list | tuple | np.ndarray) else [step.infos]
+            rollout.info[t, lane] = info_numbers(infos, self.task, self._where(lane))
         return step
 
     def _step(self, lane: int, action: Array, rows: Rows, final_rows: Rows) -> TeamStep:
@@ -102,7 +106,7 @@ class TeamVectorEnv(CopyPerLaneEnv):
             truncated = [own is not None and not over for own, over in zip(after.obs, terminal, strict=True)]
             after = after._replace(alive=truncated)
         self._observe(lane, after, terminal, final_rows if ended else rows)
-        return TeamStep(after, step.rewards, terminal, ended, step.success)
+        return TeamStep(after, step.rewards, terminal, ended, step.success, step.infos)
 
     def _observe(self, lane: int, team: TeamObservation, terminal: list[bool], rows: Rows) -> None:
         obs, legal, alive, state = rows

@@ -1,13 +1,13 @@
 """Reads run folders and sweep folders into the entries of a report."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from rlrun.config.schema import Config
 from rlrun.errors import UserError
-from rlrun.experiments.results import config_of, is_trained, summary_of
+from rlrun.experiments.results import config_of, is_trained, mean_info, summary_of
 from rlrun.experiments.settings import differing
 from rlrun.experiments.sweeps.folder import POINT_FILE, SweepFolder, runs_in
 from rlrun.store.logger import read_metrics
@@ -22,6 +22,7 @@ class Run:
     summary: dict[str, Any]
     is_finished: bool
     value: float | None = None  # The figure of the run's final evaluation.
+    info: dict[str, float] = field(default_factory=dict)  # That evaluation's `success` and keys of `log.info`.
 
 
 @dataclass
@@ -38,6 +39,10 @@ class Entry:
     @property
     def values(self) -> list[float]:
         return [run.value for run in self.runs if run.value is not None]
+
+    @property
+    def info(self) -> dict[str, float]:
+        return mean_info([run.info for run in self.runs if run.value is not None])
 
 
 def read_entries(sources: Sequence[Path]) -> list[Entry]:

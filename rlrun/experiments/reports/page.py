@@ -69,6 +69,7 @@ def _part(comparison: Comparison) -> dict[str, Any]:
         "runs": sum(len(row.entry.runs) for row in rows),
         "scale": (min(values), max(values)) if len(set(values)) > 1 else (),
         "rows": rows,
+        "info_names": list(dict.fromkeys(name for row in rows for name in row.entry.info)),
         "verdict": verdict([row.standing.ci for row in rows], [len(row.entry.values) for row in rows]),
         "charts": _charts(rows),
         "settings": differing([row.entry.config for row in rows]),
@@ -96,7 +97,10 @@ def time_spent(entry: Entry) -> tuple[float | None, dict[str, float]]:
 
 def _charts(rows: list[_Row]) -> list[dict[str, Any]]:
     charts = []
-    for y_key, title in _QUANTITIES.items():
+    names = ("success", *(key for row in rows for key in row.entry.config.log.info))
+    phases = {"eval_": "evaluation", "": "training"}
+    from_info = {prefix + name: f"{name} in {phase}" for name in names for prefix, phase in phases.items()}
+    for y_key, title in (_QUANTITIES | from_info).items():
         for x_key, x_label in _AXES.items():
             if curves := [(curve, row.colour) for row in rows if (curve := curve_of(row.entry.runs, x_key, y_key))]:
                 svg = draw(curves, x_label, is_logarithmic=y_key == "loss")

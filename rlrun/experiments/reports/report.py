@@ -8,7 +8,7 @@ from rlrun import api
 from rlrun.errors import ConfigError, RlrunError, UserError
 from rlrun.experiments.events import warn_of_problems
 from rlrun.experiments.reports.entries import Run, read_entries
-from rlrun.experiments.results import final_of, measure_of, value_of
+from rlrun.experiments.results import final_of, info_of, measure_of, value_of
 from rlrun.experiments.statistics import ranking
 from rlrun.files import make_folder, path_list, refuse_foreign_file, write_bytes
 from rlrun.records import Listener, Notice
@@ -30,7 +30,7 @@ def report(sources: PathLike | Sequence[PathLike], out: PathLike, *, listener: L
     entries = read_entries(paths)
     make_folder(page.parent)
     for run in (run for entry in entries for run in entry.runs if run.is_finished):
-        run.value = _final_value(run, listener)
+        run.value, run.info = _final_figures(run, listener)
 
     from rlrun.experiments.reports.page import Comparison, render  # Matplotlib loads slowly.
 
@@ -44,17 +44,18 @@ def report(sources: PathLike | Sequence[PathLike], out: PathLike, *, listener: L
     return page
 
 
-def _final_value(run: Run, listener: Listener) -> float | None:
+def _final_figures(run: Run, listener: Listener) -> tuple[float | None, dict[str, float]]:
     if final := final_of(run.path):
-        return final.value
+        return final.value, final.info
     if not run.config.can_be_judged:
-        return None
+        return None, {}
     listener(Notice(f"evaluating {run.path}"))
     try:
-        return value_of(api.evaluate(run.path, _ON_CPU, listener=listener))
+        result = api.evaluate(run.path, _ON_CPU, listener=listener)
+        return value_of(result, run.config.eval.metric), info_of(vars(result))
     except RlrunError as error:
         listener(Notice(f"{run.path} is left out of the ranking: {error}", is_warning=True))
-        return None
+        return None, {}
 
 
 def _animation(run: Run, listener: Listener) -> bytes | None:

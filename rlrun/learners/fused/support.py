@@ -25,10 +25,10 @@ UNRELATED = {
     "mask_method mask_layout worker_timeout team_reward one_hot_actions timeout_mask life_loss_is_terminal",
     "algorithm": "epsilon learning_starts train_freq gradient_steps",
     "replay": "capacity device",
-    "train": "steps episodes time_limit stop_at_return init_from overlap",
-    "eval": "every episodes num_envs epsilon max_episode_steps env shared_env scorer",
+    "train": "steps episodes time_limit stop_at_return init_from callbacks overlap",
+    "eval": "every episodes extra_share metric num_envs epsilon max_episode_steps env shared_env scorer",
     "checkpoint": "every replay",
-    "log": "every tensorboard",
+    "log": "every info tensorboard",
 }
 # The kernels implement only the default of these settings.
 DEFAULT_ONLY = {"network": "torso", "train": "conv_dtype"}

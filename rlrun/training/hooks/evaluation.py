@@ -1,6 +1,8 @@
 """Evaluations during a run: by real returns, which choose the best weights, and from a data set, which do not."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 
 import msgspec
 
@@ -9,16 +11,18 @@ from rlrun.config.schema import Config
 from rlrun.envs.registry import open_task
 from rlrun.envs.task import Task
 from rlrun.errors import RlrunError
-from rlrun.evaluation.evaluator import DEFAULT_CAP, open_eval_task, open_judge
+from rlrun.evaluation.evaluator import DEFAULT_CAP, open_eval_task
+from rlrun.evaluation.judge import Judge
+from rlrun.evaluation.selection import Selection
 from rlrun.evaluation.validation import Validation
-from rlrun.policy.weights import network_from
-from rlrun.records import Listener, Notice, StateDict
+from rlrun.networks.network import Network
+from rlrun.records import EvalResult, Listener, Notice, StateDict
 from rlrun.spaces.inputs import InputLayout
-from rlrun.stopping import Stopped
 from rlrun.training.agent import Agent
 from rlrun.training.env_source import EnvSource
 from rlrun.training.hooks.base import Due, Hook, RunView
 
+_NOTICEABLE_SECONDS = 5
 _SHARES = "so evaluation uses the training copy between its episodes, as with `eval.shared_env: true`"
 _NOT_REPEATED = (
     "after an evaluation, the same seed gave the training copy another episode, so evaluations change what is "
@@ -27,31 +31,38 @@ _NOT_REPEATED = (
 
 
 class EvaluationHook(Hook):
-    """An evaluation in the training copy waits until lane 0's episode has ended, and then begins its next one again."""
+    """An evaluation in the training copy waits until lane 0's episode has ended, and then begins its next one again.
 
-    def __init__(self, agent: Agent, make_selector: MakeSelector, closers: ExitStack, listener: Listener) -> None:
-        config, self._judge, self._task = agent.config, None, None
+    With `has_callbacks`, each evaluation plays episodes, since a callback may read them or change the task.
+    """
+
+    def __init__(
+        self,
+        agent: Agent,
+        selector_for: Callable[[Network], MakeSelector],
+        closers: ExitStack,
+        listener: Listener,
+        has_callbacks: bool = False,
+    ) -> None:
+        config, self._selection = agent.config, None
         self._lender: EnvSource | None = None
         self._waits_since: int | None = None
+        self._always_plays = config.has_env and bool(has_callbacks or config.log.info or config.eval.metric != "return")
         self.second_copy: Task | None = None
         if config.eval.episodes and config.can_be_judged:
-            self._task = self._choose_task(agent, closers, listener)
-            self._judge = open_judge(config, self._task, agent.learner.network, make_selector)
-        settings = msgspec.structs.asdict(config.eval) | {"every": None}
-        del settings["shared_env"], settings["num_envs"]  # The episodes are the same in any copy.
-        self._judged_by = msgspec.json.encode(settings).decode()
-        self.every_steps = agent.config.eval.every if self._judge else None
+            task = self._choose_task(agent, closers, listener)
+            self._selection = Selection(
+                config, Judge(config, task, agent.learner.network, selector_for, self._always_plays)
+            )
+        self.every_steps = agent.config.eval.every if self._selection else None
 
     def start(self, view: RunView, state: StateDict | None) -> None:
-        best = view.best
         if state:
-            vars(best).update(state["best"])
-        # A return under other settings cannot be compared with the coming ones.
-        if self._judge and state and best.weights is not None and state["judged_by"] != self._judged_by:
-            judge = open_judge(view.agent.config, self._task, network_from(best.weights))
-            best.best_return, best.last_return, best.last_step = judge(view.agent.stage, lambda: False), None, None
-            self._give_back(view)
-        view.limits.eval_return = best.last_return
+            vars(view.best).update({"best_metric": state["best"]["best_return"]} | state["best"])
+        if self._selection:
+            self._selection.judge.should_stop = view.limits.stop.is_made
+            self._selection.start(view.best, state)
+            view.limits.eval_return = self._selection.sure_return(self._calls(view))
         self._waits_since = state.get("waits_since") if state and self._lender else None
 
     def next_due(self, view: RunView) -> Due:
@@ -67,20 +78,23 @@ class EvaluationHook(Hook):
         self._give_back(view)
 
     def finish(self, view: RunView) -> None:
-        if view.best.last_step != view.steps and not view.limits.stop.is_made():
-            view.clock.timed("eval", self._evaluate)(view)
+        if not view.limits.stop.is_made():
+            view.clock.timed("eval", self._close)(view)
 
     def state_dict(self, view: RunView) -> StateDict:
-        return {"judged_by": self._judged_by, "best": vars(view.best), "waits_since": self._waits_since}
+        state = self._selection.state_dict() if self._selection else {"judged_by": ""}
+        return state | {"best": vars(view.best), "waits_since": self._waits_since}
 
     def _choose_task(self, agent: Agent, closers: ExitStack, listener: Listener) -> Task | None:
         """Builds a copy for evaluation only if it plays, and if the training copy cannot or should not serve."""
         config, source, lanes = agent.config, agent.source, min(agent.config.eval.num_envs, agent.config.eval.episodes)
-        if config.eval.env or (config.env.api == "atari" and not config.eval.scorer):
+        is_scored = config.eval.scorer and not self._always_plays
+        if config.eval.env or (config.env.api == "atari" and not is_scored):
             return open_eval_task(config, closers, listener, lanes)
-        if config.eval.scorer or not isinstance(source, EnvSource):
+        if is_scored or not isinstance(source, EnvSource):
             return None
         own, is_exact = source.task.first_lane(), source.task.model and agent.learner.network.layout == InputLayout()
+        is_exact = is_exact and not self._always_plays
         if lanes > 1 and not is_exact:
             return open_eval_task(config, closers, listener, lanes)
         if is_exact or config.env.stepping != "each":  # Nothing plays, or training leaves its first copy idle.
@@ -102,12 +116,35 @@ class EvaluationHook(Hook):
             view.listener(Notice(_NOT_REPEATED, is_warning=True))
 
     def _evaluate(self, view: RunView) -> None:
-        if self._judge is None:
-            return
-        if (value := self._judge(view.agent.stage, view.limits.stop.is_made)) is None:
-            raise Stopped  # this evaluation stays due, so a resume begins with it
-        view.best.record(view.agent.learner.network, value, view.steps)
-        view.limits.eval_return = view.new_metrics["eval_return"] = value
+        """A signal raises `Stopped`. The evaluation then stays due, so a resume begins with it."""
+        if selection := self._prepared(view):
+            self._report(view, selection.evaluate(view.steps, self._calls(view)))
+            view.limits.eval_return = selection.sure_return(self._calls(view))
+
+    def _close(self, view: RunView) -> None:
+        if selection := self._prepared(view):
+            report = partial(self._report, view)
+            selection.close(view.steps, self._calls(view), report, partial(self._announce_race, view))
+
+    def _calls(self, view: RunView) -> int:
+        return 0
+
+    def _prepared(self, view: RunView) -> Selection | None:
+        if self._selection:
+            self._selection.judge.stage = view.agent.stage
+            if isinstance(source := view.agent.source, EnvSource):
+                self._selection.judge.reported |= source.returns.reported()
+        return self._selection
+
+    def _announce_race(self, view: RunView, budget: float) -> None:
+        seconds_a_step = (view.clock.spent["env"] + view.clock.spent["act"]) / max(view.steps, 1)
+        if budget * seconds_a_step > _NOTICEABLE_SECONDS:
+            view.listener(Notice(f"choosing the best weights with up to {budget:,.0f} more steps of evaluation"))
+
+    def _report(self, view: RunView, result: EvalResult) -> None:
+        for metric in ("return", "success", *view.agent.config.log.info):
+            if (value := result.value(metric)) is not None:
+                view.new_metrics[f"eval_{metric}"] = value
 
 
 class ValidationHook(Hook):

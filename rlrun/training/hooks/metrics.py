@@ -5,11 +5,14 @@ from contextlib import ExitStack, closing
 import numpy as np
 
 from rlrun.config.schema import Config, value_at
+from rlrun.evaluation.evaluator import missing_key_warning
 from rlrun.records import StateDict
 from rlrun.store.logger import RunLogger
 from rlrun.store.tensorboard import TensorBoardWriter, require_tensorboard
 from rlrun.training.env_source import EnvSource
 from rlrun.training.hooks.base import Due, Hook, RunView
+
+_EPISODES_BEFORE_WARNING = 50
 
 
 class MetricsHook(Hook):
@@ -20,12 +23,14 @@ class MetricsHook(Hook):
             require_tensorboard()
         self._config, self._closers, self.every_steps = config, closers, config.log.every
         self._sums = np.zeros(4)  # of episodes, their lengths, their returns and their shaped returns
+        self._info_sums: dict[str, list[float]] = {}  # by name: the count of the values, and their sum
+        self._unreported, self._episodes_seen = list(config.log.info), 0
 
     def start(self, view: RunView, state: StateDict | None) -> None:
         self._logger = RunLogger(view.folder.path)
         self._logger.restore(state["sizes"] if state else {})
         self._sums[:], view.rows = state["sums"] if state else 0, self._logger.read_metrics()
-        self._board = None
+        self._board, self._info_sums = None, state.get("info_sums", {}) if state else {}
         view.new_metrics |= state.get("new", {}) if state else {}
         if self._config.log.tensorboard:
             self._board = self._closers.enter_context(closing(TensorBoardWriter(view.folder.path / "tensorboard")))
@@ -44,16 +49,30 @@ class MetricsHook(Hook):
     def finish(self, view: RunView) -> None:
         self._log_episodes(view)
         self._write_row(view)
+        if self._episodes_seen or (view.agent.config.data and view.best.last_step):
+            self._warn_of_unreported(view)
 
     def state_dict(self, view: RunView) -> StateDict:
         self._log_episodes(view, may_raise=False)
-        return {"sums": self._sums, "sizes": self._logger.state(), "new": view.new_metrics}
+        return {
+            "sums": self._sums,
+            "info_sums": self._info_sums,
+            "sizes": self._logger.state(),
+            "new": view.new_metrics,
+        }
 
     def _log_episodes(self, view: RunView, may_raise: bool = True) -> None:
-        if isinstance(source := view.agent.source, EnvSource) and len(episodes := source.returns.take_finished()):
+        if not isinstance(source := view.agent.source, EnvSource):
+            return
+        episodes, info = source.returns.take_finished()
+        if len(episodes):
+            self._episodes_seen += len(episodes)
             # They are added one by one, so that the rounding does not depend on when this runs.
             self._sums = np.vstack((self._sums, np.insert(episodes[:, 2:], 0, 1, axis=1))).cumsum(axis=0)[-1].copy()
-            self._logger.add_episodes(episodes, may_raise)
+            for name, column in info.items():
+                (count, total), values = self._info_sums.get(name, (0, 0.0)), column[~np.isnan(column)]
+                self._info_sums[name] = [count + len(values), float(np.append(total, values).cumsum()[-1])]
+            self._logger.add_episodes(episodes, info, may_raise)
 
     def _write_row(self, view: RunView) -> None:
         step, agent, algorithm = view.steps, view.agent, self._config.algorithm
@@ -64,7 +83,10 @@ class MetricsHook(Hook):
         row |= {"updates": agent.learner.updates, "episodes": agent.counters.episodes}
         if self._sums[0]:
             row |= zip(("length", "return", "shaped_return"), (self._sums[1:] / self._sums[0]).tolist(), strict=True)
-            self._sums[:] = 0
+            for name, (count, total) in self._info_sums.items():
+                if count := self._sums[0] if name == "success" else count:  # An episode without a report has failed.
+                    row[name] = float(total / count)
+            self._sums[:], self._info_sums = 0, {name: [0, 0.0] for name in self._info_sums}
         row |= agent.learner.take_means()
         if self._config.data is None:
             row["epsilon"] = value_at(algorithm.epsilon, step)
@@ -72,3 +94,11 @@ class MetricsHook(Hook):
         self._logger.add_metrics(row)
         if self._board:
             self._board.add(row)
+        if self._episodes_seen >= _EPISODES_BEFORE_WARNING:
+            self._warn_of_unreported(view)
+
+    def _warn_of_unreported(self, view: RunView) -> None:
+        while self._unreported:
+            key = self._unreported.pop(0)
+            if not any(key in row or f"eval_{key}" in row for row in view.rows):
+                view.listener(missing_key_warning(key))

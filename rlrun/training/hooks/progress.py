@@ -11,10 +11,13 @@ class ProgressHook(Hook):
     def __init__(self) -> None:
         self._rows_read, self._loss = 0, None
         self._returns: list[float] = []
+        self._info: dict[str, float] = {}
 
     def run(self, view: RunView) -> None:
         config, self.every_seconds = view.agent.config, 0.25
+        names = [prefix + name for name in ("success", *config.log.info) for prefix in ("", "eval_")]
         for row in view.rows[self._rows_read :]:
+            self._info |= {name: row[name] for name in names if name in row}
             self._rows_read, self._loss = self._rows_read + 1, row.get("loss", self._loss)
             if (value := row.get("eval_return" if config.data else "return")) is not None:
                 self._returns.append(value)
@@ -30,5 +33,6 @@ class ProgressHook(Hook):
             eval_return=view.best.last_return,
             returns=self._returns,
             validation=view.validation,
+            info={name: self._info[name] for name in names if name in self._info},
         )
         view.listener(progress)

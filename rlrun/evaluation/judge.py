@@ -1,0 +1,102 @@
+"""Evaluates a run's current weights, and earlier ones, while it trains."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from copy import deepcopy
+from dataclasses import replace
+from functools import cached_property
+
+from rlrun.acting.actor import MakeSelector
+from rlrun.config.schema import Config
+from rlrun.envs.task import Task
+from rlrun.evaluation.best import Candidate
+from rlrun.evaluation.evaluator import Episode, Evaluator, result_of, users_score
+from rlrun.generators import keeping_generators
+from rlrun.networks.network import Network
+from rlrun.policy.weights import snapshot
+from rlrun.records import EvalResult, StateDict
+from rlrun.seeds import derive_key, global_seed
+
+
+class Judge:
+    """Without `eval.scorer` there must be a task. The judge leaves the global generators as it found them.
+
+    `selector_for` gives the fastest way to the greedy actions of `network` or of a copy of it. With `always_plays`,
+    episodes are played even where a scorer or an exact return gives the figure.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        task: Task | None,
+        network: Network,
+        selector_for: Callable[[Network], MakeSelector],
+        always_plays: bool,
+    ) -> None:
+        self._config, self._task, self._selector_for, self._always_plays = config, task, selector_for, always_plays
+        self._score = users_score(config.eval.scorer)
+        self._current = network, self._open(network)
+        self.stage, self.reported = 0, set[str]()
+        """The stage of the curriculum, and what any episode has reported: `success` and keys of `log.info`."""
+        self.should_stop: Callable[[], bool] = lambda: False
+        """Once it is true, playing raises `Stopped`."""
+
+    def evaluate(self, step: int, weights: StateDict | None = None) -> tuple[Candidate, EvalResult]:
+        """Judges these weights or the current ones, on the same episodes each time."""
+        network, evaluator = self._holding(weights)
+        with self._own_generators():
+            score = self._score(network) if self._score else None
+        exact = evaluator.exact_return() if evaluator else None
+        figure, weights = exact if score is None else score, weights or snapshot(network)
+        if evaluator and (figure is None or self._always_plays):
+            played = self._play(evaluator, range(self._config.eval.episodes))
+            result = replace(self._result_of(played), exact_return=exact, score=score)
+            if figure is None or self._config.eval.metric != "return":
+                return self.candidate(step, weights, played), result
+        else:
+            result = EvalResult("", "", 0, figure or 0.0, None, None, 0, [], exact_return=exact, score=score)
+        return Candidate(step, weights, figure, figure), result
+
+    def play(self, weights: StateDict, numbers: range) -> list[Episode]:
+        _, evaluator = self._holding(weights)
+        assert evaluator
+        return self._play(evaluator, numbers)
+
+    def candidate(self, step: int, weights: StateDict, played: list[Episode]) -> Candidate:
+        metric, result = self._config.eval.metric, self._result_of(played)
+        values = [episode.value(metric) for episode in played]
+        return Candidate(step, weights, result.value(metric), result.mean_return, values, result.mean_length or 0)
+
+    def _play(self, evaluator: Evaluator, numbers: range) -> list[Episode]:
+        evaluator.stage = self.stage
+        with self._own_generators(*[numbers.start] * bool(numbers.start)):
+            played = evaluator.play_all(numbers, self.should_stop)
+        self.reported.update(*(episode.info for episode in played))
+        return played
+
+    def _result_of(self, played: list[Episode]) -> EvalResult:
+        return result_of(played, self._config.log.info, expects_success="success" in self.reported)
+
+    def _holding(self, weights: StateDict | None) -> tuple[Network, Evaluator | None]:
+        if weights is None:
+            return self._current
+        self._spare[0].load_arrays(weights["weights"])
+        return self._spare
+
+    @cached_property
+    def _spare(self) -> tuple[Network, Evaluator | None]:
+        """A second network for earlier weights, so that an interruption cannot leave them in the learner."""
+        network = deepcopy(self._current[0]).requires_grad_(False)
+        return network, self._open(network)
+
+    def _open(self, network: Network) -> Evaluator | None:
+        if self._task is None:
+            return None
+        config = self._config
+        evaluator = Evaluator(config, self._task, network, config.seed, "selection", self._selector_for(network))
+        if self._always_plays or not self._score:
+            evaluator.open()
+        return evaluator
+
+    def _own_generators(self, *numbers: int) -> AbstractContextManager[None]:
+        return keeping_generators(global_seed(derive_key(self._config.seed, "selection", *numbers)))

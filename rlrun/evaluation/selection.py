@@ -1,0 +1,136 @@
+"""Chooses a run's best weights from its evaluations."""
+
+from collections.abc import Callable
+
+import msgspec
+import numpy as np
+
+from rlrun.config.schema import Config
+from rlrun.errors import ConfigError
+from rlrun.evaluation.best import BestModelTracker, Candidate, ranked
+from rlrun.evaluation.judge import Judge
+from rlrun.evaluation.race import choose_best, confirm_return
+from rlrun.records import EvalResult, StateDict
+
+SHORTLIST = 5
+
+
+class Selection:
+    """Keeps a shortlist of the best few weights and the newest, which race at the run's end under `eval.extra_share`.
+
+    The shortlist is left as it is by the end of a run, so a run that goes on chooses as an unbroken one would.
+    Wherever `calls` is taken, it counts the calls by which callbacks may have changed the task.
+    """
+
+    def __init__(self, config: Config, judge: Judge) -> None:
+        self.judge, self._settings, self._enough_return = judge, config.eval, config.train.stop_at_return
+        settings = msgspec.structs.asdict(config.eval) | {"every": None}
+        del settings["shared_env"], settings["num_envs"]  # The episodes are the same in any copy.
+        if not settings["extra_share"] and settings["metric"] == "return":  # Older checkpoints lack the two.
+            del settings["extra_share"], settings["metric"]
+        self._judged_by = msgspec.json.encode(settings).decode()
+        self._shortlist: list[Candidate] = []
+        self._listed_under = [self._judged_by, 0]  # the settings and the calls behind the shortlist's figures
+        self._settled: list[object] = []  # the step, the settings and the calls of a final choice
+        self._sure_return: float | None = None
+        self._spent = 0  # steps on confirming `train.stop_at_return`
+
+    def start(self, best: BestModelTracker, state: StateDict | None) -> None:
+        self._best = best
+        if not state:
+            return
+        self._listed_under, self._settled = [state["judged_by"], state.get("calls", 0)], state.get("settled", [])
+        self._sure_return, self._spent = state.get("sure_return", best.last_return), state.get("spent", 0)
+        self._shortlist = [Candidate(**one) for one in state.get("shortlist", {}).values()]
+        if not self._shortlist and best.weights is not None and best.best_step is not None:
+            self._shortlist = [Candidate(best.best_step, best.weights, best.best_metric, best.best_return)]
+        self.judge.reported.update(state.get("reported", ()))
+        if state["judged_by"] != self._judged_by:
+            best.last_return = best.last_step = None
+
+    def state_dict(self) -> StateDict:
+        shortlist = self._shortlist if self._settings.extra_share else []  # The one best is saved anyway.
+        return {
+            "judged_by": self._listed_under[0],
+            "calls": self._listed_under[1],
+            "shortlist": {str(place): vars(one) for place, one in enumerate(shortlist)},
+            "settled": self._settled,
+            "sure_return": self._sure_return,
+            "spent": self._spent,
+            "reported": sorted(self.judge.reported),
+        }
+
+    def sure_return(self, calls: int) -> float | None:
+        """Gives the latest return if it may end the run under `train.stop_at_return`."""
+        return self._sure_return if self._is_current(calls) else None
+
+    def evaluate(self, step: int, calls: int) -> EvalResult:
+        """Evaluates the current weights. If it is stopped, it has changed nothing."""
+        shortlist, result = self._with_current_weights(step, calls)
+        newest, settings, confirmed = shortlist[-1], self._settings, None
+        is_noisy = settings.extra_share and (result.std_return or any(one.varies for one in shortlist))
+        if not is_noisy or result.exact_return is not None or result.score is not None:
+            self._sure_return = newest.mean_return
+        else:
+            if self._enough_return is not None and result.mean_return >= self._enough_return:
+                confirmed, self._spent = confirm_return(
+                    newest, self._enough_return, self.judge, settings.episodes, settings.extra_share * step, self._spent
+                )
+            self._sure_return = confirmed.mean_return if confirmed else None
+        self._shortlist, self._listed_under = shortlist, [self._judged_by, calls]
+        self._note(shortlist)
+        if confirmed and settings.metric == "return":
+            self._settle(confirmed, step, calls)
+        return result
+
+    def close(
+        self, step: int, calls: int, report: Callable[[EvalResult], None], announce: Callable[[float], None]
+    ) -> None:
+        """Makes the final choice. It reports an evaluation if this step had none, and announces a race's budget."""
+        if self._settled == [step, self._judged_by, calls]:
+            return
+        share, shortlist, is_new = self._settings.extra_share, self._shortlist, self._best.last_step != step
+        if is_new or not self._is_current(calls) or (share and shortlist[-1].step != step):
+            shortlist, result = self._with_current_weights(step, calls)
+            self._note(shortlist)
+            if is_new:
+                report(result)
+            if not share:
+                self._shortlist, self._listed_under = shortlist, [self._judged_by, calls]
+                self._sure_return = self._best.last_return
+        if share:
+            budget = share * step - self._spent
+            if len(shortlist) > 1 and any(one.varies for one in shortlist):
+                announce(budget)
+            self._settle(choose_best(shortlist, self.judge, self._settings.episodes, budget), step, calls)
+
+    def _is_current(self, calls: int) -> bool:
+        return self._listed_under == [self._judged_by, calls]
+
+    def _with_current_weights(self, step: int, calls: int) -> tuple[list[Candidate], EvalResult]:
+        """Gives the shortlist as it would be with the current weights, which come last."""
+        newest, result = self.judge.evaluate(step)
+        self._require_metric(result)
+        size = SHORTLIST if self._settings.extra_share else 1
+        earlier = ranked(one for one in self._shortlist if one.step != step)[:size]
+        if earlier and not self._is_current(calls):
+            # If the leader does just as it did, the task is the same. Otherwise the others' figures are void.
+            before, (again, _) = earlier[0], self.judge.evaluate(earlier[0].step, earlier[0].weights)
+            then, now = (np.array([one.mean_return, one.mean_length, *one.values]) for one in (before, again))
+            earlier = earlier if np.array_equal(then, now, equal_nan=True) else [again]
+        return [*earlier, newest], result
+
+    def _require_metric(self, result: EvalResult) -> None:
+        metric = self._settings.metric
+        if metric != "return" and metric not in self.judge.reported and result.capped < result.episodes:
+            key = "is_success" if metric == "success" else metric
+            problem = f"no episode has had {key!r} in the info of its last step"
+            raise ConfigError("eval.metric", f"{problem}; report it at every episode's end, or set eval.metric=return")
+
+    def _note(self, shortlist: list[Candidate]) -> None:
+        self._best.last_return, self._best.last_step = shortlist[-1].mean_return, shortlist[-1].step
+        self._best.choose(ranked(shortlist)[0])
+
+    def _settle(self, best: Candidate, step: int, calls: int) -> None:
+        self._best.choose(best)
+        self._settled = [step, self._judged_by, calls]
