@@ -5,8 +5,10 @@ from rlrun.data.describe import inspect
 from rlrun.errors import ConfigError, Interrupted, RlrunError, RunError, UserError
 from rlrun.experiments import report, sweep
 from rlrun.records import EvalResult, TrainResult
+from rlrun.training.callback import Callback
 
 __all__ = [
+    "Callback",
     "ConfigError",
     "EvalResult",
     "Interrupted",

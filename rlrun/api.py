@@ -1,5 +1,6 @@
 """The commands as functions. Each checks its input before it imports torch, which takes seconds."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,9 +16,13 @@ from rlrun.errors import ConfigError, UserError
 from rlrun.records import CheckResult, CollectResult, EvalResult, ExportResult, Listener, Notice, TrainResult
 from rlrun.store.checkpoints import has_checkpoint, load_checkpoint
 from rlrun.store.run_folder import PathLike, RunFolder, find_weights, refuse_unless_empty
+from rlrun.training.callback import Callback
 
 if TYPE_CHECKING:
     from rlrun.policy.policy import Policy
+
+_ANOTHER_ENV = ("env.id", "env.factory", "env.kwargs", "env.wrappers")
+Callbacks = Callback | Sequence[Callback] | None
 
 
 def pass_on_warnings(event: object) -> None:
@@ -30,6 +35,7 @@ def train(
     overrides: Overrides = None,
     out: PathLike | None = None,
     *,
+    callbacks: Callbacks = (),
     listener: Listener = pass_on_warnings,
 ) -> TrainResult:
     """Train from a config file, a shipped config's name or a dict, into `out` or a new folder under runs/."""
@@ -46,11 +52,15 @@ def train(
     from rlrun.training.run import run_training
 
     with source.locating_errors():
-        return run_training(resolved, None, open_folder, listener)
+        return run_training(resolved, None, open_folder, listener, _listed(callbacks))
 
 
 def resume(
-    run: PathLike | None = None, overrides: Overrides = None, *, listener: Listener = pass_on_warnings
+    run: PathLike | None = None,
+    overrides: Overrides = None,
+    *,
+    callbacks: Callbacks = (),
+    listener: Listener = pass_on_warnings,
 ) -> TrainResult:
     """Continue a run, by default the latest, from its newest whole checkpoint."""
     folder = RunFolder.find(run)
@@ -69,7 +79,11 @@ def resume(
         from rlrun.training.run import run_training
 
         with source.locating_errors():
-            return run_training(config, saved, lambda _: folder, listener)
+            return run_training(config, saved, lambda _: folder, listener, _listed(callbacks))
+
+
+def _listed(callbacks: Callbacks) -> list[object]:
+    return [] if callbacks is None else list(callbacks) if isinstance(callbacks, list | tuple) else [callbacks]
 
 
 def _refuse_unless_just_begun(folder: RunFolder) -> None:
@@ -113,10 +127,10 @@ def evaluate(
     from rlrun.evaluation.run import Viewing, run_evaluation
 
     viewing = Viewing(render, fps, Path(video) if video else None)
+    repeats_calls = not any(key.removeprefix("eval.").startswith(_ANOTHER_ENV) for key in source.overridden)
+    seed = config.seed if seed is None else seed
     with source.locating_errors():
-        return run_evaluation(
-            _with_own_seed(config, folder), weights, episodes, config.seed if seed is None else seed, viewing, listener
-        )
+        return run_evaluation(_with_own_seed(config, folder), weights, episodes, seed, viewing, listener, repeats_calls)
 
 
 def check(config: ConfigLike, overrides: Overrides = None) -> CheckResult:

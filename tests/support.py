@@ -1,5 +1,6 @@
 """Ways to build a real agent, drive the real loop, and run the real CLI."""
 
+import csv
 import json
 import os
 import subprocess
@@ -125,6 +126,11 @@ def weights_of(folder, name="last"):
 
 def metrics_of(folder):
     return [json.loads(line) for line in Path(folder, "metrics.jsonl").read_text().splitlines()]
+
+
+def episodes_of(run):
+    with Path(run, "episodes.csv").open() as file:
+        return [{name: float(cell) if cell else None for name, cell in row.items()} for row in csv.DictReader(file)]
 
 
 def save_config(config, name="config.yaml"):

@@ -1,10 +1,13 @@
 """Keeps what it takes to rebuild each lane's open episode after a resume: its number, its actions and a digest."""
 
+from collections.abc import Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from rlrun.compiled import bind, kernel
+from rlrun.envs.calls import EnvCall
 from rlrun.envs.vector_env import VectorEnv
 from rlrun.records import Array, Rollout, StateDict
 
@@ -80,12 +83,22 @@ class OpenEpisodes:
     def state_dict(self) -> StateDict:
         return self._history._replace(actions=self._history.actions[:, : self._history.length.max()])._asdict()
 
-    def rebuild(self, state: StateDict, lanes: list[int]) -> list[int]:
-        """Plays these lanes' saved episodes again. Gives those that failed, which have begun their next episode."""
+    def rebuild(self, state: StateDict, lanes: list[int], calls: Sequence[EnvCall] = (), now: int = 0) -> list[int]:
+        """Plays these lanes' saved episodes again. Gives those that failed, which have begun their next episode.
+
+        Each of the run's `calls` comes at the point of the episode where it first came. `now` counts the time steps.
+        """
         self._history.number[:], failed = state["number"], lanes
         if self._envs.can_replay_actions:
-            self.begin(failed)
-            failed = [lane for lane in failed if not self._replay_actions(lane, state)]
+            starts = now - state["length"]
+            if calls:
+                self.begin(lanes)  # A method may need what a reset sets up.
+                for lane in lanes:
+                    self._envs.call([call for call in calls if call.time_step < starts[lane]], [lane])
+            self.begin(lanes)
+            failed = [lane for lane in lanes if not self._replay_actions(lane, state, calls, starts[lane])]
+            if calls:
+                self._envs.call(calls, lanes)
         self._make_room(int(state["length"].max()))
         self._history.length[:] = state["length"]
         self._history.actions[:, : state["actions"].shape[1]] = state["actions"]
@@ -98,9 +111,12 @@ class OpenEpisodes:
         if (needed := longest + self._longest_rollout) > self._history.actions.shape[1]:
             self._history = self._history._replace(actions=np.pad(self._history.actions, ((0, 0), (0, needed), (0, 0))))
 
-    def _replay_actions(self, lane: int, state: StateDict) -> bool:
+    def _replay_actions(self, lane: int, state: StateDict, calls: Sequence[EnvCall], start: int) -> bool:
+        calls_at = {time_step: list(made) for time_step, made in groupby(calls, lambda call: call.time_step)}
         legal, alive = self._envs.rollout.legal, self._envs.rollout.alive
-        for action in state["actions"][lane, : state["length"][lane]]:
+        for time_step, action in enumerate(state["actions"][lane, : state["length"][lane]], start):
+            if time_step in calls_at:
+                self._envs.call(calls_at[time_step], [lane])
             acting = np.arange(len(action)) if alive is None else np.flatnonzero(alive[0, lane])
             is_allowed = legal is None or legal[0, lane, acting, action[acting]].all()
             if not (is_allowed and self._envs.replay_action(lane, action)):

@@ -17,6 +17,7 @@ _STOPPED = {
     "episodes": "the episode limit",
     "time_limit": "the time limit",
     "return": "reaching train.stop_at_return",
+    "callback": "a callback",
     "signal": "a signal; the checkpoint is saved",
 }
 

@@ -29,6 +29,7 @@ class Copy:
     def __init__(self, render_mode: str | None, generators: OwnGenerators | None) -> None:
         self.render_mode, self.generators, self.folder = render_mode, generators, os.getcwd()
         self.has_moved = self.has_drawn = False
+        self.calls_taken = 0  # of those that callbacks make
         self.step: Callable[[Any], Any] = partial(self.call, lambda action: self.env.step(action))
         self.reset: Callable[[Callable[[], Any], int], Any] = partial(self.call, self._seeded)
         self._last_seed: int | None = None

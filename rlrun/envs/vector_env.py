@@ -1,12 +1,13 @@
 """The interface of a vector environment, and what those with a copy of the environment for each lane share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from rlrun.envs.calls import EnvCall
 from rlrun.envs.copies import Copy
 from rlrun.envs.make import takes_render_mode
 from rlrun.envs.task import Task
@@ -62,6 +63,10 @@ class VectorEnv(ABC):
         """Take `action`, `[agents]`, in one lane and write the observation into row 0. Returns False at an end."""
         raise NotImplementedError(f"{type(self).__name__} cannot step one lane alone")
 
+    def call(self, calls: Sequence[EnvCall], lanes: Sequence[int]) -> list[Any]:
+        """Make those calls on these lanes' copies that they have not taken yet. Returns each lane's last result."""
+        raise RunError("call_envs needs a copy for each lane, as `env.stepping: each` has and Atari has not")
+
     def render(self) -> Any:
         """Return lane 0's frame. The vector environment must have been opened with a render mode."""
         raise NotImplementedError(f"{type(self).__name__} is for training alone")
@@ -90,6 +95,15 @@ class CopyPerLaneEnv(VectorEnv):
         for lane, episode in episodes.items():
             self._episodes[lane], self._episode_steps[lane] = episode, 0
             self._reset(lane, self._seed_for(lane, episode), self._rows[0][lane])
+
+    def call(self, calls: Sequence[EnvCall], lanes: Sequence[int]) -> list[Any]:
+        results = dict.fromkeys(lanes)
+        for call in calls:
+            behind = {lane: self._copies[lane] for lane in lanes if self._copies[lane].calls_taken <= call.number}
+            results |= {lane: call.make_on(copy, self.task.config.name) for lane, copy in behind.items()}
+            for copy in behind.values():
+                copy.calls_taken = call.number + 1
+        return list(results.values())
 
     def render(self) -> Any:
         with blaming(f"{self.task.config.name}'s render"):

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from rlrun.envs.calls import EnvCall
 from rlrun.envs.task import Task
 from rlrun.envs.vector_env import VectorEnv, VectorEnvSetup
 from rlrun.errors import RlrunError, UserCodeError
@@ -72,6 +73,9 @@ class Server:
 
     def replay_action(self, number: int, lane: int, action: Array) -> bool:
         return self.opened[number].replay_action(lane, action)
+
+    def call(self, number: int, calls: list[EnvCall], lanes: list[int]) -> list[Any]:
+        return self.opened[number].call(calls, lanes)
 
     def copies(self, method: str) -> Any:
         return getattr(self.host.copies, method)()

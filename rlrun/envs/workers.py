@@ -3,7 +3,7 @@
 import math
 import os
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from itertools import pairwise
@@ -15,6 +15,7 @@ import numpy as np
 
 from rlrun.config.references import search_working_directory
 from rlrun.config.schema import EnvConfig, seconds
+from rlrun.envs.calls import EnvCall
 from rlrun.envs.copies import Copies
 from rlrun.envs.task import Task
 from rlrun.envs.vector_env import VectorEnv, VectorEnvSetup
@@ -138,6 +139,14 @@ class WorkerVectorEnv(VectorEnv):
             return {lane - worker.lanes.start: episodes[lane] for lane in episodes if lane in worker.lanes}
 
         self._ask({worker: ("restart", number, own(worker), self.stage) for worker, number in self._numbers.items()})
+
+    def call(self, calls: Sequence[EnvCall], lanes: Sequence[int]) -> list[Any]:
+        commands = {
+            worker: ("call", number, calls, own)
+            for worker, number in self._numbers.items()
+            if (own := [lane - worker.lanes.start for lane in lanes if lane in worker.lanes])
+        }
+        return [result for results in self._ask(commands) for result in results]
 
     def step(self, t: int) -> None:
         self._ask(self._steps[t])

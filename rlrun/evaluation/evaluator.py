@@ -20,6 +20,7 @@ from rlrun.compiled import announcing_compilation, bind
 from rlrun.config.references import load_reference
 from rlrun.config.resolve import eval_env
 from rlrun.config.schema import Config
+from rlrun.envs.calls import EnvCall
 from rlrun.envs.registry import open_task, open_vector_env
 from rlrun.envs.tabular import expected_return, optimal_return
 from rlrun.envs.task import Task, require_same_spaces
@@ -64,6 +65,7 @@ class Evaluator:
         self._settings, self._seed, self._stream, self.network = config.eval, seed, stream, network
         self.task = replace(task, info_keys=config.log.info)
         self.stage = 0  # of the curriculum, for an environment that has one
+        self.calls: list[EnvCall] = []  # of callbacks, which the copies take before they play
         with _under_eval_env(config):
             if network.task.id_bits:
                 network, make_selector = IndicesAsIds(network, self.task), None
@@ -80,6 +82,7 @@ class Evaluator:
         if self.task.is_stock and self.envs.count > 1:  # These never draw from the global generators.
             with keeping_generators():
                 self.task.copies.stop_isolating()
+        self._calls_made = 0
         self._is_sound = bind(is_sound, then=(self.envs.rollout, self.envs.rollout.reward))
         exploration = Exploration(self._settings.epsilon, derive_key(self._seed, f"{self._stream}-explore"), False)
         parts = (self.envs, self._network, self._make_selector, exploration)
@@ -93,6 +96,7 @@ class Evaluator:
         actions: list[int] = []
         envs.before_reset = (lambda: watch(episode, len(actions) + 1)) if watch else None
         envs.stage, actor.counters.time_steps = self.stage, episode << 32
+        self._make_new_calls()
         envs.restart({0: episode})
         actor.begin_episodes([0])
         for step in range(self._cap + 1):
@@ -121,17 +125,23 @@ class Evaluator:
         return played
 
     def exact_return(self) -> float | None:
-        if (model := self.task.model) is None or not self.is_memoryless:
+        if (model := self.task.model) is None or not self.is_memoryless or self.calls:
             return None
         return expected_return(model, best_legal(self.q_table(), model.legal), self._horizon, self._settings.epsilon)
 
     def optimal_return(self) -> float | None:
-        return None if self.task.model is None else optimal_return(self.task.model, self._horizon)
+        return None if self.task.model is None or self.calls else optimal_return(self.task.model, self._horizon)
 
     def q_table(self) -> Array:
         """Gives `[states, actions]`, for a discrete observation."""
         observation = self.task.spec.observation
         return self._network.q_values(np.arange(observation.inputs, dtype=observation.dtype)[:, None])
+
+    def _make_new_calls(self) -> None:
+        if new := self.calls[self._calls_made :]:
+            self.envs.restart(dict.fromkeys(lanes := range(self.envs.count), 0))  # A method may need a reset first.
+            self.envs.call(new, lanes)
+            self._calls_made += len(new)
 
     def _info(self, rollout: Rollout, lane: int) -> dict[str, float]:
         reported = [success for success in rollout.success[0, lane].tolist() if success >= 0]
@@ -151,6 +161,7 @@ class Evaluator:
         envs, begun, count, played = self.envs, wanted.start, wanted.stop, {}
         playing: dict[int, tuple[int, list[float], list[int]]] = {}  # by lane: the episode, its rewards and its actions
         envs.stage = self.stage
+        self._make_new_calls()
         while (playing or begun < count) and not should_stop():
             free = [lane for lane in range(envs.count) if lane not in playing]
             # A vector form resets all of its lanes at once, so there the next episodes wait for the longest.
@@ -211,7 +222,7 @@ def evaluator_of_weights(
     saved = load_weights(weights)
     network = network_from(saved).to(choose_device(config))
     evaluator = Evaluator(config, open_eval_task(config, closers, listener, lanes), network, seed, stream)
-    evaluator.stage = saved["stage"]
+    evaluator.stage, evaluator.calls = saved["stage"], list(map(EnvCall._make, saved.get("calls", ())))
     return evaluator
 
 

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from rlrun.acting.actor import MakeSelector
 from rlrun.config.schema import Config
+from rlrun.envs.calls import EnvCall
 from rlrun.envs.task import Task
 from rlrun.evaluation.best import Candidate
 from rlrun.evaluation.evaluator import Episode, Evaluator, result_of, users_score
@@ -38,6 +39,7 @@ class Judge:
         self._current = network, self._open(network)
         self.stage, self.reported = 0, set[str]()
         """The stage of the curriculum, and what any episode has reported: `success` and keys of `log.info`."""
+        self.calls: list[EnvCall] = []
         self.should_stop: Callable[[], bool] = lambda: False
         """Once it is true, playing raises `Stopped`."""
 
@@ -68,7 +70,6 @@ class Judge:
         return Candidate(step, weights, result.value(metric), result.mean_return, values, result.mean_length or 0)
 
     def _play(self, evaluator: Evaluator, numbers: range) -> list[Episode]:
-        evaluator.stage = self.stage
         with self._own_generators(*[numbers.start] * bool(numbers.start)):
             played = evaluator.play_all(numbers, self.should_stop)
         self.reported.update(*(episode.info for episode in played))
@@ -78,10 +79,12 @@ class Judge:
         return result_of(played, self._config.log.info, expects_success="success" in self.reported)
 
     def _holding(self, weights: StateDict | None) -> tuple[Network, Evaluator | None]:
-        if weights is None:
-            return self._current
-        self._spare[0].load_arrays(weights["weights"])
-        return self._spare
+        network, evaluator = self._current if weights is None else self._spare
+        if weights is not None:
+            network.load_arrays(weights["weights"])
+        if evaluator:
+            evaluator.stage, evaluator.calls = self.stage, self.calls
+        return network, evaluator
 
     @cached_property
     def _spare(self) -> tuple[Network, Evaluator | None]:

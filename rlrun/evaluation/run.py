@@ -40,8 +40,15 @@ class Viewing:
 
 
 def run_evaluation(
-    config: Config, weights: Path, episodes: int, seed: int, viewing: Viewing, listener: Listener
+    config: Config,
+    weights: Path,
+    episodes: int,
+    seed: int,
+    viewing: Viewing,
+    listener: Listener,
+    repeats_calls: bool = True,
 ) -> EvalResult:
+    """With `repeats_calls`, the environment is as the run's callbacks left it."""
     score, listener = users_score(config.eval.scorer), keeping_generators()(listener)
     if score and not (config.has_env or viewing.render or viewing.video):
         with using_threads(config.threads), keeping_generators(global_seed(seed)):
@@ -50,6 +57,10 @@ def run_evaluation(
     with ExitStack() as closers:
         lanes = 1 if viewing.render or viewing.video else min(config.eval.num_envs, episodes)
         evaluator = evaluator_of_weights(config, weights, seed, "score", closers, listener, lanes)
+        if calls := evaluator.calls:
+            verb = "repeating" if repeats_calls else "the environment is overridden, so it plays without"
+            listener(Notice(f"{verb} the calls of the run's callbacks: {len(calls):,} in all, and last {calls[-1]}"))
+            evaluator.calls = calls if repeats_calls else []
         sinks, video = _open_sinks(evaluator, viewing, weights.parent, closers, listener)
         # An environment draws in one mode, so text beside a video plays the same episodes twice.
         played = [_play(evaluator, episodes, mode, sinks[mode]) for mode in sinks][-1]

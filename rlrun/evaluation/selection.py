@@ -19,7 +19,7 @@ class Selection:
     """Keeps a shortlist of the best few weights and the newest, which race at the run's end under `eval.extra_share`.
 
     The shortlist is left as it is by the end of a run, so a run that goes on chooses as an unbroken one would.
-    Wherever `calls` is taken, it counts the calls by which callbacks may have changed the task.
+    Once the settings or a callback's calls have changed the task, the next evaluation judges the leader anew.
     """
 
     def __init__(self, config: Config, judge: Judge) -> None:
@@ -30,7 +30,7 @@ class Selection:
             del settings["extra_share"], settings["metric"]
         self._judged_by = msgspec.json.encode(settings).decode()
         self._shortlist: list[Candidate] = []
-        self._listed_under = [self._judged_by, 0]  # the settings and the calls behind the shortlist's figures
+        self._listed_under: list[object] = self._task  # the settings and the calls behind the shortlist's figures
         self._settled: list[object] = []  # the step, the settings and the calls of a final choice
         self._sure_return: float | None = None
         self._spent = 0  # steps on confirming `train.stop_at_return`
@@ -60,13 +60,13 @@ class Selection:
             "reported": sorted(self.judge.reported),
         }
 
-    def sure_return(self, calls: int) -> float | None:
+    def sure_return(self) -> float | None:
         """Gives the latest return if it may end the run under `train.stop_at_return`."""
-        return self._sure_return if self._is_current(calls) else None
+        return self._sure_return if self.is_current else None
 
-    def evaluate(self, step: int, calls: int) -> EvalResult:
+    def evaluate(self, step: int) -> EvalResult:
         """Evaluates the current weights. If it is stopped, it has changed nothing."""
-        shortlist, result = self._with_current_weights(step, calls)
+        shortlist, result = self._with_current_weights(step)
         newest, settings, confirmed = shortlist[-1], self._settings, None
         is_noisy = settings.extra_share and (result.std_return or any(one.varies for one in shortlist))
         if not is_noisy or result.exact_return is not None or result.score is not None:
@@ -77,43 +77,46 @@ class Selection:
                     newest, self._enough_return, self.judge, settings.episodes, settings.extra_share * step, self._spent
                 )
             self._sure_return = confirmed.mean_return if confirmed else None
-        self._shortlist, self._listed_under = shortlist, [self._judged_by, calls]
+        self._shortlist, self._listed_under = shortlist, self._task
         self._note(shortlist)
         if confirmed and settings.metric == "return":
-            self._settle(confirmed, step, calls)
+            self._settle(confirmed, step)
         return result
 
-    def close(
-        self, step: int, calls: int, report: Callable[[EvalResult], None], announce: Callable[[float], None]
-    ) -> None:
+    def close(self, step: int, report: Callable[[EvalResult], None], announce: Callable[[float], None]) -> None:
         """Makes the final choice. It reports an evaluation if this step had none, and announces a race's budget."""
-        if self._settled == [step, self._judged_by, calls]:
+        if self._settled == [step, *self._task]:
             return
         share, shortlist, is_new = self._settings.extra_share, self._shortlist, self._best.last_step != step
-        if is_new or not self._is_current(calls) or (share and shortlist[-1].step != step):
-            shortlist, result = self._with_current_weights(step, calls)
+        if is_new or not self.is_current or (share and shortlist[-1].step != step):
+            shortlist, result = self._with_current_weights(step)
             self._note(shortlist)
             if is_new:
                 report(result)
             if not share:
-                self._shortlist, self._listed_under = shortlist, [self._judged_by, calls]
+                self._shortlist, self._listed_under = shortlist, self._task
                 self._sure_return = self._best.last_return
         if share:
             budget = share * step - self._spent
             if len(shortlist) > 1 and any(one.varies for one in shortlist):
                 announce(budget)
-            self._settle(choose_best(shortlist, self.judge, self._settings.episodes, budget), step, calls)
+            self._settle(choose_best(shortlist, self.judge, self._settings.episodes, budget), step)
 
-    def _is_current(self, calls: int) -> bool:
-        return self._listed_under == [self._judged_by, calls]
+    @property
+    def _task(self) -> list[object]:
+        return [self._judged_by, len(self.judge.calls)]
 
-    def _with_current_weights(self, step: int, calls: int) -> tuple[list[Candidate], EvalResult]:
+    @property
+    def is_current(self) -> bool:
+        return self._listed_under == self._task
+
+    def _with_current_weights(self, step: int) -> tuple[list[Candidate], EvalResult]:
         """Gives the shortlist as it would be with the current weights, which come last."""
         newest, result = self.judge.evaluate(step)
         self._require_metric(result)
         size = SHORTLIST if self._settings.extra_share else 1
         earlier = ranked(one for one in self._shortlist if one.step != step)[:size]
-        if earlier and not self._is_current(calls):
+        if earlier and not self.is_current:
             # If the leader does just as it did, the task is the same. Otherwise the others' figures are void.
             before, (again, _) = earlier[0], self.judge.evaluate(earlier[0].step, earlier[0].weights)
             then, now = (np.array([one.mean_return, one.mean_length, *one.values]) for one in (before, again))
@@ -131,6 +134,6 @@ class Selection:
         self._best.last_return, self._best.last_step = shortlist[-1].mean_return, shortlist[-1].step
         self._best.choose(ranked(shortlist)[0])
 
-    def _settle(self, best: Candidate, step: int, calls: int) -> None:
+    def _settle(self, best: Candidate, step: int) -> None:
         self._best.choose(best)
-        self._settled = [step, self._judged_by, calls]
+        self._settled = [step, *self._task]

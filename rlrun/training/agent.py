@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 import msgspec
 
 from rlrun.config.schema import Config, value_at
+from rlrun.envs.calls import EnvCall
 from rlrun.errors import ConfigError, UserError
 from rlrun.learners.background import BackgroundLearning
 from rlrun.learners.learner import Learner
@@ -43,6 +44,11 @@ class Agent:
     def stage(self) -> int:
         """How far an environment's curriculum has come."""
         return self.source.open_episodes.stage if isinstance(self.source, EnvSource) else 0
+
+    @property
+    def calls(self) -> list[EnvCall]:
+        """The calls by which callbacks have changed the environment."""
+        return self.source.calls if isinstance(self.source, EnvSource) else []
 
     def begin(self) -> None:
         """Weights from `train.init_from` come with the scaling that they were trained under."""

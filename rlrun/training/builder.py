@@ -1,9 +1,10 @@
 """Chooses the implementation behind each seam. config/conflicts.py has the settings that exclude each other."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import torch
 
@@ -14,6 +15,7 @@ from rlrun.config.schema import Config
 from rlrun.envs.registry import open_task, open_vector_env
 from rlrun.errors import ConfigError
 from rlrun.evaluation.validation import Validation
+from rlrun.generators import keeping_generators
 from rlrun.learners.background import BackgroundLearning
 from rlrun.learners.cuda_graph import Graphed
 from rlrun.learners.devices import choose_device, keep_freed_memory
@@ -37,6 +39,7 @@ from rlrun.training.agent import Agent
 from rlrun.training.dataset_source import DatasetSource
 from rlrun.training.env_source import EnvSource
 from rlrun.training.hooks.base import Hook
+from rlrun.training.hooks.callbacks import CallbackHook
 from rlrun.training.hooks.checkpoint import CheckpointHook
 from rlrun.training.hooks.evaluation import EvaluationHook, ValidationHook
 from rlrun.training.hooks.metrics import MetricsHook
@@ -121,10 +124,13 @@ def selector_for_evaluation(learner: Learner, network: Network) -> MakeSelector:
     return partial(torch_selector, network)
 
 
-def build_hooks(agent: Agent, closers: ExitStack, listener: Listener) -> dict[str, Hook]:
+def build_hooks(agent: Agent, closers: ExitStack, listener: Listener, callbacks: Sequence[Any] = ()) -> dict[str, Hook]:
     """Hooks that are due together run in this order, so whatever adds metrics comes before the row is written."""
     config, source = agent.config, agent.source
-    evaluation = EvaluationHook(agent, partial(selector_for_evaluation, agent.learner), closers, listener)
+    with keeping_generators():
+        users = CallbackHook(config, callbacks)
+    make_selector = partial(selector_for_evaluation, agent.learner)
+    evaluation = EvaluationHook(agent, make_selector, closers, listener, has_callbacks=bool(users.callbacks))
     hooks: dict[str, Hook] = {}
     if isinstance(source, EnvSource):
         hooks["repeatability"] = RepeatabilityHook(source, evaluation.second_copy)
@@ -134,6 +140,7 @@ def build_hooks(agent: Agent, closers: ExitStack, listener: Listener) -> dict[st
     hooks |= {name: hook for name, make in EXTRA_HOOKS.items() if (hook := make(config))}
     return hooks | {
         "metrics": MetricsHook(config, closers),
+        "callbacks": users,
         "checkpoint": CheckpointHook(config),
         "progress": ProgressHook(),
     }

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from copy import deepcopy
+from typing import Any
 
 import msgspec
 
@@ -12,6 +13,7 @@ from rlrun.acting.returns import ReturnTracker
 from rlrun.compiled import bind
 from rlrun.config.changes import START_ANEW
 from rlrun.config.schema import Config
+from rlrun.envs.calls import EnvCall
 from rlrun.envs.task import require_same_spaces
 from rlrun.errors import ConfigError, RunError
 from rlrun.records import Listener, Notice, Rollout, StateDict
@@ -38,6 +40,8 @@ class EnvSource:
         self._is_sound = bind(is_sound, then=(self.envs.rollout, self.envs.rollout.reward))
         self._saves_replay, self.is_adding = config.checkpoint.replay, False
         self.is_exact = self.envs.can_replay_actions and self._saves_replay
+        self.calls: list[EnvCall] = []  # those that callbacks have made, which a resume and evaluations repeat
+        self.has_taken_calls = False
 
     def add(self, rollout: Rollout) -> None:
         shaped = self.shaping.apply(rollout)
@@ -56,6 +60,14 @@ class EnvSource:
             with suppress(RunError, SystemExit):  # the fault lies in one of these steps
                 self.add(self.envs.rollout.first(length))
                 break
+
+    def call(self, seed: int, method: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+        """Calls a method of each lane's copy, and gives the results."""
+        call = EnvCall.of(len(self.calls), self.actor.counters.time_steps, seed, method, args, kwargs)
+        self.has_taken_calls = True
+        results = self.envs.call([call], range(self.envs.count))
+        self.calls.append(call)
+        return results
 
     def require_fitting(self, trained: TaskSpec, key: str) -> None:
         """Refuses weights that were trained for another task."""
@@ -87,6 +99,7 @@ class EnvSource:
             "returns": self.returns.returns,
             "reported": sorted(self.returns.reported()),
             "open_episodes": self.open_episodes.state_dict(),
+            "calls": self.calls,
             "replay": self.replay.state_dict() if self._saves_replay else None,
             "is_exact": self.is_exact,
         }
@@ -98,7 +111,9 @@ class EnvSource:
             raise ConfigError("env", f"{self.task.config.name} now {change} when the run was trained. {START_ANEW}")
 
     def load_state_dict(self, state: StateDict, listener: Listener) -> None:
-        cut = self.open_episodes.rebuild(state["open_episodes"], list(range(self.envs.count)))
+        self.calls, everyone = list(map(EnvCall._make, state.get("calls", ()))), list(range(self.envs.count))
+        self.has_taken_calls = bool(self.calls)
+        cut = self.open_episodes.rebuild(state["open_episodes"], everyone, self.calls, self.actor.counters.time_steps)
         self.returns.returns[:] = state["returns"]
         self.returns.reported().update(state.get("reported", ()))
         self.returns.returns[cut] = 0

@@ -18,7 +18,12 @@ class Limits:
         self._max_seconds = math.inf if train.time_limit is None else seconds(train.time_limit)
         self._enough_return = math.inf if train.stop_at_return is None else train.stop_at_return
         self.eval_return: float | None = None
+        self.stopped_by: str | None = None
         self.start()
+
+    def stop_for(self, cause: str) -> None:
+        """Ends the run as a limit does. It moves the deadline, so that the loop has nothing more to test."""
+        self.stopped_by, self._max_seconds, self._deadline = cause, -math.inf, -math.inf
 
     def start(self) -> None:
         self._steps_before, self._episodes_before = self._counters.steps, self._counters.episodes
@@ -34,7 +39,7 @@ class Limits:
         if self._counters.episodes >= self._max_episodes:
             return "episodes"
         if perf_counter() >= self._deadline:
-            return "time_limit"
+            return self.stopped_by or "time_limit"
         return None if self.stop.signal_number is None else "signal"
 
     def safe_until(self) -> int:

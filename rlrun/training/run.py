@@ -2,11 +2,12 @@
 
 import json
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, chdir, suppress
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from rlrun.compiled import announcing_compilation
 from rlrun.config.resolve import to_yaml
@@ -30,7 +31,9 @@ from rlrun.training.loop import run_loop
 OpenFolder = Callable[[ExitStack], RunFolder]
 
 
-def run_training(config: Config, saved: StateDict | None, open_folder: OpenFolder, listener: Listener) -> TrainResult:
+def run_training(
+    config: Config, saved: StateDict | None, open_folder: OpenFolder, listener: Listener, callbacks: Sequence[Any] = ()
+) -> TrainResult:
     """Continues from `saved` where given. The folder is opened last, so that a faulty config leaves no trace."""
     listener = keeping_generators()(listener)  # What a listener draws must not change the environment's episodes.
     with ExitStack() as closers:
@@ -39,7 +42,7 @@ def run_training(config: Config, saved: StateDict | None, open_folder: OpenFolde
         closers.enter_context(using_threads(config.threads))
         with announcing_compilation(listener):
             agent = build_agent(config, closers, listener)
-            built_hooks = build_hooks(agent, closers, listener)
+            built_hooks = build_hooks(agent, closers, listener, callbacks)
         if saved is None:
             agent.begin()
         else:
@@ -54,7 +57,7 @@ def run_training(config: Config, saved: StateDict | None, open_folder: OpenFolde
         view.clock.start(saved and saved["clock"])
         view.limits.start()
         stopped = _run_and_save(view, hooks)
-        if view.steps == steps_before and stopped != "signal":
+        if view.steps == steps_before and stopped not in ("signal", "callback"):
             listener(Notice(f"the run is at its limit ({stopped}) already; to go on, override that key of `train`"))
         if isinstance(repeatability := built_hooks.get("repeatability"), RepeatabilityHook):
             repeatability.play_again(view)

@@ -1,56 +1,26 @@
 """`success` and the keys of `log.info`, from an episode's last step to every place that shows them."""
 
-import csv
 import json
 import shutil
 from pathlib import Path
 
-import gymnasium as gym
 import numpy as np
 import pytest
-from gymnasium.vector import SyncVectorEnv
 
 import rlrun
-from tests.habits import Lamps
-from tests.support import LAKE, ROOT, game, metrics_of, run_cli, save_config, small_config, weights_of
+from tests.support import LAKE, ROOT, episodes_of, game, metrics_of, run_cli, save_config, small_config, weights_of
 from tests.teams.games import script
 
-
-class Scored(Lamps):
-    """`misses` is 10 less the return. `rare` and `is_success` come only with a return of `enough` or more."""
-
-    def __init__(self, enough=7):
-        self.enough = enough
-
-    def reset(self, **options):
-        self.hits = 0
-        return super().reset(**options)
-
-    def pay(self, action):
-        self.hits += (reward := super().pay(action))
-        return reward
-
-    def info(self):
-        won = {"is_success": True, "rare": np.float32([self.hits])} if self.hits >= self.enough else {}
-        return {"misses": self.turn - self.hits, **won}
-
-
-def vector_form(num_envs):
-    return SyncVectorEnv([Scored] * num_envs)
-
-
-gym.register("Scored-v0", Scored, vector_entry_point=vector_form)
-SCORED, KEYS = {"factory": f"{__name__}:Scored"}, ["misses", "rare"]
-
-
-def episodes_of(run):
-    with Path(run, "episodes.csv").open() as file:
-        return [{name: float(cell) if cell else None for name, cell in row.items()} for row in csv.DictReader(file)]
+SCORED, KEYS = {"factory": "tests.training.games:Scored"}, ["misses", "rare"]
 
 
 @pytest.mark.parametrize(
     "env",
-    [SCORED, SCORED | {"num_envs": 2, "workers": 2}, {"id": "Scored-v0", "stepping": "native", "num_envs": 2}],
+    [
+        SCORED,
+        SCORED | {"num_envs": 2, "workers": 2},
+        {"id": "tests.training.games:Scored-v0", "stepping": "native", "num_envs": 2},
+    ],
     ids=["each", "workers", "native"],
 )
 def test_the_values_reach_the_logs_and_eval(env):

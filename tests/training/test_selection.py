@@ -1,7 +1,5 @@
 """The best weights are chosen with further episodes where an evaluation's few cannot decide."""
 
-import os
-import signal
 from collections import Counter
 from pathlib import Path
 from types import SimpleNamespace
@@ -14,23 +12,10 @@ from rlrun.evaluation.best import Candidate
 from rlrun.evaluation.evaluator import Episode
 from rlrun.evaluation.judge import Judge
 from rlrun.evaluation.race import choose_best, confirm_return, contenders
-from tests.habits import Lamps
 from tests.support import LAKE, game, metrics_of, small_config, weights_of
+from tests.training.games import NoisyLamps
 
-
-class NoisyLamps(Lamps):
-    """Each action has noise of its own, so that common seeds do not cancel it. It counts the steps of all copies."""
-
-    steps, signal_at = 0, None
-
-    def pay(self, action):
-        NoisyLamps.steps += 1
-        if NoisyLamps.steps == NoisyLamps.signal_at:
-            os.kill(os.getpid(), signal.SIGINT)
-        return super().pay(action) + 3 * self.np_random.normal(size=2)[action]
-
-
-NOISY = {"factory": f"{__name__}:NoisyLamps"}
+NOISY = {"factory": "tests.training.games:NoisyLamps"}
 
 
 def with_default_episodes(env=NOISY, **overrides):

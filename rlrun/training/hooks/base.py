@@ -13,6 +13,13 @@ from rlrun.training.clock import Clock
 from rlrun.training.limits import NEVER, Limits
 
 
+class CallbackEvent(NamedTuple):
+    method: str
+    values: dict[str, Any]
+    is_closing: bool
+    """Whether it comes only because the command ends here, so that an unbroken run would not have it."""
+
+
 @dataclass
 class RunView:
     """What a hook sees of the run."""
@@ -30,6 +37,14 @@ class RunView:
     """The rows of metrics.jsonl so far."""
     validation: dict[str, float] = field(default_factory=dict)
     """What a data set last said of the weights."""
+    callback_methods: set[str] = field(default_factory=set)
+    """The methods that any of the user's callbacks defines."""
+    callback_events: list[CallbackEvent] = field(default_factory=list)
+
+    def tell(self, method: str, values: dict[str, Any], is_closing: bool = False) -> None:
+        """Keeps an event for the callbacks, which get it once the other hooks have run."""
+        if method in self.callback_methods:
+            self.callback_events.append(CallbackEvent(method, values, is_closing))
 
     @property
     def steps(self) -> int:
@@ -81,6 +96,9 @@ class Hooks:
     `saved` is a checkpoint. A hook that was due and had not finished when it was saved is due again.
     """
 
+    next_step: int
+    _next_time: float
+
     def __init__(self, view: RunView, saved: StateDict | None) -> None:
         self._view, self._counters, self.were_interrupted = view, view.agent.counters, bool(saved and saved["due"])
         for name, hook in view.hooks.items():
@@ -92,6 +110,10 @@ class Hooks:
 
     def run_due(self) -> None:
         if self._counters.steps < self.next_step and perf_counter() < self._next_time:
+            return
+        is_early = self._counters.steps < self._due_step and perf_counter() < self._next_time
+        if is_early and self._counters.episodes == self._episodes:
+            self.next_step = self._counters.steps + 1
             return
         self._view.clock.timed("learn", self._view.agent.wait_for_learner)()
         self._view.agent.learner.check_finite()
@@ -109,5 +131,8 @@ class Hooks:
 
     def _find_next(self) -> None:
         dues = [hook.next_due(self._view) for hook in self._view.hooks.values()]
-        self.next_step = max(min(due.step for due in dues), self._counters.steps + 1)
+        self._due_step, self._episodes = min(due.step for due in dues), self._counters.episodes
+        # `on_episode` comes at the very step of an episode's end, so then each rollout is one time step long.
+        is_stepwise = "on_episode" in self._view.callback_methods
+        self.next_step = max(0 if is_stepwise else self._due_step, self._counters.steps + 1)
         self._next_time = min(-math.inf if due.step <= self._counters.steps else due.time for due in dues)

@@ -42,6 +42,6 @@ def save(view: RunView) -> None:
 
 
 def _save_weights(view: RunView) -> None:
-    last, now = snapshot(view.agent.learner.network), {"stage": view.agent.stage}
+    last, now = snapshot(view.agent.learner.network), {"stage": view.agent.stage, "calls": view.agent.calls}
     save_weights(view.folder.weights(last=True), last | now)
     save_weights(view.folder.weights(last=False), (view.best.weights or last) | now)

@@ -61,8 +61,9 @@ class EvaluationHook(Hook):
             vars(view.best).update({"best_metric": state["best"]["best_return"]} | state["best"])
         if self._selection:
             self._selection.judge.should_stop = view.limits.stop.is_made
+            self._selection.judge.calls = view.agent.calls
             self._selection.start(view.best, state)
-            view.limits.eval_return = self._selection.sure_return(self._calls(view))
+            view.limits.eval_return = self._selection.sure_return()
         self._waits_since = state.get("waits_since") if state and self._lender else None
 
     def next_due(self, view: RunView) -> Due:
@@ -80,6 +81,13 @@ class EvaluationHook(Hook):
     def finish(self, view: RunView) -> None:
         if not view.limits.stop.is_made():
             view.clock.timed("eval", self._close)(view)
+
+    def judge_stop_again(self, view: RunView) -> None:
+        """A return that was reached just before a callback changed the task must be reached in the new one too."""
+        if self._selection and not self._selection.is_current and view.limits.reached() == "return":
+            self._selection.evaluate(view.steps)
+            view.limits.eval_return = self._selection.sure_return()
+            self._give_back(view)
 
     def state_dict(self, view: RunView) -> StateDict:
         state = self._selection.state_dict() if self._selection else {"judged_by": ""}
@@ -118,16 +126,13 @@ class EvaluationHook(Hook):
     def _evaluate(self, view: RunView) -> None:
         """A signal raises `Stopped`. The evaluation then stays due, so a resume begins with it."""
         if selection := self._prepared(view):
-            self._report(view, selection.evaluate(view.steps, self._calls(view)))
-            view.limits.eval_return = selection.sure_return(self._calls(view))
+            self._report(view, selection.evaluate(view.steps))
+            view.limits.eval_return = selection.sure_return()
 
     def _close(self, view: RunView) -> None:
         if selection := self._prepared(view):
-            report = partial(self._report, view)
-            selection.close(view.steps, self._calls(view), report, partial(self._announce_race, view))
-
-    def _calls(self, view: RunView) -> int:
-        return 0
+            report = partial(self._report, view, is_closing=True)
+            selection.close(view.steps, report, partial(self._announce_race, view))
 
     def _prepared(self, view: RunView) -> Selection | None:
         if self._selection:
@@ -141,7 +146,8 @@ class EvaluationHook(Hook):
         if budget * seconds_a_step > _NOTICEABLE_SECONDS:
             view.listener(Notice(f"choosing the best weights with up to {budget:,.0f} more steps of evaluation"))
 
-    def _report(self, view: RunView, result: EvalResult) -> None:
+    def _report(self, view: RunView, result: EvalResult, is_closing: bool = False) -> None:
+        view.tell("on_evaluation", vars(result) | {"run": str(view.folder.as_given)}, is_closing)
         for metric in ("return", "success", *view.agent.config.log.info):
             if (value := result.value(metric)) is not None:
                 view.new_metrics[f"eval_{metric}"] = value

@@ -1,13 +1,14 @@
 """Writes episodes.csv, and the rows of metrics.jsonl, each with the means since the row before."""
 
 from contextlib import ExitStack, closing
+from typing import Any
 
 import numpy as np
 
 from rlrun.config.schema import Config, value_at
 from rlrun.evaluation.evaluator import missing_key_warning
-from rlrun.records import StateDict
-from rlrun.store.logger import RunLogger
+from rlrun.records import Array, StateDict
+from rlrun.store.logger import EPISODE_COLUMNS, RunLogger
 from rlrun.store.tensorboard import TensorBoardWriter, require_tensorboard
 from rlrun.training.env_source import EnvSource
 from rlrun.training.hooks.base import Due, Hook, RunView
@@ -30,6 +31,7 @@ class MetricsHook(Hook):
         self._logger = RunLogger(view.folder.path)
         self._logger.restore(state["sizes"] if state else {})
         self._sums[:], view.rows = state["sums"] if state else 0, self._logger.read_metrics()
+        self._episodes_logged, self._is_row_due = view.agent.counters.episodes, False
         self._board, self._info_sums = None, state.get("info_sums", {}) if state else {}
         view.new_metrics |= state.get("new", {}) if state else {}
         if self._config.log.tensorboard:
@@ -38,12 +40,14 @@ class MetricsHook(Hook):
                 self._board.add(row)
 
     def next_due(self, view: RunView) -> Due:
-        return Due(view.steps) if view.new_metrics else self._due
+        has_ended = "on_episode" in view.callback_methods and view.agent.counters.episodes != self._episodes_logged
+        return Due(view.steps) if view.new_metrics or has_ended else self._due
 
     def run(self, view: RunView) -> None:
         self._log_episodes(view)
         # The run's last row is left to `finish`, which has the closing evaluation for it.
-        if (view.new_metrics or view.steps >= self._due.step) and view.limits.reached() in (None, "signal"):
+        self._is_row_due = bool(view.new_metrics or view.steps >= self._due.step)
+        if self._is_row_due and view.limits.reached() in (None, "signal"):
             self._write_row(view)
 
     def finish(self, view: RunView) -> None:
@@ -64,7 +68,7 @@ class MetricsHook(Hook):
     def _log_episodes(self, view: RunView, may_raise: bool = True) -> None:
         if not isinstance(source := view.agent.source, EnvSource):
             return
-        episodes, info = source.returns.take_finished()
+        (episodes, info), self._episodes_logged = source.returns.take_finished(), view.agent.counters.episodes
         if len(episodes):
             self._episodes_seen += len(episodes)
             # They are added one by one, so that the rounding does not depend on when this runs.
@@ -72,6 +76,8 @@ class MetricsHook(Hook):
             for name, column in info.items():
                 (count, total), values = self._info_sums.get(name, (0, 0.0)), column[~np.isnan(column)]
                 self._info_sums[name] = [count + len(values), float(np.append(total, values).cumsum()[-1])]
+            for index in range(len(episodes) if "on_episode" in view.callback_methods else 0):
+                view.tell("on_episode", _episode_at(index, episodes, info))
             self._logger.add_episodes(episodes, info, may_raise)
 
     def _write_row(self, view: RunView) -> None:
@@ -91,6 +97,8 @@ class MetricsHook(Hook):
         if self._config.data is None:
             row["epsilon"] = value_at(algorithm.epsilon, step)
         view.rows.append(row := row | {"lr": value_at(algorithm.lr, step), **added})
+        view.tell("on_metrics", row, is_closing=not self._is_row_due)
+        self._is_row_due = False
         self._logger.add_metrics(row)
         if self._board:
             self._board.add(row)
@@ -102,3 +110,10 @@ class MetricsHook(Hook):
             key = self._unreported.pop(0)
             if not any(key in row or f"eval_{key}" in row for row in view.rows):
                 view.listener(missing_key_warning(key))
+
+
+def _episode_at(index: int, episodes: Array, info: dict[str, Array]) -> dict[str, Any]:
+    """Gives a row of episodes.csv by its columns' names. An empty cell is None."""
+    step, lane, length, *returns = episodes[index].tolist()
+    reported = {name: None if np.isnan(column[index]) else column.item(index) for name, column in info.items()}
+    return dict(zip(EPISODE_COLUMNS, (int(step), int(lane), int(length), *returns), strict=True)) | reported

@@ -66,7 +66,7 @@ class RepeatabilityHook(Hook):
     def play_again(self, view: RunView) -> None:
         """Must follow the last checkpoint, since it leaves lane 0's copy in another episode."""
         stop = view.limits.stop
-        if stop.was_repeated():  # The environment may hang.
+        if stop.was_repeated() or self._source.has_taken_calls:  # The environment may hang, or is another by now.
             return
         with suppress(Stopped):
             stop.can_interrupt = lambda: True
