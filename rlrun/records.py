@@ -155,6 +155,8 @@ class Counters:
     steps: int = 0
     time_steps: int = 0
     episodes: int = 0
+    seconds: float = 0.0
+    """The run's time over all of its commands, as of the last cycle. It is kept only where a schedule follows it."""
 
 
 @dataclass(frozen=True)

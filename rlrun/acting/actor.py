@@ -8,7 +8,7 @@ from time import perf_counter
 import numpy as np
 
 from rlrun.compiled import bind, is_alive, is_legal, kernel, random_bits, random_unit
-from rlrun.config.schema import Schedule, value_at
+from rlrun.config.schema import Schedule, follows, value_at
 from rlrun.envs.vector_env import VectorEnv
 from rlrun.errors import RunError
 from rlrun.networks.network import Network
@@ -78,7 +78,7 @@ class Actor:
         self._noise_key, self.seconds = derive_key(exploration.key, "noise"), {"env": 0.0, "act": 0.0}
         rollout, self._first = envs.rollout, cache(envs.rollout.first)
         _, lanes, agents, width = rollout.obs.shape
-        self.pending = 0
+        self.pending, self._counts_episodes = 0, follows(exploration.epsilon, "episodes")
         self._stacker, self._agents, self.inputs = None, np.arange(agents), rollout.obs
         if network.layout != InputLayout():
             self._stacker = InputStacker(network.layout, width, rollout.obs.dtype)
@@ -99,9 +99,12 @@ class Actor:
     def collect(self, length: int) -> Rollout:
         """Takes `length` time steps. The rollout is a view of buffers that stay valid until `advance`."""
         envs, counters, started, env_seconds = self.envs, self.counters, perf_counter(), 0.0
+        episodes = counters.episodes
         for t in range(length):
             request, time_step = self._requests[t], counters.time_steps + t
-            epsilon = value_at(self.exploration.epsilon, counters.steps + t * envs.count)
+            if t and self._counts_episodes:  # Epsilon must not depend on where a rollout began.
+                episodes += int(np.count_nonzero(envs.rollout.episode_end[t - 1]))
+            epsilon = value_at(self.exploration.epsilon, counters.steps + t * envs.count, episodes, counters.seconds)
             greedy = self._explore(self._alive[t], request, time_step, epsilon)
             if greedy > 0:
                 if request.noise is not None:

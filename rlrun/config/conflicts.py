@@ -50,6 +50,9 @@ def config_conflicts(config: Config) -> Iterator[Conflict]:
     else:
         yield from env_conflicts(config.env)
         yield algorithm.cql, "algorithm.cql", "applies to logged episodes alone; see `data`"
+    for key, schedule in config.schedules.items():
+        yield len(schedule.lengths) > 1, key, f"takes one length, and has {' and '.join(schedule.lengths)}"
+        yield config.data and schedule.episodes, f"{key}.episodes", f"cannot apply with `data`: {_NO_PLAY}"
     if config.eval.shared_env:
         yield config.data, "eval.shared_env", "cannot apply with `data`: there is no training copy"
         yield config.eval.env, "eval.shared_env", "cannot apply with eval.env, which describes another environment"

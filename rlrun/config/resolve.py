@@ -1,5 +1,6 @@
 """Turns a source into a frozen, checked config in which every default is filled in."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 from rlrun.config import yaml_text
 from rlrun.config.conflicts import NOT_WITH_DATA, config_conflicts, env_conflicts, refuse, task_conflicts
 from rlrun.config.convert import convert
-from rlrun.config.schema import DEFAULT_STEPS, Config, EnvConfig, Schedule
+from rlrun.config.schema import DEFAULT_STEPS, Config, EnvConfig, Schedule, TrainConfig, seconds
 from rlrun.config.source import Source, laid_over
 from rlrun.errors import ConfigError
 from rlrun.spaces.task import TaskSpec
@@ -84,22 +85,30 @@ def _filled_in(given: Any, defaults: Any) -> Any:
     return defaults | {key: _filled_in(value, defaults.get(key)) for key, value in given.items()}
 
 
+def _with_length(train: TrainConfig, setting: Any) -> Any:
+    """A schedule without a length takes its share of a limit. Counts come before time, since they repeat."""
+    if not isinstance(setting, Schedule) or setting.lengths:
+        return setting
+    share = setting.default_share
+    if not train.steps and train.episodes:
+        return replace(setting, episodes=max(1, round(train.episodes * share)))
+    if not train.steps and train.time_limit is not None:
+        return replace(setting, seconds=max(0.001, round(seconds(train.time_limit) * share, 3)))
+    return replace(setting, steps=max(1, round((train.steps or DEFAULT_STEPS) * share)))
+
+
 def _with_derived_defaults(config: Config, given: dict[str, Any]) -> Config:
     train, evaluation, log = config.train, config.eval, config.log
     if "steps" not in given.get("train", {}) and (train.episodes or train.time_limit is not None):
         train = replace(train, steps=None)
-    horizon = train.steps or DEFAULT_STEPS
+    horizon, with_length = train.steps or DEFAULT_STEPS, partial(_with_length, train)
+    has_unknown_steps = not train.steps and (train.episodes or train.time_limit is not None)
     if "every" not in given.get("eval", {}):
-        evaluation = replace(evaluation, every=max(1000, horizon // EVALUATIONS_A_RUN))
+        evaluation = replace(evaluation, every="auto" if has_unknown_steps else max(1000, horizon // EVALUATIONS_A_RUN))
     if "episodes" in given.get("eval", {}) and "extra_share" not in given["eval"]:
         evaluation = replace(evaluation, extra_share=0.0)
     if "every" not in given.get("log", {}):
-        log = replace(log, every=max(100, horizon // LOG_ROWS_A_RUN))
-
-    def with_length(setting: Any) -> Any:
-        if isinstance(setting, Schedule) and setting.steps is None:
-            return replace(setting, steps=max(1, round(horizon * setting.default_share)))
-        return setting
+        log = replace(log, every="auto" if has_unknown_steps else max(100, horizon // LOG_ROWS_A_RUN))
 
     algorithm, network = config.algorithm, config.network
     if network.head.type == "quantile":

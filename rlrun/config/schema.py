@@ -6,7 +6,7 @@ says in words what `resolve.py` chooses.
 
 from typing import Annotated, Any, ClassVar, Literal
 
-from msgspec import Meta, Struct, field, structs
+from msgspec import UNSET, Meta, Struct, UnsetType, field, structs
 
 _LARGEST = 1e30  # a bound keeps out NaN and infinity too, and this one fits float32
 
@@ -36,13 +36,20 @@ class Section(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Schedule(Section, frozen=True):
-    """A straight line from `start` to `end` over `steps` environment steps, and `end` from there on."""
+    """A straight line from `start` to `end` over `steps`, `episodes` or `seconds` of the run, and then `end`."""
 
-    default_share: ClassVar[float] = 1.0  # of `train.steps`, where `steps` is not given
+    default_share: ClassVar[float] = 1.0  # of the run's limit, where no length is given
 
     start: float
     end: float
     steps: Positive | None = None
+    episodes: Positive | UnsetType = UNSET
+    seconds: AboveZero | UnsetType = UNSET
+
+    @property
+    def lengths(self) -> dict[str, float]:
+        """The lengths that are given, by their units. A resolved schedule has exactly one."""
+        return {unit: length for unit in ("steps", "episodes", "seconds") if (length := getattr(self, unit))}
 
 
 class LrSchedule(Schedule, frozen=True):
@@ -62,12 +69,20 @@ class BetaSchedule(Schedule, frozen=True):
     end: Share = 1.0
 
 
-def value_at(setting: float | Schedule, step: int) -> float:
+def value_at(setting: float | Schedule, step: int, episodes: int = 0, seconds: float = 0.0) -> float:
+    """Gives a setting's value once the run has come this far. A schedule goes by the unit of its length."""
     if not isinstance(setting, Schedule):
         return setting
-    if setting.steps is None or step >= setting.steps:
+    done = step if setting.steps else episodes if setting.episodes else seconds
+    length = setting.steps or setting.episodes or setting.seconds
+    if not length or done >= length:
         return setting.end
-    return setting.start + (setting.end - setting.start) * step / setting.steps
+    return setting.start + (setting.end - setting.start) * done / length
+
+
+def follows(setting: float | Schedule, unit: str) -> bool:
+    """Says whether the setting changes with the run's "steps", "episodes" or "seconds"."""
+    return isinstance(setting, Schedule) and unit in setting.lengths and setting.start != setting.end
 
 
 class Wrapper(Section, frozen=True):
@@ -334,9 +349,10 @@ class TrainConfig(Section, frozen=True):
 
 
 class EvalConfig(Section, frozen=True):
-    every: Count | None = None
-    """The number of steps between evaluations. There is also one at the end, and with 0 or null only that one. Default:
-    a twentieth of the run, at least 1,000"""
+    every: Count | Literal["auto"] | None = None
+    """The number of steps between evaluations. There is also one at the end, and with 0 or null only that one. `auto`
+    is 1,000 up to step 10,000, and doubles whenever the step count does. Default: a twentieth of `train.steps`, at
+    least 1,000; `auto` if the limit is `episodes` or `time_limit`"""
     episodes: Count = 10
     """The number of episodes in each evaluation. 0 turns evaluation off during training."""
     extra_share: NonNegative = 0.25
@@ -371,8 +387,10 @@ class CheckpointConfig(Section, frozen=True):
 
 
 class LogConfig(Section, frozen=True):
-    every: Positive = 1000
-    """The number of steps between rows of `metrics.jsonl`. Default: a hundredth of the run, at least 100"""
+    every: Positive | Literal["auto"] = 1000
+    """The number of steps between rows of `metrics.jsonl`. `auto` is 100 up to step 10,000, and doubles whenever the
+    step count does. Default: a hundredth of `train.steps`, at least 100; `auto` if the limit is `episodes` or
+    `time_limit`"""
     info: tuple[InfoKey, ...] = ()
     """Keys of the `info` of an episode's last step, whose numbers are [logged](extending.md#metrics-from-info)."""
     tensorboard: bool = False
@@ -424,6 +442,16 @@ class Config(Section, frozen=True):
     @property
     def can_be_judged(self) -> bool:
         return self.has_env or bool(self.eval.scorer)
+
+    @property
+    def schedules(self) -> dict[str, Schedule]:
+        """The settings that are schedules and that the run uses, by their keys."""
+        used = {
+            "algorithm.lr": self.algorithm.lr,
+            "algorithm.epsilon": None if self.data else self.algorithm.epsilon,
+            "replay.beta": self.replay.beta if self.replay.prioritized else None,
+        }
+        return {key: setting for key, setting in used.items() if isinstance(setting, Schedule)}
 
 
 def setting_keys() -> list[str]:

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 
 import msgspec
 
-from rlrun.config.schema import Config, value_at
+from rlrun.config.schema import Config, Schedule, follows, value_at
 from rlrun.envs.calls import EnvCall
 from rlrun.errors import ConfigError, UserError
 from rlrun.learners.background import BackgroundLearning
@@ -38,7 +38,13 @@ class Agent:
     @property
     def is_exact(self) -> bool:
         """Whether a resume gives the bits of an unbroken run. CUDA's kernels do not promise the same bits twice."""
-        return self.source.is_exact and self._kept_its_arithmetic and self.learner.network.device.type == "cpu"
+        is_on_cpu = self.learner.network.device.type == "cpu"
+        return self.source.is_exact and self._kept_its_arithmetic and is_on_cpu and not self.follows_time
+
+    @property
+    def follows_time(self) -> bool:
+        """Whether a schedule goes by the clock. No two such runs are alike."""
+        return any(follows(schedule, "seconds") for schedule in self.config.schedules.values())
 
     @property
     def stage(self) -> int:
@@ -49,6 +55,11 @@ class Agent:
     def calls(self) -> list[EnvCall]:
         """The calls by which callbacks have changed the environment."""
         return self.source.calls if isinstance(self.source, EnvSource) else []
+
+    def value_of(self, setting: float | Schedule) -> float:
+        """Gives the value that a number or a schedule has now."""
+        counters = self.counters
+        return value_at(setting, counters.steps, counters.episodes, counters.seconds)
 
     def begin(self) -> None:
         """Weights from `train.init_from` come with the scaling that they were trained under."""
@@ -68,12 +79,12 @@ class Agent:
     def learn(self, updates: int) -> None:
         if not updates:
             return
-        config, steps, self._is_learning = self.config, self.counters.steps, True
+        config, self._is_learning = self.config, True
         self.wait_for_learner()
         if not self.learner.updates:
             self.fit_scaling_to_replay()
         (self.background or self.learner).learn(
-            updates, value_at(config.algorithm.lr, steps), value_at(config.replay.beta, steps)
+            updates, self.value_of(config.algorithm.lr), self.value_of(config.replay.beta)
         )
         self.schedule.mark_served()
         self._is_learning = False

@@ -8,6 +8,7 @@ def run_loop(view: RunView, hooks: Hooks) -> str:
     """Runs until a limit or a signal stops it, and gives that cause."""
     agent, source, schedule, limits = view.agent, view.agent.source, view.agent.schedule, view.limits
     learn, wait_for_learner = view.clock.timed("learn", agent.learn), view.clock.timed("learn", agent.wait_for_learner)
+    follows_time = agent.follows_time
     if isinstance(source, EnvSource):
         source.actor.seconds = view.clock.spent
         act, add = source.actor.collect, view.clock.timed("store", source.add)
@@ -21,6 +22,8 @@ def run_loop(view: RunView, hooks: Hooks) -> str:
                 wait_for_learner()
             add(rollout)
         learn(schedule.updates_due())
+        if follows_time:
+            agent.counters.seconds = view.clock.seconds
         hooks.run_due()
     wait_for_learner()
     return stopped

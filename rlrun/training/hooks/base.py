@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from rlrun.evaluation.best import BestModelTracker
 from rlrun.records import Listener, StateDict
@@ -11,6 +11,8 @@ from rlrun.store.run_folder import RunFolder
 from rlrun.training.agent import Agent
 from rlrun.training.clock import Clock
 from rlrun.training.limits import NEVER, Limits
+
+FIRST_DOUBLING = 10_000
 
 
 class CallbackEvent(NamedTuple):
@@ -61,7 +63,9 @@ class Due(NamedTuple):
 class Hook:
     """Work that falls due between cycles of the loop. Most hooks only set an interval and define `run`."""
 
-    every_steps: int | None = None
+    every_steps: int | Literal["auto"] | None = None
+    """`auto` suits a run of unknown length: `first_interval` up to `FIRST_DOUBLING`, then doubled as the steps are."""
+    first_interval = 1000
     every_seconds = math.inf
     _due = Due()
 
@@ -70,8 +74,13 @@ class Hook:
 
     def plan(self, view: RunView) -> None:
         """Sets the next due step and time. It is called after `start`, and after each `run`."""
-        step = (view.steps // self.every_steps + 1) * self.every_steps if self.every_steps else NEVER
-        self._due = Due(step, perf_counter() + self.every_seconds)
+        self._due = Due(self.step_after(view.steps), perf_counter() + self.every_seconds)
+
+    def step_after(self, step: int) -> int:
+        """Gives the next multiple of the interval."""
+        every = self.every_steps
+        interval = self.first_interval << (step // FIRST_DOUBLING).bit_length() if every == "auto" else every
+        return (step // interval + 1) * interval if interval else NEVER
 
     def make_due(self, view: RunView) -> None:
         self._due = Due(view.steps)

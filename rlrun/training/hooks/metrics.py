@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rlrun.config.schema import Config, value_at
+from rlrun.config.schema import Config
 from rlrun.evaluation.evaluator import missing_key_warning
 from rlrun.records import Array, StateDict
 from rlrun.store.logger import EPISODE_COLUMNS, RunLogger
@@ -18,6 +18,7 @@ _EPISODES_BEFORE_WARNING = 50
 
 class MetricsHook(Hook):
     every_seconds = 1.0  # finished episodes wait in memory no longer than this
+    first_interval = 100
 
     def __init__(self, config: Config, closers: ExitStack) -> None:
         if config.log.tensorboard:
@@ -95,8 +96,8 @@ class MetricsHook(Hook):
             self._sums[:], self._info_sums = 0, {name: [0, 0.0] for name in self._info_sums}
         row |= agent.learner.take_means()
         if self._config.data is None:
-            row["epsilon"] = value_at(algorithm.epsilon, step)
-        view.rows.append(row := row | {"lr": value_at(algorithm.lr, step), **added})
+            row["epsilon"] = agent.value_of(algorithm.epsilon)
+        view.rows.append(row := row | {"lr": agent.value_of(algorithm.lr), **added})
         view.tell("on_metrics", row, is_closing=not self._is_row_due)
         self._is_row_due = False
         self._logger.add_metrics(row)

@@ -1,6 +1,5 @@
 """Tells the listener how far the run has come."""
 
-from rlrun.config.schema import value_at
 from rlrun.records import Progress
 from rlrun.training.hooks.base import Hook, RunView
 
@@ -28,7 +27,7 @@ class ProgressHook(Hook):
             fraction=fraction,
             seconds_left=seconds_left,
             steps_per_second=view.steps / view.clock.seconds,
-            epsilon=None if config.data else value_at(config.algorithm.epsilon, view.steps),
+            epsilon=None if config.data else view.agent.value_of(config.algorithm.epsilon),
             loss=self._loss,
             eval_return=view.best.last_return,
             returns=self._returns,
