@@ -3,7 +3,7 @@
 from rlrun.api import check, collect, evaluate, export, load, resume, train
 from rlrun.data.describe import inspect
 from rlrun.errors import ConfigError, Interrupted, RlrunError, RunError, UserError
-from rlrun.experiments import report, sweep
+from rlrun.experiments import report, runs, sweep
 from rlrun.records import EvalResult, TrainResult
 from rlrun.training.callback import Callback
 
@@ -24,6 +24,7 @@ __all__ = [
     "load",
     "report",
     "resume",
+    "runs",
     "sweep",
     "train",
 ]

@@ -236,6 +236,14 @@ Listener = Callable[[Event], None]
 
 
 @dataclass(frozen=True)
+class Finding:
+    """One entry of a run's diagnosis: what went wrong, and which setting to try."""
+
+    code: str
+    text: str
+
+
+@dataclass(frozen=True)
 class TrainResult:
     run: str
     steps: int

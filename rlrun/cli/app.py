@@ -13,6 +13,7 @@ from rlrun.cli.check import check
 from rlrun.cli.command import Debug, Json, command_output
 from rlrun.cli.experiments import report, sweep
 from rlrun.cli.inspect import inspect
+from rlrun.cli.runs import runs
 from rlrun.config.source import JSON_SCHEMA, shipped_configs
 from rlrun.errors import UserError
 
@@ -150,6 +151,7 @@ def export(
 
 app.command()(sweep)
 app.command()(report)
+app.command()(runs)
 
 
 def _split_run(arguments: list[str] | None) -> tuple[str | None, list[str]]:

@@ -66,7 +66,7 @@ def config_of(run: Path) -> Config:
 
 def summary_of(run: Path) -> dict[str, Any]:
     """The summary is empty until the run's first command ends."""
-    return _read(run / SUMMARY, dict) or {}
+    return read_json(run / SUMMARY, dict) or {}
 
 
 def is_trained(run: Path) -> bool:
@@ -75,7 +75,7 @@ def is_trained(run: Path) -> bool:
 
 def final_of(run: Path) -> Final | None:
     """Returns None if the run has no final evaluation, or was trained further since."""
-    final = _read(run / FINAL, Final)
+    final = read_json(run / FINAL, Final)
     return final if final and final.steps == summary_of(run).get("steps") else None
 
 
@@ -86,7 +86,7 @@ def save_final(run: Path, result: EvalResult, episodes_asked: int | None) -> Non
     write_text(run / FINAL, json.dumps(msgspec.to_builtins(final), indent=2) + "\n")
 
 
-def _read(path: Path, kind: type[T]) -> T | None:
+def read_json(path: Path, kind: type[T]) -> T | None:
     try:
         return msgspec.convert(json.loads(path.read_bytes()), kind)
     except FileNotFoundError:

@@ -10,6 +10,7 @@ from rlrun.records import Listener, Notice, StateDict
 from rlrun.store import archive
 
 KEPT = 2
+_NAME = "step-" + "[0-9]" * 12
 _LARGE = ["agent/source/replay/obs", "parts/replay/obs"]  # the second is its name in format 1
 
 
@@ -20,6 +21,22 @@ def save_checkpoint(folder: Path, step: int, state: StateDict) -> None:
         _delete(list(filter(is_leftover, folder.iterdir())))
         archive.save(path, "checkpoint", state)
         _delete(_newest_first(folder)[KEPT:])
+
+
+def checkpoint_files(folder: Path) -> list[Path]:
+    """Gives the files that rlrun put into the folder, the newest checkpoint last. Any other file is the user's."""
+    return [*folder.glob(".partial-step-*"), *sorted(folder.glob(f"{_NAME}.damaged")), *_newest_first(folder)[::-1]]
+
+
+def saved_steps(folder: Path) -> list[int]:
+    return [int(path.stem.removeprefix("step-")) for path in _newest_first(folder)]
+
+
+def drop_checkpoints(folder: Path) -> None:
+    for path in checkpoint_files(folder):
+        retrying(path.unlink)
+    with suppress(OSError):  # It holds a file of the user's.
+        folder.rmdir()
 
 
 def has_checkpoint(folder: Path) -> bool:
@@ -53,4 +70,4 @@ def _delete(paths: list[Path]) -> None:
 
 
 def _newest_first(folder: Path) -> list[Path]:
-    return sorted(folder.glob("step-*.safetensors"), reverse=True)
+    return sorted(folder.glob(f"{_NAME}.safetensors"), reverse=True)

@@ -83,6 +83,15 @@ class RunFolder:
         return self.path / "config.yaml"
 
     @property
+    def summary(self) -> Path:
+        return self.path / "summary.json"
+
+    @property
+    def unfinished(self) -> Path:
+        """Exists from the start of a command until it has written its summary."""
+        return self.path / "unfinished.json"
+
+    @property
     def checkpoints(self) -> Path:
         return self.path / "checkpoints"
 
@@ -95,7 +104,7 @@ class RunFolder:
         return sorted(
             entry.name
             for entry in self.path.iterdir()
-            if entry.name not in (LOCK, self.config.name, self.checkpoints.name, "tensorboard")
+            if entry.name not in (LOCK, self.config.name, self.unfinished.name, self.checkpoints.name, "tensorboard")
             and not (is_leftover(entry) or entry.lstat().st_size <= empty_sizes.get(entry.name, -1))
         )
 
@@ -104,7 +113,7 @@ class RunFolder:
         """Keeps other trainers out. The system drops the lock when its process ends, however it ends."""
         lock = FileLock(self.path / LOCK)
         try:
-            lock.acquire(blocking=False)
+            lock.acquire(timeout=0.2)  # `is_locked` holds it for a moment
         except Timeout:
             raise UserError(f"{self.path} is being trained by another process; stop that one first") from None
         except OSError as error:
@@ -113,6 +122,16 @@ class RunFolder:
             yield
         finally:
             lock.release()
+
+    def is_locked(self) -> bool:
+        """Says whether a process is training here. It is false where this user may not open the lock."""
+        try:
+            if (self.path / LOCK).exists():
+                with FileLock(self.path / LOCK, timeout=0.05, poll_interval=0.01):
+                    pass
+        except OSError as error:
+            return isinstance(error, Timeout)
+        return False
 
 
 def refuse_unless_empty(out: PathLike, advice: str = "name a new one, or continue it with `rlrun resume`") -> None:

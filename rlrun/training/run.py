@@ -9,6 +9,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from rlrun.compiled import announcing_compilation
 from rlrun.config.resolve import to_yaml
 from rlrun.config.schema import Config
@@ -20,6 +22,7 @@ from rlrun.learners.devices import using_threads
 from rlrun.records import Listener, Notice, Started, StateDict, TrainResult
 from rlrun.seeds import global_seed
 from rlrun.stopping import Stopped, catching_signals
+from rlrun.store.origin import Origin, marking_unfinished, origin_after, this_invocation
 from rlrun.store.run_folder import RunFolder
 from rlrun.training.builder import build_agent, build_hooks
 from rlrun.training.hooks import checkpoint
@@ -36,6 +39,7 @@ def run_training(
 ) -> TrainResult:
     """Continues from `saved` where given. The folder is opened last, so that a faulty config leaves no trace."""
     listener = keeping_generators()(listener)  # What a listener draws must not change the environment's episodes.
+    invocation = this_invocation()
     with ExitStack() as closers:
         closers.enter_context(chdir(Path.cwd()))  # An environment may change the working directory at any step.
         closers.enter_context(keeping_generators(global_seed(config.seed)))
@@ -50,7 +54,9 @@ def run_training(
         stop = closers.enter_context(catching_signals())
         folder = closers.enter_context(open_folder(closers).anchored())
         view = RunView(agent, Limits(config.train, agent.counters, stop), folder, listener, built_hooks)
+        origin = origin_after(invocation, folder if folder.config.exists() else None)
         write_text(view.folder.config, to_yaml(agent.config))
+        closers.enter_context(marking_unfinished(folder, origin))
         steps_before, device = view.steps, str(agent.learner.network.device)
         listener(Started(view.folder.as_given, config.name, device, agent.learner.name, steps_before))
         hooks = Hooks(view, saved)
@@ -61,7 +67,7 @@ def run_training(
             listener(Notice(f"the run is at its limit ({stopped}) already; to go on, override that key of `train`"))
         if isinstance(repeatability := built_hooks.get("repeatability"), RepeatabilityHook):
             repeatability.play_again(view)
-        result = _summarize(view, stopped)
+        result = _summarize(view, stopped, origin)
     if stop.signal_number:
         raise Interrupted(stop.signal_number, result)
     if result.validation and (warning := overestimate_warning(result.validation)):
@@ -115,7 +121,7 @@ def _as_failure(error: SystemExit) -> UserCodeError:
     return failure
 
 
-def _summarize(view: RunView, stopped: str) -> TrainResult:
+def _summarize(view: RunView, stopped: str, origin: Origin) -> TrainResult:
     agent, best, seconds = view.agent, view.best, view.clock.seconds
     result = TrainResult(
         run=str(view.folder.as_given),
@@ -137,8 +143,9 @@ def _summarize(view: RunView, stopped: str) -> TrainResult:
         best_metric=best.best_metric,
     )
     versions = {name: version(name) for name in ("rlrun", "torch", "numpy", "numba", "scipy", "gymnasium")}
-    summary = {**asdict(result), "versions": {"python": platform.python_version(), **versions}}
-    write_text(view.folder.path / "summary.json", json.dumps(summary, indent=2) + "\n")
+    summary = asdict(result) | msgspec.to_builtins(origin)
+    summary["versions"] = {"python": platform.python_version(), **versions}
+    write_text(view.folder.summary, json.dumps(summary, indent=2) + "\n")
     view.hooks["progress"].run(view)
 
     from rlrun.views.curve import draw_curve  # Matplotlib loads slowly, and the loop need not wait for it
