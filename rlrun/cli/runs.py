@@ -53,7 +53,9 @@ def _ask(chosen: list[ListedRun]) -> bool:
 def _picture(result: RunsResult, folder: Path | None) -> Group:
     lines = [Text.assemble((f"{run.run}: ", "bold"), run.error) for run in result.runs if run.error]
     if result.pruned is not None:
-        lines.append(Text(f"pruned {_count(len(result.pruned))}, and freed {filesize.decimal(result.freed_bytes or 0)}"))
+        lines.append(
+            Text(f"pruned {_count(len(result.pruned))}, and freed {filesize.decimal(result.freed_bytes or 0)}")
+        )
     return Group(_table(result.runs) if result.runs else Text(f"there is no run in {folder or 'runs'}"), *lines)
 
 

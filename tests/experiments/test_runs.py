@@ -133,7 +133,9 @@ def test_pruning_drops_only_the_checkpoints_of_finished_runs_with_whole_weights(
 def test_the_command_asks_first_and_needs_no_torch():
     def prune(answer, *flags):
         command = [sys.executable, "-m", "rlrun", "runs", "--prune", "--json", *flags]
-        done = subprocess.run(command, input=answer, capture_output=True, text=True, env=os.environ | {"PYTHONPATH": str(ROOT)})
+        done = subprocess.run(
+            command, input=answer, capture_output=True, text=True, env=os.environ | {"PYTHONPATH": str(ROOT)}
+        )
         return done.returncode, json.loads(done.stdout)
 
     old_runs("runs/[bold]a")
