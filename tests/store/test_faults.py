@@ -42,7 +42,7 @@ def test_a_kill_before_the_first_write_leaves_a_folder_that_can_be_used():
 
 
 @needs_mounts
-@pytest.mark.parametrize(("free_kb", "where"), [(0, "config.yaml"), (4, "episodes.csv"), (120, "checkpoints")])
+@pytest.mark.parametrize(("free_kb", "where"), [(0, "config.yaml"), (8, "episodes.csv"), (120, "checkpoints")])
 def test_a_full_disk_is_named_and_the_last_checkpoint_survives(free_kb, where):
     config = small_config(replay__capacity=20_000, train__steps=20_000, eval__episodes=0, log__every=5000)
     rlrun.train(config, out="whole")
