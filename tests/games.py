@@ -88,6 +88,15 @@ SPACES = {
         item=spaces.Discrete(3),
         walls=spaces.MultiBinary([3, 3, 1]),
     ),
+    "codes": spaces.Dict(
+        board=spaces.Box(0, 4, (3, 3, 2), np.uint8),
+        gold=spaces.Box(0, 900, (2,), np.int64),
+        hand=spaces.Box(np.array([-1, 3]), np.array([2, 4]), dtype=np.int32),
+        turn=spaces.Discrete(3),
+    ),
+    "codes_and_frames": spaces.Dict(
+        board=spaces.Box(0, 4, (3, 3), np.uint8), camera=spaces.Box(0, 255, (3, 5, 5), np.uint8)
+    ),
     "text": spaces.Text(4),
 }
 ACTIONS = {
@@ -113,6 +122,18 @@ class AnySpace(gym.Env):
         assert self.action_space.contains(action)
         self.seen.append(action)
         return self.observation_space.sample(), float(np.sum(action)), True, False, {}
+
+
+class AnyTeam(AnySpace):
+    """Two agents with the same spaces."""
+
+    def __init__(self, observation="discrete", action="shifted"):
+        self.observation_space = spaces.Tuple([SPACES[observation]] * 2)
+        self.action_space = spaces.Tuple([ACTIONS[action]] * 2)
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        return self.observation_space.sample(), [float(np.sum(own)) for own in action], False, True, {}
 
 
 class Blink(gym.Env):

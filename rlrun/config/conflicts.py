@@ -29,6 +29,7 @@ NOT_WITH_DATA = {
     **dict.fromkeys(("replay.capacity", "replay.device", "checkpoint.replay"), _ALL_KEPT),
     **dict.fromkeys((f"network.{name}" for name in ("dueling", "noisy", "frame_stack")), _SCORES_IDS),
     **dict.fromkeys((f"network.{name}" for name in ("channels", "last_action", "mixer", "share")), _SCORES_IDS),
+    "network.categorical": "a logged state holds numbers; write its categories one-hot",
     **dict.fromkeys(("network.torso", "train.conv_dtype"), "a logged state holds no image"),
     "algorithm.munchausen": "the target for logged episodes is the best legal id's value",
 }
@@ -134,7 +135,7 @@ def env_conflicts(env: EnvConfig) -> Iterator[Conflict]:
 def task_conflicts(config: Config, task: TaskSpec) -> Iterator[Conflict]:
     """These rows need the environment's spaces."""
     network, has_measures = config.network, any(part.is_measure for part in task.observation.parts)
-    problem = "cannot apply: the observation holds only choices or frames"
+    problem = "cannot apply: the observation holds only choices, codes or frames"
     yield network.standardize and not has_measures, "network.standardize", problem
     for key in ("network.channels", "network.torso", "train.conv_dtype"):
         yield (

@@ -45,6 +45,7 @@ def convert(values: Any, schema: type[Typed], key: str = "") -> Typed:
         raise ConfigError(key, "its keys must be names; put numbers and words such as `on` in quotes")
     got = f"got {'null' if value is None else repr(value)}"
     if choices := [str(choice) for kind in kinds if isinstance(kind, inspect.LiteralType) for choice in kind.values]:
+        choices += ["true", "false"] * any(isinstance(kind, inspect.BoolType) for kind in kinds)
         takes_numbers = any(isinstance(kind, inspect.IntType | inspect.FloatType) for kind in kinds)
         if not takes_numbers:
             raise ConfigError(key, f"{got}; {_advice(str(value), choices)}")

@@ -243,6 +243,9 @@ class NetworkConfig(Section, frozen=True):
     """Scales Box inputs to mean 0 and deviation 1, as measured once over the steps before the first update. Inputs that
     were constant, or only 0 and 1, stay as they are; [offline](offline.md#scaling), constants are ignored. Use it where
     inputs are far from unit size. Default: false; offline, true"""
+    categorical: bool | Literal["auto"] = "auto"
+    """Whether the integer entries of a Box are [category codes](agent.md#category-codes), read one-hot, as in MiniGrid.
+    `auto` takes a Box of integers for codes if each entry has at most 16 values."""
     frame_stack: Size = 1
     """The number of latest observations, of any kind, that the network sees together. Default: 1; for Atari, 4"""
     channels: Literal["auto", "first", "last"] = "auto"

@@ -88,8 +88,10 @@ def _hint_for_id(config: EnvConfig, error: Exception) -> str:
         return "; a class or a function is named by env.factory"
     if ":" in name or not isinstance(error, gym.error.UnregisteredEnv) or config.api == "atari":
         return ""
-    package = re.split(r"\W", name)[0].lower().replace("babyai", "minigrid")
-    if package == "minigrid" or (package and find_spec(package)):
+    package = re.split(r"\W", name)[0].lower()
+    if package in ("minigrid", "babyai"):
+        return ""
+    if package and find_spec(package):
         return f"; to import the package that registers it, write {package}:{name}"
     return f"; if a package of yours registers it, write PACKAGE:{name}"
 
@@ -113,6 +115,8 @@ def _from_registry(config: EnvConfig, render_mode: str | None) -> Env:
         kwargs["max_episode_steps"] = config.max_episode_steps
     if (is_minatar := "MinAtar/" in config.name) and "MinAtar/Breakout-v1" not in gym.registry:
         import_extra("minatar.gym", "atari").register_envs()
+    if config.name.removeprefix("minigrid:").startswith(("MiniGrid-", "BabyAI-")):
+        import_extra("minigrid", "minigrid")
     with registry_errors(config):
         _import_for_id(config.name)
         env = gym.make(config.name, **kwargs)

@@ -16,11 +16,14 @@ from rlrun.envs.grid import Grid, grid_of
 from rlrun.envs.make import Env, find_method, layers, listed_render_modes, step_limit
 from rlrun.envs.tabular import TabularModel, model_of
 from rlrun.errors import ConfigError, blaming
+from rlrun.records import Array
 from rlrun.spaces.actions import MASK_KEY, ActionSpec, mask_in
 from rlrun.spaces.observations import ObservationSpec, Part
 from rlrun.spaces.task import Member, TaskSpec
 
 MAX_JOINT_ACTIONS = 4096
+Bounds = dict[tuple[str | int, ...], tuple[Array, Array]]
+"""The least and the greatest values of each Box in an observation, flat, by its path."""
 
 
 @dataclass(frozen=True)
@@ -40,11 +43,20 @@ class Task:
     info_keys: tuple[str, ...] = ()  # These are read from the info of each episode's last step.
     notices: tuple[str, ...] = ()
     refusals: tuple[ConfigError, ...] = ()  # These stop a new run, while an existing run still resumes and evaluates.
+    bounds: Bounds = field(default_factory=dict)
     copies: Copies = field(default_factory=Copies)
 
     def first_lane(self) -> "Task":
         """Return the task of lane 0 alone, which steps the same copy."""
         return dataclasses.replace(self, config=replace(self.config, num_envs=1, stepping="each"))
+
+    def encoded_as(self, trained: TaskSpec) -> "Task":
+        """Return the task with the category codes that a network was built for."""
+
+        def encoded(member: Member) -> Member:
+            return replace(member, observation=member.observation.with_codes_of(trained.observation))
+
+        return dataclasses.replace(self, spec=self.spec.with_members(encoded))
 
 
 def inspect_gymnasium(config: EnvConfig, env: Env, with_state: bool) -> Task:
@@ -78,6 +90,7 @@ def inspect_gymnasium(config: EnvConfig, env: Env, with_state: bool) -> Task:
         calls_mask_method=has_method,
         notices=text_notices(env.observation_space),
         refusals=(*ambiguous_masks(config, [agent], [mask]), *running_statistics(env)),
+        bounds=box_bounds([env.observation_space]),
     )
 
 
@@ -93,6 +106,19 @@ def running_statistics(env: Any) -> Iterator[ConfigError]:
     if any(isinstance(layer, NormalizeObservation) and layer.update_running_mean for layer in layers(env)):
         problem = "NormalizeObservation keeps statistics in each copy, which evaluation and a saved policy would lack"
         yield ConfigError("env.wrappers", f"{problem}; remove it and set `network.standardize: true`")
+
+
+def box_bounds(alike: list[spaces.Space[Any]]) -> Bounds:
+    """Return bounds that hold for all of these spaces, which differ in nothing else."""
+    each = [{path: leaf for path, leaf in _leaves(space) if isinstance(leaf, spaces.Box)} for space in alike]
+    return {
+        path: (
+            np.min([own.get(path, box).low for own in each], axis=0).ravel().astype(np.float64),
+            np.max([own.get(path, box).high for own in each], axis=0).ravel().astype(np.float64),
+        )
+        for boxes in each[:1]
+        for path, box in boxes.items()
+    }
 
 
 def text_notices(space: spaces.Space[Any]) -> tuple[str, ...]:

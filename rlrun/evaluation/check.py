@@ -11,6 +11,8 @@ from msgspec.structs import replace
 from rlrun.acting.checks import first_fault, is_sound
 from rlrun.config.resolve import resolve_for_task
 from rlrun.config.schema import Config
+from rlrun.envs.encoding import settle_encoding
+from rlrun.envs.random_play import advance, choose_at_random
 from rlrun.envs.recording import Recording
 from rlrun.envs.registry import open_task, open_vector_env
 from rlrun.envs.task import Task
@@ -53,6 +55,8 @@ def run_check(config: Config) -> CheckResult:
             result.spaces = _describe(task.spec)
             result.problems += map(str, task.refusals)
             result.warnings += task.notices
+            config, task = settle_encoding(config, task)
+            result.spaces = _describe(task.spec)
             resolve_for_task(config, task.spec)
             if env.stepping != "each":
                 open_vector_env(task, 1, config.seed, _STREAM)
@@ -92,31 +96,16 @@ def _play_at_random(envs: VectorEnv, seed: int) -> Play:
             play.returns.append(total)
             play.lengths.append(rollout.episode_step.item())
             total = 0.0
-        _advance(envs)
+        advance(envs)
     return play
 
 
 def _step_at_random(envs: VectorEnv, random: np.random.Generator, play: Play | None = None) -> None:
-    rollout = envs.rollout
-    for agent in range(rollout.action.shape[2]):
-        if rollout.legal is None:
-            rollout.action[0, 0, agent] = random.integers(envs.task.spec.action.count)
-        elif len(legal := np.flatnonzero(rollout.legal[0, 0, agent])):
-            is_alive = rollout.alive is None or rollout.alive[0, 0, agent]
-            rollout.action[0, 0, agent] = legal[random.integers(len(legal))] * is_alive
-        else:
-            remedy = "the environment must terminate there or allow an action"
-            raise RunError(f"{envs.task.config.name}: agent {agent} has no legal action; {remedy}")
+    choose_at_random(envs, random)
     started = perf_counter()
     envs.step(0)
     if play:
         play.env_seconds += perf_counter() - started
-
-
-def _advance(envs: VectorEnv) -> None:
-    for rows in (envs.rollout.obs, envs.rollout.legal, envs.rollout.alive):
-        if rows is not None:
-            rows[0] = rows[1]
 
 
 def _summarize(play: Play, config: Config, task: Task, result: CheckResult) -> None:
@@ -153,7 +142,7 @@ def _try_second_copy(
             f"a second copy cannot be built ({error}); {outcome}"
         )
         return
-    second = open_vector_env(task.first_lane(), 1, config.seed, _STREAM)
+    second = open_vector_env(task.first_lane().encoded_as(first.task.spec), 1, config.seed, _STREAM)
     if result.follows_seed:
         result.copies_agree = play.recording.repeats_in(second)
         if not result.copies_agree:
@@ -186,7 +175,7 @@ def _disturbs(second: VectorEnv, first: VectorEnv, play: Play, follows_seed: boo
         _step_at_random(first, random)
         if first.rollout.episode_end.item():
             return False
-        _advance(first)
+        advance(first)
     return True
 
 
@@ -198,6 +187,7 @@ def _describe(spec: TaskSpec) -> dict[str, str]:
         parts = []
         for part in member.observation.parts:
             kind = "an image" if part.is_frame else "numbers" if part.is_measure else f"choices of {list(part.sizes)}"
+            kind = part.describe_codes() if part.codes else kind
             where = "".join(f"[{key!r}] " for key in part.path)
             parts.append(f"{where}{kind}" + f" of shape {part.shape}" * (not part.sizes))
         whose, action = "" if is_alike else f" of {member.name}", member.action

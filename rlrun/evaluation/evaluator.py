@@ -63,7 +63,7 @@ class Evaluator:
     ) -> None:
         """`make_selector` is a learner's faster way to the network's greedy actions."""
         self._settings, self._seed, self._stream, self.network = config.eval, seed, stream, network
-        self.task = replace(task, info_keys=config.log.info)
+        self.task = replace(task, info_keys=config.log.info).encoded_as(network.task)
         self.stage = 0  # of the curriculum, for an environment that has one
         self.calls: list[EnvCall] = []  # of callbacks, which the copies take before they play
         with _under_eval_env(config):

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from rlrun.config.schema import NetworkConfig
+from rlrun.networks.codes import OneHotCodes
 from rlrun.networks.convolutions import ImageEncoder
 from rlrun.networks.dense import Dense
 from rlrun.networks.impala import ImpalaEncoder
@@ -49,6 +50,8 @@ class Torso(nn.Module):
         encoders = [kind(part, stack, config.channels, generator) for part in observation.parts if part.is_frame]
         flat = observation.inputs if self._kind == "index" else self._vector_width
         widths = [stack * flat + flag_width + sum(encoder.outputs for encoder in encoders), *config.hidden]
+        self.codes = OneHotCodes(observation, self._layout) if observation.has_codes else None
+        widths[0] += self.codes.added_inputs if self.codes else 0
         layers = [
             Dense(*pair, generator, normalized=config.layer_norm, noisy=config.noisy, transposed=bool(encoders) > index)
             for index, pair in enumerate(pairwise(widths))
@@ -93,4 +96,5 @@ class Torso(nn.Module):
         self.standardizer.fit(vectors, rows, is_measure, self._layout.stack)
 
     def _standardized(self, vectors: Tensor) -> Tensor:
-        return self.standardizer.forward(vectors) if self._config.standardize else vectors
+        scaled = self.standardizer.forward(vectors) if self._config.standardize else vectors
+        return self.codes.forward(vectors, scaled) if self.codes else scaled

@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from importlib.resources import files
 from typing import Any
 
@@ -29,8 +29,9 @@ def csharp_source(network: Network, file_stem: str) -> tuple[str, list[str]]:
         values = {"scorer": network.q_networks[0], "layers": [*map(_layer, hidden), mean_of_atoms]}
     else:
         values = {"members": [_mlp(member) for member in network.q_networks]}
+        values["codes"] = network.q_networks[0].torso.codes
     environment = jinja2.Environment(trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True)
-    environment.filters["floats"] = _floats
+    environment.filters |= {"floats": _floats, "ints": _ints}
     name = _class_name(file_stem)
     source = environment.from_string(_TEMPLATE).render(
         name=name, task=task, layout=network.layout, eps=LAYER_NORM_EPS, **values
@@ -60,5 +61,13 @@ def _layer(dense: Any, then: Callable[[Tensor], Tensor] = lambda outputs: output
 
 def _floats(values: Tensor) -> str:
     """NumPy prints the fewest digits that give the same float32 back."""
-    digits = ", ".join(f"{value!s}f" for value in values.detach().flatten().numpy())
-    return "new float[] {\n" + textwrap.indent(textwrap.fill(digits, 108, break_on_hyphens=False), " " * 12) + " }"
+    return _array("float", (f"{value!s}f" for value in values.detach().flatten().numpy()))
+
+
+def _ints(values: Iterable[int]) -> str:
+    return _array("int", map(str, values))
+
+
+def _array(kind: str, entries: Iterable[str]) -> str:
+    digits = ", ".join(entries)
+    return f"new {kind}[] {{\n" + textwrap.indent(textwrap.fill(digits, 108, break_on_hyphens=False), " " * 12) + " }"

@@ -47,11 +47,7 @@ class _Observing(nn.Module):
         self._task, self._layout = task, network.layout
         self.members: Any = nn.ModuleList(network.q_networks)
         self.inputs = [
-            Input(
-                ".".join(map(str, ("obs", *part.path))),
-                "int64" if part.sizes else part.stored_as.name,
-                ("batch", *stack, *part.shape),
-            )
+            Input(".".join(map(str, ("obs", *part.path))), _dtype_of(part), ("batch", *stack, *part.shape))
             for part in task.observation.parts
         ]
         if task.agents > 1:
@@ -80,6 +76,11 @@ class _Observing(nn.Module):
         return values.masked_fill(torch.arange(task.action.count) >= counts[agent], -torch.inf)
 
 
+def _dtype_of(part: Part) -> str:
+    is_grid_of_bytes = part.codes and part.dtype == "uint8" and len(part.shape) > 1
+    return "int64" if part.sizes else "uint8" if is_grid_of_bytes else part.stored_as.name
+
+
 def _one_hot(values: Tensor, start: int, size: int) -> Tensor:
     """A value out of range gives all zeros."""
     return (values.unsqueeze(-1) == torch.arange(start, start + size)).float()
@@ -87,7 +88,7 @@ def _one_hot(values: Tensor, start: int, size: int) -> Tensor:
 
 def _encoded(part: Part, stacks: Tensor) -> Tensor:
     if not part.sizes:
-        return stacks
+        return stacks.float()
     ranges = enumerate(zip(part.starts, part.sizes, strict=True))
     return torch.cat([_one_hot(stacks[:, :, entry], start, size) for entry, (start, size) in ranges], dim=2)
 

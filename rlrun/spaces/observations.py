@@ -17,6 +17,8 @@ class Part(Struct, frozen=True):
     """One leaf of an observation space, found at `path` in its Dicts and Tuples.
 
     A Discrete or MultiDiscrete leaf has `sizes` and `starts`, with the number of choices and the first of each entry.
+    A Box of category codes has `codes` and `first_codes` alike, with 0 for an entry that is a number. Codes are stored
+    as they come, and the network makes them one-hot.
     """
 
     path: tuple[str | int, ...]
@@ -26,6 +28,16 @@ class Part(Struct, frozen=True):
     starts: tuple[int, ...] = ()
     is_frame: bool = False
     scale: float = 1.0  # A frame's values times this lie between 0 and 1.
+    codes: tuple[int, ...] = ()
+    first_codes: tuple[int, ...] = ()
+
+    def as_codes(self, codes: tuple[int, ...], first_codes: tuple[int, ...]) -> "Part":
+        return replace(self, is_frame=False, scale=1.0, codes=codes, first_codes=first_codes)
+
+    def describe_codes(self) -> str:
+        ranges = [(first, first + size - 1) for first, size in zip(self.first_codes, self.codes, strict=True) if size]
+        some = f" in {len(ranges)} of {self.width} entries" * (len(ranges) < self.width)
+        return f"category codes from {min(ranges)[0]} to {max(last for _, last in ranges)}{some}"
 
     @property
     def width(self) -> int:
@@ -33,7 +45,7 @@ class Part(Struct, frozen=True):
 
     @property
     def is_measure(self) -> bool:
-        return not (self.sizes or self.is_frame)
+        return not (self.sizes or self.is_frame or (self.codes and all(self.codes)))
 
     @property
     def stored_as(self) -> np.dtype[Any]:
@@ -101,6 +113,15 @@ class ObservationSpec(Struct, frozen=True):
 
     def as_vector(self) -> "ObservationSpec":
         return ObservationSpec(tuple(replace(part, is_frame=False, scale=1.0) for part in self.parts), one_hot=True)
+
+    def with_codes_of(self, other: "ObservationSpec") -> Self:
+        coded = {(part.path, part.shape): part for part in other.parts if part.codes}
+        pairs = ((part, coded.get((part.path, part.shape))) for part in self.parts)
+        return replace(self, parts=tuple(own.as_codes(of.codes, of.first_codes) if of else own for own, of in pairs))
+
+    @property
+    def has_codes(self) -> bool:
+        return any(part.codes for part in self.parts)
 
     @property
     def kind(self) -> Literal["index", "frames", "vector"]:

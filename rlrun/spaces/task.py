@@ -1,5 +1,6 @@
 """The spaces of all agents of a task."""
 
+from collections.abc import Callable
 from typing import Self
 
 from msgspec import Struct
@@ -48,6 +49,12 @@ class TaskSpec(Struct, frozen=True):
             observation = ObservationSpec.of_floats(max(member.observation.width for member in members))
         action = ActionSpec((max(member.action.count for member in members),), (0,))
         return cls(observation, action, True, tuple(members), state_width)
+
+    def with_members(self, change: Callable[[Member], Member]) -> Self:
+        members = list(map(change, self.members))
+        if self.team:
+            return self.of_team(members, self.state_width)
+        return replace(self, observation=members[0].observation, action=members[0].action)
 
     @property
     def members(self) -> tuple[Member, ...]:

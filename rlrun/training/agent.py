@@ -9,6 +9,7 @@ from rlrun.envs.calls import EnvCall
 from rlrun.errors import ConfigError, UserError
 from rlrun.learners.background import BackgroundLearning
 from rlrun.learners.learner import Learner
+from rlrun.networks.network import Network
 from rlrun.policy.weights import load_network
 from rlrun.records import Counters, Listener, StateDict
 from rlrun.store.run_folder import find_weights
@@ -143,13 +144,20 @@ class Agent:
         return f"{self.learner.name} {device} {self.config.threads} {train.conv_dtype} {train.overlap}"
 
     def _start_from(self, run_or_file: str) -> None:
-        try:
-            trained = load_network(find_weights(run_or_file, last=False))
-        except UserError as error:
-            raise ConfigError("train.init_from", str(error)) from None
+        trained = initial_network(run_or_file)
         self.source.require_fitting(trained.task, "train.init_from")
-        for name, theirs in msgspec.structs.asdict(trained.config).items():
+        settings = msgspec.structs.asdict(trained.config)
+        if not trained.task.observation.has_codes:
+            settings["categorical"] = False  # Weights from before that key have its default.
+        for name, theirs in settings.items():
             if name != "initial_q" and theirs != getattr(self.config.network, name):
                 setting = f"network.{name}={msgspec.json.encode(theirs).decode()}"
                 raise ConfigError("train.init_from", f"those weights need {setting}")
         self.learner.network.load_arrays(trained.arrays())
+
+
+def initial_network(run_or_file: str) -> Network:
+    try:
+        return load_network(find_weights(run_or_file, last=False))
+    except UserError as error:
+        raise ConfigError("train.init_from", str(error)) from None

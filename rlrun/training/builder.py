@@ -6,12 +6,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import msgspec
 import torch
 
 from rlrun.acting.actor import Actor, Exploration, MakeSelector
 from rlrun.acting.selector import torch_selector
 from rlrun.config.resolve import resolve_for_task
 from rlrun.config.schema import Config
+from rlrun.envs.encoding import encoding_notices, settle_encoding
 from rlrun.envs.registry import open_task, open_vector_env
 from rlrun.errors import ConfigError
 from rlrun.evaluation.validation import Validation
@@ -30,17 +32,18 @@ from rlrun.learners.torch_learner import TorchLearner
 from rlrun.networks.build import build_network
 from rlrun.networks.network import Network
 from rlrun.networks.torso import input_layout
-from rlrun.records import Counters, Listener, Notice
+from rlrun.records import Counters, Listener, Notice, StateDict
 from rlrun.replay.buffer import LiveReplay, Replay
 from rlrun.replay.dataset import DatasetReplay
 from rlrun.seeds import derive_key
 from rlrun.spaces.task import TaskSpec
-from rlrun.training.agent import Agent
+from rlrun.training.agent import Agent, initial_network
 from rlrun.training.dataset_source import DatasetSource
 from rlrun.training.env_source import EnvSource
 from rlrun.training.hooks.base import Hook
 from rlrun.training.hooks.callbacks import CallbackHook
 from rlrun.training.hooks.checkpoint import CheckpointHook
+from rlrun.training.hooks.codes import CodeRangeHook
 from rlrun.training.hooks.evaluation import EvaluationHook, ValidationHook
 from rlrun.training.hooks.metrics import MetricsHook
 from rlrun.training.hooks.progress import ProgressHook
@@ -54,8 +57,8 @@ LOSS_TERMS: dict[str, Callable[[Config], LossTerm | None]] = {
 EXTRA_HOOKS: dict[str, Callable[[Config], Hook | None]] = {}
 
 
-def build_agent(config: Config, closers: ExitStack, listener: Listener) -> Agent:
-    """What needs closing goes onto `closers`."""
+def build_agent(config: Config, closers: ExitStack, listener: Listener, saved: StateDict | None = None) -> Agent:
+    """What needs closing goes onto `closers`. `saved` is the checkpoint that the agent is to load."""
     choose_device(config)  # a missing device is reported before any slow work
     if config.data:
         dataset = DatasetSource(config, config.data, listener)
@@ -65,9 +68,10 @@ def build_agent(config: Config, closers: ExitStack, listener: Listener) -> Agent
         )
         return Agent(config, dataset, learner, DatasetSchedule(config, counters), counters)
     task, counters = open_task(config.env, config.seed, closers, listener, config.network.mixer == "qmix"), Counters()
-    for text in task.notices:
+    settled, task = settle_encoding(config, task, _trained_task(config, saved))
+    for text in (*task.notices, *encoding_notices(config, task.spec)):
         listener(Notice(text))
-    config = resolve_for_task(config, task.spec)
+    config = resolve_for_task(settled, task.spec)
     schedule = UpdateSchedule(config, counters)
     envs = open_vector_env(replace(task, info_keys=config.log.info), schedule.longest_rollout, config.seed, "train")
     replay = LiveReplay(config, envs.rollout, input_layout(config.network, task.spec))
@@ -76,6 +80,12 @@ def build_agent(config: Config, closers: ExitStack, listener: Listener) -> Agent
     background = closers.enter_context(closing(BackgroundLearning(learner))) if config.train.overlap else None
     actor = Actor(envs, learner.network, selector_for(learner, background), exploration, counters)
     return Agent(config, EnvSource(config, actor, replay), learner, schedule, counters, background)
+
+
+def _trained_task(config: Config, saved: StateDict | None) -> TaskSpec | None:
+    if saved:
+        return msgspec.convert(saved["agent"]["source"]["task"], TaskSpec)
+    return initial_network(config.train.init_from).task if config.train.init_from else None
 
 
 def build_learner(config: Config, task: TaskSpec, replay: Replay, listener: Listener) -> Learner:
@@ -134,6 +144,8 @@ def build_hooks(agent: Agent, closers: ExitStack, listener: Listener, callbacks:
     hooks: dict[str, Hook] = {}
     if isinstance(source, EnvSource):
         hooks["repeatability"] = RepeatabilityHook(source, evaluation.second_copy)
+    if agent.learner.network.task.observation.has_codes:
+        hooks["codes"] = CodeRangeHook()
     hooks["evaluation"] = evaluation
     if isinstance(source, DatasetSource):
         hooks["validation"] = ValidationHook(config, Validation(config, source.replay, source.returns, agent.learner))

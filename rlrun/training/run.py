@@ -45,7 +45,7 @@ def run_training(
         closers.enter_context(keeping_generators(global_seed(config.seed)))
         closers.enter_context(using_threads(config.threads))
         with announcing_compilation(listener):
-            agent = build_agent(config, closers, listener)
+            agent = build_agent(config, closers, listener, saved)
             built_hooks = build_hooks(agent, closers, listener, callbacks)
         if saved is None:
             agent.begin()

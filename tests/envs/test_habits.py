@@ -93,8 +93,8 @@ def test_old_gym_without_shimmy_says_what_to_install(monkeypatch):
 
 
 def test_minigrid_trains_without_its_mission():
-    with pytest.raises(ConfigError, match="write minigrid:MiniGrid-Nothing-v0"):
-        rlrun.train(small_config({"id": "MiniGrid-Nothing-v0"}))
+    with pytest.raises(ConfigError, match="write PACKAGE:Popular-Nothing-v0"):
+        rlrun.train(small_config({"id": "Popular-Nothing-v0"}))
     events, env = [], {"id": "minigrid:MiniGrid-Empty-8x8-v0", "wrappers": ["minigrid.wrappers.FullyObsWrapper"]}
     assert rlrun.train(small_config(env, train__steps=120, eval__episodes=0), listener=events.append).updates
     assert "the observation['mission'] is text, and is left out" in [getattr(event, "text", "") for event in events]

@@ -119,6 +119,10 @@ def test_the_learners_agree_on_teams(task, mixer, share, replay):
     assert_all_agree(agent, networks, TARGETS if mixer == "none" else TARGETS[:2], updates=8)
 
 
+CODES = {
+    "codes": game("AnySpace", observation="codes"),
+    "team codes": game("AnyTeam", observation="codes") | {"api": "gymnasium-team"},
+}
 IMAGES = {
     "sparse": ({"id": "MinAtar/Breakout-v1"}, {}),
     "dense and stacked": (game("AnySpace", observation="frames"), REPLAYS["stacked"]),
@@ -135,6 +139,17 @@ def test_the_learners_agree_on_small_images(task):
     agent = advance(small_agent(IMAGES[task][0], **IMAGES[task][1]), 100)
     networks = every(hidden=[(), (9,)], head=HEADS, noisy=FLAGS, dueling=[True], layer_norm=[True])
     assert_all_agree(agent, networks, TARGETS, updates=8)
+
+
+@pytest.mark.parametrize("task", ["one agent", "shared", "separate"])
+def test_the_learners_agree_on_category_codes(task):
+    network = {"share": task != "separate", "frame_stack": 2, "last_action": True}
+    agent = advance(small_agent(CODES["codes" if task == "one agent" else "team codes"], network=network), 100)
+    assert agent.learner.network.task.observation.has_codes
+    agent.source.replay.ring.obs[::3, :, :2] = -7, 99
+    agent.source.replay.ring.obs[1::3, :, :2] = 1.5, 2.6
+    networks = every(hidden=[(), (19, 7)], noisy=FLAGS, standardize=FLAGS, dueling=[True], layer_norm=[True])
+    assert_all_agree(agent, networks, TARGETS[1:], updates=8)
 
 
 def ragged_log(longest):
@@ -213,7 +228,7 @@ def assert_agreement(replay, fused, reference, updates):
     assert fused.take_means() == pytest.approx(reference.take_means(), rel=1e-4, abs=1e-5)
 
 
-ACTING = TASKS | {"image": IMAGES["sparse"][0], "team": TEAMS["dying"]}
+ACTING = TASKS | CODES | {"image": IMAGES["sparse"][0], "team": TEAMS["dying"]}
 
 
 @pytest.mark.parametrize("task", ACTING)

@@ -18,11 +18,13 @@ MLPS = {
     "vector": (CARTPOLE, RAINBOW | {"standardize": True, "frame_stack": 2, "last_action": True}),
     "index": (game("AnySpace"), {"hidden": []}),
     "parts": (game("AnySpace", observation="dict", action="multi"), {"dueling": True}),
+    "codes": (game("AnySpace", observation="codes"), RAINBOW | {"standardize": True, "frame_stack": 2}),
     "separate": (UNEVEN, {"share": False, "mixer": "qmix", "standardize": True}),
     "shared": ({"factory": "examples.dragon:Dragon", "api": "mappo"}, {"last_action": True}),
 }
 CONVOLUTIONAL = {
     "frames": (game("AnySpace", observation="mixed_frames"), {"frame_stack": 2, "standardize": True}),
+    "codes and frames": (game("AnySpace", observation="codes_and_frames"), {}),
     "impala": (game("AnySpace", observation="frames"), {"torso": "impala"}),
     "team frames": (team("Eyes", "gymnasium-team"), {"last_action": True}),
 }

@@ -25,12 +25,15 @@ def exported():
 def test_a_batch_gives_the_policys_values(name):
     network, questions = observing(name)
     session, given = exported(), {}
+    takes_bytes = {one.name for one in session.get_inputs() if one.type == "tensor(uint8)"}
+    assert ("obs.board" in takes_bytes) == name.startswith("codes")
     for part in network.task.observation.parts:
         stacks = [[part.pick(obs) for obs in question.stack] for question in questions]
         if name == "separate":
             stacks = [[np.pad(obs, (0, 3 - len(obs)))] for (obs,) in stacks]
-        values = np.array(stacks, np.int64 if part.sizes else part.stored_as)
-        given[".".join(map(str, ("obs", *part.path)))] = values if network.layout.stack > 1 else values[:, 0]
+        key = ".".join(map(str, ("obs", *part.path)))
+        values = np.array(stacks, np.int64 if part.sizes else np.uint8 if key in takes_bytes else part.stored_as)
+        given[key] = values if network.layout.stack > 1 else values[:, 0]
     for key in {"agent", "last_action"} & {one.name for one in session.get_inputs()}:
         given[key] = np.array([getattr(question, key) for question in questions])
     for rows in (1, len(questions)):

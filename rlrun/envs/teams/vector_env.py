@@ -9,7 +9,7 @@ import numpy as np
 from rlrun.config.schema import EnvConfig
 from rlrun.envs.info import info_numbers
 from rlrun.envs.make import require_limit
-from rlrun.envs.task import Task, ambiguous_masks, running_statistics, text_notices
+from rlrun.envs.task import Task, ambiguous_masks, box_bounds, running_statistics, text_notices
 from rlrun.envs.teams.results import ConventionError, call_env, described
 from rlrun.envs.teams.team import Team, TeamObservation, TeamStep
 from rlrun.envs.vector_env import CopyPerLaneEnv, Rows, VectorEnvSetup
@@ -31,7 +31,9 @@ def inspect_team(config: EnvConfig, team: Team, with_state: bool) -> Task:
     notices = tuple(dict.fromkeys(notice for space in team.observation_spaces() for notice in text_notices(space)))
     refusals = (*ambiguous_masks(config, members, first.masks), *running_statistics(team.env))
     modes, fps = team.render_modes(), team.metadata().get("render_fps")
-    return Task(config, spec, team.step_limit, False, modes, fps, notices=notices, refusals=refusals)
+    is_alike = len({member.observation for member in members}) == 1
+    bounds = box_bounds(list(team.observation_spaces())) if is_alike else {}
+    return Task(config, spec, team.step_limit, False, modes, fps, notices=notices, refusals=refusals, bounds=bounds)
 
 
 class TeamVectorEnv(CopyPerLaneEnv):

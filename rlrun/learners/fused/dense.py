@@ -7,6 +7,7 @@ import numpy as np
 from rlrun.compiled import row_of, step_kernel
 from rlrun.learners.fused.passes import Activations, Pass, clear
 from rlrun.learners.fused.products import floats
+from rlrun.learners.fused.sparse import SparseInputs, sparse_affine
 from rlrun.networks.dense import Dense
 from rlrun.records import Array
 
@@ -38,7 +39,12 @@ def mean_weights(run: Pass, layer: Dense) -> tuple[Affine, Affine]:
     return Affine.of(layer, values), Affine.of(layer, gradient)
 
 
-def affine(run: Pass, weights: Affine, gradient: Affine, source: Activations, result: Activations) -> Activations:
+def affine(
+    run: Pass, weights: Affine, gradient: Affine, source: Activations | SparseInputs, result: Activations
+) -> Activations:
+    if isinstance(source, SparseInputs):
+        assert weights.joined is not None and gradient.joined is not None
+        return sparse_affine(run, weights.joined, gradient.joined, source, result)
     program = run.program
     if weights.joined is None:
         program.matmul(result.values, source.values, weights.weight, rows=run.rows)

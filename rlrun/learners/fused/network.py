@@ -14,6 +14,7 @@ from rlrun.learners.fused.layer_norm import layer_norm, mean_of
 from rlrun.learners.fused.noisy import noisy_affine
 from rlrun.learners.fused.passes import Activations, Pass, Weights
 from rlrun.learners.fused.products import ProductProgram, floats
+from rlrun.learners.fused.sparse import SparseInputs, one_hot_codes
 from rlrun.networks.dense import Dense
 from rlrun.records import Array
 
@@ -62,7 +63,9 @@ def forward(program: ProductProgram, weights: Weights, observations: list[Array]
     return Forward([Values(outputs.values, q, own_rows) for own_rows in entry_rows], outputs, passes)
 
 
-def dense(run: Pass, layer: Dense, source: Activations, result: Activations | None = None) -> Activations:
+def dense(
+    run: Pass, layer: Dense, source: Activations | SparseInputs, result: Activations | None = None
+) -> Activations:
     """Is the twin of `Dense.forward`."""
     result = result or Activations.hidden(run.capacity, len(layer.bias))
     if run.noise is None:
@@ -86,12 +89,14 @@ def _q_network(run: Pass, network: Any, observations: list[Array], outputs: Acti
     return rows
 
 
-def _features(run: Pass, network: Any, observations: list[Array]) -> Activations:
+def _features(run: Pass, network: Any, observations: list[Array]) -> Activations | SparseInputs:
     observation = network.task.observation
     if observation.kind == "frames":
         return relu(run, convolution(run, network, observation.parts[0], observations))
     if observation.kind == "index":
         return inputs.one_hot(run, observation.inputs, network.layout.stack, observations)
+    if observation.has_codes:
+        return one_hot_codes(run, network.torso, observations)
     return inputs.standardized(run, network.torso.standardizer, observations)
 
 

@@ -6,19 +6,19 @@ from rlrun.compiled import row_of, step_kernel
 from rlrun.learners.fused.dense import Affine, affine, mean_weights
 from rlrun.learners.fused.passes import Activations, Pass
 from rlrun.learners.fused.products import floats
+from rlrun.learners.fused.sparse import SparseInputs
 from rlrun.networks.dense import Dense
 from rlrun.records import Array
 
 
-def noisy_affine(run: Pass, layer: Dense, source: Activations, result: Activations) -> Activations:
+def noisy_affine(run: Pass, layer: Dense, source: Activations | SparseInputs, result: Activations) -> Activations:
     """Takes the layer's columns of the pass's noise. Only noise that all rows share can be learned from."""
     assert run.noise is not None
     into, out_of, run.noise = np.split(run.noise, [source.width, layer.noise_width], axis=1)
     mean, gradient = mean_weights(run, layer)
     sigma, sigma_gradient = (Affine.of(layer, flat) for flat in run.weights.views(layer.weight_sigma, layer.bias_sigma))
     if len(into) > 1:
-        scaled = Activations.hidden(run.capacity, source.width, is_input=True)
-        run.program.add(_add_product, scaled.values, _zeros_like(scaled.values), source.values, into)
+        scaled = source.times(run, into) if isinstance(source, SparseInputs) else _times(run, source, into)
         added = affine(run, sigma, sigma_gradient, scaled, Activations.output(run.capacity, result.width))
         affine(run, mean, gradient, source, result)
         run.program.add(_add_product, result.values, result.values, added.values, out_of)
@@ -37,6 +37,12 @@ def noisy_affine(run: Pass, layer: Dense, source: Activations, result: Activatio
     perturb(weights := Affine.of(layer, floats(size)), mean, sigma)
     run.tape.append(lambda: perturb(sigma_gradient, Affine.of(layer, floats(size)), gradient))
     return affine(run, weights, gradient, source, result)
+
+
+def _times(run: Pass, source: Activations, factors: Array) -> Activations:
+    scaled = Activations.hidden(run.capacity, source.width, is_input=True)
+    run.program.add(_add_product, scaled.values, _zeros_like(scaled.values), source.values, factors)
+    return scaled
 
 
 def _zeros_like(matrix: Array) -> Array:

@@ -110,7 +110,8 @@ class EvaluationHook(Hook):
         if not config.eval.shared_env:
             here, with_state = msgspec.structs.replace(config.env, workers=0), own.spec.state_width > 0
             try:
-                self.second_copy = open_task(here, config.seed, closers, listener, with_state).first_lane()
+                second = open_task(here, config.seed, closers, listener, with_state)
+                self.second_copy = second.first_lane().encoded_as(own.spec)
             except RlrunError as error:
                 listener(Notice(f"a second copy cannot be built ({error}), {_SHARES}"))
             else:

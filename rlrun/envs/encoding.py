@@ -1,0 +1,46 @@
+"""Settles `network.categorical`, which decides how a task's spaces become the network's inputs."""
+
+import dataclasses
+
+from msgspec.structs import replace
+
+from rlrun.config.schema import Config
+from rlrun.envs.codes import all_codes, likely_codes, may_hold_codes
+from rlrun.envs.task import Task
+from rlrun.spaces.task import TaskSpec
+
+
+def settle_encoding(config: Config, task: Task, trained: TaskSpec | None = None) -> tuple[Config, Task]:
+    """`trained` is the task of the weights that a run goes on from, whose choices stand.
+
+    The config that results has `true` or `false` in place of `auto`, where that makes the same choice.
+    """
+    task = task.encoded_as(trained) if trained else _with_codes(config, task)
+    if (categorical := config.network.categorical) == "auto":
+        parts = task.spec.observation.parts
+        if not any(part.codes for part in parts):
+            categorical = False
+        elif all(part.codes for part in parts if may_hold_codes(task, part)):
+            categorical = True
+    return replace(config, network=replace(config.network, categorical=categorical)), task
+
+
+def encoding_notices(config: Config, spec: TaskSpec) -> list[str]:
+    """Says what was chosen for the user. `config` is the one from before `settle_encoding`."""
+    undo = "; to read numbers, set `network.categorical: false`" * (config.network.categorical == "auto")
+    return [f"{part.name} is read as {part.describe_codes()}{undo}" for part in spec.observation.parts if part.codes]
+
+
+def _with_codes(config: Config, task: Task) -> Task:
+    network = config.network
+    expects_images = network.torso != "auto" or network.channels != "auto" or config.train.conv_dtype != "float32"
+    if not network.categorical or (network.categorical == "auto" and expects_images):
+        return task
+    found = {part.path: part for part in (likely_codes if network.categorical == "auto" else all_codes)(task)}
+    parts = tuple(found.get(part.path, part) for part in task.spec.observation.parts)
+    if network.categorical == "auto" and network.standardize is True and not any(part.is_measure for part in parts):
+        return task  # Whoever asks for standardization takes the entries for measurements.
+    if not found:
+        return task
+    observation = replace(task.spec.observation, parts=parts)
+    return dataclasses.replace(task, spec=task.spec.with_members(lambda one: replace(one, observation=observation)))

@@ -1,0 +1,26 @@
+"""Random legal actions in a vector environment of one lane and one time step."""
+
+import numpy as np
+
+from rlrun.envs.vector_env import VectorEnv
+from rlrun.errors import RunError
+
+
+def choose_at_random(envs: VectorEnv, random: np.random.Generator) -> None:
+    rollout = envs.rollout
+    for agent in range(rollout.action.shape[2]):
+        if rollout.legal is None:
+            rollout.action[0, 0, agent] = random.integers(envs.task.spec.action.count)
+        elif len(legal := np.flatnonzero(rollout.legal[0, 0, agent])):
+            is_alive = rollout.alive is None or rollout.alive[0, 0, agent]
+            rollout.action[0, 0, agent] = legal[random.integers(len(legal))] * is_alive
+        else:
+            remedy = "the environment must terminate there or allow an action"
+            raise RunError(f"{envs.task.config.name}: agent {agent} has no legal action; {remedy}")
+
+
+def advance(envs: VectorEnv) -> None:
+    """Makes what a step led to the present."""
+    for rows in (envs.rollout.obs, envs.rollout.legal, envs.rollout.alive):
+        if rows is not None:
+            rows[0] = rows[1]
