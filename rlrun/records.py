@@ -262,6 +262,7 @@ class TrainResult:
     validation: dict[str, float] | None = None  # from logged episodes, of the last weights
     metric: str = "return"  # what chose the best weights
     best_metric: float | None = None  # its value for them
+    diagnosis: list[Finding] = dataclasses.field(default_factory=list)  # empty for a healthy run
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from rlrun.compiled import bind, inlined, kernel, weight_at
+from rlrun.compiled import bind, inlined, is_alive, kernel, weight_at
 from rlrun.records import Array, Counters, Rollout
 
 _ROWS = 4096  # of finished episodes, which are copied out together so that Python runs rarely
@@ -27,8 +27,16 @@ def _copy_info(info: Any, t: int, lane: int, row: Array) -> None:
             row[6 + key] = info[t, lane, key]
 
 
+@inlined
+def _widen(extremes: Array, kind: int, terminal: int, reward: float) -> None:
+    extremes[kind, terminal, 0] = min(extremes[kind, terminal, 0], reward)
+    extremes[kind, terminal, 1] = max(extremes[kind, terminal, 1], reward)
+
+
 @kernel
-def _record(returns: Array, finished: Array, rollout: Rollout, shaped: Array, step: int, rows: int) -> tuple[int, int]:
+def _record(
+    returns: Array, extremes: Array, finished: Array, rollout: Rollout, shaped: Array, step: int, rows: int
+) -> tuple[int, int]:
     """Gives the new count of steps, and of the `rows` in use in `finished`."""
     for t in range(len(rollout.action)):
         for lane in range(len(returns)):
@@ -39,6 +47,9 @@ def _record(returns: Array, finished: Array, rollout: Rollout, shaped: Array, st
                 at = (t, lane, agent)
                 returns[lane, 0] += weight_at(rollout.reward_weight, at) * rollout.reward[at]
                 returns[lane, 1] += weight_at(rollout.reward_weight, at) * shaped[at]
+                if is_alive(rollout.alive, at):
+                    _widen(extremes, 0, int(rollout.terminal[at]), rollout.reward[at])
+                    _widen(extremes, 1, int(rollout.terminal[at]), shaped[at])
             if rollout.episode_end[t, lane]:
                 row, rows = finished[rows], rows + 1
                 row[0], row[1], row[2] = step, lane, rollout.episode_step[t, lane]
@@ -50,7 +61,10 @@ def _record(returns: Array, finished: Array, rollout: Rollout, shaped: Array, st
 
 
 class ReturnTracker:
-    """`returns`, `[lanes, 2]`, holds the raw and the shaped return of each lane's open episode."""
+    """`returns`, `[lanes, 2]`, holds the raw and the shaped return of each lane's open episode.
+
+    `extremes`, `[raw or shaped, going on or terminal, least or greatest]`, spans all rewards that an agent has had.
+    """
 
     def __init__(self, example: Rollout, counters: Counters, info_keys: tuple[str, ...]) -> None:
         self._counters, self.returns = counters, np.zeros((example.action.shape[1], 2))
@@ -59,7 +73,10 @@ class ReturnTracker:
         self._columns = {name: column for column, name in enumerate(("success", *info_keys), 5)}
         self._reported: set[str] = set()
         self._earlier: list[Array] = []
-        self._record = bind(_record, self.returns, self._finished, then=(example, example.reward, int, int))
+        self.extremes = np.tile([np.inf, -np.inf], (2, 2, 1))
+        self._record = bind(
+            _record, self.returns, self.extremes, self._finished, then=(example, example.reward, int, int)
+        )
 
     def record(self, rollout: Rollout, shaped_reward: Array) -> None:
         self._counters.steps, rows = self._record(rollout, shaped_reward, self._counters.steps, self._rows)

@@ -42,7 +42,9 @@ def print_result(console: Console, result: Result) -> None:
         rows = result.get("configs", result)
     width = max(map(len, rows)) + 2
     for label, text in rows.items():
-        console.print(Text.assemble((label.ljust(width), "bold"), text), soft_wrap=True)
+        for line in text.splitlines() if label == "diagnosis" else [text]:
+            style = "bold yellow" if label == "diagnosis" else "bold"
+            console.print(Text.assemble((label.ljust(width), style), line), soft_wrap=True)
 
 
 def _training_rows(result: TrainResult) -> dict[str, str]:
@@ -62,6 +64,8 @@ def _training_rows(result: TrainResult) -> dict[str, str]:
     if result.validation:
         rows |= {"trained": f"{result.updates:,} updates on {result.episodes:,} episodes"}
         rows |= validation_rows(result.validation)
+    if result.diagnosis:
+        rows["diagnosis"] = "\n".join(finding.text for finding in result.diagnosis)
     then = f"rlrun export {run} --out policy.onnx" if result.validation else f"rlrun eval {run} --render"
     return rows | {"next": f"rlrun resume {run}" if result.stopped == "signal" else then}
 

@@ -18,6 +18,10 @@ def print_sweep(console: Console, result: SweepResult) -> None:
         console.print(_ranking(result, console.width))
         if text := verdict([group.ci for group in result.groups], [len(group.returns) for group in result.groups]):
             console.print(text, soft_wrap=True)
+    for rank, group in enumerate(result.groups, 1):
+        for finding in group.diagnosis:
+            where = f"rank {rank}, {len(finding.seeds)} of {len(group.seeds)} seeds: "
+            console.print(Text.assemble((where, "bold yellow"), finding.text), soft_wrap=True)
     for failure in result.failed:
         console.print(Text.assemble(("failed  ", "bold red"), f"{failure.run}: {failure.error}"), soft_wrap=True)
     if result.unfinished:

@@ -1,11 +1,23 @@
 """Keeps the best weights that a run's evaluations have found."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cmp_to_key
+from typing import Any, NamedTuple
 
 from rlrun.records import StateDict
+
+
+class Endings(NamedTuple):
+    """How the episodes of an evaluation ended. The diagnosis reads it."""
+
+    looping: float = 0.0
+    """The share that was cut off in a loop that earns nothing."""
+    loop_reward: float = 0.0
+    """The most that one of those loops earned a step."""
+    lasting_reward: float | None = None
+    """If no episode terminated, the least that one earned a step."""
 
 
 @dataclass(frozen=True)
@@ -19,6 +31,8 @@ class Candidate:
     values: list[float] = field(default_factory=list)
     """Each episode's value, or NaN. A score or an exact return has none."""
     mean_length: float = 0.0
+    endings: Sequence[Any] = ()
+    """The fields of `Endings`, which a checkpoint keeps as a list."""
 
     @property
     def varies(self) -> bool:
@@ -44,7 +58,8 @@ class BestModelTracker:
     last_return: float | None = None
     last_step: int | None = None
     best_metric: float | None = None
+    best_endings: Sequence[Any] = ()
 
     def choose(self, best: Candidate) -> None:
-        self.weights, self.best_step = best.weights, best.step
+        self.weights, self.best_step, self.best_endings = best.weights, best.step, best.endings
         self.best_return, self.best_metric = best.mean_return, best.value

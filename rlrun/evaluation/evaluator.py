@@ -26,6 +26,7 @@ from rlrun.envs.tabular import expected_return, optimal_return
 from rlrun.envs.task import Task, require_same_spaces
 from rlrun.errors import ConfigError, RunError, blaming
 from rlrun.evaluation.lanes import IndependentLanes
+from rlrun.evaluation.loops import Trace
 from rlrun.generators import keeping_generators
 from rlrun.learners.devices import choose_device, using_threads
 from rlrun.networks.network import NO_EXTRAS, Carry, Extras, Network, best_legal, candidate_values
@@ -43,6 +44,8 @@ class Episode(NamedTuple):
     actions: list[int]  # of the first agent
     capped: bool
     info: dict[str, float]  # `success` and the keys of `log.info`, where its last step reported them
+    terminated: bool = False
+    loop_reward: float | None = None  # the reward a step, if it was cut off in a loop
 
     def value(self, metric: str) -> float:
         """An episode that reports no success has failed. A missing key of `log.info` is NaN."""
@@ -92,9 +95,8 @@ class Evaluator:
         self, episode: int, watch: Callable[[int, int], None] | None = None, on_step: Callable[[], None] | None = None
     ) -> Episode:
         """`watch` gets the episode and the step of each new frame. During `on_step`, the rollout holds that step."""
-        envs, actor, total = self.envs, self._actor, 0.0
-        actions: list[int] = []
-        envs.before_reset = (lambda: watch(episode, len(actions) + 1)) if watch else None
+        envs, actor, trace, seen = self.envs, self._actor, Trace(), self.envs.rollout.obs[0, 0]
+        envs.before_reset = (lambda: watch(episode, len(trace.actions) + 1)) if watch else None
         envs.stage, actor.counters.time_steps = self.stage, episode << 32
         self._make_new_calls()
         envs.restart({0: episode})
@@ -105,14 +107,15 @@ class Evaluator:
             if step == self._cap:
                 break
             rollout = self._step(step)
-            total += _team_reward(rollout, 0)
-            actions.append(rollout.action.item(0))
+            trace.observations.append(seen.tobytes())
+            trace.rewards.append(_team_reward(rollout, 0))
+            trace.actions.append(rollout.action.item(0))
             if on_step:
                 on_step()
             if rollout.episode_end.item():
-                return Episode(total, actions, False, self._info(rollout, 0))
+                return self._episode(trace, rollout, 0)
             actor.advance(rollout)
-        return Episode(total, actions, True, {})
+        return self._episode(trace, None, 0)
 
     def play_all(self, numbers: range, should_stop: Callable[[], bool] = lambda: False) -> list[Episode]:
         """Plays these episodes, as many at once as there are lanes. Raises `Stopped` if told to stop first."""
@@ -124,8 +127,12 @@ class Evaluator:
             raise Stopped
         return played
 
+    @property
+    def is_exact(self) -> bool:
+        return self.task.model is not None and self.is_memoryless and not self.calls
+
     def exact_return(self) -> float | None:
-        if (model := self.task.model) is None or not self.is_memoryless or self.calls:
+        if (model := self.task.model) is None or not self.is_exact:
             return None
         return expected_return(model, best_legal(self.q_table(), model.legal), self._horizon, self._settings.epsilon)
 
@@ -143,6 +150,12 @@ class Evaluator:
             self.envs.call(new, lanes)
             self._calls_made += len(new)
 
+    def _episode(self, trace: Trace, last: Rollout | None, lane: int) -> Episode:
+        """`last` holds the step that ended the episode, and is None if the cap did."""
+        total, info = float(np.cumsum(trace.rewards)[-1]), self._info(last, lane) if last else {}
+        terminated = bool(last and last.terminal[0, lane].any())
+        return Episode(total, trace.actions, not last, info, terminated, None if terminated else trace.loop_reward())
+
     def _info(self, rollout: Rollout, lane: int) -> dict[str, float]:
         reported = [success for success in rollout.success[0, lane].tolist() if success >= 0]
         found = {"success": sum(reported) / len(reported) if reported else math.nan}
@@ -159,7 +172,7 @@ class Evaluator:
     def _play_together(self, actor: IndependentLanes, wanted: range, should_stop: Callable[[], bool]) -> list[Episode]:
         """A lane that is free takes the next episode. One that finds none left plays on, and does not count."""
         envs, begun, count, played = self.envs, wanted.start, wanted.stop, {}
-        playing: dict[int, tuple[int, list[float], list[int]]] = {}  # by lane: the episode, its rewards and its actions
+        playing: dict[int, tuple[int, Trace]] = {}  # by lane, with the episode's number
         envs.stage = self.stage
         self._make_new_calls()
         while (playing or begun < count) and not should_stop():
@@ -170,14 +183,14 @@ class Evaluator:
                 envs.restart(numbers)
                 actor.begin_episodes(free)
                 actor.time_steps[free], begun = [number << 32 for number in numbers.values()], begun + len(free)
-                playing |= {lane: (number, [], []) for lane, number in numbers.items() if number < count}
+                playing |= {lane: (number, Trace()) for lane, number in numbers.items() if number < count}
             rollout = self._step(actor.counters.time_steps * envs.count)
-            for lane, (number, rewards, actions) in list(playing.items()):
-                rewards.append(_team_reward(rollout, lane))
-                actions.append(rollout.action.item(0, lane, 0))
-                if (ended := rollout.episode_end.item(0, lane)) or len(actions) == self._cap:
-                    info = self._info(rollout, lane) if ended else {}
-                    played[number] = Episode(float(np.cumsum(rewards)[-1]), actions, not ended, info)
+            for lane, (number, trace) in list(playing.items()):
+                trace.observations.append(rollout.obs[0, lane].tobytes())
+                trace.rewards.append(_team_reward(rollout, lane))
+                trace.actions.append(rollout.action.item(0, lane, 0))
+                if (ended := rollout.episode_end.item(0, lane)) or len(trace.actions) == self._cap:
+                    played[number] = self._episode(trace, rollout if ended else None, lane)
                     del playing[lane]
             actor.time_steps += 1
             actor.advance(rollout)

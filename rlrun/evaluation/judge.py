@@ -10,10 +10,11 @@ from rlrun.acting.actor import MakeSelector
 from rlrun.config.schema import Config
 from rlrun.envs.calls import EnvCall
 from rlrun.envs.task import Task
-from rlrun.evaluation.best import Candidate
+from rlrun.evaluation.best import Candidate, Endings
 from rlrun.evaluation.evaluator import Episode, Evaluator, result_of, users_score
+from rlrun.evaluation.loops import share_never_ending
 from rlrun.generators import keeping_generators
-from rlrun.networks.network import Network
+from rlrun.networks.network import Network, best_legal
 from rlrun.policy.weights import snapshot
 from rlrun.records import EvalResult, StateDict
 from rlrun.seeds import derive_key, global_seed
@@ -67,7 +68,24 @@ class Judge:
     def candidate(self, step: int, weights: StateDict, played: list[Episode]) -> Candidate:
         metric, result = self._config.eval.metric, self._result_of(played)
         values = [episode.value(metric) for episode in played]
-        return Candidate(step, weights, result.value(metric), result.mean_return, values, result.mean_length or 0)
+        length, endings = result.mean_length or 0, _endings_of(played)
+        return Candidate(step, weights, result.value(metric), result.mean_return, values, length, endings)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the returns come from a transition table."""
+        return bool(not self._score and (evaluator := self._current[1]) and evaluator.is_exact and not self.calls)
+
+    def optimal_return(self) -> float | None:
+        return evaluator.optimal_return() if (evaluator := self._current[1]) else None
+
+    def share_never_ending(self, weights: StateDict) -> float:
+        """Where `is_exact`, gives the share of the episodes in which these weights have no way to terminate."""
+        assert self._task and self._task.model
+        model, network = self._task.model, deepcopy(self._current[0])
+        network.load_arrays(weights["weights"])
+        q = Evaluator(self._config, self._task, network, self._config.seed, "selection").q_table()
+        return 0.0 if self._config.eval.epsilon else share_never_ending(model, best_legal(q, model.legal))
 
     def _play(self, evaluator: Evaluator, numbers: range) -> list[Episode]:
         with self._own_generators(*[numbers.start] * bool(numbers.start)):
@@ -103,3 +121,10 @@ class Judge:
 
     def _own_generators(self, *numbers: int) -> AbstractContextManager[None]:
         return keeping_generators(global_seed(derive_key(self._config.seed, "selection", *numbers)))
+
+
+def _endings_of(played: list[Episode]) -> Endings:
+    loops = [one.loop_reward for one in played if one.loop_reward is not None and one.loop_reward <= 0]
+    least = min(one.total_reward / len(one.actions) for one in played)
+    has_terminated = any(one.terminated for one in played)
+    return Endings(len(loops) / len(played), max(loops, default=0.0), None if has_terminated else least)

@@ -43,7 +43,9 @@ class Selection:
         self._sure_return, self._spent = state.get("sure_return", best.last_return), state.get("spent", 0)
         self._shortlist = [Candidate(**one) for one in state.get("shortlist", {}).values()]
         if not self._shortlist and best.weights is not None and best.best_step is not None:
-            self._shortlist = [Candidate(best.best_step, best.weights, best.best_metric, best.best_return)]
+            self._shortlist = [
+                Candidate(best.best_step, best.weights, best.best_metric, best.best_return, endings=best.best_endings)
+            ]
         self.judge.reported.update(state.get("reported", ()))
         if state["judged_by"] != self._judged_by:
             best.last_return = best.last_step = None

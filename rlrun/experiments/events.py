@@ -1,10 +1,11 @@
 """What a sweep tells its listener, and what it returns."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from rlrun.api import pass_on_warnings
+from rlrun.experiments.results import SharedFinding
 from rlrun.records import Notice
 
 
@@ -57,6 +58,7 @@ class Group:
     iqm: float | None
     ci: tuple[float, float] | None
     overlaps: list[int]  # The ranks, from 1, of the groups whose intervals meet this one's.
+    diagnosis: list[SharedFinding] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """Reads a run folder's config, summary and final evaluation, and writes the last of these."""
 
 import json
-from dataclasses import asdict
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import fmean
 from typing import Any, TypeVar
@@ -13,11 +14,18 @@ from rlrun.config.schema import Config
 from rlrun.config.source import Source
 from rlrun.errors import RunError, UserError
 from rlrun.files import write_text
-from rlrun.records import EvalResult
+from rlrun.records import EvalResult, Finding
 from rlrun.store.run_folder import RunFolder
 
 SUMMARY, FINAL = "summary.json", "final.json"
 T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class SharedFinding(Finding):
+    """A finding of one or more seeds of the same settings. The text is the first seed's."""
+
+    seeds: list[int]
 
 
 class Final(msgspec.Struct, frozen=True):
@@ -67,6 +75,15 @@ def config_of(run: Path) -> Config:
 def summary_of(run: Path) -> dict[str, Any]:
     """The summary is empty until the run's first command ends."""
     return read_json(run / SUMMARY, dict) or {}
+
+
+def shared_findings(summaries: Mapping[int, dict[str, Any]]) -> list[SharedFinding]:
+    """Joins the diagnoses in the summaries of several seeds."""
+    shared: dict[str, SharedFinding] = {}
+    for seed, summary in summaries.items():
+        for one in summary.get("diagnosis", ()):
+            shared.setdefault(one["code"], SharedFinding(one["code"], one["text"], [])).seeds.append(seed)
+    return list(shared.values())
 
 
 def is_trained(run: Path) -> bool:

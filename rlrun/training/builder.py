@@ -44,6 +44,7 @@ from rlrun.training.hooks.base import Hook
 from rlrun.training.hooks.callbacks import CallbackHook
 from rlrun.training.hooks.checkpoint import CheckpointHook
 from rlrun.training.hooks.codes import CodeRangeHook
+from rlrun.training.hooks.diagnosis import DiagnosisHook
 from rlrun.training.hooks.evaluation import EvaluationHook, ValidationHook
 from rlrun.training.hooks.metrics import MetricsHook
 from rlrun.training.hooks.progress import ProgressHook
@@ -153,6 +154,7 @@ def build_hooks(agent: Agent, closers: ExitStack, listener: Listener, callbacks:
     return hooks | {
         "metrics": MetricsHook(config, closers),
         "callbacks": users,
+        "diagnosis": DiagnosisHook(evaluation.judge),
         "checkpoint": CheckpointHook(config),
         "progress": ProgressHook(),
     }

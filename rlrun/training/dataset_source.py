@@ -30,6 +30,10 @@ class DatasetSource:
         is_held_out = hold_out(len(dataset.bounds) - 1, data.validation, config.seed)
         self.episodes, self._is_trained_on = int(np.sum(~is_held_out)), np.repeat(~is_held_out, np.diff(dataset.bounds))
         self._shaped = _shaped_rewards(dataset, config, self.spec) if config.shaping else dataset.reward
+        kinds = (dataset.starts & ~dataset.terminal, dataset.terminal)
+        self.reward_extremes = np.array(
+            [[_extremes(one[kind]) for kind in kinds] for one in (dataset.reward, self._shaped)]
+        )
         self.returns = self._shaped.copy()
         _add_later_rewards(self.returns, dataset.starts, config.algorithm.gamma)
         rewards = np.zeros((len(dataset.reward), 1), np.float32)
@@ -67,6 +71,10 @@ def hold_out(episodes: int, share: float, seed: int) -> Array:
     """Marks whole episodes as held out, since the steps of one episode are alike."""
     order = np.argsort([derive_key(seed, "validation", episode) for episode in range(episodes)])
     return np.isin(np.arange(episodes), order[: min(round(share * episodes), episodes - 1)])
+
+
+def _extremes(rewards: Array) -> tuple[float, float]:
+    return rewards.min(initial=np.inf), rewards.max(initial=-np.inf)
 
 
 def _shaped_rewards(dataset: Dataset, config: Config, spec: TaskSpec) -> Array:

@@ -1,5 +1,6 @@
 """Experience from environments: the actor's rollouts, shaped and added to the replay."""
 
+import math
 from contextlib import suppress
 from copy import deepcopy
 from typing import Any
@@ -36,7 +37,7 @@ class EnvSource:
         cells = self.task.grid.cells if self.task.grid else None
         self.shaping = Shaping(config.shaping, self.task.spec, config.algorithm.gamma, cells)
         self.returns = ReturnTracker(self.envs.rollout, actor.counters, self.task.info_keys)
-        self.open_episodes = OpenEpisodes(self.envs)
+        self.open_episodes, self.reward_extremes = OpenEpisodes(self.envs), self.returns.extremes
         self._is_sound = bind(is_sound, then=(self.envs.rollout, self.envs.rollout.reward))
         self._saves_replay, self.is_adding = config.checkpoint.replay, False
         self.is_exact = self.envs.can_replay_actions and self._saves_replay
@@ -97,6 +98,7 @@ class EnvSource:
             "task": msgspec.to_builtins(self.task.spec),
             "actor": self.actor.state_dict(),
             "returns": self.returns.returns,
+            "reward_extremes": self.reward_extremes,
             "reported": sorted(self.returns.reported()),
             "open_episodes": self.open_episodes.state_dict(),
             "calls": self.calls,
@@ -115,6 +117,7 @@ class EnvSource:
         self.has_taken_calls = bool(self.calls)
         cut = self.open_episodes.rebuild(state["open_episodes"], everyone, self.calls, self.actor.counters.time_steps)
         self.returns.returns[:] = state["returns"]
+        self.reward_extremes[:] = state.get("reward_extremes", (-math.inf, math.inf))
         self.returns.reported().update(state.get("reported", ()))
         self.returns.returns[cut] = 0
         self.actor.load_state_dict(state["actor"])

@@ -27,6 +27,7 @@ from rlrun.store.run_folder import RunFolder
 from rlrun.training.builder import build_agent, build_hooks
 from rlrun.training.hooks import checkpoint
 from rlrun.training.hooks.base import Hooks, RunView
+from rlrun.training.hooks.diagnosis import DiagnosisHook
 from rlrun.training.hooks.repeatability import RepeatabilityHook
 from rlrun.training.limits import Limits
 from rlrun.training.loop import run_loop
@@ -123,6 +124,8 @@ def _as_failure(error: SystemExit) -> UserCodeError:
 
 def _summarize(view: RunView, stopped: str, origin: Origin) -> TrainResult:
     agent, best, seconds = view.agent, view.best, view.clock.seconds
+    diagnosis = view.hooks["diagnosis"]
+    assert isinstance(diagnosis, DiagnosisHook)
     result = TrainResult(
         run=str(view.folder.as_given),
         steps=view.steps,
@@ -141,6 +144,7 @@ def _summarize(view: RunView, stopped: str, origin: Origin) -> TrainResult:
         validation=view.validation or None,
         metric=agent.config.eval.metric,
         best_metric=best.best_metric,
+        diagnosis=diagnosis.findings(view, stopped),
     )
     versions = {name: version(name) for name in ("rlrun", "torch", "numpy", "numba", "scipy", "gymnasium")}
     summary = asdict(result) | msgspec.to_builtins(origin)

@@ -29,6 +29,11 @@ class UpdateSchedule:
         before = max(self._served, self._learn_after)
         return max(self._counters.steps // self._every - before // self._every, 0) * self._gradient_steps
 
+    @property
+    def has_begun(self) -> bool:
+        """Whether an update has fallen due since the warm-up, so that the replay can be sampled."""
+        return self._counters.steps // self._every > self._learn_after // self._every
+
     def mark_served(self) -> None:
         self._served = self._counters.steps
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from rlrun.config.schema import Config
 from rlrun.errors import UserError
-from rlrun.experiments.results import config_of, is_trained, mean_info, summary_of
+from rlrun.experiments.results import SharedFinding, config_of, is_trained, mean_info, shared_findings, summary_of
 from rlrun.experiments.settings import differing
 from rlrun.experiments.sweeps.folder import POINT_FILE, SweepFolder, runs_in
 from rlrun.store.logger import read_metrics
@@ -39,6 +39,10 @@ class Entry:
     @property
     def values(self) -> list[float]:
         return [run.value for run in self.runs if run.value is not None]
+
+    @property
+    def diagnosis(self) -> list[SharedFinding]:
+        return shared_findings({run.config.seed: run.summary for run in self.runs if run.is_finished})
 
     @property
     def info(self) -> dict[str, float]:

@@ -24,7 +24,7 @@ from rlrun.experiments.events import (
 from rlrun.experiments.executors.jobs import Executor, Job, JobEnded, JobEvent, run_jobs
 from rlrun.experiments.executors.local import LocalExecutor
 from rlrun.experiments.executors.resources import cluster_address, cores_for
-from rlrun.experiments.results import final_of, measure_of
+from rlrun.experiments.results import final_of, measure_of, shared_findings, summary_of
 from rlrun.experiments.statistics import ranking
 from rlrun.experiments.sweeps.folder import SweepFolder, Trial
 from rlrun.experiments.sweeps.grid import Grid, GridLike, Point, naming_point
@@ -150,6 +150,7 @@ def _result(
     groups = []
     for position, iqm, ci, overlaps in ranking(returns):
         seeds, runs = [trial.seed for trial in finished[position]], [str(trial.run) for trial in finished[position]]
-        groups.append(Group(points[position].overrides, seeds, runs, returns[position], iqm, ci, overlaps))
+        diagnosis = shared_findings({trial.seed: summary_of(trial.run) for trial in finished[position]})
+        groups.append(Group(points[position].overrides, seeds, runs, returns[position], iqm, ci, overlaps, diagnosis))
     ended = {*values, *(Path(failure.run) for failure in failed)}
     return SweepResult(str(folder.path), groups, failed, [str(trial.run) for trial in trials if trial.run not in ended])

@@ -56,6 +56,10 @@ class EvaluationHook(Hook):
             )
         self.every_steps = agent.config.eval.every if self._selection else None
 
+    @property
+    def judge(self) -> Judge | None:
+        return self._selection.judge if self._selection else None
+
     def start(self, view: RunView, state: StateDict | None) -> None:
         if state:
             vars(view.best).update({"best_metric": state["best"]["best_return"]} | state["best"])

@@ -1,0 +1,224 @@
+"""The rules of the diagnosis, as pure functions of a run's figures.
+
+A false alarm costs as much as a miss, so each rule asks for a clear case. None depends on the units of the rewards.
+"""
+
+import math
+
+import numpy as np
+
+from rlrun.config import schema
+from rlrun.records import Finding
+from rlrun.training.diagnosis.figures import LIMITS, Figures, Rewards, Series
+
+STANDARD_ERRORS = 3
+DEAD_SHARE = 0.9
+LOOPING_SHARE = 0.2
+HIGH_EPSILON = 0.5
+VALUE_MARGIN = 0.5  # as a share of the bound
+_LONGEST_HORIZON = 1e9  # stands for that of gamma 1
+_ADDS_NO_GOAL = (schema.GoalDistance, schema.Potential, schema.Scale, schema.Clip)
+
+
+def diagnose(figures: Figures) -> list[Finding]:
+    """While a run goes on, and after an early stop, this gives only what more steps would hardly change."""
+    if figures.stopped == "return":
+        return []
+    if not figures.updates:
+        rules = [no_updates] if _has_reached_limit(figures) else []
+    else:
+        rules = [no_reward, values_too_large, dead_units, epsilon_high]
+        rules += [stuck_in_loop, eval_below_training, still_rising] if _has_reached_limit(figures) else []
+    return [Finding(rule.__name__, text) for rule in rules if (text := rule(figures))]
+
+
+def no_updates(run: Figures) -> str | None:
+    algorithm = run.config.algorithm
+    if run.config.data:
+        return "The run ended before its first update. Raise train.time_limit."
+    return (
+        f"The run ended after {run.steps:,} steps, before its first update. Train for longer, or lower "
+        f"algorithm.learning_starts ({algorithm.learning_starts:,}) or algorithm.train_freq ({algorithm.train_freq:,})."
+    )
+
+
+def no_reward(run: Figures) -> str | None:
+    """The same cost at every step says nothing either, unless an episode can be ended."""
+    is_late = (run.share_done or 0) >= 0.5 and run.steps >= 10_000 and run.episodes >= 10
+    has_own_goal = not all(isinstance(term, _ADDS_NO_GOAL) for term in run.config.shaping)
+    if not (_has_reached_limit(run) or is_late) or not _says_nothing(run.raw_rewards):
+        return None
+    if (has_own_goal and not _says_nothing(run.shaped_rewards)) or np.ptp(run.evaluations.mean.tolist() or 0):
+        return None
+    if run.config.data:
+        return "No reward was ever seen: the logged rewards tell no action from another. Log games that earn one."
+    cost = run.raw_rewards.least
+    seen = f"each of {run.steps:,} steps gave {cost:.4g}" + (", and no episode terminated" if cost else "")
+    return (
+        f"No reward was ever seen: {seen}. Explore for longer (algorithm.epsilon), make untried actions look "
+        "good (network.initial_q), or reward progress (shaping)."
+    )
+
+
+def values_too_large(run: Figures) -> str | None:
+    value, (low, high) = run.values.between(0.9 * run.steps, run.steps).average(), value_range(run)
+    # A new network's values are of the size of its scale, and need not have settled where the rewards are smaller.
+    size = max(abs(run.shaped_rewards.least), abs(run.shaped_rewards.greatest), run.reward_scale)
+    initial = run.config.network.initial_q
+    if not _has_reached_limit(run):  # Optimism may still wear off.
+        size = max(size, 4 * abs(initial))
+    if not (value > high + VALUE_MARGIN * max(high, size) or value < low - VALUE_MARGIN * max(-low, size)):
+        return None
+    bound = f"at most {high:.4g}" if value > high else f"at least {low:.4g}"
+    remedy = "Lower algorithm.lr, or slow the target network (algorithm.target_sync_updates, algorithm.target_tau)."
+    if initial and abs(value) <= 2 * abs(initial):
+        remedy = f"Bring network.initial_q ({initial:.4g}) closer to that, or train for longer."
+    elif run.config.data:
+        remedy = "Raise algorithm.cql, or lower algorithm.lr."
+    return f"The values exceed what the rewards allow: the mean Q-value is {value:.4g}, and can be {bound}. {remedy}"
+
+
+def value_range(run: Figures) -> tuple[float, float]:
+    """Bounds every discounted return that the rewards seen so far can add up to.
+
+    Some steps of reward r and then a terminal one of R are worth a weighted mean of r / (1 - gamma) and R, and so lie
+    between the two. Munchausen's terms and CQL's penalty count as further rewards.
+    """
+    algorithm, rewards = run.config.algorithm, run.shaped_rewards
+    (low, high), (last_low, last_high) = rewards.going_on, rewards.terminal
+    if run.config.network.mixer != "none":  # A team goes on after some of its agents have terminated.
+        low, high = last_low, last_high = run.agents * rewards.least, run.agents * rewards.greatest
+    below, above = 0.0, algorithm.cql * run.reward_scale
+    if algorithm.munchausen:
+        below = algorithm.munchausen_alpha * algorithm.munchausen_floor * run.reward_scale
+        above += algorithm.munchausen_tau * math.log(run.actions) * run.reward_scale
+    horizon = _horizon(run)
+    return min((low + below) * horizon, last_low + below, 0), max((high + above) * horizon, last_high + above, 0)
+
+
+def dead_units(run: Figures) -> str | None:
+    """Sound ReLU networks often have half of a layer switched off, so it takes far more."""
+    if run.dead_share is None or run.dead_share < DEAD_SHARE or _is_solved(run) or _says_nothing(run.shaped_rewards):
+        return None
+    network = run.config.network
+    others = [f"network.{name}" for name in ("layer_norm", "standardize") if getattr(network, name) is False]
+    return (
+        f"Most units are dead: {run.dead_share:.0%} of the last hidden layer give the same output for every input. "
+        f"Lower algorithm.lr{', or turn on ' + ' or '.join(others) if others else ''}."
+    )
+
+
+def epsilon_high(run: Figures) -> str | None:
+    setting, epsilon = run.config.algorithm.epsilon, run.final_epsilon
+    if epsilon is None or epsilon <= HIGH_EPSILON:
+        return None
+    if isinstance(setting, schema.Schedule) and epsilon > setting.end:
+        ((unit, length),) = setting.lengths.items()
+        remedy = f"Set algorithm.epsilon.{unit} ({length:,.10g}) to a part of the run, or train for longer."
+    elif _has_reached_limit(run) and not _is_solved(run):
+        remedy = "Let algorithm.epsilon end lower, such as at 0.05."
+    else:
+        return None
+    if not _has_reached_limit(run):
+        return f"Epsilon will not fall in time: it is still {epsilon:.2f} at the step limit. {remedy}"
+    return f"Epsilon never fell: it ended at {epsilon:.2f}, so most actions in training were random. {remedy}"
+
+
+def stuck_in_loop(run: Figures) -> str | None:
+    """Staying put is right in many tasks. It is a fault where an ending pays more, or where training did better."""
+    looping, reward = run.endings.looping, run.endings.loop_reward
+    does_ending_pay = run.raw_rewards.terminal[1] > reward * _horizon(run)
+    if looping < LOOPING_SHARE or not (does_ending_pay or run.has_exact_returns or eval_below_training(run)):
+        return None
+    return (
+        f"The greedy policy is stuck in a loop: in {looping:.0%} of the episodes, even the best weights repeat a few "
+        "steps until they are cut off. Train for longer, or make loops cost more (a lower algorithm.gamma, or the "
+        "shaping term `step`). If the observation hides something, try network.frame_stack."
+    )
+
+
+def eval_below_training(run: Figures) -> str | None:
+    """Compares the best evaluation with the end of training, so one bad evaluation says nothing."""
+    settings, late = run.config.eval, run.returns.between(0.8 * run.steps, run.steps)
+    if settings.scorer or run.best_return is None or not len(run.evaluations.mean):
+        return None
+    if len(late.mean) < 2 or late.weight.sum() < 10:
+        return None
+    trained, best = late.average(), max(float(run.evaluations.mean.max()), run.best_return)
+    progress = trained - min(best, np.nanmin(_tenths(run.returns, run.steps)))
+    # If both played alike, an evaluation's episodes would vary as those of training do.
+    variance = np.sum(late.weight * (late.mean - trained) ** 2) / (len(late.mean) - 1)
+    error = math.sqrt(variance * (1 / late.weight.sum() + (0 if run.has_exact_returns else 1 / settings.episodes)))
+    if trained - best <= max(STANDARD_ERRORS * error, 0.5 * progress, 0.1 * max(abs(trained), abs(best))):
+        return None
+    if causes := [f"eval.{name}" for name in ("env", "epsilon", "max_episode_steps") if getattr(settings, name)]:
+        remedy = f"Check {' and '.join(causes)}, which training does not share."
+    else:
+        remedy = (
+            "The policy relies on its random actions: train for longer, lower algorithm.epsilon, or set eval.epsilon."
+        )
+    return f"Evaluation is far below training: at best {best:.4g}, against {trained:.4g} late in training. {remedy}"
+
+
+def still_rising(run: Figures) -> str | None:
+    """Training's return also rises as exploration or the rate falls, so the evaluations must agree."""
+    evaluations, is_explained = run.evaluations, False
+    if len(evaluations.mean) >= 3:
+        best, lowest = evaluations.mean.max(), np.nanmin([*evaluations.mean, *_tenths(run.returns, run.steps)])
+        is_near_best = evaluations.mean >= best - 0.1 * (best - lowest)
+        is_explained = evaluations.step[is_near_best][0] <= 0.8 * run.steps
+    elif isinstance(epsilon := run.config.algorithm.epsilon, schema.Schedule):
+        is_explained = run.final_epsilon != epsilon.end or (epsilon.steps or 0) > 0.7 * run.steps
+    rise = late_rise(evaluations if run.config.data else run.returns, run.steps)
+    if rise is None or is_explained or _is_solved(run):
+        return None
+    train = run.config.train
+    limit = "train.steps" if train.steps else "train.episodes" if train.episodes else "train.time_limit"
+    return (
+        f"The return was still rising: from {rise[0]:.4g} to {rise[1]:.4g} in the last 30% of the run. Raise {limit}, "
+        "best in a new run, whose schedules then stretch with it."
+    )
+
+
+def late_rise(series: Series, steps: int) -> tuple[float, float] | None:
+    """Gives the level before the run's last 30% and at its end, if a fifth of all progress lies between the two.
+
+    The earlier level is the best tenth's, so a recovery from a dip is no rise. The rise must also go on to the end.
+    """
+    tenths, late = _tenths(series, steps), series.between(0.5 * steps, steps)
+    if len(late.mean) < 5 or np.isnan(tenths[:7]).all() or np.isnan(tenths[7:9]).all():
+        return None
+    earlier, last = float(np.nanmax(tenths[:7])), float(tenths[9])
+    progress = last - np.nanmin(tenths)
+    # Second differences measure the noise without the trend. Each has six times an entry's variance.
+    error = math.sqrt(np.mean(np.diff(late.mean, 2) ** 2) / 6 * 2 / (len(late.mean) / 5))
+    is_clear = last - earlier > max(0.2 * progress, STANDARD_ERRORS * error, 1e-6 * abs(last))
+    goes_on = last > np.nanmax(tenths[7:9]) and last - np.nanmin(tenths[7:9]) > 0.1 * progress
+    return (earlier, last) if is_clear and goes_on else None
+
+
+def _tenths(series: Series, steps: int) -> list[float]:
+    return [series.between(steps * part / 10, steps * (part + 1) / 10).average() for part in range(10)]
+
+
+def _has_reached_limit(run: Figures) -> bool:
+    return run.stopped in LIMITS
+
+
+def _horizon(run: Figures) -> float:
+    return 1 / max(1 - run.config.algorithm.gamma, 1 / _LONGEST_HORIZON)
+
+
+def _says_nothing(rewards: Rewards) -> bool:
+    """A constant gain without an end is left out, since that is what perfect balancing looks like."""
+    is_constant = rewards.least == rewards.greatest
+    return is_constant and (rewards.least == 0 or (rewards.least < 0 and not rewards.has_terminated))
+
+
+def _is_solved(run: Figures) -> bool:
+    """The best weights reach the known optimum, or never fail and earn the greatest reward at every step."""
+    if run.optimal_return is not None and len(run.evaluations.mean):
+        return bool(run.evaluations.mean.max() >= run.optimal_return - 0.05 * abs(run.optimal_return))
+    earned, rewards = run.endings.lasting_reward, run.raw_rewards
+    is_greatest = earned is not None and earned >= 0 and math.isclose(earned, rewards.greatest, rel_tol=1e-6)
+    return is_greatest and not _says_nothing(rewards)
