@@ -29,7 +29,7 @@ class Rollout(NamedTuple):
     global_state: Array | None
     """`[T + 1, lanes, 1, width]`."""
     action: Array
-    """It is 0 for an agent that is not alive."""
+    """`[T, lanes, agents * branches]`. It is 0 for an agent that is not alive. Most actions have one branch."""
     reward: Array
     reward_weight: Array | None
     """How much of each agent's reward counts towards the team's. None means all of it."""
@@ -50,7 +50,15 @@ class Rollout(NamedTuple):
 
     @classmethod
     def empty(
-        cls, length: int, lanes: int, agents: int, width: int, dtype: Any, mask_width: int | None, state_width: int = 0
+        cls,
+        length: int,
+        lanes: int,
+        agents: int,
+        width: int,
+        dtype: Any,
+        mask_width: int | None,
+        state_width: int = 0,
+        branches: int = 1,
     ) -> Self:
         def observed(rows: int, prefix: str) -> dict[str, Any]:
             return {
@@ -63,7 +71,7 @@ class Rollout(NamedTuple):
         return cls(
             **observed(length + 1, ""),
             **observed(length, "final_"),
-            action=np.zeros((length, lanes, agents), np.int64),
+            action=np.zeros((length, lanes, agents * branches), np.int64),
             reward=np.zeros((length, lanes, agents), np.float64),
             reward_weight=np.ones((length, lanes, agents), np.float64) if agents > 1 else None,
             terminal=np.zeros((length, lanes, agents), bool),
@@ -94,6 +102,7 @@ class ActionRequest(NamedTuple):
     noise: Array | None
     """`[lanes * agents, noise_width]`, for a noisy network."""
     is_greedy: Array
+    """`[lanes, agents * branches]`, like `action`."""
     action: Array
 
 

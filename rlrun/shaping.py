@@ -194,7 +194,7 @@ def _users_reward(reference: str, key: str, spec: TaskSpec) -> Term:
             for at in zip(*np.nonzero(steps.acted), strict=True):
                 member, terminated = members[at[-1]], bool(steps.terminal[at])
                 before, after = member.observation.decode(obs[at]), member.observation.decode(next_obs[at])
-                action = member.action.decode(int(steps.rollout.action[at]))
+                action = member.action.decode(spec.action.of_each_agent(steps.rollout.action)[at])
                 shaped[at] = float(function(before, action, float(reward[at]), after, terminated))
         return shaped
 

@@ -31,18 +31,20 @@ class Exploration:
 
 
 @kernel
-def _explore(
-    key: int, actions: int, alive: Array | None, request: ActionRequest, time_step: int, epsilon: float
-) -> int:
-    """Gives each agent a random legal action, or marks it as greedy. Counts the greedy; -1 if one has no action."""
+def _explore(key: int, ends: Array, alive: Array | None, request: ActionRequest, time_step: int, epsilon: float) -> int:
+    """Gives each agent a random legal action, or marks it as greedy. Counts the greedy; -1 if one has no action.
+
+    Each branch of an action explores by itself. Its choices lie between two neighbours in `ends`.
+    """
     stream, draws, greedy = random_bits(key, time_step), 0, 0
     for lane in range(request.action.shape[0]):
-        for agent in range(request.action.shape[1]):
+        for column in range(request.action.shape[1]):
+            agent, branch = divmod(column, len(ends) - 1)
             at, choices = (lane, agent), 0
-            request.action[at], request.is_greedy[at] = 0, False
+            request.action[lane, column], request.is_greedy[lane, column] = 0, False
             if not is_alive(alive, at):
                 continue
-            for candidate in range(actions):
+            for candidate in range(ends[branch], ends[branch + 1]):
                 choices += is_legal(request.legal, at, candidate)
             if not choices:
                 return -1
@@ -50,10 +52,10 @@ def _explore(
                 chosen, to_skip = -1, int(random_unit(stream, draws + 1) * choices)
                 while to_skip >= 0:
                     chosen += 1
-                    to_skip -= is_legal(request.legal, at, chosen)
-                request.action[at] = chosen
+                    to_skip -= is_legal(request.legal, at, ends[branch] + chosen)
+                request.action[lane, column] = chosen
             else:
-                request.is_greedy[at] = True
+                request.is_greedy[lane, column] = True
                 greedy += 1
             draws += 2
     return greedy
@@ -86,14 +88,15 @@ class Actor:
         self._carried = [field for field in rollout[:4] if field is not None] + [self.inputs] * bool(self._stacker)
         has_noise = exploration.uses_noise and network.noise_width
         noise = np.zeros((lanes * agents, network.noise_width), np.float32) if has_noise else None
-        is_greedy = np.zeros((lanes, agents), bool)
+        is_greedy = np.zeros(rollout.action.shape[1:], bool)
         self._requests = [
             ActionRequest(self.inputs[t], _row(rollout.legal, t), noise, is_greedy, rollout.action[t])
             for t in range(len(rollout.action))
         ]
         self._alive = [_row(rollout.alive, t) for t in range(len(rollout.action))]
         example = (self._alive[0], self._requests[0], int, float)
-        self._explore = bind(_explore, exploration.key, network.task.action.count, then=example)
+        ends = np.cumsum((0, *network.task.action.branch_sizes))
+        self._explore = bind(_explore, exploration.key, ends, then=example)
         self.select_actions = make_selector(self._requests[0])
 
     def collect(self, length: int) -> Rollout:
@@ -147,7 +150,7 @@ class Actor:
         rollout = self.envs.rollout
         is_new = rollout.episode_end[t] | (rollout.episode_step[t] == 0)
         acted = ~is_new[:, None] if rollout.alive is None else ~is_new[:, None] & rollout.alive[t]
-        last_action = np.where(acted, rollout.action[t], NO_ACTION)
+        last_action = np.where(acted, rollout.action[t, :, : len(self._agents)], NO_ACTION)  # unused with branches
         stacker.push(self.inputs[t + 1], self.inputs[t], rollout.obs[t + 1], self._agents, last_action, is_new)
 
     def _no_legal_action(self, request: ActionRequest) -> RunError:

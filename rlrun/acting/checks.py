@@ -33,7 +33,7 @@ def is_sound(rollout: Rollout, shaped_reward: Array) -> bool:
         for lane in range(rollout.action.shape[1]):
             if rollout.episode_end[t, lane]:
                 sound &= _fits_float32(rollout.final_obs[t, lane])
-                for agent in range(rollout.action.shape[2]):
+                for agent in range(rollout.terminal.shape[2]):
                     at = (t, lane, agent)
                     sound &= rollout.terminal[at] or _allows_an_action(rollout.final_legal, at)
     return sound

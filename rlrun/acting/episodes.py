@@ -36,8 +36,8 @@ def _record(obs_bytes: Array, history: History, action: Array, episode_step: Arr
     longest = 0
     for t in range(len(action)):
         for lane in range(len(history.number)):
-            for agent in range(history.actions.shape[2]):
-                history.actions[lane, episode_step[t, lane] - 1, agent] = action[t, lane, agent]
+            for column in range(history.actions.shape[2]):
+                history.actions[lane, episode_step[t, lane] - 1, column] = action[t, lane, column]
             history.length[lane], longest = episode_step[t, lane], max(longest, episode_step[t, lane])
             if episode_end[t, lane]:
                 history.number[lane] += 1
@@ -51,9 +51,9 @@ class OpenEpisodes:
     """Where the environment cannot replay actions, only the episodes' numbers and lengths are kept."""
 
     def __init__(self, envs: VectorEnv) -> None:
-        rollout, (self._longest_rollout, lanes, agents) = envs.rollout, envs.rollout.action.shape
+        rollout, (self._longest_rollout, lanes, columns) = envs.rollout, envs.rollout.action.shape
         obs_bytes = rollout.obs.reshape(len(rollout.obs), lanes, -1).view(np.uint8)
-        actions = np.zeros((lanes, self._longest_rollout, agents * envs.can_replay_actions), np.int32)
+        actions = np.zeros((lanes, self._longest_rollout, columns * envs.can_replay_actions), np.int32)
         number, length = np.zeros((2, lanes), np.int64)
         self._envs, self._history = envs, History(number, length, np.zeros(lanes, np.uint64), actions)
         self._digest = bind(_digest_observation, self._history.digest, obs_bytes, 0, then=(int,))
@@ -114,11 +114,13 @@ class OpenEpisodes:
     def _replay_actions(self, lane: int, state: StateDict, calls: Sequence[EnvCall], start: int) -> bool:
         calls_at = {time_step: list(made) for time_step, made in groupby(calls, lambda call: call.time_step)}
         legal, alive = self._envs.rollout.legal, self._envs.rollout.alive
+        firsts = [branch.start for branch in self._envs.task.spec.action.branches]
         for time_step, action in enumerate(state["actions"][lane, : state["length"][lane]], start):
             if time_step in calls_at:
                 self._envs.call(calls_at[time_step], [lane])
-            acting = np.arange(len(action)) if alive is None else np.flatnonzero(alive[0, lane])
-            is_allowed = legal is None or legal[0, lane, acting, action[acting]].all()
+            entries = action.reshape(-1, len(firsts)) + firsts
+            acting = np.arange(len(entries)) if alive is None else np.flatnonzero(alive[0, lane])
+            is_allowed = legal is None or legal[0, lane, acting[:, None], entries[acting]].all()
             if not (is_allowed and self._envs.replay_action(lane, action)):
                 return False
             self._digest(lane)

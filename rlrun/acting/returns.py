@@ -43,7 +43,7 @@ def _record(
             if not rollout.episode_step[t, lane]:
                 continue
             step += 1
-            for agent in range(rollout.action.shape[2]):
+            for agent in range(rollout.reward.shape[2]):
                 at = (t, lane, agent)
                 returns[lane, 0] += weight_at(rollout.reward_weight, at) * rollout.reward[at]
                 returns[lane, 1] += weight_at(rollout.reward_weight, at) * shaped[at]

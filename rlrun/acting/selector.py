@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from rlrun.networks.network import Extras, Network, best_legal
+from rlrun.networks.network import Extras, Network, best_choices
 from rlrun.records import ActionRequest, Capture, SelectActions, eagerly
 from rlrun.replay.device import pinned
 
@@ -11,8 +11,10 @@ from rlrun.replay.device import pinned
 def torch_selector(network: Network, example: ActionRequest, capture: Capture = eagerly) -> SelectActions:
     """Answers requests shaped like `example`. Its tensors stay in place, so that `capture` can make a CUDA graph."""
     obs = torch.zeros_like(torch.from_numpy(example.inputs), device=network.device)
-    q_values = torch.zeros((example.action.size, network.task.action.count), device=obs.device)
+    q_values = torch.zeros((example.inputs[..., 0].size, network.task.action.count), device=obs.device)
     noise = None if example.noise is None else torch.zeros(example.noise.shape, device=obs.device)
+
+    branches = network.task.action.branches
 
     def forward() -> None:
         with torch.no_grad():
@@ -25,7 +27,7 @@ def torch_selector(network: Network, example: ActionRequest, capture: Capture = 
         if noise is not None:
             noise.copy_(pinned(torch.from_numpy(request.noise), obs.device), non_blocking=True)
         run_forward()
-        best = best_legal(q_values.cpu().numpy().reshape(*request.action.shape, -1), request.legal)
-        np.copyto(request.action, best, where=request.is_greedy)
+        best = best_choices(q_values.cpu().numpy().reshape(*obs.shape[:2], -1), request.legal, branches)
+        np.copyto(request.action, best.reshape(request.action.shape), where=request.is_greedy)
 
     return select_actions

@@ -27,7 +27,7 @@ NOT_WITH_DATA = {
     **dict.fromkeys((f"algorithm.{name}" for name in ("epsilon", "learning_starts", "train_freq")), _NO_PLAY),
     **dict.fromkeys(("algorithm.gradient_steps", "train.episodes", "train.overlap"), _NO_PLAY),
     **dict.fromkeys(("replay.capacity", "replay.device", "checkpoint.replay"), _ALL_KEPT),
-    **dict.fromkeys((f"network.{name}" for name in ("dueling", "noisy", "frame_stack")), _SCORES_IDS),
+    **dict.fromkeys((f"network.{name}" for name in ("branching", "dueling", "noisy", "frame_stack")), _SCORES_IDS),
     **dict.fromkeys((f"network.{name}" for name in ("channels", "last_action", "mixer", "share")), _SCORES_IDS),
     "network.categorical": "a logged state holds numbers; write its categories one-hot",
     **dict.fromkeys(("network.torso", "train.conv_dtype"), "a logged state holds no image"),
@@ -143,6 +143,10 @@ def task_conflicts(config: Config, task: TaskSpec) -> Iterator[Conflict]:
             key,
             "cannot apply: the observation holds no image",
         )
+    problem = "cannot apply with network.branching; put the last action into the observation"
+    yield task.action.branched and network.last_action, "network.last_action", problem
+    problem = "network.branching needs a mask for each dimension"
+    yield task.action.branched and config.env.mask_layout == "combinations", "env.mask_layout", problem
     yield task.agents == 1 and not network.share, "network.share", _ONE_AGENT
     yield task.agents == 1 and network.mixer != "none", "network.mixer", _ONE_AGENT
 

@@ -230,6 +230,9 @@ class NetworkConfig(Section, frozen=True):
     head: Head = Head()
     """What the network predicts for each action: one value with `{type: scalar}`, or quantiles of the return with
     `{type: quantile, quantiles: 32}`. Default: `{type: scalar}`"""
+    branching: bool | Literal["auto"] = "auto"
+    """Whether each dimension of a MultiDiscrete or MultiBinary action gets [a head of its own](agent.md#branching), in
+    place of a value for each combination. `auto` does so past 4,096 combinations."""
     dueling: bool = False
     """Predicts a state's value and each action's advantage separately. Advantages are centred over all actions, legal
     or not."""

@@ -1,4 +1,4 @@
-"""Settles `network.categorical`, which decides how a task's spaces become the network's inputs."""
+"""Settles `network.categorical` and `network.branching`, which decide how the network meets a task's spaces."""
 
 import dataclasses
 
@@ -7,6 +7,8 @@ from msgspec.structs import replace
 from rlrun.config.schema import Config
 from rlrun.envs.codes import all_codes, likely_codes, may_hold_codes
 from rlrun.envs.task import Task
+from rlrun.errors import ConfigError
+from rlrun.spaces.actions import MAX_JOINT_ACTIONS
 from rlrun.spaces.task import TaskSpec
 
 
@@ -15,20 +17,40 @@ def settle_encoding(config: Config, task: Task, trained: TaskSpec | None = None)
 
     The config that results has `true` or `false` in place of `auto`, where that makes the same choice.
     """
-    task = task.encoded_as(trained) if trained else _with_codes(config, task)
+    task = task.encoded_as(trained) if trained else _with_codes(config, _with_branches(config, task))
+    branching = task.spec.action.branched if config.network.branching == "auto" else config.network.branching
     if (categorical := config.network.categorical) == "auto":
         parts = task.spec.observation.parts
         if not any(part.codes for part in parts):
             categorical = False
         elif all(part.codes for part in parts if may_hold_codes(task, part)):
             categorical = True
-    return replace(config, network=replace(config.network, categorical=categorical)), task
+    return replace(config, network=replace(config.network, categorical=categorical, branching=branching)), task
 
 
 def encoding_notices(config: Config, spec: TaskSpec) -> list[str]:
     """Says what was chosen for the user. `config` is the one from before `settle_encoding`."""
     undo = "; to read numbers, set `network.categorical: false`" * (config.network.categorical == "auto")
-    return [f"{part.name} is read as {part.describe_codes()}{undo}" for part in spec.observation.parts if part.codes]
+    coded = [part for part in spec.observation.parts if part.codes]
+    notices = [f"{part.name} is read as {part.describe_codes()}{undo}" for part in coded]
+    if spec.action.branched and config.network.branching == "auto":
+        notices.append(f"the actions have over {MAX_JOINT_ACTIONS:,} combinations, so each dimension gets a head")
+    return notices
+
+
+def _with_branches(config: Config, task: Task) -> Task:
+    """A task comes branched where it has too many combinations."""
+    action, key = task.spec.action, "network.branching"
+    if config.network.branching is False and action.branched:
+        raise ConfigError(
+            key, f"there are {action.combinations:,} combinations, and one head takes {MAX_JOINT_ACTIONS:,}"
+        )
+    if config.network.branching is not True:
+        return task
+    if not all(member.action.shape for member in task.spec.members):
+        raise ConfigError(key, "cannot apply: it needs MultiDiscrete or MultiBinary actions")
+    spec = task.spec.with_members(lambda one: replace(one, action=replace(one.action, branched=True)))
+    return dataclasses.replace(task, spec=spec)
 
 
 def _with_codes(config: Config, task: Task) -> Task:

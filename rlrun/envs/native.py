@@ -13,6 +13,7 @@ from rlrun.envs.make import registry_errors
 from rlrun.envs.task import Task
 from rlrun.envs.vector_env import VectorEnv, VectorEnvSetup
 from rlrun.errors import ConfigError, RunError, blaming
+from rlrun.records import Array
 from rlrun.spaces.actions import MASK_KEY, mask_in
 
 
@@ -35,7 +36,8 @@ class NativeVectorEnv(VectorEnv):
             raise ConfigError("env.stepping", f"`native` needs next-step autoreset, and {config.name} has another")
         if task.calls_mask_method:
             raise ConfigError("env.stepping", "`native` cannot call action_masks(); use `each`")
-        self._actions = np.array([spec.action.decode(index) for index in range(spec.action.count)])
+        indices = range(0 if spec.action.branched else spec.action.count)
+        self._actions = np.array([spec.action.decode(index) for index in indices])
         self._write_obs, first = spec.observation.writer(), spec.observation.parts[0]
         is_plain_array = not (first.path or first.sizes or spec.masked) and first.stored_as == spec.observation.dtype
         self._batch_shape = (self.count, *first.shape) if is_plain_array else None
@@ -51,7 +53,7 @@ class NativeVectorEnv(VectorEnv):
     def step(self, t: int) -> None:
         rollout, episode_steps, ended = self.rollout, self._episode_steps, self._ended
         with blaming(f"{self.task.config.name}'s step"):
-            obs, reward, terminated, truncated, info = self._env.step(self._actions[rollout.action[t, :, 0]])
+            obs, reward, terminated, truncated, info = self._env.step(self._decoded(rollout.action[t]))
         episode_steps += 1
         episode_steps[ended] = 0
         np.logical_or(terminated, truncated, out=ended)
@@ -77,6 +79,10 @@ class NativeVectorEnv(VectorEnv):
         """A vector form has an array for each key, and under `_KEY` it may mark the lanes that have a value."""
         keys = (key for key in self.task.info_keys if key in info and (f"_{key}" not in info or info[f"_{key}"][lane]))
         return {key: info[key][lane] if np.ndim(info[key]) else info[key] for key in keys}
+
+    def _decoded(self, stored: Array) -> Array:
+        action = self.task.spec.action
+        return np.array(list(map(action.decode, stored))) if action.branched else self._actions[stored[:, 0]]
 
     def _fits(self, dtype: np.dtype[Any]) -> bool:
         """Whether values of this dtype can be stored without a check of each."""

@@ -1,5 +1,7 @@
 """Random legal actions in a vector environment of one lane and one time step."""
 
+from itertools import product
+
 import numpy as np
 
 from rlrun.envs.vector_env import VectorEnv
@@ -7,13 +9,13 @@ from rlrun.errors import RunError
 
 
 def choose_at_random(envs: VectorEnv, random: np.random.Generator) -> None:
-    rollout = envs.rollout
-    for agent in range(rollout.action.shape[2]):
+    rollout, spec = envs.rollout, envs.task.spec
+    for column, (agent, branch) in enumerate(product(range(spec.agents), spec.action.branches)):
         if rollout.legal is None:
-            rollout.action[0, 0, agent] = random.integers(envs.task.spec.action.count)
-        elif len(legal := np.flatnonzero(rollout.legal[0, 0, agent])):
+            rollout.action[0, 0, column] = random.integers(branch.stop - branch.start)
+        elif len(legal := np.flatnonzero(rollout.legal[0, 0, agent, branch])):
             is_alive = rollout.alive is None or rollout.alive[0, 0, agent]
-            rollout.action[0, 0, agent] = legal[random.integers(len(legal))] * is_alive
+            rollout.action[0, 0, column] = legal[random.integers(len(legal))] * is_alive
         else:
             remedy = "the environment must terminate there or allow an action"
             raise RunError(f"{envs.task.config.name}: agent {agent} has no legal action; {remedy}")

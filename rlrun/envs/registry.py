@@ -87,7 +87,7 @@ def open_vector_env(
     of the same task step the same copies.
     """
     config, spec, observation = task.config, task.spec, task.spec.observation
-    widths = (spec.action.count if spec.masked else None, spec.state_width)
+    widths = (spec.action.count if spec.masked else None, spec.state_width, len(spec.action.branches))
     rollout = Rollout.empty(length, config.num_envs, spec.agents, observation.width, observation.dtype, *widths)
     if config.api == "mappo" and spec.agents == 1:  # In this convention even a lone agent can be absent.
         rollout = rollout._replace(

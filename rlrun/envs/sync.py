@@ -26,8 +26,9 @@ class SyncVectorEnv(CopyPerLaneEnv):
         self._mask_methods = [find_method(copy.env, "action_masks") for copy in self._copies if task.calls_mask_method]
         # One number goes into a memoryview several times as fast as into an array.
         out = self.rollout
-        fields = (out.action[..., 0], out.episode_step, out.reward[..., 0], out.terminal[..., 0], out.episode_end)
-        self._columns: list[Any] = [tuple(field[t].data for field in fields) for t in range(len(out.action))]
+        fields = (out.episode_step, out.reward[..., 0], out.terminal[..., 0], out.episode_end)
+        actions = [row if task.spec.action.branched else row[:, 0].data for row in out.action]
+        self._columns: list[Any] = [(row, *(field[t].data for field in fields)) for t, row in enumerate(actions)]
 
     def step(self, t: int) -> None:
         rollout, rows = self.rollout, self._rows[t + 1]
@@ -49,7 +50,8 @@ class SyncVectorEnv(CopyPerLaneEnv):
             self._end_episode(t, lane)
 
     def replay_action(self, lane: int, action: Array) -> bool:
-        obs, _, terminated, truncated, info = self._step(lane, self._copies[lane], action.item())
+        (own,) = self.task.spec.action.of_each_agent(action).tolist()
+        obs, _, terminated, truncated, info = self._step(lane, self._copies[lane], own)
         if terminated or truncated:
             return False
         self._observe(lane, obs, info, self._rows[0][lane])
@@ -66,7 +68,7 @@ class SyncVectorEnv(CopyPerLaneEnv):
             raise raised_by(f"{self._where(lane)}: reset", error) from error
         self._observe(lane, obs, info if type(info) is dict else self._info(lane, info), rows)
 
-    def _step(self, lane: int, copy: Copy, action: int) -> tuple[Any, float, bool, bool, Mapping[str, Any]]:
+    def _step(self, lane: int, copy: Copy, action: Any) -> tuple[Any, float, bool, bool, Mapping[str, Any]]:
         self._episode_steps[lane] += 1
         try:
             outcome = copy.step(self._decode(action))

@@ -17,11 +17,10 @@ from rlrun.envs.make import Env, find_method, layers, listed_render_modes, step_
 from rlrun.envs.tabular import TabularModel, model_of
 from rlrun.errors import ConfigError, blaming
 from rlrun.records import Array
-from rlrun.spaces.actions import MASK_KEY, ActionSpec, mask_in
+from rlrun.spaces.actions import MASK_KEY, MAX_JOINT_ACTIONS, ActionSpec, mask_in
 from rlrun.spaces.observations import ObservationSpec, Part
 from rlrun.spaces.task import Member, TaskSpec
 
-MAX_JOINT_ACTIONS = 4096
 Bounds = dict[tuple[str | int, ...], tuple[Array, Array]]
 """The least and the greatest values of each Box in an observation, flat, by its path."""
 
@@ -51,10 +50,13 @@ class Task:
         return dataclasses.replace(self, config=replace(self.config, num_envs=1, stepping="each"))
 
     def encoded_as(self, trained: TaskSpec) -> "Task":
-        """Return the task with the category codes that a network was built for."""
+        """Return the task with the category codes and the branches that a network was built for."""
 
         def encoded(member: Member) -> Member:
-            return replace(member, observation=member.observation.with_codes_of(trained.observation))
+            action = member.action
+            if action.shape and trained.action.branched:
+                action = replace(action, branched=True)
+            return Member(member.name, member.observation.with_codes_of(trained.observation), action)
 
         return dataclasses.replace(self, spec=self.spec.with_members(encoded))
 
@@ -189,9 +191,7 @@ def action_spec(space: spaces.Space[Any], key: str) -> ActionSpec:
             )
         raise ConfigError(key, f"its actions are {kind} ({space}), and DQN chooses from a finite list; {remedy}")
     action = ActionSpec(*_choices(space), tuple(space.shape or ()), str(space.dtype))
-    if action.shape and action.count > MAX_JOINT_ACTIONS:
-        raise ConfigError(key, f"{space} has {action.count:,} combinations, and the limit is {MAX_JOINT_ACTIONS:,}")
-    return action
+    return replace(action, branched=bool(action.shape) and action.combinations > MAX_JOINT_ACTIONS)
 
 
 def _choices(space: Any) -> tuple[tuple[int, ...], tuple[int, ...]]:

@@ -193,7 +193,8 @@ def _describe(spec: TaskSpec) -> dict[str, str]:
         whose, action = "" if is_alike else f" of {member.name}", member.action
         lines[f"observation{whose}"] = f"{member.observation.describe()}: {'; '.join(parts)}"
         combined = f", the combinations of {list(action.sizes)}" * bool(action.shape)
-        lines[f"actions{whose}"] = f"{action.count}{combined}" + ", with a mask" * (spec.masked and not spec.team)
+        described = action.describe() if action.branched else f"{action.count}{combined}"
+        lines[f"actions{whose}"] = described + ", with a mask" * (spec.masked and not spec.team)
     return lines | ({"global state": f"{spec.state_width} numbers"} if spec.state_width else {})
 
 

@@ -1,11 +1,13 @@
 """One `collect` command: play saved weights, and write the episodes as a game would log them."""
 
 from contextlib import ExitStack
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
 
 from rlrun.config.schema import Config
+from rlrun.data.steps import MAX_ACTIONS
 from rlrun.data.write import Line, write_episode
 from rlrun.errors import UserError
 from rlrun.evaluation.evaluator import Episode, Evaluator, evaluator_of_weights
@@ -25,6 +27,9 @@ def run_collection(
             raise UserError(
                 f"collect writes one agent's vectors or discrete states, and {evaluator.task.config.name} {found}"
             )
+        if spec.action.branched and spec.action.combinations > MAX_ACTIONS:
+            problem = f"a logged step lists at most {MAX_ACTIONS:,} legal actions"
+            raise UserError(f"{problem}, and this run's network.branching has {spec.action.combinations:,}")
         evaluator.open()
         with writing_to(out):
             out.mkdir(parents=True, exist_ok=True)
@@ -38,7 +43,8 @@ def _play_into(path: Path, evaluator: Evaluator, number: int) -> Episode:
     lines: list[Line] = []
 
     def log_step() -> None:
-        outcome = (rollout.action.item(), rollout.reward.item(), rollout.terminal.item())
+        index = np.ravel_multi_index(tuple(rollout.action[0, 0]), spec.action.branch_sizes)
+        outcome = (int(index), rollout.reward.item(), rollout.terminal.item())
         lines.append(Line(*_situation(rollout.obs, rollout.legal, spec), *outcome))
 
     played = evaluator.play(number, on_step=log_step)
@@ -50,4 +56,7 @@ def _play_into(path: Path, evaluator: Evaluator, number: int) -> Episode:
 def _situation(obs: Array, legal: Array | None, spec: TaskSpec) -> tuple[Array, list[int]]:
     row = obs[0, 0, 0]
     state = np.arange(spec.observation.inputs) == row if spec.observation.kind == "index" else row.copy()
-    return state, list(range(spec.action.count)) if legal is None else np.flatnonzero(legal[0, 0, 0]).tolist()
+    if legal is None:
+        return state, list(range(spec.action.combinations))
+    by_combination = reduce(np.logical_and.outer, (legal[0, 0, 0, branch] for branch in spec.action.branches))
+    return state, np.flatnonzero(by_combination).tolist()

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from rlrun.config.schema import AlgorithmConfig
 from rlrun.learners.loaders import TensorBatch
-from rlrun.losses import td
+from rlrun.losses import branches, td
 from rlrun.losses.candidates import best_candidate, cql_penalty
 from rlrun.networks.heads import Candidates
 from rlrun.networks.network import Extras, Network, mean_of
@@ -53,7 +53,7 @@ class TDLoss:
         valid = valid if batch.draws is None else batch.draws
         if self._terms:
             values = online.forward(batch.obs, None, extras)[0]
-            taken = _pick(values, batch.action)
+            taken = _pick(online, values, batch.action)
         else:
             taken = _value_of(online, batch.obs, batch.action, extras)
         if online.mixer is not None:
@@ -75,39 +75,41 @@ class TDLoss:
     @torch.no_grad()
     def target(self, online: Network, target: Network, batch: TensorBatch) -> Tensor:
         """Gives `[rewards, atoms]`: the target for each entry of the batch's `reward`."""
-        algorithm, reward = self._algorithm, batch.reward
+        algorithm, reward, sizes = self._algorithm, batch.reward, online.task.action.branch_sizes
         selecting, valuing = (Extras(noise, batch.next_candidates) for noise in batch.noise[1:])
         if algorithm.munchausen:
             alpha, tau, floor = algorithm.munchausen_alpha, algorithm.munchausen_tau, algorithm.munchausen_floor
-            now = td.log_policy(target.mean_values(batch.obs, valuing), batch.legal, tau)
-            reward = reward + td.munchausen_bonus(now, batch.action, alpha=alpha, tau=tau, floor=floor)
+            now = branches.log_policy(target.mean_values(batch.obs, valuing), batch.legal, tau, sizes)
+            log_chance = branches.log_chance_of(now, batch.action, sizes)
+            reward = reward + td.munchausen_bonus(log_chance, alpha=alpha, tau=tau, floor=floor)
             values = target.forward(batch.next_obs, None, valuing)[0]
-            next_value = td.soft_value(values, td.log_policy(mean_of(values), batch.next_legal, tau), tau)
+            later = branches.log_policy(mean_of(values), batch.next_legal, tau, sizes)
+            next_value = branches.soft_value(values, later, tau, sizes)
         elif algorithm.double:
             # One network selects the best legal action and the other values it (van Hasselt et al., 2016).
-            best = _best_next(online.mean_values(batch.next_obs, selecting), batch)
+            best = _best_next(online.mean_values(batch.next_obs, selecting), batch, sizes)
             next_value = _value_of(target, batch.next_obs, best, valuing)
         else:
             values = target.forward(batch.next_obs, None, valuing)[0]
-            next_value = _pick(values, _best_next(mean_of(values), batch))
+            next_value = _pick(target, values, _best_next(mean_of(values), batch, sizes))
         if target.mixer is not None:
             next_value = target.mixer(next_value, batch.next_alive, batch.next_obs, batch.next_global_state)
         return td.td_target(reward, batch.discount, next_value)
 
 
-def _best_next(q: Tensor, batch: TensorBatch) -> Tensor:
+def _best_next(q: Tensor, batch: TensorBatch, sizes: branches.Sizes) -> Tensor:
     if batch.next_candidates:
         return best_candidate(q, batch.next_candidates.row, len(batch.next_obs))
-    return td.best_action(q, batch.next_legal)
+    return branches.best_action(q, batch.next_legal, sizes)
 
 
-def _pick(values: Tensor, action: Tensor) -> Tensor:
-    return td.value_of(values, action) if values.ndim == 3 else values[action]
+def _pick(network: Network, values: Tensor, action: Tensor) -> Tensor:
+    return branches.value_of(values, action, network.task.action.branch_sizes) if values.ndim == 3 else values[action]
 
 
 def _value_of(network: Network, obs: Tensor, action: Tensor, extras: Extras) -> Tensor:
     """Each candidate costs a pass through the head, so only the one in question is valued."""
     if extras.candidates is None:
-        return td.value_of(network.forward(obs, None, extras)[0], action)
+        return _pick(network, network.forward(obs, None, extras)[0], action)
     only = Candidates(*(field[action] for field in extras.candidates))
     return network.forward(obs, None, extras._replace(candidates=only))[0]

@@ -34,9 +34,9 @@ def soft_value(values: Tensor, log_chances: Tensor, tau: float) -> Tensor:
     return (log_chances.exp() * (values - tau * log_chances)).sum(dim=1)
 
 
-def munchausen_bonus(log_chances: Tensor, action: Tensor, *, alpha: float, tau: float, floor: float) -> Tensor:
+def munchausen_bonus(log_chance: Tensor, *, alpha: float, tau: float, floor: float) -> Tensor:
     """The scaled log-probability of the action taken, which is added to the reward (Vieillard et al., 2020)."""
-    return alpha * (tau * log_chances.gather(1, action.unsqueeze(1)).squeeze(1)).clamp(min=floor)
+    return alpha * (tau * log_chance).clamp(min=floor)
 
 
 def td_target(reward: Tensor, discount: Tensor, next_value: Tensor) -> Tensor:

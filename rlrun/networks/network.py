@@ -133,6 +133,12 @@ def candidate_values(network: Network, states: Tensor, ids: Tensor) -> Tensor:
     return values.view(ids.shape) * network.reward_scale
 
 
+def best_choices(q_values: Array, legal: Array | None, branches: list[slice]) -> Array:
+    """Gives `best_legal` of each branch, along a new last axis."""
+    each = [best_legal(q_values[..., own], None if legal is None else legal[..., own]) for own in branches]
+    return np.stack(each, axis=-1)
+
+
 def best_legal(q_values: Array, legal: Array | None) -> Array:
     """Gives the first legal action of highest value along the last axis, even where values are not finite."""
     if legal is not None:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from rlrun.networks.network import Network, best_legal
+from rlrun.networks.network import Network, best_choices
 from rlrun.policy.policy import Agent, Ids, Policy
 from rlrun.records import Array
 from rlrun.spaces.actions import mask_in
@@ -35,9 +35,10 @@ class ObservingPolicy(Policy):
         if not (legal := legal[: self._members[index].action.count]).any():
             raise ValueError("the mask allows no action")
         row = self._row_with(obs, index)
-        choice = int(best_legal(self._values(row, index), legal))
-        self._rows[index], self._last_actions[index] = row, choice
-        return self._members[index].action.decode(choice)
+        action = self._members[index].action
+        choices = best_choices(self._values(row, index), legal, action.branches)
+        self._rows[index], self._last_actions[index] = row, choices[0]
+        return action.decode(action.of_each_agent(choices)[0])
 
     def _values(self, row: Array, index: int) -> Array:
         return self._networks[index % len(self._networks)].q_values(row[0])[0, : self._members[index].action.count]

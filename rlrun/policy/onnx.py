@@ -136,6 +136,13 @@ def _metadata(task: TaskSpec) -> dict[str, str]:
     if task.id_bits:
         return {"decoding": "The action is the id in `actions` that has the highest q."}
     spaces = [{"nvec": one.action.sizes, "start": one.action.starts, "shape": one.action.shape} for one in task.members]
+    if task.action.branched:
+        return {
+            "action_spaces": json.dumps(spaces),
+            "branching": "true",
+            "decoding": "With the agent's entry of action_spaces, split q into parts of the lengths nvec. Take the "
+            "index of the highest legal q in each part. The action is (indices + start).reshape(shape).",
+        }
     return {
         "action_spaces": json.dumps(spaces),
         "decoding": "Take the index of the highest legal q. With the agent's entry of action_spaces, the action is "

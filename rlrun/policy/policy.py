@@ -23,7 +23,10 @@ class Policy(ABC):
 
     @abstractmethod
     def q_values(self, obs: Any, *, agent: Agent = None, actions: Ids = None) -> Array:
-        """Gives each action's value, in units of the shaped reward, as if `obs` came next. It remembers nothing."""
+        """Gives each action's value, in units of the shaped reward, as if `obs` came next. It remembers nothing.
+
+        With `network.branching`, there is a value for each choice, with the dimensions joined end to end.
+        """
 
     @abstractmethod
     def act(self, obs: Any, mask: Any = None, *, agent: Agent = None, actions: Ids = None) -> Any:

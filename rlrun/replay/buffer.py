@@ -61,7 +61,7 @@ class Replay:
             **observed(""),
             **observed("next_"),
             slot=np.zeros(rows, np.int64),
-            action=np.zeros((rows, agents), np.int64),
+            action=np.zeros((rows, slots.action.shape[1]), np.int64),
             reward=np.zeros(per_reward, np.float32),
             discount=np.zeros(per_reward, np.float32),
             weight=None if slots.priorities is None else np.ones(per_reward, np.float32),
@@ -113,7 +113,7 @@ class LiveReplay(Replay):
     """Keeps the newest steps of the rollouts that it is given. They must be shaped like `example`, but for T."""
 
     def __init__(self, config: Config, example: Rollout, layout: InputLayout) -> None:
-        _, lanes, agents = example.action.shape
+        _, lanes, agents = example.reward.shape
         lookback = max(layout.stack, 2 if layout.last_action_width else 1)
         reward_groups = agents if config.network.mixer == "none" else 1
         observed = {name: None if (rows := getattr(example, name)) is None else rows[0] for name in _OBSERVED}
@@ -121,7 +121,7 @@ class LiveReplay(Replay):
         slots = config.replay.capacity // lanes * lanes
         empty = ring.Ring(
             **{name: _rows_like(row, slots) for name, row in observed.items()},
-            action=np.zeros((slots, agents), np.int32),
+            action=np.zeros((slots, example.action.shape[2]), np.int32),
             reward=np.zeros((slots, reward_groups), np.float32),
             terminal=np.zeros((slots, reward_groups), bool),
             starts=np.zeros(slots, bool),

@@ -96,11 +96,12 @@ def _note_truncation(truncated: Any, alive: Any, rollout: Rollout, slot: int, t:
 @inlined
 def _store_step(ring: Ring, slot: int, rollout: Rollout, t: int, lane: int) -> None:
     """Under a mixer the reward is the team's, and the team terminates when its episode ends with nobody left."""
-    agents = ring.action.shape[1]
+    agents = ring.obs.shape[1]
+    for column in range(ring.action.shape[1]):
+        ring.action[slot, column] = rollout.action[t, lane, column]
     team_reward, is_over = 0.0, rollout.episode_end[t, lane]
     for agent in range(agents):
         at = (t, lane, agent)
-        ring.action[slot, agent] = rollout.action[at]
         _note_truncation(ring.truncated, rollout.alive, rollout, slot, t, lane, agent)
         if ring.reward.shape[1] == agents:
             ring.reward[slot, agent], ring.terminal[slot, agent] = rollout.reward[at], rollout.terminal[at]

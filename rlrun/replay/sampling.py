@@ -57,7 +57,7 @@ def reprioritize_step(ring: Ring, sampling: Sampling, slots: Array, errors: Arra
 
 def _independent_alive(ring: Ring) -> Array:
     """Gives `alive` for independent learners. Otherwise every reward counts, and the result has no rows."""
-    return ring.alive if ring.alive is not None and ring.reward.shape == ring.action.shape else _NO_ROWS
+    return ring.alive if ring.alive is not None and ring.reward.shape == ring.alive.shape else _NO_ROWS
 
 
 def _observation_steps(ring: Ring, sampling: Sampling, batch: Batch, prefix: str) -> list[Step]:
@@ -166,8 +166,8 @@ def _fill_n_step_returns(
                 break
             before, last, length = last, _moved(last, lanes, len(starts)), length + 1
         frame_indices[row, newest], next_frame_indices[row, newest] = first, last
-        for agent in range(action.shape[1]):
-            batch_action[row, agent] = action[first, agent]
+        for column in range(action.shape[1]):
+            batch_action[row, column] = action[first, column]
         for group in range(reward.shape[1]):
             slot, total, discount = first, 0.0, 1.0
             for _ in range(length):

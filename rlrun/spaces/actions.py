@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from msgspec import Struct
 from rlrun.records import Array
 
 MASK_KEY = "action_mask"
+MAX_JOINT_ACTIONS = 4096
 
 
 class Action(int):
@@ -32,29 +34,57 @@ for _name in set(dir(np.int64)) - set(dir(int)):
 
 
 class ActionSpec(Struct, frozen=True):
-    """A Discrete, or a MultiDiscrete or MultiBinary whose combinations are numbered in C order."""
+    """A Discrete, or a MultiDiscrete or MultiBinary whose combinations are numbered in C order.
+
+    If it is `branched`, an action is instead a choice from 0 for each dimension. The network's values and the masks
+    then have an entry for each choice, with the dimensions joined end to end.
+    """
 
     sizes: tuple[int, ...]
     starts: tuple[int, ...]
     shape: tuple[int, ...] = ()
     dtype: str = "int64"
     joins_masks: bool = False  # A mask whose length fits both layouts is one mask for each dimension, joined.
+    branched: bool = False
+
+    @property
+    def combinations(self) -> int:
+        return math.prod(self.sizes)
 
     @property
     def count(self) -> int:
-        return math.prod(self.sizes)
+        """The number of the network's values, and of a stored mask's entries."""
+        return sum(self.branch_sizes)
+
+    @property
+    def branch_sizes(self) -> tuple[int, ...]:
+        """Without branching there is one branch, which holds all actions."""
+        return self.sizes if self.branched else (self.combinations,)
+
+    @property
+    def branches(self) -> list[slice]:
+        return [slice(*ends) for ends in pairwise(accumulate(self.branch_sizes, initial=0))]
+
+    def describe(self) -> str:
+        return f"a head for each of the sizes {list(self.sizes)}" if self.branched else f"{self.count} actions"
+
+    def of_each_agent(self, stored: Array) -> Array:
+        """From `[..., agents * branches]` to what `decode` takes at `[..., agents]`, as a view."""
+        return stored.reshape(*stored.shape[:-1], -1, len(self.sizes)) if self.branched else stored
 
     @property
     def has_two_mask_layouts(self) -> bool:
         """Whether a mask with an entry for each combination is as long as the masks of all dimensions, joined."""
-        return len(self.sizes) > 1 and sum(self.sizes) == self.count
+        return len(self.sizes) > 1 and sum(self.sizes) == self.combinations
 
-    def decode(self, index: int) -> Any:
+    def decode(self, index: Any) -> Any:
+        """Takes an action's index, or if branched its choices."""
         if not self.shape:
-            return index + self.starts[0]
-        return np.add(np.unravel_index(index, self.sizes), self.starts).astype(self.dtype).reshape(self.shape)
+            return int(index) + self.starts[0]
+        choices = index if self.branched else np.unravel_index(index, self.sizes)
+        return np.add(choices, self.starts).astype(self.dtype).reshape(self.shape)
 
-    def decoder(self) -> Callable[[int], Any]:
+    def decoder(self) -> Callable[[Any], Any]:
         """Return a fast function from an index to the action that the environment is given."""
         return self.decode if self.shape else [Action(self.decode(index)) for index in range(self.count)].__getitem__
 
@@ -69,7 +99,7 @@ class ActionSpec(Struct, frozen=True):
         sequence or joined end to end. In a team, `row` may be wider than this member's actions, and so may the mask.
         """
         if self.shape:
-            mask = self._by_combination(mask)
+            mask = self._by_choice(mask) if self.branched else self._by_combination(mask)
         mask = np.asarray(mask)
         if mask.size != row.size:
             if mask.size != self.count:
@@ -77,6 +107,16 @@ class ActionSpec(Struct, frozen=True):
                 raise ValueError(f"the action mask has shape {mask.shape}, and there are {self.count} actions{joined}")
             row = row[: mask.size]
         row[...] = mask.reshape(-1)
+
+    def _by_choice(self, mask: Any) -> Array:
+        """If one dimension has no legal choice, no action is legal."""
+        if self._has_a_part_for_each_dimension(mask):
+            mask = np.concatenate([np.ravel(part) for part in mask])
+        elif np.size(mask) != self.count or (self.has_two_mask_layouts and not self.joins_masks):
+            needed = f"a mask for each dimension, {self.count} entries in all, and none over combinations"
+            raise ValueError(f"the action mask has shape {np.shape(mask)}, and network.branching needs {needed}")
+        legal = np.ravel(mask).astype(bool)
+        return np.asarray(legal & np.logical_or.reduceat(legal, np.cumsum((0, *self.sizes[:-1]))).all())
 
     def _by_combination(self, mask: Any) -> Any:
         if not self._has_a_part_for_each_dimension(mask):

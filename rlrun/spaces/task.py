@@ -6,6 +6,7 @@ from typing import Self
 from msgspec import Struct
 from msgspec.structs import replace
 
+from rlrun.errors import ConfigError
 from rlrun.spaces.actions import ActionSpec
 from rlrun.spaces.observations import ObservationSpec
 
@@ -48,6 +49,11 @@ class TaskSpec(Struct, frozen=True):
         if any(member.observation != observation for member in members):
             observation = ObservationSpec.of_floats(max(member.observation.width for member in members))
         action = ActionSpec((max(member.action.count for member in members),), (0,))
+        if any(member.action.branched for member in members):
+            sizes = members[0].action.sizes
+            if not all(member.action.branched and member.action.sizes == sizes for member in members):
+                raise ConfigError("network.branching", "needs actions of the same sizes for all agents of a team")
+            action = ActionSpec(sizes, (0,) * len(sizes), (len(sizes),), branched=True)
         return cls(observation, action, True, tuple(members), state_width)
 
     def with_members(self, change: Callable[[Member], Member]) -> Self:
@@ -68,4 +74,4 @@ class TaskSpec(Struct, frozen=True):
         if self.id_bits:
             return f"{self.observation.describe()} and ids that differ in bits {list(self.id_bits)}"
         team = f"{self.agents} agents with " if self.agents > 1 else ""
-        return f"{team}{self.observation.describe()} and {self.action.count} actions"
+        return f"{team}{self.observation.describe()} and {self.action.describe()}"

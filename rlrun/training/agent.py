@@ -146,9 +146,10 @@ class Agent:
     def _start_from(self, run_or_file: str) -> None:
         trained = initial_network(run_or_file)
         self.source.require_fitting(trained.task, "train.init_from")
-        settings = msgspec.structs.asdict(trained.config)
+        # Weights from before these two keys have their defaults, so the task tells what they are.
+        settings = msgspec.structs.asdict(trained.config) | {"branching": trained.task.action.branched}
         if not trained.task.observation.has_codes:
-            settings["categorical"] = False  # Weights from before that key have its default.
+            settings["categorical"] = False
         for name, theirs in settings.items():
             if name != "initial_q" and theirs != getattr(self.config.network, name):
                 setting = f"network.{name}={msgspec.json.encode(theirs).decode()}"

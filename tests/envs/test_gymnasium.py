@@ -89,7 +89,6 @@ def test_blackjack_learns_to_hit_low_and_stick_high():
         ({"factory": "tests.games:row_potential", "kwargs": {"cell": 1}}, "returned int, not a gymnasium.Env"),
         (game("Counter", colour=1), "env.kwargs: the arguments do not fit Counter"),
         (game("AnySpace", observation="text"), "cannot observe a Text"),
-        (game("AnySpace", action="huge"), "10,000 combinations"),
         ({**game("Counter"), "limit_is_truncation": True}, "set env.max_episode_steps"),
         ({**CARTPOLE, "wrappers": ["gymnasium.wrappers:TimeLimit"]}, r"env.wrappers\[0\]: the arguments do not fit"),
     ],

@@ -18,6 +18,7 @@ from rlrun.learners.fused.selector import fused_selector
 from rlrun.learners.learner import FLUSH_EVERY
 from rlrun.records import ActionRequest
 from rlrun.training.builder import build_learner, selector_for
+from tests.networks.test_branching import dials
 from tests.offline.logs import cut, offline_config, save_log, step
 from tests.support import CARTPOLE, advance, agent_of, game, greedy_actions, small_agent
 from tests.teams.games import NEVER, script
@@ -123,6 +124,10 @@ CODES = {
     "codes": game("AnySpace", observation="codes"),
     "team codes": game("AnyTeam", observation="codes") | {"api": "gymnasium-team"},
 }
+BRANCHES = {
+    "branches": dials(sizes=[3, 7, 20, 11]),
+    "team branches": game("AnyTeam", observation="box", action="huge") | {"api": "gymnasium-team"},
+}
 IMAGES = {
     "sparse": ({"id": "MinAtar/Breakout-v1"}, {}),
     "dense and stacked": (game("AnySpace", observation="frames"), REPLAYS["stacked"]),
@@ -150,6 +155,15 @@ def test_the_learners_agree_on_category_codes(task):
     agent.source.replay.ring.obs[1::3, :, :2] = 1.5, 2.6
     networks = every(hidden=[(), (19, 7)], noisy=FLAGS, standardize=FLAGS, dueling=[True], layer_norm=[True])
     assert_all_agree(agent, networks, TARGETS[1:], updates=8)
+
+
+@pytest.mark.parametrize("task", ["masked", "none", "qmix"])
+def test_the_learners_agree_on_branches(task):
+    env, mixer = (BRANCHES["branches"], "none") if task == "masked" else (BRANCHES["team branches"], task)
+    agent = advance(small_agent(env, network__mixer=mixer, algorithm__n_step=2, replay__prioritized=True), 100)
+    assert agent.learner.network.task.action.branched
+    networks = every(head=HEADS if mixer == "none" else HEADS[:1], noisy=FLAGS, dueling=FLAGS)
+    assert_all_agree(agent, networks, TARGETS if mixer == "none" else TARGETS[:2], updates=8)
 
 
 def ragged_log(longest):
@@ -228,7 +242,7 @@ def assert_agreement(replay, fused, reference, updates):
     assert fused.take_means() == pytest.approx(reference.take_means(), rel=1e-4, abs=1e-5)
 
 
-ACTING = TASKS | CODES | {"image": IMAGES["sparse"][0], "team": TEAMS["dying"]}
+ACTING = TASKS | CODES | BRANCHES | {"image": IMAGES["sparse"][0], "team": TEAMS["dying"]}
 
 
 @pytest.mark.parametrize("task", ACTING)
@@ -239,7 +253,7 @@ def test_the_learners_choose_the_same_actions(task, lanes):
     is_greedy = np.broadcast_to(np.arange(lanes)[:, None] != 3, rollout.action[0].shape).copy()
     for network in every(head=HEADS, noisy=FLAGS, dueling=[True], layer_norm=[True], standardize=[True]):
         learners = both_learners(agent, network, {})
-        noise = random.normal(size=(is_greedy.size, learners[0].network.noise_width)).astype(np.float32)
+        noise = random.normal(size=(rollout.reward[0].size, learners[0].network.noise_width)).astype(np.float32)
         for own_noise in (None, noise)[: 1 + network["noisy"]]:
             legal, chosen = None if rollout.legal is None else rollout.legal[0], np.full((2, *is_greedy.shape), -1)
             for learner, action in zip(learners, chosen, strict=True):

@@ -93,7 +93,7 @@ class TeamVectorEnv(CopyPerLaneEnv):
         """Step one copy under the step limit. At an episode's end, `alive` marks the agents that were truncated."""
         self._episode_steps[lane] += 1
         acted = self._alive[lane]
-        choices = zip(self._decoders, action.tolist(), acted, strict=True)
+        choices = zip(self._decoders, self.task.spec.action.of_each_agent(action).tolist(), acted, strict=True)
         step = self._copies[lane].step([decode(index) if acts else None for decode, index, acts in choices])
         terminal = [over and acts for over, acts in zip(step.terminal, acted, strict=True)]
         for agent, own in enumerate(step.next.obs):

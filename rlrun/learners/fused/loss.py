@@ -87,7 +87,7 @@ class FusedLoss:
         return slopes
 
     def _mixed_slopes(self, taken: Array, next_value: Array) -> Array:
-        batch, (teams, count) = self.batch, self.batch.action.shape
+        batch, (teams, count) = self.batch, self.batch.obs.shape[:2]
         assert batch.alive is not None and batch.next_alive is not None
         agents, next_agents = (
             Activations(own.reshape(teams, count), floats(teams, count), count) for own in (taken, next_value)

@@ -11,7 +11,7 @@ from rlrun.learners.fused.network import Values
 from rlrun.learners.fused.passes import ZERO
 from rlrun.learners.fused.products import floats
 from rlrun.learners.fused.program import Program
-from rlrun.learners.fused.td import legal_rows
+from rlrun.learners.fused.td import atoms_of, legal_rows, mean_of_branches, value_of
 from rlrun.records import Array, Batch
 
 _ILLEGAL_LOGIT = np.float32(-1e30)
@@ -23,12 +23,21 @@ def munchausen_target(
 ) -> Array:
     """Adds the bonus to the batch's reward, and gives the next states' soft value, `[entries, atoms]`."""
     alpha, tau, floor = map(float, (algorithm.munchausen_alpha, algorithm.munchausen_tau, algorithm.munchausen_floor))
-    log_chances, next_value = floats(len(now.rows), now.q.shape[1]), floats(len(now.rows), atoms)
-    program.add(_log_policy, log_chances, now.q, now.rows, legal_rows(batch.legal, now), tau)
-    program.add(_add_bonus, batch.reward.ravel(), log_chances, batch.action.ravel(), alpha, tau, floor)
-    program.add(_log_policy, log_chances, later.q, later.rows, legal_rows(batch.next_legal, later), tau)
-    program.add(_soft_value, next_value, later.atoms, later.rows, log_chances, tau)
-    return next_value
+    entries, tau = len(now.rows), tau * len(now.branches)
+    log_chances, next_values = floats(entries, now.q.shape[1]), floats(len(now.branches), entries, atoms)
+
+    def add_log_policy(values: Values, legal: Array | None) -> None:
+        for own in values.branches:
+            allowed = legal_rows(legal, values)[:, own]
+            program.add(_log_policy, log_chances[:, own], values.q[:, own], values.rows, allowed, tau)
+
+    add_log_policy(now, batch.legal)
+    taken = value_of(program, Values(log_chances, log_chances, np.arange(entries), now.branches), batch.action, 1)
+    program.add(_add_bonus, batch.reward.ravel(), taken.ravel(), alpha, tau, floor)
+    add_log_policy(later, batch.next_legal)
+    for own, next_value in zip(later.branches, next_values, strict=True):
+        program.add(_soft_value, next_value, atoms_of(own, later.atoms, atoms), later.rows, log_chances[:, own], tau)
+    return mean_of_branches(program, next_values)
 
 
 @step_kernel
@@ -48,9 +57,9 @@ def _log_policy(log_chances: Array, q: Array, rows: Array, legal: Array, tau: fl
 
 
 @step_kernel
-def _add_bonus(reward: Array, log_chances: Array, actions: Array, alpha: float, tau: float, floor: float) -> None:
+def _add_bonus(reward: Array, log_chance: Array, alpha: float, tau: float, floor: float) -> None:
     for entry in range(len(reward)):
-        scaled = tau * log_chances[entry, actions[entry]]
+        scaled = tau * log_chance[entry]
         reward[entry] += alpha * (floor if scaled < floor else scaled)
 
 

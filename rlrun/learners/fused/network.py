@@ -28,6 +28,8 @@ class Values(NamedTuple):
     """`[rows, actions]`: the atoms' means."""
     rows: Array
     """`[entries]`: each entry's row."""
+    branches: list[slice]
+    """The columns of `q` among which each branch of an action chooses."""
 
 
 class Forward(NamedTuple):
@@ -60,7 +62,9 @@ def forward(program: ProductProgram, weights: Weights, observations: list[Array]
         entry_rows = _q_network(run, member, own_observations, own_outputs) or entry_rows
         if atoms > 1:
             program.add(mean_of_atoms, q[own], own_outputs.values, atoms, run.rows)
-    return Forward([Values(outputs.values, q, own_rows) for own_rows in entry_rows], outputs, passes)
+    return Forward(
+        [Values(outputs.values, q, own_rows, task.action.branches) for own_rows in entry_rows], outputs, passes
+    )
 
 
 def dense(

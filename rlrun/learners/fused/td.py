@@ -1,7 +1,7 @@
 """Temporal-difference targets and the loss on single values.
 
-These kernels, and those of `quantiles.py` and `munchausen.py`, are the twins of `losses/td.py`. Change both together;
-tests/learners/test_agreement.py compares them.
+These kernels, and those of `quantiles.py` and `munchausen.py`, are the twins of `losses/td.py` and
+`losses/branches.py`. Change both together; tests/learners/test_agreement.py compares them.
 """
 
 from typing import Any, NamedTuple
@@ -38,21 +38,45 @@ def legal_rows(legal: Array | None, values: Values) -> Array:
 
 
 def best_actions(program: Program, values: Values, legal: Array | None) -> Array:
-    actions = np.zeros(len(values.rows), np.int64)
-    program.add(_best_actions, actions, values.q, values.rows, legal_rows(legal, values))
+    """Gives `[entries, branches]`."""
+    actions = np.zeros((len(values.rows), len(values.branches)), np.int64)
+    for own, choices in zip(values.branches, actions.T, strict=True):
+        program.add(_best_actions, choices, values.q[:, own], values.rows, legal_rows(legal, values)[:, own])
     return actions
 
 
 def value_of(program: Program, values: Values, actions: Array, atoms: int) -> Array:
-    """Gives `[entries, atoms]`."""
-    picked = floats(len(actions), atoms)
-    program.add(_pick_value if atoms == 1 else _pick_atoms, picked, values.atoms, values.rows, actions)
-    return picked
+    """Gives `[entries, atoms]`. `actions` has a choice for each entry and branch."""
+    picked, pick = floats(len(values.branches), len(values.rows), atoms), _pick_value if atoms == 1 else _pick_atoms
+    for own, result, choices in zip(values.branches, picked, actions.reshape(len(values.rows), -1).T, strict=True):
+        program.add(pick, result, atoms_of(own, values.atoms, atoms), values.rows, choices)
+    return mean_of_branches(program, picked)
 
 
 def value_of_backward(program: Program, delta: Array, values: Values, actions: Array, slopes: Array) -> None:
     """Adds `slopes`, `[entries, atoms]`, to the `delta` of the values that `value_of` picked."""
-    program.add(_spread_value if slopes.shape[1] == 1 else _spread_atoms, delta, slopes, values.rows, actions)
+    atoms = slopes.shape[1]
+    if len(values.branches) > 1:
+        program.add(
+            _scaled_sum, (shares := floats(*slopes.shape)).ravel(), slopes.reshape(1, -1), 1 / len(values.branches)
+        )
+        slopes = shares
+    for own, choices in zip(values.branches, actions.reshape(len(values.rows), -1).T, strict=True):
+        spread = _spread_value if atoms == 1 else _spread_atoms
+        program.add(spread, atoms_of(own, delta, atoms), slopes, values.rows, choices)
+
+
+def atoms_of(branch: slice, matrix: Array, atoms: int) -> Array:
+    return matrix[:, branch.start * atoms : branch.stop * atoms]
+
+
+def mean_of_branches(program: Program, each: Array) -> Array:
+    """From `[branches, entries, atoms]` to `[entries, atoms]`."""
+    if len(each) == 1:
+        return np.asarray(each[0])
+    mean = floats(*each.shape[1:])
+    program.add(_scaled_sum, mean.ravel(), each.reshape(len(each), -1), 1 / len(each))
+    return mean
 
 
 def td_loss(
@@ -69,6 +93,16 @@ def share_of_each(is_valid: Array) -> Any:
     for index in range(len(is_valid)):
         count += is_valid[index]
     return np.float32(1 / count if count else 1)
+
+
+@step_kernel
+def _scaled_sum(total: Array, rows: Array, factor: float) -> None:
+    for column in range(len(total)):
+        total[column] = ZERO
+    for row in range(len(rows)):
+        values = row_of(rows, row)
+        for column in range(len(total)):
+            total[column] += np.float32(factor) * values[column]
 
 
 @step_kernel
