@@ -22,7 +22,7 @@ def dead_share(network: Network, replay: LiveReplay, batch: Batch) -> float | No
     inputs, alive = [], []
     for number in range(-(-SAMPLE_SIZE // len(batch.obs))):
         inputs.append(replay.sample(number, out=batch).obs.copy())
-        alive.append(np.ones(batch.action.shape, bool) if batch.alive is None else batch.alive.copy())
+        alive.append(np.ones(batch.obs.shape[:2], bool) if batch.alive is None else batch.alive.copy())
     obs, acted, shares = np.concatenate(inputs)[:SAMPLE_SIZE], np.concatenate(alive)[:SAMPLE_SIZE], []
     for index, member in enumerate(members := network.q_networks):
         rows = obs[:, index :: len(members)][acted[:, index :: len(members)]]

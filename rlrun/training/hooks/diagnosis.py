@@ -62,7 +62,7 @@ class DiagnosisHook(Hook):
             shaped_rewards=shaped,
             reward_scale=float(network.reward_scale),
             agents=network.task.agents,
-            actions=network.task.action.count,
+            actions=network.task.action.combinations,
             returns=series_of(view.rows, "return", "episodes", log.step_after),
             values=series_of(view.rows, "mean_q", "updates", log.step_after),
             evaluations=evaluations_of(view.rows, view.hooks["evaluation"].step_after, best.best_step),
