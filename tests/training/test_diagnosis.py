@@ -19,7 +19,7 @@ from rlrun.records import Notice
 from rlrun.training.diagnosis.figures import Figures, Rewards, Series, series_of
 from rlrun.training.diagnosis.rules import diagnose, value_range
 from rlrun.training.hooks.diagnosis import DiagnosisHook
-from tests.support import CARTPOLE, LAKE, run_cli, save_config, small_config, weights_of
+from tests.support import CARTPOLE, LAKE, game, run_cli, save_config, small_config, weights_of
 
 NEVER = (math.inf, -math.inf)
 
@@ -67,6 +67,16 @@ FAULTY = {
     "a cost that never ends": ("no_reward", "gave -1, and no", small_config({"id": "MountainCar-v0"})),
     "a high rate": ("dead_units", "algorithm.lr", small_config(algorithm__lr=3.0, network__layer_norm=False)),
     "optimism": ("values_too_large", "at most 10. Bring network.initial_q", small_config(network__initial_q=300)),
+    # A linear model bootstraps from a state with twice the input, which it never trains on.
+    "divergence": (
+        "values_too_large",
+        "at most 10. Lower algorithm.lr",
+        small_config(
+            game("Counter", lengths=[2], ending="truncated"),
+            network={"hidden": [], "layer_norm": False, "dueling": False},
+            algorithm__lr=0.3,
+        ),
+    ),
     "a long schedule": ("epsilon_high", "epsilon.steps (1,000,000)", small_config(algorithm__epsilon__steps=10**6)),
     "a constant epsilon": ("epsilon_high", "ended at 0.90", small_config(algorithm__epsilon=0.9)),
     "a loop in a table": ("stuck_in_loop", "even the best weights", small_config(TAXI, algorithm__lr=1e-9)),
@@ -207,7 +217,14 @@ def test_what_cannot_be_beaten_is_healthy():
     assert codes(diagnose(balancing)) == ["dead_units", "still_rising"]
     assert diagnose(replace(balancing, endings=Endings(lasting_reward=1.0))) == []
     assert diagnose(replace(balancing, optimal_return=100.0)) == diagnose(replace(balancing, stopped="return")) == []
+    assert [len(diagnose(replace(balancing, reward_threshold=value))) for value in (99.0, 99.5)] == [0, 2]
     assert diagnose(figures(raw_rewards=Rewards((1, 1), NEVER))) == []
+
+
+def test_a_rise_that_has_slowed_is_healthy():
+    # Each tenth of a run of minatar-breakout, with its evaluations.
+    returns = np.repeat([0.76, 3.66, 6.22, 7.03, 7.79, 8.69, 9.12, 9.46, 9.83, 11.3], 10)
+    assert diagnose(figures(returns, [6.5, 8.2, 10.2, 10.1, 14.7, 13.2])) == []
 
 
 def test_staying_put_is_a_fault_only_where_an_ending_pays_more():

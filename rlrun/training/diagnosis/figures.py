@@ -78,6 +78,8 @@ class Figures:
     """Of the best weights."""
     has_exact_returns: bool
     optimal_return: float | None = None
+    reward_threshold: float | None = None
+    """The return at which Gymnasium calls the task solved."""
 
 
 def series_of(rows: Sequence[dict[str, Any]], key: str, counted: str, step_after: Callable[[int], int]) -> Series:

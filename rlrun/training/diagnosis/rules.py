@@ -183,10 +183,11 @@ def still_rising(run: Figures) -> str | None:
 def late_rise(series: Series, steps: int) -> tuple[float, float] | None:
     """Gives the level before the run's last 30% and at its end, if a fifth of all progress lies between the two.
 
-    The earlier level is the best tenth's, so a recovery from a dip is no rise. The rise must also go on to the end.
+    The earlier level is the best tenth's, so a recovery from a dip is no rise. The rise must also go on to the end,
+    and the second half must gain nearly as much as the first: on a large task, returns creep up for ever.
     """
     tenths, late = _tenths(series, steps), series.between(0.5 * steps, steps)
-    if len(late.mean) < 5 or np.isnan(tenths[:7]).all() or np.isnan(tenths[7:9]).all():
+    if len(late.mean) < 5 or np.isnan(tenths[:5]).all() or np.isnan(tenths[7:9]).all():
         return None
     earlier, last = float(np.nanmax(tenths[:7])), float(tenths[9])
     progress = last - np.nanmin(tenths)
@@ -194,7 +195,8 @@ def late_rise(series: Series, steps: int) -> tuple[float, float] | None:
     error = math.sqrt(np.mean(np.diff(late.mean, 2) ** 2) / 6 * 2 / (len(late.mean) / 5))
     is_clear = last - earlier > max(0.2 * progress, STANDARD_ERRORS * error, 1e-6 * abs(last))
     goes_on = last > np.nanmax(tenths[7:9]) and last - np.nanmin(tenths[7:9]) > 0.1 * progress
-    return (earlier, last) if is_clear and goes_on else None
+    keeps_pace = last - np.nanmax(tenths[:5]) > 0.45 * progress
+    return (earlier, last) if is_clear and goes_on and keeps_pace else None
 
 
 def _tenths(series: Series, steps: int) -> list[float]:
@@ -216,9 +218,12 @@ def _says_nothing(rewards: Rewards) -> bool:
 
 
 def _is_solved(run: Figures) -> bool:
-    """The best weights reach the known optimum, or never fail and earn the greatest reward at every step."""
-    if run.optimal_return is not None and len(run.evaluations.mean):
-        return bool(run.evaluations.mean.max() >= run.optimal_return - 0.05 * abs(run.optimal_return))
+    """The best weights reach the known optimum or threshold, or never fail and earn the most at every step."""
+    best = -math.inf if run.best_return is None else run.best_return
+    if run.optimal_return is not None:
+        return best >= run.optimal_return - 0.05 * abs(run.optimal_return)
+    if run.reward_threshold is not None and best >= run.reward_threshold:
+        return True
     earned, rewards = run.endings.lasting_reward, run.raw_rewards
     is_greatest = earned is not None and earned >= 0 and math.isclose(earned, rewards.greatest, rel_tol=1e-6)
     return is_greatest and not _says_nothing(rewards)

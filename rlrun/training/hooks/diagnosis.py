@@ -2,7 +2,9 @@
 
 from dataclasses import replace
 
-from rlrun.config.schema import follows, value_at
+import gymnasium
+
+from rlrun.config.schema import Config, follows, value_at
 from rlrun.evaluation.best import Endings
 from rlrun.evaluation.judge import Judge
 from rlrun.records import Finding, Notice, StateDict
@@ -70,7 +72,15 @@ class DiagnosisHook(Hook):
             dead_share=dead,
             endings=endings,
             has_exact_returns=is_exact,
+            reward_threshold=_reward_threshold(config),
         )
+
+
+def _reward_threshold(config: Config) -> float | None:
+    """It holds only for the task as it was registered."""
+    env, spec = config.env, gymnasium.registry.get(config.env.name)
+    is_changed = env.kwargs or env.wrappers or env.max_episode_steps or config.eval.env or config.eval.scorer
+    return None if is_changed or not spec else spec.reward_threshold
 
 
 def _final_epsilon(view: RunView, stopped: str | None) -> float | None:
