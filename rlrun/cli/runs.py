@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 from rich import box, filesize
+from rich.cells import cell_len
 from rich.console import Group
 from rich.table import Column, Table
 from rich.text import Text
@@ -51,7 +52,11 @@ def _ask(chosen: list[ListedRun]) -> bool:
 
 
 def _picture(result: RunsResult, folder: Path | None) -> Group:
-    lines = [Text.assemble((f"{run.run}: ", "bold"), run.error) for run in result.runs if run.error]
+    lines = [
+        Text.assemble((f"{run.run} {'failed' if run.state == 'failed' else 'is damaged'}: ", "bold"), run.error)
+        for run in result.runs
+        if run.error
+    ]
     if result.pruned is not None:
         lines.append(
             Text(f"pruned {_count(len(result.pruned))}, and freed {filesize.decimal(result.freed_bytes or 0)}")
@@ -61,7 +66,7 @@ def _picture(result: RunsResult, folder: Path | None) -> Group:
 
 def _table(listed: list[ListedRun]) -> Table:
     table = Table(
-        Column("run", overflow="fold"),
+        Column("run", overflow="fold", width=min(max(cell_len(run.run) for run in listed), 44)),
         Column("task", overflow="fold"),
         Column("state", no_wrap=True),
         Column("steps", justify="right", no_wrap=True),
