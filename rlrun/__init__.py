@@ -3,7 +3,7 @@
 from rlrun.api import check, collect, evaluate, export, load, resume, train
 from rlrun.data.describe import inspect
 from rlrun.errors import ConfigError, Interrupted, RlrunError, RunError, UserError
-from rlrun.experiments import report, runs, sweep
+from rlrun.experiments import report, runs, sweep, tune
 from rlrun.records import EvalResult, TrainResult
 from rlrun.training.callback import Callback
 
@@ -27,4 +27,5 @@ __all__ = [
     "runs",
     "sweep",
     "train",
+    "tune",
 ]

@@ -11,7 +11,7 @@ import typer
 from rlrun import api
 from rlrun.cli.check import check
 from rlrun.cli.command import Debug, Json, command_output
-from rlrun.cli.experiments import report, sweep
+from rlrun.cli.experiments import report, sweep, tune
 from rlrun.cli.inspect import inspect
 from rlrun.cli.runs import runs
 from rlrun.config.source import JSON_SCHEMA, shipped_configs
@@ -150,6 +150,7 @@ def export(
 
 
 app.command()(sweep)
+app.command()(tune)
 app.command()(report)
 app.command()(runs)
 

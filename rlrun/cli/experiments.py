@@ -1,4 +1,4 @@
-"""The `sweep` and `report` commands."""
+"""The `sweep`, `tune` and `report` commands."""
 
 from pathlib import Path
 from typing import Annotated
@@ -8,24 +8,31 @@ import typer
 from rlrun import experiments
 from rlrun.cli.command import Debug, Json, command_output
 from rlrun.cli.sweep_display import SweepDisplay
+from rlrun.cli.tune_display import TuneDisplay
 from rlrun.experiments.executors.resources import GPU_SHARE
 from rlrun.experiments.sweeps.sweep import SEEDS
+from rlrun.experiments.tuning.tune import TRIALS
+
+ConfigName = Annotated[str, typer.Argument(metavar="CONFIG", help="A YAML file, or a shipped config's name.")]
+Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings to change.")]
+Episodes = Annotated[
+    int | None, typer.Option(metavar="N", help="Episodes of each final evaluation. Default: eval.episodes.")
+]
+Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A running cluster: HOST:PORT, or auto.")]
+GpuShare = Annotated[
+    float | None, typer.Option(metavar="SHARE", help=f"Each trial's share of a GPU on Ray. Default: {GPU_SHARE}.")
+]
 
 
 def sweep(
-    config: Annotated[str, typer.Argument(metavar="CONFIG", help="A YAML file, or a shipped config's name.")],
-    overrides: Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings to change.")] = None,
+    config: ConfigName,
+    overrides: Overrides = None,
     grid: Annotated[list[str] | None, typer.Option(metavar="'KEY=[A,B]'", help="Values to try; repeatable.")] = None,
     seeds: Annotated[int, typer.Option(metavar="N", help="Seeds for each grid point, from `seed` up.")] = SEEDS,
     jobs: Annotated[int | None, typer.Option(metavar="N", help="Trials at a time. Default: all that fit.")] = None,
-    episodes: Annotated[
-        int | None, typer.Option(metavar="N", help="Episodes of each final evaluation. Default: eval.episodes.")
-    ] = None,
-    ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A running cluster: HOST:PORT, or auto.")] = None,
-    gpu_share: Annotated[
-        float | None,
-        typer.Option(metavar="SHARE", help=f"Each trial's share of a GPU on Ray. Default: {GPU_SHARE}."),
-    ] = None,
+    episodes: Episodes = None,
+    ray: Ray = None,
+    gpu_share: GpuShare = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="A new folder, or the sweep to go on with.")] = None,
     json: Json = False,
     debug: Debug = False,
@@ -47,12 +54,64 @@ def sweep(
         output.status = 1 if result.failed else 0
 
 
+def tune(
+    config: ConfigName,
+    overrides: Overrides = None,
+    search: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="'KEY=RANGE'",
+            help="log(A,B), uniform(A,B), int(A,B) or [A,B,C]; repeatable. Default: a search that fits the config.",
+        ),
+    ] = None,
+    keep: Annotated[
+        list[str] | None, typer.Option(metavar="KEY", help="A setting to leave out of the default search; repeatable.")
+    ] = None,
+    trials: Annotated[
+        int | None,
+        typer.Option(metavar="N", help=f"Trials in all. Default: {TRIALS}, or all that --time-limit allows."),
+    ] = None,
+    time_limit: Annotated[
+        str | None, typer.Option(metavar="T", help="Such as 90s, 10m or 2h, for the search and the fresh seeds.")
+    ] = None,
+    seeds: Annotated[int, typer.Option(metavar="N", help="Fresh seeds for each finalist.")] = SEEDS,
+    prune: Annotated[bool, typer.Option(help="End trials early whose evaluations lag.")] = True,
+    jobs: Annotated[int | None, typer.Option(metavar="N", help="Trials at a time. Default: by the cores.")] = None,
+    episodes: Episodes = None,
+    ray: Ray = None,
+    gpu_share: GpuShare = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="A new folder, or the study to go on with.")] = None,
+    json: Json = False,
+    debug: Debug = False,
+) -> None:
+    """Search for better settings, and write the winner as best.yaml. The same command again resumes."""
+    with command_output(json, debug, TuneDisplay) as output:
+        output.result = experiments.tune(
+            config,
+            overrides,
+            search=search,
+            keep=keep,
+            trials=trials,
+            time_limit=time_limit,
+            seeds=seeds,
+            prune=prune,
+            jobs=jobs,
+            episodes=episodes,
+            ray=ray,
+            gpu_share=gpu_share,
+            out=out,
+            listener=output.display,
+        )
+
+
 def report(
-    sources: Annotated[list[Path], typer.Argument(metavar="RUN_OR_SWEEP...", help="Runs, sweeps, or folders of them.")],
+    sources: Annotated[
+        list[Path], typer.Argument(metavar="RUN_OR_SWEEP...", help="Runs, sweeps, studies, or folders of them.")
+    ],
     out: Annotated[Path, typer.Option(metavar="FILE.html", help="The page to write.")],
     json: Json = False,
     debug: Debug = False,
 ) -> None:
-    """Write one self-contained HTML page that compares runs or sweeps."""
+    """Write one self-contained HTML page that compares runs, sweeps or tuning studies."""
     with command_output(json, debug) as output:
         output.result = {"report": str(experiments.report(sources, out, listener=output.display))}

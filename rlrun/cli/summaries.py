@@ -6,11 +6,21 @@ from typing import Any
 from rich.console import Console, Group
 from rich.text import Text
 
-from rlrun.cli.sweep_table import print_sweep
-from rlrun.experiments import RunsResult, SweepResult
+from rlrun.cli.sweep_table import print_sweep, print_tuning
+from rlrun.experiments import RunsResult, SweepResult, TuneResult
 from rlrun.records import CollectResult, EvalResult, ExportResult, TrainResult
 
-Result = TrainResult | EvalResult | CollectResult | ExportResult | SweepResult | RunsResult | Group | dict[str, Any]
+Result = (
+    TrainResult
+    | EvalResult
+    | CollectResult
+    | ExportResult
+    | SweepResult
+    | TuneResult
+    | RunsResult
+    | Group
+    | dict[str, Any]
+)
 
 _STOPPED = {
     "steps": "the step limit",
@@ -25,6 +35,9 @@ _STOPPED = {
 def print_result(console: Console, result: Result) -> None:
     if isinstance(result, SweepResult):
         print_sweep(console, result)
+        return
+    if isinstance(result, TuneResult):
+        print_tuning(console, result)
         return
     if isinstance(result, Group | RunsResult):
         console.print(result)

@@ -40,7 +40,9 @@ class SweepDisplay(Display):
             case _:
                 super().__call__(event)
                 return
-        is_progress = isinstance(event, TrialProgress)
+        self._refresh(is_progress=isinstance(event, TrialProgress))
+
+    def _refresh(self, is_progress: bool) -> None:
         if self._messages.is_interactive:
             if not is_progress or self._is_due(_REDRAW_SECONDS):
                 self._redraw(self._messages, self._panel())
@@ -54,14 +56,19 @@ class SweepDisplay(Display):
         if event.value is None and event.error is None:
             self._print((f"{event.trial}: stopped", "dim"))
         else:
-            self._ended += 1
             outcome = (f"failed: {event.error}", "red") if event.error else (number(event.value), "bold")
-            self._print((f"{self._ended}/{self._total}  ", "dim"), f"{event.trial}: ", outcome)
+            self._count(event.trial, outcome)
+
+    def _count(self, trial: str, *outcome: tuple[str, str]) -> None:
+        self._ended += 1
+        self._print((f"{self._ended}/{self._total}".removesuffix("/0") + "  ", "dim"), f"{trial}: ", *outcome)
 
     def _done(self) -> float:
         return self._ended + sum(trial.fraction or 0 for trial in self._running.values())
 
     def _overall(self) -> str:
+        if not self._total:
+            return f"{self._ended} trials"
         text, gained = f"{self._ended} of {self._total} trials", self._done() - self._ended_before
         if gained < 0.05:
             return text
@@ -78,6 +85,6 @@ class SweepDisplay(Display):
         overall = Table.grid(padding=(0, 2))
         hidden = len(self._running) - MAX_ROWS
         more = f"; {hidden} more running" if hidden > 0 else ""
-        bar = ProgressBar(self._total, self._done(), width=16, complete_style="green")
+        bar = ProgressBar(self._total or None, self._done(), width=16, complete_style="green")
         overall.add_row(bar, Text(self._overall() + more, "bold"))
         return Group(rows, overall)

@@ -1,6 +1,7 @@
-"""What a sweep prints at its end."""
+"""What `sweep` and `tune` print at their end."""
 
 import shlex
+from collections.abc import Sequence
 
 from rich import box
 from rich.cells import cell_len
@@ -8,20 +9,14 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from rlrun.experiments.events import SweepResult
+from rlrun.experiments.events import Finalist, Group, SweepResult, TuneResult
 from rlrun.experiments.settings import label_of
 from rlrun.experiments.statistics import verdict
 
 
 def print_sweep(console: Console, result: SweepResult) -> None:
     if any(group.returns for group in result.groups):
-        console.print(_ranking(result, console.width))
-        if text := verdict([group.ci for group in result.groups], [len(group.returns) for group in result.groups]):
-            console.print(text, soft_wrap=True)
-    for rank, group in enumerate(result.groups, 1):
-        for finding in group.diagnosis:
-            where = f"rank {rank}, {len(finding.seeds)} of {len(group.seeds)} seeds: "
-            console.print(Text.assemble((where, "bold yellow"), finding.text), soft_wrap=True)
+        _print_ranking(console, result.groups)
     for failure in result.failed:
         console.print(Text.assemble(("failed  ", "bold red"), f"{failure.run}: {failure.error}"), soft_wrap=True)
     if result.unfinished:
@@ -31,8 +26,41 @@ def print_sweep(console: Console, result: SweepResult) -> None:
     console.print(Text.assemble(("next    ", "bold"), advice), soft_wrap=True)
 
 
-def _ranking(result: SweepResult, width: int) -> Table:
-    settings = [[label_of({key: value}) for key, value in group.overrides.items()] for group in result.groups]
+def print_tuning(console: Console, result: TuneResult) -> None:
+    counts = f"{result.trials} trials, {result.pruned} of them pruned, in {result.steps:,} steps"
+    rows = [("searched", counts)]
+    if result.failed:
+        rows.append(("failed", f"{len(result.failed)}, such as {result.failed[0].run}: {result.failed[0].error}"))
+    if mattered := [f"{key} {share:.0%}" for key, share in result.importance.items() if share >= 0.1]:
+        rows.append(("mattered", ", ".join(mattered)))
+    if result.config is None:
+        rows.append(("next", "the same command again goes on"))
+    else:
+        _print_ranking(console, result.finalists)
+        rows.append(("best", label_of(result.best or {}) or "the starting config; no trial beat it on fresh seeds"))
+        rows.append(("next", f"rlrun train {shlex.quote(result.config)}"))
+        rows.append(("", f"rlrun report {shlex.quote(result.study)} --out report.html"))
+    for label, text in rows:
+        console.print(Text.assemble((label.ljust(10), "bold"), text), soft_wrap=True)
+
+
+def _print_ranking(console: Console, groups: Sequence[Group]) -> None:
+    console.print(_ranking(groups, console.width))
+    if text := verdict([group.ci for group in groups], [len(group.returns) for group in groups]):
+        console.print(text, soft_wrap=True)
+    for rank, group in enumerate(groups, 1):
+        for finding in group.diagnosis:
+            where = f"rank {rank}, {len(finding.seeds)} of {len(group.seeds)} seeds: "
+            console.print(Text.assemble((where, "bold yellow"), finding.text), soft_wrap=True)
+
+
+def _ranking(groups: Sequence[Group], width: int) -> Table:
+    settings = [
+        [group.name]
+        if isinstance(group, Finalist)
+        else [label_of({key: value}) for key, value in group.overrides.items()]
+        for group in groups
+    ]
     widest = max((cell_len(line) for lines in settings for line in lines), default=0)
     table = Table(
         "rank",
@@ -46,7 +74,7 @@ def _ranking(result: SweepResult, width: int) -> Table:
         pad_edge=False,
         collapse_padding=True,
     )
-    for rank, (group, lines) in enumerate(zip(result.groups, settings, strict=True), 1):
+    for rank, (group, lines) in enumerate(zip(groups, settings, strict=True), 1):
         cells = (
             str(rank) if group.returns else "",
             "\n".join(lines),

@@ -1,4 +1,4 @@
-"""What a sweep tells its listener, and what it returns."""
+"""What `sweep` and `tune` tell their listener, and what they return."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -36,7 +36,26 @@ class TrialEnded:
     is_users_traceback: bool = False
 
 
-SweepEvent = Notice | SweepStarted | TrialProgress | TrialEnded
+@dataclass(frozen=True)
+class SearchStarted:
+    folder: str
+    trials: int | None  # None where only the time limits them.
+    finished: int
+    search: dict[str, str]
+    best: float | None  # Of the trials that earlier commands finished.
+
+
+@dataclass(frozen=True)
+class SearchTrialEnded:
+    """A trial of the search is complete, or without a value was pruned. Others end with `TrialEnded`."""
+
+    trial: str
+    overrides: dict[str, Any]
+    steps: int
+    value: float | None
+
+
+SweepEvent = Notice | SweepStarted | TrialProgress | TrialEnded | SearchStarted | SearchTrialEnded
 SweepListener = Callable[[SweepEvent], None]
 
 
@@ -73,3 +92,27 @@ class SweepResult:
     groups: list[Group]  # The best group comes first.
     failed: list[Failure]
     unfinished: list[str]  # The runs that a signal stopped or kept from starting.
+
+
+@dataclass(frozen=True)
+class Finalist(Group):
+    """One of the configs that were compared on fresh seeds."""
+
+    name: str = field(kw_only=True)
+
+
+@dataclass(frozen=True)
+class TuneResult:
+    """The first three fields and `baseline` are None until a fresh seed has been run."""
+
+    best: dict[str, Any] | None  # The winner's overrides, which are empty if the starting config won.
+    config: str | None
+    score: float | None
+    baseline: float | None
+    trials: int  # Those that have ended, in any way.
+    pruned: int
+    steps: int  # What the search's trials have run, without the runs on fresh seeds.
+    failed: list[Failure]
+    finalists: list[Finalist]  # The winner comes first.
+    importance: dict[str, float]
+    study: str

@@ -1,7 +1,7 @@
 """Reads a run folder's config, summary and final evaluation, and writes the last of these."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import fmean
@@ -15,6 +15,7 @@ from rlrun.config.source import Source
 from rlrun.errors import RunError, UserError
 from rlrun.files import write_text
 from rlrun.records import EvalResult, Finding
+from rlrun.store.logger import read_metrics
 from rlrun.store.run_folder import RunFolder
 
 SUMMARY, FINAL = "summary.json", "final.json"
@@ -90,6 +91,19 @@ def is_trained(run: Path) -> bool:
     return bool(summary_of(run).get("stopped", "signal") != "signal")
 
 
+def was_pruned(run: Path) -> bool:
+    return bool(summary_of(run).get("stopped") == "pruned")
+
+
+def evaluations_in(rows: Sequence[dict[str, Any]], metric: str) -> list[float]:
+    """Gives the figures that chose a run's best weights, from the rows of its metrics.jsonl."""
+    return [row[f"eval_{metric}"] for row in rows if f"eval_{metric}" in row]
+
+
+def evaluations_of(run: Path) -> list[float]:
+    return evaluations_in(read_metrics(run / "metrics.jsonl"), config_of(run).eval.metric)
+
+
 def final_of(run: Path) -> Final | None:
     """Returns None if the run has no final evaluation, or was trained further since."""
     final = read_json(run / FINAL, Final)
@@ -103,10 +117,10 @@ def save_final(run: Path, result: EvalResult, episodes_asked: int | None) -> Non
     write_text(run / FINAL, json.dumps(msgspec.to_builtins(final), indent=2) + "\n")
 
 
-def read_json(path: Path, kind: type[T]) -> T | None:
+def read_json(path: Path, kind: type[T], advice: str = "delete it, and resuming writes it again") -> T | None:
     try:
         return msgspec.convert(json.loads(path.read_bytes()), kind)
     except FileNotFoundError:
         return None
     except (OSError, ValueError, msgspec.ValidationError) as error:
-        raise UserError(f"{path}: cannot be read ({error}); delete it, and resuming writes it again") from None
+        raise UserError(f"{path}: cannot be read ({error}); {advice}") from None

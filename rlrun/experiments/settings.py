@@ -20,6 +20,14 @@ def shown(value: Any) -> str:
     return value if isinstance(value, str) and value.isprintable() else _as_json(value)
 
 
+def value_in(settings: dict[str, Any], key: str) -> Any:
+    """Gives what a dotted key holds, or `ABSENT`."""
+    value: Any = settings
+    for name in key.split("."):
+        value = value.get(name, ABSENT) if isinstance(value, dict) else ABSENT
+    return value
+
+
 def differing(configs: Sequence[Config]) -> dict[str, list[str]]:
     """Maps each setting in which the configs differ, the seed aside, to its value in each config."""
     flat = [dict(_leaves("", msgspec.to_builtins(config))) for config in configs]

@@ -21,6 +21,11 @@ class Standing(NamedTuple):
     overlaps: list[int]  # The ranks, from 1, whose intervals meet this one.
 
 
+def rounded(value: float) -> float:
+    """Makes a tie of figures that differ only by rounding, as the exact returns of equally good policies do."""
+    return float(f"{value:.9g}")
+
+
 def interquartile_mean(values: Array) -> Array:
     """Averages over the first axis. Sorting makes the rounding the same for any order of the seeds."""
     from scipy.stats import trim_mean
@@ -47,13 +52,13 @@ def half_width(values: Array) -> Array:
 
 def ranking(samples: Sequence[Sequence[float]]) -> list[Standing]:
     """Ranks the samples by their interquartile means. The best comes first, and empty ones last."""
-    standings = [_standing(position, np.array(values, float)) for position, values in enumerate(samples)]
-    standings.sort(key=lambda standing: math.inf if standing.iqm is None else -standing.iqm)
-    for one in standings:
-        one.overlaps.extend(
-            rank for rank, other in enumerate(standings, 1) if other is not one and _overlap(one.ci, other.ci)
-        )
-    return standings
+    found = [_standing(position, np.array(values, float)) for position, values in enumerate(samples)]
+    return _with_overlaps(sorted(found, key=lambda one: math.inf if one.iqm is None else -rounded(one.iqm)))
+
+
+def standings(samples: Sequence[Sequence[float]]) -> list[Standing]:
+    """Is `ranking` for samples that are ranked already."""
+    return _with_overlaps([_standing(position, np.array(values, float)) for position, values in enumerate(samples)])
 
 
 def verdict(intervals: Sequence[Interval | None], counts: Sequence[int]) -> str:
@@ -72,6 +77,14 @@ def verdict(intervals: Sequence[Interval | None], counts: Sequence[int]) -> str:
     if any(1 < count < FEW_SEEDS for count in counts):
         sentences.append(f"With fewer than {FEW_SEEDS} seeds, an outcome that only some seeds have is easily missed.")
     return " ".join(sentences)
+
+
+def _with_overlaps(ranked: list[Standing]) -> list[Standing]:
+    for one in ranked:
+        one.overlaps.extend(
+            rank for rank, other in enumerate(ranked, 1) if other is not one and _overlap(one.ci, other.ci)
+        )
+    return ranked
 
 
 def _standing(position: int, values: Array) -> Standing:

@@ -109,11 +109,11 @@ class RunFolder:
         )
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self, wait_seconds: float = 0.2) -> Iterator[None]:
         """Keeps other trainers out. The system drops the lock when its process ends, however it ends."""
         lock = FileLock(self.path / LOCK)
         try:
-            lock.acquire(timeout=0.2)  # `is_locked` holds it for a moment
+            lock.acquire(timeout=wait_seconds)  # `is_locked` holds it for a moment
         except Timeout:
             raise UserError(f"{self.path} is being trained by another process; stop that one first") from None
         except OSError as error:

@@ -15,7 +15,7 @@ import pytest
 import rlrun
 from examples.ledger import game
 from rlrun.experiments.results import config_of, summary_of
-from tests.experiments.support import held, hold, weights_alone, write_project
+from tests.experiments.support import held, hold, wage_config, weights_alone, write_project
 from tests.offline.logs import offline_config
 from tests.support import (
     ROOT,
@@ -111,3 +111,16 @@ def test_logged_episodes_reach_the_nodes_from_outside_the_working_directory(clus
     (run,) = json.loads(done.stdout)["groups"][0]["runs"]
     assert weights_of(run) == weights_alone(config, {})
     assert rlrun.resume(run, {"train.steps": 25}).steps == 25
+
+
+def test_tuning_prunes_on_the_nodes_and_compares_its_finalists_there(cluster, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path / "home")
+    flags = ("--search", "env.kwargs.wage=uniform(2,9)", "--trials", 7, "--seeds", 1, "--out", "study", "--json")
+    result = json.loads(run_cli("tune", save_config(wage_config()), *flags, "--ray", cluster.address).stdout)
+    trials = json.loads(Path("study/study.json").read_text())["trials"]
+    highest = max(trial["overrides"]["env.kwargs.wage"] for trial in trials)
+    assert (result["best"], result["score"], result["baseline"]) == ({"env.kwargs.wage": highest}, highest, 1)
+    pruned = [trial for trial in trials if trial["state"] == "pruned"]
+    assert len(pruned) == result["pruned"] > 0 and result["failed"] == []
+    assert all(metrics_of(f"study/trials/{trial['number']:03}")[-1]["step"] in (50, 100, 150) for trial in pruned)
+    assert not list(Path("study").rglob("checkpoints"))

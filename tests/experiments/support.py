@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
+import gymnasium as gym
 import psutil
 
 import rlrun
 from rlrun.config.source import laid_over
-from tests.support import wait_until, weights_of
+from tests.support import small_config, wait_until, weights_of
 
 GAME = '''
 import os, time
@@ -32,6 +33,33 @@ class Held(gym.Wrapper):
         obs, _, *rest = self.env.step(action)
         return obs, self.reward, *rest
 '''
+
+
+class Wage(gym.Env):
+    """Pays `wage` for each episode of one step, whatever is done, so that every figure is known beforehand.
+
+    A wage of 13 raises in mid-run, and one of 99 is luck: it pays nothing once the study's fresh seeds begin.
+    """
+
+    observation_space, action_space = gym.spaces.Discrete(1), gym.spaces.Discrete(2)
+
+    def __init__(self, wage=1):
+        self.wage, self.steps = 0 if wage == 99 and Path("study/final").exists() else wage, 0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return 0, {}
+
+    def step(self, action):
+        self.steps += 1
+        if self.wage == 13 and self.steps > 50:
+            raise ZeroDivisionError("the simulator broke")
+        return 0, float(self.wage), True, False, {"thrift": -self.wage}
+
+
+def wage_config(**overrides):
+    env = {"factory": "tests.experiments.support:Wage"}
+    return small_config(env, **{"train__steps": 200, "eval__every": 50, "eval__episodes": 1} | overrides)
 
 
 def write_project(gate):

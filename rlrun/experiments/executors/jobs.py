@@ -1,12 +1,12 @@
 """The jobs that a sweep hands to an executor, the messages that come back, and the loop between them."""
 
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import Literal, NamedTuple, Protocol
 
 from rlrun.config import yaml_text
 from rlrun.config.source import Source
 from rlrun.errors import RlrunError
+from rlrun.experiments.pruning import Cutoffs
 from rlrun.records import Notice, Progress
 
 POLL_SECONDS = 0.25
@@ -19,6 +19,8 @@ class Job(NamedTuple):
     config: str
     run: str | None
     episodes: int | None = None
+    keeps_checkpoints: bool = True  # Once it is done.
+    cutoffs: Cutoffs | None = None  # With these, it reports its evaluations, and ends early if they fall short.
 
     @property
     def source(self) -> Source:
@@ -36,7 +38,11 @@ class JobEnded(NamedTuple):
     traceback: str = ""
 
 
-JobEvent = Notice | Progress | JobEnded
+class Evaluated(NamedTuple):
+    curve: list[float]  # All of the job's evaluations so far.
+
+
+JobEvent = Notice | Progress | Evaluated | JobEnded
 Message = tuple[int, JobEvent]  # The number is the job's.
 
 
@@ -48,20 +54,24 @@ class Executor(Protocol):
     def poll(self) -> Iterator[Message]:
         """Yields the messages that have arrived, after waiting up to `POLL_SECONDS` for one."""
 
+    def set_cutoffs(self, cutoffs: Cutoffs) -> None:
+        """Updates the cutoffs of the running jobs."""
+
     def stop(self) -> None:
-        """Asks every running job to save and end."""
+        """Asks every running job to save and end. Jobs that are submitted after those have ended run as usual."""
 
 
-def run_jobs(jobs: Sequence[Job], executor: Executor, slots: int, should_stop: Callable[[], bool]) -> Iterator[Message]:
-    """Keeps up to `slots` jobs running, and yields their messages."""
-    waiting, running, is_stopping = deque(jobs), 0, False
-    while waiting or running:
+def run_jobs(jobs: Iterable[Job], executor: Executor, slots: int, should_stop: Callable[[], bool]) -> Iterator[Message]:
+    """Keeps up to `slots` jobs running, and yields their messages. A job is taken from `jobs` once a slot is free."""
+    waiting, running, is_stopping = iter(jobs), 0, False
+    while True:
         if not is_stopping and (is_stopping := should_stop()):
-            waiting.clear()
             executor.stop()
-        while waiting and running < slots:
-            executor.submit(waiting.popleft())
+        while not is_stopping and running < slots and (job := next(waiting, None)):
+            executor.submit(job)
             running += 1
+        if not running:
+            return
         for number, event in executor.poll():
             running -= isinstance(event, JobEnded)
             yield number, event

@@ -7,6 +7,7 @@ from typing import Self
 from rlrun.errors import RunError
 from rlrun.experiments.executors.jobs import POLL_SECONDS, Job, JobEnded, Message
 from rlrun.experiments.executors.worker import serve
+from rlrun.experiments.pruning import Cutoffs
 from rlrun.processes import DEAD, Child, close_all
 
 GRACE_SECONDS = 10  # A trial has this long to save once the sweep has ended.
@@ -44,14 +45,18 @@ class LocalExecutor:
                 event = JobEnded("stopped")
             if isinstance(event, JobEnded):
                 del self._busy[worker]
-                if event.outcome in ("done", "failed"):
+                if event.outcome in ("done", "failed") and not self._is_stopping:
                     self._idle.append(worker)
                 else:  # A crash, such as a CUDA error, may have spoiled the process.
                     worker.send(None)
             yield number, event
 
+    def set_cutoffs(self, cutoffs: Cutoffs) -> None:
+        for worker in self._busy:
+            worker.send(cutoffs)
+
     def stop(self) -> None:
-        self._is_stopping = True
+        self._is_stopping, self._idle = True, []
         for worker in self._workers:
             worker.send(None)
 

@@ -21,6 +21,7 @@ from rlrun.experiments.executors.jobs import POLL_SECONDS, Job, JobEnded, Messag
 from rlrun.experiments.executors.ray_node import Mailbox, run_trial
 from rlrun.experiments.executors.resources import resources_for
 from rlrun.experiments.executors.transfer import inputs_of, pack_input, pack_run, replace_run, upload_excludes
+from rlrun.experiments.pruning import Cutoffs
 from rlrun.records import Notice
 from rlrun.stopping import keeping_signal_handlers
 
@@ -43,6 +44,11 @@ class RayExecutor:
     def resources(self, config: Config) -> dict[str, float]:
         return resources_for(config, self._has_gpus, self._gpu_share)
 
+    def fitting(self, config: Config) -> int:
+        """Says how many such trials the cluster can run at once."""
+        offered = ray.cluster_resources()
+        return max(1, int(min(offered.get(name, 0) / need for name, need in self.resources(config).items() if need)))
+
     def submit(self, job: Job) -> None:
         config = resolve(job.source)
         inputs, needs = inputs_of(config), self.resources(config)
@@ -60,10 +66,13 @@ class RayExecutor:
             job = self._running.pop(task)
             yield job.number, _fetch_result(task, job)
 
+    def set_cutoffs(self, cutoffs: Cutoffs) -> None:
+        self._mailbox.set_cutoffs.remote(cutoffs)
+
     def stop(self) -> None:
-        begun = ray.get(self._mailbox.stop.remote())
+        begun = ray.get(self._mailbox.stop.remote({job.run for job in self._running.values()}))
         for task, job in self._running.items():
-            if job.number not in begun:
+            if job.run not in begun:
                 ray.cancel(task)
 
 
@@ -72,7 +81,7 @@ def joining_cluster(
     address: str, configs: Sequence[Config], out: Path, gpu_share: float | None, listener: SweepListener
 ) -> Iterator[RayExecutor]:
     if ray.is_initialized():
-        raise UserError("a sweep joins its cluster by itself; call ray.shutdown() first")
+        raise UserError("rlrun joins its cluster by itself; call ray.shutdown() first")
     try:
         _join(address, upload_excludes(configs, out))
         cluster = RayExecutor(gpu_share)

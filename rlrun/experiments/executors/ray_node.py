@@ -12,6 +12,7 @@ from rlrun.errors import RunError
 from rlrun.experiments.executors.jobs import Job, JobEnded, Message, run_jobs
 from rlrun.experiments.executors.local import LocalExecutor
 from rlrun.experiments.executors.transfer import Files, pack_run, rewrite_paths, unpack, with_inputs_under
+from rlrun.experiments.pruning import Cutoffs
 from rlrun.records import Notice
 
 
@@ -20,26 +21,32 @@ class Mailbox:
 
     def __init__(self) -> None:
         self._messages: list[Message] = []
-        self._begun: set[int] = set()
-        self._is_stopping = False
+        self._begun: set[str] = set()
+        self._stopping: set[str] = set()
+        self._cutoffs: Cutoffs = {}
 
-    def begin(self, job: int) -> None:
-        if job in self._begun:
-            self._messages.append((job, Notice("its node or its Ray worker died, so it runs again", is_warning=True)))
-        self._begun.add(job)
+    def begin(self, number: int, run: str) -> None:
+        if run in self._begun:
+            self._messages.append(
+                (number, Notice("its node or its Ray worker died, so it runs again", is_warning=True))
+            )
+        self._begun.add(run)
 
-    def post(self, messages: list[Message]) -> bool:
-        """Returns whether the trial should stop."""
+    def post(self, run: str, messages: list[Message]) -> tuple[bool, Cutoffs]:
+        """Returns whether the trial should stop, and the newest cutoffs."""
         self._messages += messages
-        return self._is_stopping
+        return run in self._stopping, self._cutoffs
+
+    def set_cutoffs(self, cutoffs: Cutoffs) -> None:
+        self._cutoffs = cutoffs
 
     def collect(self) -> list[Message]:
         messages, self._messages = self._messages, []
         return messages
 
-    def stop(self) -> set[int]:
-        """Returns the jobs that have begun, and so have something to save."""
-        self._is_stopping = True
+    def stop(self, runs: set[str]) -> set[str]:
+        """Returns the runs that have begun, and so have something to save."""
+        self._stopping |= runs
         return self._begun
 
 
@@ -49,7 +56,7 @@ def run_trial(
     """Returns how the job ended, and its run folder with the paths of the sweep's own machine."""
     if (found := version("rlrun")) != rlrun_version:
         return JobEnded("failed", RunError(f"its node has rlrun {found}; install {rlrun_version} there")), {}
-    _result_of(mailbox.begin.remote(job.number))
+    _result_of(mailbox.begin.remote(job.number, job.run))
     on_driver = resolve(job.source)
     with TemporaryDirectory(prefix="rlrun-") as scratch:
         run, input_root = Path(scratch, "run"), Path(scratch, "inputs")
@@ -58,17 +65,19 @@ def run_trial(
             unpack(files, input_root)
         on_node = with_inputs_under(input_root, on_driver, inputs)
         rewrite_paths(run, on_node, str(run))
-        ended = _run_and_relay(job._replace(config=to_yaml(on_node), run=str(run)), mailbox)
+        ended = _run_and_relay(job._replace(config=to_yaml(on_node), run=str(run)), job.run, mailbox)
         rewrite_paths(run, on_driver, str(job.run))
         return ended, pack_run(run)
 
 
-def _run_and_relay(job: Job, mailbox: Any) -> JobEnded:
+def _run_and_relay(job: Job, run_on_driver: str | None, mailbox: Any) -> JobEnded:
     unsent: list[Message] = []
 
     def post_and_ask_for_stop() -> bool:
         messages, unsent[:] = list(unsent), []
-        return bool(_result_of(mailbox.post.remote(messages)))
+        should_stop, cutoffs = _result_of(mailbox.post.remote(run_on_driver, messages))
+        _executor().set_cutoffs(cutoffs)
+        return bool(should_stop)
 
     for number, event in run_jobs([job], _executor(), 1, post_and_ask_for_stop):
         if isinstance(event, JobEnded):

@@ -2,16 +2,34 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
 
 from rlrun.config.schema import Config
-from rlrun.errors import ConfigError, UserError
+from rlrun.errors import ConfigError, UserError, install_hint
 
 GPU_SHARE = 0.25
 
 
 def cores_for(config: Config) -> int:
     return config.threads + config.env.workers
+
+
+def fitting_here(configs: Sequence[Config]) -> int:
+    """Says how many such trials this machine's cores can run at once."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, cores // max(map(cores_for, configs)))
+
+
+def check_options(counts: Mapping[str, int | None], ray: str | None, gpu_share: float | None) -> None:
+    """`counts` maps flags to their values."""
+    for flag, count in counts.items():
+        if count is not None and count < 1:
+            raise UserError(f"{flag} must be at least 1, got {count}")
+    if gpu_share is not None and (ray is None or not 0.001 <= gpu_share <= 1):
+        raise UserError("--gpu-share must be from 0.001 to 1, and needs --ray")
+    if ray is not None and not find_spec("ray"):
+        raise UserError(f"--ray: {install_hint('ray')}")
 
 
 def resources_for(config: Config, cluster_has_gpus: bool, gpu_share: float | None) -> dict[str, float]:

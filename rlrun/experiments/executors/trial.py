@@ -12,16 +12,18 @@ from rlrun.compiled import announcing_compilation
 from rlrun.config.resolve import resolve
 from rlrun.config.source import Source
 from rlrun.errors import CannotBuildError, ConfigError, RlrunError, RunError, UserCodeError
-from rlrun.experiments.executors.jobs import Job, JobEnded
-from rlrun.experiments.results import config_of, is_trained, save_final
+from rlrun.experiments.executors.jobs import Job, JobEnded, JobEvent
+from rlrun.experiments.executors.pruning_hook import pruning
+from rlrun.experiments.results import config_of, is_trained, save_final, was_pruned
 from rlrun.learners.devices import using_threads
 from rlrun.processes import traceback_text
 from rlrun.records import Event, Listener, Notice, Progress
+from rlrun.store.checkpoints import drop_checkpoints
 from rlrun.store.run_folder import RunFolder
 from rlrun.training.builder import build_agent, build_hooks
 
 
-def run_job(job: Job, send: Callable[[Notice | Progress], None]) -> JobEnded:
+def run_job(job: Job, send: Callable[[JobEvent], None]) -> JobEnded:
     def listener(event: Event) -> None:
         if isinstance(event, Notice | Progress):
             send(dataclasses.replace(event, returns=[]) if isinstance(event, Progress) else event)
@@ -30,7 +32,10 @@ def run_job(job: Job, send: Callable[[Notice | Progress], None]) -> JobEnded:
         if job.run is None:
             _check(job.source, listener)
         else:
-            _train_and_evaluate(Path(job.run), job.source, job.episodes, listener)
+            with pruning(job.cutoffs, send):
+                _train_and_evaluate(Path(job.run), job.source, job.episodes, listener)
+            if not job.keeps_checkpoints:
+                drop_checkpoints(RunFolder(Path(job.run)).checkpoints)
     except KeyboardInterrupt:
         return JobEnded("stopped")
     except RlrunError as error:
@@ -62,4 +67,5 @@ def _train_and_evaluate(run: Path, source: Source, episodes: int | None, listene
         if config_of(run).train.time_limit is not None:
             listener(Notice("train.time_limit counts anew, so this trial gets more time than others", is_warning=True))
         api.resume(run, listener=listener)
-    save_final(run, api.evaluate(run, episodes=episodes, listener=listener), episodes)
+    if not was_pruned(run):
+        save_final(run, api.evaluate(run, episodes=episodes, listener=listener), episodes)

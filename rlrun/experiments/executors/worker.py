@@ -36,7 +36,12 @@ def serve(sweep: Connection) -> None:
 def _receive_jobs(sweep: Connection, jobs: SimpleQueue[Job | None]) -> None:
     """None asks for a stop. So does the end of the connection, which the system closes however the sweep ends."""
     with suppress(EOFError, OSError):
-        while job := sweep.recv():
-            jobs.put(job)
+        cutoffs = None
+        while (message := sweep.recv()) is not None:
+            if isinstance(message, Job):
+                cutoffs = message.cutoffs
+                jobs.put(message)
+            elif cutoffs is not None:
+                cutoffs.update(message)  # The running job reads this very dict.
     signal.raise_signal(signal.SIGTERM)
     jobs.put(None)

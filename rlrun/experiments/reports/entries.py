@@ -10,6 +10,7 @@ from rlrun.errors import UserError
 from rlrun.experiments.results import SharedFinding, config_of, is_trained, mean_info, shared_findings, summary_of
 from rlrun.experiments.settings import differing
 from rlrun.experiments.sweeps.folder import POINT_FILE, SweepFolder, runs_in
+from rlrun.experiments.tuning.study import STUDY_FILE, Study, StudyFolder
 from rlrun.store.logger import read_metrics
 from rlrun.store.run_folder import RunFolder
 
@@ -49,17 +50,31 @@ class Entry:
         return mean_info([run.info for run in self.runs if run.value is not None])
 
 
+def read_studies(sources: Sequence[Path]) -> dict[Path, Study]:
+    return {path: study for path in _distinct(sources) if (study := StudyFolder(path).read())}
+
+
 def read_entries(sources: Sequence[Path]) -> list[Entry]:
-    """Each source is a run, a sweep or a folder with those in it. A run that is found twice counts once."""
-    distinct = {found.resolve(): found for source in sources for found in _runs_and_sweeps(source)}.values()
+    """Each source is a run, a sweep, a study or a folder with those in it. A study gives its finalists."""
+    distinct, studies = _distinct(sources), read_studies(sources)
     sweeps = [source for source in distinct if not RunFolder(source).config.is_file()]
     entries = [entry for sweep in sweeps for entry in _of_sweep(sweep, is_alone=len(distinct) == 1)]
+    for path, study in studies.items():
+        for name, paths in (pair for pair in study.finalists.items() if pair[1]):
+            entries.append(
+                Entry(name if len(distinct) == 1 else f"{path} {name}", [_read_run(path / run) for run in paths])
+            )
     known = {*(run.path.resolve() for entry in entries for run in entry.runs), *map(Path.resolve, sweeps)}
     for runs in _by_settings([_read_run(source) for source in distinct if source.resolve() not in known]):
         entries.append(Entry(", ".join(str(run.path) for run in runs), runs))
-    if not entries:
+    if not entries and not any(study.trials for study in studies.values()):
         raise UserError(f"{', '.join(map(str, sweeps))}: no trial has started")
     return entries
+
+
+def _distinct(sources: Sequence[Path]) -> list[Path]:
+    """A folder that is found twice counts once."""
+    return list({found.resolve(): found for source in sources for found in _runs_and_sweeps(source)}.values())
 
 
 def _runs_and_sweeps(source: Path) -> list[Path]:
@@ -72,7 +87,7 @@ def _runs_and_sweeps(source: Path) -> list[Path]:
 def _search(folder: Path) -> Iterator[Path]:
     """A config.yaml alone does not make a run, since a project's folder may hold one."""
     is_run = RunFolder(folder).config.is_file() and (folder / "metrics.jsonl").is_file()
-    if is_run or any(folder.glob(f"*/{POINT_FILE}")):
+    if is_run or (folder / STUDY_FILE).is_file() or any(folder.glob(f"*/{POINT_FILE}")):
         yield folder
     else:
         for inner in sorted(folder.glob("[!.]*")):

@@ -11,8 +11,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from rlrun.experiments.reports.charts import curve_of, draw
 from rlrun.experiments.reports.entries import Entry, Run
+from rlrun.experiments.reports.searches import search_part
 from rlrun.experiments.settings import differing
 from rlrun.experiments.statistics import Standing, verdict
+from rlrun.experiments.tuning.study import Study
 
 COLOURS = ("#0969da", "#e16f24", "#1a7f37", "#cf222e", "#8250df", "#1b9aaa", "#bf3989", "#9a6700")
 LOW_RANK_COLOUR = "#afb8c1"
@@ -40,8 +42,8 @@ class _Row:
     shares: dict[str, float]
 
 
-def render(sources: Sequence[Path], comparisons: Sequence[Comparison]) -> str:
-    """Returns the page as HTML, with a part for each comparison."""
+def render(sources: Sequence[Path], comparisons: Sequence[Comparison], studies: dict[Path, Study]) -> str:
+    """Returns the page as HTML, with a part for each comparison and each study."""
     templates = Environment(
         loader=PackageLoader("rlrun.experiments.reports", ""),
         autoescape=True,
@@ -52,7 +54,8 @@ def render(sources: Sequence[Path], comparisons: Sequence[Comparison]) -> str:
     templates.filters["figure"] = "{:.4g}".format
     templates.filters["position"] = _position
     title = ", ".join(source.resolve().name for source in sources)
-    return templates.get_template("report.html").render(title=title, parts=list(map(_part, comparisons)))
+    parts, searches = list(map(_part, comparisons)), [search_part(path, study) for path, study in studies.items()]
+    return templates.get_template("report.html").render(title=title, parts=parts, searches=searches)
 
 
 def _part(comparison: Comparison) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 from rlrun import api
 from rlrun.errors import ConfigError, RlrunError, UserError
 from rlrun.experiments.events import warn_of_problems
-from rlrun.experiments.reports.entries import Run, read_entries
+from rlrun.experiments.reports.entries import Run, read_entries, read_studies
 from rlrun.experiments.results import final_of, info_of, measure_of, value_of
 from rlrun.experiments.statistics import ranking
 from rlrun.files import make_folder, path_list, refuse_foreign_file, write_bytes
@@ -20,7 +20,7 @@ _ON_CPU = {"device": "cpu"}  # This machine need not have the GPU that trained t
 
 
 def report(sources: PathLike | Sequence[PathLike], out: PathLike, *, listener: Listener = warn_of_problems) -> Path:
-    """Write one self-contained page about runs and sweeps, and return its path. Their folders are only read."""
+    """Write one self-contained page about runs, sweeps and studies, and return its path. They are only read."""
     paths, page = list(map(Path, path_list(sources))), Path(out)
     if not paths:
         raise UserError("name at least one run or sweep")
@@ -40,7 +40,7 @@ def report(sources: PathLike | Sequence[PathLike], out: PathLike, *, listener: L
         ranked = [(alike[standing.position], standing) for standing in ranking([entry.values for entry in alike])]
         best = max(ranked[0][0].runs, key=lambda run: (run.value is not None, run.value or 0))
         comparisons.append(Comparison(measure, ranked, best, _animation(best, listener)))
-    write_bytes(page, render(paths, comparisons).encode(errors="replace"))
+    write_bytes(page, render(paths, comparisons, read_studies(paths)).encode(errors="replace"))
     return page
 
 

@@ -13,7 +13,7 @@ from rlrun.config.resolve import resolve
 from rlrun.config.schema import Config
 from rlrun.config.source import Source
 from rlrun.errors import ConfigError, UserError
-from rlrun.experiments.results import config_of
+from rlrun.experiments.results import config_of, final_of
 from rlrun.experiments.settings import differing
 from rlrun.experiments.sweeps.grid import Grid, Point
 from rlrun.files import make_folder, write_text
@@ -38,6 +38,11 @@ class Trial:
     def config(self) -> Config:
         return replace(self.point.config, seed=self.seed)
 
+    def value(self, episodes: int | None) -> float | None:
+        """Gives the figure of its final evaluation, if it has had one of so many episodes."""
+        final = final_of(self.run)
+        return final.value if final and final.episodes_asked == episodes else None
+
 
 @dataclass(frozen=True)
 class SweepFolder:
@@ -53,7 +58,7 @@ class SweepFolder:
     def refuse_other_settings(self, grid: Grid) -> None:
         """Raises unless the folder is new, or its runs have the settings that `grid` would give them."""
         earlier = self.points()
-        if not earlier and self._holds_files():
+        if not earlier and holds_files(self.path):
             raise UserError(f"{self.path} exists and is not a sweep's folder; name a new one with --out")
         current = {point.folder_name: point for point in grid.points}
         for folder, before in earlier.items():
@@ -76,14 +81,18 @@ class SweepFolder:
         with RunFolder(self.path).locked():
             self.refuse_other_settings(grid)
             for point in grid.points:
-                (self.path / point.folder_name).mkdir(exist_ok=True)
-                record = {"overrides": point.overrides, "config": msgspec.to_builtins(point.config)}
-                write_text(self.path / point.folder_name / POINT_FILE, yaml_text.dump(record))
+                self.add(point)
             yield
 
-    def _holds_files(self) -> bool:
-        """Folders and hidden files do not count, since a sweep that was killed at its start leaves them."""
-        return self.path.is_file() or any(path.is_file() for path in self.path.rglob("[!.]*"))
+    def add(self, point: Point) -> None:
+        make_folder(self.path / point.folder_name)
+        record = {"overrides": point.overrides, "config": msgspec.to_builtins(point.config)}
+        write_text(self.path / point.folder_name / POINT_FILE, yaml_text.dump(record))
+
+
+def holds_files(folder: Path) -> bool:
+    """Folders and hidden files do not count, since a command that was killed at its start leaves them."""
+    return folder.is_file() or any(path.is_file() for path in folder.rglob("[!.]*"))
 
 
 def runs_in(point_folder: Path) -> list[Path]:

@@ -25,10 +25,11 @@ class Point:
 
     overrides: dict[str, Any]
     config: Config
+    name: str = ""
 
     @property
     def label(self) -> str:
-        return label_of(self.overrides)
+        return self.name or label_of(self.overrides)
 
     @property
     def folder_name(self) -> str:
@@ -43,7 +44,7 @@ class Point:
 class Grid:
     """All combinations of the grid's values, each laid over the config and its overrides."""
 
-    def __init__(self, config: ConfigLike, overrides: Overrides, grid: GridLike) -> None:
+    def __init__(self, config: ConfigLike, overrides: Overrides, grid: GridLike, command: str = "sweep") -> None:
         self._config, self._overrides = config, [overrides] if isinstance(overrides, str) else overrides
         base = Source(config, overrides)
         axes = _axes([grid] if isinstance(grid, str) else grid)
@@ -53,7 +54,7 @@ class Grid:
         _refuse_duplicates(self.points)
         # The name leaves out the seeds and the grid, so that a sweep with more of them finds the same folder.
         settings = {key: value for key, value in base.values.items() if key != "seed"}
-        self.folder_name = f"{_safe_name(base.name or 'config')}-sweep-{_digest(settings)}"
+        self.folder_name = f"{_safe_name(base.name or 'config')}-{command}-{_digest(settings)}"
 
     def source(self, overrides: dict[str, Any]) -> Source:
         if isinstance(self._overrides, Mapping):
@@ -65,7 +66,7 @@ class Grid:
         with naming_point(overrides):
             config = resolve(self.source(overrides))
             if not config.can_be_judged:
-                raise ConfigError("eval", "a sweep ranks its runs by evaluation; set eval.env or eval.scorer")
+                raise ConfigError("eval", "trials are ranked by evaluation; set eval.env or eval.scorer")
         return Point(overrides, config)
 
 

@@ -1,0 +1,34 @@
+"""Prunes a trial in its own process, so that it ends at the very evaluation that fell short."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rlrun.experiments.executors.jobs import Evaluated
+from rlrun.experiments.pruning import Cutoffs, falls_short
+from rlrun.experiments.results import evaluations_in
+from rlrun.training.builder import EXTRA_HOOKS
+from rlrun.training.hooks.base import Due, Hook, RunView
+
+
+class PruningHook(Hook):
+    def __init__(self, cutoffs: Cutoffs, send: Callable[[Evaluated], None]) -> None:
+        self._cutoffs, self._send = cutoffs, send
+
+    def next_due(self, view: RunView) -> Due:
+        return Due(view.steps) if evaluations_in([view.new_metrics], view.agent.config.eval.metric) else Due()
+
+    def run(self, view: RunView) -> None:
+        curve = evaluations_in([*view.rows, view.new_metrics], view.agent.config.eval.metric)
+        if not view.limits.reached() and falls_short(curve, self._cutoffs):
+            view.limits.stop_for("pruned")
+        self._send(Evaluated(curve))
+
+
+@contextmanager
+def pruning(cutoffs: Cutoffs | None, send: Callable[[Evaluated], None]) -> Iterator[None]:
+    """Gives the hook to the runs that the block trains, if there are cutoffs."""
+    EXTRA_HOOKS["pruning"] = lambda _: None if cutoffs is None else PruningHook(cutoffs, send)
+    try:
+        yield
+    finally:
+        del EXTRA_HOOKS["pruning"]

@@ -1,0 +1,137 @@
+"""A tuning folder: study.json with the search and its trials, their run folders, and the runs on fresh seeds."""
+
+import json
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct, field
+
+from rlrun.config.resolve import resolve
+from rlrun.config.schema import Config
+from rlrun.config.source import Source
+from rlrun.errors import UserError
+from rlrun.experiments.executors.local import GRACE_SECONDS
+from rlrun.experiments.pruning import progress
+from rlrun.experiments.results import read_json
+from rlrun.experiments.settings import ABSENT, differing
+from rlrun.experiments.statistics import rounded
+from rlrun.experiments.sweeps.folder import SweepFolder, holds_files
+from rlrun.experiments.tuning.search import Choices, Range
+from rlrun.files import make_folder, write_text
+from rlrun.store.run_folder import RunFolder
+
+STUDY_FILE, START = "study.json", "starting config"
+
+
+class Trial(Struct):
+    """One proposal, and how its run went. A trial that a signal or a kill cut short stays "running"."""
+
+    number: int
+    overrides: dict[str, Any]
+    state: Literal["running", "complete", "pruned", "failed"] = "running"
+    steps: int = 0
+    seconds: float = 0
+    curve: list[float] = field(default_factory=list)  # The evaluations during training.
+    value: float | None = None  # The final evaluation of a complete trial.
+    error: str | None = None
+
+    @property
+    def name(self) -> str:
+        return f"trial {self.number}"
+
+    def merit(self) -> tuple[float, ...]:
+        """Complete trials come first, then pruned ones by how long they lasted, and then failed ones."""
+        if self.value is not None:
+            return 2, rounded(self.value), -regret(self.value, self.curve)
+        return (1, len(self.curve), *progress(self.curve)) if self.state == "pruned" else (0,)
+
+
+def regret(value: float, curve: Sequence[float]) -> float:
+    """The area between a run's evaluations and its final figure. It is less for learning sooner."""
+    return sum(rounded(value) - rounded(evaluation) for evaluation in curve)
+
+
+class Study(Struct):
+    """The contents of study.json."""
+
+    config: dict[str, Any]  # The starting config, resolved.
+    search: dict[str, Range | Choices]
+    episodes: int | None
+    trials: list[Trial] = field(default_factory=list)
+    finalists: dict[str, list[str]] = field(default_factory=dict)  # Their runs' relative paths, the winner's first.
+
+    @property
+    def start(self) -> Config:
+        return resolve(Source(self.config))
+
+    @property
+    def has_only_failed(self) -> bool:
+        return bool(self.trials) and all(trial.state == "failed" for trial in self.trials)
+
+    def ranked(self) -> list[Trial]:
+        """Gives the trials that have ended, the best first."""
+        return sorted((trial for trial in self.trials if trial.state != "running"), key=Trial.merit, reverse=True)
+
+    def ranks(self) -> list[float]:
+        """Gives each rank of `ranked`, from 1. Equal trials share the mean of their ranks."""
+        from scipy.stats import rankdata
+
+        merits = [trial.merit() for trial in self.ranked()]
+        return [float(rank) for rank in rankdata([merits.index(merit) for merit in merits])]
+
+
+@dataclass(frozen=True)
+class StudyFolder:
+    path: Path
+
+    @property
+    def best(self) -> Path:
+        return self.path / "best.yaml"
+
+    @property
+    def final(self) -> SweepFolder:
+        return SweepFolder(self.path / "final")
+
+    def run_of(self, trial: Trial) -> Path:
+        return self.path / "trials" / f"{trial.number:03}"
+
+    def read(self) -> Study | None:
+        return read_json(self.path / STUDY_FILE, Study, "put it back as it was, or name another --out")
+
+    def save(self, study: Study) -> None:
+        write_text(self.path / STUDY_FILE, json.dumps(msgspec.to_builtins(study), indent=1) + "\n")
+
+    def continued(self, new: Study) -> Study:
+        """Gives the folder's study, or `new` if it has none. Raises unless the two have the same settings."""
+        if self.path.is_file() or (old := self.read()) is None:
+            if holds_files(self.path):
+                raise UserError(f"{self.path} exists and is not a tuning folder; name a new one with --out")
+            return new
+        changes = differing([old.start, new.start])
+        changes["seed"] = [str(study.start.seed) for study in (old, new)]
+        changes["--episodes"] = [str(study.episodes or ABSENT) for study in (old, new)]
+        for key in old.search | new.search:
+            changes[f"the search of {key}"] = [str(study.search.get(key, ABSENT)) for study in (old, new)]
+        if listed := [f"{key} is {was} there and {now} here" for key, (was, now) in changes.items() if was != now]:
+            raise UserError(f"{self.path} was tuned with other settings: {'; '.join(listed)}. Name another --out")
+        return old
+
+    @contextmanager
+    def opened(self, new: Study) -> Iterator[Study]:
+        """Makes and locks the folder. A study whose every trial failed starts anew, as the cause may be mended."""
+        make_folder(self.path)
+        with RunFolder(self.path).locked():
+            if (study := self.continued(new)).has_only_failed:
+                shutil.rmtree(self.path / "trials", ignore_errors=True)
+                study = new
+            for run in (self.run_of(trial) for trial in study.trials if trial.state == "running"):
+                if run.is_dir():  # The trials of a command that was killed may still be saving.
+                    with RunFolder(run).locked(wait_seconds=2 * GRACE_SECONDS):
+                        pass
+            self.save(study)
+            yield study

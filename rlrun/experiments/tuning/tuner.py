@@ -1,0 +1,141 @@
+"""The two stages of tuning: the search, and the comparison of its best few with the starting config."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from statistics import median_low
+from time import monotonic
+
+from msgspec.structs import replace
+
+from rlrun.config.resolve import to_yaml
+from rlrun.errors import ConfigError
+from rlrun.experiments.events import Failure, SearchTrialEnded, SweepEvent, SweepListener, SweepStarted, TrialEnded
+from rlrun.experiments.executors.jobs import Evaluated, Executor, Job, JobEnded, run_jobs
+from rlrun.experiments.pruning import Cutoffs, cutoffs_from
+from rlrun.experiments.results import evaluations_of, final_of, summary_of
+from rlrun.experiments.sweeps.grid import Grid, Point
+from rlrun.experiments.sweeps.trials import cut_short, relayed, run_trials
+from rlrun.experiments.tuning.finalists import FINALISTS, fresh_runs
+from rlrun.experiments.tuning.sampler import propose
+from rlrun.experiments.tuning.study import Study, StudyFolder, Trial
+from rlrun.records import Notice, Progress
+from rlrun.stopping import StopRequest
+from rlrun.store.checkpoints import drop_checkpoints
+from rlrun.store.run_folder import RunFolder
+
+
+@dataclass
+class Tuner:
+    study: Study
+    folder: StudyFolder
+    plan: Grid  # Its one point is the starting config.
+    executor: Executor
+    slots: int
+    seeds: int
+    prunes: bool
+    seconds: float  # The time limit of both stages together.
+    stop: StopRequest
+    listener: SweepListener
+
+    def __post_init__(self) -> None:
+        self._deadline = monotonic() + self.seconds
+        self._begun_at: dict[int, float] = {}
+
+    def search(self, trials: int | None, slots: int) -> None:
+        """Saves the study whenever a trial begins or ends."""
+        for number, event in run_jobs(self._jobs(trials), self.executor, slots, self._should_stop):
+            trial = self.study.trials[number]
+            if isinstance(event, Evaluated):
+                trial.curve = event.curve
+                self.executor.set_cutoffs(self._cutoffs())
+            elif isinstance(event, JobEnded):
+                self._end(trial, event)
+            else:
+                trial.steps = event.steps if isinstance(event, Progress) else trial.steps
+                self.listener(relayed(trial.name, event))
+
+    def compare(self, finalists: list[Point]) -> list[Failure]:
+        """Runs the fresh seeds. The first of them runs even past the time limit, or there would be no winner."""
+        runs, episodes = fresh_runs(self.folder, finalists, self.seeds), self.study.episodes
+        pending = [run for run in runs if run.value(episodes) is None]
+        for point in finalists:
+            self.folder.final.add(point)
+        self.listener(Notice(f"comparing {', '.join(point.name for point in finalists)} on fresh seeds"))
+        self.listener(SweepStarted(str(self.folder.final.path), len(runs), len(runs) - len(pending)))
+        first, has_ended = {run.name for run in pending if run.seed == runs[0].seed}, set()
+
+        def listener(event: SweepEvent) -> None:
+            if isinstance(event, TrialEnded):
+                has_ended.add(event.trial)
+            self.listener(event)
+
+        def should_stop() -> bool:
+            return self.stop.is_made() or (first <= has_ended and self._should_stop())
+
+        return run_trials(pending, self.executor, self.slots, should_stop, episodes, listener, keeps_checkpoints=False)
+
+    def _should_stop(self) -> bool:
+        return self.stop.is_made() or self._seconds_left() <= 0
+
+    def _seconds_left(self) -> float:
+        return self._deadline - monotonic()
+
+    def _seconds_to_compare(self) -> float:
+        """Estimates what the second stage will take, and grants it up to half of the time limit."""
+        durations = [trial.seconds for trial in self.study.ranked()[:FINALISTS] if trial.state == "complete"]
+        rounds = math.ceil((FINALISTS + 1) * self.seeds / self.slots)
+        return min(rounds * median_low(durations or [0]), self.seconds / 2)
+
+    def _jobs(self, trials: int | None) -> Iterator[Job]:
+        """Yields the trials that were cut short, and then new ones."""
+        study = self.study
+        cut = [trial for trial in study.trials[:trials] if trial.state == "running"]
+        while cut or trials is None or len(study.trials) < trials:
+            if self.stop.is_made() or self._seconds_left() <= self._seconds_to_compare():
+                return
+            if not cut:
+                study.trials.append(Trial(len(study.trials), propose(study)))
+                self.folder.save(study)
+            trial = cut.pop(0) if cut else study.trials[-1]
+            try:
+                config = replace(self.plan.point(trial.overrides).config, seed=study.config["seed"] + trial.number)
+            except ConfigError as error:
+                self._fail(trial, TrialEnded(trial.name, error=str(error)))
+                continue
+            self._begun_at[trial.number] = monotonic()
+            run = str(self.folder.run_of(trial))
+            yield Job(trial.number, to_yaml(config), run, study.episodes, False, self._cutoffs())
+
+    def _cutoffs(self) -> Cutoffs:
+        if not self.prunes:
+            return {}
+        config = self.plan.points[0].config
+        complete = [trial.curve for trial in self.study.ranked() if trial.state == "complete"]
+        running = [trial.curve for trial in self.study.trials if trial.state == "running"]
+        if config.train.steps and config.eval.every and config.eval.every != "auto":
+            length = math.ceil(config.train.steps / config.eval.every)
+        else:
+            length = median_low(list(map(len, complete)) or [0])
+        return cutoffs_from(complete + running, length)
+
+    def _end(self, trial: Trial, event: JobEnded) -> None:
+        run = self.folder.run_of(trial)
+        trial.seconds += monotonic() - self._begun_at.pop(trial.number)
+        if event.outcome == "done":
+            final = final_of(run)
+            trial.state, trial.value = ("complete", final.value) if final else ("pruned", None)
+            trial.steps, trial.curve = summary_of(run)["steps"], evaluations_of(run)
+            self.folder.save(self.study)
+            self.listener(SearchTrialEnded(trial.name, trial.overrides, trial.steps, trial.value))
+        elif (ended := cut_short(trial.name, event, self._should_stop())).error:
+            self._fail(trial, ended)
+        else:
+            self.folder.save(self.study)
+            self.listener(ended)
+
+    def _fail(self, trial: Trial, ended: TrialEnded) -> None:
+        trial.state, trial.error = "failed", ended.error
+        self.folder.save(self.study)
+        drop_checkpoints(RunFolder(self.folder.run_of(trial)).checkpoints)
+        self.listener(ended)
