@@ -20,7 +20,7 @@ LOG_ROWS_A_RUN = 100
 QUANTILES = 32
 ATARI_DEFAULTS = {"network": {"frame_stack": 4, "hidden": [512]}, "shaping": [{"type": "clip"}]}
 DATA_DEFAULTS = {
-    "network": {"hidden": (128, 64), "standardize": True},
+    "network": {"hidden": (128, 64), "activation": "silu", "standardize": True},
     "algorithm": {"lr": {"start": 5e-3}, "target_sync_updates": 1, "target_tau": 0.02},
     "train": {"steps": 10_000},
 }

@@ -227,6 +227,9 @@ class NetworkConfig(Section, frozen=True):
     torso: Literal["auto", "impala"] = "auto"
     """The convolutions that images go through: `auto` chooses [by their size](agent.md#images), and `impala` is a
     deeper residual network."""
+    activation: Literal["relu", "tanh", "silu"] = "relu"
+    """The function that follows each hidden layer. Convolutions and QMIX keep their own. Default: `relu`; offline,
+    `silu`"""
     head: Head = Head()
     """What the network predicts for each action: one value with `{type: scalar}`, or quantiles of the return with
     `{type: quantile, quantiles: 32}`. Default: `{type: scalar}`"""

@@ -2,9 +2,9 @@
 
 import torch
 from msgspec.structs import replace
-from torch.nn.functional import silu
 
 from rlrun.config.schema import NetworkConfig
+from rlrun.networks.dense import ACTIVATIONS
 from rlrun.networks.heads import CandidateHead, ValueHead
 from rlrun.networks.mixers import Mixer, QMixer
 from rlrun.networks.network import Network, NoMemory, QNetwork, SeparateNetworks
@@ -25,10 +25,11 @@ def build_network(config: NetworkConfig, task: TaskSpec, seed: int = 0) -> Netwo
 
 
 def _q_network(config: NetworkConfig, task: TaskSpec, generator: torch.Generator) -> QNetwork:
+    activation = ACTIVATIONS[config.activation]
     if not task.id_bits:
-        torso = Torso(config, task, [torch.relu_] * len(config.hidden), generator)
+        torso = Torso(config, task, [activation] * len(config.hidden), generator)
         return QNetwork(config, task, torso, NoMemory(), ValueHead(config, task.action.count, torso, generator))
     # The torso's second layer stays linear, because the head adds each id's bits to it before the activation.
     two_layers = replace(config, hidden=config.hidden[:1] * 2, layer_norm=False)
-    torso = Torso(two_layers, task, [silu, lambda values: values], generator)
+    torso = Torso(two_layers, task, [activation, lambda values: values], generator)
     return QNetwork(config, task, torso, NoMemory(), CandidateHead(config, task.id_bits, generator))

@@ -1,4 +1,6 @@
-"""A fully connected layer, plain or noisy."""
+"""A fully connected layer, plain or noisy, and the activations that follow it."""
+
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -6,6 +8,7 @@ from torch.nn import functional
 
 LAYER_NORM_EPS = 1e-5
 INITIAL_SIGMA = 0.5
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"relu": torch.relu_, "tanh": torch.tanh, "silu": functional.silu}
 
 
 def uniform_parameter(shape: tuple[int, ...], inputs: int, generator: torch.Generator) -> nn.Parameter:

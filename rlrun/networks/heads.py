@@ -7,11 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import silu
 from torch.utils.checkpoint import checkpoint
 
 from rlrun.config.schema import NetworkConfig
-from rlrun.networks.dense import LAYER_NORM_EPS, Dense
+from rlrun.networks.dense import ACTIVATIONS, LAYER_NORM_EPS, Dense
 from rlrun.networks.torso import Torso
 
 _CANDIDATES_AT_ONCE = 1 << 14
@@ -71,7 +70,7 @@ class CandidateHead(nn.Module):
         self.norm = nn.LayerNorm(config.hidden[0], eps=LAYER_NORM_EPS) if config.layer_norm else nn.Identity()
         self._layers = [Dense(*pair, generator, normalized=config.layer_norm) for pair in pairwise(config.hidden)]
         self._layers.append(Dense(config.hidden[-1], config.head.atoms, generator))
-        self.layers = nn.ModuleList(self._layers)
+        self.layers, self._activation = nn.ModuleList(self._layers), ACTIVATIONS[config.activation]
 
     def forward(self, features: Tensor, noise: None, candidates: Candidates) -> Tensor:
         """From `[rows, features]` to `[candidates, atoms]`."""
@@ -86,7 +85,7 @@ class CandidateHead(nn.Module):
         bits = torch.where((ids.unsqueeze(1) & self.bit_masks) == 0, -1.0, 1.0)
         values: Tensor = self.norm(features.index_select(0, row) + self.from_id.forward(bits))
         for layer in self._layers:
-            values = layer.forward(silu(values))
+            values = layer.forward(self._activation(values))
         return values
 
     def set_reward_scale(self, scale: float) -> None:

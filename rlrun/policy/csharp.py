@@ -34,7 +34,7 @@ def csharp_source(network: Network, file_stem: str) -> tuple[str, list[str]]:
     environment.filters |= {"floats": _floats, "ints": _ints}
     name = _class_name(file_stem)
     source = environment.from_string(_TEMPLATE).render(
-        name=name, task=task, layout=network.layout, eps=LAYER_NORM_EPS, **values
+        name=name, task=task, layout=network.layout, eps=LAYER_NORM_EPS, activation=network.config.activation, **values
     )
     return source, [f"{name}.{call}" for call in re.findall(r"public static \S+ (\w+\(.*\))", source)]
 

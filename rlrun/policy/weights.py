@@ -20,10 +20,14 @@ def snapshot(network: Network) -> StateDict:
     return {**described, "weights": network.arrays()}
 
 
+def description_of(snapshot: StateDict) -> tuple[NetworkConfig, TaskSpec]:
+    task = msgspec.convert(snapshot["task"], TaskSpec)
+    before_the_key = {"activation": "silu"} if task.id_bits else {}
+    return msgspec.convert(before_the_key | snapshot["network"], NetworkConfig), task
+
+
 def network_from(snapshot: StateDict) -> Network:
-    network = build_network(
-        msgspec.convert(snapshot["network"], NetworkConfig), msgspec.convert(snapshot["task"], TaskSpec)
-    )
+    network = build_network(*description_of(snapshot))
     network.load_arrays(snapshot["weights"])
     return network
 

@@ -102,6 +102,22 @@ def test_the_learners_agree_on_quantiles_noise_and_munchausen(task, replay):
     assert_all_agree(agent, networks + every(hidden=[()], head=HEADS, noisy=FLAGS), TARGETS, updates=8)
 
 
+@pytest.mark.parametrize("task", ["vector", "masked index", "image"])
+def test_the_learners_agree_on_each_activation(task):
+    agent = advance(small_agent(TASKS.get(task) or IMAGES["sparse"][0], algorithm__batch_size=24), 150)
+    networks = every(hidden=[(19, 7)], activation=("tanh", "silu"), noisy=FLAGS, layer_norm=FLAGS)
+    assert_all_agree(agent, networks, TARGETS[1:], updates=8)
+
+
+@pytest.mark.parametrize(("activation", "values"), [("relu", [0, 1]), ("tanh", [-0.6, 0.6]), ("silu", [-1 / 3, 2 / 3])])
+def test_an_activation_by_hand(activation, values):
+    """At ±ln 2, tanh is ±3/5 and the sigmoid 2/3 or 1/3. ReLU and SiLU are given in units of ln 2."""
+    network = small_agent(network={"hidden": [2], "activation": activation, "layer_norm": False}).learner.network
+    (layer,), unit = network.torso.layers, 1 if activation == "tanh" else np.log(2)
+    layer.bias.data.copy_(torch.tensor([0.5, 2]).log())
+    assert network.torso(torch.zeros(1, 4))[0].tolist() == pytest.approx(np.multiply(values, unit), abs=1e-6)
+
+
 TEAMS = {
     "dying": {"factory": "examples.dragon:Dragon", "api": "mappo", "team_reward": "mean", "num_envs": 2},
     "uneven and stateless": script(
@@ -184,6 +200,7 @@ def test_the_learners_agree_on_logged_episodes(hidden, replay):
     ragged_log(longest=2 * BLOCK + 5)
     agent = agent_of(offline_config(algorithm__batch_size=12, **REPLAYS[replay]))
     networks = every(hidden=[hidden], head=HEADS, layer_norm=FLAGS)
+    networks += every(hidden=[hidden], activation=("relu", "tanh"))
     assert_all_agree(agent, networks, every(double=FLAGS, cql=(0.0, 0.5), weight_decay=[0.1]), updates=8)
 
 

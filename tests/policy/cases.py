@@ -17,10 +17,10 @@ UNEVEN = script("pettingzoo", dies=[NEVER] * 2, widths=[1, 3], counts=[4, 2])
 MLPS = {
     "vector": (CARTPOLE, RAINBOW | {"standardize": True, "frame_stack": 2, "last_action": True}),
     "index": (game("AnySpace"), {"hidden": []}),
-    "parts": (game("AnySpace", observation="dict", action="multi"), {"dueling": True}),
+    "parts": (game("AnySpace", observation="dict", action="multi"), {"dueling": True, "activation": "tanh"}),
     "codes": (game("AnySpace", observation="codes"), RAINBOW | {"standardize": True, "frame_stack": 2}),
     "separate": (UNEVEN, {"share": False, "mixer": "qmix", "standardize": True}),
-    "shared": ({"factory": "examples.dragon:Dragon", "api": "mappo"}, {"last_action": True}),
+    "shared": ({"factory": "examples.dragon:Dragon", "api": "mappo"}, {"last_action": True, "activation": "silu"}),
 }
 CONVOLUTIONAL = {
     "frames": (game("AnySpace", observation="mixed_frames"), {"frame_stack": 2, "standardize": True}),
@@ -32,7 +32,7 @@ LOGGED = {
     "scorer": {},
     "padding scorer": {
         "data__pad_states": True,
-        "network": {"hidden": [8, 9], "layer_norm": True, "head": RAINBOW["head"]},
+        "network": {"hidden": [8, 9], "layer_norm": True, "head": RAINBOW["head"], "activation": "tanh"},
     },
 }
 

@@ -1,4 +1,4 @@
-"""ReLU and SiLU, and an exponential that vectorizes."""
+"""ReLU, tanh and SiLU, and an exponential that vectorizes."""
 
 from typing import Any
 
@@ -11,11 +11,23 @@ from rlrun.records import Array
 _LARGEST_POWER = np.float32(60)  # beyond it, a product with the result would soon be denormal or infinite
 
 
+def activate(run: Pass, units: Activations) -> Activations:
+    """Applies `network.activation`."""
+    return {"relu": relu, "tanh": tanh, "silu": silu}[run.weights.network.config.activation](run, units)
+
+
 def relu(run: Pass, units: Activations) -> Activations:
     """Works in place and over the padding too, so that one loop covers all rows."""
     values, stride = units.padded.ravel(), units.padded.shape[1]
     run.program.add(_relu, values, run.rows, stride)
     run.on_backward(_relu_backward, units.padded_delta.ravel(), values, run.learned_rows, stride)
+    return units
+
+
+def tanh(run: Pass, units: Activations) -> Activations:
+    """Works in place, row by row, since the 1 that follows each row must stay."""
+    run.program.add(_tanh, units.values, run.rows)
+    run.on_backward(_tanh_backward, units.delta, units.values, run.learned_rows)
     return units
 
 
@@ -48,6 +60,23 @@ def _relu(values: Array, rows: int, stride: int) -> None:
 def _relu_backward(delta: Array, values: Array, rows: int, stride: int) -> None:
     for index in range(rows * stride):
         delta[index] = delta[index] if values[index] > 0 else ZERO
+
+
+@step_kernel
+def _tanh(units: Array, rows: int) -> None:
+    for row in range(rows):
+        values = row_of(units, row)
+        for unit in range(len(values)):
+            grown = exp(values[unit] + values[unit])
+            values[unit] = (grown - ONE) / (grown + ONE)
+
+
+@step_kernel
+def _tanh_backward(delta: Array, units: Array, rows: int) -> None:
+    for row in range(rows):
+        slopes, values = row_of(delta, row), row_of(units, row)
+        for unit in range(len(slopes)):
+            slopes[unit] *= ONE - values[unit] * values[unit]
 
 
 @step_kernel

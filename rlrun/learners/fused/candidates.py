@@ -8,7 +8,7 @@ import numpy as np
 
 from rlrun.compiled import row_of, step_kernel
 from rlrun.data.dataset import Dataset
-from rlrun.learners.fused.activations import silu
+from rlrun.learners.fused.activations import activate
 from rlrun.learners.fused.inputs import number_distinct, standardized
 from rlrun.learners.fused.layer_norm import layer_norm
 from rlrun.learners.fused.network import dense, mean_of_atoms
@@ -72,7 +72,7 @@ def torso(run: Pass, obs: Array) -> Activations:
     """The torso's second layer stays linear, because the head adds each id's bits to it."""
     own: Any = run.weights.network.torso
     inputs = standardized(run, own.standardizer, [obs[:, 0]])
-    return dense(run, own.layers[1], silu(run, dense(run, own.layers[0], inputs)))
+    return dense(run, own.layers[1], activate(run, dense(run, own.layers[0], inputs)))
 
 
 def head(run: Pass, features: Activations, ids: Array, entries: Array) -> Activations:
@@ -85,8 +85,8 @@ def head(run: Pass, features: Activations, ids: Array, entries: Array) -> Activa
     run.on_backward(_add_features_backward, features.delta, units.delta, entries, run.learned_rows)
     units = layer_norm(run, own.norm, units)
     for layer in own.layers[:-1]:
-        units = dense(run, layer, silu(run, units))
-    return dense(run, own.layers[-1], silu(run, units), Activations.output(run.capacity, len(own.layers[-1].bias)))
+        units = dense(run, layer, activate(run, units))
+    return dense(run, own.layers[-1], activate(run, units), Activations.output(run.capacity, len(own.layers[-1].bias)))
 
 
 def logged_ids(program: Program, dataset: Dataset, slots: Array, positions: Array) -> Array:

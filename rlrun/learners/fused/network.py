@@ -6,7 +6,7 @@ import numpy as np
 
 from rlrun.compiled import row_of, span, step_kernel
 from rlrun.learners.fused import inputs
-from rlrun.learners.fused.activations import relu
+from rlrun.learners.fused.activations import activate, relu
 from rlrun.learners.fused.convolution import convolution
 from rlrun.learners.fused.dense import affine, look_up, mean_weights
 from rlrun.learners.fused.dueling import dueling
@@ -87,7 +87,7 @@ def _q_network(run: Pass, network: Any, observations: list[Array], outputs: Acti
     else:
         units = dense(run, layers[0], _features(run, network, observations), results[0])
     for layer, result in zip(layers[1:], results[1:], strict=True):
-        units = dense(run, layer, relu(run, units), result)
+        units = dense(run, layer, activate(run, units), result)
     if network.config.dueling:
         dueling(run, outputs, network.config.head.atoms)
     return rows

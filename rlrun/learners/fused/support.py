@@ -13,7 +13,7 @@ from rlrun.spaces.task import TaskSpec
 IMPLEMENTED = {
     "": "data",
     "network": "hidden head dueling layer_norm noisy initial_q standardize frame_stack channels last_action mixer "
-    "mixer_width share categorical branching",
+    "mixer_width share categorical branching activation",
     "algorithm": "double gamma n_step lr batch_size target_sync_updates target_tau loss grad_clip "
     "adam_eps weight_decay munchausen munchausen_alpha munchausen_tau munchausen_floor cql",
     "replay": "prioritized alpha beta",
