@@ -144,13 +144,13 @@ def check(config: ConfigLike, overrides: Overrides = None) -> CheckResult:
     return run_check(resolved)
 
 
-def load(run: PathLike | None = None, last: bool = False) -> "Policy":
-    """The policy of a run or a weights file, on the CPU. Runs no code from the files that it reads."""
+def load(run: PathLike | None = None, last: bool = False, *, trust_code: bool = False) -> "Policy":
+    """The policy of a run or a weights file, on the CPU. Only `trust_code` lets it import a torso that they name."""
     weights = find_weights(run, last)
 
     from rlrun.policy.weights import load_network, policy_of
 
-    return policy_of(load_network(weights))
+    return policy_of(load_network(weights, trust_code))
 
 
 def collect(
@@ -180,9 +180,17 @@ def collect(
 
 
 def export(
-    run: PathLike | None = None, *, out: PathLike, last: bool = False, listener: Listener = pass_on_warnings
+    run: PathLike | None = None,
+    *,
+    out: PathLike,
+    last: bool = False,
+    trust_code: bool = False,
+    listener: Listener = pass_on_warnings,
 ) -> ExportResult:
-    """Write the policy of a run or a weights file as FILE.onnx, or as FILE.cs."""
+    """Write the policy of a run or a weights file as FILE.onnx, or as FILE.cs.
+
+    As in `evaluate`, a run's config.yaml says which torso to import. A weights file alone needs `trust_code`.
+    """
     weights, path = find_weights(run, last), Path(out)
     if path.suffix.lower() not in (".onnx", ".cs"):
         raise UserError(f"{out}: the name must end in .onnx or .cs")
@@ -190,9 +198,16 @@ def export(
         listener(Notice(f"exporting the latest run, {weights.parent}"))
 
     from rlrun.policy.export import export_network
-    from rlrun.policy.weights import load_network
+    from rlrun.policy.weights import Trust, description_of, load_weights, network_from
 
-    return ExportResult(str(weights), str(path), export_network(load_network(weights), path))
+    saved = load_weights(weights)
+    trust: Trust = trust_code
+    if torso := description_of(saved)[0].users_torso:
+        if path.suffix.lower() == ".cs":
+            raise UserError(f"C# export cannot hold the torso {torso.type} of network.torso; export it as FILE.onnx")
+        if not trust_code and (run is None or Path(run).is_dir()):
+            trust = resolve(Source(RunFolder(weights.parent).config)).network
+    return ExportResult(str(weights), str(path), export_network(network_from(saved, trust), path))
 
 
 def _saved_source(folder: RunFolder, overrides: Overrides) -> Source:

@@ -141,12 +141,13 @@ def export(
     *,
     out: Annotated[Path, typer.Option(metavar="FILE", help="FILE.onnx, or FILE.cs.")],
     last: Last = False,
+    trust_code: Annotated[bool, typer.Option("--trust-code", help="Import the torso that the weights name.")] = False,
     json: Json = False,
     debug: Debug = False,
 ) -> None:
     """Write a run's policy as an ONNX model or as one C# file."""
     with command_output(json, debug) as output:
-        output.result = api.export(run, out=out, last=last, listener=output.display)
+        output.result = api.export(run, out=out, last=last, trust_code=trust_code, listener=output.display)
 
 
 app.command()(sweep)

@@ -30,7 +30,7 @@ NOT_WITH_DATA = {
     **dict.fromkeys((f"network.{name}" for name in ("branching", "dueling", "noisy", "frame_stack")), _SCORES_IDS),
     **dict.fromkeys((f"network.{name}" for name in ("channels", "last_action", "mixer", "share")), _SCORES_IDS),
     "network.categorical": "a logged state holds numbers; write its categories one-hot",
-    **dict.fromkeys(("network.torso", "train.conv_dtype"), "a logged state holds no image"),
+    "train.conv_dtype": "a logged state holds no image",
     "algorithm.munchausen": "the target for logged episodes is the best legal id's value",
 }
 
@@ -47,6 +47,7 @@ def config_conflicts(config: Config) -> Iterator[Conflict]:
     is_changed = partial(_is_changed, config)
     if config.data:
         yield from ((is_changed(key), key, f"cannot apply with `data`: {why}") for key, why in NOT_WITH_DATA.items())
+        yield network.torso == "impala", "network.torso", "cannot apply with `data`: a logged state holds no image"
         yield not network.hidden, "network.hidden", "needs a layer in which a state and an id meet"
     else:
         yield from env_conflicts(config.env)
@@ -64,6 +65,10 @@ def config_conflicts(config: Config) -> Iterator[Conflict]:
     yield is_changed("network.mixer_width") and network.mixer != "qmix", "network.mixer_width", "needs `mixer: qmix`"
     yield has_mixer and has_quantiles, "network.mixer", "mixes single values, and not quantiles"
     yield has_mixer and algorithm.munchausen, "network.mixer", "has no policy of the team for Munchausen targets"
+    for key in ("network.channels", "train.conv_dtype"):
+        yield network.users_torso and is_changed(key), key, "applies to rlrun's convolutions, and not to your torso"
+    problem = "cannot apply: your torso gets the codes as they are, and can embed them"
+    yield network.users_torso and network.categorical is True, "network.categorical", problem
     yield network.layer_norm and not network.hidden, "network.layer_norm", "needs a hidden layer"
     yield network.head.quantiles and not has_quantiles, "network.head.quantiles", "needs `type: quantile`"
     yield has_quantiles and algorithm.loss == "mse", "algorithm.loss", "a quantile head has its own Huber loss"
@@ -137,7 +142,7 @@ def task_conflicts(config: Config, task: TaskSpec) -> Iterator[Conflict]:
     network, has_measures = config.network, any(part.is_measure for part in task.observation.parts)
     problem = "cannot apply: the observation holds only choices, codes or frames"
     yield network.standardize and not has_measures, "network.standardize", problem
-    for key in ("network.channels", "network.torso", "train.conv_dtype"):
+    for key in () if network.users_torso else ("network.channels", "network.torso", "train.conv_dtype"):
         yield (
             _is_changed(config, key) and task.observation.kind != "frames",
             key,

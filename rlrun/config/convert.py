@@ -25,6 +25,7 @@ _TYPE_WORDS = {
 _PATTERN_WORDS = {
     "smh": "a duration such as 90, 90s, 10m or 2h",
     "cuda": "auto, cpu, cuda or cuda:N",
+    "impala": "auto, impala or module:name",
     "x1f": "a key without commas or quotes",
 }
 

@@ -1,9 +1,11 @@
 """The user's own code, named as `module:name` or `module.name`."""
 
+import inspect
 import os
 import sys
 from collections.abc import Callable
 from contextlib import chdir
+from copy import deepcopy
 from importlib import import_module
 from pathlib import Path
 from typing import Any, cast
@@ -48,3 +50,13 @@ def load_reference(reference: str, key: str, follows_chdir: bool = False) -> Cal
     if not callable(found):
         raise ConfigError(key, f"{module} has no function or class named {name}")
     return cast(Callable[..., Any], found)
+
+
+def call(build: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], key: str) -> Any:
+    name = getattr(getattr(build, "func", build), "__name__", repr(build))
+    try:
+        inspect.signature(build).bind(*args, **kwargs)
+    except TypeError as error:
+        raise ConfigError(key, f"the arguments do not fit {name}: {error}") from None
+    with blaming(name):
+        return build(*args, **deepcopy(kwargs))

@@ -113,6 +113,8 @@ def _with_derived_defaults(config: Config, given: dict[str, Any]) -> Config:
     algorithm, network = config.algorithm, config.network
     if network.head.type == "quantile":
         network = replace(network, head=replace(network.head, quantiles=network.head.quantiles or QUANTILES))
+    if network.users_torso:  # It gets the values that its observation space promises, unless the user asks for others.
+        network = replace(network, standardize=network.standardize is True and "standardize" in given["network"])
     if config.data:
         algorithm = replace(algorithm, n_step=algorithm.n_step or 1)
     elif network.noisy and "epsilon" not in given.get("algorithm", {}):

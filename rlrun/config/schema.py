@@ -17,7 +17,9 @@ Number = Annotated[float, Meta(ge=-_LARGEST, le=_LARGEST)]
 NonNegative = Annotated[float, Meta(ge=0, le=_LARGEST)]
 AboveZero = Annotated[float, Meta(gt=0, le=_LARGEST)]
 Share = Annotated[float, Meta(ge=0, le=1)]
-Reference = Annotated[str, Meta(pattern=r"^(?![\w.]*\.py$)\w[\w.]*[:.][\w.]+$")]
+_REFERENCE = r"(?![\w.]*\.py$)\w[\w.]*[:.][\w.]+"
+Reference = Annotated[str, Meta(pattern=f"^({_REFERENCE})$")]
+TorsoName = Annotated[str, Meta(pattern=f"^(auto|impala|{_REFERENCE})$")]
 Device = Annotated[str, Meta(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]
 InfoKey = Annotated[str, Meta(pattern=r'^[^,"\x00-\x1f]+$')]  # It names a column of episodes.csv.
 Duration = NonNegative | Annotated[str, Meta(pattern=r"^\d+(\.\d+)? ?[smh]?$")]
@@ -222,11 +224,11 @@ class Head(Section, frozen=True):
 
 class NetworkConfig(Section, frozen=True):
     hidden: tuple[Size, ...] = (64, 64)
-    """The widths of the hidden layers, which follow the convolutions if there are images. `[]` gives a linear model, or
+    """The widths of the hidden layers, which follow the convolutions or your own torso. `[]` gives a linear model, or
     a table for a discrete observation. Default: `[64, 64]`; for Atari, `[512]`; offline, `[128, 64]`"""
-    torso: Literal["auto", "impala"] = "auto"
-    """The convolutions that images go through: `auto` chooses [by their size](agent.md#images), and `impala` is a
-    deeper residual network."""
+    torso: TorsoName | Wrapper = "auto"
+    """What comes before the hidden layers. `auto` chooses convolutions [by the images' size](agent.md#images), `impala`
+    is a deeper residual network, and `{type: module:Class, kwargs: {...}}` is [a module of your own](networks.md)."""
     activation: Literal["relu", "tanh", "silu"] = "relu"
     """The function that follows each hidden layer. Convolutions and QMIX keep their own. Default: `relu`; offline,
     `silu`"""
@@ -264,6 +266,14 @@ class NetworkConfig(Section, frozen=True):
     """The width of QMIX's hidden layer. The layers that make its weights are twice as wide."""
     share: bool = True
     """Whether all agents of a team share one network, which then gets the agent's index as an input."""
+
+    def __post_init__(self) -> None:
+        if isinstance(self.torso, str) and self.torso not in ("auto", "impala"):
+            structs.force_setattr(self, "torso", Wrapper(self.torso))
+
+    @property
+    def users_torso(self) -> Wrapper | None:
+        return None if isinstance(self.torso, str) else self.torso
 
 
 class AlgorithmConfig(Section, frozen=True):

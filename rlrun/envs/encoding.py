@@ -8,6 +8,7 @@ from rlrun.config.schema import Config
 from rlrun.envs.codes import all_codes, likely_codes, may_hold_codes
 from rlrun.envs.task import Task
 from rlrun.errors import ConfigError
+from rlrun.records import Array
 from rlrun.spaces.actions import MAX_JOINT_ACTIONS
 from rlrun.spaces.task import TaskSpec
 
@@ -18,6 +19,7 @@ def settle_encoding(config: Config, task: Task, trained: TaskSpec | None = None)
     The config that results has `true` or `false` in place of `auto`, where that makes the same choice.
     """
     task = task.encoded_as(trained) if trained else _with_codes(config, _with_branches(config, task))
+    task = _with_bounds(task) if config.network.users_torso else task
     branching = task.spec.action.branched if config.network.branching == "auto" else config.network.branching
     if (categorical := config.network.categorical) == "auto":
         parts = task.spec.observation.parts
@@ -36,6 +38,16 @@ def encoding_notices(config: Config, spec: TaskSpec) -> list[str]:
     if spec.action.branched and config.network.branching == "auto":
         notices.append(f"the actions have over {MAX_JOINT_ACTIONS:,} combinations, so each dimension gets a head")
     return notices
+
+
+def _with_bounds(task: Task) -> Task:
+    """Keeps each Box's bounds with the weights, so that a user's torso can be built without the environment."""
+
+    def shortened(values: Array) -> tuple[float, ...]:
+        return tuple(values[: 1 if (values == values[:1]).all() else None].tolist())
+
+    bounds = tuple(tuple(map(shortened, task.bounds.get(part.path, ()))) for part in task.spec.observation.parts)
+    return dataclasses.replace(task, spec=replace(task.spec, bounds=bounds))
 
 
 def _with_branches(config: Config, task: Task) -> Task:

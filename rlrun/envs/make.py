@@ -12,7 +12,7 @@ from typing import Any, cast
 import gymnasium as gym
 from gymnasium.wrappers import TimeLimit
 
-from rlrun.config.references import import_users_module, load_reference, search_working_directory
+from rlrun.config.references import call, import_users_module, load_reference, search_working_directory
 from rlrun.config.schema import EnvConfig, Wrapper
 from rlrun.envs.foraging import Foraging
 from rlrun.envs.minatar import MinAtar
@@ -195,13 +195,3 @@ def wrapped(env: Any, config: EnvConfig, check: Callable[[Any, str, str], Any] =
         wrapper, key = entry if isinstance(entry, Wrapper) else Wrapper(entry), f"env.wrappers[{index}]"
         env = check(call(load_reference(wrapper.type, key), (env,), wrapper.kwargs, key), wrapper.type, key)
     return env
-
-
-def call(build: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], key: str) -> Any:
-    name = getattr(getattr(build, "func", build), "__name__", repr(build))
-    try:
-        inspect.signature(build).bind(*args, **kwargs)
-    except TypeError as error:
-        raise ConfigError(key, f"the arguments do not fit {name}: {error}") from None
-    with blaming(name):
-        return build(*args, **deepcopy(kwargs))

@@ -233,7 +233,7 @@ def evaluator_of_weights(
     closers.enter_context(announcing_compilation(listener))
     closers.enter_context(keeping_generators(global_seed(seed)))
     saved = load_weights(weights)
-    network = network_from(saved).to(choose_device(config))
+    network = network_from(saved, config.network).to(choose_device(config))
     evaluator = Evaluator(config, open_eval_task(config, closers, listener, lanes), network, seed, stream)
     evaluator.stage, evaluator.calls = saved["stage"], list(map(EnvCall._make, saved.get("calls", ())))
     return evaluator

@@ -52,7 +52,7 @@ def run_evaluation(
     score, listener = users_score(config.eval.scorer), keeping_generators()(listener)
     if score and not (config.has_env or viewing.render or viewing.video):
         with using_threads(config.threads), keeping_generators(global_seed(seed)):
-            value = score(load_network(weights))
+            value = score(load_network(weights, config.network))
         return EvalResult(str(weights.parent), str(weights), 0, value, None, None, 0, [], score=value)
     with ExitStack() as closers:
         lanes = 1 if viewing.render or viewing.video else min(config.eval.num_envs, episodes)

@@ -6,7 +6,9 @@ from copy import deepcopy
 
 import torch
 
+from rlrun.errors import ConfigError
 from rlrun.learners.learner import Learner, flatten_parameters
+from rlrun.learners.users_modules import move_buffers, users_buffers
 from rlrun.records import StateDict
 
 
@@ -18,8 +20,12 @@ class BackgroundLearning:
     """
 
     def __init__(self, learner: Learner) -> None:
+        if any(torso.draws for torso in learner.network.users_torsos):
+            problem = "cannot apply to a torso that draws random numbers, as dropout does"
+            raise ConfigError("train.overlap", f"{problem}: the environments use torch's generator at the same time")
         self._learner, self.network = learner, deepcopy(learner.network).requires_grad_(False)
         self.weights, device = flatten_parameters(self.network), learner.network.device
+        self._buffers, self._learners_buffers = users_buffers(self.network), users_buffers(learner.network)
         self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None  # type: ignore[no-untyped-call]
         self._round: tuple[int, float, float] | None = None
         self._failure: BaseException | None = None
@@ -39,6 +45,7 @@ class BackgroundLearning:
         """Starts a round, and returns once the thread has begun it. Otherwise that would wait 5 ms for the GIL."""
         self.wait()
         self.weights.copy_(self._learner.weights)
+        move_buffers(self._buffers, self._learners_buffers)
         if self._stream:
             self._stream.wait_stream(torch.cuda.current_stream(self._stream.device))
         self._round = count, lr, beta
@@ -56,12 +63,15 @@ class BackgroundLearning:
         self.network.load_arrays(self._learner.network.arrays())
 
     def state_dict(self) -> StateDict:
-        return {"weights": self.weights.cpu().numpy()}
+        buffers = {name: buffer.cpu().numpy() for name, buffer in self._buffers.items()}
+        return {"weights": self.weights.cpu().numpy(), "buffers": buffers}
 
     def load_state_dict(self, state: StateDict | None) -> None:
         self.catch_up()
         if state:
             self.weights.copy_(torch.tensor(state["weights"]))
+            for name, buffer in self._buffers.items():
+                buffer.copy_(torch.tensor(state["buffers"][name]))
 
     def close(self) -> None:
         """Waits for the thread, since torch aborts if Python shuts down under it."""

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import torch
 
+from rlrun.errors import UserCodeError
 from rlrun.records import Listener, Notice
 
 WARM_UP_CALLS = 3
@@ -55,11 +56,14 @@ class Graphed:
             capturing = torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local")
             with torch.cuda.stream(self._stream), capturing:
                 self._work()
-        except RuntimeError as error:
+        except (RuntimeError, UserCodeError) as error:
+            # A capture that fails can leave the generator marked as capturing, and dropout would then raise.
+            generator = torch.cuda.default_generators[self._stream.device.index]
+            generator.graphsafe_set_state(generator.clone_state())
             self._fall_back(error)
         else:
             self._run, self.is_captured = graph.replay, True
 
-    def _fall_back(self, error: RuntimeError) -> None:
+    def _fall_back(self, error: Exception) -> None:
         self._run, self._warm_ups_left = self._work, 0
         self._listener(Notice(f"{self._name} cannot be captured as a CUDA graph, and runs eagerly: {error}", True))

@@ -81,8 +81,14 @@ class Learner(ABC):
         return dict(zip(self._sum_names, self._sums.tolist(), strict=True))
 
 
-def flatten_parameters(network: nn.Module) -> Tensor:
-    """Makes one buffer that all the network's parameters view from now on, in their own order."""
-    flat = nn.utils.parameters_to_vector(network.parameters()).detach()
-    nn.utils.vector_to_parameters(flat, network.parameters())
+def learned_parameters(network: Network) -> list[nn.Parameter]:
+    """Leaves out those that a user's torso has frozen."""
+    frozen = {id(parameter) for torso in network.users_torsos for parameter in torso.frozen}
+    return [parameter for parameter in network.parameters() if id(parameter) not in frozen]
+
+
+def flatten_parameters(network: Network) -> Tensor:
+    """Makes one buffer that all the network's learned parameters view from now on, in their own order."""
+    flat = nn.utils.parameters_to_vector(parameters := learned_parameters(network)).detach()
+    nn.utils.vector_to_parameters(flat, parameters)
     return flat

@@ -7,9 +7,10 @@ from torch import Tensor
 
 from rlrun.config.schema import AlgorithmConfig
 from rlrun.learners.adam import adam_step
-from rlrun.learners.learner import CLIP_EPS, FLUSH_BELOW, FLUSH_EVERY, Learner
+from rlrun.learners.learner import CLIP_EPS, FLUSH_BELOW, FLUSH_EVERY, Learner, learned_parameters
 from rlrun.learners.loaders import BatchLoader
 from rlrun.learners.loss import Loss
+from rlrun.learners.users_modules import in_training_mode, move_buffers, users_buffers
 from rlrun.networks.network import Network
 from rlrun.records import Capture, eagerly
 
@@ -21,19 +22,22 @@ class TorchLearner(Learner):
         self, network: Network, algorithm: AlgorithmConfig, loss: Loss, loader: BatchLoader, capture: Capture = eagerly
     ) -> None:
         super().__init__(network, algorithm, loss.metric_names)
-        self.loss, self.loader, self.capture, self._parameters = loss, loader, capture, list(network.parameters())
+        self.loss, self.loader, self.capture, self._parameters = loss, loader, capture, learned_parameters(network)
         self._adam, self._scratch = adam_step(), torch.empty_like(self.weights)
         self.update: Callable[[], None] = capture(self._update, "the update")
+        self._run_update = in_training_mode(network, self.update, lambda: self.updates)
+        self._buffers, self._target_buffers = users_buffers(network), users_buffers(self.target_network)
 
     def learn(self, count: int, lr: float, beta: float = 1.0) -> None:
         self.loader.catch_up()
         for _ in range(count):
             self.loader.load(self.updates, lr, beta)
-            self.update()
+            self._run_update()
             self.loader.update_priorities()
             self.updates += 1
             if self.updates % self.algorithm.target_sync_updates == 0:
                 self.target_weights.lerp_(self.weights, self.algorithm.target_tau)
+                move_buffers(self._target_buffers, self._buffers, self.algorithm.target_tau)
             if self.updates % FLUSH_EVERY == 0:
                 for moment, smallest in zip(self.moments, FLUSH_BELOW, strict=True):
                     moment.masked_fill_(moment.abs() < smallest, 0)
@@ -43,7 +47,8 @@ class TorchLearner(Learner):
         batch = self.loader.batch()
         with torch.enable_grad():
             loss, priorities, metrics = self.loss(self.network, self.target_network, batch)
-        torch.cat([part.reshape(-1) for part in torch.autograd.grad(loss, self._parameters)], out=self.gradient)
+        parts = torch.autograd.grad(loss, self._parameters, materialize_grads=True)  # an unused layer gets zeros
+        torch.cat([part.reshape(-1) for part in parts], out=self.gradient)
         with torch.no_grad():
             self._sums += torch.stack((loss, *map(metrics.__getitem__, self.loss.metric_names)))
             if batch.weight is not None:

@@ -9,6 +9,7 @@ from rlrun.networks.heads import CandidateHead, ValueHead
 from rlrun.networks.mixers import Mixer, QMixer
 from rlrun.networks.network import Network, NoMemory, QNetwork, SeparateNetworks
 from rlrun.networks.torso import Torso
+from rlrun.networks.users_torso import UsersTorso
 from rlrun.seeds import derive_key
 from rlrun.spaces.task import TaskSpec
 
@@ -25,11 +26,11 @@ def build_network(config: NetworkConfig, task: TaskSpec, seed: int = 0) -> Netwo
 
 
 def _q_network(config: NetworkConfig, task: TaskSpec, generator: torch.Generator) -> QNetwork:
-    activation = ACTIVATIONS[config.activation]
+    kind, activation = UsersTorso if config.users_torso else Torso, ACTIVATIONS[config.activation]
     if not task.id_bits:
-        torso = Torso(config, task, [activation] * len(config.hidden), generator)
+        torso = kind(config, task, [activation] * len(config.hidden), generator)
         return QNetwork(config, task, torso, NoMemory(), ValueHead(config, task.action.count, torso, generator))
     # The torso's second layer stays linear, because the head adds each id's bits to it before the activation.
     two_layers = replace(config, hidden=config.hidden[:1] * 2, layer_norm=False)
-    torso = Torso(two_layers, task, [activation, lambda values: values], generator)
+    torso = kind(two_layers, task, [activation, lambda values: values], generator)
     return QNetwork(config, task, torso, NoMemory(), CandidateHead(config, task.id_bits, generator))

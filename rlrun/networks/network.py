@@ -8,9 +8,11 @@ import torch
 from torch import Tensor, nn
 
 from rlrun.config.schema import NetworkConfig
+from rlrun.errors import ConfigError
 from rlrun.networks.heads import CandidateHead, Candidates, ValueHead
 from rlrun.networks.mixers import Mixer
 from rlrun.networks.torso import Torso, input_layout
+from rlrun.networks.users_torso import UsersTorso
 from rlrun.records import Array, StoredSteps
 from rlrun.spaces.task import TaskSpec
 
@@ -46,6 +48,10 @@ class Network(nn.Module, ABC):
         return [module for module in self.modules() if isinstance(module, QNetwork)]
 
     @property
+    def users_torsos(self) -> list[UsersTorso]:
+        return [member.torso for member in self.q_networks if isinstance(member.torso, UsersTorso)]
+
+    @property
     def reward_scale(self) -> Tensor | float:
         """Values times this are in units of the shaped reward."""
         return 1.0
@@ -74,7 +80,13 @@ class Network(nn.Module, ABC):
         return {name: tensor.cpu().numpy().copy() for name, tensor in self.state_dict().items()}
 
     def load_arrays(self, arrays: dict[str, Array]) -> None:
-        self.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
+        tensors = {name: torch.tensor(array) for name, array in arrays.items()}
+        if torso := self.config.users_torso:  # Its code may have changed since the weights were saved.
+            own, saved = ({(name, one.shape) for name, one in each.items()} for each in (self.state_dict(), tensors))
+            if misfits := sorted({name for name, _ in own ^ saved}):
+                problem = f"{torso.type} has other layers than the saved weights: {', '.join(misfits[:3])}"
+                raise ConfigError("network.torso", problem)
+        self.load_state_dict(tensors)
 
 
 class NoMemory(nn.Module):

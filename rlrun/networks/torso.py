@@ -46,10 +46,8 @@ class Torso(nn.Module):
         self._observation, self._kind = observation, observation.kind
         self._vector_width = sum(part.width for part in observation.vector_parts)
         self.standardizer = Standardizer(stack * self._vector_width + flag_width, ignores_constants=bool(task.id_bits))
-        kind = ImpalaEncoder if config.torso == "impala" else ImageEncoder
-        encoders = [kind(part, stack, config.channels, generator) for part in observation.parts if part.is_frame]
-        flat = observation.inputs if self._kind == "index" else self._vector_width
-        widths = [stack * flat + flag_width + sum(encoder.outputs for encoder in encoders), *config.hidden]
+        encoders, features = self._encoders_and_width(generator)
+        widths = [features + flag_width, *config.hidden]
         self.codes = OneHotCodes(observation, self._layout) if observation.has_codes else None
         widths[0] += self.codes.added_inputs if self.codes else 0
         layers = [
@@ -60,6 +58,14 @@ class Torso(nn.Module):
         self.encoders, self.layers, self._layers = nn.ModuleList(encoders), nn.ModuleList(layers), layers
         self.outputs, self.ends_in_convolution = widths[-1], bool(encoders) and not layers
         self.noise_width = sum(layer.noise_width for layer in layers)
+
+    def _encoders_and_width(self, generator: torch.Generator) -> tuple[list[ImageEncoder], int]:
+        """The width is that of the first layer's input, without flags and one-hot codes."""
+        config, observation, stack = self._config, self._observation, self._layout.stack
+        kind = ImpalaEncoder if config.torso == "impala" else ImageEncoder
+        encoders = [kind(part, stack, config.channels, generator) for part in observation.parts if part.is_frame]
+        flat = observation.inputs if self._kind == "index" else self._vector_width
+        return encoders, stack * flat + sum(encoder.outputs for encoder in encoders)
 
     def forward(self, obs: Tensor, noise: Tensor | None = None) -> Tensor:
         """From `[rows, row_width]` to `[rows, outputs]`. The torso takes the first `noise_width` columns of `noise`."""

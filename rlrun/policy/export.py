@@ -1,9 +1,10 @@
 """A policy as a file that another program can run."""
 
+from contextlib import nullcontext
 from importlib.util import find_spec
 from pathlib import Path
 
-from rlrun.errors import UserError, install_hint
+from rlrun.errors import UserError, blaming, install_hint
 from rlrun.files import make_folder, refuse_foreign_file, write_bytes
 from rlrun.networks.network import Network
 from rlrun.policy.csharp import csharp_source
@@ -24,7 +25,9 @@ def export_network(network: Network, path: Path) -> list[str]:
             raise UserError(f"{path}: for ONNX, {install_hint('onnx')}")
         from rlrun.policy.onnx import onnx_model
 
-        contents, signature = onnx_model(network)
+        torso = network.config.users_torso
+        with blaming(f"exporting {torso.type} as ONNX") if torso else nullcontext():
+            contents, signature = onnx_model(network)
     make_folder(path.parent)
     write_bytes(path, contents)
     return signature

@@ -5,6 +5,7 @@ from pathlib import Path
 import msgspec
 
 from rlrun.config.schema import NetworkConfig
+from rlrun.errors import ConfigError, UserError
 from rlrun.networks.build import build_network
 from rlrun.networks.network import Network
 from rlrun.policy.observing import ObservingPolicy
@@ -13,6 +14,9 @@ from rlrun.policy.scoring import ScoringPolicy
 from rlrun.records import StateDict
 from rlrun.spaces.task import TaskSpec
 from rlrun.store import archive
+
+Trust = bool | NetworkConfig
+"""Which torso a weights file may have imported: any, none, or only the one that a config names too."""
 
 
 def snapshot(network: Network) -> StateDict:
@@ -26,8 +30,17 @@ def description_of(snapshot: StateDict) -> tuple[NetworkConfig, TaskSpec]:
     return msgspec.convert(before_the_key | snapshot["network"], NetworkConfig), task
 
 
-def network_from(snapshot: StateDict) -> Network:
-    network = build_network(*description_of(snapshot))
+def network_from(snapshot: StateDict, trust: Trust = False) -> Network:
+    config, task = description_of(snapshot)
+    if isinstance(trust, NetworkConfig) and config.torso != trust.torso:
+        written = msgspec.json.encode(config.torso).decode()
+        raise ConfigError("network.torso", f"the weights were trained with another torso, {written}")
+    if config.users_torso and not trust:
+        raise UserError(
+            f"these weights need the torso {config.users_torso.type}, and importing it runs its code; "
+            "if you trust the file, pass trust_code=True, or --trust-code to a command"
+        )
+    network = build_network(config, task)
     network.load_arrays(snapshot["weights"])
     return network
 
@@ -40,8 +53,8 @@ def load_weights(path: Path) -> StateDict:
     return archive.load(path, "weights")
 
 
-def load_network(path: Path) -> Network:
-    return network_from(load_weights(path))
+def load_network(path: Path, trust: Trust = False) -> Network:
+    return network_from(load_weights(path), trust)
 
 
 def policy_of(network: Network) -> Policy:

@@ -183,7 +183,7 @@ class ObservationSpec(Struct, frozen=True):
             values = [int(row[0]) + self.parts[0].starts[0]]
         else:
             values = [part.read(row[span].view(part.stored_as)) for part, span in self.spans()]
-        return _nest([(part.path, value) for part, value in zip(self.parts, values, strict=True)])
+        return nest([(part.path, value) for part, value in zip(self.parts, values, strict=True)])
 
     def spans(self) -> list[tuple[Part, slice]]:
         """Return each part with the slice of the row that holds it."""
@@ -208,9 +208,10 @@ def _index(choice: Any, start: int, size: int, name: str) -> int:
     raise ValueError(f"{name} is {choice!r}, and its space holds the whole numbers {start} to {start + size - 1}")
 
 
-def _nest(leaves: list[tuple[tuple[str | int, ...], Any]]) -> Any:
+def nest(leaves: list[tuple[tuple[str | int, ...], Any]]) -> Any:
+    """Puts values at their paths, in dicts and tuples."""
     if not leaves[0][0]:
         return leaves[0][1]
     keys = dict.fromkeys(path[0] for path, _ in leaves)
-    nested = {key: _nest([(path[1:], value) for path, value in leaves if path[0] == key]) for key in keys}
+    nested = {key: nest([(path[1:], value) for path, value in leaves if path[0] == key]) for key in keys}
     return tuple(nested.values()) if all(isinstance(key, int) for key in keys) else nested

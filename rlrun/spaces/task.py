@@ -33,6 +33,8 @@ class TaskSpec(Struct, frozen=True):
     state_width: int = 0  # This is the global state's width, or 0 if no mixer uses one.
     id_bits: tuple[int, ...] = ()  # For logged episodes, these bits tell the action ids apart; 0 is the lowest.
     pads_states: bool = False
+    bounds: tuple[tuple[tuple[float, ...], ...], ...] = ()
+    """For a user's torso: each part's lows and highs if it has them, flat, with one number where all are equal."""
 
     @classmethod
     def of_dataset(cls, width: int, varying_bits: list[int], pads_states: bool) -> Self:

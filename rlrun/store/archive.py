@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -64,7 +65,7 @@ def load(path: Path, kind: str, left_on_disk: Collection[str] = ()) -> StateDict
         holder = state
         for parent in parents:
             holder = holder[parent]
-        holder[last] = array
+        holder[unquote(last)] = array
     return migrate(state, kind, header["format"])
 
 
@@ -72,7 +73,8 @@ def _without_arrays(state: StateDict, prefix: str, arrays: dict[str, Array]) -> 
     rest: StateDict = {}
     for name, value in state.items():
         if isinstance(value, np.ndarray):
-            arrays[prefix + name] = np.ascontiguousarray(value)
+            # A user's torso may have a slash in a weight's name, and buffers without an axis.
+            arrays[prefix + name.replace("%", "%25").replace("/", "%2F")] = np.asarray(value, order="C")
         else:
             rest[name] = _without_arrays(value, f"{prefix}{name}/", arrays) if isinstance(value, dict) else value
     return rest

@@ -9,8 +9,7 @@ from rlrun.envs.calls import EnvCall
 from rlrun.errors import ConfigError, UserError
 from rlrun.learners.background import BackgroundLearning
 from rlrun.learners.learner import Learner
-from rlrun.networks.network import Network
-from rlrun.policy.weights import load_network
+from rlrun.policy.weights import description_of, load_weights
 from rlrun.records import Counters, Listener, StateDict
 from rlrun.store.run_folder import find_weights
 from rlrun.training.dataset_source import DatasetSource
@@ -144,21 +143,21 @@ class Agent:
         return f"{self.learner.name} {device} {self.config.threads} {train.conv_dtype} {train.overlap}"
 
     def _start_from(self, run_or_file: str) -> None:
-        trained = initial_network(run_or_file)
-        self.source.require_fitting(trained.task, "train.init_from")
+        trained, task = description_of(saved := initial_weights(run_or_file))  # A torso that it names is not imported.
+        self.source.require_fitting(task, "train.init_from")
         # Weights from before these two keys have their defaults, so the task tells what they are.
-        settings = msgspec.structs.asdict(trained.config) | {"branching": trained.task.action.branched}
-        if not trained.task.observation.has_codes:
+        settings = msgspec.structs.asdict(trained) | {"branching": task.action.branched}
+        if not task.observation.has_codes:
             settings["categorical"] = False
         for name, theirs in settings.items():
             if name != "initial_q" and theirs != getattr(self.config.network, name):
                 setting = f"network.{name}={msgspec.json.encode(theirs).decode()}"
                 raise ConfigError("train.init_from", f"those weights need {setting}")
-        self.learner.network.load_arrays(trained.arrays())
+        self.learner.network.load_arrays(saved["weights"])
 
 
-def initial_network(run_or_file: str) -> Network:
+def initial_weights(run_or_file: str) -> StateDict:
     try:
-        return load_network(find_weights(run_or_file, last=False))
+        return load_weights(find_weights(run_or_file, last=False))
     except UserError as error:
         raise ConfigError("train.init_from", str(error)) from None

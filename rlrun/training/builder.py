@@ -32,12 +32,13 @@ from rlrun.learners.torch_learner import TorchLearner
 from rlrun.networks.build import build_network
 from rlrun.networks.network import Network
 from rlrun.networks.torso import input_layout
+from rlrun.policy.weights import description_of
 from rlrun.records import Counters, Listener, Notice, StateDict
 from rlrun.replay.buffer import LiveReplay, Replay
 from rlrun.replay.dataset import DatasetReplay
 from rlrun.seeds import derive_key
 from rlrun.spaces.task import TaskSpec
-from rlrun.training.agent import Agent, initial_network
+from rlrun.training.agent import Agent, initial_weights
 from rlrun.training.dataset_source import DatasetSource
 from rlrun.training.env_source import EnvSource
 from rlrun.training.hooks.base import Hook
@@ -86,7 +87,7 @@ def build_agent(config: Config, closers: ExitStack, listener: Listener, saved: S
 def _trained_task(config: Config, saved: StateDict | None) -> TaskSpec | None:
     if saved:
         return msgspec.convert(saved["agent"]["source"]["task"], TaskSpec)
-    return initial_network(config.train.init_from).task if config.train.init_from else None
+    return description_of(initial_weights(config.train.init_from))[1] if config.train.init_from else None
 
 
 def build_learner(config: Config, task: TaskSpec, replay: Replay, listener: Listener) -> Learner:

@@ -11,6 +11,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 from rlrun.learners.cuda_graph import Graphed
 from rlrun.learners.loaders import BatchLoader, StaticBatchLoader
 from rlrun.learners.torch_learner import TorchLearner
+from tests.networks.torsos import torso
 from tests.support import CARTPOLE, advance, game, small_agent
 
 CPU = torch.device("cpu")
@@ -30,6 +31,7 @@ AGENTS = {
     "rainbow masks": (TAXI, RAINBOW),
     "impala": (game("AnySpace", observation="frames"), {"network__torso": "impala"}),
     "rainbow frames": (game("AnySpace", observation="mixed_frames"), RAINBOW),
+    "own torso": (game("AnySpace", observation="mixed_frames"), USUAL | {"network__torso": torso("Anything")}),
 }
 
 

@@ -10,6 +10,7 @@ from rlrun.acting.selector import torch_selector
 from rlrun.config.source import shipped_configs
 from rlrun.learners.cuda_graph import Graphed
 from tests.learners.test_device_path import AGENTS, CPU, agent_for, static_twin
+from tests.networks.torsos import torso
 from tests.support import advance, game, greedy_actions, small_agent, small_config, weights_of
 
 pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("error:.*runs eagerly")]
@@ -50,6 +51,22 @@ def test_work_that_waits_for_the_device_falls_back():
     for _ in range(6):
         work()
     assert (total.item(), work.is_captured, len(notices)) == (6, False, 1)
+
+
+def test_captured_dropout_follows_the_updates_number():
+    agent = advance(small_agent(device="cuda", network__torso=torso("Anything", dropout=0.5)), 50)
+    graphed, eager = agent.learner, static_twin(agent, agent.learner.network.device, False)
+    for learner in (graphed, eager):
+        learner.learn(12, 1e-4)
+    assert graphed.update.is_captured and graphed.network.torso.module.rest[0].num_batches_tracked == 12
+    torch.testing.assert_close(graphed.gradient, eager.gradient, atol=1e-3, rtol=0)
+
+
+def test_a_torso_that_waits_for_the_device_trains_without_a_graph():
+    events, config = [], small_config(device="cuda", network__torso=torso("Faulty", fault="branches"))
+    assert rlrun.train(config, listener=events.append).updates == 225
+    assert any("runs eagerly" in getattr(event, "text", "") for event in events)
+    assert torch.rand(1, device="cuda") < 1
 
 
 @pytest.mark.parametrize("name", shipped_configs())

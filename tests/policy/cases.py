@@ -8,6 +8,7 @@ import torch
 
 from examples.ledger import game as ledger
 from rlrun.policy.weights import policy_of, save_weights, snapshot
+from tests.networks.torsos import torso
 from tests.offline.logs import offline_config
 from tests.support import CARTPOLE, advance, agent_of, game, small_agent
 from tests.teams.games import NEVER, script, team
@@ -27,6 +28,12 @@ CONVOLUTIONAL = {
     "codes and frames": (game("AnySpace", observation="codes_and_frames"), {}),
     "impala": (game("AnySpace", observation="frames"), {"torso": "impala"}),
     "team frames": (team("Eyes", "gymnasium-team"), {"last_action": True}),
+}
+OWN = {"torso": torso("Anything", dropout=0.5)}
+USERS = {
+    "own frames": (game("AnySpace", observation="mixed_frames"), OWN | {"frame_stack": 2, "standardize": True}),
+    "own image": (game("AnySpace", observation="frames"), OWN),
+    "own index": (game("AnySpace"), OWN | {"last_action": True}),
 }
 LOGGED = {
     "scorer": {},
@@ -56,7 +63,7 @@ def _saved(network):
 
 def observing(name):
     """Writes weights.safetensors. Each question comes after enough steps to fill the stack."""
-    env, settings = (MLPS | CONVOLUTIONAL)[name]
+    env, settings = (MLPS | CONVOLUTIONAL | USERS)[name]
     agent = advance(small_agent(env, network=settings, backend="torch"), 60)
     agent.fit_scaling_to_replay()
     policy, members, random = _saved(agent.learner.network), agent.source.task.spec.members, np.random.default_rng(0)
@@ -78,7 +85,7 @@ def observing(name):
 def scoring(name):
     """Writes weights.safetensors. Gives states and lists, with the policy's values and choice."""
     ledger.export("Data", 10, 0)
-    policy, questions = _saved(agent_of(offline_config(**LOGGED[name])).learner.network), []
+    policy, questions = _saved(agent_of(offline_config(**LOGGED.get(name, {"network": OWN}))).learner.network), []
 
     def choose(state, ids):
         state, ids = state[: 12 if name == "padding scorer" else None], [*ids, 2**64 - 1]

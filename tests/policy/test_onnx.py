@@ -11,17 +11,17 @@ from gymnasium.wrappers import TransformAction
 
 import rlrun
 from rlrun import UserError
-from tests.policy.cases import CONVOLUTIONAL, LOGGED, MLPS, observing, scoring
+from tests.policy.cases import CONVOLUTIONAL, LOGGED, MLPS, USERS, observing, scoring
 from tests.support import ROOT, game, run_cli, small_config
 
 
 def exported():
-    rlrun.export("weights.safetensors", out="policy.onnx")
+    rlrun.export("weights.safetensors", out="policy.onnx", trust_code=True)
     assert str(ROOT).encode() not in Path("policy.onnx").read_bytes()
     return onnxruntime.InferenceSession("policy.onnx")
 
 
-@pytest.mark.parametrize("name", MLPS | CONVOLUTIONAL)
+@pytest.mark.parametrize("name", MLPS | CONVOLUTIONAL | USERS)
 def test_a_batch_gives_the_policys_values(name):
     network, questions = observing(name)
     session, given = exported(), {}
@@ -44,7 +44,7 @@ def test_a_batch_gives_the_policys_values(name):
             assert (values[count:] == -np.inf).all()
 
 
-@pytest.mark.parametrize("name", LOGGED)
+@pytest.mark.parametrize("name", [*LOGGED, "own scorer"])
 def test_any_batch_and_any_number_of_ids(name):
     questions = scoring(name)
     session = exported()

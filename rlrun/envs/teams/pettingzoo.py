@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from rlrun.config.references import import_users_module
+from rlrun.config.references import call, import_users_module
 from rlrun.config.schema import EnvConfig
-from rlrun.envs.make import call, call_factory, wrapped
+from rlrun.envs.make import call_factory, wrapped
 from rlrun.envs.task import member_of
 from rlrun.envs.teams.results import ConventionError, call_env, described, successes
 from rlrun.envs.teams.team import Team, TeamObservation, TeamStep

@@ -10,9 +10,8 @@ from typing import Any
 
 import msgspec
 
-from rlrun.config.references import load_reference
+from rlrun.config.references import call, load_reference
 from rlrun.config.schema import Config, Wrapper
-from rlrun.envs.make import call
 from rlrun.errors import ConfigError, RunError, blaming
 from rlrun.generators import keeping_generators
 from rlrun.policy.policy import Policy

@@ -1,0 +1,46 @@
+"""What a user's torso needs of a learner: training mode, random numbers that repeat, and copies of its buffers."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from rlrun.networks.network import Network
+from rlrun.seeds import derive_key
+
+
+def users_buffers(network: Network) -> dict[str, Tensor]:
+    """Gives the buffers that learning may change, such as batch norm's statistics. They stay in place."""
+    torsos = enumerate(network.users_torsos)
+    return {f"{index}.{name}": buffer for index, torso in torsos for name, buffer in torso.module.named_buffers()}
+
+
+def move_buffers(own: dict[str, Tensor], towards: dict[str, Tensor], share: float = 1.0) -> None:
+    """Buffers of floats move as weights do, and the others are copied."""
+    for buffer, goal in zip(own.values(), towards.values(), strict=True):
+        is_averaged = share < 1 and buffer.is_floating_point()
+        buffer.copy_(buffer.lerp(goal, share).where(buffer.isfinite(), goal) if is_averaged else goal)
+
+
+def in_training_mode(network: Network, update: Callable[[], None], number: Callable[[], int]) -> Callable[[], None]:
+    """Wraps an update, whose `number` seeds the dropout. That lies outside a CUDA graph, which reads the seed anew."""
+    if not (torsos := network.users_torsos):
+        return update
+    device, draws = network.device, any(torso.draws for torso in torsos)
+    generator = torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
+
+    def run() -> None:
+        if draws:
+            state = generator.get_state()
+            generator.manual_seed(derive_key(torsos[0].seed, "dropout", number()))
+        for torso in torsos:
+            torso.is_learning = True
+        try:
+            update()
+        finally:
+            for torso in torsos:
+                torso.is_learning = False
+            if draws:
+                generator.set_state(state)
+
+    return run

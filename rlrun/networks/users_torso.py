@@ -1,0 +1,83 @@
+"""A torso with the user's own module in place of the convolutions and the flattened inputs."""
+
+from collections.abc import Callable, Sequence
+from itertools import groupby
+
+import torch
+from torch import Tensor
+
+from rlrun.config.schema import NetworkConfig
+from rlrun.networks.convolutions import ImageEncoder
+from rlrun.networks.torso import Torso
+from rlrun.networks.users_module import UsersModule, features_of
+from rlrun.spaces.observations import Part, nest
+from rlrun.spaces.restored import observation_space
+from rlrun.spaces.task import TaskSpec
+
+
+class UsersTorso(Torso):
+    """The module gets observations in their space's own form. The flags join its features before the hidden layers.
+
+    The module is in evaluation mode, except in the passes that a learner takes a gradient of while `is_learning`.
+    """
+
+    is_learning = False
+
+    def __init__(
+        self,
+        config: NetworkConfig,
+        task: TaskSpec,
+        activations: Sequence[Callable[[Tensor], Tensor]],
+        generator: torch.Generator,
+    ) -> None:
+        assert config.users_torso
+        self.seed, self._name = generator.initial_seed(), config.users_torso.type
+        built = UsersModule(config.users_torso, observation_space(task, config.frame_stack), self.seed)
+        self._features, self.draws = built.outputs, built.examine()
+        super().__init__(config, task, activations, generator)
+        self.module = built.module
+        self.frozen = [parameter for parameter in self.module.parameters() if not parameter.requires_grad]
+
+    def _encoders_and_width(self, generator: torch.Generator) -> tuple[list[ImageEncoder], int]:
+        return [], self._features
+
+    def forward(self, obs: Tensor, noise: Tensor | None = None) -> Tensor:
+        if self._kind == "frames":
+            return super().forward(obs, noise)
+        if self._kind == "vector":
+            return self.hidden(self.encode([], [obs]), noise)
+        frames, flags = self._layout.split(obs)
+        return self.hidden(self._run([frames.clamp(min=0) + self._observation.parts[0].starts[0]], flags), noise)
+
+    def encode(self, images: list[Tensor], vectors: list[Tensor]) -> Tensor:
+        parts, pixels = self._observation.parts, iter(images)
+        rest = torch.cat(vectors, dim=1) if vectors else images[0].flatten(1)[:, :0]
+        frames, flags = self._layout.split(self._standardized(rest) if self._vector_width else rest)
+        widths = [0 if part.is_frame else part.width for part in parts]
+        leaves = [
+            next(pixels) if part.is_frame else _choices(part, columns) if part.sizes else columns
+            for part, columns in zip(parts, frames.split_with_sizes(widths, dim=2), strict=True)
+        ]
+        return self._run(leaves, flags)
+
+    def _run(self, leaves: list[Tensor], flags: Tensor) -> Tensor:
+        """`leaves` are `[rows, stack, values]`. The module gets copies, which it may change in place."""
+        rows, stack = flags.shape[0], (self._layout.stack,) * (self._layout.stack > 1)
+        copies = (leaf.to(torch.float32, copy=True, memory_format=torch.contiguous_format) for leaf in leaves)
+        pairs = zip(self._observation.parts, copies, strict=True)
+        batch = nest([(part.path, leaf.reshape(rows, *stack, *part.shape)) for part, leaf in pairs])
+        if self.module.training != (learns := self.is_learning and torch.is_grad_enabled()):
+            self.module.train(learns)
+        features = features_of(self.module, batch, self._name, rows, self._features)
+        return torch.cat((features, flags.float()), dim=1) if self._layout.flag_width else features
+
+
+def _choices(part: Part, one_hot: Tensor) -> Tensor:
+    """Gives the values that were stored one-hot. All zeros, from before the episode began, give the first choice."""
+    runs = [(size, start, len(list(run))) for (size, start), run in groupby(zip(part.sizes, part.starts, strict=True))]
+    pieces = one_hot.split_with_sizes([size * count for size, _, count in runs], dim=2)
+    values = [
+        piece.unflatten(2, (count, size)).argmax(dim=3) + start
+        for piece, (size, start, count) in zip(pieces, runs, strict=True)
+    ]
+    return torch.cat(values, dim=2)
