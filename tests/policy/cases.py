@@ -20,6 +20,8 @@ MLPS = {
     "index": (game("AnySpace"), {"hidden": []}),
     "parts": (game("AnySpace", observation="dict", action="multi"), {"dueling": True, "activation": "tanh"}),
     "codes": (game("AnySpace", observation="codes"), RAINBOW | {"standardize": True, "frame_stack": 2}),
+    "branches": (game("AnySpace", action="multi"), RAINBOW | {"branching": True}),
+    "team branches": (game("AnyTeam", observation="box", action="multi") | {"api": "gymnasium-team"}, {"branching": True}),
     "separate": (UNEVEN, {"share": False, "mixer": "qmix", "standardize": True}),
     "shared": ({"factory": "examples.dragon:Dragon", "api": "mappo"}, {"last_action": True, "activation": "silu"}),
 }
@@ -73,7 +75,7 @@ def observing(name):
         member, rows = members[index], random.choice(seen.obs[seen.slots[seen.alive[:, index]], index], 2)
         stack = [member.observation.decode(row) for row in rows]
         policy.reset()
-        if number > 3 or policy.network.layout.stack > 1:
+        if (number > 3 and not member.action.branched) or policy.network.layout.stack > 1:
             last_action = int(random.integers(member.action.count))
             policy.act(stack[0], np.arange(member.action.count) == last_action, agent=index)
         mask = np.arange(member.action.count) != number % 3

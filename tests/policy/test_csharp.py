@@ -16,7 +16,8 @@ PROJECT = """<Project Sdk="Microsoft.NET.Sdk"><PropertyGroup>
 <LangVersion>7.3</LangVersion><TreatWarningsAsErrors>true</TreatWarningsAsErrors>
 <UseAppHost>false</UseAppHost><InvariantGlobalization>true</InvariantGlobalization><NuGetAudit>false</NuGetAudit>
 </PropertyGroup></Project>"""
-SHOW = 'static void Show(float[] q, object a) { System.Console.WriteLine($"[[{string.Join(",", q)}],{a}]"); }'
+SHOW = """static void Show(float[] q, object a) { System.Console.WriteLine($"[[{string.Join(",", q)}],{a}]"); }
+static void Show(float[] q, int[] a) { Show(q, $"[{string.Join(",", a)}]"); }"""
 NO_SOURCES = "<configuration><packageSources><clear /></packageSources></configuration>"
 OFFLINE = {
     "DOTNET_CLI_TELEMETRY_OPTOUT": "1",
@@ -44,11 +45,11 @@ def calls_and_answers(name):
         )
         for obs, row in zip(question.stack, rows := rows.astype(network.task.observation.dtype), strict=True):
             member.observation.writer()(obs, row[: member.observation.width])
-        arguments = [str(question.stack[0]) if name == "index" else array("float", rows.ravel(), "f")]
+        arguments = [str(question.stack[0]) if name in ("index", "branches") else array("float", rows.ravel(), "f")]
         arguments += [str(question.agent)] * (network.task.agents > 1)
         arguments += [str(question.last_action)] * network.config.last_action
         choice = np.where(question.mask, question.values, -np.inf).argmax() if name == "parts" else question.choice
-        yield ", ".join(arguments), f", {array('bool', question.mask)}", question.values, choice
+        yield ", ".join(arguments), f", {array('bool', question.mask)}", question.values, np.array(choice).tolist()
 
 
 @pytest.mark.skipif(not shutil.which("dotnet") and not os.environ.get("RLRUN_REQUIRE_DOTNET"), reason="needs dotnet")

@@ -71,6 +71,18 @@ def test_the_metadata_says_how_to_decode_an_index(action, monkeypatch):
     rlrun.export("run", out="policy.onnx")  # It may overwrite its own file.
 
 
+def test_the_metadata_says_how_to_decode_branches():
+    _, questions = observing("branches")
+    session = exported()
+    metadata = session.get_modelmeta().custom_metadata_map
+    (space,) = json.loads(metadata["action_spaces"])
+    assert metadata["branching"] == "true"
+    for question in questions:
+        q = np.where(question.mask, session.run(None, {"obs": np.array(question.stack)})[0], -np.inf)
+        best = [part.argmax() for part in np.split(q[0], np.cumsum(space["nvec"])[:-1])]
+        assert np.array_equal(np.add(best, space["start"]).reshape(space["shape"]), question.choice)
+
+
 def test_the_command_says_how_to_call_the_model():
     scoring("scorer")
     done = run_cli("export", "weights.safetensors", "--out", "new folder/policy.onnx", "--json")
