@@ -225,7 +225,8 @@ def test_what_cannot_work_is_named():
     for callback, message in ((print, "defines none of"), (Forgets, "must define both"), (Unsaved, "holds a Lamps")):
         with pytest.raises(rlrun.RlrunError, match=message):
             rlrun.train(config, callbacks=[callback])
-    with pytest.warns(RuntimeWarning, match=r"never calls Misspelt\.on_step"):
-        rlrun.train(config, callbacks=[Misspelt()])
+    with pytest.warns(RuntimeWarning, match=r"Misspelt\.on_(step|evaluation) is never called") as warned:
+        rlrun.train(config, {"eval.episodes": 0}, callbacks=[Misspelt()])
+    assert len(warned) == 2
     with pytest.raises(rlrun.RunError, match="call_envs needs a copy for each lane"):
         rlrun.train(small_config(LAKE | {"stepping": "table"}), callbacks=[calling("render")])

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from functools import cached_property
 from pathlib import Path
@@ -84,10 +84,8 @@ class CallbackHook(Hook):
                     callback.load_state_dict(saved["states"][name])
             with keeping_generators():
                 self._keep_state(name)
-            for method in (one for one in dir(callback) if one.startswith("on_") and one not in METHODS):
-                if callable(getattr(type(callback), method, None)):
-                    problem = f"rlrun never calls {name}.{method}; it calls {', '.join(METHODS)}"
-                    view.listener(Notice(problem, is_warning=True))
+            for method, reason in _never_called(callback, view.agent.config):
+                view.listener(Notice(f"{name}.{method} is never called: {reason}", is_warning=True))
         if missing := [name for name in saved["objects"] if name not in self.callbacks]:
             self._go_on_without(view, {name: saved["states"].get(name) for name in missing})
         if saved.get("is_stopping") and not missing:
@@ -186,6 +184,16 @@ def _require_methods(callback: Any, key: str) -> None:
         raise ConfigError(key, f"{name} defines none of {', '.join(METHODS)}; see rlrun.Callback")
     if _defines(callback, "state_dict") != _defines(callback, "load_state_dict"):
         raise ConfigError(key, f"{name} must define both state_dict and load_state_dict, or neither")
+
+
+def _never_called(callback: Any, config: Config) -> Iterator[tuple[str, str]]:
+    for method in dir(type(callback)):
+        if method.startswith("on_") and method not in METHODS and callable(getattr(type(callback), method)):
+            yield method, f"a callback's methods are {', '.join(METHODS)}"
+    if _defines(callback, "on_evaluation") and not (config.eval.episodes and config.can_be_judged):
+        yield "on_evaluation", "this run has no evaluations; see eval.episodes and eval.env"
+    if _defines(callback, "on_episode") and config.data:
+        yield "on_episode", "a run from logged episodes plays none"
 
 
 def _as_json_value(value: Any) -> Any:
