@@ -34,6 +34,7 @@ class Selection:
         self._settled: list[object] = []  # the step, the settings and the calls of a final choice
         self._sure_return: float | None = None
         self._spent = 0  # steps on confirming `train.stop_at_return`
+        self._lanes, self._evaluated = config.env.num_envs, 0.0  # steps in the regular evaluations
 
     def start(self, best: BestModelTracker, state: StateDict | None) -> None:
         self._best = best
@@ -46,6 +47,7 @@ class Selection:
             self._shortlist = [
                 Candidate(best.best_step, best.weights, best.best_metric, best.best_return, endings=best.best_endings)
             ]
+        self._evaluated = state.get("evaluated", 0.0)
         self.judge.reported.update(state.get("reported", ()))
         if state["judged_by"] != self._judged_by:
             best.last_return = best.last_step = None
@@ -59,6 +61,7 @@ class Selection:
             "settled": self._settled,
             "sure_return": self._sure_return,
             "spent": self._spent,
+            "evaluated": self._evaluated,
             "reported": sorted(self.judge.reported),
         }
 
@@ -80,6 +83,7 @@ class Selection:
                 )
             self._sure_return = confirmed.mean_return if confirmed else None
         self._shortlist, self._listed_under = shortlist, self._task
+        self._evaluated += newest.mean_length * len(newest.values)
         self._note(shortlist)
         if confirmed and settings.metric == "return":
             self._settle(confirmed, step)
@@ -99,7 +103,8 @@ class Selection:
                 self._shortlist, self._listed_under = shortlist, self._task
                 self._sure_return = self._best.last_return
         if share:
-            budget = share * step - self._spent
+            # Many lanes may train far faster than evaluation plays, so there a race at most doubles evaluation's work.
+            budget = min(share * step, max(share * step / self._lanes, self._evaluated)) - self._spent
             if len(shortlist) > 1 and any(one.varies for one in shortlist):
                 announce(budget)
             self._settle(choose_best(shortlist, self.judge, self._settings.episodes, budget), step)

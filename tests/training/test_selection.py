@@ -107,6 +107,11 @@ def test_no_further_episode_is_played(config, monkeypatch):
     assert result.best_return == max(row["eval_return"] for row in metrics_of("run") if "eval_return" in row)
 
 
+def test_with_many_lanes_a_race_at_most_doubles_the_evaluations():
+    config = with_default_episodes(env__num_envs=10, train__steps=8000, eval__every=2000)
+    assert 200 < steps_played(config)[1] - steps_played(config, {"eval.episodes": 10})[1] <= 4 * 100
+
+
 def outcome(result):
     return weights_of(result.run, "best"), result.best_return, result.best_step
 
