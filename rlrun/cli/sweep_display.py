@@ -68,7 +68,7 @@ class SweepDisplay(Display):
 
     def _overall(self) -> str:
         if not self._total:
-            return f"{self._ended} trials"
+            return f"{self._ended} ended"
         text, gained = f"{self._ended} of {self._total} trials", self._done() - self._ended_before
         if gained < 0.05:
             return text

@@ -27,7 +27,7 @@ def print_sweep(console: Console, result: SweepResult) -> None:
 
 
 def print_tuning(console: Console, result: TuneResult) -> None:
-    counts = f"{result.trials} trials, {result.pruned} of them pruned, in {result.steps:,} steps"
+    counts = f"{result.trials} trial{'s' * (result.trials != 1)}, {result.pruned} pruned, in {result.steps:,} steps"
     rows = [("searched", counts)]
     if result.failed:
         rows.append(("failed", f"{len(result.failed)}, such as {result.failed[0].run}: {result.failed[0].error}"))
@@ -36,7 +36,7 @@ def print_tuning(console: Console, result: TuneResult) -> None:
     if result.config is None:
         rows.append(("next", "the same command again goes on"))
     else:
-        _print_ranking(console, result.finalists)
+        _print_ranking(console, result.finalists, diagnosed=1)
         rows.append(("best", label_of(result.best or {}) or "the starting config; no trial beat it on fresh seeds"))
         rows.append(("next", f"rlrun train {shlex.quote(result.config)}"))
         rows.append(("", f"rlrun report {shlex.quote(result.study)} --out report.html"))
@@ -44,11 +44,12 @@ def print_tuning(console: Console, result: TuneResult) -> None:
         console.print(Text.assemble((label.ljust(10), "bold"), text), soft_wrap=True)
 
 
-def _print_ranking(console: Console, groups: Sequence[Group]) -> None:
+def _print_ranking(console: Console, groups: Sequence[Group], diagnosed: int | None = None) -> None:
+    """Adds the diagnosis of the first `diagnosed` groups, or of all."""
     console.print(_ranking(groups, console.width))
     if text := verdict([group.ci for group in groups], [len(group.returns) for group in groups]):
         console.print(text, soft_wrap=True)
-    for rank, group in enumerate(groups, 1):
+    for rank, group in enumerate(groups[:diagnosed], 1):
         for finding in group.diagnosis:
             where = f"rank {rank}, {len(finding.seeds)} of {len(group.seeds)} seeds: "
             console.print(Text.assemble((where, "bold yellow"), finding.text), soft_wrap=True)
