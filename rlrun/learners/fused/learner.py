@@ -48,8 +48,12 @@ class FusedLearner(Learner):
         self._run = program.runner()
 
     def learn(self, count: int, lr: float, beta: float = 1.0) -> None:
-        self._update[()], self._lr[()], self._beta[()] = self.updates, lr, beta
+        self.prepare_round(count, lr, beta)
         self._run(count)
+
+    def prepare_round(self, count: int, lr: float, beta: float) -> None:
+        """Sets the program's variables and counts the updates. The caller then runs `program` `count` times."""
+        self._update[()], self._lr[()], self._beta[()] = self.updates, lr, beta
         self.updates += count
 
     def _transitions(self, batch: Batch) -> Transitions:
