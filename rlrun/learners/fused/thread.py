@@ -16,7 +16,8 @@ from rlrun.learners.fused.learner import FusedLearner
 from rlrun.learners.fused.program import run
 from rlrun.records import Array
 
-_TRIES_BEFORE_SLEEP = 20_000  # about 200 µs, since waking a sleeping thread takes a good part of that
+# A thread that slept wakes late, and often on the other's core. So it keeps trying for about 300 µs an update first.
+_TRIES_AN_UPDATE = 10_000
 _STOP = -1
 
 _acquire: Any = types.ExternalFunction("PyThread_acquire_lock", types.intc(types.intp, types.intc))
@@ -31,8 +32,8 @@ def _signal(lock: int) -> None:
 
 
 @nogil_kernel
-def _wait_for(lock: int) -> None:
-    for _ in range(_TRIES_BEFORE_SLEEP):
+def _wait_for(lock: int, count: Array) -> None:
+    for _ in range(_TRIES_AN_UPDATE * count[0]):
         if _acquire(lock, 0):
             return
     _acquire(lock, 1)
@@ -40,11 +41,11 @@ def _wait_for(lock: int) -> None:
 
 @nogil_kernel
 def _serve(table: Array, count: Array, ordered: int, done: int) -> None:
-    _wait_for(ordered)
+    _wait_for(ordered, count)
     while count[0] != _STOP:
         run(table, count[0])
         _release(done)
-        _wait_for(ordered)
+        _wait_for(ordered, count)
 
 
 class FusedThread:
@@ -54,10 +55,10 @@ class FusedThread:
         self._learner, self._count, self._is_running = learner, np.zeros(1, np.int64), False
         self.failure: BaseException | None = None
         self._locks = ordered, done = _new_lock(), _new_lock()
-        self._order, self._wait = bind(_signal, ordered), bind(_wait_for, done)
+        self._order, self._wait = bind(_signal, ordered), bind(_wait_for, done, self._count)
         serve = bind(_serve, learner.program.table(), self._count, ordered, done)
         for lock in self._locks:  # Both are signals, and start taken.
-            _wait_for(lock)
+            _wait_for(lock, self._count)
         self._thread = threading.Thread(target=self._serve, args=[serve, done], name="rlrun-learner", daemon=True)
         self._thread.start()
 
