@@ -67,7 +67,7 @@ def resume(
     if not has_checkpoint(folder.checkpoints):
         _refuse_unless_just_begun(folder)
     with folder.locked():
-        source = _saved_source(folder, overrides)
+        source = Source(folder.config, overrides)
         config = resolve(source)
         refuse_overrides_outside(source, RESUME_MAY_CHANGE, START_ANEW)
         if "train.init_from" in source.overridden:
@@ -110,7 +110,7 @@ def evaluate(
 ) -> EvalResult:
     """Play a run's best weights, or its last, on other episodes than those that chose them."""
     folder = RunFolder.find(run)
-    source = _saved_source(folder, overrides)
+    source = Source(folder.config, overrides)
     config = resolve(source)
     refuse_overrides_outside(source, EVAL_MAY_CHANGE, "The other settings apply to training alone")
     weights = find_weights(folder.path, last)
@@ -167,7 +167,7 @@ def collect(
     folder = RunFolder.find(run)
     if episodes < 1 or not 0 <= epsilon <= 1:
         raise UserError(f"--episodes must be at least 1 and --epsilon from 0 to 1, got {episodes} and {epsilon}")
-    source = _saved_source(folder, {"eval.epsilon": epsilon} | ({} if seed is None else {"seed": seed}))
+    source = Source(folder.config, {"eval.epsilon": epsilon} | ({} if seed is None else {"seed": seed}))
     config, weights = resolve(source), find_weights(folder.path, last)
     refuse_unless_empty(out, advice="name a new one")
     if run is None:
@@ -208,14 +208,6 @@ def export(
         if not trust_code and (run is None or Path(run).is_dir()):
             trust = resolve(Source(RunFolder(weights.parent).config)).network
     return ExportResult(str(weights), str(path), export_network(network_from(saved, trust), path))
-
-
-def _saved_source(folder: RunFolder, overrides: Overrides) -> Source:
-    source = Source(folder.config, overrides)
-    # A whole config.yaml without this key is from a version that did not call action_masks().
-    if isinstance(env := source.values.get("env"), dict) and "timeout_mask" in env:
-        env.setdefault("mask_method", False)
-    return source
 
 
 def _with_own_seed(config: Config, folder: RunFolder) -> Config:

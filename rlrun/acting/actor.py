@@ -4,10 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 
-from rlrun.compiled import bind, is_alive, is_legal, kernel, random_bits, random_unit
+from rlrun.compiled import bind, inlined, is_alive, is_legal, kernel, random_bits, random_unit
 from rlrun.config.schema import Schedule, follows, value_at
 from rlrun.envs.vector_env import VectorEnv
 from rlrun.errors import RunError
@@ -28,15 +29,33 @@ class Exploration:
     epsilon: float | Schedule
     key: int
     uses_noise: bool
+    longest_repeat: int = 1
+
+
+@inlined
+def _exploring_stream(key: int, time_step: int, draw: int, epsilon: float, lengths: int) -> Any:
+    """Gives the random stream that an agent's exploring action comes from, or 0 if the agent is to be greedy.
+
+    A random action lasts 1, 2, 4 or more steps, and each of these `lengths` takes an equal share of `epsilon`, much as
+    in Dabney et al. (2021). Time is cut into blocks of each length and a block has one stream, so there is no state.
+    """
+    share = epsilon / lengths
+    for longer in range(lengths):
+        power = lengths - 1 - longer
+        stream = random_bits(np.uint64(key) + np.uint64(power), time_step >> power)
+        # This is the chance that is left for this length, where no longer one has taken the step.
+        if random_unit(stream, draw) * (1 - share * longer) < share:
+            return stream
+    return np.uint64(0)
 
 
 @kernel
-def _explore(key: int, ends: Array, alive: Array | None, request: ActionRequest, time_step: int, epsilon: float) -> int:
+def _explore(key: int, lengths: int, ends: Array, alive: Array | None, request: ActionRequest, time_step: int, epsilon: float) -> int:
     """Gives each agent a random legal action, or marks it as greedy. Counts the greedy; -1 if one has no action.
 
     Each branch of an action explores by itself. Its choices lie between two neighbours in `ends`.
     """
-    stream, draws, greedy = random_bits(key, time_step), 0, 0
+    draws, greedy = 0, 0
     for lane in range(request.action.shape[0]):
         for column in range(request.action.shape[1]):
             agent, branch = divmod(column, len(ends) - 1)
@@ -48,7 +67,8 @@ def _explore(key: int, ends: Array, alive: Array | None, request: ActionRequest,
                 choices += is_legal(request.legal, at, candidate)
             if not choices:
                 return -1
-            if random_unit(stream, draws) < epsilon:
+            stream = _exploring_stream(key, time_step, draws, epsilon, lengths)
+            if stream != 0:
                 chosen, to_skip = -1, int(random_unit(stream, draws + 1) * choices)
                 while to_skip >= 0:
                     chosen += 1
@@ -96,7 +116,7 @@ class Actor:
         self._alive = [_row(rollout.alive, t) for t in range(len(rollout.action))]
         example = (self._alive[0], self._requests[0], int, float)
         ends = np.cumsum((0, *network.task.action.branch_sizes))
-        self._explore = bind(_explore, exploration.key, ends, then=example)
+        self._explore = bind(_explore, exploration.key, exploration.longest_repeat.bit_length(), ends, then=example)
         self.select_actions = make_selector(self._requests[0])
 
     def collect(self, length: int) -> Rollout:

@@ -25,7 +25,9 @@ _LOGGED_NAMES = {
 NOT_WITH_DATA = {
     "env": "give either `env` or `data`; to evaluate in an environment, name it in eval.env",
     **dict.fromkeys((f"algorithm.{name}" for name in ("epsilon", "learning_starts", "train_freq")), _NO_PLAY),
-    **dict.fromkeys(("algorithm.gradient_steps", "train.episodes", "train.overlap"), _NO_PLAY),
+    **dict.fromkeys(
+        ("algorithm.epsilon_repeat", "algorithm.gradient_steps", "train.episodes", "train.overlap"), _NO_PLAY
+    ),
     **dict.fromkeys(("replay.capacity", "replay.device", "checkpoint.replay"), _ALL_KEPT),
     **dict.fromkeys((f"network.{name}" for name in ("branching", "dueling", "noisy", "frame_stack")), _SCORES_IDS),
     **dict.fromkeys((f"network.{name}" for name in ("channels", "last_action", "mixer", "share")), _SCORES_IDS),
@@ -78,7 +80,7 @@ def config_conflicts(config: Config) -> Iterator[Conflict]:
     yield config.backend == "fused" and config.device.startswith("cuda"), "backend", problem
     problem = "is fitted to the steps before the first update; set algorithm.learning_starts to 100 or more"
     yield (
-        network.standardize and algorithm.learning_starts < 100 and not train.init_from,
+        network.standardize is True and algorithm.learning_starts < 100 and not train.init_from,
         "network.standardize",
         problem,
     )
@@ -141,7 +143,7 @@ def task_conflicts(config: Config, task: TaskSpec) -> Iterator[Conflict]:
     """These rows need the environment's spaces."""
     network, has_measures = config.network, any(part.is_measure for part in task.observation.parts)
     problem = "cannot apply: the observation holds only choices, codes or frames"
-    yield network.standardize and not has_measures, "network.standardize", problem
+    yield network.standardize is True and not has_measures, "network.standardize", problem
     for key in () if network.users_torso else ("network.channels", "network.torso", "train.conv_dtype"):
         yield (
             _is_changed(config, key) and task.observation.kind != "frames",

@@ -21,8 +21,14 @@ QUANTILES = 32
 ATARI_DEFAULTS = {"network": {"frame_stack": 4, "hidden": [512]}, "shaping": [{"type": "clip"}]}
 DATA_DEFAULTS = {
     "network": {"hidden": (128, 64), "activation": "silu", "standardize": True},
-    "algorithm": {"lr": {"start": 5e-3}, "target_sync_updates": 1, "target_tau": 0.02},
+    "algorithm": {"lr": {"start": 5e-3}, "target_sync_updates": 1, "target_tau": 0.02, "reward_scale": "auto"},
     "train": {"steps": 10_000},
+}
+# A config that an earlier version wrote lacks the keys that came later. These values keep its behaviour.
+BEFORE_THE_KEY: dict[str, Any] = {
+    "env.mask_method": False,
+    "algorithm.epsilon_repeat": 1,
+    "algorithm.reward_scale": 1.0,
 }
 
 
@@ -30,6 +36,7 @@ def resolve(source: Source) -> Config:
     with source.locating_errors():
         # A heading whose keys are all commented out reads as null.
         given = {key: value for key, value in source.values.items() if value is not None or key not in _HEADINGS}
+        given = _with_earlier_behaviour(given)
         config = convert(given, Config)
         defaults = DATA_DEFAULTS if config.data else ATARI_DEFAULTS if config.env.api == "atari" else {}
         config = _with_derived_defaults(convert(_filled_in(given, defaults), Config), given)
@@ -43,7 +50,10 @@ def resolve_for_task(config: Config, task: TaskSpec) -> Config:
     """Checks and fills in what needs the environment. A large n speeds up control tasks and biases table-like ones."""
     refuse(task_conflicts(config, task))
     n_step = config.algorithm.n_step or (1 if all(part.sizes for part in task.observation.parts) else 5)
-    return replace(config, algorithm=replace(config.algorithm, n_step=n_step))
+    network = config.network
+    if not any(part.is_measure for part in task.observation.parts):
+        network = replace(network, standardize=False)
+    return replace(config, network=network, algorithm=replace(config.algorithm, n_step=n_step))
 
 
 def eval_env(config: Config, lanes: int = 1) -> EnvConfig:
@@ -77,6 +87,22 @@ def is_as_written(path: Path) -> bool:
 
 
 _HEADINGS = {"env", "shaping", "network", "algorithm", "replay", "train", "eval", "checkpoint", "log"}
+
+
+def _with_earlier_behaviour(given: dict[str, Any]) -> dict[str, Any]:
+    """Leaves a user's own config alone. Only one that rlrun wrote has all sections and such rarely used keys."""
+    sections = [given.get(name) for name in ("network", "algorithm", "train", "eval", "log")]
+    if not all(isinstance(one, dict) for one in sections) or "munchausen_floor" not in given["algorithm"]:
+        return given
+    if "mixer_width" not in given["network"] or "init_from" not in given["train"]:
+        return given
+    # Rewards from logged episodes were always scaled.
+    unaffected = (*NOT_WITH_DATA, "algorithm.reward_scale") if given.get("data") else ()
+    for key, value in BEFORE_THE_KEY.items():
+        section, name = key.split(".")
+        if key not in unaffected and section not in unaffected:
+            given = _filled_in(given, {section: {name: value}})
+    return given
 
 
 def _filled_in(given: Any, defaults: Any) -> Any:
@@ -113,10 +139,11 @@ def _with_derived_defaults(config: Config, given: dict[str, Any]) -> Config:
     algorithm, network = config.algorithm, config.network
     if network.head.type == "quantile":
         network = replace(network, head=replace(network.head, quantiles=network.head.quantiles or QUANTILES))
-    if network.users_torso:  # It gets the values that its observation space promises, unless the user asks for others.
-        network = replace(network, standardize=network.standardize is True and "standardize" in given["network"])
+    if network.users_torso and "standardize" not in given["network"]:
+        network = replace(network, standardize=False)  # The torso gets the values that its observation space promises.
     if config.data:
         algorithm = replace(algorithm, n_step=algorithm.n_step or 1)
+        network = replace(network, standardize=bool(network.standardize))  # A log is whole from the start.
     elif network.noisy and "epsilon" not in given.get("algorithm", {}):
         algorithm = replace(algorithm, epsilon=0.0)
     else:

@@ -247,10 +247,10 @@ class NetworkConfig(Section, frozen=True):
     """Gives every dense layer learned noise, which explores in place of epsilon."""
     initial_q: Number = 0.0
     """A number that is added to every Q-value at the start. A high value drives exploration."""
-    standardize: bool = False
-    """Scales Box inputs to mean 0 and deviation 1, as measured once over the steps before the first update. Inputs that
-    were constant, or only 0 and 1, stay as they are; [offline](offline.md#scaling), constants are ignored. Use it where
-    inputs are far from unit size. Default: false; offline, true"""
+    standardize: bool | Literal["auto"] = False
+    """Scales Box inputs to mean 0 and deviation 1. `auto` [follows all steps so far](agent.md#units), so that units and
+    offsets do not matter. `true` measures once, before the first update or [offline](offline.md#scaling) over the log,
+    and leaves inputs that were only 0 and 1 as they are."""
     categorical: bool | Literal["auto"] = "auto"
     """Whether the integer entries of a Box are [category codes](agent.md#category-codes), read one-hot, as in MiniGrid.
     `auto` takes a Box of integers for codes if each entry has at most 16 values."""
@@ -290,6 +290,12 @@ class AlgorithmConfig(Section, frozen=True):
     epsilon: Share | EpsilonSchedule = EpsilonSchedule()
     """The chance of a random legal action in training, as a number or a schedule. Default: 1 to 0.05 over 30% of the
     run; 0 for a noisy network"""
+    epsilon_repeat: Annotated[int, Meta(ge=1, le=4096)] = 1
+    """The most steps for which a random action is [repeated](agent.md#exploration), rounded down to a power of 2.
+    Epsilon stays the share of steps that explore. With 1, each step is drawn anew."""
+    reward_scale: Annotated[float, Meta(ge=1 / _LARGEST, le=_LARGEST)] | Literal["auto"] = 1.0
+    """A factor on the shaped rewards for learning. `auto` [fits it to the rewards](agent.md#units). It is saved with
+    the weights, and undone in all Q-values that rlrun shows or exports."""
     batch_size: Size = 128
     """The number of transitions in each update. A team's transition holds all of its agents."""
     learning_starts: Count = 1000

@@ -28,15 +28,24 @@ class Candidates(NamedTuple):
 class ValueHead(nn.Module):
     """Values a fixed set of actions with one linear layer. A dueling head's last output is the state's value."""
 
-    reward_scale = 1.0
+    reward_scale: Tensor
 
     def __init__(self, config: NetworkConfig, actions: int, torso: Torso, generator: torch.Generator) -> None:
         super().__init__()
         self._atoms, self._dueling = config.head.atoms, config.dueling
         outputs = (actions + config.dueling) * self._atoms
         self.layer = Dense(torso.outputs, outputs, generator, noisy=config.noisy, transposed=torso.ends_in_convolution)
-        self.layer.bias.data[-self._atoms if config.dueling else 0 :] += config.initial_q
-        self.noise_width = self.layer.noise_width
+        self.noise_width, self._initial_q = self.layer.noise_width, config.initial_q
+        self.register_buffer("reward_scale", torch.ones(1))
+        self._raise_values(config.initial_q)
+
+    def set_reward_scale(self, scale: float) -> None:
+        """`initial_q` is in units of the reward, so it takes the new scale too."""
+        self._raise_values(self._initial_q * (1 / scale - 1 / float(self.reward_scale)))
+        self.reward_scale.fill_(scale)
+
+    def _raise_values(self, amount: float) -> None:
+        self.layer.bias.data[-self._atoms if self._dueling else 0 :] += amount
 
     def forward(self, features: Tensor, noise: Tensor | None = None, candidates: None = None) -> Tensor:
         """From `[rows, features]` to `[rows, actions, atoms]`."""

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rlrun.networks.dense import Dense
-from rlrun.networks.standardizer import Standardizer
+from rlrun.networks.standardizer import RunningStandardizer, Standardizer
 from rlrun.networks.torso import stored_values
 from rlrun.records import StoredSteps
 from rlrun.spaces.inputs import InputLayout
@@ -38,11 +38,11 @@ class QMixer(Mixer):
     Where the task has no global state, the agents' newest observations, joined, take its place.
     """
 
-    def __init__(self, task: TaskSpec, layout: InputLayout, width: int, seed: int) -> None:
+    def __init__(self, task: TaskSpec, layout: InputLayout, width: int, seed: int, is_running: bool = False) -> None:
         super().__init__(task, layout)
         generator = torch.Generator().manual_seed(seed)
         inputs = task.state_width or task.agents * task.observation.inputs
-        self.standardizer = Standardizer(inputs)
+        self.standardizer = RunningStandardizer(inputs) if is_running else Standardizer(inputs)
         # One product gives the first bias, and the hidden units behind both weights and the last bias.
         self._widths = (width, 2 * width, 2 * width, width)
         self.from_state = Dense(inputs, sum(self._widths), generator)

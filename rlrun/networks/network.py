@@ -1,6 +1,7 @@
 """The Network seam: `(obs, carry, extras) -> (values, carry)`."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,8 @@ from torch import Tensor, nn
 from rlrun.config.schema import NetworkConfig
 from rlrun.errors import ConfigError
 from rlrun.networks.heads import CandidateHead, Candidates, ValueHead
-from rlrun.networks.mixers import Mixer
+from rlrun.networks.mixers import Mixer, QMixer
+from rlrun.networks.standardizer import Standardizer
 from rlrun.networks.torso import Torso, input_layout
 from rlrun.networks.users_torso import UsersTorso
 from rlrun.records import Array, StoredSteps
@@ -52,9 +54,9 @@ class Network(nn.Module, ABC):
         return [member.torso for member in self.q_networks if isinstance(member.torso, UsersTorso)]
 
     @property
-    def reward_scale(self) -> Tensor | float:
-        """Values times this are in units of the shaped reward."""
-        return 1.0
+    @abstractmethod
+    def reward_scale(self) -> Tensor:
+        """`[1]`. Values times this are in units of the shaped reward."""
 
     @property
     def device(self) -> torch.device:
@@ -64,8 +66,32 @@ class Network(nn.Module, ABC):
         return mean_of(self.forward(obs, None, extras)[0])
 
     def q_values(self, obs: Array) -> Array:
+        """Gives them in units of the shaped reward."""
         with torch.no_grad():
-            return self.mean_values(torch.from_numpy(obs).to(self.device)).cpu().numpy()
+            return (self.mean_values(torch.from_numpy(obs).to(self.device)) * self.reward_scale).cpu().numpy()
+
+    def set_reward_scale(self, scale: float, keeps_values: bool = False) -> None:
+        """With `keeps_values`, the last layers make up for the change (van Hasselt et al., 2016). Else they stay."""
+        heads, factor = [network.head for network in self.q_networks], float(self.reward_scale) / scale
+        if not keeps_values:
+            for head in heads:
+                head.set_reward_scale(scale)
+            return
+        mixer = self.mixer
+        last = [mixer.last_weight, mixer.last_bias] if isinstance(mixer, QMixer) else [head.layer for head in heads]
+        for parameter in nn.ModuleList(last).parameters():
+            parameter.data *= factor
+        for head in heads:
+            head.reward_scale.fill_(scale)
+
+    def copy_scaling(self, other: "Network") -> None:
+        for own, fitted in zip(self._standardizers, other._standardizers, strict=True):
+            own.shift.copy_(fitted.shift)
+            own.scale.copy_(fitted.scale)
+
+    @cached_property
+    def _standardizers(self) -> list[Standardizer]:
+        return [module for module in self.modules() if isinstance(module, Standardizer)]
 
     def fit_scaling(self, stored: StoredSteps) -> None:
         """Fits each standardizer to the observations of the agents that it serves, where they acted."""
@@ -129,6 +155,10 @@ class SeparateNetworks(Network):
             own = extras if noise is None or len(noise) == 1 else Extras(noise[agent::agents])
             each.append(member.forward(obs[agent::agents], None, own)[0])
         return torch.stack(each, dim=1).flatten(0, 1), None
+
+    @property
+    def reward_scale(self) -> Any:
+        return self.members[0].reward_scale
 
 
 def mean_of(atoms: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from rlrun.networks.codes import OneHotCodes
 from rlrun.networks.convolutions import ImageEncoder
 from rlrun.networks.dense import Dense
 from rlrun.networks.impala import ImpalaEncoder
-from rlrun.networks.standardizer import Standardizer
+from rlrun.networks.standardizer import RunningStandardizer, Standardizer
 from rlrun.records import Array
 from rlrun.spaces.inputs import InputLayout
 from rlrun.spaces.observations import Part
@@ -45,7 +45,8 @@ class Torso(nn.Module):
         observation, stack, flag_width = task.observation, config.frame_stack, self._layout.flag_width
         self._observation, self._kind = observation, observation.kind
         self._vector_width = sum(part.width for part in observation.vector_parts)
-        self.standardizer = Standardizer(stack * self._vector_width + flag_width, ignores_constants=bool(task.id_bits))
+        scaled, is_running = stack * self._vector_width + flag_width, config.standardize == "auto"
+        self.standardizer = RunningStandardizer(scaled) if is_running else Standardizer(scaled, bool(task.id_bits))
         encoders, features = self._encoders_and_width(generator)
         widths = [features + flag_width, *config.hidden]
         self.codes = OneHotCodes(observation, self._layout) if observation.has_codes else None

@@ -33,8 +33,9 @@ def csharp_source(network: Network, file_stem: str) -> tuple[str, list[str]]:
     environment = jinja2.Environment(trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True)
     environment.filters |= {"floats": _floats, "ints": _ints}
     name = _class_name(file_stem)
+    values |= {"eps": LAYER_NORM_EPS, "limit": min(network.q_networks[0].torso.standardizer.limit, 3e38)}
     source = environment.from_string(_TEMPLATE).render(
-        name=name, task=task, layout=network.layout, eps=LAYER_NORM_EPS, activation=network.config.activation, **values
+        name=name, task=task, layout=network.layout, activation=network.config.activation, **values
     )
     return source, [f"{name}.{call}" for call in re.findall(r"public static \S+ (\w+\(.*\))", source)]
 
@@ -46,9 +47,12 @@ def _class_name(file_stem: str) -> str:
 
 
 def _mlp(network: QNetwork) -> dict[str, Any]:
-    """Dueling and the mean of quantiles are linear, so they fold into the last layer. Noise is left out."""
+    """Dueling, the mean of quantiles and the reward's scale are linear, so they fold into the last layer. Noise is left out."""
     torso, head, fitted = network.torso, network.head, network.torso.standardizer
-    layers = [*map(_layer, torso.layers), _layer(head.layer, lambda outputs: mean_of(head.values_of(outputs)))]
+    layers = [
+        *map(_layer, torso.layers),
+        _layer(head.layer, lambda outputs: mean_of(head.values_of(outputs)) * head.reward_scale),
+    ]
     is_scaled = network.task.observation.kind == "vector"
     inputs = len(layers[0]["weight"])
     shift, scale = (fitted.shift, fitted.scale) if is_scaled else (torch.zeros(inputs), torch.ones(inputs))

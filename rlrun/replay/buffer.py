@@ -31,6 +31,7 @@ class Replay:
             blank=blank_for(slots.obs.dtype),
             layout=layout,
             scratch=np.zeros(config.algorithm.batch_size),
+            reward_factor=np.array(1.0),
         )
         example = self.empty_batch()
         self._update, self._beta = np.array(0), np.array(1.0)
@@ -92,6 +93,13 @@ class Replay:
         slots, alive = np.flatnonzero(self.ring.starts) if slots is None else slots, self.ring.alive
         acted = np.ones((len(slots), 1), bool) if alive is None else alive[slots]
         return StoredSteps(self.ring.obs, self.ring.global_state, slots, acted)
+
+    def slots_since(self, written: Array) -> Array:
+        """Gives the slots that start a transition and were filled since `ring.written` was `written`."""
+        new, starts = self.ring.written - written, self.ring.starts
+        back = np.arange(min(new.max(), len(starts) // self.lanes), 0, -1)[:, None]
+        slots = (((self.ring.written - back) * self.lanes + np.arange(self.lanes)) % len(starts))[back <= new]
+        return np.asarray(slots[starts[slots]])
 
     def used_slots(self) -> int:
         return min((int(self.ring.written.max()) + 1) * self.lanes, len(self.ring.starts))

@@ -26,6 +26,7 @@ class Sampling(NamedTuple):
     blank: int  # fills a stack where it reaches back before its episode
     layout: InputLayout
     scratch: Array  # a float for each row of a batch
+    reward_factor: Array  # a variable that multiplies the stored rewards
 
 
 def draw_steps(ring: Ring, sampling: Sampling, batch: Batch, update: Array, beta: Array) -> list[Step]:
@@ -40,7 +41,7 @@ def draw_steps(ring: Ring, sampling: Sampling, batch: Batch, update: Array, beta
     stored = (ring.starts, ring.action, ring.reward, ring.terminal, _independent_alive(ring), truncated, lanes)
     steps = [
         choose,
-        Step(_fill_n_step_returns, (*sampled, *stored, float(sampling.gamma), sampling.n_step)),
+        Step(_fill_n_step_returns, (*sampled, *stored, float(sampling.gamma), sampling.n_step, sampling.reward_factor)),
         *_observation_steps(ring, sampling, batch, ""),
         *_observation_steps(ring, sampling, batch, "next_"),
     ]
@@ -147,6 +148,7 @@ def _fill_n_step_returns(
     lanes: int,
     gamma: float,
     n_step: int,
+    reward_factor: float,
 ) -> None:
     """A return sums `n_step` rewards, or fewer where the episode ends or the lane's cursor comes first.
 
@@ -174,7 +176,7 @@ def _fill_n_step_returns(
                 total += discount * reward[slot, group]
                 discount *= 0.0 if terminal[slot, group] else gamma
                 slot = _moved(slot, lanes, len(starts))
-            batch_reward[row, group], batch_discount[row, group] = total, discount
+            batch_reward[row, group], batch_discount[row, group] = total * reward_factor, discount
 
 
 @kernel

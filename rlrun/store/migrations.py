@@ -4,6 +4,8 @@ import json
 import re
 from collections.abc import Callable
 
+import numpy as np
+
 from rlrun.records import Array, StateDict
 
 
@@ -15,7 +17,7 @@ def migrate(state: StateDict, kind: str, version: int) -> StateDict:
 
 
 def _arrays_to_2(arrays: dict[str, Array]) -> dict[str, Array]:
-    """Format 2 divides a network into a torso and a head. The order of its parameters is the same."""
+    """Format 2 divides a network into a torso and a head with a reward scale. Its parameters keep their order."""
     if "from_id.weight" in arrays:
         renames = {"from_state": "torso.layers.0", "to_code": "torso.layers.1"}
         renames |= {name: f"head.{name}" for name in ("from_id", "norm", "layers", "reward_scale")}
@@ -25,7 +27,9 @@ def _arrays_to_2(arrays: dict[str, Array]) -> dict[str, Array]:
     for name in ("shift", "scale"):
         renames |= {f"input_{name}": f"torso.standardizer.{name}", f"mixer.state_{name}": f"mixer.standardizer.{name}"}
     old = re.compile(rf"^(members\.\d+\.|)({'|'.join(map(re.escape, renames))})\b")
-    return {old.sub(lambda found: found[1] + renames[found[2]], name): array for name, array in arrays.items()}
+    arrays = {old.sub(lambda found: found[1] + renames[found[2]], name): array for name, array in arrays.items()}
+    heads = [name.removesuffix("layer.bias") for name in arrays if name.endswith("head.layer.bias")]
+    return arrays | {f"{head}reward_scale": np.ones(1, np.float32) for head in heads}
 
 
 def _weights_to_2(state: StateDict) -> StateDict:

@@ -1,5 +1,6 @@
 """The one agent: a source of experience with its replay, a learner, and the schedule between them."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 
 import msgspec
@@ -14,6 +15,7 @@ from rlrun.records import Counters, Listener, StateDict
 from rlrun.store.run_folder import find_weights
 from rlrun.training.dataset_source import DatasetSource
 from rlrun.training.env_source import EnvSource
+from rlrun.training.scaling import Scaling
 from rlrun.training.schedule import UpdateSchedule
 
 
@@ -27,6 +29,8 @@ class Agent:
     schedule: UpdateSchedule
     counters: Counters
     background: BackgroundLearning | None = None
+    scaling: Scaling | None = None
+    """A data set has none, since its source fits everything once."""
     _is_learning: bool = False
     _kept_its_arithmetic: bool = True
 
@@ -69,20 +73,22 @@ class Agent:
         elif isinstance(source, DatasetSource):
             source.fit_scaling(network)
         self.learner.target_network.load_arrays(network.arrays())
-        if self.background:
-            self.background.catch_up()
+        if self.scaling:
+            self._rescale(self.scaling.begin)
         if isinstance(source, DatasetSource):
             source.scale_rewards(network)
         else:
             source.begin()
 
     def learn(self, updates: int) -> None:
+        if self.scaling and self.counters.steps >= self.scaling.next_step:
+            self._rescale(self.scaling.fit_new_steps)
         if not updates:
             return
         config, self._is_learning = self.config, True
         self.wait_for_learner()
-        if not self.learner.updates:
-            self.fit_scaling_to_replay()
+        if self.scaling and not self.learner.updates:
+            self._rescale(self.scaling.fit_before_first_update)
         (self.background or self.learner).learn(
             updates, self.value_of(config.algorithm.lr), self.value_of(config.replay.beta)
         )
@@ -102,19 +108,10 @@ class Agent:
             self.learn(self.schedule.updates_due())
             self.wait_for_learner()
 
-    def fit_scaling_to_replay(self) -> None:
-        """Standardizes by the steps before the first update, unless `begin` has settled the scaling."""
-        if not self.config.network.standardize or self.config.data or self.config.train.init_from:
-            return
-        self.learner.network.fit_scaling(self.source.replay.stored_steps())
-        for fitted, own in zip(self.learner.network.buffers(), self.learner.target_network.buffers(), strict=True):
-            own.copy_(fitted)
-        if self.background:
-            self.background.catch_up()
-
     def state_dict(self) -> StateDict:
         parts = {name: getattr(self, name).state_dict() for name in ("source", "learner", "schedule")}
         parts["background"] = self.background and self.background.state_dict()
+        parts["scaling"] = self.scaling and self.scaling.state_dict()
         return {
             "counters": asdict(self.counters),
             "arithmetic": self._arithmetic() if self._kept_its_arithmetic else "",
@@ -132,10 +129,20 @@ class Agent:
             self.background.load_state_dict(state.get("background"))
         self.schedule.load_state_dict(state["schedule"])
         self.source.load_state_dict(state["source"], listener)
+        if self.scaling:
+            self.scaling.load_state_dict(state.get("scaling"))
         if isinstance(self.source, DatasetSource):
             self.source.scale_rewards(self.learner.network)
         elif state["source"]["replay"] is None:
             self.schedule.warm_up_again()
+
+    def _rescale(self, change: Callable[[], None]) -> None:
+        was_learning, self._is_learning = self._is_learning, True
+        self.wait_for_learner()
+        change()
+        if self.background:
+            self.background.catch_up()
+        self._is_learning = was_learning
 
     def _arithmetic(self) -> str:
         """Lists what a resume may change although it changes the bits."""

@@ -50,6 +50,7 @@ from rlrun.training.hooks.evaluation import EvaluationHook, ValidationHook
 from rlrun.training.hooks.metrics import MetricsHook
 from rlrun.training.hooks.progress import ProgressHook
 from rlrun.training.hooks.repeatability import RepeatabilityHook
+from rlrun.training.scaling import Scaling
 from rlrun.training.schedule import DatasetSchedule, UpdateSchedule
 
 # An entry of these tables gives its part for a config, or None where it does not apply.
@@ -78,10 +79,20 @@ def build_agent(config: Config, closers: ExitStack, listener: Listener, saved: S
     envs = open_vector_env(replace(task, info_keys=config.log.info), schedule.longest_rollout, config.seed, "train")
     replay = LiveReplay(config, envs.rollout, input_layout(config.network, task.spec))
     learner = build_learner(config, task.spec, replay, listener)
-    exploration = Exploration(config.algorithm.epsilon, derive_key(config.seed, "explore"), uses_noise=True)
+    exploration = Exploration(
+        config.algorithm.epsilon, derive_key(config.seed, "explore"), True, config.algorithm.epsilon_repeat
+    )
     background = closers.enter_context(closing(BackgroundLearning(learner))) if config.train.overlap else None
     actor = Actor(envs, learner.network, selector_for(learner, background), exploration, counters)
-    return Agent(config, EnvSource(config, actor, replay), learner, schedule, counters, background)
+    return Agent(
+        config,
+        EnvSource(config, actor, replay),
+        learner,
+        schedule,
+        counters,
+        background,
+        Scaling(config, learner, replay, counters),
+    )
 
 
 def _trained_task(config: Config, saved: StateDict | None) -> TaskSpec | None:

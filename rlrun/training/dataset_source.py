@@ -25,7 +25,7 @@ class DatasetSource:
 
     def __init__(self, config: Config, data: DataConfig, listener: Listener) -> None:
         self.dataset = dataset = read_dataset(data, listener)
-        self._fingerprint = dataset.fingerprint()
+        self._fingerprint, self._reward_scale = dataset.fingerprint(), config.algorithm.reward_scale
         self.spec = TaskSpec.of_dataset(dataset.state.shape[1], dataset.varying_bits(), data.pad_states)
         is_held_out = hold_out(len(dataset.bounds) - 1, data.validation, config.seed)
         self.episodes, self._is_trained_on = int(np.sum(~is_held_out)), np.repeat(~is_held_out, np.diff(dataset.bounds))
@@ -45,7 +45,7 @@ class DatasetSource:
             network.fit_scaling(self.replay.stored_steps(np.flatnonzero(self._is_trained_on & self.dataset.is_line())))
         returns = self.returns[self.replay.ring.starts]
         scale = max(float(np.sqrt(np.mean(np.square(returns)))), 1e-30) if returns.any() else 1.0
-        network.q_networks[0].head.set_reward_scale(scale)
+        network.set_reward_scale(scale if self._reward_scale == "auto" else 1 / self._reward_scale)
 
     def scale_rewards(self, network: Network) -> None:
         self.replay.ring.reward[:, 0] = self._shaped / float(network.reward_scale)

@@ -67,7 +67,7 @@ def observing(name):
     """Writes weights.safetensors. Each question comes after enough steps to fill the stack."""
     env, settings = (MLPS | CONVOLUTIONAL | USERS)[name]
     agent = advance(small_agent(env, network=settings, backend="torch"), 60)
-    agent.fit_scaling_to_replay()
+    agent.scaling.fit_before_first_update()
     policy, members, random = _saved(agent.learner.network), agent.source.task.spec.members, np.random.default_rng(0)
     seen, questions = agent.source.replay.stored_steps(), []
     for number in range(20):

@@ -68,7 +68,7 @@ def test_qmix_by_hand():
 @pytest.mark.parametrize(("has_state", "mean"), [(True, [12, 0]), (False, [0.6, 3])])
 def test_qmix_takes_the_global_state_or_else_the_joined_observations_of_the_living(has_state, mean):
     agent = small_agent(script("pettingzoo", state=has_state), network__mixer="qmix", network__standardize=True)
-    advance(agent, 5).fit_scaling_to_replay()
+    advance(agent, 5).scaling.fit_before_first_update()
     assert agent.learner.target_network.mixer.standardizer.shift.tolist() == pytest.approx(mean)
     assert agent.learner.network.torso.standardizer.shift.tolist() == pytest.approx([18 / 7, 0, 0])
 
@@ -84,7 +84,7 @@ def test_the_fused_learner_agrees_with_torch(env, mixer, prioritized):
     }
     both = [advance(small_agent(env, backend=backend, **settings), 100) for backend in ("auto", "torch")]
     for agent in both:
-        agent.fit_scaling_to_replay()
+        agent.scaling.fit_before_first_update()
         agent.learner.learn(3, 1e-3, 0.5)
     fused, reference = (agent.learner for agent in both)
     assert fused.name == "fused" and fused.take_means() == pytest.approx(reference.take_means(), rel=1e-4)

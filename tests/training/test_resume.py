@@ -289,7 +289,7 @@ def test_the_best_weights_are_judged_again_under_new_evaluation_settings():
 def test_init_from_starts_both_networks_from_the_donor():
     rlrun.train(small_config(network__standardize=True), out="donor")
     agent = small_agent(train__init_from="donor/last.safetensors", network__standardize=True, seed=5)
-    advance(agent, 200).fit_scaling_to_replay()
+    advance(agent, 200).scaling.fit_before_first_update()
     for network in (agent.learner.network, agent.learner.target_network):
         assert {f"weights/{name}": array.tobytes() for name, array in network.arrays().items()} == weights_of("donor")
     assert (

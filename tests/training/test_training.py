@@ -127,7 +127,7 @@ def test_best_is_the_highest_evaluation_and_the_later_one_on_a_tie():
 
 def test_standardizing_fits_the_warm_up_and_is_saved_with_the_weights():
     agent = advance(small_agent(game("Counter", lengths=[4]), network__standardize=True), 100)
-    agent.fit_scaling_to_replay()
+    agent.scaling.fit_before_first_update()
     for network in (agent.learner.network, agent.learner.target_network):
         assert (network.torso.standardizer.shift.item(), network.torso.standardizer.scale.item()) == pytest.approx(
             (1.5, 1.25**-0.5)

@@ -13,8 +13,9 @@ from rlrun.records import Array
 def standardized(run: Pass, standardizer: Any, observations: list[Array]) -> Activations:
     """The observations, `[rows, width]` each, take the pass's rows in turn."""
     inputs = Activations.hidden(run.capacity, observations[0].shape[1], is_input=True)
+    shift, scale = standardizer.shift.numpy(), standardizer.scale.numpy()
     for values, obs in zip(np.split(inputs.values, len(observations)), observations, strict=True):
-        run.program.add(_standardize, values, obs, standardizer.shift.numpy(), standardizer.scale.numpy())
+        run.program.add(_standardize, values, obs, shift, scale, standardizer.limit)
     return inputs
 
 
@@ -40,11 +41,13 @@ def distinct_states(run: Pass, states: int, observations: list[Array]) -> tuple[
 
 
 @step_kernel
-def _standardize(inputs: Array, obs: Array, shift: Array, scale: Array) -> None:
+def _standardize(inputs: Array, obs: Array, shift: Array, scale: Array, limit: float) -> None:
+    high = np.float32(limit)
     for row in range(len(obs)):
         values, stored = row_of(inputs, row), row_of(obs, row)
         for column in range(len(values)):
-            values[column] = (stored[column] - shift[column]) * scale[column]
+            value = (stored[column] - shift[column]) * scale[column]
+            values[column] = high if value > high else -high if value < -high else value
 
 
 @step_kernel

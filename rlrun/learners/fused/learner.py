@@ -58,7 +58,7 @@ class FusedLearner(Learner):
 
     def _transitions(self, batch: Batch) -> Transitions:
         """A team always has a step to learn from, and an independent learner has one where it acted."""
-        ones, scale = np.ones(batch.reward.size, np.float32), self.network.reward_scale
+        ones = np.ones(batch.reward.size, np.float32)
         return Transitions(
             reward=batch.reward.ravel(),
             discount=batch.discount.ravel(),
@@ -66,5 +66,5 @@ class FusedLearner(Learner):
             is_valid=ones > 0 if batch.alive is None or self.network.mixer is not None else batch.alive.ravel(),
             errors=np.zeros_like(ones),
             sums=self._sums.numpy(),
-            reward_scale=np.array([scale], np.float32) if isinstance(scale, float) else scale.numpy(),
+            reward_scale=self.network.reward_scale.numpy(),
         )
