@@ -50,7 +50,9 @@ def _exploring_stream(key: int, time_step: int, draw: int, epsilon: float, lengt
 
 
 @kernel
-def _explore(key: int, lengths: int, ends: Array, alive: Array | None, request: ActionRequest, time_step: int, epsilon: float) -> int:
+def _explore(
+    key: int, lengths: int, ends: Array, alive: Array | None, request: ActionRequest, time_step: int, epsilon: float
+) -> int:
     """Gives each agent a random legal action, or marks it as greedy. Counts the greedy; -1 if one has no action.
 
     Each branch of an action explores by itself. Its choices lie between two neighbours in `ends`.

@@ -27,6 +27,8 @@ DATA_DEFAULTS = {
 # A config that an earlier version wrote lacks the keys that came later. These values keep its behaviour.
 BEFORE_THE_KEY: dict[str, Any] = {
     "env.mask_method": False,
+    "network.categorical": False,
+    "eval.extra_share": 0.0,
     "algorithm.epsilon_repeat": 1,
     "algorithm.reward_scale": 1.0,
 }

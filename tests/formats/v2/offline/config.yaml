@@ -26,6 +26,7 @@ algorithm:
     start: 0.01
     end: 5.0e-05
     steps: 400
+  reward_scale: auto
   batch_size: 32
   target_sync_updates: 1
   target_tau: 0.1
@@ -49,9 +50,12 @@ train:
   time_limit: null
   stop_at_return: null
   init_from: null
+  callbacks: []
 eval:
   every: 1000
   episodes: 10
+  extra_share: 0.25
+  metric: return
   epsilon: 0.0
   num_envs: 1
   max_episode_steps: null
@@ -62,4 +66,5 @@ checkpoint:
   every: 60s
 log:
   every: 100
+  info: []
   tensorboard: false

@@ -28,11 +28,13 @@ network:
   head:
     type: scalar
     quantiles: null
+  branching: false
   dueling: false
   layer_norm: false
   noisy: false
   initial_q: 0.0
   standardize: false
+  categorical: false
   frame_stack: 1
   channels: auto
   last_action: false
@@ -51,6 +53,8 @@ algorithm:
     start: 1.0
     end: 0.1
     steps: 1000
+  epsilon_repeat: 1
+  reward_scale: 1.0
   batch_size: 16
   learning_starts: 100
   train_freq: 4
@@ -81,11 +85,14 @@ train:
   time_limit: null
   stop_at_return: null
   init_from: null
+  callbacks: []
   overlap: false
   conv_dtype: float32
 eval:
   every: 120
   episodes: 2
+  extra_share: 0.0
+  metric: return
   epsilon: 0.0
   num_envs: 1
   max_episode_steps: null
@@ -97,4 +104,5 @@ checkpoint:
   replay: true
 log:
   every: 100
+  info: []
   tensorboard: false
