@@ -284,6 +284,11 @@ class IndicesAsIds(Network):
         super().__init__(network.config, spec)
         self.network = network
 
+    @property
+    def value_unit(self) -> Tensor:
+        """`candidate_values` has applied the inner network's."""
+        return torch.ones(1, device=self.device)
+
     def forward(self, obs: Tensor, carry: Carry = None, extras: Extras = NO_EXTRAS) -> tuple[Tensor, Carry]:
         if self.task.observation.kind == "index":
             obs = (obs == torch.arange(self.task.observation.inputs, device=obs.device)).float()

@@ -51,7 +51,7 @@ class IndependentLanes(Actor):
         """Chooses in all lanes at once, and gives the lanes whose best two actions are too close to call."""
         q = self._network.q_values(request.inputs.reshape(request.action.size, -1)).reshape(*request.action.shape, -1)
         np.copyto(request.action, best := best_legal(q, request.legal), where=request.is_greedy)
-        margin = _NEAR_TIE * (float(self._network.reward_scale) + np.abs(q).max(axis=2, keepdims=True))
+        margin = _NEAR_TIE * (float(self._network.value_unit) + np.abs(q).max(axis=2, keepdims=True))
         is_close = q >= np.take_along_axis(q, best[..., None], axis=2) - margin
         rivals = (is_close if request.legal is None else is_close & request.legal).sum(axis=2)
         return np.flatnonzero(((rivals > 1) & request.is_greedy).any(axis=1))

@@ -61,7 +61,7 @@ class Validation:
         q = self._online.mean_values(batch.obs, Extras(candidates=batch.candidates))
         errors = q[batch.action] - mean_of(self._loss.target(self._online, self._target, batch))
         agrees = best_candidate(q, batch.candidates.row, len(batch.obs)) == batch.action
-        return float(mean_over(errors.abs(), batch.draws) * self._online.reward_scale), float(
+        return float(mean_over(errors.abs(), batch.draws) * self._online.value_unit), float(
             mean_over(agrees, batch.draws)
         )
 
@@ -69,7 +69,7 @@ class Validation:
         candidates, _ = self._loaders["td_error"][0].candidates_at(rows)
         states = torch.from_numpy(self._dataset.state[rows]).to(self._online.device)
         q = self._online.mean_values(states, Extras(candidates=candidates))
-        return highest_value(q, candidates.row, len(rows)) * self._online.reward_scale
+        return highest_value(q, candidates.row, len(rows)) * self._online.value_unit
 
 
 def overestimate_warning(found: dict[str, float]) -> str | None:

@@ -63,7 +63,7 @@ class TDLoss:
         else:
             each = td.td_loss(taken.squeeze(1), goal.squeeze(1), self._algorithm.loss)
             priorities = (taken.detach() - goal).squeeze(1)
-        metrics = {"mean_q": td.mean_over(mean_of(taken.detach()) * online.reward_scale, valid)}
+        metrics = {"mean_q": td.mean_over(mean_of(taken.detach()) * online.value_unit, valid)}
         for name, term in self._terms.items():
             added = term(mean_of(values), batch) * (1 if batch.alive is None else batch.alive)
             added = added.view(len(each), -1).sum(dim=1)  # under a mixer, a team has the sum over its agents

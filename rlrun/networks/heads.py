@@ -28,7 +28,7 @@ class Candidates(NamedTuple):
 class ValueHead(nn.Module):
     """Values a fixed set of actions with one linear layer. A dueling head's last output is the state's value."""
 
-    reward_scale: Tensor
+    value_unit: Tensor
 
     def __init__(self, config: NetworkConfig, actions: int, torso: Torso, generator: torch.Generator) -> None:
         super().__init__()
@@ -36,13 +36,13 @@ class ValueHead(nn.Module):
         outputs = (actions + config.dueling) * self._atoms
         self.layer = Dense(torso.outputs, outputs, generator, noisy=config.noisy, transposed=torso.ends_in_convolution)
         self.noise_width, self._initial_q = self.layer.noise_width, config.initial_q
-        self.register_buffer("reward_scale", torch.ones(1))
+        self.register_buffer("value_unit", torch.ones(1))
         self._raise_values(config.initial_q)
 
-    def set_reward_scale(self, scale: float) -> None:
-        """`initial_q` is in units of the reward, so it takes the new scale too."""
-        self._raise_values(self._initial_q * (1 / scale - 1 / float(self.reward_scale)))
-        self.reward_scale.fill_(scale)
+    def set_value_unit(self, unit: float) -> None:
+        """`initial_q` is in units of the reward, so it takes the new unit too."""
+        self._raise_values(self._initial_q * (1 / unit - 1 / float(self.value_unit)))
+        self.value_unit.fill_(unit)
 
     def _raise_values(self, amount: float) -> None:
         self.layer.bias.data[-self._atoms if self._dueling else 0 :] += amount
@@ -63,17 +63,17 @@ class ValueHead(nn.Module):
 class CandidateHead(nn.Module):
     """Values each state's own list of 64-bit ids. It reads an id's bits, so it can value one that it never saw.
 
-    The bits join the state's features in the first hidden layer. Values are in units of `reward_scale`.
+    The bits join the state's features in the first hidden layer. Values are in units of `value_unit`.
     """
 
     noise_width = 0
-    reward_scale: Tensor
+    value_unit: Tensor
     bit_masks: Tensor
 
     def __init__(self, config: NetworkConfig, id_bits: tuple[int, ...], generator: torch.Generator) -> None:
         super().__init__()
         self._initial_q, masks = config.initial_q, np.array([1 << bit for bit in id_bits], np.uint64).view(np.int64)
-        self.register_buffer("reward_scale", torch.ones(1))
+        self.register_buffer("value_unit", torch.ones(1))
         self.register_buffer("bit_masks", torch.from_numpy(masks), persistent=False)
         self.from_id = Dense(len(masks), config.hidden[0], generator)
         self.norm = nn.LayerNorm(config.hidden[0], eps=LAYER_NORM_EPS) if config.layer_norm else nn.Identity()
@@ -97,6 +97,6 @@ class CandidateHead(nn.Module):
             values = layer.forward(self._activation(values))
         return values
 
-    def set_reward_scale(self, scale: float) -> None:
-        self.reward_scale.fill_(scale)
-        self._layers[-1].bias.data += self._initial_q / scale
+    def set_value_unit(self, unit: float) -> None:
+        self.value_unit.fill_(unit)
+        self._layers[-1].bias.data += self._initial_q / unit

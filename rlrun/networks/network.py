@@ -55,7 +55,7 @@ class Network(nn.Module, ABC):
 
     @property
     @abstractmethod
-    def reward_scale(self) -> Tensor:
+    def value_unit(self) -> Tensor:
         """`[1]`. Values times this are in units of the shaped reward."""
 
     @property
@@ -68,21 +68,21 @@ class Network(nn.Module, ABC):
     def q_values(self, obs: Array) -> Array:
         """Gives them in units of the shaped reward."""
         with torch.no_grad():
-            return (self.mean_values(torch.from_numpy(obs).to(self.device)) * self.reward_scale).cpu().numpy()
+            return (self.mean_values(torch.from_numpy(obs).to(self.device)) * self.value_unit).cpu().numpy()
 
-    def set_reward_scale(self, scale: float, keeps_values: bool = False) -> None:
+    def set_value_unit(self, unit: float, keeps_values: bool = False) -> None:
         """With `keeps_values`, the last layers make up for the change (van Hasselt et al., 2016). Else they stay."""
-        heads, factor = [network.head for network in self.q_networks], float(self.reward_scale) / scale
+        heads, factor = [network.head for network in self.q_networks], float(self.value_unit) / unit
         if not keeps_values:
             for head in heads:
-                head.set_reward_scale(scale)
+                head.set_value_unit(unit)
             return
         mixer = self.mixer
         last = [mixer.last_weight, mixer.last_bias] if isinstance(mixer, QMixer) else [head.layer for head in heads]
         for parameter in nn.ModuleList(last).parameters():
             parameter.data *= factor
         for head in heads:
-            head.reward_scale.fill_(scale)
+            head.value_unit.fill_(unit)
 
     def copy_scaling(self, other: "Network") -> None:
         for own, fitted in zip(self._standardizers, other._standardizers, strict=True):
@@ -138,8 +138,8 @@ class QNetwork(Network):
         return self.head.forward(features, noise, extras.candidates), carry
 
     @property
-    def reward_scale(self) -> Any:
-        return self.head.reward_scale
+    def value_unit(self) -> Any:
+        return self.head.value_unit
 
 
 class SeparateNetworks(Network):
@@ -157,8 +157,8 @@ class SeparateNetworks(Network):
         return torch.stack(each, dim=1).flatten(0, 1), None
 
     @property
-    def reward_scale(self) -> Any:
-        return self.members[0].reward_scale
+    def value_unit(self) -> Any:
+        return self.members[0].value_unit
 
 
 def mean_of(atoms: Tensor) -> Tensor:
@@ -172,7 +172,7 @@ def candidate_values(network: Network, states: Tensor, ids: Tensor) -> Tensor:
         states = torch.cat((states, states.new_zeros((states.shape[0], missing))), dim=1)
     row = torch.arange(ids.shape[0], device=ids.device).unsqueeze(1).expand_as(ids)
     values = network.mean_values(states, Extras(candidates=Candidates(ids.flatten(), row.flatten())))
-    return values.view(ids.shape) * network.reward_scale
+    return values.view(ids.shape) * network.value_unit
 
 
 def best_choices(q_values: Array, legal: Array | None, branches: list[slice]) -> Array:

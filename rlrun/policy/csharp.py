@@ -47,11 +47,11 @@ def _class_name(file_stem: str) -> str:
 
 
 def _mlp(network: QNetwork) -> dict[str, Any]:
-    """Dueling, the mean of quantiles and the reward's scale are linear, so they fold into the last layer. Noise is left out."""
+    """Dueling, the mean of quantiles and the values' unit are linear, and join the last layer. Noise is left out."""
     torso, head, fitted = network.torso, network.head, network.torso.standardizer
     layers = [
         *map(_layer, torso.layers),
-        _layer(head.layer, lambda outputs: mean_of(head.values_of(outputs)) * head.reward_scale),
+        _layer(head.layer, lambda outputs: mean_of(head.values_of(outputs)) * head.value_unit),
     ]
     is_scaled = network.task.observation.kind == "vector"
     inputs = len(layers[0]["weight"])

@@ -67,7 +67,7 @@ class _Observing(nn.Module):
             last_action = given[-1].unsqueeze(1) if layout.last_action_width else NO_ACTION
             vectors.append(is_flag_set(layout, torch.arange(layout.flag_width), agent, last_action).float())
         each = [mean_of(own.head(own.torso.hidden(own.torso.encode(images, vectors)))) for own in self.members]
-        each = [values * self.members[0].reward_scale for values in each]
+        each = [values * self.members[0].value_unit for values in each]
         if task.agents == 1:
             return each[0]
         values = each[0]

@@ -17,10 +17,12 @@ def migrate(state: StateDict, kind: str, version: int) -> StateDict:
 
 
 def _arrays_to_2(arrays: dict[str, Array]) -> dict[str, Array]:
-    """Format 2 divides a network into a torso and a head with a reward scale. Its parameters keep their order."""
+    """Format 2 divides a network into a torso and a head, which has the values' unit. Parameters keep their order."""
     if "from_id.weight" in arrays:
         renames = {"from_state": "torso.layers.0", "to_code": "torso.layers.1"}
-        renames |= {name: f"head.{name}" for name in ("from_id", "norm", "layers", "reward_scale")}
+        renames |= {name: f"head.{name}" for name in ("from_id", "norm", "layers")} | {
+            "reward_scale": "head.value_unit"
+        }
     else:
         last = max(int(found[1]) for name in arrays if (found := re.search(r"layers\.(\d+)", name)))
         renames = {f"layers.{last}": "head.layer", "layers": "torso.layers", "torsos": "torso.encoders"}
@@ -29,7 +31,7 @@ def _arrays_to_2(arrays: dict[str, Array]) -> dict[str, Array]:
     old = re.compile(rf"^(members\.\d+\.|)({'|'.join(map(re.escape, renames))})\b")
     arrays = {old.sub(lambda found: found[1] + renames[found[2]], name): array for name, array in arrays.items()}
     heads = [name.removesuffix("layer.bias") for name in arrays if name.endswith("head.layer.bias")]
-    return arrays | {f"{head}reward_scale": np.ones(1, np.float32) for head in heads}
+    return arrays | {f"{head}value_unit": np.ones(1, np.float32) for head in heads}
 
 
 def _weights_to_2(state: StateDict) -> StateDict:

@@ -45,10 +45,10 @@ class DatasetSource:
             network.fit_scaling(self.replay.stored_steps(np.flatnonzero(self._is_trained_on & self.dataset.is_line())))
         returns = self.returns[self.replay.ring.starts]
         scale = max(float(np.sqrt(np.mean(np.square(returns)))), 1e-30) if returns.any() else 1.0
-        network.set_reward_scale(scale if self._reward_scale == "auto" else 1 / self._reward_scale)
+        network.set_value_unit(scale if self._reward_scale == "auto" else 1 / self._reward_scale)
 
     def scale_rewards(self, network: Network) -> None:
-        self.replay.ring.reward[:, 0] = self._shaped / float(network.reward_scale)
+        self.replay.ring.reward[:, 0] = self._shaped / float(network.value_unit)
 
     def require_fitting(self, trained: TaskSpec, key: str) -> None:
         """Refuses weights that were trained for other states or ids."""

@@ -15,7 +15,7 @@ REFIT_FACTOR = 4  # Rewards must outgrow their scale this many times over before
 _LONGEST_HORIZON = 1000
 
 
-def value_unit(rewards: Array, horizon: float) -> float:
+def typical_return(rewards: Array, horizon: float) -> float:
     """Gives the size of a typical return, as if the rewards within `horizon` steps had random signs; 0 if none is paid.
 
     The median keeps a rare large reward from making all others vanish, and the bound keeps that one learnable.
@@ -46,9 +46,9 @@ class Scaling:
         config = self._config
         if config.network.standardize is True and not config.train.init_from:
             self._learner.network.fit_scaling(self._replay.stored_steps())
-        if self._follows_rewards and not config.train.init_from:
-            if unit := self._unit_for(self._replay.stored_steps().slots) or abs(config.network.initial_q):
-                self._set_unit(unit)
+        fits_unit = self._follows_rewards and not config.train.init_from
+        if fits_unit and (unit := self._unit_for(self._replay.stored_steps().slots) or abs(config.network.initial_q)):
+            self._set_unit(unit)
         self._share()
 
     def fit_new_steps(self) -> None:
@@ -57,9 +57,9 @@ class Scaling:
         self._written[:] = self._replay.ring.written
         if self._follows_inputs:
             network.fit_scaling(self._replay.stored_steps(slots))
-        if self._follows_rewards and self._learner.updates:
-            if (unit := self._unit_for(slots)) > REFIT_FACTOR * float(network.reward_scale) * self._has_unit:
-                self._set_unit(unit)
+        unit = self._unit_for(slots) if self._follows_rewards and self._learner.updates else 0
+        if unit > REFIT_FACTOR * float(network.value_unit) * self._has_unit:
+            self._set_unit(unit)
         self._share()
         steps, every = self._counters.steps, self._config.algorithm.train_freq
         gap = min(steps, max(STEPS_BETWEEN_FITS, TIME_STEPS_BETWEEN_FITS * self._replay.lanes))
@@ -81,17 +81,17 @@ class Scaling:
         config, counters = self._config, self._counters
         # Episodes grow longer as a policy learns to survive.
         longest = min(4 * counters.steps / max(counters.episodes, 1), _LONGEST_HORIZON)
-        unit = value_unit(self._replay.ring.reward[slots], 1 / max(1 - config.algorithm.gamma, 1 / longest))
+        unit = typical_return(self._replay.ring.reward[slots], 1 / max(1 - config.algorithm.gamma, 1 / longest))
         return unit and max(unit, abs(config.network.initial_q) / LARGEST_SCALED_REWARD)
 
     def _set_unit(self, unit: float) -> None:
         """Values that were learned under an earlier unit keep their meaning."""
         for network in (self._learner.network, self._learner.target_network):
-            network.set_reward_scale(unit, keeps_values=self._has_unit)
+            network.set_value_unit(unit, keeps_values=self._has_unit)
         self._has_unit = True
 
     def _share(self) -> None:
         """Rewards count as 0 until they have a unit, so that the first one is never learned at its raw size."""
         network = self._learner.network
-        self._replay.sampling.reward_factor[()] = self._has_unit / float(network.reward_scale)
+        self._replay.sampling.reward_factor[()] = self._has_unit / float(network.value_unit)
         self._learner.target_network.copy_scaling(network)

@@ -119,7 +119,7 @@ def test_no_window_leads_from_one_episode_into_the_next():
         [step([0], [1], 1, 1), step([1], [1], 1, 2), cut([2], [1]), step([3], [1], 1, 1), step([4], [1], 1, 2, True)]
     )
     agent = agent_of(offline_config(algorithm__n_step=3))
-    batch, scale = agent.source.replay.sample(0), agent.learner.network.reward_scale.item()
+    batch, scale = agent.source.replay.sample(0), agent.learner.network.value_unit.item()
     columns = (batch.obs.ravel(), batch.reward.ravel() * scale, batch.discount.ravel(), batch.next_obs.ravel())
     found = {tuple(round(float(value), 4) for value in row) for row in zip(*columns, strict=True)}
     assert found == {(0, 2.8, 0.81, 2), (1, 2, 0.9, 2), (3, 2.8, 0, 4), (4, 2, 0, 4)}
@@ -176,7 +176,7 @@ def test_held_out_episodes_are_neither_drawn_nor_fitted_to():
     assert (
         network.torso.standardizer.shift.item(),
         network.torso.standardizer.scale.item(),
-        network.reward_scale.item(),
+        network.value_unit.item(),
     ) == (2, 0.5, 1)
     assert found["held_out_td_error"] > 100 > 3 > found["td_error"]
     assert (found["logged_return"], found["best_logged_return"]) == (301, 1001)
@@ -197,7 +197,7 @@ def test_shaping(term, shaped):
     episode = [step([0], ids, ids[0]), step([1], ids, ids[1]), step([1], ids, ids[0], 3, True)]
     save_log(episode * 600)  # more rows than are shaped at once
     agent = agent_of(offline_config(shaping=[term]))
-    stored = agent.source.replay.ring.reward.reshape(-1, 4) * agent.learner.network.reward_scale.item()
+    stored = agent.source.replay.ring.reward.reshape(-1, 4) * agent.learner.network.value_unit.item()
     assert stored == pytest.approx(np.tile([*shaped, 0], (600, 1)), rel=1e-5)
 
 

@@ -21,7 +21,10 @@ MLPS = {
     "parts": (game("AnySpace", observation="dict", action="multi"), {"dueling": True, "activation": "tanh"}),
     "codes": (game("AnySpace", observation="codes"), RAINBOW | {"standardize": True, "frame_stack": 2}),
     "branches": (game("AnySpace", action="multi"), RAINBOW | {"branching": True}),
-    "team branches": (game("AnyTeam", observation="box", action="multi") | {"api": "gymnasium-team"}, {"branching": True}),
+    "team branches": (
+        game("AnyTeam", observation="box", action="multi") | {"api": "gymnasium-team"},
+        {"branching": True},
+    ),
     "separate": (UNEVEN, {"share": False, "mixer": "qmix", "standardize": True}),
     "shared": ({"factory": "examples.dragon:Dragon", "api": "mappo"}, {"last_action": True, "activation": "silu"}),
 }

@@ -174,7 +174,7 @@ def figures(returns=(5,) * 100, evaluations=None, settings=None, **changes):
     evaluations = returns[4::5] if evaluations is None else evaluations
     config = resolve(Source(small_config(CARTPOLE, algorithm__munchausen=False), settings))
     rewards = Rewards((-1.0, 1.0), (-3.0, 20.0))
-    usual = {"steps": 100_000, "updates": 9, "episodes": 1000, "final_epsilon": 0.1, "reward_scale": 1.0, "agents": 1}
+    usual = {"steps": 100_000, "updates": 9, "episodes": 1000, "final_epsilon": 0.1, "value_unit": 1.0, "agents": 1}
     usual |= {"raw_rewards": rewards, "shaped_rewards": rewards, "actions": 2, "dead_share": 0.5, "endings": Endings()}
     usual |= {"returns": series(returns), "evaluations": series(evaluations), "values": series([1] * 100)}
     return Figures(config, "steps", 1.0, best_return=max(evaluations), has_exact_returns=False, **usual | changes)
@@ -185,7 +185,7 @@ def test_the_bounds_of_values_by_hand():
     assert value_range(figures()) == pytest.approx((-10, 20))
     assert value_range(figures(shaped_rewards=Rewards((0, 0), (0, 1)))) == (0, 1)
     munchausen = {"munchausen": True, "munchausen_alpha": 0.5, "munchausen_tau": 1.0, "munchausen_floor": -1.0}
-    shifted = figures(settings={"algorithm": munchausen}, reward_scale=2.0)
+    shifted = figures(settings={"algorithm": munchausen}, value_unit=2.0)
     assert value_range(shifted) == pytest.approx((-20, 10 + 20 * math.log(2)))
     team = figures(settings={"env.api": "pettingzoo", "network.mixer": "vdn"}, agents=3)
     assert value_range(team) == pytest.approx((-90, 600))

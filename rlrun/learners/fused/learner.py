@@ -66,5 +66,5 @@ class FusedLearner(Learner):
             is_valid=ones > 0 if batch.alive is None or self.network.mixer is not None else batch.alive.ravel(),
             errors=np.zeros_like(ones),
             sums=self._sums.numpy(),
-            reward_scale=self.network.reward_scale.numpy(),
+            value_unit=self.network.value_unit.numpy(),
         )

@@ -32,7 +32,7 @@ def _quantile_loss(
     is_valid: Array,
     errors: Array,
     sums: Array,
-    reward_scale: Array,
+    value_unit: Array,
 ) -> None:
     entries, atoms = taken.shape
     for entry in range(entries):
@@ -60,4 +60,4 @@ def _quantile_loss(
         if is_valid[entry]:
             loss, q_total = loss + weight[entry] * errors[entry], q_total + value / atoms
     sums[0] += loss * share
-    sums[1] += q_total * share * reward_scale[0]
+    sums[1] += q_total * share * value_unit[0]

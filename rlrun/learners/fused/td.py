@@ -27,7 +27,7 @@ class Transitions(NamedTuple):
     """The loss writes each entry's error here, for the priorities."""
     sums: Array
     """The loss adds its mean and the mean value taken to the first two."""
-    reward_scale: Array
+    value_unit: Array
     """`[1]`: what brings a value to units of the shaped reward."""
 
 
@@ -162,7 +162,7 @@ def _td_loss(
     is_valid: Array,
     errors: Array,
     sums: Array,
-    reward_scale: Array,
+    value_unit: Array,
     is_huber: bool,
 ) -> None:
     share, loss, q_total = share_of_each(is_valid), 0.0, 0.0
@@ -175,4 +175,4 @@ def _td_loss(
             q_total += taken[entry]
             slopes[entry] = weight[entry] * slope * share
     sums[0] += loss * share
-    sums[1] += q_total * share * reward_scale[0]
+    sums[1] += q_total * share * value_unit[0]

@@ -65,7 +65,7 @@ class Figures:
     """At the end of the run. It is None while that cannot be foreseen, and offline."""
     raw_rewards: Rewards
     shaped_rewards: Rewards
-    reward_scale: float
+    value_unit: float
     agents: int
     actions: int
     returns: Series

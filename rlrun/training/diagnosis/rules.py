@@ -63,7 +63,7 @@ def no_reward(run: Figures) -> str | None:
 def values_too_large(run: Figures) -> str | None:
     value, (low, high) = run.values.between(0.9 * run.steps, run.steps).average(), value_range(run)
     # A new network's values are of the size of its scale, and need not have settled where the rewards are smaller.
-    size = max(abs(run.shaped_rewards.least), abs(run.shaped_rewards.greatest), run.reward_scale)
+    size = max(abs(run.shaped_rewards.least), abs(run.shaped_rewards.greatest), run.value_unit)
     initial = run.config.network.initial_q
     if not _has_reached_limit(run):  # Optimism may still wear off.
         size = max(size, 4 * abs(initial))
@@ -88,10 +88,10 @@ def value_range(run: Figures) -> tuple[float, float]:
     (low, high), (last_low, last_high) = rewards.going_on, rewards.terminal
     if run.config.network.mixer != "none":  # A team goes on after some of its agents have terminated.
         low, high = last_low, last_high = run.agents * rewards.least, run.agents * rewards.greatest
-    below, above = 0.0, algorithm.cql * run.reward_scale
+    below, above = 0.0, algorithm.cql * run.value_unit
     if algorithm.munchausen:
-        below = algorithm.munchausen_alpha * algorithm.munchausen_floor * run.reward_scale
-        above += algorithm.munchausen_tau * math.log(run.actions) * run.reward_scale
+        below = algorithm.munchausen_alpha * algorithm.munchausen_floor * run.value_unit
+        above += algorithm.munchausen_tau * math.log(run.actions) * run.value_unit
     horizon = _horizon(run)
     return min((low + below) * horizon, last_low + below, 0), max((high + above) * horizon, last_high + above, 0)
 

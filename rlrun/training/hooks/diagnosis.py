@@ -62,7 +62,7 @@ class DiagnosisHook(Hook):
             final_epsilon=_final_epsilon(view, stopped),
             raw_rewards=raw,
             shaped_rewards=shaped,
-            reward_scale=float(network.reward_scale),
+            value_unit=float(network.value_unit),
             agents=network.task.agents,
             actions=network.task.action.combinations,
             returns=series_of(view.rows, "return", "episodes", log.step_after),

@@ -26,6 +26,7 @@ shaping: []
 network:
   hidden: [4]
   torso: auto
+  activation: relu
   head:
     type: scalar
     quantiles: null

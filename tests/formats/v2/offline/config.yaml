@@ -11,6 +11,8 @@ data:
 shaping: []
 network:
   hidden: [4]
+  torso: auto
+  activation: silu
   head:
     type: scalar
     quantiles: null

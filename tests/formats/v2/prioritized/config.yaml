@@ -25,6 +25,7 @@ shaping: []
 network:
   hidden: [4]
   torso: auto
+  activation: relu
   head:
     type: quantile
     quantiles: 2
