@@ -1,6 +1,7 @@
 """A fast DQN trainer. Importing it is cheap: torch loads when a function needs it."""
 
-from rlrun.api import check, collect, evaluate, export, load, resume, train
+from rlrun.api import check, collect, evaluate, export, load
+from rlrun.cli.progress import resume, train
 from rlrun.data.describe import inspect
 from rlrun.errors import ConfigError, Interrupted, RlrunError, RunError, UserError
 from rlrun.experiments import report, runs, sweep, tune

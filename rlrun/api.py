@@ -1,14 +1,15 @@
 """The commands as functions. Each checks its input before it imports torch, which takes seconds."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from warnings import warn
 
 from msgspec.structs import replace
 
 from rlrun.config.changes import EVAL_MAY_CHANGE, RESUME_MAY_CHANGE, START_ANEW, refuse_edits, refuse_overrides_outside
+from rlrun.config.objects import MOVE_IT, local_references, reference_to
 from rlrun.config.resolve import is_as_written, resolve
 from rlrun.config.schema import Config, EvalConfig
 from rlrun.config.source import ConfigLike, Overrides, Source
@@ -45,8 +46,12 @@ def train(
         refuse_unless_empty(out)
 
     def open_folder(closers: ExitStack) -> RunFolder:
-        folder = RunFolder.create(out, source.name or ("offline" if resolved.data else resolved.env.name))
+        name = resolved.env.id or Path(resolved.env.name.partition("@")[0]).name
+        folder = RunFolder.create(out, source.name or ("offline" if resolved.data else name))
         closers.enter_context(folder.locked())
+        if local := ", ".join(key for key, _ in local_references(resolved)):
+            problem = "no import can find this code, so another process must be given it again to resume the run"
+            listener(Notice(f"{local}: {problem}; to avoid that, {MOVE_IT}", is_warning=True))
         return folder
 
     from rlrun.training.run import run_training
@@ -144,13 +149,27 @@ def check(config: ConfigLike, overrides: Overrides = None) -> CheckResult:
     return run_check(resolved)
 
 
-def load(run: PathLike | None = None, last: bool = False, *, trust_code: bool = False) -> "Policy":
-    """The policy of a run or a weights file, on the CPU. Only `trust_code` lets it import a torso that they name."""
+def load(
+    run: PathLike | None = None,
+    last: bool = False,
+    *,
+    trust_code: bool = False,
+    torso: Callable[..., Any] | None = None,
+) -> "Policy":
+    """The policy of a run or a weights file, on the CPU. Only `trust_code` lets it import a torso that they name.
+
+    `torso` is a class that takes the place of that one.
+    """
     weights = find_weights(run, last)
 
-    from rlrun.policy.weights import load_network, policy_of
+    from rlrun.policy.weights import description_of, load_weights, network_from, policy_of
 
-    return policy_of(load_network(weights, trust_code))
+    saved = load_weights(weights)
+    if torso is not None:
+        if not description_of(saved)[0].users_torso:
+            raise UserError(f"{weights} was trained without a torso of your own, so torso= cannot apply")
+        saved["network"]["torso"]["type"] = reference_to(torso) if callable(torso) else torso
+    return policy_of(network_from(saved, trust_code or torso is not None))
 
 
 def collect(

@@ -17,7 +17,8 @@ Number = Annotated[float, Meta(ge=-_LARGEST, le=_LARGEST)]
 NonNegative = Annotated[float, Meta(ge=0, le=_LARGEST)]
 AboveZero = Annotated[float, Meta(gt=0, le=_LARGEST)]
 Share = Annotated[float, Meta(ge=0, le=1)]
-_REFERENCE = r"(?![\w.]*\.py$)\w[\w.]*[:.][\w.]+"
+# The last two forms are those that config/objects.py gives to a Python object.
+_REFERENCE = r"(?![\w.]*\.py$)\w[\w.]*[:.][\w.]+|.+\.py:[\w.]+|[\w.]+:[\w.]+@[0-9a-f]{8}(_\d+)?"
 Reference = Annotated[str, Meta(pattern=f"^({_REFERENCE})$")]
 TorsoName = Annotated[str, Meta(pattern=f"^(auto|impala|{_REFERENCE})$")]
 Device = Annotated[str, Meta(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rlrun.config import yaml_text
+from rlrun.config.objects import local_references, reference_to
 from rlrun.config.yaml_text import join_key
 from rlrun.errors import ConfigError, UserError
 
@@ -35,6 +36,7 @@ class Source:
             self.name, self.origin, self.values = "", "", _plain("", dict(config))
         else:
             self._read(Path(config))
+        self.local_keys = [key for key, _ in local_references(self.values)]  # before the overrides
         self.overridden: list[str] = []
         for key, value in _pairs(overrides):
             self._override(key, _plain(key, value))
@@ -142,4 +144,7 @@ def _plain(key: str, value: Any) -> Any:
         return os.fspath(value)
     if value is None or type(value) in (bool, int, float, str):
         return value
-    raise ConfigError(key, f"a {type(value).__name__} cannot be saved in config.yaml; give a plain value")
+    if callable(value) and "kwargs" not in _steps(key):  # The user's code gets its arguments as they stand here.
+        return reference_to(value)
+    hint = ", or bind it with functools.partial" * ("kwargs" in _steps(key))
+    raise ConfigError(key, f"a {type(value).__name__} cannot be saved in config.yaml; give a plain value{hint}")

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rlrun.config.objects import refuse_local_references
 from rlrun.config.schema import EnvConfig
 from rlrun.envs.atari import AleVectorEnv, inspect_atari
 from rlrun.envs.copies import Copies
@@ -60,6 +61,8 @@ def open_task(config: EnvConfig, seed: int, closers: ExitStack, listener: Listen
     `seed` decides what the copies draw from the global generators while they are built. `closers` closes them all.
     With `with_state`, the width of a team's global state is read too.
     """
+    if config.workers:
+        refuse_local_references(config, "env", "a worker", ", or set env.workers to 0")
     host = Host(config, seed)
     copies = Workers(config, partial(Host, config, seed)) if config.workers else host.copies
 

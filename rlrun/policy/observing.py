@@ -1,11 +1,12 @@
 """A network that learned in an environment, behind that environment's own observations and actions."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from rlrun.networks.network import Network, best_choices
-from rlrun.policy.policy import Agent, Ids, Policy
+from rlrun.policy.policy import Agent, Ids, Policy, one_for_each
 from rlrun.records import Array
 from rlrun.spaces.actions import mask_in
 from rlrun.spaces.inputs import NO_ACTION, InputStacker
@@ -29,16 +30,40 @@ class ObservingPolicy(Policy):
 
     def act(self, obs: Any, mask: Any = None, *, agent: Agent = None, actions: Ids = None) -> Any:
         index = self._index(agent, actions)
+        legal, row = self._legal(obs, mask, index), self._row_with(obs, index)
+        action = self._members[index].action
+        choices = best_choices(self._values(row, index), legal, action.branches)
+        self._rows[index], self._last_actions[index] = row, choices[0]
+        return action.decode(action.of_each_agent(choices)[0])
+
+    def act_batch(self, observations: Any, masks: Any = None, *, agent: Any = None, actions: Any = None) -> Array:
+        if self.network.layout.stack > 1 or self.network.layout.last_action_width:
+            key = "network.frame_stack" if self.network.layout.stack > 1 else "network.last_action"
+            remedy = "call `act` on a policy for each copy of the environment"
+            raise ValueError(f"act_batch cannot apply with {key}, since a policy remembers one episode; {remedy}")
+        listed = _unbatched(observations, is_tuple=self._members[0].observation.parts[0].path[:1] == (0,))
+        agents = one_for_each([agent] * len(listed) if np.ndim(agent) == 0 else agent, len(listed), "agent")
+        indices, masks = [self._index(own, actions) for own in agents], one_for_each(masks, len(listed), "masks")
+        chosen: dict[int, Any] = {}
+        for index in set(indices):
+            places, action = [at for at, own in enumerate(indices) if own == index], self._members[index].action
+            rows = np.concatenate([self._row_with(listed[at], index)[0] for at in places])
+            for at, values in zip(places, self._networks[index % len(self._networks)].q_values(rows), strict=True):
+                choices = best_choices(
+                    values[: action.count], self._legal(listed[at], masks[at], index), action.branches
+                )
+                chosen[at] = action.decode(action.of_each_agent(choices)[0])
+        if len(set(map(np.shape, chosen.values()))) > 1:
+            raise ValueError("these agents' actions have different shapes; call act_batch for each `agent`")
+        return np.array([chosen[at] for at in range(len(listed))], None if chosen else np.int64)
+
+    def _legal(self, obs: Any, mask: Any, index: int) -> Array:
         legal = np.ones(self.network.task.action.count, bool)
         if mask is not None or (mask := mask_in(obs)) is not None:
             self._members[index].action.write_mask(mask, legal)
         if not (legal := legal[: self._members[index].action.count]).any():
             raise ValueError("the mask allows no action")
-        row = self._row_with(obs, index)
-        action = self._members[index].action
-        choices = best_choices(self._values(row, index), legal, action.branches)
-        self._rows[index], self._last_actions[index] = row, choices[0]
-        return action.decode(action.of_each_agent(choices)[0])
+        return legal
 
     def _values(self, row: Array, index: int) -> Array:
         return self._networks[index % len(self._networks)].q_values(row[0])[0, : self._members[index].action.count]
@@ -63,3 +88,13 @@ class ObservingPolicy(Policy):
             raise ValueError("the observation is not finite")
         self._stacker.push(row, self._rows[index], frame, np.array(index), last_action, last_action == NO_ACTION)
         return row
+
+
+def _unbatched(batch: Any, is_tuple: bool = True) -> list[Any]:
+    """A vector environment gives a dict or a tuple of batches. Its texts come as a plain tuple."""
+    if isinstance(batch, Mapping):
+        entries = [_unbatched(inner) for inner in batch.values()]
+        return [dict(zip(batch, values, strict=True)) for values in zip(*entries, strict=True)]
+    if isinstance(batch, tuple) and is_tuple and not isinstance(batch[0], str):
+        return list(zip(*(_unbatched(inner) for inner in batch), strict=True))
+    return list(batch)

@@ -31,3 +31,17 @@ class Policy(ABC):
     @abstractmethod
     def act(self, obs: Any, mask: Any = None, *, agent: Agent = None, actions: Ids = None) -> Any:
         """Gives the best legal action. Without `mask`, a Dict observation's own `action_mask` counts."""
+
+    @abstractmethod
+    def act_batch(self, observations: Any, masks: Any = None, *, agent: Any = None, actions: Any = None) -> Array:
+        """Gives what `act` would for each observation, from one pass of the network.
+
+        `observations` is a list of them, or a batch as a Gymnasium vector environment gives it. `masks` and `actions`
+        have an entry for each, and `agent` is one for all or has an entry for each.
+        """
+
+
+def one_for_each(entries: Any, count: int, name: str) -> list[Any]:
+    if len(listed := [None] * count if entries is None else list(entries)) != count:
+        raise ValueError(f"there are {count} observations and {len(listed)} entries of `{name}`")
+    return listed

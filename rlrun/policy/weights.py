@@ -4,6 +4,7 @@ from pathlib import Path
 
 import msgspec
 
+from rlrun.config.objects import is_given_again
 from rlrun.config.schema import NetworkConfig
 from rlrun.errors import ConfigError, UserError
 from rlrun.networks.build import build_network
@@ -32,9 +33,11 @@ def description_of(snapshot: StateDict) -> tuple[NetworkConfig, TaskSpec]:
 
 def network_from(snapshot: StateDict, trust: Trust = False) -> Network:
     config, task = description_of(snapshot)
-    if isinstance(trust, NetworkConfig) and config.torso != trust.torso:
-        written = msgspec.json.encode(config.torso).decode()
-        raise ConfigError("network.torso", f"the weights were trained with another torso, {written}")
+    if isinstance(trust, NetworkConfig):
+        if not is_given_again(config.torso, trust.torso):
+            written = msgspec.json.encode(config.torso).decode()
+            raise ConfigError("network.torso", f"the weights were trained with another torso, {written}")
+        config = msgspec.structs.replace(config, torso=trust.torso)
     if config.users_torso and not trust:
         raise UserError(
             f"these weights need the torso {config.users_torso.type}, and importing it runs its code; "

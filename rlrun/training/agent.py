@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 
 import msgspec
 
+from rlrun.config.objects import is_given_again
 from rlrun.config.schema import Config, Schedule, follows, value_at
 from rlrun.envs.calls import EnvCall
 from rlrun.errors import ConfigError, UserError
@@ -157,7 +158,7 @@ class Agent:
         if not task.observation.has_codes:
             settings["categorical"] = False
         for name, theirs in settings.items():
-            if name != "initial_q" and theirs != getattr(self.config.network, name):
+            if name != "initial_q" and not is_given_again(theirs, getattr(self.config.network, name)):
                 setting = f"network.{name}={msgspec.json.encode(theirs).decode()}"
                 raise ConfigError("train.init_from", f"those weights need {setting}")
         self.learner.network.load_arrays(saved["weights"])

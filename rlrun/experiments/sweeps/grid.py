@@ -9,6 +9,7 @@ from itertools import product
 from typing import Any
 
 from rlrun.config import yaml_text
+from rlrun.config.objects import refuse_local_references
 from rlrun.config.resolve import resolve, to_yaml
 from rlrun.config.schema import Config
 from rlrun.config.source import ConfigLike, Overrides, Source
@@ -65,6 +66,7 @@ class Grid:
     def point(self, overrides: dict[str, Any]) -> Point:
         with naming_point(overrides):
             config = resolve(self.source(overrides))
+            refuse_local_references(config, "", "a trial's process")
             if not config.can_be_judged:
                 raise ConfigError("eval", "trials are ranked by evaluation; set eval.env or eval.scorer")
         return Point(overrides, config)

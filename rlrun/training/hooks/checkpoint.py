@@ -43,5 +43,6 @@ def save(view: RunView) -> None:
 
 def _save_weights(view: RunView) -> None:
     last, now = snapshot(view.agent.learner.network), {"stage": view.agent.stage, "calls": view.agent.calls}
+    now["network"] = last["network"]  # A resume may have been given the torso again, under another name.
     save_weights(view.folder.weights(last=True), last | now)
     save_weights(view.folder.weights(last=False), (view.best.weights or last) | now)
