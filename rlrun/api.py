@@ -9,7 +9,7 @@ from warnings import warn
 from msgspec.structs import replace
 
 from rlrun.config.changes import EVAL_MAY_CHANGE, RESUME_MAY_CHANGE, START_ANEW, refuse_edits, refuse_overrides_outside
-from rlrun.config.objects import MOVE_IT, local_references, reference_to
+from rlrun.config.objects import MOVE_IT, is_unnamed, local_references, reference_to
 from rlrun.config.resolve import is_as_written, resolve
 from rlrun.config.schema import Config, EvalConfig
 from rlrun.config.source import ConfigLike, Overrides, Source
@@ -46,12 +46,12 @@ def train(
         refuse_unless_empty(out)
 
     def open_folder(closers: ExitStack) -> RunFolder:
-        name = resolved.env.id or Path(resolved.env.name.partition("@")[0]).name
+        name = resolved.env.name.partition("@")[0].removeprefix("__main__:")
         folder = RunFolder.create(out, source.name or ("offline" if resolved.data else name))
         closers.enter_context(folder.locked())
-        if local := ", ".join(key for key, _ in local_references(resolved)):
+        if keys := ", ".join(key for key, reference in local_references(resolved) if is_unnamed(reference)):
             problem = "no import can find this code, so another process must be given it again to resume the run"
-            listener(Notice(f"{local}: {problem}; to avoid that, {MOVE_IT}", is_warning=True))
+            listener(Notice(f"{keys}: {problem}; to avoid that, {MOVE_IT}", is_warning=True))
         return folder
 
     from rlrun.training.run import run_training
@@ -132,7 +132,7 @@ def evaluate(
     from rlrun.evaluation.run import Viewing, run_evaluation
 
     viewing = Viewing(render, fps, Path(video) if video else None)
-    repeats_calls = not any(key.removeprefix("eval.").startswith(_ANOTHER_ENV) for key in source.overridden)
+    repeats_calls = not any(key.removeprefix("eval.").startswith(_ANOTHER_ENV) for key in source.changed)
     seed = config.seed if seed is None else seed
     with source.locating_errors():
         return run_evaluation(_with_own_seed(config, folder), weights, episodes, seed, viewing, listener, repeats_calls)
@@ -154,11 +154,11 @@ def load(
     last: bool = False,
     *,
     trust_code: bool = False,
-    torso: Callable[..., Any] | None = None,
+    torso: Callable[..., Any] | str | None = None,
 ) -> "Policy":
     """The policy of a run or a weights file, on the CPU. Only `trust_code` lets it import a torso that they name.
 
-    `torso` is a class that takes the place of that one.
+    `torso` takes the place of that one, for a class that has moved or that no import can find.
     """
     weights = find_weights(run, last)
 
@@ -166,9 +166,12 @@ def load(
 
     saved = load_weights(weights)
     if torso is not None:
-        if not description_of(saved)[0].users_torso:
+        if not (trained := description_of(saved)[0].users_torso):
             raise UserError(f"{weights} was trained without a torso of your own, so torso= cannot apply")
-        saved["network"]["torso"]["type"] = reference_to(torso) if callable(torso) else torso
+        saved["network"]["torso"] = {
+            "type": reference_to(torso) if callable(torso) else torso,
+            "kwargs": trained.kwargs,
+        }
     return policy_of(network_from(saved, trust_code or torso is not None))
 
 

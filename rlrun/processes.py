@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -38,7 +39,7 @@ class Child:
         self.connection, theirs = SPAWN.Pipe()
         self.process = SPAWN.Process(target=_run, args=(target, grace_seconds, theirs, *arguments), name="rlrun-worker")
         with theirs, ExitStack() as undo:
-            if not import_main:
+            if not (import_main and has_script()):
                 undo.callback(sys.modules.__setitem__, "__main__", sys.modules["__main__"])
                 sys.modules["__main__"] = ModuleType("__main__")
             if os.name == "posix":  # The child inherits the mask, so Ctrl-C cannot interrupt its imports.
@@ -66,6 +67,11 @@ class Child:
             return f"exited with status {status}"
         hint = ", as when memory runs out" if status == -9 else ""  # Windows has no name for SIGKILL.
         return f"was ended by signal {-status} ({signal.strsignal(-status)}){hint}"
+
+
+def has_script() -> bool:
+    """A notebook has none, nor has code that Python reads from stdin."""
+    return Path(getattr(sys.modules["__main__"], "__file__", None) or "").is_file()
 
 
 def close_all(children: Sequence[Child], seconds: float) -> None:

@@ -32,7 +32,7 @@ class Pole(CartPoleEnv):
 
 
 if __name__ == "__main__":
-    print(rlrun.train({config}).steps)
+    print(rlrun.train({config}, dict(env=dict(factory=Pole))).steps)
 """
 
 # A worker imports the script too, so both processes take the paths that they take on Windows.
@@ -82,7 +82,7 @@ def test_a_sweep_does_not_run_the_script_again_and_its_trials_may_have_workers()
 
 
 def test_an_environment_worker_finds_a_class_of_the_script():
-    assert output_of(OWN_CLASS_SCRIPT, {"factory": "__main__:Pole"}) == "120\n"
+    assert output_of(OWN_CLASS_SCRIPT, {}) == "120\n"
 
 
 def test_a_hung_worker_is_ended_without_the_signals_that_windows_lacks():

@@ -18,10 +18,8 @@ START_ANEW = "To go on from these weights under other settings, use `rlrun train
 
 
 def refuse_overrides_outside(source: Source, allowed: tuple[str, ...], advice: str) -> None:
-    """A setting that held an object of another process may always be given again."""
-    held_objects = tuple(key.partition("[")[0].removesuffix(".type") for key in source.local_keys)
-    for key in source.overridden:
-        if not _is_among(key, allowed) and not _is_among(key.partition("[")[0], held_objects):
+    for key in source.changed:
+        if not _is_among(key, allowed):
             raise ConfigError(key, f"cannot change here (only {', '.join(allowed)} can). {advice}", "override")
 
 
@@ -35,9 +33,8 @@ def fixed_settings(config: Config) -> dict[str, str]:
 def refuse_edits(config: Config, saved: dict[str, str]) -> None:
     """Compares a run's config.yaml with the `fixed_settings` that its checkpoint was trained under."""
     now = fixed_settings(config)
-    if edited := [
-        key for key in saved if key not in now or not is_given_again(*map(json.loads, (saved[key], now[key])))
-    ]:
+    kept = [key for key in saved.keys() & now if is_given_again(json.loads(saved[key]), json.loads(now[key]))]
+    if edited := [key for key in saved if key not in kept]:
         first, others = edited[0], f" (also changed: {', '.join(edited[1:])})" if edited[1:] else ""
         problem = f"is {now.get(first, 'missing')}, and the checkpoint was trained with {saved[first]}{others}"
         raise ConfigError(first, f"{problem}; put config.yaml back as it was. {START_ANEW}")

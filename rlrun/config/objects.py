@@ -1,79 +1,55 @@
 """Classes and functions that a Python caller gives where a config takes `module:name`.
 
-A config holds only text, so each gets a name. One that no import can find, such as a lambda or a notebook's class, gets a
-local reference: `module:name@digits`, which this process looks up in a table.
+A config holds only text, so each gets a name. Two kinds of name are local, which means that no import finds them in
+another program: `__main__:name` for the top level of a script or a notebook, and `module:name@digits` for what has no
+name at all, such as a lambda. This process keeps the latter in a table.
 """
 
-import inspect
 import re
 import secrets
 import sys
 from collections.abc import Callable, Iterator
-from functools import reduce
-from itertools import count
+from functools import partial, reduce
 from typing import Any
-from warnings import warn
 
 import msgspec
 
-from rlrun.config.fingerprint import Fingerprint, unwrapped
-from rlrun.config.script import script_module
 from rlrun.config.yaml_text import join_key
 from rlrun.errors import ConfigError
+from rlrun.processes import has_script
 
-MOVE_IT = 'define it at the top level of a module, or of a script that trains under `if __name__ == "__main__":`'
-_LOCAL = re.compile(r"([\w.]+):([\w.]+)@([0-9a-f]{8})(_\d+)?")
-_GIVEN: dict[str, tuple[Callable[..., Any], Fingerprint]] = {}
+MOVE_IT = "define it at the top level of a module"
+_LOCAL = re.compile(r"__main__[:.][\w.]+|[\w.]+:[\w.]+@[0-9a-f]{8}")
+_UNNAMED: dict[str, Callable[..., Any]] = {}
 
 
 def reference_to(given: Callable[..., Any]) -> str:
-    """A local reference never passes to another object, so a class that is defined again gets a new one."""
-    named = unwrapped(given)
-    named = named if hasattr(named, "__qualname__") else type(named)
-    module, name = getattr(named, "__module__", None) or "__main__", named.__qualname__
-    found = attribute_of(sys.modules.get(module), name)
-    has_name = _is_same(found, given)
-    if has_name and module != "__main__" and getattr(sys.modules[module], "__spec__", None):
-        return f"{module}:{name}"
-    fingerprint = Fingerprint(given)
-    if has_name and module == "__main__" and (script := script_module({name.split(".")[0], *fingerprint.globals_read})):
-        _GIVEN[f"{script}:{name}"] = given, fingerprint
-        return f"{script}:{name}"
-    for reference, (known, earlier) in _GIVEN.items():
-        if _is_same(known, given) and is_local(reference) and not fingerprint.changes_since(earlier):
-            return reference
-    # The digest lets a later process know the definition again. What has no name there must never match.
-    digits = Fingerprint(given, by_contents=True).digest if has_name else secrets.token_hex(4)
-    first = re.sub(r"[^\w.:@]", "", f"{module}:{name.rpartition('<locals>.')[2]}@{digits}")
-    reference = next(one for number in count(1) if (one := first + f"_{number}" * (number > 1)) not in _GIVEN)
-    _GIVEN[reference] = given, fingerprint
+    named = given.func if isinstance(given, partial) else given
+    module, name = getattr(named, "__module__", None), getattr(named, "__qualname__", type(named).__name__)
+    holder = sys.modules.get(module or "")
+    if attribute_of(holder, name) == given:
+        if holder is sys.modules["__main__"]:
+            return f"__main__:{name}"
+        if getattr(holder, "__spec__", None):
+            return f"{module}:{name}"
+    reference = re.sub(r"[^\w.:]", "", f"{module or '__main__'}:{name.rpartition('<locals>.')[2]}")
+    _UNNAMED[reference := f"{reference}@{secrets.token_hex(4)}"] = given
     return reference
 
 
-def given_object(reference: str, key: str) -> Callable[..., Any] | None:
-    """Gives what the reference stands for in this process, or None if it is to be imported."""
-    if reference in _GIVEN:
-        given, earlier = _GIVEN[reference]
-        if is_local(reference) and (changed := Fingerprint(given).changes_since(earlier)):
-            problem = f"{reference} uses `{changed[0]}`, which has changed since the run was given it"
-            warn(f"{key}: {problem}", RuntimeWarning, stacklevel=1)
-        return given
-    if not (local := _LOCAL.fullmatch(reference)):
-        return None
-    found = attribute_of(sys.modules["__main__"], local[2]) if local[1] == "__main__" else None
-    if callable(found) and Fingerprint(found, by_contents=True).digest == local[3]:
-        return _GIVEN.setdefault(reference, (found, Fingerprint(found)))[0]
-    here = f"the {local[2]} that is defined here differs from it" if callable(found) else "no import can find it"
-    remedy = "network.torso.type, or as torso= to rlrun.load" if key == "network.torso" else key
-    raise ConfigError(
-        key,
-        f"{reference} was given as an object in another process, and {here}; give it again as an override of {remedy}",
+def local_object(reference: str, key: str) -> Callable[..., Any]:
+    name = reference[len("__main__:") :]
+    found: Callable[..., Any] | None = (
+        _UNNAMED.get(reference) if is_unnamed(reference) else attribute_of(sys.modules["__main__"], name)
     )
-
-
-def _is_same(first: Any, second: Any) -> bool:
-    """Each look-up of a method gives a new object."""
-    return first is second or (inspect.ismethod(first) and first == second)
+    if callable(found):
+        return found
+    where = "as an override or in the run's config.yaml" + ", or as torso= to rlrun.load" * (key == "network.torso")
+    if is_unnamed(reference):
+        problem = f"{reference} was given as an object in another process, and no import can find it"
+        raise ConfigError(key, f"{problem}; give it again, {where}")
+    problem = f"{reference} belongs to a script or a notebook, and this process has not defined it at its top level"
+    raise ConfigError(key, f"{problem}; define it there, or give it again as MODULE:{name}, {where}")
 
 
 def attribute_of(module: Any, name: str) -> Any:
@@ -82,6 +58,10 @@ def attribute_of(module: Any, name: str) -> Any:
 
 def is_local(reference: Any) -> bool:
     return isinstance(reference, str) and bool(_LOCAL.fullmatch(reference))
+
+
+def is_unnamed(reference: str) -> bool:
+    return "@" in reference
 
 
 def local_references(settings: Any, key: str = "") -> Iterator[tuple[str, str]]:
@@ -98,10 +78,13 @@ def local_references(settings: Any, key: str = "") -> Iterator[tuple[str, str]]:
         yield key, settings
 
 
-def refuse_local_references(settings: Any, key: str, other_process: str, alternative: str = "") -> None:
+def refuse_local_references(settings: Any, key: str, process: str, imports_script: bool = False) -> None:
+    """`process` is the one that would have to find them. If it `imports_script`, it finds a script's top level too."""
+    finds_main = imports_script and has_script()
     for own_key, reference in local_references(settings, key):
-        problem = f"{reference} exists only in this process, so {other_process} cannot find it"
-        raise ConfigError(own_key, f"{problem}; {MOVE_IT}{alternative}")
+        if is_unnamed(reference) or not finds_main:
+            problem = f"{reference} exists only in this process, so {process} cannot find it"
+            raise ConfigError(own_key, f"{problem}; {MOVE_IT}")
 
 
 def is_given_again(saved: Any, now: Any) -> bool:
@@ -111,4 +94,4 @@ def is_given_again(saved: Any, now: Any) -> bool:
         return saved.keys() == now.keys() and all(is_given_again(saved[name], now[name]) for name in saved)
     if isinstance(saved, list | tuple) and isinstance(now, list | tuple):
         return len(saved) == len(now) and all(map(is_given_again, saved, now))
-    return bool(saved == now) or (is_local(saved) and isinstance(now, str))
+    return bool(saved == now) or (is_local(saved) and isinstance(now, str) and (":" in now or "." in now))

@@ -1,4 +1,4 @@
-"""The user's own code, named as `module:name`, `module.name` or `path/file.py:name`."""
+"""The user's own code, named as `module:name` or `module.name`."""
 
 import inspect
 import os
@@ -7,11 +7,10 @@ from collections.abc import Callable
 from contextlib import chdir
 from copy import deepcopy
 from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, cast
 
-from rlrun.config.objects import attribute_of, given_object
+from rlrun.config.objects import attribute_of, is_local, local_object
 from rlrun.errors import ConfigError, blaming
 from rlrun.generators import keeping_generators
 
@@ -40,32 +39,18 @@ def import_users_module(name: str, follows_chdir: bool = False) -> Any:
 
 
 def load_reference(reference: str, key: str, follows_chdir: bool = False) -> Callable[..., Any]:
-    if (given := given_object(reference, key)) is not None:
-        return given
-    module, _, name = reference.rpartition(":" if ":" in reference else ".")
+    if is_local(reference):
+        return local_object(reference, key)
+    module, _, name = reference.partition(":") if ":" in reference else reference.rpartition(".")
     with blaming(f"importing {module}"):
         try:
-            holder = import_users_module(_on_path(module, key), follows_chdir)
+            holder = import_users_module(module, follows_chdir)
         except ModuleNotFoundError as error:
             problem = f"cannot import {module}: {error} (modules are sought in {Path.cwd()} too)"
             raise ConfigError(key, problem) from None
     if not callable(found := attribute_of(holder, name)):
         raise ConfigError(key, f"{module} has no function or class named {name}")
     return cast(Callable[..., Any], found)
-
-
-def _on_path(module: str, key: str) -> str:
-    """Gives the name to import by. A file's folder joins the search path, as it does when the file runs as a script."""
-    if not module.endswith(".py"):
-        return module
-    if not (path := Path(module).resolve()).is_file():
-        raise ConfigError(key, f"there is no file {module}")
-    search_working_directory()
-    if path.stem not in sys.modules:
-        sys.path.insert(0, str(path.parent))
-    if Path(getattr(find_spec(path.stem), "origin", None) or "").resolve() != path:
-        raise ConfigError(key, f"cannot import {module}, since another module is named {path.stem}; rename the file")
-    return path.stem
 
 
 def call(build: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], key: str) -> Any:

@@ -17,8 +17,8 @@ Number = Annotated[float, Meta(ge=-_LARGEST, le=_LARGEST)]
 NonNegative = Annotated[float, Meta(ge=0, le=_LARGEST)]
 AboveZero = Annotated[float, Meta(gt=0, le=_LARGEST)]
 Share = Annotated[float, Meta(ge=0, le=1)]
-# The last two forms are those that config/objects.py gives to a Python object.
-_REFERENCE = r"(?![\w.]*\.py$)\w[\w.]*[:.][\w.]+|.+\.py:[\w.]+|[\w.]+:[\w.]+@[0-9a-f]{8}(_\d+)?"
+# config/objects.py gives the second form to a Python object that has no name.
+_REFERENCE = r"(?![\w.]*\.py$)\w[\w.]*[:.][\w.]+|[\w.]+:[\w.]+@[0-9a-f]{8}"
 Reference = Annotated[str, Meta(pattern=f"^({_REFERENCE})$")]
 TorsoName = Annotated[str, Meta(pattern=f"^(auto|impala|{_REFERENCE})$")]
 Device = Annotated[str, Meta(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]

@@ -36,10 +36,15 @@ class Source:
             self.name, self.origin, self.values = "", "", _plain("", dict(config))
         else:
             self._read(Path(config))
-        self.local_keys = [key for key, _ in local_references(self.values)]  # before the overrides
+        self._local_settings = {_setting_of(key) for key, _ in local_references(self.values)}
         self.overridden: list[str] = []
         for key, value in _pairs(overrides):
             self._override(key, _plain(key, value))
+
+    @property
+    def changed(self) -> list[str]:
+        """The overridden keys, without those that give the code behind a local reference again."""
+        return [key for key in self.overridden if _setting_of(key) not in self._local_settings]
 
     @contextmanager
     def locating_errors(self) -> Iterator[None]:
@@ -126,6 +131,11 @@ def _steps(key: str) -> list[str | int]:
     return [int(step) if step.isdecimal() else step for step in str(key).replace("[", ".").replace("]", "").split(".")]
 
 
+def _setting_of(key: str) -> str:
+    """Gives the list that the key lies in, or else the key without its `type`."""
+    return re.sub(r"(\[|\.\d).*|\.type$", "", key)
+
+
 def _leaf_keys(key: str, value: Any) -> list[str]:
     if isinstance(value, dict) and value:
         return [leaf for name, inner in value.items() for leaf in _leaf_keys(join_key(key, name), inner)]
@@ -144,7 +154,13 @@ def _plain(key: str, value: Any) -> Any:
         return os.fspath(value)
     if value is None or type(value) in (bool, int, float, str):
         return value
-    if callable(value) and "kwargs" not in _steps(key):  # The user's code gets its arguments as they stand here.
+    steps = _steps(key)
+    if "kwargs" in steps:  # The user's code gets these as they stand, so a name could not take an object's place.
+        remedy = "give a plain value, or bind it with functools.partial"
+    elif callable(value) and steps[-1] not in ("env", "id"):
         return reference_to(value)
-    hint = ", or bind it with functools.partial" * ("kwargs" in _steps(key))
-    raise ConfigError(key, f"a {type(value).__name__} cannot be saved in config.yaml; give a plain value{hint}")
+    elif steps[-1] in ("env", "id", "factory"):
+        remedy = "give the environment's class, or a function that builds one, as env.factory"
+    else:
+        remedy = "give its class, or pass it as callbacks=[...]" if "callbacks" in steps else "give a plain value"
+    raise ConfigError(key, f"a {type(value).__name__} cannot be saved in config.yaml; {remedy}")

@@ -62,7 +62,7 @@ def open_task(config: EnvConfig, seed: int, closers: ExitStack, listener: Listen
     With `with_state`, the width of a team's global state is read too.
     """
     if config.workers:
-        refuse_local_references(config, "env", "a worker", ", or set env.workers to 0")
+        refuse_local_references(config, "env", "a worker of env.workers", imports_script=True)
     host = Host(config, seed)
     copies = Workers(config, partial(Host, config, seed)) if config.workers else host.copies
 

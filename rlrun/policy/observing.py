@@ -26,36 +26,32 @@ class ObservingPolicy(Policy):
 
     def q_values(self, obs: Any, *, agent: Agent = None, actions: Ids = None) -> Array:
         index = self._index(agent, actions)
-        return self._values(self._row_with(obs, index), index)
+        return np.asarray(self._values(self._row_with(obs, index), index)[0])
 
     def act(self, obs: Any, mask: Any = None, *, agent: Agent = None, actions: Ids = None) -> Any:
         index = self._index(agent, actions)
         legal, row = self._legal(obs, mask, index), self._row_with(obs, index)
-        action = self._members[index].action
-        choices = best_choices(self._values(row, index), legal, action.branches)
+        choices = best_choices(self._values(row, index)[0], legal, self._members[index].action.branches)
         self._rows[index], self._last_actions[index] = row, choices[0]
-        return action.decode(action.of_each_agent(choices)[0])
+        return self._decoded(choices, index)
 
-    def act_batch(self, observations: Any, masks: Any = None, *, agent: Any = None, actions: Any = None) -> Array:
+    def act_batch(self, observations: Any, masks: Any = None, *, agent: Agent = None, actions: Any = None) -> Array:
         if self.network.layout.stack > 1 or self.network.layout.last_action_width:
             key = "network.frame_stack" if self.network.layout.stack > 1 else "network.last_action"
             remedy = "call `act` on a policy for each copy of the environment"
             raise ValueError(f"act_batch cannot apply with {key}, since a policy remembers one episode; {remedy}")
         listed = _unbatched(observations, is_tuple=self._members[0].observation.parts[0].path[:1] == (0,))
-        agents = one_for_each([agent] * len(listed) if np.ndim(agent) == 0 else agent, len(listed), "agent")
-        indices, masks = [self._index(own, actions) for own in agents], one_for_each(masks, len(listed), "masks")
-        chosen: dict[int, Any] = {}
-        for index in set(indices):
-            places, action = [at for at, own in enumerate(indices) if own == index], self._members[index].action
-            rows = np.concatenate([self._row_with(listed[at], index)[0] for at in places])
-            for at, values in zip(places, self._networks[index % len(self._networks)].q_values(rows), strict=True):
-                choices = best_choices(
-                    values[: action.count], self._legal(listed[at], masks[at], index), action.branches
-                )
-                chosen[at] = action.decode(action.of_each_agent(choices)[0])
-        if len(set(map(np.shape, chosen.values()))) > 1:
-            raise ValueError("these agents' actions have different shapes; call act_batch for each `agent`")
-        return np.array([chosen[at] for at in range(len(listed))], None if chosen else np.int64)
+        index, masks = self._index(agent, actions), one_for_each(masks, len(listed), "masks")
+        if not listed:
+            return np.zeros(0, np.int64)
+        legal = np.stack([self._legal(obs, mask, index) for obs, mask in zip(listed, masks, strict=True)])
+        values = self._values(np.concatenate([self._row_with(obs, index) for obs in listed]), index)
+        best = best_choices(values, legal, self._members[index].action.branches)
+        return np.array([self._decoded(choices, index) for choices in best])
+
+    def _decoded(self, choices: Array, index: int) -> Any:
+        action = self._members[index].action
+        return action.decode(action.of_each_agent(choices)[0])
 
     def _legal(self, obs: Any, mask: Any, index: int) -> Array:
         legal = np.ones(self.network.task.action.count, bool)
@@ -65,8 +61,8 @@ class ObservingPolicy(Policy):
             raise ValueError("the mask allows no action")
         return legal
 
-    def _values(self, row: Array, index: int) -> Array:
-        return self._networks[index % len(self._networks)].q_values(row[0])[0, : self._members[index].action.count]
+    def _values(self, rows: Array, index: int) -> Array:
+        return self._networks[index % len(self._networks)].q_values(rows[:, 0])[:, : self._members[index].action.count]
 
     def _index(self, agent: Agent, actions: Ids = None) -> int:
         if actions is not None:

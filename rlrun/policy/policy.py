@@ -33,11 +33,11 @@ class Policy(ABC):
         """Gives the best legal action. Without `mask`, a Dict observation's own `action_mask` counts."""
 
     @abstractmethod
-    def act_batch(self, observations: Any, masks: Any = None, *, agent: Any = None, actions: Any = None) -> Array:
+    def act_batch(self, observations: Any, masks: Any = None, *, agent: Agent = None, actions: Any = None) -> Array:
         """Gives what `act` would for each observation, from one pass of the network.
 
         `observations` is a list of them, or a batch as a Gymnasium vector environment gives it. `masks` and `actions`
-        have an entry for each, and `agent` is one for all or has an entry for each.
+        have an entry for each, and all are those of one `agent`.
         """
 
 

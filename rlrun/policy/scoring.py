@@ -16,12 +16,12 @@ class ScoringPolicy(Policy):
         """This policy remembers nothing."""
 
     def q_values(self, obs: Any, *, agent: Agent = None, actions: Ids = None) -> Array:
-        return self._values(self._state(obs)[None], _as_ids(actions)[None])[0]
+        return np.asarray(self._values(self._state(obs)[None], _as_ids(actions)[None])[0])
 
     def act(self, obs: Any, mask: Any = None, *, agent: Agent = None, actions: Ids = None) -> Any:
         return int(self.act_batch([obs], mask, actions=[actions])[0])
 
-    def act_batch(self, observations: Any, masks: Any = None, *, agent: Any = None, actions: Any = None) -> Array:
+    def act_batch(self, observations: Any, masks: Any = None, *, agent: Agent = None, actions: Any = None) -> Array:
         if masks is not None:
             raise ValueError(
                 "this policy learned from logged episodes, and takes no mask: list the legal ids as `actions`"

@@ -3,9 +3,13 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium.vector.utils import concatenate, create_empty_array
 
 import rlrun
-from tests.support import game, small_config
+from rlrun.policy.weights import policy_of
+from tests.games import SPACES
+from tests.policy.cases import observing, scoring
+from tests.support import game, small_agent, small_config
 
 
 def test_a_policy_plays_from_its_weights_file_alone():
@@ -44,3 +48,40 @@ def test_a_multi_discrete_mask_may_come_for_each_dimension():
     assert (
         policy.act(2, mask=([0, 1], [1, 0, 0])).tolist() == policy.act(2, mask=[0, 0, 0, 1, 0, 0]).tolist() == [2, -1]
     )
+
+
+@pytest.mark.parametrize("name", [name for name in SPACES if name != "text"])
+def test_a_batch_gets_the_actions_of_its_observations(name):
+    env = game("AnySpace", observation=name, action="multi")
+    policy = policy_of(small_agent(env, network__branching=name == "box", backend="torch").learner.network)
+    space = SPACES[name]
+    space.seed(0)
+    listed = [space.sample() for _ in range(6)]
+    batch = concatenate(space, listed, create_empty_array(space, 6))
+    expected = [policy.act(obs).tolist() for obs in listed]
+    assert policy.act_batch(listed).tolist() == policy.act_batch(batch).tolist() == expected
+    masks = [(np.arange(2) == at % 2, np.arange(3) == at % 3) for at in range(6)]
+    assert policy.act_batch(batch, masks).tolist() == [[1 + at % 2, at % 3 - 1] for at in range(6)]
+
+
+def test_a_batch_with_its_own_masks_of_a_team_and_of_logged_episodes():
+    policy = policy_of(small_agent(game("InPlace", as_dict=True)).learner.network)
+    assert policy.act_batch({"count": np.zeros((3, 1)), "action_mask": np.eye(3)[::-1]}).tolist() == [2, 1, 0]
+    assert policy.act_batch([]).tolist() == []
+    with pytest.raises(ValueError, match="1 observations and 2 entries of `masks`"):
+        policy.act_batch([{"count": [0]}], np.ones((2, 3)))
+
+    network, questions = observing("separate")
+    for agent in (0, 1):
+        observations, masks, choices = zip(*((q.stack[0], q.mask, q.choice) for q in questions[agent::2]), strict=True)
+        assert policy_of(network).act_batch(observations, masks, agent=agent).tolist() == list(choices)
+
+    states, lists, values, _ = zip(*scoring("padding scorer"), strict=True)
+    best = [ids[own.argmax()] for ids, own in zip(lists, values, strict=True)]
+    assert rlrun.load("weights.safetensors").act_batch(states, actions=lists).tolist() == best
+    assert len(set(map(len, lists))) > 1
+
+
+def test_a_policy_that_remembers_refuses_a_batch():
+    with pytest.raises(ValueError, match=r"network\.frame_stack"):
+        policy_of(small_agent(network__frame_stack=2).learner.network).act_batch(np.zeros((2, 4)))
