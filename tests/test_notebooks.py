@@ -117,7 +117,7 @@ def test_a_run_follows_its_code_into_a_module(kernel):
 
 def test_what_has_no_name_must_be_given_again_in_another_process(kernel):
     parts = {"env.factory": lambda: Levels(2), "network.torso": partial(Anything, dropout=0.1)}
-    with pytest.warns(RuntimeWarning, match=r"env.factory(, network.torso)?: no import can find"):
+    with pytest.warns(RuntimeWarning, match=r"env.factory(, network.torso.type)?: no import can find"):
         rlrun.train(CONFIG, parts, out="whole")
         rlrun.train(CONFIG, parts | {"train.steps": 120}, out="run")
         rlrun.train(CONFIG, {"env.factory": lambda: Levels(3), "train.steps": 5}, out="other")
@@ -131,16 +131,15 @@ def test_what_has_no_name_must_be_given_again_in_another_process(kernel):
     assert rlrun.load("whole", torso=parts["network.torso"]).act([1, 0]) in (0, 1)
     with pytest.raises(rlrun.UserError, match="without a torso of your own"):
         rlrun.load("other", torso=Anything)
-    with pytest.raises(rlrun.UserError, match="another torso"):
+    with pytest.raises(rlrun.UserError, match="those weights need network.torso"):
         rlrun.train(CONFIG, {"env.factory": Levels, "train.init_from": "whole"})
 
 
-@pytest.mark.filterwarnings("ignore:the predicted start value")
 def test_a_scorer_and_a_potential_of_a_notebook(kernel):
     save_log(CHAIN)
     main = kernel("def score(policy): return policy.act([0], actions=[7])\ndef height(obs): return obs[0]")
     config = offline_config(eval__scorer=main.score, shaping=[{"type": "potential", "function": main.height}])
-    assert rlrun.train(config, {"train.steps": 5}).best_return == 7
+    assert rlrun.train(config, {"train.steps": 5}, listener=[].append).best_return == 7
 
 
 def test_other_processes_that_cannot_find_it_are_refused_at_once(kernel):
