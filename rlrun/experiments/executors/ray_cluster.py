@@ -1,8 +1,5 @@
 """The executor that runs jobs as tasks on a Ray cluster that the user started. It needs no shared file system."""
 
-import logging
-import os
-import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -10,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import ray
-from ray.exceptions import RayError, RuntimeEnvSetupError, TaskCancelledError
+from ray.exceptions import RayError, TaskCancelledError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from rlrun.cluster import join
 from rlrun.config.resolve import resolve
 from rlrun.config.schema import Config
 from rlrun.errors import RunError, UserError
@@ -23,10 +21,8 @@ from rlrun.experiments.executors.resources import resources_for
 from rlrun.experiments.executors.transfer import inputs_of, pack_input, pack_run, replace_run, upload_excludes
 from rlrun.experiments.pruning import Cutoffs
 from rlrun.records import Notice
-from rlrun.stopping import keeping_signal_handlers
 
 RETRIES = 3
-_CONNECT_SECONDS = 10
 
 
 class RayExecutor:
@@ -83,7 +79,7 @@ def joining_cluster(
     if ray.is_initialized():
         raise UserError("rlrun joins its cluster by itself; call ray.shutdown() first")
     try:
-        _join(address, upload_excludes(configs, out))
+        join(address, "--ray", upload_excludes(configs, out))
         cluster = RayExecutor(gpu_share)
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         listener(Notice(f"joined a Ray cluster of {len(nodes)} node{'s' * (len(nodes) > 1)}"))
@@ -97,23 +93,6 @@ def joining_cluster(
         ) from error
     finally:
         ray.shutdown()
-
-
-def _join(address: str, excludes: list[str]) -> None:
-    here = Path.cwd()
-    # An environment's compiled modules and assets are often what git ignores.
-    os.environ.setdefault("RAY_RUNTIME_ENV_IGNORE_GITIGNORE", "1")
-    try:
-        if address != "auto":  # Ray would try a wrong address for minutes.
-            host, _, port = address.rpartition(":")
-            socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
-        with keeping_signal_handlers():
-            runtime_env = {"working_dir": str(here), "excludes": excludes}
-            ray.init(address, runtime_env=runtime_env, logging_level=logging.ERROR, log_to_driver=False)
-    except RuntimeEnvSetupError as error:
-        raise UserError(f"cannot send {here} to the cluster; list large files in .rayignore. {error}") from None
-    except (OSError, RuntimeError) as error:
-        raise UserError(f"--ray {address}: cannot join: {error}. Start a cluster with `ray start --head`") from error
 
 
 def _fetch_result(task: Any, job: Job) -> JobEnded:

@@ -2,13 +2,12 @@
 
 import atexit
 from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from rlrun.cluster import version_mismatch
 from rlrun.config.resolve import resolve, to_yaml
-from rlrun.errors import RunError
 from rlrun.experiments.executors.jobs import Job, JobEnded, Message, run_jobs
 from rlrun.experiments.executors.local import LocalExecutor
 from rlrun.experiments.executors.transfer import Files, pack_run, rewrite_paths, unpack, with_inputs_under
@@ -54,8 +53,8 @@ def run_trial(
     job: Job, rlrun_version: str, inputs: dict[str, str], mailbox: Any, run_files: Files, *input_files: Files
 ) -> tuple[JobEnded, Files]:
     """Returns how the job ended, and its run folder with the paths of the sweep's own machine."""
-    if (found := version("rlrun")) != rlrun_version:
-        return JobEnded("failed", RunError(f"its node has rlrun {found}; install {rlrun_version} there")), {}
+    if mismatch := version_mismatch(rlrun_version):
+        return JobEnded("failed", mismatch), {}
     _result_of(mailbox.begin.remote(job.number, job.run))
     on_driver = resolve(job.source)
     with TemporaryDirectory(prefix="rlrun-") as scratch:

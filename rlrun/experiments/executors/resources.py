@@ -1,10 +1,10 @@
 """The cores and GPUs that a trial needs, and the check of a cluster's address. None of this imports Ray."""
 
 import os
-import re
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 
+from rlrun.cluster import checked_address
 from rlrun.config.schema import Config
 from rlrun.errors import ConfigError, UserError, install_hint
 
@@ -39,11 +39,7 @@ def resources_for(config: Config, cluster_has_gpus: bool, gpu_share: float | Non
 
 
 def cluster_address(address: str, configs: Sequence[Config]) -> str:
-    """Accepts only `auto` or HOST:PORT. Given anything else, such as `local`, Ray would start a cluster."""
-    if address == "auto":
-        address = os.environ.get("RAY_ADDRESS") or address
-    if address != "auto" and not re.fullmatch(r"[^/\s]+:\d{1,5}", address):
-        raise UserError(f"--ray: expected `auto` or the HOST:PORT that `ray start --head` printed, got {address!r}")
+    address = checked_address(address, "--ray")
     if any(":" in config.device for config in configs):
         raise ConfigError("device", "on a cluster Ray chooses the GPU; use `cuda` or `auto`")
     return address

@@ -8,12 +8,13 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from rlrun.cluster import NEVER_SENT
 from rlrun.config.resolve import to_yaml
 from rlrun.config.schema import Config
 from rlrun.data.files import episode_files
 from rlrun.experiments.results import SUMMARY, config_of, summary_of
 from rlrun.files import make_folder, replacing_folder, write_bytes, write_text
-from rlrun.store.run_folder import RUNS, RunFolder, find_weights
+from rlrun.store.run_folder import RunFolder, find_weights
 
 Files = dict[str, bytes]  # The keys are relative paths.
 
@@ -38,10 +39,8 @@ def upload_excludes(configs: Sequence[Config], out: Path) -> list[str]:
     return [
         *(f"{anchored(folder)}/episode_*" for folder in sorted(data_folders) if folder.is_relative_to(here)),
         "!episode_*.py",
-        *(anchored(folder) for folder in (here / RUNS, out.resolve()) if here in folder.parents),
-        "**/checkpoints/step-*.safetensors",
-        ".venv*",
-        ".*_cache",
+        *([anchored(out.resolve())] if here in out.resolve().parents else []),
+        *NEVER_SENT,
     ]
 
 
