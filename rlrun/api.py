@@ -126,6 +126,11 @@ def evaluate(
         raise UserError(f"--episodes must be at least 1, got {episodes}")
     if fps is not None and not (0 < fps < 1e6 and (render or video)):
         raise UserError("--fps must be above 0, and needs --render or --video")
+    if "env.ray" not in source.overridden:  # The cluster that trained the run may be busy, or gone.
+        config = replace(config, env=replace(config.env, ray=None))
+    elif config.env.ray and (render or video or min(config.eval.num_envs, episodes) == 1):
+        problem = "cannot apply: one episode at a time plays in this process; set eval.num_envs, and show no episodes"
+        raise ConfigError("env.ray", problem, "override")
     if run is None:
         listener(Notice(f"evaluating the latest run, {folder.path}"))
 

@@ -10,10 +10,10 @@ from rlrun.config.schema import Config, DataConfig, setting_keys
 from rlrun.config.source import Source
 from rlrun.errors import ConfigError
 
-_HARDWARE = ("device", "threads", "replay.device", "env.workers", "env.worker_timeout")
+_HARDWARE = ("device", "threads", "replay.device", "env.workers", "env.worker_timeout", "env.ray")
 RESUME_MAY_CHANGE = ("train", "eval", "checkpoint", "log", "data.path", *_HARDWARE)
 _ONE_COPY = ("id", "factory", "kwargs", "wrappers", "max_episode_steps", "limit_is_truncation")
-EVAL_MAY_CHANGE = ("eval", "log.info", "seed", "device", "threads", *(f"env.{key}" for key in _ONE_COPY))
+EVAL_MAY_CHANGE = ("eval", "log.info", "seed", "device", "threads", "env.ray", *(f"env.{key}" for key in _ONE_COPY))
 START_ANEW = "To go on from these weights under other settings, use `rlrun train CONFIG train.init_from=RUN`"
 
 

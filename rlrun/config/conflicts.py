@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from operator import attrgetter
 
-from rlrun.config.schema import Clip, Config, EnvConfig, seconds
+from rlrun.cluster import EXPECTED_ADDRESS, is_address
+from rlrun.config.schema import Clip, Config, EnvConfig, Wrapper, seconds
 from rlrun.errors import ConfigError
 from rlrun.spaces.task import TaskSpec
 
@@ -122,6 +123,14 @@ def env_conflicts(env: EnvConfig) -> Iterator[Conflict]:
     problem = f"`stepping: {env.stepping}` steps all lanes in one call; workers need `each`"
     yield env.workers and env.stepping != "each" and env.api != "atari", "env.workers", problem
     yield not seconds(env.worker_timeout), "env.worker_timeout", "must be above 0"
+    if env.ray is not None:
+        yield not is_address(env.ray), "env.ray", f"{EXPECTED_ADDRESS}, got {env.ray!r}"
+        problem = "says where the workers run, and there are none; set env.workers, or env.ray=null"
+        yield not env.workers, "env.ray", problem
+        wrappers = (entry.type if isinstance(entry, Wrapper) else entry for entry in env.wrappers)
+        for name in (env.name, *wrappers):
+            problem = f"the nodes cannot import {name}; move it from the script to a module in the working directory"
+            yield name.startswith("__main__"), "env.ray", problem
     yield env.team_reward != "sum" and not env.is_team, "env.team_reward", _ONE_AGENT
     yield env.is_team and env.stepping != "each", "env.stepping", f"a {env.api} environment needs `each`"
     yield env.api == "mappo" and env.id, "env.id", "a mappo environment is named by a `factory`"

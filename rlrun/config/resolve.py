@@ -60,9 +60,9 @@ def resolve_for_task(config: Config, task: TaskSpec) -> Config:
 
 def eval_env(config: Config, lanes: int = 1) -> EnvConfig:
     """Gives the environment to evaluate in: `env` with `eval.env` laid over it. Several lanes go to workers too."""
-    base = msgspec.to_builtins(replace(config.env, num_envs=1, stepping="each", workers=0))
+    base = msgspec.to_builtins(replace(config.env, num_envs=1, stepping="each", workers=0, ray=None))
     top = config.eval.env or {}
-    for key in ("num_envs", "stepping", "workers"):
+    for key in ("num_envs", "stepping", "workers", "ray"):
         if top.get(key, base[key]) != base[key]:
             raise ConfigError(
                 f"eval.env.{key}", "cannot apply: evaluation steps one copy of the environment, or eval.num_envs"
@@ -71,7 +71,9 @@ def eval_env(config: Config, lanes: int = 1) -> EnvConfig:
         base.update(id=None, factory=None)
     env = convert(laid_over(base, top), EnvConfig, "eval.env")
     refuse(env_conflicts(env), "eval.")
-    return replace(env, num_envs=lanes, workers=min(config.env.workers, lanes) if lanes > 1 else 0)
+    if lanes == 1:
+        return env
+    return replace(env, num_envs=lanes, workers=min(config.env.workers, lanes), ray=config.env.ray)
 
 
 def to_yaml(config: Config) -> str:

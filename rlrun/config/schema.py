@@ -125,6 +125,9 @@ class EnvConfig(Section, frozen=True):
     """The number of processes that step the copies. With 0, the training process steps them itself."""
     worker_timeout: Duration = "60s"
     """How long a worker may take for one step of all its copies before the run ends with an error."""
+    ray: str | None = None
+    """The address of a [Ray cluster](environments.md#workers-on-a-cluster) on which `env.workers` run: HOST:PORT, or
+    `auto`. rlrun joins it and never starts one. Default: this machine"""
     team_reward: Literal["sum", "mean"] = "sum"
     """Whether a team's reward is the `sum` of its agents' rewards or their `mean`. Use `mean` where every agent gets a
     copy of one reward."""

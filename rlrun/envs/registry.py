@@ -15,6 +15,7 @@ from rlrun.envs.copies import Copies
 from rlrun.envs.grid import grid_of
 from rlrun.envs.make import make_env
 from rlrun.envs.native import NativeVectorEnv
+from rlrun.envs.remote.transport import RayTransport, joined
 from rlrun.envs.sync import SyncVectorEnv
 from rlrun.envs.table import TableVectorEnv
 from rlrun.envs.task import Task, inspect_gymnasium
@@ -23,7 +24,7 @@ from rlrun.envs.teams.mappo import MappoTeam, try_render_modes
 from rlrun.envs.teams.pettingzoo import PettingZooTeam
 from rlrun.envs.teams.vector_env import TeamVectorEnv, inspect_team
 from rlrun.envs.vector_env import VectorEnv, VectorEnvSetup
-from rlrun.envs.workers import Workers, WorkerVectorEnv
+from rlrun.envs.workers import LocalTransport, Workers, WorkerVectorEnv
 from rlrun.errors import ConfigError
 from rlrun.records import Listener, Notice, Rollout
 
@@ -64,7 +65,7 @@ def open_task(config: EnvConfig, seed: int, closers: ExitStack, listener: Listen
     if config.workers:
         refuse_local_references(config, "env", "a worker of env.workers", imports_script=True)
     host = Host(config, seed)
-    copies = Workers(config, partial(Host, config, seed)) if config.workers else host.copies
+    copies = _start_workers(config, partial(Host, config, seed), closers, listener) if config.workers else host.copies
 
     @closers.callback
     def close() -> None:
@@ -74,6 +75,14 @@ def open_task(config: EnvConfig, seed: int, closers: ExitStack, listener: Listen
     return replace(
         copies.inspect(with_state) if isinstance(copies, Workers) else host.inspect(with_state), copies=copies
     )
+
+
+def _start_workers(
+    config: EnvConfig, make_host: Callable[[], "Host"], closers: ExitStack, listener: Listener
+) -> Workers:
+    if config.ray:
+        return Workers(config, partial(RayTransport, joined(config, closers, listener), make_host))
+    return Workers(config, partial(LocalTransport, make_host))
 
 
 def render_modes(task: Task) -> tuple[str, ...]:

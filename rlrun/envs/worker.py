@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from multiprocessing.shared_memory import SharedMemory
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -18,9 +18,12 @@ from rlrun.envs.calls import EnvCall
 from rlrun.envs.task import Task
 from rlrun.envs.vector_env import VectorEnv, VectorEnvSetup
 from rlrun.errors import RlrunError, UserCodeError
-from rlrun.processes import traceback_text
+from rlrun.processes import RemoteTraceback, traceback_text
 from rlrun.records import Array, Rollout
 from rlrun.stopping import STOP_SIGNALS
+
+Command = tuple[Any, ...]
+"""The name of a method of `Server`, and its arguments."""
 
 
 @dataclass(frozen=True)
@@ -38,8 +41,21 @@ class SharedArray:
 
 
 class Failure(NamedTuple):
+    """An error on its way to the trainer's process. `has_died` says that the worker is gone, and did not raise it."""
+
     error: RlrunError
     traceback: str
+    has_died: bool = False
+
+    @classmethod
+    def of(cls, error: RlrunError) -> "Failure":
+        """An error's cause does not travel with it, so it goes as text."""
+        if isinstance(cause := error.__cause__, RemoteTraceback):
+            return cls(error, str(cause).removeprefix("\n"))
+        return cls(error, traceback_text(cause) if cause else "")
+
+    def raise_here(self) -> NoReturn:
+        raise self.error from (RemoteTraceback(f"\n{self.traceback}") if self.traceback else None)
 
 
 def rollout_in(shared: list[SharedArray | None]) -> Rollout:
@@ -57,10 +73,17 @@ class Server:
         return self.host.inspect(with_state)
 
     def open(
-        self, task: Task, shared: list[SharedArray | None], lanes: range, seed: int, stream: str, share_episodes: bool
+        self,
+        task: Task,
+        shared: list[SharedArray | None],
+        lanes: range,
+        first_lane: int,
+        seed: int,
+        stream: str,
+        share_episodes: bool,
     ) -> tuple[int, bool]:
         """Returns the number by which commands name the new vector environment, and its `can_replay_actions`."""
-        setup = VectorEnvSetup(rollout_in(shared).of_lanes(lanes), seed, stream, lanes.start, None, share_episodes)
+        setup = VectorEnvSetup(rollout_in(shared).of_lanes(lanes), seed, stream, first_lane, None, share_episodes)
         self.opened.append(self.host.open(task, setup))
         return len(self.opened) - 1, self.opened[-1].can_replay_actions
 
@@ -82,7 +105,7 @@ class Server:
 
 
 def serve(trainer: Connection, make_host: Callable[[], Any], lanes: range, stack_dump: Connection) -> None:
-    """Each command names a method of `Server` with its arguments. The answer is its result or a `Failure`."""
+    """The answer to each `Command` is its result or a `Failure`."""
     # The trainer acts on these signals, and needs its workers to finish the step. Unlike SIG_IGN, a handler is not
     # inherited by a simulator's process.
     for number in STOP_SIGNALS:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import pairwise
 from multiprocessing.connection import wait
 from multiprocessing.shared_memory import SharedMemory
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -19,22 +19,22 @@ from rlrun.envs.calls import EnvCall
 from rlrun.envs.copies import Copies
 from rlrun.envs.task import Task
 from rlrun.envs.vector_env import VectorEnv, VectorEnvSetup
-from rlrun.envs.worker import Failure, SharedArray, rollout_in, serve, worker_name
+from rlrun.envs.worker import Command, Failure, SharedArray, rollout_in, serve, worker_name
 from rlrun.errors import RlrunError, RunError, UserCodeError
 from rlrun.processes import DEAD, SPAWN, Child, RemoteTraceback, close_all
-from rlrun.records import Array
+from rlrun.records import Array, Rollout
 
 START_SECONDS, CLOSE_SECONDS = 600, 3
 
 
 class Worker(Child):
-    """The trainer's handle on the process that steps `lanes`."""
+    """The handle on the process that steps `lanes`."""
 
-    def __init__(self, make_host: Callable[[], Any], lanes: range) -> None:
-        self.lanes = lanes
+    def __init__(self, make_host: Callable[[], Any], lanes: range, import_main: bool = True) -> None:
+        self.lanes, self.has_died = lanes, False
         self._stack_dump, their_end = SPAWN.Pipe(duplex=False)
         with their_end:
-            super().__init__(serve, make_host, lanes, their_end, import_main=True)
+            super().__init__(serve, make_host, lanes, their_end, import_main=import_main)
 
     def answer(self, timeout: float) -> Any:
         # The wait is counted in slices, so that suspending the whole run does not cause a time-out. On Windows,
@@ -50,9 +50,10 @@ class Worker(Child):
             raise self._error(f"gave no answer for {timeout:g} s; if it is only slow, raise env.worker_timeout")
         answer = self.receive()
         if answer is DEAD:
+            self.has_died = True
             raise self._error(self.describe_exit())
         if isinstance(answer, Failure):
-            raise answer.error from RemoteTraceback(f"\n{answer.traceback}")
+            answer.raise_here()
         return answer
 
     def _error(self, what_happened: str) -> RunError:
@@ -64,28 +65,59 @@ class Worker(Child):
         return error
 
 
-class Workers(Copies):
-    """The copies of an environment, held by `env.workers` processes. The trainer's own process builds none."""
+class Transport(Protocol):
+    """Carries commands to workers, which it knows by their lanes."""
 
-    def __init__(self, config: EnvConfig, make_host: Callable[[], Any]) -> None:
-        super().__init__()
-        self.timeout, self._is_waiting = seconds(config.worker_timeout), False
-        bounds = [config.num_envs * index // config.workers for index in range(config.workers + 1)]
-        search_working_directory()
-        self.all: list[Worker] = []
+    def exchange(self, commands: dict[range, Command], timeout: float) -> list[Any]:
+        """Send each worker its command, so that all work at once, and return their answers."""
+
+    def close(self) -> None: ...
+
+
+class LocalTransport:
+    """Workers on this machine."""
+
+    def __init__(self, make_host: Callable[[], Any], shares: list[range]) -> None:
+        self._workers: dict[range, Worker] = {}
         with ExitStack() as on_failure:
-            on_failure.callback(close_all, self.all, CLOSE_SECONDS)
-            self.all.extend(Worker(make_host, range(*lanes)) for lanes in pairwise(bounds))
+            on_failure.callback(self.close)
+            self._workers.update((lanes, Worker(make_host, lanes)) for lanes in shares)
             on_failure.pop_all()
 
-    def ask(self, commands: dict[Worker, tuple[Any, ...]], timeout: float | None = None) -> list[Any]:
+    def exchange(self, commands: dict[range, Command], timeout: float) -> list[Any]:
+        for lanes, command in commands.items():
+            self._workers[lanes].send(command)
+        return [self._workers[lanes].answer(timeout) for lanes in commands]
+
+    def close(self) -> None:
+        close_all(list(self._workers.values()), CLOSE_SECONDS)
+
+
+class Workers(Copies):
+    """The copies of an environment, held by `env.workers` processes. The trainer's own process builds none.
+
+    `all` has each worker's lanes, and `start` starts a worker for each of those.
+    """
+
+    def __init__(self, config: EnvConfig, start: Callable[[list[range]], Transport]) -> None:
+        super().__init__()
+        self.timeout, self._is_waiting = seconds(config.worker_timeout), False
+        self._failure = RunError("a worker has failed")
+        bounds = [config.num_envs * index // config.workers for index in range(config.workers + 1)]
+        search_working_directory()
+        self.all = [range(*lanes) for lanes in pairwise(bounds)]
+        self._transport = start(self.all)
+
+    def ask(self, commands: dict[range, Command], timeout: float | None = None) -> list[Any]:
         """Send each worker its command, and return their answers. After a failure, the workers take no more."""
         if self._is_waiting:
-            raise RunError("a worker has failed")
+            raise self._failure
         self._is_waiting = True
-        for worker, command in commands.items():
-            worker.send(command)
-        answers = [worker.answer(timeout or self.timeout) for worker in commands]
+        try:
+            answers = self._transport.exchange(commands, timeout or self.timeout)
+        except RunError as error:
+            self._failure = error  # This caller may do without an answer, and then the next step reports it.
+            raise
         self._is_waiting = False
         return answers
 
@@ -108,7 +140,7 @@ class Workers(Copies):
             with suppress(RlrunError):  # After a failure, each worker closes its copies as it ends.
                 problems = [problem for own in self._ask_copies("close") for problem in own]
         finally:
-            close_all(self.all, CLOSE_SECONDS)
+            self._transport.close()
         return list(dict.fromkeys(problems))
 
     def _ask_copies(self, method: str) -> list[Any]:
@@ -122,11 +154,13 @@ class WorkerVectorEnv(VectorEnv):
         assert isinstance(task.copies, Workers)
         self._ask, lanes = task.copies.ask, setup.rollout.action.shape[1]
         with ExitStack() as names:  # Once every worker has attached, the memory needs no name, and a kill leaves none.
-            shared = [None if array is None else _share(array, names) for array in setup.rollout]
+            shared = shared_copy(setup.rollout, names)
             super().__init__(task, setup._replace(rollout=rollout_in(shared)))
             bare, episodes = replace(task, copies=Copies()), (setup.seed, setup.stream, setup.lanes_share_episodes)
-            shares = {one: range(one.lanes.start, min(one.lanes.stop, lanes)) for one in task.copies.all}
-            commands = {worker: ("open", bare, shared, own, *episodes) for worker, own in shares.items() if own}
+            shares = {one: range(one.start, min(one.stop, lanes)) for one in task.copies.all}
+            commands = {
+                worker: ("open", bare, shared, own, own.start, *episodes) for worker, own in shares.items() if own
+            }
             answers = self._ask(commands, max(START_SECONDS, task.copies.timeout))
         self._numbers = {worker: number for worker, (number, _) in zip(commands, answers, strict=True)}
         self._steps = [
@@ -135,8 +169,8 @@ class WorkerVectorEnv(VectorEnv):
         self.can_replay_actions = answers[0][1]
 
     def restart(self, episodes: dict[int, int]) -> None:
-        def own(worker: Worker) -> dict[int, int]:
-            return {lane - worker.lanes.start: episodes[lane] for lane in episodes if lane in worker.lanes}
+        def own(worker: range) -> dict[int, int]:
+            return {lane - worker.start: episodes[lane] for lane in episodes if lane in worker}
 
         self._ask({worker: ("restart", number, own(worker), self.stage) for worker, number in self._numbers.items()})
 
@@ -144,7 +178,7 @@ class WorkerVectorEnv(VectorEnv):
         commands = {
             worker: ("call", number, calls, own)
             for worker, number in self._numbers.items()
-            if (own := [lane - worker.lanes.start for lane in lanes if lane in worker.lanes])
+            if (own := [lane - worker.start for lane in lanes if lane in worker])
         }
         return [result for results in self._ask(commands) for result in results]
 
@@ -152,8 +186,13 @@ class WorkerVectorEnv(VectorEnv):
         self._ask(self._steps[t])
 
     def replay_action(self, lane: int, action: Array) -> bool:
-        worker = next(worker for worker in self._numbers if lane in worker.lanes)
-        return bool(self._ask({worker: ("replay_action", self._numbers[worker], lane - worker.lanes.start, action)})[0])
+        worker = next(worker for worker in self._numbers if lane in worker)
+        return bool(self._ask({worker: ("replay_action", self._numbers[worker], lane - worker.start, action)})[0])
+
+
+def shared_copy(rollout: Rollout, names: ExitStack) -> list[SharedArray | None]:
+    """Workers can attach to the copy until `names` closes."""
+    return [None if array is None else _share(array, names) for array in rollout]
 
 
 def _share(array: Array, names: ExitStack) -> SharedArray:

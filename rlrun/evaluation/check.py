@@ -9,6 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from rlrun.acting.checks import first_fault, is_sound
+from rlrun.cluster import require_reachable
 from rlrun.config.resolve import resolve_for_task
 from rlrun.config.schema import Config
 from rlrun.envs.encoding import settle_encoding
@@ -17,7 +18,7 @@ from rlrun.envs.recording import Recording
 from rlrun.envs.registry import open_task, open_vector_env
 from rlrun.envs.task import Task
 from rlrun.envs.vector_env import VectorEnv
-from rlrun.errors import RlrunError, RunError
+from rlrun.errors import ConfigError, RlrunError, RunError
 from rlrun.generators import keeping_generators
 from rlrun.records import Array, CheckResult, Event, Listener, Notice
 from rlrun.spaces.task import TaskSpec
@@ -48,6 +49,11 @@ def run_check(config: Config) -> CheckResult:
         if isinstance(event, Notice) and event.text not in result.warnings:
             result.warnings.append(event.text)
 
+    if config.env.ray:
+        try:
+            require_reachable(config.env.ray, "env.ray")
+        except ConfigError as error:
+            result.warnings.append(f"this check runs on this machine, and training would fail: {error}")
     with keeping_generators(0), ExitStack() as closers:
         try:
             env = replace(config.env, workers=0)

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs on_ray.py with the given Python. Ray probes outside addresses when it starts, so the cluster lives in a network
+# Runs *on_ray.py with the given Python. Ray probes outside addresses when it starts, so the cluster lives in a network
 # namespace that has only loopback. The PID namespace ends all of its processes with the test.
 set -euo pipefail
 python="$(realpath --no-symlinks "$1")"
@@ -14,4 +14,4 @@ export RAY_AUTH_MODE=token RAY_AUTH_TOKEN="$("$python" -c 'import secrets; print
 export PATH="$PATH:/usr/sbin:/sbin"
 
 unshare --map-root-user --net --pid --fork --kill-child --mount-proc \
-    sh -c 'ip link set lo up && "$@"' sh "$python" -m pytest tests/experiments/on_ray.py "${@:2}"
+    sh -c 'ip link set lo up && "$@"' sh "$python" -m pytest tests/experiments/*on_ray.py "${@:2}"

@@ -42,4 +42,6 @@ def cluster_address(address: str, configs: Sequence[Config]) -> str:
     address = checked_address(address, "--ray")
     if any(":" in config.device for config in configs):
         raise ConfigError("device", "on a cluster Ray chooses the GPU; use `cuda` or `auto`")
+    if any(config.env.ray for config in configs):
+        raise ConfigError("env.ray", "cannot apply with --ray, whose trials would fill the CPUs; set env.ray=null")
     return address

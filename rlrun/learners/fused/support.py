@@ -21,7 +21,7 @@ IMPLEMENTED = {
 # These settings do not change what an update computes.
 UNRELATED = {
     "": "seed device backend threads shaping",
-    "env": "id factory api kwargs wrappers max_episode_steps limit_is_truncation num_envs stepping workers "
+    "env": "id factory api kwargs wrappers max_episode_steps limit_is_truncation num_envs stepping workers ray "
     "mask_method mask_layout worker_timeout team_reward one_hot_actions timeout_mask life_loss_is_terminal",
     "algorithm": "epsilon epsilon_repeat reward_scale learning_starts train_freq gradient_steps",
     "replay": "capacity device",
