@@ -99,6 +99,18 @@ def test_deaths_change_no_bit(env, settings, deaths, killing):
     assert_same_runs("broken", "whole")
 
 
+def test_a_rebuilt_worker_takes_the_earlier_calls_at_their_steps(killing):
+    config = small_config({"factory": "tests.envs.curriculum:Drifting", "num_envs": 3}, train__steps=300)
+    config |= {"log": {"every": 30, "info": ["drift"]}, "eval": {"every": 150, "episodes": 3, "num_envs": 3}}
+    config["train"]["callbacks"], events = [{"type": "tests.envs.curriculum:MoreDrift"}], []
+    rlrun.train(config, out="whole")
+    killing(at_steps(12, 62))
+    rlrun.train(config, {"env.workers": 1}, "broken", listener=events.append)
+    assert rebuilds(events) == 3  # Evaluation takes fewer than 62 steps.
+    assert_same_runs("broken", "whole")
+    assert metrics_of("broken")[-1]["eval_drift"] == metrics_of("whole")[-1]["eval_drift"] >= 9
+
+
 def test_an_episode_that_does_not_repeat_stops_the_run_with_a_checkpoint(killing):
     killing(at_steps(48))
     config = small_config(CARTPOLE | {"wrappers": ["tests.games:IgnoresSeed"], "num_envs": 3, "workers": 1})

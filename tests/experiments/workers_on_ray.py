@@ -39,8 +39,10 @@ class Meeting(gym.Wrapper):
 def test_a_run_outlasts_ctrl_c_and_the_loss_of_a_node(nodes, tmp_path):
     gate = tmp_path / "gate"
     env = write_project(gate) | {"num_envs": 2, "workers": 2, "worker_timeout": 300}
-    env["wrappers"] = [{"type": "tests.experiments.workers_on_ray:Meeting", "kwargs": {"folder": str(gate)}}]
+    meeting = {"type": "tests.experiments.workers_on_ray:Meeting", "kwargs": {"folder": str(gate)}}
+    env["wrappers"] = [meeting, "tests.envs.curriculum:Drifting"]
     config = small_config(env, train__steps=1600, train__overlap=True, eval__num_envs=2, eval__every=400)
+    config["train"]["callbacks"], config["log"]["info"] = [{"type": "tests.envs.curriculum:MoreDrift"}], ["drift"]
 
     hold(gate)
     interrupted = start_cli("train", save_config(config), f"env.ray={nodes.address}", "--out", "runs/broken")
@@ -67,7 +69,7 @@ def test_a_run_outlasts_ctrl_c_and_the_loss_of_a_node(nodes, tmp_path):
     assert weights_of("runs/broken") == weights_of("runs/whole")
     assert Path("runs/broken/episodes.csv").read_text() == Path("runs/whole/episodes.csv").read_text()
     broken, whole = ([row.get("eval_return") for row in metrics_of(run)] for run in ("runs/broken", "runs/whole"))
-    assert broken == whole
+    assert broken == whole and metrics_of("runs/broken")[-1]["drift"] > 10
 
 
 def test_too_few_cpus_and_a_hanging_environment_end_a_run_clearly(nodes):

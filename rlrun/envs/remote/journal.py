@@ -1,6 +1,6 @@
 """The commands that bring a new worker to where a dead one was."""
 
-from itertools import count
+from itertools import chain, count
 from typing import NamedTuple
 
 from rlrun.envs.remote.node import Reply
@@ -30,6 +30,7 @@ class Journal:
         self._order = count()
         self._of_worker: list[Entry] = []
         self._of_lanes: dict[int, list[Entry]] = {}
+        self._first_resets: dict[int, Entry] = {}
         self._episodes: dict[int, int] = {}
         self._stages: dict[int, int | None] = {}  # by the number of the vector environment
         self._can_replay_actions = True
@@ -43,7 +44,9 @@ class Journal:
 
         def begin(number: int, lane: int, episode: int) -> None:
             self._episodes[lane], self._of_lanes[lane] = episode, []
-            extend(lane, ("restart", number, {lane: episode}, self._stages[number]), None)
+            reset = ("restart", number, {lane: episode}, self._stages[number])
+            self._first_resets.setdefault(lane, Entry(next(self._order), reset, timeout))
+            extend(lane, reset, None)
 
         match command:
             case ("restart", number, episodes, stage):
@@ -69,7 +72,10 @@ class Journal:
         episodes = [entries for lane, entries in self._of_lanes.items() if lane not in restarted]
         if episodes and not self._can_replay_actions:
             return None
-        return sorted((entry for entries in (self._of_worker, *episodes) for entry in entries), key=lambda e: e.order)
+        # A callback's call may need what a reset sets up.
+        has_calls = any(own[0] == "call" for own in (command, *(entry.command for entry in self._of_worker)))
+        resets = self._first_resets.values() if has_calls else ()
+        return sorted(chain(self._of_worker, resets, *episodes), key=lambda entry: entry.order)
 
 
 def _digest(answer: bool | None, reply: Reply, lane: int) -> int:
