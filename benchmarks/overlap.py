@@ -6,6 +6,7 @@ from statistics import median
 
 import rlrun
 from benchmarks.harness import against, print_table
+from benchmarks.workloads import FIRST_DEFAULTS
 
 TIMES_PLAIN, LEAST_SECONDS = 1.5, 5
 # LunarLander with cycles of three lengths. The updates in each are sized below to cost what its steps cost.
@@ -15,7 +16,8 @@ TRAIN_FREQS = (4, 16, 256)
 def train(train_freq: int, batch_size: int, overlap: bool, seed: int, seconds: float) -> rlrun.TrainResult:
     updates = max(train_freq // 16, 1)
     algorithm = {"train_freq": train_freq, "gradient_steps": updates, "batch_size": batch_size, "epsilon": 0.1}
-    config = {"seed": seed, "device": "cpu", "env": {"id": "LunarLander-v3"}, "algorithm": algorithm}
+    config = {"seed": seed, "device": "cpu", "env": {"id": "LunarLander-v3"}, **FIRST_DEFAULTS}
+    config["algorithm"] = FIRST_DEFAULTS["algorithm"] | algorithm
     with tempfile.TemporaryDirectory() as folder:
         return rlrun.train(config, {"train.time_limit": seconds, "train.overlap": overlap, "eval.episodes": 0}, folder)
 

@@ -16,11 +16,11 @@ from typing import Any, NamedTuple
 
 from benchmarks.contender import Figures
 from benchmarks.harness import against, common_flags, middle, pin_to_one_core, print_table, ratio, unpacked_release
-from benchmarks.workloads import EPSILON, WARM_UP_STEPS
+from benchmarks.workloads import EPSILON, FIRST_DEFAULTS, WARM_UP_STEPS
 from examples.ledger import game
 
 ROOT, SECONDS = Path(__file__).parent.parent, 5
-DEFAULTS = {"env": {"id": "CartPole-v1"}}
+CARTPOLE = {"env": {"id": "CartPole-v1"}, **FIRST_DEFAULTS}
 PLAYING = {"algorithm.epsilon": EPSILON, "algorithm.learning_starts": WARM_UP_STEPS, "eval.episodes": 0}
 BY_NOISE = PLAYING | {"algorithm.epsilon": 0.0}
 
@@ -33,9 +33,9 @@ class Row(NamedTuple):
 
 
 ROWS = {
-    "munchausen": Row(DEFAULTS, PLAYING | {"algorithm.munchausen": True}, "steps/s", 4),
-    "quantiles": Row(DEFAULTS, PLAYING | {"network.head": {"type": "quantile"}}, "steps/s", 4),
-    "noisy": Row(DEFAULTS, BY_NOISE | {"network.noisy": True}, "steps/s", 4),
+    "munchausen": Row(CARTPOLE, PLAYING | {"algorithm.munchausen": True}, "steps/s", 4),
+    "quantiles": Row(CARTPOLE, PLAYING | {"network.head": {"type": "quantile"}}, "steps/s", 4),
+    "noisy": Row(CARTPOLE, BY_NOISE | {"network.noisy": True}, "steps/s", 4),
     "cartpole-rainbow": Row("cartpole-rainbow", BY_NOISE, "steps/s", 4),
     "dragon": Row("dragon", PLAYING, "updates/s of learn", 4),
     "lbf-qmix": Row("lbf-qmix", PLAYING, "updates/s of learn", 4),

@@ -9,6 +9,7 @@ network:
   hidden: [128, 128]
   dueling: true
   layer_norm: true
+  standardize: false
 
 algorithm:
   gamma: 0.99
@@ -19,6 +20,8 @@ algorithm:
   train_freq: 4
   target_sync_updates: 100
   loss: mse
+  epsilon_repeat: 1
+  reward_scale: 1
 
 train:
   steps: 100000

@@ -10,6 +10,8 @@ shaping:
 network:
   hidden: [64, 64]
   standardize: true
+  dueling: false
+  layer_norm: false
 
 algorithm:
   gamma: 0.99
@@ -19,6 +21,9 @@ algorithm:
   batch_size: 256
   train_freq: 256
   target_sync_updates: 25
+  epsilon_repeat: 1
+  reward_scale: 1
+  loss: huber
 
 replay:
   capacity: 200000

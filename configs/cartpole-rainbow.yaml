@@ -12,6 +12,7 @@ network:
   head: {type: quantile, quantiles: 16}
   dueling: true
   noisy: true
+  layer_norm: false
 
 algorithm:
   double: true
@@ -22,6 +23,8 @@ algorithm:
   batch_size: 64
   train_freq: 4
   target_sync_updates: 25
+  epsilon_repeat: 1
+  reward_scale: 1
 
 replay:
   prioritized: true

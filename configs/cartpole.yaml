@@ -9,6 +9,7 @@ network:
   hidden: [64, 64]
   standardize: true
   dueling: true
+  layer_norm: false
 
 algorithm:
   gamma: 0.99
@@ -18,6 +19,9 @@ algorithm:
   batch_size: 64
   train_freq: 2
   target_sync_updates: 25
+  epsilon_repeat: 1
+  reward_scale: 1
+  loss: huber
 
 train:
   steps: 50000

@@ -7,12 +7,19 @@ env:
 
 network:
   mixer: qmix
+  dueling: false
+  layer_norm: false
+  standardize: false
 
 algorithm:
   gamma: 0.9
   n_step: 1
   train_freq: 8
   batch_size: 64
+  epsilon: {start: 1.0, end: 0.05, steps: 12000}
+  epsilon_repeat: 1
+  reward_scale: 1
+  loss: huber
 
 train:
   steps: 40000

@@ -10,6 +10,9 @@ shaping:
 
 network:
   hidden: [256]
+  dueling: false
+  layer_norm: false
+  standardize: false
 
 algorithm:
   gamma: 0.95 # near 1, the pay for wandering outweighs the goal
@@ -20,6 +23,9 @@ algorithm:
   learning_starts: 256
   train_freq: 1
   target_sync_updates: 150
+  epsilon_repeat: 1
+  reward_scale: 1
+  loss: huber
 
 replay:
   capacity: 50000

@@ -7,6 +7,9 @@ env:
 network:
   hidden: [64, 64]
   initial_q: 1.0
+  dueling: false
+  layer_norm: false
+  standardize: false
 
 algorithm:
   gamma: 0.997
@@ -17,6 +20,8 @@ algorithm:
   train_freq: 256
   target_sync_updates: 25
   loss: mse
+  epsilon_repeat: 1
+  reward_scale: 1
 
 replay:
   capacity: 1000000

@@ -5,6 +5,9 @@ env:
 network:
   hidden: [64]
   initial_q: 1.0 # untried moves look best
+  dueling: false
+  layer_norm: false
+  standardize: false
 
 algorithm:
   gamma: 0.997 # the safe path is long: at 0.99 the optimal policy arrives in 86% of walks
@@ -15,6 +18,8 @@ algorithm:
   train_freq: 8
   target_sync_updates: 25
   loss: mse
+  epsilon_repeat: 1
+  reward_scale: 1
 
 replay:
   capacity: 320000

@@ -8,6 +8,9 @@ shaping:
 
 network:
   hidden: [256]
+  dueling: false
+  layer_norm: false
+  standardize: false
 
 algorithm:
   double: true
@@ -19,6 +22,9 @@ algorithm:
   learning_starts: 200
   train_freq: 1
   target_sync_updates: 150
+  epsilon_repeat: 1
+  reward_scale: 1
+  loss: huber
 
 train:
   steps: 20000

@@ -11,6 +11,8 @@ network:
   standardize: true
   last_action: true
   mixer: vdn
+  dueling: false
+  layer_norm: false
 
 algorithm:
   gamma: 0.9
@@ -21,6 +23,9 @@ algorithm:
   learning_starts: 5000
   train_freq: 16
   target_sync_updates: 200
+  epsilon_repeat: 1
+  reward_scale: 1
+  loss: huber
 
 replay:
   capacity: 500000

@@ -7,6 +7,7 @@ network:
   hidden: [128]
   dueling: true
   layer_norm: true
+  standardize: false
 
 algorithm:
   double: false
@@ -20,6 +21,8 @@ algorithm:
   target_sync_updates: 100
   loss: mse
   adam_eps: 1.0e-5
+  epsilon_repeat: 1
+  reward_scale: 1
 
 train:
   steps: 300000

@@ -10,6 +10,7 @@ network:
   standardize: true # the velocity is tiny beside the position
   layer_norm: true
   initial_q: 5.0 # random actions do not reach the flag; optimism does
+  dueling: false
 
 algorithm:
   double: false
@@ -21,6 +22,8 @@ algorithm:
   train_freq: 4
   target_sync_updates: 100
   loss: mse
+  epsilon_repeat: 1
+  reward_scale: 1
 
 train:
   steps: 120000

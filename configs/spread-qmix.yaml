@@ -24,6 +24,8 @@ algorithm:
   train_freq: 16
   target_sync_updates: 50
   loss: mse
+  epsilon_repeat: 1
+  reward_scale: 1
 
 replay:
   capacity: 300000

@@ -4,6 +4,9 @@ env:
 
 network:
   hidden: [64]
+  dueling: false
+  layer_norm: false
+  standardize: false
 
 algorithm:
   gamma: 0.95
@@ -13,6 +16,9 @@ algorithm:
   batch_size: 512
   train_freq: 8
   target_sync_updates: 100
+  epsilon_repeat: 1
+  reward_scale: 1
+  loss: huber
 
 train:
   steps: 200000

@@ -166,6 +166,8 @@ class Counters:
     episodes: int = 0
     seconds: float = 0.0
     """The run's time over all of its commands, as of the last cycle. It is kept only where a schedule follows it."""
+    waited_time_steps: int = 0
+    """Those for which epsilon has waited for a first reward."""
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ import numpy as np
 import psutil
 from safetensors.numpy import load_file
 
-from rlrun.config.resolve import resolve
+from rlrun.config.resolve import ENV_DEFAULTS, resolve
 from rlrun.config.schema import TrainConfig
 from rlrun.config.source import Source
 from rlrun.records import ActionRequest
@@ -28,6 +28,8 @@ from rlrun.training.schedule import UpdateSchedule
 ROOT = Path(__file__).parent.parent
 LAKE = {"id": "FrozenLake8x8-v1", "kwargs": {"is_slippery": False}}
 CARTPOLE = {"id": "CartPole-v1"}
+# These overrides give `small_config` the agent that the defaults build.
+DEFAULT_AGENT = {f"{section}__{key}": value for section, keys in ENV_DEFAULTS.items() for key, value in keys.items()}
 LEFT, DOWN, RIGHT, UP = range(4)
 
 
@@ -36,11 +38,11 @@ def game(name, **kwargs):
 
 
 def small_config(env=CARTPOLE, base=None, **overrides):
-    """Keyword `a__b` sets `a.b`."""
+    """Plain DQN, whose values can be worked by hand. Keyword `a__b` sets `a.b`."""
     base = base or {
         "device": "cpu",
         "env": env,
-        "network": {"hidden": [16], "standardize": False, "initial_q": 0},
+        "network": {"hidden": [16], "standardize": False, "layer_norm": False, "dueling": False, "initial_q": 0},
         "algorithm": {
             "gamma": 0.9,
             "n_step": 1,
@@ -50,6 +52,9 @@ def small_config(env=CARTPOLE, base=None, **overrides):
             "target_sync_updates": 10,
             "lr": {"start": 3e-3, "end": 3e-4, "steps": 800},
             "epsilon": {"start": 1.0, "end": 0.1, "steps": 1000},
+            "epsilon_repeat": 1,
+            "reward_scale": 1,
+            "loss": "huber",
         },
         "replay": {"capacity": 600, "beta": {"steps": 1000}},
         "train": {"steps": 1000},

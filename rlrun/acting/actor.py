@@ -30,22 +30,25 @@ class Exploration:
     key: int
     uses_noise: bool
     longest_repeat: int = 1
+    longest_wait: int = 0
 
 
 @inlined
 def _exploring_stream(key: int, time_step: int, draw: int, epsilon: float, lengths: int) -> Any:
     """Gives the random stream that an agent's exploring action comes from, or 0 if the agent is to be greedy.
 
-    A random action lasts 1, 2, 4 or more steps, and each of these `lengths` takes an equal share of `epsilon`, much as
-    in Dabney et al. (2021). Time is cut into blocks of each length and a block has one stream, so there is no state.
+    A random action lasts 1, 2, 4 or more steps, much as in Dabney et al. (2021). Single steps take half of `epsilon`,
+    and the other `lengths` share the rest. Time is cut into blocks of each length and a block has one stream, so there
+    is no state.
     """
-    share = epsilon / lengths
-    for longer in range(lengths):
-        power = lengths - 1 - longer
+    taken = 0.0
+    for power in range(lengths - 1, -1, -1):
+        share = epsilon / 2 / (lengths - 1) if power else epsilon - taken
         stream = random_bits(np.uint64(key) + np.uint64(power), time_step >> power)
         # This is the chance that is left for this length, where no longer one has taken the step.
-        if random_unit(stream, draw) * (1 - share * longer) < share:
+        if random_unit(stream, draw) * (1 - taken) < share:
             return stream
+        taken += share
     return np.uint64(0)
 
 
@@ -121,15 +124,24 @@ class Actor:
         self._explore = bind(_explore, exploration.key, exploration.longest_repeat.bit_length(), ends, then=example)
         self.select_actions = make_selector(self._requests[0])
 
+    @property
+    def epsilon(self) -> float:
+        counters = self.counters
+        steps = max(counters.steps - counters.waited_time_steps * self.envs.count, 0)
+        return value_at(self.exploration.epsilon, steps, counters.episodes, counters.seconds)
+
     def collect(self, length: int) -> Rollout:
         """Takes `length` time steps. The rollout is a view of buffers that stay valid until `advance`."""
         envs, counters, started, env_seconds = self.envs, self.counters, perf_counter(), 0.0
-        episodes = counters.episodes
+        episodes, waited = counters.episodes, counters.waited_time_steps
         for t in range(length):
             request, time_step = self._requests[t], counters.time_steps + t
             if t and self._counts_episodes:  # Epsilon must not depend on where a rollout began.
                 episodes += int(np.count_nonzero(envs.rollout.episode_end[t - 1]))
-            epsilon = value_at(self.exploration.epsilon, counters.steps + t * envs.count, episodes, counters.seconds)
+            if t and waited == time_step - 1:
+                waited += self._goes_on_waiting(waited, envs.rollout.reward[t - 1])
+            steps = max(counters.steps + (t - waited) * envs.count, 0)
+            epsilon = value_at(self.exploration.epsilon, steps, episodes, counters.seconds)
             greedy = self._explore(self._alive[t], request, time_step, epsilon)
             if greedy > 0:
                 if request.noise is not None:
@@ -149,7 +161,13 @@ class Actor:
 
     def advance(self, rollout: Rollout) -> None:
         """Moves on past a rollout that was kept. Until then the actor's state is that from before the rollout."""
-        self.counters.time_steps += (length := len(rollout.action))
+        counters, length = self.counters, len(rollout.action)
+        if counters.waited_time_steps == counters.time_steps:
+            for reward in rollout.reward:
+                if not self._goes_on_waiting(counters.waited_time_steps, reward):
+                    break
+                counters.waited_time_steps += 1
+        counters.time_steps += length
         self.pending = 0
         for array in self._carried:
             array[0] = array[length]
@@ -167,6 +185,10 @@ class Actor:
     def load_state_dict(self, state: StateDict) -> None:
         if self._stacker:
             self.inputs[0] = state["inputs"]
+
+    def _goes_on_waiting(self, waited: int, reward: Array) -> bool:
+        """Until a first reward the greedy action is arbitrary, so epsilon's schedule does not begin."""
+        return waited * self.envs.count < self.exploration.longest_wait and not reward.any()
 
     def _push_inputs(self, stacker: InputStacker, t: int) -> None:
         rollout = self.envs.rollout

@@ -26,9 +26,8 @@ _LOGGED_NAMES = {
 NOT_WITH_DATA = {
     "env": "give either `env` or `data`; to evaluate in an environment, name it in eval.env",
     **dict.fromkeys((f"algorithm.{name}" for name in ("epsilon", "learning_starts", "train_freq")), _NO_PLAY),
-    **dict.fromkeys(
-        ("algorithm.epsilon_repeat", "algorithm.gradient_steps", "train.episodes", "train.overlap"), _NO_PLAY
-    ),
+    **dict.fromkeys((f"algorithm.{name}" for name in ("epsilon_repeat", "epsilon_wait", "gradient_steps")), _NO_PLAY),
+    **dict.fromkeys(("train.episodes", "train.overlap"), _NO_PLAY),
     **dict.fromkeys(("replay.capacity", "replay.device", "checkpoint.replay"), _ALL_KEPT),
     **dict.fromkeys((f"network.{name}" for name in ("branching", "dueling", "noisy", "frame_stack")), _SCORES_IDS),
     **dict.fromkeys((f"network.{name}" for name in ("channels", "last_action", "mixer", "share")), _SCORES_IDS),

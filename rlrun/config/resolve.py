@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from rlrun.config import yaml_text
 from rlrun.config.conflicts import NOT_WITH_DATA, config_conflicts, env_conflicts, refuse, task_conflicts
 from rlrun.config.convert import convert
-from rlrun.config.schema import DEFAULT_STEPS, Config, EnvConfig, Schedule, TrainConfig, seconds
+from rlrun.config.schema import DEFAULT_STEPS, Config, EnvConfig, NetworkConfig, Schedule, TrainConfig, seconds
 from rlrun.config.source import Source, laid_over
 from rlrun.errors import ConfigError
 from rlrun.spaces.task import TaskSpec
@@ -18,11 +18,17 @@ from rlrun.spaces.task import TaskSpec
 EVALUATIONS_A_RUN = 20
 LOG_ROWS_A_RUN = 100
 QUANTILES = 32
+LONGEST_WAIT = 0.4  # for a first reward, as a share of the run
 ATARI_DEFAULTS = {"network": {"frame_stack": 4, "hidden": [512]}, "shaping": [{"type": "clip"}]}
 DATA_DEFAULTS = {
     "network": {"hidden": (128, 64), "activation": "silu", "standardize": True},
     "algorithm": {"lr": {"start": 5e-3}, "target_sync_updates": 1, "target_tau": 0.02, "reward_scale": "auto"},
     "train": {"steps": 10_000},
+}
+# `make scores` measures these on the suite of docs/scores.md.
+ENV_DEFAULTS: dict[str, Any] = {
+    "network": {"standardize": "auto", "layer_norm": True, "dueling": True},
+    "algorithm": {"gamma": 0.995, "loss": "mse", "reward_scale": "auto", "epsilon_repeat": 32},
 }
 # A config that an earlier version wrote lacks the keys that came later. These values keep its behaviour.
 BEFORE_THE_KEY: dict[str, Any] = {
@@ -30,6 +36,7 @@ BEFORE_THE_KEY: dict[str, Any] = {
     "network.categorical": False,
     "eval.extra_share": 0.0,
     "algorithm.epsilon_repeat": 1,
+    "algorithm.epsilon_wait": 0,
     "algorithm.reward_scale": 1.0,
 }
 
@@ -40,18 +47,23 @@ def resolve(source: Source) -> Config:
         given = {key: value for key, value in source.values.items() if value is not None or key not in _HEADINGS}
         given = _with_earlier_behaviour(given)
         config = convert(given, Config)
-        defaults = DATA_DEFAULTS if config.data else ATARI_DEFAULTS if config.env.api == "atari" else {}
-        config = _with_derived_defaults(convert(_filled_in(given, defaults), Config), given)
+        config = _with_derived_defaults(convert(_filled_in(given, _defaults_for(config)), Config), given)
         refuse(config_conflicts(config))
         if config.has_env:
             eval_env(config)
     return config
 
 
+def with_network_of(config: Config, trained: NetworkConfig) -> Config:
+    """Takes the settings that the config leaves open from the weights of `train.init_from`."""
+    left_open = (name for name in ENV_DEFAULTS["network"] if getattr(config.network, name) is None)
+    return replace(config, network=replace(config.network, **{name: getattr(trained, name) for name in left_open}))
+
+
 def resolve_for_task(config: Config, task: TaskSpec) -> Config:
     """Checks and fills in what needs the environment. A large n speeds up control tasks and biases table-like ones."""
     refuse(task_conflicts(config, task))
-    n_step = config.algorithm.n_step or (1 if all(part.sizes for part in task.observation.parts) else 5)
+    n_step = config.algorithm.n_step or (1 if all(part.sizes for part in task.observation.parts) else 3)
     network = config.network
     if not any(part.is_measure for part in task.observation.parts):
         network = replace(network, standardize=False)
@@ -109,6 +121,20 @@ def _with_earlier_behaviour(given: dict[str, Any]) -> dict[str, Any]:
     return given
 
 
+def _defaults_for(config: Config) -> dict[str, Any]:
+    """A default gives way to any setting that it would conflict with."""
+    if config.data or config.env.api == "atari":
+        return DATA_DEFAULTS if config.data else ATARI_DEFAULTS
+    network, algorithm = dict(ENV_DEFAULTS["network"]), dict(ENV_DEFAULTS["algorithm"])
+    if config.train.init_from:
+        network = dict.fromkeys(network)  # `with_network_of` fills these in.
+    if not config.network.hidden:
+        network |= {"layer_norm": False, "dueling": False}
+    if config.network.head.type == "quantile":
+        del algorithm["loss"]
+    return {"network": network, "algorithm": algorithm}
+
+
 def _filled_in(given: Any, defaults: Any) -> Any:
     if not (isinstance(given, dict) and isinstance(defaults, dict)):
         return given
@@ -143,7 +169,7 @@ def _with_derived_defaults(config: Config, given: dict[str, Any]) -> Config:
     algorithm, network = config.algorithm, config.network
     if network.head.type == "quantile":
         network = replace(network, head=replace(network.head, quantiles=network.head.quantiles or QUANTILES))
-    if network.users_torso and "standardize" not in given["network"]:
+    if network.users_torso and "standardize" not in given["network"] and not train.init_from:
         network = replace(network, standardize=False)  # The torso gets the values that its observation space promises.
     if config.data:
         algorithm = replace(algorithm, n_step=algorithm.n_step or 1)
@@ -152,6 +178,8 @@ def _with_derived_defaults(config: Config, given: dict[str, Any]) -> Config:
         algorithm = replace(algorithm, epsilon=0.0)
     else:
         algorithm = replace(algorithm, epsilon=with_length(algorithm.epsilon))
+        if not ({"epsilon", "epsilon_wait"} & given.get("algorithm", {}).keys() or config.shaping):
+            algorithm = replace(algorithm, epsilon_wait=round((train.steps or 0) * LONGEST_WAIT))
     return replace(
         config,
         network=network,

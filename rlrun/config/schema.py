@@ -61,10 +61,10 @@ class LrSchedule(Schedule, frozen=True):
 
 
 class EpsilonSchedule(Schedule, frozen=True):
-    default_share: ClassVar[float] = 0.3
+    default_share: ClassVar[float] = 0.15
 
     start: Share = 1.0
-    end: Share = 0.05
+    end: Share = 0.02
 
 
 class BetaSchedule(Schedule, frozen=True):
@@ -242,19 +242,21 @@ class NetworkConfig(Section, frozen=True):
     branching: bool | Literal["auto"] = "auto"
     """Whether each dimension of a MultiDiscrete or MultiBinary action gets [a head of its own](agent.md#branching), in
     place of a value for each combination. `auto` does so past 4,096 combinations."""
-    dueling: bool = False
+    dueling: bool | None = False
     """Predicts a state's value and each action's advantage separately. Advantages are centred over all actions, legal
-    or not."""
-    layer_norm: bool = False
-    """Applies layer normalization in each hidden layer."""
+    or not. Default: true; false for Atari or with `hidden: []`; with `train.init_from`, as those weights have it"""
+    layer_norm: bool | None = False
+    """Applies layer normalization in each hidden layer. Default: true; false offline, for Atari or with `hidden:
+    []`; with `train.init_from`, as those weights have it"""
     noisy: bool = False
     """Gives every dense layer learned noise, which explores in place of epsilon."""
     initial_q: Number = 0.0
     """A number that is added to every Q-value at the start. A high value drives exploration."""
-    standardize: bool | Literal["auto"] = False
+    standardize: bool | Literal["auto"] | None = False
     """Scales Box inputs to mean 0 and deviation 1. `auto` [follows all steps so far](agent.md#units), so that units and
     offsets do not matter. `true` measures once, before the first update or [offline](offline.md#scaling) over the log,
-    and leaves inputs that were only 0 and 1 as they are."""
+    and leaves inputs that were only 0 and 1 as they are. Default: `auto`; offline, true; false for your own torso; with
+    `train.init_from`, as those weights have it"""
     categorical: bool | Literal["auto"] = "auto"
     """Whether the integer entries of a Box are [category codes](agent.md#category-codes), read one-hot, as in MiniGrid.
     `auto` takes a Box of integers for codes if each entry has at most 16 values."""
@@ -284,22 +286,25 @@ class AlgorithmConfig(Section, frozen=True):
     double: bool = True
     """Double DQN: the online network selects the next action, and the target network values it."""
     gamma: Share = 0.99
-    """The discount factor for future rewards."""
+    """The discount factor for future rewards. Default: 0.995; offline and for Atari, 0.99"""
     n_step: Positive | None = None
     """The number of rewards that each target sums before it bootstraps. More learn control tasks sooner, and bias the
     values of table-like ones while exploring. Default: 1 offline or if the observation holds only discrete choices,
-    else 5"""
+    else 3"""
     lr: AboveZero | LrSchedule = LrSchedule()
     """Adam's learning rate, as a number or a schedule. Default: 2e-3 (offline, 5e-3) to 5e-5 over the whole run"""
     epsilon: Share | EpsilonSchedule = EpsilonSchedule()
-    """The chance of a random legal action in training, as a number or a schedule. Default: 1 to 0.05 over 30% of the
+    """The chance of a random legal action in training, as a number or a schedule. Default: 1 to 0.02 over 15% of the
     run; 0 for a noisy network"""
     epsilon_repeat: Annotated[int, Meta(ge=1, le=4096)] = 1
     """The most steps for which a random action is [repeated](agent.md#exploration), rounded down to a power of 2.
-    Epsilon stays the share of steps that explore. With 1, each step is drawn anew."""
+    Epsilon stays the share of steps that explore. With 1, each step is drawn anew. Default: 32; for Atari, 1"""
+    epsilon_wait: Count = 0
+    """The most steps for which epsilon's schedule [waits for a first reward](agent.md#exploration) before it begins.
+    Default: 40% of `train.steps`; 0 if `algorithm.epsilon` or `shaping` is given"""
     reward_scale: Annotated[float, Meta(ge=1 / _LARGEST, le=_LARGEST)] | Literal["auto"] = 1.0
     """A factor on the shaped rewards for learning. `auto` [fits it to the rewards](agent.md#units). It is saved with
-    the weights, and undone in all Q-values that rlrun shows or exports."""
+    the weights, and undone in all Q-values that rlrun shows or exports. Default: `auto`; for Atari, 1"""
     batch_size: Size = 128
     """The number of transitions in each update. A team's transition holds all of its agents."""
     learning_starts: Count = 1000
@@ -314,7 +319,8 @@ class AlgorithmConfig(Section, frozen=True):
     """How far each sync moves the target network towards the online one. Below 1 this is Polyak averaging. Default: 1;
     offline, 0.02"""
     loss: Literal["huber", "mse"] = "huber"
-    """The loss on the TD error: `huber`, or `mse` for the squared error."""
+    """The loss on the TD error: `huber`, or `mse` for the squared error. Default: `mse`; `huber` offline, for Atari
+    and for quantiles"""
     grad_clip: AboveZero | None = 10.0
     """The largest norm that a gradient may have. With null, gradients are not clipped."""
     adam_eps: AboveZero = 1e-8

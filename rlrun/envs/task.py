@@ -107,7 +107,7 @@ def ambiguous_masks(config: EnvConfig, members: list[Member], masks: list[Any]) 
 def running_statistics(env: Any) -> Iterator[ConfigError]:
     if any(isinstance(layer, NormalizeObservation) and layer.update_running_mean for layer in layers(env)):
         problem = "NormalizeObservation keeps statistics in each copy, which evaluation and a saved policy would lack"
-        yield ConfigError("env.wrappers", f"{problem}; remove it and set `network.standardize: true`")
+        yield ConfigError("env.wrappers", f"{problem}; remove it, since `network.standardize` does its work")
 
 
 def box_bounds(alike: list[spaces.Space[Any]]) -> Bounds:

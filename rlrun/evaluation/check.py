@@ -124,10 +124,12 @@ def _summarize(play: Play, config: Config, task: Task, result: CheckResult) -> N
         result.warnings.append(
             f"no episode ended in {play.steps:,} steps; if none ever does, set env.max_episode_steps"
         )
-    if result.input_range and (largest := max(map(abs, play.inputs))) > LARGE_INPUT and not config.network.standardize:
-        result.warnings.append(f"inputs reach {largest:.4g} in size; set `network.standardize: true`, or scale them")
-    if (largest := max(map(abs, play.rewards))) > LARGE_REWARD and not config.shaping:
-        result.warnings.append(f"rewards reach {largest:.4g} in size; consider the `scale` term of shaping")
+    are_inputs_raw = result.input_range and config.network.standardize is False
+    if are_inputs_raw and (largest := max(map(abs, play.inputs))) > LARGE_INPUT:
+        result.warnings.append(f"inputs reach {largest:.4g} in size; set `network.standardize: auto`, or scale them")
+    are_rewards_raw = config.algorithm.reward_scale == 1 and not config.shaping
+    if are_rewards_raw and (largest := max(map(abs, play.rewards))) > LARGE_REWARD:
+        result.warnings.append(f"rewards reach {largest:.4g} in size; set `algorithm.reward_scale: auto`")
     if play.rewards == (0, 0) and not config.shaping:
         result.warnings.append("random play earned no reward, so learning may need shaping or a long exploration")
 

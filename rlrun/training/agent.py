@@ -61,6 +61,10 @@ class Agent:
         """The calls by which callbacks have changed the environment."""
         return self.source.calls if isinstance(self.source, EnvSource) else []
 
+    @property
+    def epsilon(self) -> float | None:
+        return self.source.actor.epsilon if isinstance(self.source, EnvSource) else None
+
     def value_of(self, setting: float | Schedule) -> float:
         """Gives the value that a number or a schedule has now."""
         counters = self.counters

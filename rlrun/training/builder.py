@@ -11,7 +11,7 @@ import torch
 
 from rlrun.acting.actor import Actor, Exploration, MakeSelector
 from rlrun.acting.selector import torch_selector
-from rlrun.config.resolve import resolve_for_task
+from rlrun.config.resolve import resolve_for_task, with_network_of
 from rlrun.config.schema import Config
 from rlrun.envs.encoding import encoding_notices, settle_encoding
 from rlrun.envs.registry import open_task, open_vector_env
@@ -71,7 +71,11 @@ def build_agent(config: Config, closers: ExitStack, listener: Listener, saved: S
         )
         return Agent(config, dataset, learner, DatasetSchedule(config, counters), counters)
     task, counters = open_task(config.env, config.seed, closers, listener, config.network.mixer == "qmix"), Counters()
-    settled, task = settle_encoding(config, task, _trained_task(config, saved))
+    trained_task = msgspec.convert(saved["agent"]["source"]["task"], TaskSpec) if saved else None
+    if config.train.init_from and not saved:
+        trained_network, trained_task = description_of(initial_weights(config.train.init_from))
+        config = with_network_of(config, trained_network)
+    settled, task = settle_encoding(config, task, trained_task)
     for text in (*task.notices, *encoding_notices(config, task.spec)):
         listener(Notice(text))
     config = resolve_for_task(settled, task.spec)
@@ -79,9 +83,8 @@ def build_agent(config: Config, closers: ExitStack, listener: Listener, saved: S
     envs = open_vector_env(replace(task, info_keys=config.log.info), schedule.longest_rollout, config.seed, "train")
     replay = LiveReplay(config, envs.rollout, input_layout(config.network, task.spec))
     learner = build_learner(config, task.spec, replay, listener)
-    exploration = Exploration(
-        config.algorithm.epsilon, derive_key(config.seed, "explore"), True, config.algorithm.epsilon_repeat
-    )
+    algorithm, key = config.algorithm, derive_key(config.seed, "explore")
+    exploration = Exploration(algorithm.epsilon, key, True, algorithm.epsilon_repeat, algorithm.epsilon_wait)
     background = closers.enter_context(closing(BackgroundLearning(learner))) if config.train.overlap else None
     actor = Actor(envs, learner.network, selector_for(learner, background), exploration, counters)
     return Agent(
@@ -93,12 +96,6 @@ def build_agent(config: Config, closers: ExitStack, listener: Listener, saved: S
         background,
         Scaling(config, learner, replay, counters),
     )
-
-
-def _trained_task(config: Config, saved: StateDict | None) -> TaskSpec | None:
-    if saved:
-        return msgspec.convert(saved["agent"]["source"]["task"], TaskSpec)
-    return description_of(initial_weights(config.train.init_from))[1] if config.train.init_from else None
 
 
 def build_learner(config: Config, task: TaskSpec, replay: Replay, listener: Listener) -> Learner:

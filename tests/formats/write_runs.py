@@ -10,12 +10,13 @@ import rlrun
 from examples.ledger import game as ledger
 from rlrun.store.archive import FORMAT_VERSION
 from tests.offline.logs import offline_config
-from tests.support import small_config
+from tests.support import DEFAULT_AGENT, small_config
 
 TINY = {"network__hidden": [4], "replay__capacity": 40, "train__steps": 130, "eval__every": 120}
 DRAGON = {"factory": "examples.dragon:Dragon", "api": "mappo", "team_reward": "mean", "num_envs": 2}
 KINDS = {
     "single": small_config(network__standardize=True, shaping=[{"type": "scale", "factor": 0.1}], **TINY),
+    "defaults": small_config(**DEFAULT_AGENT, **TINY),
     "prioritized": small_config(
         {"id": "FrozenLake-v1", "num_envs": 2},
         network={"head": {"type": "quantile", "quantiles": 2}, "noisy": True, "dueling": True, "layer_norm": True},

@@ -23,7 +23,7 @@ UNRELATED = {
     "": "seed device backend threads shaping",
     "env": "id factory api kwargs wrappers max_episode_steps limit_is_truncation num_envs stepping workers ray "
     "mask_method mask_layout worker_timeout team_reward one_hot_actions timeout_mask life_loss_is_terminal",
-    "algorithm": "epsilon epsilon_repeat reward_scale learning_starts train_freq gradient_steps",
+    "algorithm": "epsilon epsilon_repeat epsilon_wait reward_scale learning_starts train_freq gradient_steps",
     "replay": "capacity device",
     "train": "steps episodes time_limit stop_at_return init_from callbacks overlap",
     "eval": "every episodes extra_share metric num_envs epsilon max_episode_steps env shared_env scorer",

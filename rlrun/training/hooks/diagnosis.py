@@ -88,6 +88,6 @@ def _final_epsilon(view: RunView, stopped: str | None) -> float | None:
     if config.data:
         return None
     if stopped in LIMITS:
-        return view.agent.value_of(epsilon)
+        return view.agent.epsilon
     is_foreseen = stopped is None and follows(epsilon, "steps")
     return value_at(epsilon, config.train.steps) if is_foreseen and config.train.steps else None

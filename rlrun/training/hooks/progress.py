@@ -27,7 +27,7 @@ class ProgressHook(Hook):
             fraction=fraction,
             seconds_left=seconds_left,
             steps_per_second=view.steps / view.clock.seconds,
-            epsilon=None if config.data else view.agent.value_of(config.algorithm.epsilon),
+            epsilon=view.agent.epsilon,
             loss=self._loss,
             eval_return=view.best.last_return,
             returns=self._returns,
