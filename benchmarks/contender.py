@@ -37,6 +37,7 @@ def run_rlrun(work: Workload, seed: int, device: str, trainer: str) -> Figures:
             "epsilon": EPSILON,
             "epsilon_repeat": 1,
             "reward_scale": 1,
+            "weight_decay": 0,
             "batch_size": work.batch,
             "learning_starts": WARM_UP_STEPS,
             "train_freq": work.per_steps,

@@ -21,7 +21,7 @@ from benchmarks.contender import Figures
 from benchmarks.workloads import Workload
 
 RELEASE = "c805ded"
-_ONE_THREAD = {
+ONE_THREAD = {
     "OMP_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
@@ -39,7 +39,7 @@ def common_flags(description: str | None) -> argparse.ArgumentParser:
 
 def pin_to_one_core() -> None:
     """Children inherit this."""
-    os.environ.update(_ONE_THREAD)
+    os.environ.update(ONE_THREAD)
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
 

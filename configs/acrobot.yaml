@@ -22,6 +22,7 @@ algorithm:
   loss: mse
   epsilon_repeat: 1
   reward_scale: 1
+  weight_decay: 0
 
 train:
   steps: 100000

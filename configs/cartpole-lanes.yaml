@@ -24,6 +24,7 @@ algorithm:
   epsilon_repeat: 1
   reward_scale: 1
   loss: huber
+  weight_decay: 0
 
 replay:
   capacity: 200000

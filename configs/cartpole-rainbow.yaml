@@ -25,6 +25,7 @@ algorithm:
   target_sync_updates: 25
   epsilon_repeat: 1
   reward_scale: 1
+  weight_decay: 0
 
 replay:
   prioritized: true

@@ -20,6 +20,9 @@ algorithm:
   epsilon_repeat: 1
   reward_scale: 1
   loss: huber
+  lr: {start: 2.0e-3, end: 5.0e-5}
+  target_sync_updates: 100
+  weight_decay: 0
 
 train:
   steps: 40000

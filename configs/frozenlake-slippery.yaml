@@ -20,6 +20,7 @@ algorithm:
   loss: mse
   epsilon_repeat: 1
   reward_scale: 1
+  weight_decay: 0
 
 replay:
   capacity: 320000

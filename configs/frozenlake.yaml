@@ -25,6 +25,7 @@ algorithm:
   epsilon_repeat: 1
   reward_scale: 1
   loss: huber
+  weight_decay: 0
 
 train:
   steps: 20000

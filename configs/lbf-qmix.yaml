@@ -26,6 +26,7 @@ algorithm:
   epsilon_repeat: 1
   reward_scale: 1
   loss: huber
+  weight_decay: 0
 
 replay:
   capacity: 500000

@@ -23,6 +23,7 @@ algorithm:
   adam_eps: 1.0e-5
   epsilon_repeat: 1
   reward_scale: 1
+  weight_decay: 0
 
 train:
   steps: 300000

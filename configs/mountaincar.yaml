@@ -24,6 +24,7 @@ algorithm:
   loss: mse
   epsilon_repeat: 1
   reward_scale: 1
+  weight_decay: 0
 
 train:
   steps: 120000

@@ -55,6 +55,7 @@ def small_config(env=CARTPOLE, base=None, **overrides):
             "epsilon_repeat": 1,
             "reward_scale": 1,
             "loss": "huber",
+            "weight_decay": 0,
         },
         "replay": {"capacity": 600, "beta": {"steps": 1000}},
         "train": {"steps": 1000},

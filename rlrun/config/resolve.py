@@ -28,7 +28,15 @@ DATA_DEFAULTS = {
 # `make scores` measures these on the suite of docs/scores.md.
 ENV_DEFAULTS: dict[str, Any] = {
     "network": {"standardize": "auto", "layer_norm": True, "dueling": True},
-    "algorithm": {"gamma": 0.995, "loss": "mse", "reward_scale": "auto", "epsilon_repeat": 32},
+    "algorithm": {
+        "gamma": 0.995,
+        "lr": {"start": 1e-3, "end": 1e-6},
+        "epsilon_repeat": 32,
+        "reward_scale": "auto",
+        "target_sync_updates": 50,
+        "loss": "mse",
+        "weight_decay": 0.1,
+    },
 }
 # A config that an earlier version wrote lacks the keys that came later. These values keep its behaviour.
 BEFORE_THE_KEY: dict[str, Any] = {
@@ -130,6 +138,7 @@ def _defaults_for(config: Config) -> dict[str, Any]:
         network = dict.fromkeys(network)  # `with_network_of` fills these in.
     if not config.network.hidden:
         network |= {"layer_norm": False, "dueling": False}
+        del algorithm["weight_decay"]  # A table's weights are its values.
     if config.network.head.type == "quantile":
         del algorithm["loss"]
     return {"network": network, "algorithm": algorithm}

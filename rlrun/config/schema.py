@@ -61,10 +61,10 @@ class LrSchedule(Schedule, frozen=True):
 
 
 class EpsilonSchedule(Schedule, frozen=True):
-    default_share: ClassVar[float] = 0.15
+    default_share: ClassVar[float] = 0.2
 
     start: Share = 1.0
-    end: Share = 0.02
+    end: Share = 0.05
 
 
 class BetaSchedule(Schedule, frozen=True):
@@ -292,9 +292,10 @@ class AlgorithmConfig(Section, frozen=True):
     values of table-like ones while exploring. Default: 1 offline or if the observation holds only discrete choices,
     else 3"""
     lr: AboveZero | LrSchedule = LrSchedule()
-    """Adam's learning rate, as a number or a schedule. Default: 2e-3 (offline, 5e-3) to 5e-5 over the whole run"""
+    """Adam's learning rate, as a number or a schedule. Default: 1e-3 to 1e-6 over the whole run; for Atari, 2e-3 to
+    5e-5; offline, 5e-3 to 5e-5"""
     epsilon: Share | EpsilonSchedule = EpsilonSchedule()
-    """The chance of a random legal action in training, as a number or a schedule. Default: 1 to 0.02 over 15% of the
+    """The chance of a random legal action in training, as a number or a schedule. Default: 1 to 0.05 over 20% of the
     run; 0 for a noisy network"""
     epsilon_repeat: Annotated[int, Meta(ge=1, le=4096)] = 1
     """The most steps for which a random action is [repeated](agent.md#exploration), rounded down to a power of 2.
@@ -314,7 +315,7 @@ class AlgorithmConfig(Section, frozen=True):
     gradient_steps: Positive = 1
     """The number of updates in each round."""
     target_sync_updates: Positive = 100
-    """The number of updates between syncs of the target network. Default: 100; offline, 1"""
+    """The number of updates between syncs of the target network. Default: 50; for Atari, 100; offline, 1"""
     target_tau: Annotated[float, Meta(gt=0, le=1)] = 1.0
     """How far each sync moves the target network towards the online one. Below 1 this is Polyak averaging. Default: 1;
     offline, 0.02"""
@@ -326,8 +327,8 @@ class AlgorithmConfig(Section, frozen=True):
     adam_eps: AboveZero = 1e-8
     """The small number that Adam adds to its denominator."""
     weight_decay: Share = 0.0
-    """Each update shrinks all weights by this times `lr`, as in AdamW. It helps where the same few episodes are seen
-    many times, as offline."""
+    """Each update shrinks all weights by this times `lr`, as in AdamW. It helps where rewards are noisy, or the same
+    few episodes are seen many times. Default: 0.1; 0 offline, for Atari and with no hidden layer"""
     munchausen: bool = False
     """Uses the Munchausen target, which adds the scaled log-policy to the reward, in place of Double DQN's."""
     munchausen_alpha: Share = 0.9
