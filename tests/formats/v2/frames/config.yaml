@@ -17,6 +17,7 @@ env:
   stepping: each
   workers: 0
   worker_timeout: 60s
+  ray: null
   team_reward: sum
   life_loss_is_terminal: true
   one_hot_actions: false
@@ -56,6 +57,7 @@ algorithm:
     end: 0.1
     steps: 1000
   epsilon_repeat: 1
+  epsilon_wait: 0
   reward_scale: 1.0
   batch_size: 16
   learning_starts: 100
