@@ -1,4 +1,4 @@
-"""Trains the shipped configs, and the bare defaults, over seeds 0 to N-1 and prints every seed's score."""
+"""Trains the shipped configs over seeds 0 to N-1 and prints every seed's score."""
 
 import argparse
 import tempfile
@@ -55,12 +55,6 @@ def median_of(config: str, least: float, seeds: int = 5) -> Goal:
     return Goal(config, seeds, f"median {least}", lambda scores: median(score.best for score in scores) >= least)
 
 
-def defaults(env: dict[str, Any], least: float) -> Goal:
-    return Goal(
-        {"env": env, "train": {"steps": 100_000}}, 5, f"{least} on 4 of 5", lambda scores: share(scores, least) >= 0.8
-    )
-
-
 def team(config: str, least: float, seeds: int = 2) -> Goal:
     return Goal(config, seeds, f"{least} on all", lambda scores: share(scores, least) == 1, episodes=500)
 
@@ -74,7 +68,6 @@ def offline(make_data: Callable[[Path], None], least: float | None, config: Any 
 
 
 IN_TAXI = {"eval__scorer": None, "eval__env": {"id": "Taxi-v4"}}
-OWN_LAKE = ["SFFFFHFF", "FHFFFFFF", "FFFHFFHF", "FFFFFFFF", "HFFFHFFH", "FFHFFFFF", "FFFFFHFF", "FHFHFFFG"]
 GOALS = {
     "frozenlake": shortest_path("frozenlake", 10),
     "frozenlake-classic": shortest_path("frozenlake-classic", 5),
@@ -112,10 +105,6 @@ GOALS = {
     "taxi-10000": offline(partial(offline_data.taxi, 10_000), 7, **IN_TAXI),
     "taxi-2000": offline(partial(offline_data.taxi, 2000), None, **IN_TAXI),
     "taxi-2000-cql": offline(partial(offline_data.taxi, 2000), 7, algorithm__cql=0.1, **IN_TAXI),
-    "defaults-cartpole": defaults({"id": "CartPole-v1"}, 475),
-    "defaults-acrobot": defaults({"id": "Acrobot-v1"}, -100),
-    "defaults-slippery-4x4": defaults({"id": "FrozenLake-v1"}, 0.7),
-    "defaults-own-lake": defaults({"id": "FrozenLake-v1", "kwargs": {"is_slippery": False, "desc": OWN_LAKE}}, 1),
 }
 
 

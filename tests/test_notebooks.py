@@ -131,7 +131,7 @@ def test_what_has_no_name_must_be_given_again_in_another_process(kernel):
     assert rlrun.load("whole", torso=parts["network.torso"]).act([1, 0]) in (0, 1)
     with pytest.raises(rlrun.UserError, match="without a torso of your own"):
         rlrun.load("other", torso=Anything)
-    with pytest.raises(rlrun.UserError, match="those weights need network.torso"):
+    with pytest.raises(rlrun.UserError, match=r"those weights need network\.torso"):
         rlrun.train(CONFIG, {"env.factory": Levels, "train.init_from": "whole"})
 
 

@@ -265,3 +265,19 @@ def test_every_hint_for_another_librarys_name_starts_with_a_real_key():
 
 def test_one_override_needs_no_list():
     assert resolve(Source("cartpole", "algorithm.gamma=0.5")).algorithm.gamma == 0.5
+
+
+@pytest.mark.parametrize(
+    ("overrides", "expected"),
+    [
+        ({}, ("auto", True, True, "mse", "auto", 0.1)),
+        ({"network.hidden": []}, ("auto", False, False, "mse", "auto", 0)),
+        ({"network.head": {"type": "quantile"}}, ("auto", True, True, "huber", "auto", 0.1)),
+        ({"env": {"id": "ALE/Pong-v5", "api": "atari"}}, (False, False, False, "huber", 1, 0)),
+    ],
+)
+def test_a_default_gives_way_where_it_would_conflict(overrides, expected):
+    config = resolve(Source({"env": {"id": "CartPole-v1"}}, overrides))
+    network, algorithm = config.network, config.algorithm
+    found = network.standardize, network.layer_norm, network.dueling, algorithm.loss, algorithm.reward_scale
+    assert (*found, algorithm.weight_decay) == expected

@@ -10,6 +10,7 @@ import rlrun
 from rlrun.store.checkpoints import load_checkpoint
 from tests.support import (
     CARTPOLE,
+    DEFAULT_AGENT,
     LAKE,
     advance,
     game,
@@ -25,6 +26,7 @@ pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 CASES = {
     "cartpole": small_config(),
+    "defaults": small_config(env__num_envs=2, **DEFAULT_AGENT | {"algorithm__lr": 1e-3}),
     "torch": small_config(backend="torch", network__dueling=True, algorithm__target_tau=0.3),
     "lanes": small_config(env__num_envs=3, algorithm__n_step=4, algorithm__train_freq=10, network__layer_norm=True),
     "standardized": small_config(network__standardize=True, algorithm__learning_starts=200),
