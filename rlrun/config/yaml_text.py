@@ -19,7 +19,13 @@ _FLOAT = re.compile(
 
 
 class _Loader(yaml.SafeLoader):
-    pass
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        """PyYAML trusts a tag: `!!bool maybe` raises a KeyError, with no line."""
+        try:
+            return super().construct_object(node, deep)
+        except (LookupError, ValueError, AttributeError):
+            problem = f"this cannot be read as {node.tag.replace(_TAG, '!!')}"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark) from None
 
 
 class _Dumper(yaml.SafeDumper):

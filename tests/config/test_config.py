@@ -72,6 +72,10 @@ def test_an_environments_arguments_keep_their_types_through_config_yaml():
         ("train: {time_limit: soon}", "line 2: train.time_limit: expected a duration"),
         ("device: gpu", "line 2: device: expected auto, cpu, cuda or cuda:N"),
         ("seed: !!python/object/apply:os.getpid []", "line 2: seed: the tag !!python/object/apply:os.getpid is not"),
+        ("seed: !!float", "line 2: not valid YAML: this cannot be read as !!float"),
+        ("seed: !!int [1]", "line 2: not valid YAML: this cannot be read as !!int"),
+        ("train:\n  !!bool steps: 5", "line 3: not valid YAML: this cannot be read as !!bool"),
+        ("!!timestamp seed: 5", "line 2: not valid YAML: this cannot be read as !!timestamp"),
         ("train:\n\tsteps: 5", "line 3: not valid YAML"),
         (
             "train:\n  steps:\xa05\n  episodes: 5",

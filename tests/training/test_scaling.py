@@ -47,7 +47,7 @@ def trained(out, game=InUnits, steps=1500, backend="fused", **kwargs):
     """With gamma 0, a Q-value is the reward of its action."""
     settings = DEFAULT_AGENT | {
         "algorithm__gamma": 0,
-        "algorithm__lr": {"start": 1e-2, "end": 1e-5},
+        "algorithm__lr": {"start": 1e-2, "end": 1e-5, "steps": steps},
         "backend": backend,
     }
     env = {"factory": f"{__name__}:{game.__name__}", "kwargs": kwargs}
