@@ -101,7 +101,7 @@ def test_minigrid_trains_without_its_mission():
 
 
 def test_running_statistics_are_refused_in_favour_of_standardize():
-    with pytest.raises(ConfigError, match=r"NormalizeObservation .* `network.standardize: true`"):
+    with pytest.raises(ConfigError, match=r"NormalizeObservation .* `network.standardize` does its work"):
         rlrun.train(small_config(CARTPOLE | {"wrappers": ["gymnasium.wrappers:NormalizeObservation"]}))
     assert not Path("runs").exists()
 
