@@ -83,7 +83,7 @@ class Learner(ABC):
 
 def learned_parameters(network: Network) -> list[nn.Parameter]:
     """Leaves out those that a user's torso has frozen."""
-    frozen = {id(parameter) for torso in network.users_torsos for parameter in torso.frozen}
+    frozen = {id(torso.module.get_parameter(name)) for torso in network.users_torsos for name in torso.frozen}
     return [parameter for parameter in network.parameters() if id(parameter) not in frozen]
 
 

@@ -36,7 +36,8 @@ class UsersTorso(Torso):
         self._features, self.draws = built.outputs, built.examine()
         super().__init__(config, task, activations, generator)
         self.module = built.module
-        self.frozen = [parameter for parameter in self.module.parameters() if not parameter.requires_grad]
+        # They go by name, since a move to another device may replace the parameters.
+        self.frozen = [name for name, parameter in self.module.named_parameters() if not parameter.requires_grad]
 
     def _encoders_and_width(self, generator: torch.Generator) -> tuple[list[ImageEncoder], int]:
         return [], self._features
