@@ -161,6 +161,8 @@ class Agent:
         settings = msgspec.structs.asdict(trained) | {"branching": task.action.branched}
         if not task.observation.has_codes:
             settings["categorical"] = False
+        if self.config.data:  # Neither applies to logged episodes.
+            del settings["branching"], settings["categorical"]
         for name, theirs in settings.items():
             if name != "initial_q" and not is_given_again(theirs, getattr(self.config.network, name)):
                 setting = f"network.{name}={msgspec.json.encode(theirs).decode()}"
