@@ -27,7 +27,7 @@ class Dense(nn.Module):
         outputs: int,
         generator: torch.Generator,
         *,
-        normalized: bool = False,
+        normalized: bool | None = False,
         noisy: bool = False,
         transposed: bool = False,
     ) -> None:

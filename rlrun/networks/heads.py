@@ -33,7 +33,7 @@ class ValueHead(nn.Module):
     def __init__(self, config: NetworkConfig, actions: int, torso: Torso, generator: torch.Generator) -> None:
         super().__init__()
         self._atoms, self._dueling = config.head.atoms, config.dueling
-        outputs = (actions + config.dueling) * self._atoms
+        outputs = (actions + bool(config.dueling)) * self._atoms
         self.layer = Dense(torso.outputs, outputs, generator, noisy=config.noisy, transposed=torso.ends_in_convolution)
         self.noise_width, self._initial_q = self.layer.noise_width, config.initial_q
         self.register_buffer("value_unit", torch.ones(1))

@@ -95,7 +95,7 @@ class MetricsHook(Hook):
                     row[name] = float(total / count)
             self._sums[:], self._info_sums = 0, {name: [0, 0.0] for name in self._info_sums}
         row |= agent.learner.take_means()
-        if self._config.data is None:
+        if agent.epsilon is not None:
             row["epsilon"] = agent.epsilon
         view.rows.append(row := row | {"lr": agent.value_of(algorithm.lr), **added})
         view.tell("on_metrics", row, is_closing=not self._is_row_due)
