@@ -104,10 +104,13 @@ class ActionRequest(NamedTuple):
     is_greedy: Array
     """`[lanes, agents * branches]`, like `action`."""
     action: Array
+    carry: Array | None = None
+    """`[lanes, agents, memory_size]`, for a network with memory."""
+    next_carry: Array | None = None
 
 
 SelectActions = Callable[[ActionRequest], None]
-"""Writes the best legal action into `action` wherever `is_greedy` is set."""
+"""Writes the best legal action into `action` wherever `is_greedy` is set, and `next_carry` everywhere."""
 Capture = Callable[[Callable[[], None], str], Callable[[], None]]
 """Takes work on static tensors and its name, and returns the same work, perhaps as a CUDA graph."""
 
@@ -152,6 +155,41 @@ class Batch(NamedTuple):
     """Gamma to the power of the number of those rewards, or 0 after termination."""
     weight: Array | None
     """The importance weights that undo the bias of prioritized sampling."""
+
+
+class SequenceBatch(NamedTuple):
+    """Sequences to learn from, the longest first. The rows go time step by time step, and in each by sequence.
+
+    Each observation has one row, so a sequence's last row starts no step. A batch is either padded, so that each time
+    step has a row for each sequence, or packed, with all unused rows at its end. Fields that `Batch` has too are shaped
+    as they are there.
+    """
+
+    slot: Array
+    """`[sequences]`: where in the replay each one starts. It is the key for `update_priorities`."""
+    carry: Array | None
+    """`[sequences, agents, memory_size]`: what the actor remembered before the first step."""
+    burn_in: Array
+    """`[sequences]`: the number of steps that only refresh the carry."""
+    offsets: Array
+    """`[time steps + 1]`: each time step's first row, and then the number of rows in use."""
+    next_row: Array
+    """`[rows]`: the row that each row's step led to. A row that starts no step has itself."""
+    frame_indices: Array
+    obs: Array
+    legal: Array | None
+    alive: Array | None
+    is_valued: Array | None
+    """Under a mixer, whose values make up the team's for the step that led here: who is alive or was just truncated."""
+    global_state: Array | None
+    action: Array
+    reward: Array
+    discount: Array
+    trace: Array
+    """How much of the target comes from the next row's return. The rest comes from that row's value."""
+    is_learned: Array
+    """It is false for padding and burn-in, and for an independent learner that did not act."""
+    weight: Array | None
 
 
 BEFORE_EPISODE = -1

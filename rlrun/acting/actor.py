@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from rlrun.acting.history import push_inputs, reset_carries
 from rlrun.compiled import bind, inlined, is_alive, is_legal, kernel, random_bits, random_unit
 from rlrun.config.schema import Schedule, follows, value_at
 from rlrun.envs.vector_env import VectorEnv
@@ -16,7 +17,7 @@ from rlrun.networks.network import Network
 from rlrun.networks.noise import draw_noise
 from rlrun.records import ActionRequest, Array, Counters, Rollout, SelectActions, StateDict
 from rlrun.seeds import derive_key
-from rlrun.spaces.inputs import NO_ACTION, InputLayout, InputStacker
+from rlrun.spaces.inputs import NO_ACTION, InputLayout, InputStacker, blank_for
 
 MakeSelector = Callable[[ActionRequest], SelectActions]
 """Takes an example of the actor's requests, and gives the function that answers them."""
@@ -87,10 +88,11 @@ def _explore(
 
 
 class Actor:
-    """Steps every lane. It owns exploration and the stacking of inputs, and leaves greedy actions to a selector.
+    """Steps every lane. It owns exploration, input stacking and the carry, and leaves greedy actions to a selector.
 
     Its random numbers follow from `counters`. It adds its time to the entries "env" and "act" of `seconds`.
-    `pending` is the number of whole time steps that it has taken since the last `advance`.
+    `pending` is the number of whole time steps that it has taken since the last `advance`. With memory, `carries`,
+    `[T + 1, lanes, agents, memory_size]`, holds what the agents remembered before each time step.
     """
 
     def __init__(
@@ -106,17 +108,26 @@ class Actor:
         rollout, self._first = envs.rollout, cache(envs.rollout.first)
         _, lanes, agents, width = rollout.obs.shape
         self.pending, self._counts_episodes = 0, follows(exploration.epsilon, "episodes")
+        self._after_step: list[Callable[[int], None]] = []
         self._stacker, self._agents, self.inputs = None, np.arange(agents), rollout.obs
         if network.layout != InputLayout():
             self._stacker = InputStacker(network.layout, width, rollout.obs.dtype)
             self.inputs = np.zeros((*rollout.obs.shape[:3], self._stacker.row_width), rollout.obs.dtype)
-        self._carried = [field for field in rollout[:4] if field is not None] + [self.inputs] * bool(self._stacker)
+            blank = blank_for(rollout.obs.dtype)
+            self._after_step.append(bind(push_inputs, self.inputs, rollout, network.layout, blank, then=(int,)))
+        size = network.config.carry_width
+        self.carries = np.zeros((*rollout.obs.shape[:3], size), np.float32) if size else None
+        if size:
+            self._after_step.append(bind(reset_carries, self.carries, rollout, then=(int,)))
+        self._carried = [field for field in (*rollout[:4], self.carries) if field is not None]
+        self._carried += [self.inputs] * bool(self._stacker)
         has_noise = exploration.uses_noise and network.noise_width
         noise = np.zeros((lanes * agents, network.noise_width), np.float32) if has_noise else None
         is_greedy = np.zeros(rollout.action.shape[1:], bool)
         self._requests = [
-            ActionRequest(self.inputs[t], _row(rollout.legal, t), noise, is_greedy, rollout.action[t])
+            ActionRequest(self.inputs[t], _row(rollout.legal, t), noise, is_greedy, rollout.action[t], *carries)
             for t in range(len(rollout.action))
+            for carries in [(_row(self.carries, t), _row(self.carries, t + 1))]
         ]
         self._alive = [_row(rollout.alive, t) for t in range(len(rollout.action))]
         example = (self._alive[0], self._requests[0], int, float)
@@ -143,17 +154,17 @@ class Actor:
             steps = max(counters.steps + (t - waited) * envs.count, 0)
             epsilon = value_at(self.exploration.epsilon, steps, episodes, counters.seconds)
             greedy = self._explore(self._alive[t], request, time_step, epsilon)
-            if greedy > 0:
+            if greedy < 0:
+                raise self._no_legal_action(request)
+            if greedy or request.carry is not None:  # The carry advances on steps that explore too.
                 if request.noise is not None:
                     draw_noise(request.noise, self._noise_key, time_step)
                 self.select_actions(request)
-            elif greedy < 0:
-                raise self._no_legal_action(request)
             before_step = perf_counter()
             envs.step(t)
             env_seconds += perf_counter() - before_step
-            if self._stacker:
-                self._push_inputs(self._stacker, t)
+            for follow_step in self._after_step:
+                follow_step(t)
             self.pending = t + 1
         self.seconds["env"] += env_seconds
         self.seconds["act"] += perf_counter() - started - env_seconds
@@ -174,28 +185,26 @@ class Actor:
 
     def begin_episodes(self, lanes: list[int]) -> None:
         """Follows a restart of these lanes."""
+        if self.carries is not None:
+            self.carries[0, lanes] = 0
         if self._stacker:
             rows, obs = self.inputs[0, lanes], self.envs.rollout.obs[0, lanes]
             self._stacker.push(rows, rows, obs, self._agents, np.array(NO_ACTION), np.ones(len(lanes), bool))
             self.inputs[0, lanes] = rows
 
     def state_dict(self) -> StateDict:
-        return {"inputs": self.inputs[0]} if self._stacker else {}
+        state = {"inputs": self.inputs[0]} if self._stacker else {}
+        return state if self.carries is None else state | {"carry": self.carries[0]}
 
     def load_state_dict(self, state: StateDict) -> None:
         if self._stacker:
             self.inputs[0] = state["inputs"]
+        if self.carries is not None:
+            self.carries[0] = state["carry"]
 
     def _goes_on_waiting(self, waited: int, reward: Array) -> bool:
         """Until a first reward the greedy action is arbitrary, so epsilon's schedule does not begin."""
         return waited * self.envs.count < self.exploration.longest_wait and not reward.any()
-
-    def _push_inputs(self, stacker: InputStacker, t: int) -> None:
-        rollout = self.envs.rollout
-        is_new = rollout.episode_end[t] | (rollout.episode_step[t] == 0)
-        acted = ~is_new[:, None] if rollout.alive is None else ~is_new[:, None] & rollout.alive[t]
-        last_action = np.where(acted, rollout.action[t, :, : len(self._agents)], NO_ACTION)  # unused with branches
-        stacker.push(self.inputs[t + 1], self.inputs[t], rollout.obs[t + 1], self._agents, last_action, is_new)
 
     def _no_legal_action(self, request: ActionRequest) -> RunError:
         assert request.legal is not None

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from rlrun.networks.network import Extras, Network, best_choices
+from rlrun.networks.network import Extras, Network, best_choices, mean_of
 from rlrun.records import ActionRequest, Capture, SelectActions, eagerly
 from rlrun.replay.device import pinned
 
@@ -13,12 +13,15 @@ def torch_selector(network: Network, example: ActionRequest, capture: Capture = 
     obs = torch.zeros_like(torch.from_numpy(example.inputs), device=network.device)
     q_values = torch.zeros((example.inputs[..., 0].size, network.task.action.count), device=obs.device)
     noise = None if example.noise is None else torch.zeros(example.noise.shape, device=obs.device)
-
+    carry = None if example.carry is None else torch.zeros((len(q_values), example.carry.shape[2]), device=obs.device)
     branches = network.task.action.branches
 
     def forward() -> None:
         with torch.no_grad():
-            q_values.copy_(network.mean_values(obs.flatten(0, 1), Extras(noise)))
+            values, next_carry = network.forward(obs.flatten(0, 1), carry, Extras(noise))
+            q_values.copy_(mean_of(values))
+            if carry is not None and next_carry is not None:
+                carry.copy_(next_carry)
 
     run_forward = capture(forward, "acting")
 
@@ -26,7 +29,11 @@ def torch_selector(network: Network, example: ActionRequest, capture: Capture = 
         obs.copy_(pinned(torch.from_numpy(request.inputs), obs.device), non_blocking=True)
         if noise is not None:
             noise.copy_(pinned(torch.from_numpy(request.noise), obs.device), non_blocking=True)
+        if carry is not None:
+            carry.copy_(pinned(torch.from_numpy(request.carry).flatten(0, 1), obs.device), non_blocking=True)
         run_forward()
+        if carry is not None:
+            torch.from_numpy(request.next_carry).flatten(0, 1).copy_(carry)
         best = best_choices(q_values.cpu().numpy().reshape(*obs.shape[:2], -1), request.legal, branches)
         np.copyto(request.action, best.reshape(request.action.shape), where=request.is_greedy)
 

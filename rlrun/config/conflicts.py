@@ -94,8 +94,22 @@ def config_conflicts(config: Config) -> Iterator[Conflict]:
         yield config.eval.shared_env, "eval.num_envs", "needs copies of its own, and eval.shared_env has none"
         yield not config.has_env, "eval.num_envs", "needs an environment to play in; see eval.env"
     yield from _metric_conflicts(config)
+    yield from _sequence_conflicts(config)
     for index, term in enumerate(config.shaping):
         yield isinstance(term, Clip) and term.low > term.high, f"shaping[{index}].low", "must not exceed `high`"
+
+
+def _sequence_conflicts(config: Config) -> Iterator[Conflict]:
+    algorithm, has_memory = config.algorithm, config.network.memory != "none"
+    for key in ("network.memory_size", "algorithm.burn_in"):
+        yield _is_changed(config, key) and not has_memory, key, "needs `network.memory: gru`"
+    if algorithm.td_lambda is None:
+        problem = "needs `network.memory: gru` or algorithm.td_lambda"
+        yield algorithm.sequence_length and not has_memory, "algorithm.sequence_length", problem
+        return
+    yield algorithm.n_step != 1, "algorithm.td_lambda", "takes the place of algorithm.n_step; set that to null"
+    problem = "mixes returns, and a mean of quantiles is no quantile of that mixture; use algorithm.n_step"
+    yield config.network.head.type == "quantile", "algorithm.td_lambda", problem
 
 
 def _metric_conflicts(config: Config) -> Iterator[Conflict]:

@@ -38,6 +38,10 @@ ENV_DEFAULTS: dict[str, Any] = {
         "weight_decay": 0.1,
     },
 }
+MEMORY_DEFAULTS = {"algorithm": {"batch_size": 16, "target_sync_updates": 1, "target_tau": 0.03}}
+LIVE_MEMORY_DEFAULTS = {"network": {"last_action": "auto"}, "algorithm": {"train_freq": 64}}
+ENV_MEMORY_DEFAULTS = {"network": {"hidden": [64]}, "algorithm": {"gamma": 0.99, "lr": {"start": 2e-3}}}
+TD_LAMBDA, SEQUENCE_LENGTH, SEQUENCE_LENGTH_WITHOUT_MEMORY = 0.6, 64, 8
 # A config that an earlier version wrote lacks the keys that came later. These values keep its behaviour.
 BEFORE_THE_KEY: dict[str, Any] = {
     "env.mask_method": False,
@@ -55,7 +59,8 @@ def resolve(source: Source) -> Config:
         given = {key: value for key, value in source.values.items() if value is not None or key not in _HEADINGS}
         given = _with_earlier_behaviour(given)
         config = convert(given, Config)
-        config = _with_derived_defaults(convert(_filled_in(given, _defaults_for(config)), Config), given)
+        config = convert(_filled_in(given, _filled_in(_memory_defaults_for(config), _defaults_for(config))), Config)
+        config = _with_derived_defaults(_with_sequences(config, given), given)
         refuse(config_conflicts(config))
         if config.has_env:
             eval_env(config)
@@ -70,6 +75,9 @@ def with_network_of(config: Config, trained: NetworkConfig) -> Config:
 
 def resolve_for_task(config: Config, task: TaskSpec) -> Config:
     """Checks and fills in what needs the environment. A large n speeds up control tasks and biases table-like ones."""
+    if config.network.last_action == "auto":
+        applies = not task.action.branched and task.observation.kind != "frames"
+        config = replace(config, network=replace(config.network, last_action=applies))
     refuse(task_conflicts(config, task))
     n_step = config.algorithm.n_step or (1 if all(part.sizes for part in task.observation.parts) else 3)
     network = config.network
@@ -144,6 +152,15 @@ def _defaults_for(config: Config) -> dict[str, Any]:
     return {"network": network, "algorithm": algorithm}
 
 
+def _memory_defaults_for(config: Config) -> Any:
+    if not config.network.carry_width:
+        return {}
+    if config.data:
+        return MEMORY_DEFAULTS
+    live = _filled_in(LIVE_MEMORY_DEFAULTS, MEMORY_DEFAULTS)
+    return live if config.env.api == "atari" else _filled_in(ENV_MEMORY_DEFAULTS, live)
+
+
 def _filled_in(given: Any, defaults: Any) -> Any:
     if not (isinstance(given, dict) and isinstance(defaults, dict)):
         return given
@@ -160,6 +177,19 @@ def _with_length(train: TrainConfig, setting: Any) -> Any:
     if not train.steps and train.time_limit is not None:
         return replace(setting, seconds=max(0.001, round(seconds(train.time_limit) * share, 3)))
     return replace(setting, steps=max(1, round((train.steps or DEFAULT_STEPS) * share)))
+
+
+def _with_sequences(config: Config, given: dict[str, Any]) -> Config:
+    """Afterwards, an agent learns from sequences exactly if it has a `sequence_length`."""
+    algorithm, has_memory = config.algorithm, config.network.memory != "none"
+    td_lambda, length = algorithm.td_lambda, algorithm.sequence_length
+    suits_lambda = not (algorithm.n_step or config.data or config.network.head.type == "quantile")
+    if has_memory and suits_lambda and "td_lambda" not in given.get("algorithm", {}):
+        td_lambda = TD_LAMBDA
+    if has_memory or td_lambda is not None:
+        length = length or (SEQUENCE_LENGTH if has_memory else SEQUENCE_LENGTH_WITHOUT_MEMORY)
+    n_step = algorithm.n_step or (None if td_lambda is None else 1)
+    return replace(config, algorithm=replace(algorithm, td_lambda=td_lambda, sequence_length=length, n_step=n_step))
 
 
 def _with_derived_defaults(config: Config, given: dict[str, Any]) -> Config:

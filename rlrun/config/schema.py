@@ -229,7 +229,8 @@ class Head(Section, frozen=True):
 class NetworkConfig(Section, frozen=True):
     hidden: tuple[Size, ...] = (64, 64)
     """The widths of the hidden layers, which follow the convolutions or your own torso. `[]` gives a linear model, or
-    a table for a discrete observation. Default: `[64, 64]`; for Atari, `[512]`; offline, `[128, 64]`"""
+    a table for a discrete observation. Default: `[64, 64]`; for Atari, `[512]`; offline, `[128, 64]`; with
+    memory in an environment, `[64]`"""
     torso: TorsoName | Wrapper = "auto"
     """What comes before the hidden layers. `auto` chooses convolutions [by the images' size](agent.md#images), `impala`
     is a deeper residual network, and `{type: module:Class, kwargs: {...}}` is [a module of your own](networks.md)."""
@@ -264,8 +265,14 @@ class NetworkConfig(Section, frozen=True):
     """The number of latest observations, of any kind, that the network sees together. Default: 1; for Atari, 4"""
     channels: Literal["auto", "first", "last"] = "auto"
     """Whether an image's channels are its `first` or its `last` axis. `auto` guesses from its shape."""
-    last_action: bool = False
-    """Gives the network the agent's previous action as an input."""
+    last_action: bool | Literal["auto"] = False
+    """Gives the network the agent's previous action as an input. `auto` does so unless the actions branch or the
+    observation holds an image. Default: false; with memory, `auto`"""
+    memory: Literal["none", "gru"] = "none"
+    """With `gru`, the agent [remembers](memory.md) its episode so far, and learns from sequences. That changes the
+    defaults of several other settings."""
+    memory_size: Size = 64
+    """The number of units in the memory."""
     mixer: Literal["none", "vdn", "qmix"] = "none"
     """How a team's values are combined for learning: `none` for independent learners, `vdn` or `qmix`."""
     mixer_width: Size = 32
@@ -278,6 +285,10 @@ class NetworkConfig(Section, frozen=True):
             structs.force_setattr(self, "torso", Wrapper(self.torso))
 
     @property
+    def carry_width(self) -> int:
+        return 0 if self.memory == "none" else self.memory_size
+
+    @property
     def users_torso(self) -> Wrapper | None:
         return None if isinstance(self.torso, str) else self.torso
 
@@ -286,14 +297,23 @@ class AlgorithmConfig(Section, frozen=True):
     double: bool = True
     """Double DQN: the online network selects the next action, and the target network values it."""
     gamma: Share = 0.99
-    """The discount factor for future rewards. Default: 0.995; offline and for Atari, 0.99"""
+    """The discount factor for future rewards. Default: 0.995; offline, for Atari and with memory, 0.99"""
     n_step: Positive | None = None
     """The number of rewards that each target sums before it bootstraps. More learn control tasks sooner, and bias the
     values of table-like ones while exploring. Default: 1 offline or if the observation holds only discrete choices,
     else 3"""
+    td_lambda: Share | None = None
+    """The λ of [Peng's Q(λ)](memory.md#returns), in place of `n_step`. 0 gives the one-step target, and 1 sums the
+    rewards to the end of the sequence. Default: null; with memory 0.6, unless there is `n_step`, `data` or a quantile
+    head"""
+    sequence_length: Size | None = None
+    """The number of steps in each [sequence](memory.md#sequences) that is learned from. Default: 64 with memory; 8 for
+    `td_lambda` without it"""
+    burn_in: Annotated[int, Meta(ge=0, le=2**20)] = 0
+    """The number of steps that only refresh the memory, before a sequence that starts in the middle of an episode."""
     lr: AboveZero | LrSchedule = LrSchedule()
     """Adam's learning rate, as a number or a schedule. Default: 1e-3 to 1e-6 over the whole run; for Atari, 2e-3 to
-    5e-5; offline, 5e-3 to 5e-5"""
+    5e-5; offline, 5e-3 to 5e-5; with memory in an environment, 2e-3 to 1e-6"""
     epsilon: Share | EpsilonSchedule = EpsilonSchedule()
     """The chance of a random legal action in training, as a number or a schedule. Default: 1 to 0.05 over 20% of the
     run; 0 for a noisy network"""
@@ -307,18 +327,21 @@ class AlgorithmConfig(Section, frozen=True):
     """A factor on the shaped rewards for learning. `auto` [fits it to the rewards](agent.md#units). It is saved with
     the weights, and undone in all Q-values that rlrun shows or exports. Default: `auto`; for Atari, 1"""
     batch_size: Size = 128
-    """The number of transitions in each update. A team's transition holds all of its agents."""
+    """The number of transitions in each update, or with memory of sequences. A team's transition holds all of its
+    agents. Default: 128; with memory, 16"""
     learning_starts: Count = 1000
     """The number of steps before the first update, which also waits for a whole n-step transition."""
     train_freq: Positive = 4
-    """The number of steps between rounds of updates, counted over all copies of the environment."""
+    """The number of steps between rounds of updates, counted over all copies of the environment. Default: 4; with
+    memory, 64"""
     gradient_steps: Positive = 1
     """The number of updates in each round."""
     target_sync_updates: Positive = 100
-    """The number of updates between syncs of the target network. Default: 50; for Atari, 100; offline, 1"""
+    """The number of updates between syncs of the target network. Default: 50; for Atari, 100; offline or with
+    memory, 1"""
     target_tau: Annotated[float, Meta(gt=0, le=1)] = 1.0
     """How far each sync moves the target network towards the online one. Below 1 this is Polyak averaging. Default: 1;
-    offline, 0.02"""
+    offline, 0.02; with memory, 0.03"""
     loss: Literal["huber", "mse"] = "huber"
     """The loss on the TD error: `huber`, or `mse` for the squared error. Default: `mse`; `huber` offline, for Atari
     and for quantiles"""
@@ -474,6 +497,12 @@ class Config(Section, frozen=True):
     def has_env(self) -> bool:
         """Whether there is one to evaluate in."""
         return self.data is None or bool(self.eval.env)
+
+    @property
+    def draws(self) -> int:
+        """How many transitions or sequences a batch draws from the replay."""
+        algorithm = self.algorithm
+        return -(-algorithm.batch_size // (1 if self.network.carry_width else algorithm.sequence_length or 1))
 
     @property
     def can_be_judged(self) -> bool:

@@ -89,7 +89,7 @@ def _hint_for_id(config: EnvConfig, error: Exception) -> str:
     if ":" in name or not isinstance(error, gym.error.UnregisteredEnv) or config.api == "atari":
         return ""
     package = re.split(r"\W", name)[0].lower()
-    if package in ("minigrid", "babyai"):
+    if package in ("minigrid", "babyai", "popgym"):
         return ""
     if package and find_spec(package):
         return f"; to import the package that registers it, write {package}:{name}"
@@ -117,6 +117,8 @@ def _from_registry(config: EnvConfig, render_mode: str | None) -> Env:
         import_extra("minatar.gym", "atari").register_envs()
     if config.name.removeprefix("minigrid:").startswith(("MiniGrid-", "BabyAI-")):
         import_extra("minigrid", "minigrid")
+    if config.name.removeprefix("popgym:").startswith("popgym-"):
+        import_extra("popgym", "popgym")
     with registry_errors(config):
         _import_for_id(config.name)
         env = gym.make(config.name, **kwargs)

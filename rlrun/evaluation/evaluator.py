@@ -29,7 +29,8 @@ from rlrun.evaluation.lanes import IndependentLanes
 from rlrun.evaluation.loops import Trace
 from rlrun.generators import keeping_generators
 from rlrun.learners.devices import choose_device, using_threads
-from rlrun.networks.network import NO_EXTRAS, Carry, Extras, Network, best_legal, candidate_values
+from rlrun.networks.cores import Carry
+from rlrun.networks.network import NO_EXTRAS, Extras, Network, best_legal, candidate_values
 from rlrun.policy.weights import load_weights, network_from, policy_of
 from rlrun.records import Array, Counters, EvalResult, Listener, Notice, Rollout
 from rlrun.seeds import derive_key, global_seed
@@ -74,7 +75,8 @@ class Evaluator:
                 network, make_selector = IndicesAsIds(network, self.task), None
             require_same_spaces(self.task, network.task, "env")
         self._network, self._make_selector = network, make_selector or partial(torch_selector, network)
-        self.is_memoryless = network.layout == InputLayout()  # only then is the policy a table over the states
+        # Only then is the policy a table over the states.
+        self.is_memoryless = network.layout == InputLayout() and not network.config.carry_width
         limit = self.task.step_limit
         self._cap = config.eval.max_episode_steps or limit or DEFAULT_CAP
         self._horizon = min(self._cap, limit or self._cap)
@@ -293,7 +295,8 @@ class IndicesAsIds(Network):
         if self.task.observation.kind == "index":
             obs = (obs == torch.arange(self.task.observation.inputs, device=obs.device)).float()
         ids = torch.arange(self.task.action.count, device=obs.device).expand(len(obs), -1)
-        return candidate_values(self.network, obs, ids).unsqueeze(2), None
+        values, carry = candidate_values(self.network, obs, ids, carry)
+        return values.unsqueeze(2), carry
 
 
 @contextmanager

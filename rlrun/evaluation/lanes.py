@@ -40,6 +40,7 @@ class IndependentLanes(Actor):
         select_alone = make_selector(self._of_each_lane[0])
         # A call into torch costs nearly the same for one row as for all. A compiled selector is cheap for each.
         is_batched = getattr(make_selector, "func", None) is torch_selector and not self._network.task.action.branched
+        is_batched &= request.carry is None  # A carry would keep the batch's rounding.
 
         def select_actions(request: ActionRequest) -> None:
             for lane in self._select_clear_ones(request) if is_batched else range(len(request.action)):

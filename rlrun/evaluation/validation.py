@@ -9,6 +9,7 @@ from rlrun.config.schema import Config
 from rlrun.learners.learner import Learner
 from rlrun.learners.loaders import RaggedBatchLoader
 from rlrun.learners.loss import TDLoss
+from rlrun.learners.sequence_loss import SequenceLoss
 from rlrun.losses.candidates import best_candidate, highest_value
 from rlrun.losses.td import mean_over
 from rlrun.networks.network import Extras, mean_of
@@ -28,13 +29,14 @@ class Validation:
 
     def __init__(self, config: Config, replay: DatasetReplay, returns: Array, learner: Learner) -> None:
         self._dataset, self._online, self._target = replay.dataset, learner.network, learner.target_network
-        self._loss, is_held_out = TDLoss(config.algorithm, {}), replay.dataset.starts & ~replay.ring.starts
-        uniform = replace(config.replay, prioritized=False)
+        self._loss = SequenceLoss(config.algorithm, {}) if replay.sequences else TDLoss(config.algorithm, {})
+        uniform, is_held_out = replace(config.replay, prioritized=False), replay.dataset.starts & ~replay.ring.starts
+        rows_a_draw = replay.sequences.length if replay.sequences and config.network.carry_width else 1
         self._loaders = {}
         for name, starts in (("td_error", replay.ring.starts), ("held_out_td_error", is_held_out)):
             # Few transitions fit into one batch, in which each is valued once, however long its list is.
             batches = 1 if starts.sum() <= BATCH_SIZE else SAMPLE_SIZE // BATCH_SIZE
-            algorithm = replace(config.algorithm, batch_size=SAMPLE_SIZE // batches)
+            algorithm = replace(config.algorithm, batch_size=-(-SAMPLE_SIZE // batches // rows_a_draw))
             sampling = replace(config, seed=derive_key(config.seed, "validation"), algorithm=algorithm, replay=uniform)
             if starts.any():
                 sampled = DatasetReplay(sampling, self._dataset, starts, replay.ring.reward)
@@ -58,12 +60,13 @@ class Validation:
         loader.load(number, 0.0, 1.0)
         batch = loader.batch()
         assert batch.candidates
-        q = self._online.mean_values(batch.obs, Extras(candidates=batch.candidates))
+        if isinstance(self._loss, SequenceLoss):
+            q, counts = mean_of(self._loss.values(self._online, batch)), batch.is_learned
+        else:
+            q, counts = self._online.mean_values(batch.obs, Extras(candidates=batch.candidates)), batch.draws
         errors = q[batch.action] - mean_of(self._loss.target(self._online, self._target, batch))
         agrees = best_candidate(q, batch.candidates.row, len(batch.obs)) == batch.action
-        return float(mean_over(errors.abs(), batch.draws) * self._online.value_unit), float(
-            mean_over(agrees, batch.draws)
-        )
+        return float(mean_over(errors.abs(), counts) * self._online.value_unit), float(mean_over(agrees, counts))
 
     def _best_values(self, rows: Array) -> Tensor:
         candidates, _ = self._loaders["td_error"][0].candidates_at(rows)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from rlrun.networks.heads import Candidates
 from rlrun.networks.noise import draw_noise
-from rlrun.records import Array, Batch
+from rlrun.records import Array, Batch, SequenceBatch
 from rlrun.replay.buffer import Replay
 from rlrun.replay.dataset import DatasetReplay
 from rlrun.replay.device import DeviceReplay, pinned
@@ -39,6 +39,26 @@ class TensorBatch(NamedTuple):
     """From a data set: how often each row was drawn, which is its weight in every mean."""
 
 
+class TensorSequences(NamedTuple):
+    """The fields of a padded `SequenceBatch`, joined as in `TensorBatch`."""
+
+    obs: Tensor
+    legal: Tensor | None
+    alive: Tensor | None
+    is_valued: Tensor | None
+    global_state: Tensor | None
+    action: Tensor
+    reward: Tensor
+    discount: Tensor
+    trace: Tensor
+    is_learned: Tensor
+    weight: Tensor | None
+    carry: Tensor | None
+    burn_in: Tensor
+    noise: tuple[Tensor | None, ...]
+    candidates: Candidates | None = None
+
+
 class BatchLoader:
     """For a CPU: the tensors share their memory with the sampled arrays.
 
@@ -59,8 +79,8 @@ class BatchLoader:
         if self._noise is not None:
             draw_noise(self._noise, self._noise_key, update)
 
-    def batch(self) -> TensorBatch:
-        """Does the device's work, after `load`."""
+    def batch(self) -> Any:
+        """Gives a `TensorBatch` or `TensorSequences`. This is the device's work, after `load`."""
         return self._batch
 
     def set_errors(self, errors: Tensor) -> None:
@@ -70,20 +90,19 @@ class BatchLoader:
     def update_priorities(self) -> None:
         """Passes those errors on. On a device, this waits for the update."""
         if self._sampled.weight is not None:
-            errors = self._errors.cpu().numpy().reshape(self._sampled.reward.shape)
-            self._replay.update_priorities(self._sampled.slot, errors)
+            self._replay.update_priorities(self._sampled.slot, self._errors.cpu().numpy())
 
     def _connect(self, replay: Replay, arrays: list[Any], tensors: list[Any]) -> None:
         """`arrays` are filled on the host, and the update reads them as `tensors`."""
         *batch, self._scalars, self._noise = arrays
-        self._replay, self._sampled = replay, Batch._make(batch)
+        kinds: Any = (SequenceBatch, TensorSequences) if replay.sequences else (Batch, TensorBatch)
+        self._replay, self._sampled = replay, kinds[0]._make(batch)
         self._noise_key = derive_key(replay.sampling.key, "noise")
         *batch, (self.lr, self.update_number), noise = tensors
-        self._tensors: Any = Batch._make(batch)
-        fields = [getattr(self._tensors, name) for name in TensorBatch._fields if name in Batch._fields]
-        rows: Any = [None if field is None else field.flatten(0, 1) for field in fields]
-        self._batch = TensorBatch._make([*rows, (None,) * 3 if noise is None else tuple(noise), None, None, None])
-        self._errors = torch.zeros_like(self._batch.reward)
+        self._tensors = kinds[0]._make(batch)
+        rows = {name: _joined(field) for name, field in self._tensors._asdict().items() if name in kinds[1]._fields}
+        self._batch = kinds[1](**rows, noise=(None,) * 3 if noise is None else tuple(noise))
+        self._errors = self._batch.reward.new_zeros(replay.empty_errors().size)
 
 
 class StaticBatchLoader(BatchLoader):
@@ -146,10 +165,12 @@ class StaticBatchLoader(BatchLoader):
             self._replay.update_priorities(slots[kept], errors.numpy().reshape(len(slots), -1)[kept])
         return None
 
-    def batch(self) -> TensorBatch:
+    def batch(self) -> Any:
         if self._device_replay is None:
             return self._batch
         obs = self._device_replay.inputs(self._tensors.frame_indices, self._batch.obs)
+        if self._replay.sequences:
+            return self._batch._replace(obs=obs)
         next_obs = self._device_replay.inputs(self._tensors.next_frame_indices, self._batch.next_obs)
         return self._batch._replace(obs=obs, next_obs=next_obs)
 
@@ -162,7 +183,28 @@ class RaggedBatchLoader(StaticBatchLoader):
     def __init__(self, replay: DatasetReplay, device: torch.device) -> None:
         super().__init__(replay, device, replay_on_device=False)
 
-    def batch(self) -> TensorBatch:
+    def batch(self) -> Any:
+        return self._sequences() if self._replay.sequences else self._transitions()
+
+    def set_errors(self, errors: Tensor) -> None:
+        super().set_errors(errors if self._replay.sequences else errors[_tensor(self._row_of_draw).to(errors.device)])
+
+    def candidates_at(self, slots: Array, is_whole: Array | bool = True) -> tuple[Candidates, Tensor]:
+        """Also gives the position at which each slot's list begins. A list that is not whole has only its first id."""
+        ids, row, firsts = (_tensor(one).to(self._on_device.device) for one in self._replay.legal_ids(slots, is_whole))
+        return Candidates(ids, row), firsts
+
+    def _sequences(self) -> TensorSequences:
+        """Drops the time steps that are all padding. The other padding costs one id a row."""
+        next_row, count = self._sampled.next_row, len(self._sampled.slot)
+        is_used = next_row != np.arange(len(next_row))
+        is_used[next_row[is_used]] = True
+        rows = (np.flatnonzero(is_used)[-1] // count + 1) * count
+        candidates, firsts = self.candidates_at(self._sampled.frame_indices[:rows, 0], is_used[:rows])
+        batch = TensorSequences._make(field[:rows] if isinstance(field, Tensor) else field for field in self._batch)
+        return batch._replace(action=firsts + batch.action, candidates=candidates)
+
+    def _transitions(self) -> TensorBatch:
         """A transition that was drawn several times takes one row, since its lists may be very long."""
         slots, rows, self._row_of_draw, draws = np.unique(self._sampled.slot, True, True, True)
         candidates, firsts = self.candidates_at(slots)
@@ -173,16 +215,12 @@ class RaggedBatchLoader(StaticBatchLoader):
             action=firsts + batch.action, candidates=candidates, next_candidates=next_candidates, draws=drawn
         )
 
-    def set_errors(self, errors: Tensor) -> None:
-        super().set_errors(errors[_tensor(self._row_of_draw).to(errors.device)])
 
-    def candidates_at(self, slots: Array) -> tuple[Candidates, Tensor]:
-        """Also gives the position at which each slot's list begins."""
-        ids, row, firsts = (_tensor(array).to(self._on_device.device) for array in self._replay.legal_ids(slots))
-        return Candidates(ids, row), firsts
+def _joined(field: Tensor | None) -> Tensor | None:
+    return field if field is None or field.ndim == 1 else field.flatten(0, 1)
 
 
-def _empty_arrays(batch: Batch, noise_width: int) -> list[Any]:
+def _empty_arrays(batch: Batch | SequenceBatch, noise_width: int) -> list[Any]:
     return [*batch, np.zeros(2, np.float32), np.zeros((3, 1, noise_width), np.float32) if noise_width else None]
 
 

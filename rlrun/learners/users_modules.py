@@ -5,8 +5,17 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from rlrun.errors import ConfigError
 from rlrun.networks.network import Network
 from rlrun.seeds import derive_key
+
+
+def refuse_batch_norm(network: Network) -> None:
+    """Is for an agent that learns from sequences."""
+    for module in (module for torso in network.users_torsos for module in torso.module.modules()):
+        if isinstance(module, torch.nn.modules.batchnorm._BatchNorm):
+            problem = "batch norm would mix padding and later steps into each step of a sequence"
+            raise ConfigError("network.torso", f"{problem}; with memory or td_lambda, use LayerNorm or GroupNorm")
 
 
 def users_buffers(network: Network) -> dict[str, Tensor]:

@@ -4,10 +4,11 @@ import torch
 from msgspec.structs import replace
 
 from rlrun.config.schema import NetworkConfig
+from rlrun.networks.cores import GRUCore, NoMemory
 from rlrun.networks.dense import ACTIVATIONS
 from rlrun.networks.heads import CandidateHead, ValueHead
 from rlrun.networks.mixers import Mixer, QMixer
-from rlrun.networks.network import Network, NoMemory, QNetwork, SeparateNetworks
+from rlrun.networks.network import Network, QNetwork, SeparateNetworks
 from rlrun.networks.torso import Torso
 from rlrun.networks.users_torso import UsersTorso
 from rlrun.seeds import derive_key
@@ -28,10 +29,22 @@ def build_network(config: NetworkConfig, task: TaskSpec, seed: int = 0) -> Netwo
 
 def _q_network(config: NetworkConfig, task: TaskSpec, generator: torch.Generator) -> QNetwork:
     kind, activation = UsersTorso if config.users_torso else Torso, ACTIVATIONS[config.activation]
+    size, actions = config.carry_width, task.action.count
     if not task.id_bits:
         torso = kind(config, task, [activation] * len(config.hidden), generator)
-        return QNetwork(config, task, torso, NoMemory(), ValueHead(config, task.action.count, torso, generator))
-    # The torso's second layer stays linear, because the head adds each id's bits to it before the activation.
-    two_layers = replace(config, hidden=config.hidden[:1] * 2, layer_norm=False)
-    torso = kind(two_layers, task, [activation, lambda values: values], generator)
-    return QNetwork(config, task, torso, NoMemory(), CandidateHead(config, task.id_bits, generator))
+        if not size:
+            head = ValueHead(config, actions, torso.outputs, generator, transposed=torso.ends_in_convolution)
+            return QNetwork(config, task, torso, NoMemory(), head)
+        gru = GRUCore(torso.outputs, size, size, activation, generator, config.layer_norm)
+        return QNetwork(config, task, torso, gru, ValueHead(config, actions, size, generator))
+    # The second layer stays linear, because the head adds each id's bits to it before the activation. With memory, it
+    # is the core's.
+    activations = [activation] if size else [activation, _unchanged]
+    layers = replace(config, hidden=config.hidden[:1] * len(activations), layer_norm=False)
+    torso = kind(layers, task, activations, generator)
+    core = GRUCore(torso.outputs, size, torso.outputs, _unchanged, generator) if size else NoMemory()
+    return QNetwork(config, task, torso, core, CandidateHead(config, task.id_bits, generator))
+
+
+def _unchanged(values: torch.Tensor) -> torch.Tensor:
+    return values

@@ -11,9 +11,10 @@ from torch.utils.checkpoint import checkpoint
 
 from rlrun.config.schema import NetworkConfig
 from rlrun.networks.dense import ACTIVATIONS, LAYER_NORM_EPS, Dense
-from rlrun.networks.torso import Torso
 
 _CANDIDATES_AT_ONCE = 1 << 14
+# Bootstrapping spreads the errors of the first values, and a memory would spend its units on predicting them.
+_START_WITH_MEMORY = 0.01
 
 
 class Candidates(NamedTuple):
@@ -30,11 +31,16 @@ class ValueHead(nn.Module):
 
     value_unit: Tensor
 
-    def __init__(self, config: NetworkConfig, actions: int, torso: Torso, generator: torch.Generator) -> None:
+    def __init__(
+        self, config: NetworkConfig, actions: int, inputs: int, generator: torch.Generator, transposed: bool = False
+    ) -> None:
         super().__init__()
         self._atoms, self._dueling = config.head.atoms, config.dueling
         outputs = (actions + bool(config.dueling)) * self._atoms
-        self.layer = Dense(torso.outputs, outputs, generator, noisy=config.noisy, transposed=torso.ends_in_convolution)
+        self.layer = Dense(inputs, outputs, generator, noisy=config.noisy, transposed=transposed)
+        if config.carry_width:
+            for parameter in (self.layer.weight, self.layer.bias):
+                parameter.data *= _START_WITH_MEMORY
         self.noise_width, self._initial_q = self.layer.noise_width, config.initial_q
         self.register_buffer("value_unit", torch.ones(1))
         self._raise_values(config.initial_q)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from rlrun.config.schema import NetworkConfig
 from rlrun.errors import ConfigError
+from rlrun.networks.cores import Carry, GRUCore, NoMemory, Unroll
 from rlrun.networks.heads import CandidateHead, Candidates, ValueHead
 from rlrun.networks.mixers import Mixer, QMixer
 from rlrun.networks.standardizer import Standardizer
@@ -18,15 +19,14 @@ from rlrun.networks.users_torso import UsersTorso
 from rlrun.records import Array, StoredSteps
 from rlrun.spaces.task import TaskSpec
 
-Carry = Tensor | None
-"""What a core remembers from one step to the next. It is None for a core without memory."""
-
 
 class Extras(NamedTuple):
     noise: Tensor | None = None
     """`[rows or 1, noise_width]`. Without it, a noisy network takes its mean weights."""
     candidates: Candidates | None = None
     """The ids that a `CandidateHead` is to value."""
+    unroll: Unroll | None = None
+    """Without it, all rows are of one time step."""
 
 
 NO_EXTRAS = Extras()
@@ -66,9 +66,14 @@ class Network(nn.Module, ABC):
         return mean_of(self.forward(obs, None, extras)[0])
 
     def q_values(self, obs: Array) -> Array:
-        """Gives them in units of the shaped reward."""
-        with torch.no_grad():
-            return (self.mean_values(torch.from_numpy(obs).to(self.device)) * self.value_unit).cpu().numpy()
+        """Gives them in units of the shaped reward. With memory, they are those of an episode's first step."""
+        return self.step(obs, None)[0]
+
+    @torch.no_grad()
+    def step(self, obs: Array, carry: Carry) -> tuple[Array, Carry]:
+        """Gives the Q-values in units of the shaped reward, and the next carry."""
+        values, carry = self.forward(torch.from_numpy(obs).to(self.device), carry)
+        return (mean_of(values) * self.value_unit).cpu().numpy(), carry
 
     def set_value_unit(self, unit: float, keeps_values: bool = False) -> None:
         """With `keeps_values`, the last layers make up for the change (van Hasselt et al., 2016). Else they stay."""
@@ -115,25 +120,23 @@ class Network(nn.Module, ABC):
         self.load_state_dict(tensors)
 
 
-class NoMemory(nn.Module):
-    """The core of a feed-forward network. A core maps `(features, carry)` to `(features, carry)`."""
-
-    def forward(self, features: Tensor, carry: Carry) -> tuple[Tensor, Carry]:
-        return features, carry
-
-
 class QNetwork(Network):
     """One agent's network, or the one that a team shares."""
 
     def __init__(
-        self, config: NetworkConfig, task: TaskSpec, torso: Torso, core: nn.Module, head: ValueHead | CandidateHead
+        self,
+        config: NetworkConfig,
+        task: TaskSpec,
+        torso: Torso,
+        core: NoMemory | GRUCore,
+        head: ValueHead | CandidateHead,
     ) -> None:
         super().__init__(config, task)
         self.torso, self.core, self.noise_width = torso, core, torso.noise_width + head.noise_width
         self.head: Any = head
 
     def forward(self, obs: Tensor, carry: Carry = None, extras: Extras = NO_EXTRAS) -> tuple[Tensor, Carry]:
-        features, carry = self.core.forward(self.torso.forward(obs, extras.noise), carry)
+        features, carry = self.core.forward(self.torso.forward(obs, extras.noise), carry, extras.unroll)
         noise = None if extras.noise is None else extras.noise[:, self.torso.noise_width :]
         return self.head.forward(features, noise, extras.candidates), carry
 
@@ -150,29 +153,35 @@ class SeparateNetworks(Network):
         self.members, self.noise_width = nn.ModuleList(members), members[0].noise_width
 
     def forward(self, obs: Tensor, carry: Carry = None, extras: Extras = NO_EXTRAS) -> tuple[Tensor, Carry]:
-        agents, noise, each = self.task.agents, extras.noise, []
+        agents, (noise, _, unroll), each = self.task.agents, extras, []
         for agent, member in enumerate(self.members):
-            own = extras if noise is None or len(noise) == 1 else Extras(noise[agent::agents])
-            each.append(member.forward(obs[agent::agents], None, own)[0])
-        return torch.stack(each, dim=1).flatten(0, 1), None
+            own_noise = noise if noise is None or len(noise) == 1 else noise[agent::agents]
+            own = Extras(own_noise, unroll=unroll and unroll.of_agent(agent, agents))
+            each.append(member.forward(obs[agent::agents], None if carry is None else carry[agent::agents], own))
+        values, carries = zip(*each, strict=True)
+        return _interleaved(values), _interleaved(carries) if self.config.carry_width else None
 
     @property
     def value_unit(self) -> Any:
         return self.members[0].value_unit
 
 
+def _interleaved(each_agents: tuple[Tensor, ...]) -> Tensor:
+    return torch.stack(each_agents, dim=1).flatten(0, 1)
+
+
 def mean_of(atoms: Tensor) -> Tensor:
     return atoms.squeeze(-1) if atoms.shape[-1] == 1 else atoms.mean(dim=-1)
 
 
-def candidate_values(network: Network, states: Tensor, ids: Tensor) -> Tensor:
-    """Values as many ids for each state, `[rows, candidates]`, in units of the shaped reward."""
+def candidate_values(network: Network, states: Tensor, ids: Tensor, carry: Carry = None) -> tuple[Tensor, Carry]:
+    """Values as many ids for each state, `[rows, candidates]`, in units of the shaped reward. Gives the carry too."""
     if network.task.pads_states:
         missing = network.task.observation.width - states.shape[1]
         states = torch.cat((states, states.new_zeros((states.shape[0], missing))), dim=1)
     row = torch.arange(ids.shape[0], device=ids.device).unsqueeze(1).expand_as(ids)
-    values = network.mean_values(states, Extras(candidates=Candidates(ids.flatten(), row.flatten())))
-    return values.view(ids.shape) * network.value_unit
+    values, carry = network.forward(states, carry, Extras(candidates=Candidates(ids.flatten(), row.flatten())))
+    return mean_of(values).view(ids.shape) * network.value_unit, carry
 
 
 def best_choices(q_values: Array, legal: Array | None, branches: list[slice]) -> Array:

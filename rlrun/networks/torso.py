@@ -21,7 +21,7 @@ from rlrun.spaces.task import TaskSpec
 
 def input_layout(config: NetworkConfig, task: TaskSpec) -> InputLayout:
     agent_id_width = task.agents if task.agents > 1 and config.share else 0
-    return InputLayout(config.frame_stack, agent_id_width, task.action.count * config.last_action)
+    return InputLayout(config.frame_stack, agent_id_width, task.action.count * bool(config.last_action))
 
 
 def stored_values(stored: Tensor, part: Part | None = None) -> Tensor:
@@ -58,6 +58,7 @@ class Torso(nn.Module):
         # A plain list is much faster to walk than a ModuleList.
         self.encoders, self.layers, self._layers = nn.ModuleList(encoders), nn.ModuleList(layers), layers
         self.outputs, self.ends_in_convolution = widths[-1], bool(encoders) and not layers
+        self._looks_up = not config.noisy and bool(layers or not config.carry_width)
         self.noise_width = sum(layer.noise_width for layer in layers)
 
     def _encoders_and_width(self, generator: torch.Generator) -> tuple[list[ImageEncoder], int]:
@@ -72,7 +73,7 @@ class Torso(nn.Module):
         """From `[rows, row_width]` to `[rows, outputs]`. The torso takes the first `noise_width` columns of `noise`."""
         if self._kind == "vector":
             return self.hidden(self._standardized(obs), noise)
-        if self._kind == "index" and obs.shape[1] == 1 and not self._config.noisy:
+        if self._kind == "index" and obs.shape[1] == 1 and self._looks_up:
             return self.hidden(obs, noise)  # the first layer looks up a row of its weights
         frames, flags = self._layout.split(obs)
         if self._kind == "index":

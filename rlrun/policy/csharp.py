@@ -30,6 +30,7 @@ def csharp_source(network: Network, file_stem: str) -> tuple[str, list[str]]:
     else:
         values = {"members": [_mlp(member) for member in network.q_networks]}
         values["codes"] = network.q_networks[0].torso.codes
+    values["cores"] = [member.core for member in network.q_networks if network.config.carry_width]
     environment = jinja2.Environment(trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True)
     environment.filters |= {"floats": _floats, "ints": _ints}
     name = _class_name(file_stem)
@@ -54,7 +55,7 @@ def _mlp(network: QNetwork) -> dict[str, Any]:
         _layer(head.layer, lambda outputs: mean_of(head.values_of(outputs)) * head.value_unit),
     ]
     is_scaled = network.task.observation.kind == "vector"
-    inputs = len(layers[0]["weight"])
+    inputs = len(layers[0]["weight"]) if torso.layers else torso.outputs
     shift, scale = (fitted.shift, fitted.scale) if is_scaled else (torch.zeros(inputs), torch.ones(inputs))
     return {"shift": shift, "scale": scale, "layers": layers}
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from rlrun.networks.cores import Carry
 from rlrun.networks.network import Network, best_choices
 from rlrun.policy.policy import Agent, Ids, Policy, one_for_each
 from rlrun.records import Array
@@ -20,32 +21,32 @@ class ObservingPolicy(Policy):
         self._stacker = InputStacker(network.layout, observation.width, observation.dtype)
         self._rows = np.zeros((len(self._members), 1, 1, self._stacker.row_width), observation.dtype)
         self._last_actions = np.full(len(self._members), NO_ACTION)
+        self._carries: list[Carry] = [None] * len(self._members)
 
     def reset(self, agent: Agent = None) -> None:
-        self._last_actions[slice(None) if agent is None else self._index(agent)] = NO_ACTION
+        for index in range(len(self._members)) if agent is None else [self._index(agent)]:
+            self._last_actions[index], self._carries[index] = NO_ACTION, None
 
     def q_values(self, obs: Any, *, agent: Agent = None, actions: Ids = None) -> Array:
         index = self._index(agent, actions)
-        return np.asarray(self._values(self._row_with(obs, index), index)[0])
+        return np.asarray(self._step(self._row_with(obs, index), index)[0][0])
 
     def act(self, obs: Any, mask: Any = None, *, agent: Agent = None, actions: Ids = None) -> Any:
         index = self._index(agent, actions)
         legal, row = self._legal(obs, mask, index), self._row_with(obs, index)
-        choices = best_choices(self._values(row, index)[0], legal, self._members[index].action.branches)
+        values, self._carries[index] = self._step(row, index)
+        choices = best_choices(values[0], legal, self._members[index].action.branches)
         self._rows[index], self._last_actions[index] = row, choices[0]
         return self._decoded(choices, index)
 
     def act_batch(self, observations: Any, masks: Any = None, *, agent: Agent = None, actions: Any = None) -> Array:
-        if self.network.layout.stack > 1 or self.network.layout.last_action_width:
-            key = "network.frame_stack" if self.network.layout.stack > 1 else "network.last_action"
-            remedy = "call `act` on a policy for each copy of the environment"
-            raise ValueError(f"act_batch cannot apply with {key}, since a policy remembers one episode; {remedy}")
+        self._refuse_batch_if_it_remembers()
         listed = _unbatched(observations, is_tuple=self._members[0].observation.parts[0].path[:1] == (0,))
         index, masks = self._index(agent, actions), one_for_each(masks, len(listed), "masks")
         if not listed:
             return np.zeros(0, np.int64)
         legal = np.stack([self._legal(obs, mask, index) for obs, mask in zip(listed, masks, strict=True)])
-        values = self._values(np.concatenate([self._row_with(obs, index) for obs in listed]), index)
+        values, _ = self._step(np.concatenate([self._row_with(obs, index) for obs in listed]), index)
         best = best_choices(values, legal, self._members[index].action.branches)
         return np.array([self._decoded(choices, index) for choices in best])
 
@@ -61,8 +62,9 @@ class ObservingPolicy(Policy):
             raise ValueError("the mask allows no action")
         return legal
 
-    def _values(self, rows: Array, index: int) -> Array:
-        return self._networks[index % len(self._networks)].q_values(rows[:, 0])[:, : self._members[index].action.count]
+    def _step(self, rows: Array, index: int) -> tuple[Array, Carry]:
+        values, carry = self._networks[index % len(self._networks)].step(rows[:, 0], self._carries[index])
+        return values[:, : self._members[index].action.count], carry
 
     def _index(self, agent: Agent, actions: Ids = None) -> int:
         if actions is not None:

@@ -34,10 +34,11 @@ class _Scoring(nn.Module):
         self.inputs = [
             Input("state", "float32", ("batch", width)),
             Input("actions", "uint64", ("batch", "candidates"), 2**63),
+            *_memory_inputs(network),
         ]
 
-    def forward(self, given: list[Tensor]) -> Tensor:
-        return candidate_values(self.network, given[0], given[1].long())
+    def forward(self, given: list[Tensor]) -> tuple[Tensor, ...]:
+        return _outputs(*candidate_values(self.network, given[0], given[1].long(), *given[2:]))
 
 
 class _Observing(nn.Module):
@@ -54,8 +55,10 @@ class _Observing(nn.Module):
             self.inputs.append(Input("agent", "int64", ("batch",)))
         if network.layout.last_action_width:
             self.inputs.append(Input("last_action", "int64", ("batch",)))
+        self.inputs += _memory_inputs(network)
 
-    def forward(self, given: list[Tensor]) -> Tensor:
+    def forward(self, given: list[Tensor]) -> tuple[Tensor, ...]:
+        given, carry = (given[:-1], given[-1]) if self.inputs[-1].name == "memory" else (given, None)
         task, layout, rows = self._task, self._layout, given[0].shape[0]
         parts = task.observation.parts
         stacks = [values.reshape(rows, layout.stack, -1) for values in given[: len(parts)]]
@@ -66,15 +69,27 @@ class _Observing(nn.Module):
         if layout.flag_width:
             last_action = given[-1].unsqueeze(1) if layout.last_action_width else NO_ACTION
             vectors.append(is_flag_set(layout, torch.arange(layout.flag_width), agent, last_action).float())
-        each = [mean_of(own.head(own.torso.hidden(own.torso.encode(images, vectors)))) for own in self.members]
-        each = [values * self.members[0].value_unit for values in each]
+
+        def outputs_of(member: Any) -> tuple[Tensor, ...]:
+            features, next_carry = member.core(member.torso.hidden(member.torso.encode(images, vectors)), carry)
+            return _outputs(mean_of(member.head(features)) * self.members[0].value_unit, next_carry)
+
+        outputs = outputs_of(self.members[0])
         if task.agents == 1:
-            return each[0]
-        values = each[0]
-        for index in range(1, len(each)):
-            values = torch.where(agent == index, each[index], values)
+            return outputs
+        for index in range(1, len(self.members)):
+            pairs = zip(outputs_of(self.members[index]), outputs, strict=True)
+            outputs = tuple(torch.where(agent == index, own, other) for own, other in pairs)
         counts = torch.tensor([member.action.count for member in task.members])
-        return values.masked_fill(torch.arange(task.action.count) >= counts[agent], -torch.inf)
+        return outputs[0].masked_fill(torch.arange(task.action.count) >= counts[agent], -torch.inf), *outputs[1:]
+
+
+def _memory_inputs(network: Network) -> list[Input]:
+    return [Input("memory", "float32", ("batch", size))] if (size := network.config.carry_width) else []
+
+
+def _outputs(values: Tensor, carry: Tensor | None) -> tuple[Tensor, ...]:
+    return (values,) if carry is None else (values, carry)
 
 
 def _dtype_of(part: Part) -> str:
@@ -95,9 +110,11 @@ def _encoded(part: Part, stacks: Tensor) -> Tensor:
 
 
 def onnx_model(network: Network) -> tuple[bytes, list[str]]:
-    """Gives the model, once onnxruntime has reproduced torch's values with it, and its inputs and output in words."""
+    """Gives the model, once onnxruntime has reproduced torch's values with it, and its inputs and outputs in words."""
     module = (_Scoring(network) if network.task.id_bits else _Observing(network)).eval()
     inputs, width = module.inputs, network.task.observation.width
+    outputs = [Input("q", "float32", ("batch", "candidates" if network.task.id_bits else network.task.action.count))]
+    outputs += [memory._replace(name="next_memory") for memory in _memory_inputs(network)]
     free = [{axis: size for axis, size in enumerate(one.shape) if isinstance(size, str)} for one in inputs]
     example = list(map(torch.from_numpy, _sample(inputs, batch=3, candidates=5, width=max(width - 2, 1))))
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it reports each optional package that it misses
@@ -107,7 +124,7 @@ def onnx_model(network: Network) -> tuple[bytes, list[str]]:
             module,
             (example,),
             input_names=names,
-            output_names=["q"],
+            output_names=[one.name for one in outputs],
             dynamic_shapes=(free,),
             opset_version=OPSET,
             verbose=False,
@@ -123,13 +140,12 @@ def onnx_model(network: Network) -> tuple[bytes, list[str]]:
 
     trial = _sample(inputs, batch=2, candidates=7, width=width)
     session = onnxruntime.InferenceSession(contents, providers=["CPUExecutionProvider"])
-    found = session.run(None, dict(zip(names, trial, strict=True)))[0]
     with torch.no_grad():
-        expected = module(list(map(torch.from_numpy, trial))).numpy()
-    if not np.allclose(found, expected, atol=1e-3 * np.abs(expected[np.isfinite(expected)]).max()):
-        raise RunError(f"onnxruntime gives {found[0]} where torch gives {expected[0]}, so nothing was written")
-    output = Input("q", "float32", ("batch", "candidates" if network.task.id_bits else network.task.action.count))
-    return contents, [f"{one.name}: {one.dtype}[{', '.join(map(str, one.shape))}]" for one in (*inputs, output)]
+        references = [output.numpy() for output in module(list(map(torch.from_numpy, trial)))]
+    for found, expected in zip(session.run(None, dict(zip(names, trial, strict=True))), references, strict=True):
+        if not np.allclose(found, expected, atol=1e-3 * np.abs(expected[np.isfinite(expected)]).max()):
+            raise RunError(f"onnxruntime gives {found[0]} where torch gives {expected[0]}, so nothing was written")
+    return contents, [f"{one.name}: {one.dtype}[{', '.join(map(str, one.shape))}]" for one in (*inputs, *outputs)]
 
 
 def _metadata(task: TaskSpec) -> dict[str, str]:

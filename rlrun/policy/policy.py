@@ -19,7 +19,7 @@ class Policy(ABC):
 
     @abstractmethod
     def reset(self, agent: Agent = None) -> None:
-        """Forgets stacked frames and last actions. Call it at an episode's start, or for an agent that comes back."""
+        """Clears the memory, frames and last action. Call it at an episode's start, or for an agent that comes back."""
 
     @abstractmethod
     def q_values(self, obs: Any, *, agent: Agent = None, actions: Ids = None) -> Array:
@@ -39,6 +39,19 @@ class Policy(ABC):
         `observations` is a list of them, or a batch as a Gymnasium vector environment gives it. `masks` and `actions`
         have an entry for each, and all are those of one `agent`.
         """
+
+    def _refuse_batch_if_it_remembers(self) -> None:
+        layout = self.network.layout
+        kept = {
+            "memory": self.network.config.carry_width,
+            "frame_stack": layout.stack > 1,
+            "last_action": layout.last_action_width,
+        }
+        for name in filter(kept.get, kept):
+            remedy = "call `act` on a policy for each copy of the environment"
+            raise ValueError(
+                f"act_batch cannot apply with network.{name}, since a policy remembers one episode; {remedy}"
+            )
 
 
 def one_for_each(entries: Any, count: int, name: str) -> list[Any]:

@@ -6,22 +6,29 @@ from typing import Any
 import numpy as np
 import torch
 
+from rlrun.networks.cores import Carry
 from rlrun.networks.network import candidate_values
 from rlrun.policy.policy import Agent, Ids, Policy, one_for_each
 from rlrun.records import Array
 
 
 class ScoringPolicy(Policy):
+    _carry: Carry = None
+
     def reset(self, agent: Agent = None) -> None:
-        """This policy remembers nothing."""
+        self._carry = None
 
     def q_values(self, obs: Any, *, agent: Agent = None, actions: Ids = None) -> Array:
-        return np.asarray(self._values(self._state(obs)[None], _as_ids(actions)[None])[0])
+        return np.asarray(self._step(self._state(obs)[None], _as_ids(actions)[None])[0][0])
 
     def act(self, obs: Any, mask: Any = None, *, agent: Agent = None, actions: Ids = None) -> Any:
-        return int(self.act_batch([obs], mask, actions=[actions])[0])
+        return int(self._choose([obs], mask, [actions])[0])
 
     def act_batch(self, observations: Any, masks: Any = None, *, agent: Agent = None, actions: Any = None) -> Array:
+        self._refuse_batch_if_it_remembers()
+        return self._choose(observations, masks, actions)
+
+    def _choose(self, observations: Any, masks: Any, actions: Any) -> Array:
         if masks is not None:
             raise ValueError(
                 "this policy learned from logged episodes, and takes no mask: list the legal ids as `actions`"
@@ -31,7 +38,8 @@ class ScoringPolicy(Policy):
         lists = list(map(_as_ids, one_for_each(actions, len(states), "actions")))
         longest = max(map(len, lists))
         ids = np.stack([np.resize(own, longest) for own in lists])  # A short list repeats, which changes no choice.
-        return np.asarray(ids[np.arange(len(ids)), self._values(np.stack(states), ids).argmax(axis=1)])
+        values, self._carry = self._step(np.stack(states), ids)
+        return np.asarray(ids[np.arange(len(ids)), values.argmax(axis=1)])
 
     def _state(self, obs: Any) -> Array:
         state, width = np.array(obs, np.float32), self.network.task.observation.width
@@ -42,10 +50,11 @@ class ScoringPolicy(Policy):
             raise ValueError("the state is not finite")
         return state if len(state) == width else np.pad(state, (0, width - len(state)))
 
-    def _values(self, states: Array, ids: Array) -> Array:
-        tensors = [torch.from_numpy(array).to(self.network.device) for array in (states, ids.view(np.int64))]
-        with torch.no_grad():
-            return candidate_values(self.network, *tensors).cpu().numpy()
+    @torch.no_grad()
+    def _step(self, states: Array, ids: Array) -> tuple[Array, Carry]:
+        rows, lists = (torch.from_numpy(array).to(self.network.device) for array in (states, ids.view(np.int64)))
+        values, carry = candidate_values(self.network, rows, lists, self._carry)
+        return values.cpu().numpy(), carry
 
 
 def _as_ids(actions: Ids) -> Array:

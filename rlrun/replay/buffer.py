@@ -6,23 +6,26 @@ from typing import Any
 import numpy as np
 import psutil
 
-from rlrun.compiled import bind
+from rlrun.compiled import Step, bind
 from rlrun.config.schema import Config
 from rlrun.errors import ConfigError
-from rlrun.records import Array, Batch, DiskArray, Rollout, StateDict, StoredSteps
-from rlrun.replay import ring, sampling
+from rlrun.records import Array, Batch, DiskArray, Rollout, SequenceBatch, StateDict, StoredSteps
+from rlrun.replay import ring, sampling, sequences
+from rlrun.replay.sequences import Sequences
 from rlrun.replay.sum_tree import empty_tree, load_tree_state, tree_state
 from rlrun.seeds import derive_key
 from rlrun.spaces.inputs import InputLayout, blank_for
 
 _OBSERVED = ("obs", "legal", "alive", "global_state")
+_NO_CARRIES = np.zeros((0, 0, 0, 0), np.float32)
 
 
 class Replay:
-    """Samples batches from a ring. A subclass fills the ring."""
+    """Samples batches from a ring: a `Batch`, or a `SequenceBatch` if it has `sequences`. A subclass fills the ring."""
 
     def __init__(self, config: Config, slots: ring.Ring, layout: InputLayout) -> None:
         self.ring, self.lanes = slots, len(slots.written)
+        self.sequences = Sequences.empty(config, slots)
         self.sampling = sampling.Sampling(
             gamma=config.algorithm.gamma,
             n_step=config.algorithm.resolved_n_step,
@@ -30,22 +33,21 @@ class Replay:
             key=derive_key(config.seed, "replay"),
             blank=blank_for(slots.obs.dtype),
             layout=layout,
-            scratch=np.zeros(config.algorithm.batch_size),
+            scratch=np.zeros(config.draws),
             reward_factor=np.array(1.0),
         )
         example = self.empty_batch()
         self._update, self._beta = np.array(0), np.array(1.0)
         self._draw_into(example)
         if slots.priorities is not None:
-            kernel, (*fixed, keys, errors) = sampling.reprioritize_step(
-                slots, self.sampling, example.slot, example.reward
-            )
+            errors = self.empty_errors()
+            kernel, (*fixed, keys, errors) = sampling.reprioritize_step(slots, self.sampling, example.slot, errors)
             self._reprioritize = bind(kernel, *fixed, then=(keys, errors))
 
-    def empty_batch(self, with_observations: bool = True) -> Batch:
+    def empty_batch(self, with_observations: bool = True) -> Any:
         """Without observations, `obs` holds only the flags, and the caller gathers the frames by `frame_indices`."""
-        rows, layout, slots = len(self.sampling.scratch), self.sampling.layout, self.ring
-        _, agents, width = slots.obs.shape
+        draws, layout, slots = len(self.sampling.scratch), self.sampling.layout, self.ring
+        rows, (_, agents, width) = draws * (self.sequences.steps if self.sequences else 1), slots.obs.shape
         per_reward, row_width = (
             (rows, slots.reward.shape[1]),
             width * layout.stack * with_observations + layout.flag_width,
@@ -58,17 +60,37 @@ class Replay:
                 **{prefix + name: _rows_like(getattr(slots, name), rows) for name in _OBSERVED[1:]},
             }
 
-        return Batch(
-            **observed(""),
-            **observed("next_"),
-            slot=np.zeros(rows, np.int64),
-            action=np.zeros((rows, slots.action.shape[1]), np.int64),
-            reward=np.zeros(per_reward, np.float32),
-            discount=np.zeros(per_reward, np.float32),
-            weight=None if slots.priorities is None else np.ones(per_reward, np.float32),
+        shared: dict[str, Any] = observed("") | {
+            "slot": np.zeros(draws, np.int64),
+            "action": np.zeros((rows, slots.action.shape[1]), np.int64),
+            "reward": np.zeros(per_reward, np.float32),
+            "discount": np.zeros(per_reward, np.float32),
+            "weight": None if slots.priorities is None else np.ones(per_reward, np.float32),
+        }
+        if not self.sequences:
+            return Batch(**shared, **observed("next_"))
+        return SequenceBatch(
+            **shared,
+            carry=_rows_like(self.sequences.carries, draws) if self.sequences.carries.size else None,
+            burn_in=np.zeros(draws, np.int64),
+            offsets=np.zeros(self.sequences.steps + 1, np.int64),
+            next_row=np.zeros(rows, np.int64),
+            is_valued=_rows_like(slots.truncated, rows),
+            trace=np.zeros(per_reward, np.float32),
+            is_learned=np.zeros(per_reward, bool),
         )
 
-    def sample(self, update: int, beta: float = 1.0, out: Batch | None = None) -> Batch:
+    def empty_errors(self) -> Array:
+        """Gives what `update_priorities` takes: an error for each reward of a transition, or one for each sequence."""
+        return np.zeros((len(self.sampling.scratch), 1 if self.sequences else self.ring.reward.shape[1]), np.float32)
+
+    def draw_steps(self, batch: Any, update: Array, beta: Array, packs: bool = False) -> list[Step]:
+        """Gives the steps that fill `batch`, with sequences padded or packed. `update` and `beta` are variables."""
+        if self.sequences:
+            return sequences.draw_steps(self.ring, self.sampling, self.sequences, batch, update, beta, packs)
+        return sampling.draw_steps(self.ring, self.sampling, batch, update, beta)
+
+    def sample(self, update: int, beta: float = 1.0, out: Batch | SequenceBatch | None = None) -> Any:
         """Draws the batch for the update of this number, into `out` if given. The ring must hold a transition."""
         if out is not self._out:
             self._draw_into(out or self.empty_batch())
@@ -78,7 +100,7 @@ class Replay:
         return self._out
 
     def update_priorities(self, keys: Array, errors: Array) -> None:
-        """`keys` are a batch's `slot`, and `errors` are shaped like its `reward`."""
+        """`keys` are a batch's `slot`, and `errors` are shaped like `empty_errors()`."""
         if self.ring.priorities is not None:
             self._reprioritize(keys, errors.ravel())
 
@@ -112,17 +134,20 @@ class Replay:
         if self.ring.priorities is not None:
             load_tree_state(self.ring.priorities, state["priorities"])
 
-    def _draw_into(self, batch: Batch) -> None:
-        steps = sampling.draw_steps(self.ring, self.sampling, batch, self._update, self._beta)
-        self._out, self._draw = batch, [step.bound() for step in steps]
+    def _draw_into(self, batch: Batch | SequenceBatch) -> None:
+        self._out, self._draw = batch, [step.bound() for step in self.draw_steps(batch, self._update, self._beta)]
 
 
 class LiveReplay(Replay):
-    """Keeps the newest steps of the rollouts that it is given. They must be shaped like `example`, but for T."""
+    """Keeps the newest steps of the rollouts that it is given. They must be shaped like `example`, but for T.
+
+    With memory, `add` also takes the actor's `carries`.
+    """
 
     def __init__(self, config: Config, example: Rollout, layout: InputLayout) -> None:
         _, lanes, agents = example.reward.shape
-        lookback = max(layout.stack, 2 if layout.last_action_width else 1)
+        # The slot before tells the last action, and whether a sequence begins its episode.
+        lookback = max(layout.stack, 2 if layout.last_action_width or config.algorithm.sequence_length else 1)
         reward_groups = agents if config.network.mixer == "none" else 1
         observed = {name: None if (rows := getattr(example, name)) is None else rows[0] for name in _OBSERVED}
         _check_capacity(config, observed, lookback)
@@ -139,24 +164,32 @@ class LiveReplay(Replay):
             truncated=np.zeros((slots, agents), bool) if reward_groups < agents else None,
         )
         super().__init__(config, empty, layout)
-        self.add: Callable[[Rollout], None] = bind(ring.add, self.ring, then=(example,))
-        self._begin_episode = bind(ring.begin_episode, self.ring, then=(example, int))
+        of_steps = self.ring._replace(priorities=None) if self.sequences else self.ring
+        self._add_steps = bind(ring.add, of_steps, then=(example,))
+        self._begin_episode = bind(ring.begin_episode, of_steps, then=(example, int))
+        self.add: Callable[..., None] = self._add_sequences if self.sequences else self._add_steps
+        if self.sequences:
+            self._mark_sequences = bind(sequences.add, self.ring, self.sequences, then=(example, _NO_CARRIES))
 
     def begin_episodes(self, rollout: Rollout, lanes: Iterable[int]) -> None:
         """Follows a restart of these lanes, whose first observations are in the rollout's row 0."""
         for lane in lanes:
             self._begin_episode(rollout, lane)
+            if self.sequences:
+                sequences.begin_episode(self.ring, self.sequences, lane)
 
     def state_dict(self) -> StateDict:
-        arrays = {name: field for name, field in self.ring._asdict().items() if isinstance(field, np.ndarray)}
-        return {name: array[: self.used_slots()] for name, array in arrays.items()} | super().state_dict()
+        state = {name: array[: self.used_slots()] for name, array in self._arrays().items()}
+        if self.sequences:
+            state["carries"] = state["carries"][: self.used_slots() // self.sequences.length + self.lanes]
+        return state | super().state_dict()
 
     def load_state_dict(self, state: StateDict) -> None:
         if self.ring.alive is not None and "alive" not in state:  # Format 1 took a lone agent to be always present.
             self.ring.alive[:] = True
         for name in state.keys() - {"priorities"}:
             saved = state[name]
-            place = getattr(self.ring, name)[: saved.shape[0]]
+            place = self._arrays()[name][: saved.shape[0]]
             if place.shape != saved.shape:
                 raise ConfigError("replay.capacity", "differs from the checkpoint's; put config.yaml back as it was")
             if isinstance(saved, DiskArray):
@@ -164,6 +197,15 @@ class LiveReplay(Replay):
             else:
                 place[...] = saved
         super().load_state_dict(state)
+
+    def _add_sequences(self, rollout: Rollout, carries: Array = _NO_CARRIES) -> None:
+        assert self.sequences and carries.shape[3] == self.sequences.carries.shape[2]
+        self._mark_sequences(rollout, carries)
+        self._add_steps(rollout)
+
+    def _arrays(self) -> dict[str, Array]:
+        fields = self.ring._asdict() | (self.sequences._asdict() if self.sequences else {})
+        return {name: field for name, field in fields.items() if isinstance(field, np.ndarray)}
 
 
 def _rows_like(array: Array | None, rows: int) -> Any:
@@ -174,12 +216,16 @@ def _check_capacity(config: Config, observed: dict[str, Any], lookback: int) -> 
     capacity, n_step, stack = config.replay.capacity, config.algorithm.resolved_n_step, config.network.frame_stack
     lanes, agents, _ = observed["obs"].shape
     # A lane needs the slots of one input row, n further observations, and the next episode's first one.
-    least = lanes * (lookback + n_step + 1)
-    if capacity < least:
-        settings = f"n_step {n_step}" + (f" and frame_stack {stack}" if stack > 1 else "")
+    reach, settings, length = n_step, f"n_step {n_step}", config.algorithm.sequence_length
+    if length:  # It must also hold the start of the latest sequence.
+        reach, settings = config.algorithm.burn_in + length + 1, f"sequence_length {length}"
+        settings += f", burn_in {config.algorithm.burn_in}" if config.algorithm.burn_in else ""
+    if capacity < (least := lanes * (lookback + reach + 1)):
+        settings += f" and frame_stack {stack}" if stack > 1 else ""
         raise ConfigError("replay.capacity", f"{lanes} lanes with {settings} need at least {least:,} slots")
     observed_bytes = sum(row[0].nbytes for row in observed.values() if row is not None)
     needed = capacity * (observed_bytes + 9 * agents + 1 + 32 * config.replay.prioritized)
+    needed += capacity + capacity // length * agents * 4 * config.network.carry_width if length else 0
     if needed > (memory := psutil.virtual_memory().total):
         problem = f"needs {needed / 1e9:,.1f} GB, and this machine has {memory / 1e9:,.1f} GB of memory"
         raise ConfigError("replay.capacity", problem)

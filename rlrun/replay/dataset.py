@@ -7,6 +7,7 @@ from rlrun.data.dataset import Dataset
 from rlrun.records import Array
 from rlrun.replay.buffer import Replay
 from rlrun.replay.ring import Ring
+from rlrun.replay.sequences import first_position
 from rlrun.replay.sum_tree import empty_tree, set_leaves
 from rlrun.spaces.inputs import InputLayout
 
@@ -19,16 +20,20 @@ class DatasetReplay(Replay):
 
     def __init__(self, config: Config, dataset: Dataset, starts: Array, reward: Array) -> None:
         rows, priorities = len(starts), empty_tree(len(starts)) if config.replay.prioritized else None
-        if priorities is not None:
-            set_leaves(priorities, np.flatnonzero(starts), np.ones(starts.sum()))
         obs, action, terminal = dataset.state[:, None], dataset.selected[:, None], dataset.terminal[:, None]
         ring = Ring(obs, None, None, None, action, reward, terminal, starts, np.array([rows]), priorities, lookback=1)
         super().__init__(config, ring, InputLayout())
-        self.dataset = dataset
+        self.dataset, drawn = dataset, np.flatnonzero(starts)
+        if sequences := self.sequences:
+            episode_step = drawn - np.repeat(dataset.bounds[:-1], np.diff(dataset.bounds))[drawn]
+            drawn = np.unique(first_position(drawn, episode_step, sequences.length, sequences.burn_in, rows))
+            sequences.is_first[drawn] = True
+        if priorities is not None:
+            set_leaves(priorities, drawn, np.ones(len(drawn)))
 
-    def legal_ids(self, slots: Array) -> tuple[Array, Array, Array]:
+    def legal_ids(self, slots: Array, is_whole: Array | bool = True) -> tuple[Array, Array, Array]:
         """Gives these slots' lists end to end as int64, each id's index into `slots`, and where each list begins."""
         offsets = self.dataset.offsets[slots]
-        sizes = self.dataset.offsets[slots + 1] - offsets
+        sizes = np.where(is_whole, self.dataset.offsets[slots + 1] - offsets, 1)
         firsts, row = np.cumsum(sizes) - sizes, np.repeat(np.arange(len(slots)), sizes)
         return self.dataset.ids[np.arange(len(row)) + (offsets - firsts)[row]].view(np.int64), row, firsts

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from rlrun.compiled import Step, copy_into, inlined, kernel, random_bits, random_unit, row_of
-from rlrun.records import BEFORE_EPISODE, Array, Batch
+from rlrun.records import BEFORE_EPISODE, Array, Batch, SequenceBatch
 from rlrun.replay.ring import Ring
 from rlrun.replay.sum_tree import ROOT, find_leaves, leaf, set_leaves
 from rlrun.spaces.inputs import NO_ACTION, InputLayout, is_flag_set
 
 LEAST_ERROR = 1e-6  # so that a transition with no error can still be drawn
-_NO_ROWS = np.zeros((0, 1), bool)  # stands for flags that a task lacks
+NO_ROWS = np.zeros((0, 1), bool)  # stands for flags that a task lacks
 _is_flag_set = inlined(is_flag_set)
 
 
@@ -25,43 +25,48 @@ class Sampling(NamedTuple):
     key: int
     blank: int  # fills a stack where it reaches back before its episode
     layout: InputLayout
-    scratch: Array  # a float for each row of a batch
+    scratch: Array  # a float for each draw of a batch
     reward_factor: Array  # a variable that multiplies the stored rewards
 
 
 def draw_steps(ring: Ring, sampling: Sampling, batch: Batch, update: Array, beta: Array) -> list[Step]:
     """Gives the steps that fill `batch`. The ring and the variables `update` and `beta` determine it."""
-    if ring.priorities is None:
-        choose = Step(_choose_uniformly, (batch.slot, ring.starts, ring.written, ring.lookback, sampling.key, update))
-    else:
-        arguments = (batch.slot, batch.weight, ring.priorities, sampling.scratch, sampling.key, update, beta)
-        choose = Step(_choose_by_priority, arguments)
     sampled = (batch.slot, batch.frame_indices, batch.next_frame_indices, batch.action, batch.reward, batch.discount)
-    lanes, truncated = len(ring.written), _NO_ROWS if ring.truncated is None else ring.truncated
-    stored = (ring.starts, ring.action, ring.reward, ring.terminal, _independent_alive(ring), truncated, lanes)
+    lanes, truncated = len(ring.written), NO_ROWS if ring.truncated is None else ring.truncated
+    stored = (ring.starts, ring.action, ring.reward, ring.terminal, independent_alive(ring), truncated, lanes)
     steps = [
-        choose,
+        choice_step(ring, sampling, ring.starts, batch.slot, batch.weight, update, beta),
         Step(_fill_n_step_returns, (*sampled, *stored, float(sampling.gamma), sampling.n_step, sampling.reward_factor)),
-        *_observation_steps(ring, sampling, batch, ""),
-        *_observation_steps(ring, sampling, batch, "next_"),
+        *observation_steps(ring, sampling, batch, ""),
+        *observation_steps(ring, sampling, batch, "next_"),
     ]
     if len(truncated):
         steps.append(Step(_count_truncated_as_alive, (batch.next_alive, batch.next_frame_indices, truncated, lanes)))
     return steps
 
 
+def choice_step(
+    ring: Ring, sampling: Sampling, among: Array, slots: Array, weight: Array | None, update: Array, beta: Array
+) -> Step:
+    """Draws `slots` from those that `among` marks, and under priorities writes their importance weights."""
+    if ring.priorities is None:
+        return Step(_choose_uniformly, (slots, among, ring.written, ring.lookback, sampling.key, update))
+    return Step(_choose_by_priority, (slots, weight, ring.priorities, sampling.scratch, sampling.key, update, beta))
+
+
 def reprioritize_step(ring: Ring, sampling: Sampling, slots: Array, errors: Array) -> Step:
-    """`errors` is shaped like a batch's `reward`. The ring must have priorities."""
-    fixed = (ring.priorities, _independent_alive(ring).ravel(), errors.shape[1], float(sampling.alpha))
+    """`errors` is shaped like a batch's `reward`, or has one column for sequences. The ring must have priorities."""
+    alive = independent_alive(ring) if errors.shape[1] == ring.reward.shape[1] else NO_ROWS
+    fixed = (ring.priorities, alive.ravel(), errors.shape[1], float(sampling.alpha))
     return Step(_reprioritize, (*fixed, sampling.scratch, slots, errors.ravel()))
 
 
-def _independent_alive(ring: Ring) -> Array:
+def independent_alive(ring: Ring) -> Array:
     """Gives `alive` for independent learners. Otherwise every reward counts, and the result has no rows."""
-    return ring.alive if ring.alive is not None and ring.reward.shape == ring.alive.shape else _NO_ROWS
+    return ring.alive if ring.alive is not None and ring.reward.shape == ring.alive.shape else NO_ROWS
 
 
-def _observation_steps(ring: Ring, sampling: Sampling, batch: Batch, prefix: str) -> list[Step]:
+def observation_steps(ring: Ring, sampling: Sampling, batch: Batch | SequenceBatch, prefix: str) -> list[Step]:
     """Fills the batch's fields with this prefix. The input rows are as `InputLayout` describes them."""
     layout, lanes, newest = sampling.layout, len(ring.written), sampling.layout.stack - 1
     frame_indices, (frames, flags) = (
@@ -93,7 +98,7 @@ def _as_bytes(target: Array, source: Array) -> list[list[Array]]:
 
 
 @inlined
-def _moved(slot: int, distance: int, slots: int) -> int:
+def moved(slot: int, distance: int, slots: int) -> int:
     """A lane's next slot lies the number of lanes further on, and wraps around."""
     slot += distance
     return slot - slots if slot >= slots else slot + slots if slot < 0 else slot
@@ -157,7 +162,7 @@ def _fill_n_step_returns(
     newest = frame_indices.shape[1] - 1
     for row in range(len(slots)):
         first = before = slots[row]
-        last, length = _moved(first, lanes, len(starts)), 1
+        last, length = moved(first, lanes, len(starts)), 1
         while length < n_step and starts[last]:
             was_truncated = False
             for agent in range(alive.shape[1] if len(alive) else 0):
@@ -166,7 +171,7 @@ def _fill_n_step_returns(
                 was_truncated |= truncated[before, agent]
             if was_truncated:
                 break
-            before, last, length = last, _moved(last, lanes, len(starts)), length + 1
+            before, last, length = last, moved(last, lanes, len(starts)), length + 1
         frame_indices[row, newest], next_frame_indices[row, newest] = first, last
         for column in range(action.shape[1]):
             batch_action[row, column] = action[first, column]
@@ -175,7 +180,7 @@ def _fill_n_step_returns(
             for _ in range(length):
                 total += discount * reward[slot, group]
                 discount *= 0.0 if terminal[slot, group] else gamma
-                slot = _moved(slot, lanes, len(starts))
+                slot = moved(slot, lanes, len(starts))
             batch_reward[row, group], batch_discount[row, group] = total * reward_factor, discount
 
 
@@ -183,7 +188,7 @@ def _fill_n_step_returns(
 def _count_truncated_as_alive(next_alive: Array, next_frame_indices: Array, truncated: Array, lanes: int) -> None:
     """Under a mixer, an agent that was just truncated still adds its value to the team's."""
     for row in range(len(next_alive)):
-        before = _moved(next_frame_indices[row, -1], -lanes, len(truncated))
+        before = moved(next_frame_indices[row, -1], -lanes, len(truncated))
         for agent in range(truncated.shape[1]):
             next_alive[row, agent] |= truncated[before, agent]
 
@@ -194,7 +199,7 @@ def _fill_earlier_frames(frame_indices: Array, starts: Array, lanes: int) -> Non
     for row in range(len(frame_indices)):
         for place in range(frame_indices.shape[1] - 1, 0, -1):
             slot = frame_indices[row, place]
-            earlier = _moved(slot, -lanes, len(starts))
+            earlier = moved(slot, -lanes, len(starts))
             frame_indices[row, place - 1] = earlier if slot != BEFORE_EPISODE and starts[earlier] else BEFORE_EPISODE
 
 
@@ -215,7 +220,7 @@ def _write_flags(
     flags: Array, frame_indices: Array, starts: Array, action: Array, alive: Array, lanes: int, layout: InputLayout
 ) -> None:
     for row in range(flags.shape[0]):
-        before = _moved(frame_indices[row, layout.stack - 1], -lanes, len(starts))
+        before = moved(frame_indices[row, layout.stack - 1], -lanes, len(starts))
         for agent in range(flags.shape[1]):
             last_action = action[before, agent] if starts[before] and alive[before, agent] else NO_ACTION
             for column in range(flags.shape[2]):

@@ -28,7 +28,9 @@ from rlrun.learners.fused.selector import fused_selector
 from rlrun.learners.learner import Learner, flatten_parameters
 from rlrun.learners.loaders import BatchLoader, RaggedBatchLoader, StaticBatchLoader
 from rlrun.learners.loss import LossTerm, TDLoss, cql_term
+from rlrun.learners.sequence_loss import SequenceLoss
 from rlrun.learners.torch_learner import TorchLearner
+from rlrun.learners.users_modules import refuse_batch_norm
 from rlrun.networks.build import build_network
 from rlrun.networks.network import Network
 from rlrun.networks.torso import input_layout
@@ -116,7 +118,10 @@ def build_learner(config: Config, task: TaskSpec, replay: Replay, listener: List
     keep_freed_memory()
     for encoder in (encoder for member in network.q_networks for encoder in member.torso.encoders):
         encoder.dtype = getattr(torch, config.train.conv_dtype)
-    make_learner = partial(TorchLearner, network, config.algorithm, TDLoss(config.algorithm, terms))
+    if replay.sequences:
+        refuse_batch_norm(network)
+    loss = SequenceLoss(config.algorithm, terms) if replay.sequences else TDLoss(config.algorithm, terms)
+    make_learner = partial(TorchLearner, network, config.algorithm, loss)
     if isinstance(replay, DatasetReplay):
         return make_learner(RaggedBatchLoader(replay, device))
     if device.type == "cpu":

@@ -9,7 +9,7 @@ from rlrun.data.dataset import Dataset
 from rlrun.data.read import read_dataset
 from rlrun.errors import ConfigError
 from rlrun.networks.network import Network
-from rlrun.records import Array, Listener, Rollout, StateDict
+from rlrun.records import Array, Listener, Notice, Rollout, StateDict
 from rlrun.replay.dataset import DatasetReplay
 from rlrun.seeds import derive_key
 from rlrun.shaping import Shaping
@@ -38,6 +38,13 @@ class DatasetSource:
         _add_later_rewards(self.returns, dataset.starts, config.algorithm.gamma)
         rewards = np.zeros((len(dataset.reward), 1), np.float32)
         self.replay = DatasetReplay(config, dataset, dataset.starts & self._is_trained_on, rewards)
+        longest, algorithm = int(np.diff(dataset.bounds).max()) - 1, config.algorithm
+        if config.network.carry_width and longest > (reach := algorithm.burn_in + (algorithm.sequence_length or 0)):
+            text = (
+                f"logged episodes have up to {longest:,} steps, and the memory learns to reach back at most {reach:,}: "
+                "later sequences start without one; for more, raise algorithm.sequence_length"
+            )
+            listener(Notice(text, is_warning=True))
 
     def fit_scaling(self, network: Network) -> None:
         """Rewards are divided by the returns' root mean square. A shift would change the task."""

@@ -3,6 +3,7 @@
 import math
 from contextlib import suppress
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -39,6 +40,7 @@ class EnvSource:
         self.returns = ReturnTracker(self.envs.rollout, actor.counters, self.task.info_keys)
         self.open_episodes, self.reward_extremes = OpenEpisodes(self.envs), self.returns.extremes
         self._is_sound = bind(is_sound, then=(self.envs.rollout, self.envs.rollout.reward))
+        self._store = replay.add if actor.carries is None else partial(replay.add, carries=actor.carries)
         self._saves_replay, self.is_adding = config.checkpoint.replay, False
         self.is_exact = self.envs.can_replay_actions and self._saves_replay
         self.calls: list[EnvCall] = []  # those that callbacks have made, which a resume and evaluations repeat
@@ -51,7 +53,7 @@ class EnvSource:
         self.is_adding = True
         self.returns.record(rollout, shaped.reward)
         self.open_episodes.record(rollout)
-        self.replay.add(shaped)
+        self._store(shaped)
         self.actor.advance(rollout)
         self.is_adding = False
 

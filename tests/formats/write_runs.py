@@ -29,6 +29,9 @@ KINDS = {
     ),
     "team": small_config(DRAGON, network={"mixer": "qmix", "mixer_width": 2, "last_action": True}, **TINY),
     "separate": small_config(DRAGON, network__share=False, **TINY),
+    "memory": small_config(
+        network={"memory": "gru", "memory_size": 3}, algorithm={"sequence_length": 4, "td_lambda": 0.6}, **TINY
+    ),
     "offline": offline_config(
         data__validation=0.3,
         network__hidden=[4],

@@ -182,6 +182,40 @@ def test_the_learners_agree_on_branches(task):
     assert_all_agree(agent, networks, TARGETS if mixer == "none" else TARGETS[:2], updates=8)
 
 
+GRU = {"memory": "gru", "memory_size": 21}
+SEQUENCES = {
+    "lambda": {"algorithm": {"td_lambda": 0.7, "sequence_length": 3}},
+    "memory": {"network": GRU, "algorithm": {"n_step": None, "sequence_length": 9, "batch_size": 5}},
+    "burn-in": {
+        "network": GRU | {"last_action": False},
+        "algorithm": {"n_step": 2, "sequence_length": 2, "burn_in": 1, "batch_size": 7},
+        "replay__prioritized": True,
+    },
+}
+OTHERS = {name: (CODES | BRANCHES)[name] for name in ("codes", "branches")} | {"image": IMAGES["sparse"][0]}
+
+
+def sequence_networks(kind, heads=HEADS, **more):
+    return every(hidden=[(19,)], head=heads if kind == "burn-in" else HEADS[:1], noisy=FLAGS, **more)
+
+
+@pytest.mark.parametrize("task", TASKS | OTHERS)
+@pytest.mark.parametrize("kind", SEQUENCES)
+def test_the_learners_agree_on_sequences(task, kind):
+    agent = advance(small_agent((TASKS | OTHERS)[task], env__num_envs=2, **SEQUENCES[kind]), 100)
+    networks = sequence_networks(kind, dueling=[True], layer_norm=[True])
+    assert_all_agree(agent, [*networks, {"hidden": (9, 7), "activation": "tanh"}], TARGETS, updates=5)
+
+
+@pytest.mark.parametrize("task", TEAMS)
+@pytest.mark.parametrize("kind", SEQUENCES)
+@pytest.mark.parametrize(("mixer", "share"), [("none", True), ("none", False), ("vdn", False), ("qmix", True)])
+def test_the_learners_agree_on_sequences_of_teams(task, kind, mixer, share):
+    agent = advance(small_agent(TEAMS[task], **SEQUENCES[kind], network__mixer=mixer, network__share=share), 100)
+    networks = sequence_networks(kind, HEADS[:1], mixer_width=[5])
+    assert_all_agree(agent, networks, TARGETS[1:] if mixer == "none" else TARGETS[:2], updates=5)
+
+
 def ragged_log(longest):
     """Each episode has one list of `longest` ids, and every other episode is truncated."""
     random, episodes = np.random.default_rng(0), []

@@ -23,6 +23,12 @@ RAINBOW = USUAL | {
     "algorithm__munchausen": True,
     "algorithm__weight_decay": 0.1,
 }
+MEMORY = {
+    "network__memory": "gru",
+    "algorithm__sequence_length": 4,
+    "algorithm__burn_in": 1,
+    "algorithm__batch_size": 4,
+}
 TAXI = {"id": "Taxi-v4", "max_episode_steps": 7}
 AGENTS = {
     "lanes": ({**CARTPOLE, "num_envs": 3}, USUAL),
@@ -32,6 +38,9 @@ AGENTS = {
     "impala": (game("AnySpace", observation="frames"), {"network__torso": "impala"}),
     "rainbow frames": (game("AnySpace", observation="mixed_frames"), RAINBOW),
     "own torso": (game("AnySpace", observation="mixed_frames"), USUAL | {"network__torso": torso("Anything")}),
+    "memory": (TAXI, MEMORY | {"algorithm__n_step": None}),
+    "rainbow memory": (game("AnySpace", observation="mixed_frames"), RAINBOW | MEMORY),
+    "team memory": ({"factory": "examples.dragon:Dragon", "api": "mappo"}, MEMORY | {"network__mixer": "qmix"}),
 }
 
 
@@ -114,7 +123,7 @@ def test_the_update_reads_no_value_back_and_has_static_shapes(kind, replay_on_de
     assert learner.updates == 129 and learner.weights.is_meta
 
 
-@pytest.mark.parametrize("kind", ["masks", "rainbow masks"])
+@pytest.mark.parametrize("kind", ["masks", "rainbow masks", "memory"])
 def test_one_recorded_update_serves_every_later_batch_and_rate(kind):
     """A trace, like a CUDA graph, keeps the operations and the buffers and forgets the Python."""
     recorded = []

@@ -14,6 +14,7 @@ from tests.support import CARTPOLE, advance, agent_of, game, small_agent
 from tests.teams.games import NEVER, script, team
 
 RAINBOW = {"dueling": True, "layer_norm": True, "noisy": True, "head": {"type": "quantile", "quantiles": 3}}
+GRU = {"memory": "gru", "memory_size": 6}
 UNEVEN = script("pettingzoo", dies=[NEVER] * 2, widths=[1, 3], counts=[4, 2])
 MLPS = {
     "vector": (CARTPOLE, RAINBOW | {"standardize": True, "frame_stack": 2, "last_action": True}),
@@ -27,6 +28,9 @@ MLPS = {
     ),
     "separate": (UNEVEN, {"share": False, "mixer": "qmix", "standardize": True}),
     "shared": ({"factory": "examples.dragon:Dragon", "api": "mappo"}, {"last_action": True, "activation": "silu"}),
+    "memory": (CARTPOLE, RAINBOW | GRU),
+    "bare memory": (game("AnySpace"), GRU | {"hidden": [], "last_action": False}),
+    "separate memory": (UNEVEN, GRU | {"share": False}),
 }
 CONVOLUTIONAL = {
     "frames": (game("AnySpace", observation="mixed_frames"), {"frame_stack": 2, "standardize": True}),
@@ -39,9 +43,11 @@ USERS = {
     "own frames": (game("AnySpace", observation="mixed_frames"), OWN | {"frame_stack": 2, "standardize": True}),
     "own image": (game("AnySpace", observation="frames"), OWN),
     "own index": (game("AnySpace"), OWN | {"last_action": True}),
+    "own memory": ({"id": "FrozenLake-v1"}, GRU | {"torso": torso("Embedded")}),
 }
 LOGGED = {
     "scorer": {},
+    "scorer with memory": {"network": GRU},
     "padding scorer": {
         "data__pad_states": True,
         "network": {"hidden": [8, 9], "layer_norm": True, "head": RAINBOW["head"], "activation": "tanh"},
@@ -56,6 +62,7 @@ class Question(NamedTuple):
     mask: Any
     values: np.ndarray
     choice: Any
+    memory: tuple[np.ndarray, np.ndarray] | None  # before the step and after it
 
 
 def _saved(network):
@@ -66,13 +73,17 @@ def _saved(network):
     return policy_of(network)
 
 
+def _memory(carry, network):
+    return np.zeros(network.config.carry_width, np.float32) if carry is None else carry[0].numpy()
+
+
 def observing(name):
     """Writes weights.safetensors. Each question comes after enough steps to fill the stack."""
     env, settings = (MLPS | CONVOLUTIONAL | USERS)[name]
     agent = advance(small_agent(env, network=settings, backend="torch"), 60)
     agent.scaling.fit_before_first_update()
     policy, members, random = _saved(agent.learner.network), agent.source.task.spec.members, np.random.default_rng(0)
-    seen, questions = agent.source.replay.stored_steps(), []
+    seen, questions, network = agent.source.replay.stored_steps(), [], policy.network
     for number in range(20):
         index, last_action = number % len(members), -1
         member, rows = members[index], random.choice(seen.obs[seen.slots[seen.alive[:, index]], index], 2)
@@ -82,8 +93,10 @@ def observing(name):
             last_action = int(random.integers(member.action.count))
             policy.act(stack[0], np.arange(member.action.count) == last_action, agent=index)
         mask = np.arange(member.action.count) != number % 3
+        before = policy._carries[index]
         values, choice = policy.q_values(stack[1], agent=index), policy.act(stack[1], mask, agent=index)
-        questions.append(Question(stack[-policy.network.layout.stack :], index, last_action, mask, values, choice))
+        memory = (_memory(before, network), _memory(policy._carries[index], network)) if "memory" in name else None
+        questions.append(Question(stack[-network.layout.stack :], index, last_action, mask, values, choice, memory))
     return policy.network, questions
 
 

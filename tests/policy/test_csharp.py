@@ -33,9 +33,12 @@ def array(kind, values, suffix=""):
 
 
 def calls_and_answers(name):
+    """Gives what sets the memory first, the arguments, the mask, and the answers. A scorer's memory goes on."""
+    memory = ", ref memory" if "memory" in name else ""
     if name in LOGGED:
-        for state, ids, values, choice in scoring(name):
-            yield f"{array('float', state, 'f')}, {array('ulong', ids, 'ul')}", "", values, choice
+        for number, (state, ids, values, choice) in enumerate(scoring(name)):
+            arguments = f"{array('float', state, 'f')}, {array('ulong', ids, 'ul')}{memory}"
+            yield "" if number else "memory = null;", arguments, "", values, choice
         return
     network, questions = observing(name)
     for question in questions:
@@ -45,19 +48,31 @@ def calls_and_answers(name):
         )
         for obs, row in zip(question.stack, rows := rows.astype(network.task.observation.dtype), strict=True):
             member.observation.writer()(obs, row[: member.observation.width])
-        arguments = [str(question.stack[0]) if name in ("index", "branches") else array("float", rows.ravel(), "f")]
+        arguments = [
+            str(question.stack[0])
+            if name in ("index", "branches", "bare memory")
+            else array("float", rows.ravel(), "f")
+        ]
         arguments += [str(question.agent)] * (network.task.agents > 1)
         arguments += [str(question.last_action)] * network.config.last_action
         choice = np.where(question.mask, question.values, -np.inf).argmax() if name == "parts" else question.choice
-        yield ", ".join(arguments), f", {array('bool', question.mask)}", question.values, np.array(choice).tolist()
+        setting = f"memory = {array('float', question.memory[0], 'f')};" if memory else ""
+        yield (
+            setting,
+            ", ".join(arguments) + memory,
+            f", {array('bool', question.mask)}",
+            question.values,
+            np.array(choice).tolist(),
+        )
 
 
 @pytest.mark.skipif(not shutil.which("dotnet") and not os.environ.get("RLRUN_REQUIRE_DOTNET"), reason="needs dotnet")
 def test_compiled_policies_choose_as_python_does():
-    lines, expected = [], []
+    lines, expected = ["float[] memory = null, before;"], []
     for number, name in enumerate([*MLPS, *LOGGED]):
-        for arguments, mask, *answers in calls_and_answers(name):
-            lines.append(f"Show(P{number}.Score({arguments}), P{number}.Choose({arguments}{mask}));")
+        for setting, arguments, mask, *answers in calls_and_answers(name):
+            score = f"P{number}.Score({arguments.replace('ref memory', 'ref before')})"
+            lines.append(f"{setting} before = memory; Show({score}, P{number}.Choose({arguments}{mask}));")
             expected.append(answers)
         rlrun.export("weights.safetensors", out=f"game/p{number}.cs")
     for odd_name in ("Score", "class", "System", "2 é*/\n{", "-"):

@@ -11,7 +11,7 @@ from gymnasium.wrappers import TransformAction
 
 import rlrun
 from rlrun import UserError
-from tests.policy.cases import CONVOLUTIONAL, LOGGED, MLPS, USERS, observing, scoring
+from tests.policy.cases import CONVOLUTIONAL, MLPS, USERS, observing, scoring
 from tests.support import ROOT, game, run_cli, small_config
 
 
@@ -29,13 +29,16 @@ def test_a_batch_gives_the_policys_values(name):
     assert ("obs.board" in takes_bytes) == name.startswith("codes")
     for part in network.task.observation.parts:
         stacks = [[part.pick(obs) for obs in question.stack] for question in questions]
-        if name == "separate":
+        if name.startswith("separate"):
             stacks = [[np.pad(obs, (0, 3 - len(obs)))] for (obs,) in stacks]
         key = ".".join(map(str, ("obs", *part.path)))
         values = np.array(stacks, np.int64 if part.sizes else np.uint8 if key in takes_bytes else part.stored_as)
         given[key] = values if network.layout.stack > 1 else values[:, 0]
     for key in {"agent", "last_action"} & {one.name for one in session.get_inputs()}:
         given[key] = np.array([getattr(question, key) for question in questions])
+    if "memory" in name:
+        given["memory"], next_memory = np.stack([question.memory for question in questions], axis=1)
+        assert session.run(["next_memory"], given)[0] == pytest.approx(next_memory, abs=1e-4) and given["memory"].any()
     for rows in (1, len(questions)):
         (found,) = session.run(["q"], {key: values[:rows] for key, values in given.items()})
         for values, question in zip(found, questions[:rows], strict=True):
@@ -44,7 +47,7 @@ def test_a_batch_gives_the_policys_values(name):
             assert (values[count:] == -np.inf).all()
 
 
-@pytest.mark.parametrize("name", [*LOGGED, "own scorer"])
+@pytest.mark.parametrize("name", ["scorer", "padding scorer", "own scorer"])
 def test_any_batch_and_any_number_of_ids(name):
     questions = scoring(name)
     session = exported()
@@ -55,6 +58,15 @@ def test_any_batch_and_any_number_of_ids(name):
     assert session.run(None, one)[0].item() == pytest.approx(values[0], abs=1e-4)
     with pytest.raises(Exception, match="ONNXRuntimeError"):
         session.run(None, one | {"state": np.zeros((1, 15), np.float32)})
+
+
+def test_a_scorers_memory_goes_from_step_to_step():
+    questions, memory = scoring("scorer with memory"), np.zeros((1, 6), np.float32)
+    session = exported()
+    for state, ids, values, _ in questions:
+        given = {"state": np.float32([state]), "actions": np.array([ids], np.uint64), "memory": memory}
+        found, memory = session.run(["q", "next_memory"], given)
+        assert found[0] == pytest.approx(values, rel=1e-4, abs=1e-4)
 
 
 @pytest.mark.parametrize("action", [MultiDiscrete([[2, 3], [2, 2]], start=[[0, -1], [5, 1]]), Discrete(3, start=-1)])

@@ -44,6 +44,19 @@ CASES = {
         algorithm={"munchausen": True, "n_step": 3},
         replay__prioritized=True,
     ),
+    "lambda": small_config(algorithm__td_lambda=0.8),
+    "memory": small_config(
+        env__num_envs=2,
+        network={"memory": "gru", "memory_size": 8},
+        algorithm={"sequence_length": 5, "burn_in": 2, "n_step": None},
+        replay__prioritized=True,
+    ),
+    "team memory": small_config(
+        {"factory": "examples.dragon:Dragon", "api": "mappo", "num_envs": 2, "workers": 1},
+        network={"memory": "gru", "memory_size": 8, "mixer": "qmix"},
+        algorithm__sequence_length=3,
+        train__overlap=True,
+    ),
     "minatar": small_config(
         {"id": "MinAtar/Breakout-v1", "kwargs": {"sticky_action_prob": 0.6}}, network__frame_stack=2
     ),

@@ -33,7 +33,10 @@ def _candidates(config: Config) -> Iterator[tuple[str, Axis]]:
     yield "algorithm.gamma", choices([algorithm.gamma, 0.9, 0.95, 0.98, 0.99, 0.995, 0.998])
     # Logged steps are far from the learned policy, so long returns are biased there.
     lengths = [1, 2, 3] if config.data else [1, 2, 3, 5, 8, 12, 20]
-    yield "algorithm.n_step", choices([algorithm.n_step or 1, *lengths])
+    if algorithm.td_lambda is None:
+        yield "algorithm.n_step", choices([algorithm.n_step or 1, *lengths])
+    else:
+        yield "algorithm.td_lambda", choices([algorithm.td_lambda, 0.0, 0.3, 0.6, 0.8, 0.9, 0.95])
     yield "algorithm.batch_size", _multiples(algorithm.batch_size, 0.5, 2)
     if algorithm.target_tau < 1:
         yield (

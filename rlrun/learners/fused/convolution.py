@@ -34,9 +34,8 @@ def convolution(run: Pass, network: Any, part: Part, observations: list[Array]) 
     def backward() -> None:
         program.add(clear, taps_gradient, 1, len(taps_gradient))
         program.add(clear, bias_gradient, 1, _CHANNELS)
-        program.add(
-            _convolve_backward, features.delta, observations[0], reach, set_pixels, taps_gradient, bias_gradient
-        )
+        learned = (features.delta, observations[0], run.learned_rows)
+        program.add(_convolve_backward, *learned, reach, set_pixels, taps_gradient, bias_gradient)
         gradients = (weight_gradient.reshape(_CHANNELS, -1).T, taps_gradient.reshape(-1, _CHANNELS))
         program.add(_rescale, *gradients, float(part.scale))
 
@@ -106,9 +105,9 @@ def _convolve(features: Array, obs: Array, reach: Array, set_pixels: Array, taps
 
 @step_kernel
 def _convolve_backward(
-    delta: Array, obs: Array, reach: Array, set_pixels: Array, taps_gradient: Array, bias_gradient: Array
+    delta: Array, obs: Array, rows: int, reach: Array, set_pixels: Array, taps_gradient: Array, bias_gradient: Array
 ) -> None:
-    for row in range(len(obs)):
+    for row in range(rows):
         slopes, pixels = row_of(delta, row), row_of(obs, row)
         for start in range(0, len(slopes), _CHANNELS):
             _add_channels(bias_gradient, 0, slopes, start, 1, True)

@@ -65,7 +65,7 @@ def affine(
             # BLAS's in-place kernel for two transposed factors is twice as fast as that for one. The padding keeps a
             # power of two from crowding the cache's sets.
             delta = floats(result.width, (run.capacity + 31) // 16 * 16)[:, : run.capacity].T
-            program.add(_transpose, delta.T, result.delta, rows)
+            program.add(transpose, delta.T, result.delta, rows)
         program.matmul(source.delta, delta, weights.weight.T, rows=rows)
 
     run.tape.append(backward)
@@ -90,7 +90,7 @@ def _add_bias(result: Array, bias: Array, rows: int) -> None:
 
 
 @step_kernel
-def _transpose(target: Array, source: Array, rows: int) -> None:
+def transpose(target: Array, source: Array, rows: int) -> None:
     for column in range(source.shape[1]):
         values = row_of(target, column)
         for row in range(rows):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from rlrun.config.schema import AlgorithmConfig
+from rlrun.learners.fused import sequences
 from rlrun.learners.fused.adam import apply_gradient
 from rlrun.learners.fused.loss import FusedLoss
 from rlrun.learners.fused.passes import Weights
@@ -12,10 +13,10 @@ from rlrun.learners.fused.td import Transitions
 from rlrun.learners.learner import Learner
 from rlrun.networks.network import Network
 from rlrun.networks.noise import noise_step
-from rlrun.records import Batch
+from rlrun.records import Batch, SequenceBatch
 from rlrun.replay.buffer import Replay
 from rlrun.replay.dataset import DatasetReplay
-from rlrun.replay.sampling import draw_steps, reprioritize_step
+from rlrun.replay.sampling import reprioritize_step
 from rlrun.seeds import derive_key
 
 
@@ -29,7 +30,7 @@ class FusedLearner(Learner):
         self._update, self._lr, self._beta = variable(0), variable(0.0), variable(0.0)
         self.program = program = ProductProgram()
         batch, noise = replay.empty_batch(), floats(3, 1, network.noise_width)
-        program.steps += draw_steps(replay.ring, replay.sampling, batch, self._update, self._beta)
+        program.steps += replay.draw_steps(batch, self._update, self._beta, packs=True)
         if network.noise_width:
             program.steps.append(noise_step(noise, derive_key(replay.sampling.key, "noise"), self._update))
 
@@ -39,10 +40,12 @@ class FusedLearner(Learner):
         if isinstance(replay, DatasetReplay):
             loss.over_candidates(replay.dataset)
         else:
-            loss.over_actions(noise if network.noise_width else [None] * 3)
+            add_loss = loss.over_sequences if replay.sequences else loss.over_actions
+            add_loss(noise if network.noise_width else [None] * 3)
 
         if batch.weight is not None:
             errors = transitions.errors.reshape(batch.reward.shape)
+            errors = sequences.priorities(program, batch, errors) if replay.sequences else errors
             program.steps.append(reprioritize_step(replay.ring, replay.sampling, batch.slot, errors))
         apply_gradient(program, self, self._lr, self._update)
         self._run = program.runner()
@@ -56,15 +59,13 @@ class FusedLearner(Learner):
         self._update[()], self._lr[()], self._beta[()] = self.updates, lr, beta
         self.updates += count
 
-    def _transitions(self, batch: Batch) -> Transitions:
+    def _transitions(self, batch: Batch | SequenceBatch) -> Transitions:
         """A team always has a step to learn from, and an independent learner has one where it acted."""
         ones = np.ones(batch.reward.size, np.float32)
-        return Transitions(
-            reward=batch.reward.ravel(),
-            discount=batch.discount.ravel(),
-            weight=ones if batch.weight is None else batch.weight.ravel(),
-            is_valid=ones > 0 if batch.alive is None or self.network.mixer is not None else batch.alive.ravel(),
-            errors=np.zeros_like(ones),
-            sums=self._sums.numpy(),
-            value_unit=self.network.value_unit.numpy(),
-        )
+        if isinstance(batch, SequenceBatch):
+            reward, discount, is_valid = np.zeros_like(ones), ones, batch.is_learned.ravel()
+        else:
+            reward, discount = batch.reward.ravel(), batch.discount.ravel()
+            is_valid = ones > 0 if batch.alive is None or self.network.mixer is not None else batch.alive.ravel()
+        weight, unit = ones if batch.weight is None else batch.weight.ravel(), self.network.value_unit.numpy()
+        return Transitions(reward, discount, weight, is_valid, np.zeros_like(ones), self._sums.numpy(), unit)

@@ -7,15 +7,14 @@ import numpy as np
 
 from rlrun.config.schema import AlgorithmConfig
 from rlrun.data.dataset import Dataset
-from rlrun.learners.fused import candidates, td
+from rlrun.learners.fused import candidates, munchausen, sequences, td
 from rlrun.learners.fused.cql import backward_with_cql
 from rlrun.learners.fused.mixers import mix
-from rlrun.learners.fused.munchausen import munchausen_target
-from rlrun.learners.fused.network import Values, forward
+from rlrun.learners.fused.network import Forward, TimeSteps, Values, forward
 from rlrun.learners.fused.passes import Activations, Pass, Weights, clear
 from rlrun.learners.fused.products import ProductProgram, floats
 from rlrun.learners.fused.quantiles import quantile_loss
-from rlrun.records import Array, Batch
+from rlrun.records import Array
 
 
 @dataclass
@@ -26,25 +25,44 @@ class FusedLoss:
     algorithm: AlgorithmConfig
     online: Weights
     target: Weights
-    batch: Batch
+    batch: Any
+    """A `Batch`, or for `over_sequences` a packed `SequenceBatch`."""
     transitions: td.Transitions
 
     def over_actions(self, noise: Any) -> None:
         """`noise` has an entry for each pass: the online network's, its choice of the next action, and the target's."""
-        program, batch, network = self.program, self.batch, self.online.network
+        program, batch = self.program, self.batch
         selects_online = self.algorithm.double and not self.algorithm.munchausen
         # Without noise, one pass of the online network serves both observations.
         observations = [batch.obs, batch.next_obs] if selects_online and noise[0] is None else [batch.obs]
-        (values, *selecting), outputs, passes = forward(program, self.online, observations, noise[0])
+        online = forward(program, self.online, observations, noise[0])
+        selecting = online.values[1:]
         if selects_online and not selecting:
             selecting = forward(program, self.online, [batch.next_obs], noise[1]).values
         next_value = self._next_value(selecting, noise[2])
-        taken = td.value_of(program, values, batch.action.ravel(), network.config.head.atoms)
-        slopes = self._slopes(taken, next_value) if network.mixer is None else self._mixed_slopes(taken, next_value)
-        program.add(clear, outputs.delta.ravel(), *outputs.delta.shape)
-        td.value_of_backward(program, outputs.delta, values, batch.action.ravel(), slopes)
-        for run in passes:
-            run.backward()
+        self._learn(online, self._of_teams(next_value, batch.next_alive, batch.next_obs, batch.next_global_state))
+
+    def over_sequences(self, noise: Any) -> None:
+        """The returns take the place of the next values, so `transitions` has rewards of 0 and discounts of 1."""
+        program, batch, algorithm = self.program, self.batch, self.algorithm
+        steps, atoms = (
+            TimeSteps(batch.offsets, batch.carry, batch.alive, batch.burn_in),
+            self.online.network.config.head.atoms,
+        )
+        online = forward(program, self.online, [batch.obs], noise[0], steps)
+        (valuing,) = selecting = forward(program, self.target, [batch.obs], noise[2], steps).values
+        if algorithm.munchausen:
+            program.add(clear, self.transitions.reward, 1, len(self.transitions.reward))
+            munchausen.add_bonus(program, algorithm, self.transitions.reward, valuing, batch.legal, batch.action)
+            value = munchausen.soft_value(program, algorithm, valuing, batch.legal, atoms)
+        else:
+            if algorithm.double:
+                selecting = (
+                    online if noise[1] is None else forward(program, self.online, [batch.obs], noise[1], steps)
+                ).values
+            value = td.value_of(program, valuing, td.best_actions(program, selecting[0], batch.legal), atoms)
+        value = self._of_teams(value, batch.is_valued, batch.obs, batch.global_state)
+        self._learn(online, sequences.returns(program, algorithm, batch, value))
 
     def over_candidates(self, dataset: Dataset) -> None:
         program, batch, rows = self.program, self.batch, len(self.batch.slot)
@@ -73,7 +91,8 @@ class FusedLoss:
         program, batch, atoms = self.program, self.batch, self.online.network.config.head.atoms
         if self.algorithm.munchausen:
             now, later = forward(program, self.target, [batch.obs, batch.next_obs], noise).values
-            return munchausen_target(program, self.algorithm, now, later, batch, atoms)
+            munchausen.add_bonus(program, self.algorithm, batch.reward.ravel(), now, batch.legal, batch.action)
+            return munchausen.soft_value(program, self.algorithm, later, batch.next_legal, atoms)
         (valuing,) = forward(program, self.target, [batch.next_obs], noise).values
         best = td.best_actions(program, selecting[0] if selecting else valuing, batch.next_legal)
         return td.value_of(program, valuing, best, atoms)
@@ -86,15 +105,31 @@ class FusedLoss:
             td.td_loss(self.program, slopes, taken, next_value, self.transitions, self.algorithm.loss == "huber")
         return slopes
 
-    def _mixed_slopes(self, taken: Array, next_value: Array) -> Array:
-        batch, (teams, count) = self.batch, self.batch.obs.shape[:2]
-        assert batch.alive is not None and batch.next_alive is not None
-        agents, next_agents = (
-            Activations(own.reshape(teams, count), floats(teams, count), count) for own in (taken, next_value)
-        )
-        run, valuing = (Pass.over(self.program, weights, teams) for weights in (self.online, self.target))
-        team = mix(run, agents, batch.alive, batch.obs, batch.global_state)
-        next_team = mix(valuing, next_agents, batch.next_alive, batch.next_obs, batch.next_global_state)
-        self._slopes(team.values, next_team.values, team.delta)
-        run.backward()
-        return agents.delta.reshape(-1, 1)
+    def _learn(self, online: Forward, next_value: Array) -> None:
+        """Adds the loss and the backward passes. Under a mixer, `next_value` is the team's."""
+        program, batch, ((values, *_), outputs, passes) = self.program, self.batch, online
+        taken = td.value_of(program, values, batch.action.ravel(), self.online.network.config.head.atoms)
+        if self.online.network.mixer is None:
+            slopes = self._slopes(taken, next_value)
+        else:
+            run, agents = self._mixer_pass(self.online, taken)
+            team = mix(run, agents, batch.alive, batch.obs, batch.global_state)
+            self._slopes(team.values, next_value, team.delta)
+            run.backward()
+            slopes = agents.delta.reshape(-1, 1)
+        program.add(clear, outputs.delta.ravel(), *outputs.delta.shape)
+        td.value_of_backward(program, outputs.delta, values, batch.action.ravel(), slopes)
+        for run in passes:
+            run.backward()
+
+    def _of_teams(self, value: Array, alive: Array, obs: Array, global_state: Array | None) -> Array:
+        """Mixes the target network's values, if there is a mixer."""
+        if self.target.network.mixer is None:
+            return value
+        return mix(*self._mixer_pass(self.target, value), alive, obs, global_state).values
+
+    def _mixer_pass(self, weights: Weights, value: Array) -> tuple[Pass, Activations]:
+        teams, count = self.batch.obs.shape[:2]
+        used = self.batch.offsets[-1:].reshape(()) if self.algorithm.sequence_length else teams
+        run = Pass(self.program, weights, teams, used, used)
+        return run, Activations(value.reshape(teams, count), floats(teams, count), count)

@@ -12,32 +12,44 @@ from rlrun.learners.fused.passes import ZERO
 from rlrun.learners.fused.products import floats
 from rlrun.learners.fused.program import Program
 from rlrun.learners.fused.td import atoms_of, legal_rows, mean_of_branches, value_of
-from rlrun.records import Array, Batch
+from rlrun.records import Array
 
 _ILLEGAL_LOGIT = np.float32(-1e30)
 _NO_CHANCE = np.float32(-50)  # a log-probability below this counts as a chance of 0
 
 
-def munchausen_target(
-    program: Program, algorithm: AlgorithmConfig, now: Values, later: Values, batch: Batch, atoms: int
-) -> Array:
-    """Adds the bonus to the batch's reward, and gives the next states' soft value, `[entries, atoms]`."""
-    alpha, tau, floor = map(float, (algorithm.munchausen_alpha, algorithm.munchausen_tau, algorithm.munchausen_floor))
-    entries, tau = len(now.rows), tau * len(now.branches)
-    log_chances, next_values = floats(entries, now.q.shape[1]), floats(len(now.branches), entries, atoms)
+def add_bonus(
+    program: Program, algorithm: AlgorithmConfig, reward: Array, now: Values, legal: Array | None, action: Array
+) -> None:
+    """Adds the scaled log-probability of each entry's action to `reward`, `[entries]`."""
+    log_chances, tau = _log_chances(program, algorithm, now, legal)
+    taken = value_of(program, Values(log_chances, log_chances, np.arange(len(now.rows)), now.branches), action, 1)
+    alpha, floor = float(algorithm.munchausen_alpha), float(algorithm.munchausen_floor)
+    program.add(_add_bonus, reward, taken.ravel(), alpha, tau, floor)
 
-    def add_log_policy(values: Values, legal: Array | None) -> None:
-        for own in values.branches:
-            allowed = legal_rows(legal, values)[:, own]
-            program.add(_log_policy, log_chances[:, own], values.q[:, own], values.rows, allowed, tau)
 
-    add_log_policy(now, batch.legal)
-    taken = value_of(program, Values(log_chances, log_chances, np.arange(entries), now.branches), batch.action, 1)
-    program.add(_add_bonus, batch.reward.ravel(), taken.ravel(), alpha, tau, floor)
-    add_log_policy(later, batch.next_legal)
-    for own, next_value in zip(later.branches, next_values, strict=True):
-        program.add(_soft_value, next_value, atoms_of(own, later.atoms, atoms), later.rows, log_chances[:, own], tau)
-    return mean_of_branches(program, next_values)
+def soft_value(program: Program, algorithm: AlgorithmConfig, values: Values, legal: Array | None, atoms: int) -> Array:
+    """Gives `[entries, atoms]`."""
+    log_chances, tau = _log_chances(program, algorithm, values, legal)
+    each = floats(len(values.branches), len(values.rows), atoms)
+    for own, result in zip(values.branches, each, strict=True):
+        program.add(_soft_value, result, atoms_of(own, values.atoms, atoms), values.rows, log_chances[:, own], tau)
+    return mean_of_branches(program, each)
+
+
+def _log_chances(
+    program: Program, algorithm: AlgorithmConfig, values: Values, legal: Array | None
+) -> tuple[Array, float]:
+    """Also gives the temperature of one branch."""
+    log_chances, tau = (
+        floats(len(values.rows), values.q.shape[1]),
+        float(algorithm.munchausen_tau * len(values.branches)),
+    )
+    for own in values.branches:
+        program.add(
+            _log_policy, log_chances[:, own], values.q[:, own], values.rows, legal_rows(legal, values)[:, own], tau
+        )
+    return log_chances, tau
 
 
 @step_kernel

@@ -1,4 +1,4 @@
-"""Puts the layers together as `networks/` does: a torso and a head that values a fixed set of actions."""
+"""Puts the layers together as `networks/` does: a torso, a core and a head that values a fixed set of actions."""
 
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ from rlrun.learners.fused.activations import activate, relu
 from rlrun.learners.fused.convolution import convolution
 from rlrun.learners.fused.dense import affine, look_up, mean_weights
 from rlrun.learners.fused.dueling import dueling
+from rlrun.learners.fused.gru import Unroll, gru
 from rlrun.learners.fused.layer_norm import layer_norm, mean_of
 from rlrun.learners.fused.noisy import noisy_affine
 from rlrun.learners.fused.passes import Activations, Pass, Weights
@@ -40,10 +41,27 @@ class Forward(NamedTuple):
     passes: list[Pass]
 
 
-def forward(program: ProductProgram, weights: Weights, observations: list[Array], noise: Array | None) -> Forward:
+class TimeSteps(NamedTuple):
+    """Says how input rows form sequences. The fields are a packed `SequenceBatch`'s."""
+
+    offsets: Array
+    carry: Array | None
+    alive: Array | None
+    burn_in: Array
+    next_carry: Array | None = None
+    """Takes the carries from after the last time step."""
+
+
+def forward(
+    program: ProductProgram,
+    weights: Weights,
+    observations: list[Array],
+    noise: Array | None,
+    steps: TimeSteps | None = None,
+) -> Forward:
     """Values several arrays of input rows, `[rows, agents, row_width]`, in one go. Only the first is learned from.
 
-    `noise` has one row, or one for each entry.
+    `noise` has one row, or one for each entry. With `steps` there is one array, and its unused rows are skipped.
     """
     members, task, config = weights.network.q_networks, weights.network.task, weights.network.config
     entries, atoms, actions = observations[0][..., 0].size, config.head.atoms, task.action.count
@@ -59,7 +77,8 @@ def forward(program: ProductProgram, weights: Weights, observations: list[Array]
         own_outputs = Activations(outputs.padded[own], outputs.padded_delta[own], width)
         rows[:, agents] = np.arange(own.start, own.stop).reshape(len(observations), -1)
         own_observations = [obs.reshape(entries, -1)[agents] for obs in observations]
-        entry_rows = _q_network(run, member, own_observations, own_outputs) or entry_rows
+        unroll = _unroll(run, steps, agents, task.agents // len(members)) if steps else None
+        entry_rows = _q_network(run, member, own_observations, own_outputs, unroll) or entry_rows
         if atoms > 1:
             program.add(mean_of_atoms, q[own], own_outputs.values, atoms, run.rows)
     return Forward(
@@ -77,17 +96,37 @@ def dense(
     return layer_norm(run, layer.norm, noisy_affine(run, layer, source, result))
 
 
-def _q_network(run: Pass, network: Any, observations: list[Array], outputs: Activations) -> list[Array] | None:
+def _unroll(run: Pass, steps: TimeSteps, agents: slice, count: int) -> Unroll | None:
+    """Limits the pass to the rows in use. It has `count` agents of each input row, which `agents` picks."""
+    offsets, burn_in = np.zeros_like(steps.offsets), np.zeros((len(steps.burn_in), count), np.int64)
+    run.program.add(_for_each_agent, offsets, burn_in, steps.offsets, steps.burn_in)
+    run.rows = run.learned_rows = offsets[-1:].reshape(())
+    if steps.carry is None:
+        return None
+    carry, next_carry = (
+        one if one is None else one.reshape(-1, one.shape[2])[agents] for one in (steps.carry, steps.next_carry)
+    )
+    assert carry is not None
+    alive = np.ones(run.capacity, bool) if steps.alive is None else steps.alive.reshape(-1)[agents]
+    return Unroll(offsets, carry, alive, burn_in.ravel(), next_carry)
+
+
+def _q_network(
+    run: Pass, network: Any, observations: list[Array], outputs: Activations, unroll: Unroll | None
+) -> list[Array] | None:
     """Gives each observation's row where equal observations share one, which only a single agent's do."""
     observation, layers, rows = network.task.observation, [*network.torso.layers, network.head.layer], None
     results = [*(Activations.hidden(run.capacity, len(layer.bias)) for layer in layers[:-1]), outputs]
-    if observation.kind == "index" and observations[0].shape[1] == 1 and run.noise is None:
+    if observation.kind == "index" and observations[0].shape[1] == 1 and run.noise is None and not unroll:
         state_of_row, rows = inputs.distinct_states(run, observation.inputs, observations)
         units = layer_norm(run, layers[0].norm, look_up(run, layers[0], state_of_row, results[0]))
     else:
         units = dense(run, layers[0], _features(run, network, observations), results[0])
     for layer, result in zip(layers[1:], results[1:], strict=True):
-        units = dense(run, layer, activate(run, units), result)
+        units = activate(run, units)
+        if unroll and result is outputs:
+            units = gru(run, network.core, units, unroll)
+        units = dense(run, layer, units, result)
     if network.config.dueling:
         dueling(run, outputs, network.config.head.atoms)
     return rows
@@ -109,3 +148,12 @@ def mean_of_atoms(q: Array, values: Array, atoms: int, rows: int) -> None:
     for row in range(rows):
         for action in range(q.shape[1]):
             q[row, action] = mean_of(span(row_of(values, row), action * atoms, atoms))
+
+
+@step_kernel
+def _for_each_agent(offsets: Array, burn_in: Array, rows_offsets: Array, rows_burn_in: Array) -> None:
+    for t in range(len(offsets)):
+        offsets[t] = rows_offsets[t] * burn_in.shape[1]
+    for sequence in range(len(burn_in)):
+        for agent in range(burn_in.shape[1]):
+            burn_in[sequence, agent] = rows_burn_in[sequence]

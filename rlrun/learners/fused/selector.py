@@ -2,10 +2,11 @@
 
 from typing import Any
 
+import numpy as np
 from torch import Tensor
 
 from rlrun.compiled import bind, copy_into, inlined, kernel
-from rlrun.learners.fused.network import forward
+from rlrun.learners.fused.network import TimeSteps, forward
 from rlrun.learners.fused.passes import Weights
 from rlrun.learners.fused.products import ProductProgram
 from rlrun.learners.fused.program import run
@@ -21,13 +22,13 @@ def fused_selector(network: Network, flat_weights: Tensor | Array, example: Acti
     """
     program = ProductProgram()
     flat = flat_weights.numpy() if isinstance(flat_weights, Tensor) else flat_weights
-    inputs, legal, noise = (None if field is None else field.copy() for field in example[:3])
-    assert inputs is not None
-    (values,) = forward(program, Weights(network, flat), [inputs], noise).values
-    best = best_actions(program, values, legal).reshape(example.action.shape)
-    select = bind(
-        _select, program.table(), ActionRequest(inputs, legal, noise, example.is_greedy, best), then=(example,)
-    )
+    own: Any = ActionRequest._make(None if field is None else field.copy() for field in example)
+    steps, lanes = None, len(own.inputs)
+    if own.carry is not None:
+        steps = TimeSteps(np.array([0, lanes]), own.carry, None, np.zeros(lanes, np.int64), own.next_carry)
+    (values,) = forward(program, Weights(network, flat), [own.inputs], own.noise, steps).values
+    best = best_actions(program, values, own.legal).reshape(example.action.shape)
+    select = bind(_select, program.table(), own._replace(action=best), then=(example,))
     vars(select)["program"] = program  # which keeps alive the buffers whose addresses the table holds
     return select
 
@@ -44,7 +45,9 @@ def _select(table: Array, own: ActionRequest, request: ActionRequest) -> None:
     copy_into(own.inputs, request.inputs)
     _copy_if_given(own.legal, request.legal)
     _copy_if_given(own.noise, request.noise)
+    _copy_if_given(own.carry, request.carry)
     run(table, 1)
+    _copy_if_given(request.next_carry, own.next_carry)
     for lane in range(own.action.shape[0]):
         for agent in range(own.action.shape[1]):
             if request.is_greedy[lane, agent]:

@@ -13,9 +13,10 @@ from rlrun.spaces.task import TaskSpec
 IMPLEMENTED = {
     "": "data",
     "network": "hidden head dueling layer_norm noisy initial_q standardize frame_stack channels last_action mixer "
-    "mixer_width share categorical branching activation",
+    "mixer_width share categorical branching activation memory memory_size",
     "algorithm": "double gamma n_step lr batch_size target_sync_updates target_tau loss grad_clip "
-    "adam_eps weight_decay munchausen munchausen_alpha munchausen_tau munchausen_floor cql",
+    "adam_eps weight_decay munchausen munchausen_alpha munchausen_tau munchausen_floor cql "
+    "td_lambda sequence_length burn_in",
     "replay": "prioritized alpha beta",
 }
 # These settings do not change what an update computes.
@@ -44,6 +45,10 @@ def unsupported(config: Config, task: TaskSpec) -> str | None:
     """Names the first thing about this agent that the fused learner does not support, if there is one."""
     if task.observation.kind == "frames" and (images := _unsupported_images(config, task)):
         return images
+    if config.data and config.algorithm.sequence_length:
+        return "sequences of logged episodes"
+    if config.network.carry_width and not config.network.hidden:
+        return "memory without a hidden layer"
     supported = keys_in(IMPLEMENTED, UNRELATED)
     for key in setting_keys():
         if key not in supported and (value := attrgetter(key)(config)) != attrgetter(key)(Config()):

@@ -133,7 +133,7 @@ def stuck_in_loop(run: Figures) -> str | None:
     return (
         f"The greedy policy is stuck in a loop: in {looping:.0%} of the episodes, even the best weights repeat a few "
         "steps until they are cut off. Train for longer, or make loops cost more (a lower algorithm.gamma, or the "
-        "shaping term `step`). If the observation hides something, try network.frame_stack."
+        "shaping term `step`). If the observation hides something, try network.memory."
     )
 
 

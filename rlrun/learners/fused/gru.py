@@ -1,0 +1,181 @@
+"""The GRU core and its gradient through time, the twin of `networks/cores.py`.
+
+The rows go time step by time step, and the sequences that go on are always the first ones. So each time step is one
+product with the carries of those sequences, and one kernel.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rlrun.compiled import inlined, row_of, span, step_kernel
+from rlrun.learners.fused.activations import activate, exp
+from rlrun.learners.fused.dense import affine, mean_weights, transpose
+from rlrun.learners.fused.layer_norm import layer_norm
+from rlrun.learners.fused.passes import ONE, ZERO, Activations, Pass, clear
+from rlrun.learners.fused.products import floats
+from rlrun.learners.fused.program import variable
+from rlrun.networks.cores import GRUCore
+from rlrun.records import Array
+
+
+class Unroll(NamedTuple):
+    """Says how the rows of one pass form sequences. Each agent of a team has a sequence of its own."""
+
+    offsets: Array
+    """`[time steps + 1]`: each time step's first row, and then the number of rows in use."""
+    carry: Array
+    """`[sequences, memory_size]`, from before the first time step."""
+    alive: Array
+    """`[rows]`. An agent that is not alive at a step passes no carry on from it."""
+    burn_in: Array
+    """`[sequences]`: the number of time steps that no gradient is to reach."""
+    next_carry: Array | None
+    """Takes the carries from after the last time step."""
+
+
+def gru(run: Pass, core: GRUCore, features: Activations, unroll: Unroll) -> Activations:
+    program, width, size, (offsets, _, alive, _, _) = run.program, features.width, core.size, unroll
+    joined = Activations.hidden(run.capacity, width + size)
+    program.add(_copy_rows, joined.values[:, :width], features.values, run.rows)
+    run.on_backward(_add_rows, features.delta, joined.delta[:, :width], run.learned_rows)
+    gates = affine(run, *mean_weights(run, core.from_input), features, Activations.hidden(run.capacity, 3 * size))
+
+    # `before` keeps each row's carry and `carried_new` its share in the candidate, both for the gradient.
+    (weights, gradient), sequences = mean_weights(run, core.from_carry), len(unroll.carry)
+    carry, before = Activations.hidden(sequences, size), Activations.hidden(run.capacity, size)
+    carried, carried_new, t, count = floats(sequences, 3 * size), floats(run.capacity, size), variable(), variable()
+    kept = (gates.values, before.values, carried_new, alive, offsets, t)
+    program.add(_copy_rows, carry.values, unroll.carry, sequences)
+    program.add(_go_to, t[None], count[None], offsets, -1, 0)
+    with program.repeating(len(offsets) - 1):
+        assert weights.joined is not None
+        program.add(_go_to, t[None], count[None], offsets, t, 1)
+        program.matmul(carried, carry.with_ones, weights.joined, rows=count)
+        program.add(_step, joined.values[:, width:], carry.values, carried, *kept)
+    if unroll.next_carry is not None:
+        program.add(_copy_rows, unroll.next_carry, carry.values, sequences)
+
+    def backward() -> None:
+        # The gradient reaches a carry through the gates, and directly through the update gate's mixture.
+        through, direct, transposed = floats(sequences, size), floats(sequences, size), floats(3 * size, size)
+        carried_delta = floats(run.capacity, 3 * size)
+        program.add(transpose, transposed, weights.weight, size)
+        for total in (through, direct):
+            program.add(clear, total.ravel(), *total.shape)
+        program.add(_go_to, t[None], count[None], offsets, len(offsets) - 1, 0)
+        with program.repeating(len(offsets) - 1):
+            program.add(_go_to, t[None], count[None], offsets, t, -1)
+            deltas = (gates.delta, carried_delta, carried, joined.delta[:, width:], through, direct)
+            program.add(_step_backward, *deltas, unroll.burn_in, *kept)
+            program.matmul(through, carried, transposed, rows=count)
+        assert gradient.joined is not None
+        program.matmul(gradient.joined, before.with_ones.T, carried_delta, inner=run.learned_rows)
+
+    run.tape.append(backward)
+    output = affine(run, *mean_weights(run, core.output), joined, Activations.hidden(run.capacity, size))
+    return activate(run, layer_norm(run, core.output.norm, output))
+
+
+@step_kernel
+def _copy_rows(target: Array, source: Array, rows: int) -> None:
+    for row in range(rows):
+        _copy(row_of(target, row), row_of(source, row))
+
+
+@step_kernel
+def _add_rows(target: Array, source: Array, rows: int) -> None:
+    for row in range(rows):
+        totals, values = row_of(target, row), row_of(source, row)
+        for unit in range(len(totals)):
+            totals[unit] += values[unit]
+
+
+@inlined
+def _copy(target: Array, source: Array) -> None:
+    for unit in range(len(target)):
+        target[unit] = source[unit]
+
+
+@step_kernel
+def _go_to(t: Array, count: Array, offsets: Array, start: int, distance: int) -> None:
+    """Sets the time step, and the number of its rows."""
+    t[0] = now = start + distance
+    count[0] = offsets[now + 1] - offsets[now] if 0 <= now < len(offsets) - 1 else 0
+
+
+@step_kernel
+def _step(
+    states: Array,
+    carries: Array,
+    all_carried: Array,
+    all_gates: Array,
+    before: Array,
+    all_carried_new: Array,
+    alive: Array,
+    offsets: Array,
+    t: int,
+) -> None:
+    """The gates' inputs become the gates, in place. Each loop writes one array, so that it vectorizes."""
+    size = carries.shape[1]
+    for sequence in range(offsets[t + 1] - offsets[t]):
+        row, carry, carried = offsets[t] + sequence, row_of(carries, sequence), row_of(all_carried, sequence)
+        gates, state, carried_new = row_of(all_gates, row), row_of(states, row), span(carried, 2 * size, size)
+        update, new, kept = span(gates, size, size), span(gates, 2 * size, size), np.float32(alive[row])
+        _copy(row_of(before, row), carry)
+        _copy(row_of(all_carried_new, row), carried_new)
+        for unit in range(2 * size):
+            gates[unit] = ONE / (ONE + exp(-gates[unit] - carried[unit]))
+        for unit in range(size):
+            total = new[unit] + gates[unit] * carried_new[unit]
+            grown = exp(total + total)
+            new[unit] = (grown - ONE) / (grown + ONE)
+        for unit in range(size):
+            state[unit] = new[unit] + update[unit] * (carry[unit] - new[unit])
+        for unit in range(size):
+            carry[unit] = state[unit] * kept
+
+
+@step_kernel
+def _step_backward(
+    gates_delta: Array,
+    carried_delta: Array,
+    own_carried_delta: Array,
+    states_delta: Array,
+    all_through: Array,
+    all_direct: Array,
+    burn_in: Array,
+    all_gates: Array,
+    all_before: Array,
+    all_carried_new: Array,
+    alive: Array,
+    offsets: Array,
+    t: int,
+) -> None:
+    """`own_carried_delta` gets this time step's rows of `carried_delta`, for the product that follows."""
+    size = all_direct.shape[1]
+    for sequence in range(offsets[t + 1] - offsets[t]):
+        row, through, direct = offsets[t] + sequence, row_of(all_through, sequence), row_of(all_direct, sequence)
+        gates, before, carried_new = row_of(all_gates, row), row_of(all_before, row), row_of(all_carried_new, row)
+        update, new, above = span(gates, size, size), span(gates, 2 * size, size), row_of(states_delta, row)
+        delta, own = row_of(gates_delta, row), row_of(own_carried_delta, sequence)
+        update_delta, new_delta, own_new = (
+            span(delta, size, size),
+            span(delta, 2 * size, size),
+            span(own, 2 * size, size),
+        )
+        goes_back = ONE if alive[row] and t + 1 != burn_in[sequence] else ZERO
+        for unit in range(size):
+            above[unit] += goes_back * (through[unit] + direct[unit])
+        for unit in range(size):
+            direct[unit] = above[unit] * update[unit]
+        for unit in range(size):
+            new_delta[unit] = (above[unit] - direct[unit]) * (ONE - new[unit] * new[unit])
+        for unit in range(size):
+            update_delta[unit] = direct[unit] * (before[unit] - new[unit]) * (ONE - update[unit])
+        for unit in range(size):
+            own_new[unit] = new_delta[unit] * gates[unit]
+        for unit in range(size):
+            delta[unit] = own_new[unit] * carried_new[unit] * (ONE - gates[unit])
+        _copy(span(own, 0, 2 * size), delta)
+        _copy(row_of(carried_delta, row), own)
