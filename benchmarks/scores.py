@@ -10,9 +10,13 @@ from pathlib import Path
 from statistics import mean, median
 from typing import Any, NamedTuple
 
+import msgspec
+
 import rlrun
 from benchmarks import offline_data
 from benchmarks.harness import print_table
+from rlrun.config.resolve import resolve
+from rlrun.config.source import Source
 from rlrun.experiments import sweep
 from rlrun.experiments.results import final_of, summary_of, value_of
 
@@ -67,6 +71,15 @@ def offline(make_data: Callable[[Path], None], least: float | None, config: Any 
     return replace(goal, text=goal.text if least else "", overrides=settings, make_data=make_data)
 
 
+def with_and_without_memory(config: str, least: float, seeds: int = 5, episodes: int = 100) -> dict[str, Goal]:
+    """Without memory, the settings that would follow from it stay, and a batch has as many steps."""
+    goal, settings = replace(median_of(config, least, seeds), episodes=episodes), resolve(Source(config))
+    forgetful = msgspec.to_builtins({"network": settings.network, "algorithm": settings.algorithm})
+    forgetful["network"]["memory"] = "none"
+    forgetful["algorithm"]["batch_size"] *= settings.algorithm.sequence_length
+    return {config: goal, f"{config}-without": replace(goal, text="", overrides=forgetful)}
+
+
 IN_TAXI = {"eval__scorer": None, "eval__env": {"id": "Taxi-v4"}}
 GOALS = {
     "frozenlake": shortest_path("frozenlake", 10),
@@ -96,6 +109,12 @@ GOALS = {
     "lbf-vdn": team("lbf-vdn", 0.9),
     "lbf-qmix": team("lbf-qmix", 0.9, seeds=1),
     "spread-qmix": team("spread-qmix", -38),
+    **with_and_without_memory("repeat-first", 0.95),
+    **with_and_without_memory("repeat-previous", 0.95),
+    **with_and_without_memory("position-cartpole", 0.95),
+    **with_and_without_memory("count-recall", 0.5),
+    **with_and_without_memory("minigrid-memory", 0.85),
+    **with_and_without_memory("lbf-memory", 0.97, seeds=2, episodes=500),
     "ledger-defaults": offline(offline_data.half_random, 3.6),
     "ledger-tuned": offline(offline_data.half_random, 4.3, "offline"),
     "ledger-cql": offline(offline_data.half_random, None, algorithm__cql=0.1),
