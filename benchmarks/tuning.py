@@ -23,7 +23,7 @@ class Case(NamedTuple):
 
 CASES = {
     "cartpole": Case({"env.id": "CartPole-v1", "algorithm.lr": 1e-5, "train.steps": 20_000}, 30, 475, 0.333),
-    "lunarlander": Case({"env.id": "LunarLander-v3", "train.steps": 100_000, "eval.every": 12_500}, 40),
+    "lunarlander": Case({"env.id": "LunarLander-v3", "train.steps": 50_000, "eval.every": 6250}, 40),
 }
 
 

@@ -33,6 +33,7 @@ class Row(NamedTuple):
 
 
 ROWS = {
+    "defaults": Row({"env": CARTPOLE["env"]}, PLAYING, "steps/s", 0.7),
     "munchausen": Row(CARTPOLE, PLAYING | {"algorithm.munchausen": True}, "steps/s", 4),
     "quantiles": Row(CARTPOLE, PLAYING | {"network.head": {"type": "quantile"}}, "steps/s", 4),
     "noisy": Row(CARTPOLE, BY_NOISE | {"network.noisy": True}, "steps/s", 4),
