@@ -1,6 +1,6 @@
 """A fast DQN trainer. Importing it is cheap: torch loads when a function needs it."""
 
-from rlrun.api import check, collect, evaluate, export, load
+from rlrun.api import check, collect, evaluate, export, load, match, play
 from rlrun.cli.progress import resume, train
 from rlrun.data.describe import inspect
 from rlrun.errors import ConfigError, Interrupted, RlrunError, RunError, UserError
@@ -23,6 +23,8 @@ __all__ = [
     "export",
     "inspect",
     "load",
+    "match",
+    "play",
     "report",
     "resume",
     "runs",

@@ -1,7 +1,8 @@
 """The commands as functions. Each checks its input before it imports torch, which takes seconds."""
 
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+import secrets
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from warnings import warn
@@ -10,16 +11,28 @@ from msgspec.structs import replace
 
 from rlrun.config.changes import EVAL_MAY_CHANGE, RESUME_MAY_CHANGE, START_ANEW, refuse_edits, refuse_overrides_outside
 from rlrun.config.objects import MOVE_IT, is_unnamed, local_references, reference_to
+from rlrun.config.opponents import FORMS, kind_of
 from rlrun.config.resolve import is_as_written, resolve
 from rlrun.config.schema import Config, EvalConfig
 from rlrun.config.source import ConfigLike, Overrides, Source
 from rlrun.errors import ConfigError, UserError
-from rlrun.records import CheckResult, CollectResult, EvalResult, ExportResult, Listener, Notice, TrainResult
+from rlrun.records import (
+    CheckResult,
+    CollectResult,
+    EvalResult,
+    ExportResult,
+    Listener,
+    MatchResult,
+    Notice,
+    PlayResult,
+    TrainResult,
+)
 from rlrun.store.checkpoints import has_checkpoint, load_checkpoint
 from rlrun.store.run_folder import PathLike, RunFolder, find_weights, refuse_unless_empty
 from rlrun.training.callback import Callback
 
 if TYPE_CHECKING:
+    from rlrun.evaluation.games.evaluator import GameEvaluator
     from rlrun.policy.policy import Policy
 
 _ANOTHER_ENV = ("env.id", "env.factory", "env.kwargs", "env.wrappers")
@@ -235,6 +248,76 @@ def export(
         if not trust_code and (run is None or Path(run).is_dir()):
             trust = resolve(Source(RunFolder(weights.parent).config)).network
     return ExportResult(str(weights), str(path), export_network(network_from(saved, trust), path))
+
+
+def match(
+    a: PathLike | Callable[..., Any],
+    b: PathLike | Callable[..., Any],
+    *,
+    games: int = 100,
+    opening: int | None = None,
+    seed: int | None = None,
+    run: PathLike | None = None,
+    listener: Listener = pass_on_warnings,
+) -> MatchResult:
+    """Play `a` in each seat in turn, against `b` in the others. Each is a run, or an opponent as in `eval.opponent`.
+
+    The game is that of `run`: by default the first of the two that is a run, and else the latest.
+    """
+    names = [reference_to(one) if callable(one) else str(one) for one in (a, b)]
+    if games < 1 or (opening or 0) < 0:
+        raise UserError(f"--games must be at least 1 and --opening at least 0, got {games} and {opening or 0}")
+    paths = [Path(name) for name in names if kind_of(name) == "weights"]
+    for key, name in zip("AB", names, strict=True):
+        if not kind_of(name) or (Path(name) in paths and not Path(name).exists()):
+            raise ConfigError(key, f"got {name!r}; expected {FORMS}")
+    folders = (path if path.is_dir() else path.parent for path in paths)
+    run = run or next((folder for folder in folders if RunFolder(folder).config.is_file()), None)
+    with _opened_game(run, False, seed, "match", listener) as (evaluator, _):
+        from rlrun.evaluation.games.match import run_match
+
+        return run_match(evaluator, names[0], names[1], games, opening, listener)
+
+
+def play(
+    run: PathLike | None = None,
+    *,
+    seat: int = 0,
+    seed: int | None = None,
+    last: bool = False,
+    ask: Callable[[str], str] = input,
+    show: Callable[[str], object] = print,
+    listener: Listener = pass_on_warnings,
+) -> PlayResult:
+    """Let a person play one game against a run's policy. `ask` gets their moves, and `show` takes the text for them."""
+    with _opened_game(run, last, secrets.randbits(31) if seed is None else seed, "play", listener) as (evaluator, path):
+        from rlrun.evaluation.games.person import run_game
+
+        return run_game(evaluator, str(path), seat, ask, show)
+
+
+@contextmanager
+def _opened_game(
+    run: PathLike | None, last: bool, seed: int | None, stream: str, listener: Listener
+) -> Iterator[tuple["GameEvaluator", Path]]:
+    folder = RunFolder.find(run)
+    config, weights = resolve(Source(folder.config, {"device": "cpu"})), find_weights(folder.path, last)
+    if not config.env.takes_turns:
+        raise UserError(
+            f"{stream} needs a run of a game with `api: turn-based`, and {folder.path} learned {config.name}"
+        )
+    if run is None:
+        listener(Notice(f"the game is that of the latest run, {folder.path}"))
+
+    from rlrun.evaluation.build import evaluator_of_weights
+    from rlrun.evaluation.games.evaluator import GameEvaluator
+
+    with ExitStack() as closers:
+        evaluator = evaluator_of_weights(
+            config, weights, config.seed if seed is None else seed, stream, closers, listener
+        )
+        assert isinstance(evaluator, GameEvaluator)
+        yield evaluator, folder.path
 
 
 def _with_own_seed(config: Config, folder: RunFolder) -> Config:

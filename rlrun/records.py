@@ -38,7 +38,9 @@ class Rollout(NamedTuple):
     episode_end: Array
     """`[T, lanes]`: whether the lane begins a new episode after this step."""
     episode_step: Array
-    """`[T, lanes]`: the step's number in its episode, from 1. It is 0 where the lane made no transition."""
+    """`[T, lanes]`: the step's number in its episode, from 1. It is 0 where the lane made no transition.
+
+    An episode that ends there is truncated at its last observation."""
     success: Array
     """Where an agent terminates or the episode ends: 1 or 0 as the environment reports, or -1 where it does not."""
     final_obs: Array
@@ -47,6 +49,13 @@ class Rollout(NamedTuple):
     final_global_state: Array | None
     info: Array | None = None
     """`[T, lanes, keys]`: where an episode ends, the numbers of `log.info`. One that is not reported is NaN."""
+    player: Array | None = None
+    """In a turn-based game, `[T + 1, lanes, 1]`: the seat that has the turn, and that the one agent stands for."""
+    final_player: Array | None = None
+    """Whose turn a truncation cut off, or `NOBODY`."""
+    player_reward: Array | None = None
+    """`[T, lanes, players]`: what the move paid each player."""
+    player_terminal: Array | None = None
 
     @classmethod
     def empty(
@@ -78,6 +87,15 @@ class Rollout(NamedTuple):
             episode_end=np.zeros((length, lanes), bool),
             episode_step=np.zeros((length, lanes), np.int64),
             success=np.zeros((length, lanes, agents), np.int8),
+        )
+
+    def with_players(self, players: int) -> "Rollout":
+        length, lanes = self.episode_end.shape
+        return self._replace(
+            player=np.zeros((length + 1, lanes, 1), np.int64),
+            final_player=np.zeros((length, lanes, 1), np.int64),
+            player_reward=np.zeros((length, lanes, players)),
+            player_terminal=np.zeros((length, lanes, players), bool),
         )
 
     def first(self, length: int) -> "Rollout":
@@ -152,7 +170,9 @@ class Batch(NamedTuple):
     reward: Array
     """The discounted sum of up to n rewards."""
     discount: Array
-    """Gamma to the power of the number of those rewards, or 0 after termination."""
+    """Gamma to the power of the number of those rewards, or 0 after termination.
+
+    Under negamax it is negative where the other player has the turn in `next_obs`."""
     weight: Array | None
     """The importance weights that undo the bias of prioritized sampling."""
 
@@ -193,6 +213,7 @@ class SequenceBatch(NamedTuple):
 
 
 BEFORE_EPISODE = -1
+NOBODY = -1
 
 
 @dataclass
@@ -355,6 +376,42 @@ class CheckResult:
     copies_agree: bool | None = None
     problems: list[str] = dataclasses.field(default_factory=list)
     warnings: list[str] = dataclasses.field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class SeatResult:
+    seat: int
+    games: int
+    wins: int
+    draws: int
+    losses: int
+    score: float
+
+
+@dataclass(frozen=True)
+class MatchResult:
+    """The figures are those of `a`. In `score` a draw counts half, and `ci` is its 95% interval."""
+
+    a: str
+    b: str
+    games: int
+    wins: int
+    draws: int
+    losses: int
+    score: float
+    ci: list[float]
+    by_seat: list[SeatResult]
+    mean_return: float
+    opening: int  # the random moves that began each game
+
+
+@dataclass(frozen=True)
+class PlayResult:
+    run: str
+    seat: int
+    outcome: str  # the person's: win, draw, loss or quit
+    returns: list[float]
+    moves: list[Any]
 
 
 @dataclass(frozen=True)

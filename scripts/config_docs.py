@@ -48,10 +48,14 @@ def json_schema(help_texts: Meanings) -> dict[str, Any]:
 def table(section: Any, prefix: str, help_texts: Meanings) -> str:
     rows = ["| key | default | meaning |", "|---|---|---|"]
     for field in msgspec.structs.fields(section):
-        if prefix or f"{field.name.title()}Config" not in help_texts:  # a section has a table of its own
+        if prefix or _class_name(field.name) not in help_texts:  # a section has a table of its own
             meaning, _, default = help_texts[section.__name__][field.name].partition(" Default: ")
             rows.append(f"| `{prefix}{field.name}` | {default or _default(field)} | {meaning} |")
     return "\n".join(rows) + "\n"
+
+
+def _class_name(section: str) -> str:
+    return section.title().replace("_", "") + "Config"
 
 
 def _default(field: msgspec.structs.FieldInfo) -> str:
@@ -67,7 +71,7 @@ def generate() -> dict[Path, str]:
     help_texts = meanings()
     parts = [PAGE.read_text("utf-8").partition(MARK)[0] + MARK, table(schema.Config, "", help_texts)]
     for name, meaning in help_texts["Config"].items():
-        if section := getattr(schema, f"{name.title()}Config", None):
+        if section := getattr(schema, _class_name(name), None):
             parts += [f"## {name}\n", f"{meaning}\n", table(section, f"{name}.", help_texts)]
     return {
         PAGE: "\n".join(parts),

@@ -108,17 +108,13 @@ class Actor:
         rollout, self._first = envs.rollout, cache(envs.rollout.first)
         _, lanes, agents, width = rollout.obs.shape
         self.pending, self._counts_episodes = 0, follows(exploration.epsilon, "episodes")
-        self._after_step: list[Callable[[int], None]] = []
-        self._stacker, self._agents, self.inputs = None, np.arange(agents), rollout.obs
+        self._stacker, self.inputs = None, rollout.obs
         if network.layout != InputLayout():
             self._stacker = InputStacker(network.layout, width, rollout.obs.dtype)
             self.inputs = np.zeros((*rollout.obs.shape[:3], self._stacker.row_width), rollout.obs.dtype)
-            blank = blank_for(rollout.obs.dtype)
-            self._after_step.append(bind(push_inputs, self.inputs, rollout, network.layout, blank, then=(int,)))
         size = network.config.carry_width
         self.carries = np.zeros((*rollout.obs.shape[:3], size), np.float32) if size else None
-        if size:
-            self._after_step.append(bind(reset_carries, self.carries, rollout, then=(int,)))
+        self._after_step = self._history_steps(network)
         self._carried = [field for field in (*rollout[:4], self.carries) if field is not None]
         self._carried += [self.inputs] * bool(self._stacker)
         has_noise = exploration.uses_noise and network.noise_width
@@ -189,7 +185,7 @@ class Actor:
             self.carries[0, lanes] = 0
         if self._stacker:
             rows, obs = self.inputs[0, lanes], self.envs.rollout.obs[0, lanes]
-            self._stacker.push(rows, rows, obs, self._agents, np.array(NO_ACTION), np.ones(len(lanes), bool))
+            self._stacker.push(rows, rows, obs, self._agents_in(lanes), np.array(NO_ACTION), np.ones(len(lanes), bool))
             self.inputs[0, lanes] = rows
 
     def state_dict(self) -> StateDict:
@@ -201,6 +197,19 @@ class Actor:
             self.inputs[0] = state["inputs"]
         if self.carries is not None:
             self.carries[0] = state["carry"]
+
+    def _agents_in(self, lanes: list[int]) -> Array:
+        return np.arange(self.inputs.shape[2])
+
+    def _history_steps(self, network: Network) -> list[Callable[[int], None]]:
+        """Gives what is to follow each time step, so that the next row has its inputs and carries."""
+        rollout, steps = self.envs.rollout, []
+        if self._stacker:
+            blank = blank_for(rollout.obs.dtype)
+            steps.append(bind(push_inputs, self.inputs, rollout, network.layout, blank, then=(int,)))
+        if self.carries is not None:
+            steps.append(bind(reset_carries, self.carries, rollout, then=(int,)))
+        return steps
 
     def _goes_on_waiting(self, waited: int, reward: Array) -> bool:
         """Until a first reward the greedy action is arbitrary, so epsilon's schedule does not begin."""

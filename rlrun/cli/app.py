@@ -12,6 +12,7 @@ from rlrun import api
 from rlrun.cli.check import check
 from rlrun.cli.command import Debug, Json, command_output
 from rlrun.cli.experiments import report, sweep, tune
+from rlrun.cli.games import match, play
 from rlrun.cli.inspect import inspect
 from rlrun.cli.runs import runs
 from rlrun.config.source import JSON_SCHEMA, shipped_configs
@@ -150,6 +151,8 @@ def export(
         output.result = api.export(run, out=out, last=last, trust_code=trust_code, listener=output.display)
 
 
+app.command()(match)
+app.command()(play)
 app.command()(sweep)
 app.command()(tune)
 app.command()(report)

@@ -8,13 +8,15 @@ from rich.text import Text
 
 from rlrun.cli.sweep_table import print_sweep, print_tuning
 from rlrun.experiments import RunsResult, SweepResult, TuneResult
-from rlrun.records import CollectResult, EvalResult, ExportResult, TrainResult
+from rlrun.records import CollectResult, EvalResult, ExportResult, MatchResult, PlayResult, SeatResult, TrainResult
 
 Result = (
     TrainResult
     | EvalResult
     | CollectResult
     | ExportResult
+    | MatchResult
+    | PlayResult
     | SweepResult
     | TuneResult
     | RunsResult
@@ -51,6 +53,10 @@ def print_result(console: Console, result: Result) -> None:
         rows = {"collected": played, "next": f"rlrun train offline data.path={shlex.quote(result.out)}"}
     elif isinstance(result, ExportResult):
         rows = {"weights": result.weights, "wrote": result.out, "call": "; ".join(result.signature)}
+    elif isinstance(result, MatchResult):
+        rows = _match_rows(result)
+    elif isinstance(result, PlayResult):
+        rows = {"returns": ", ".join(f"seat {seat} {value:.4g}" for seat, value in enumerate(result.returns))}
     else:
         rows = result.get("configs", result)
     width = max(map(len, rows)) + 2
@@ -113,3 +119,15 @@ def _evaluation_rows(result: EvalResult) -> dict[str, str]:
     if result.score is not None:
         rows["score"] = f"{result.score:.6g}"
     return rows | ({"video": result.video} if result.video else {})
+
+
+def _match_rows(result: MatchResult) -> dict[str, str]:
+    def counts(of: MatchResult | SeatResult) -> str:
+        return f"{of.wins:,} won, {of.draws:,} drawn, {of.losses:,} lost"
+
+    opening = f", each from {result.opening} random moves" * bool(result.opening)
+    return {
+        "match": f"{result.a} against {result.b}, {result.games:,} games{opening}",
+        "score": f"{result.score:.3f} (95%: {result.ci[0]:.3f} to {result.ci[1]:.3f}); {counts(result)}",
+        **{f"in seat {seat.seat}": f"{seat.score:.3f}; {counts(seat)}" for seat in result.by_seat},
+    }

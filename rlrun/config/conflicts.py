@@ -8,7 +8,8 @@ from functools import partial
 from operator import attrgetter
 
 from rlrun.cluster import EXPECTED_ADDRESS, is_address
-from rlrun.config.schema import Clip, Config, EnvConfig, Wrapper, seconds
+from rlrun.config.opponents import FORMS, kind_of
+from rlrun.config.schema import Clip, Config, EnvConfig, Function, Potential, Wrapper, seconds
 from rlrun.errors import ConfigError
 from rlrun.spaces.task import TaskSpec
 
@@ -95,8 +96,35 @@ def config_conflicts(config: Config) -> Iterator[Conflict]:
         yield not config.has_env, "eval.num_envs", "needs an environment to play in; see eval.env"
     yield from _metric_conflicts(config)
     yield from _sequence_conflicts(config)
+    yield from _game_conflicts(config)
     for index, term in enumerate(config.shaping):
         yield isinstance(term, Clip) and term.low > term.high, f"shaping[{index}].low", "must not exceed `high`"
+
+
+def against_negamax(config: Config) -> Iterator[str]:
+    """Names the settings that make a player's input or reward its own, so that the other cannot take its negative."""
+    yield from (
+        key for key in ("network.memory", "network.frame_stack", "network.last_action") if _is_changed(config, key)
+    )
+    yield from ["shaping"] * bool(config.shaping)
+
+
+def _game_conflicts(config: Config) -> Iterator[Conflict]:
+    if not config.env.takes_turns:
+        for key in ("self_play.target", "self_play.past_opponents", "eval.opponent"):
+            yield _is_changed(config, key), key, "applies to `api: turn-based` alone"
+        return
+    yield not kind_of(config.eval.opponent), "eval.opponent", f"got {config.eval.opponent!r}; expected {FORMS}"
+    for key in against_negamax(config):
+        yield config.self_play.target == "negamax", key, "cannot apply with negamax; set `self_play.target: own_turns`"
+    yield (
+        config.network.branching is True,
+        "network.branching",
+        "cannot apply to a game; number its moves as one Discrete",
+    )
+    yield config.eval.shared_env, "eval.shared_env", "cannot apply to a game, which is evaluated in a copy of its own"
+    yield config.eval.num_envs > 1, "eval.num_envs", "cannot apply to a game, whose opponents play one game at a time"
+    yield config.env.limit_is_truncation, "env.limit_is_truncation", "cannot apply to a game; truncate it in the game"
 
 
 def _sequence_conflicts(config: Config) -> Iterator[Conflict]:
@@ -145,7 +173,13 @@ def env_conflicts(env: EnvConfig) -> Iterator[Conflict]:
             problem = f"the nodes cannot import {name}; move it from the script to a module in the working directory"
             yield name.startswith("__main__"), "env.ray", problem
     yield env.team_reward != "sum" and not env.is_team, "env.team_reward", _ONE_AGENT
-    yield env.is_team and env.stepping != "each", "env.stepping", f"a {env.api} environment needs `each`"
+    needs_copies = env.is_team or env.takes_turns
+    yield needs_copies and env.stepping != "each", "env.stepping", f"a {env.api} environment needs `each`"
+    yield (
+        env.takes_turns and env.name.startswith("open_spiel:") and env.wrappers,
+        "env.wrappers",
+        "cannot wrap OpenSpiel's games",
+    )
     yield env.api == "mappo" and env.id, "env.id", "a mappo environment is named by a `factory`"
     for name in ("one_hot_actions", "timeout_mask"):
         yield getattr(env, name) and env.api != "mappo", f"env.{name}", "applies to `api: mappo` alone"
@@ -176,6 +210,9 @@ def task_conflicts(config: Config, task: TaskSpec) -> Iterator[Conflict]:
     yield task.action.branched and network.last_action, "network.last_action", problem
     problem = "network.branching needs a mask for each dimension"
     yield task.action.branched and config.env.mask_layout == "combinations", "env.mask_layout", problem
+    if task.takes_turns and len({(member.observation, member.action) for member in task.members}) > 1:
+        for index, term in enumerate(config.shaping):
+            yield isinstance(term, Function | Potential), f"shaping[{index}]", "needs the same spaces for all players"
     yield task.agents == 1 and not network.share, "network.share", _ONE_AGENT
     yield task.agents == 1 and network.mixer != "none", "network.mixer", _ONE_AGENT
 

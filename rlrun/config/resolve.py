@@ -8,7 +8,14 @@ import msgspec
 from msgspec.structs import replace
 
 from rlrun.config import yaml_text
-from rlrun.config.conflicts import NOT_WITH_DATA, config_conflicts, env_conflicts, refuse, task_conflicts
+from rlrun.config.conflicts import (
+    NOT_WITH_DATA,
+    against_negamax,
+    config_conflicts,
+    env_conflicts,
+    refuse,
+    task_conflicts,
+)
 from rlrun.config.convert import convert
 from rlrun.config.schema import DEFAULT_STEPS, Config, EnvConfig, NetworkConfig, Schedule, TrainConfig, seconds
 from rlrun.config.source import Source, laid_over
@@ -38,6 +45,12 @@ ENV_DEFAULTS: dict[str, Any] = {
         "weight_decay": 0.1,
     },
 }
+GAME_DEFAULTS = {
+    "network": {"hidden": [256, 256]},
+    "algorithm": {"gamma": 0.99, "batch_size": 256, "train_freq": 16, "epsilon_repeat": 1},
+    "eval": {"episodes": 100},
+}
+GAME_EPSILON = {"end": 0.2}
 MEMORY_DEFAULTS = {"algorithm": {"batch_size": 16, "target_sync_updates": 1, "target_tau": 0.03}}
 LIVE_MEMORY_DEFAULTS = {"network": {"last_action": "auto"}, "algorithm": {"train_freq": 64}}
 ENV_MEMORY_DEFAULTS = {"network": {"hidden": [64]}, "algorithm": {"gamma": 0.99, "lr": {"start": 2e-3}}}
@@ -79,11 +92,24 @@ def resolve_for_task(config: Config, task: TaskSpec) -> Config:
         applies = not task.action.branched and task.observation.kind != "frames"
         config = replace(config, network=replace(config.network, last_action=applies))
     refuse(task_conflicts(config, task))
-    n_step = config.algorithm.n_step or (1 if all(part.sizes for part in task.observation.parts) else 3)
+    is_table_like = task.takes_turns or all(part.sizes for part in task.observation.parts)
+    n_step = config.algorithm.n_step or (1 if is_table_like else 3)
     network = config.network
     if not any(part.is_measure for part in task.observation.parts):
         network = replace(network, standardize=False)
     return replace(config, network=network, algorithm=replace(config.algorithm, n_step=n_step))
+
+
+def with_self_play_target(config: Config, suits_negamax: bool | None) -> Config:
+    """Settles `auto` by what is known of the game: that negamax suits it, that it does not, or with None neither."""
+    target = config.self_play.target
+    if target == "negamax" and suits_negamax is False:
+        problem = f"negamax needs two players, a zero sum and nothing hidden, unlike {config.env.name}; use own_turns"
+        raise ConfigError("self_play.target", problem)
+    if target != "auto" or not config.env.takes_turns:
+        return config
+    target = "negamax" if suits_negamax and not any(against_negamax(config)) else "own_turns"
+    return replace(config, self_play=replace(config.self_play, target=target))
 
 
 def eval_env(config: Config, lanes: int = 1) -> EnvConfig:
@@ -106,7 +132,10 @@ def eval_env(config: Config, lanes: int = 1) -> EnvConfig:
 
 def to_yaml(config: Config) -> str:
     values = msgspec.to_builtins(config)
-    for key in NOT_WITH_DATA if config.data else ():
+    for key in (
+        *(NOT_WITH_DATA if config.data else ()),
+        *(() if config.env.takes_turns else ("self_play", "eval.opponent")),
+    ):
         section, _, name = key.rpartition(".")
         del values.get(section, values)[name]
     return yaml_text.dump(values)
@@ -118,7 +147,7 @@ def is_as_written(path: Path) -> bool:
     return {"seed", "network", "log"} <= values.keys() and path.read_bytes() == yaml_text.dump(values).encode()
 
 
-_HEADINGS = {"env", "shaping", "network", "algorithm", "replay", "train", "eval", "checkpoint", "log"}
+_HEADINGS = {"env", "shaping", "network", "algorithm", "replay", "self_play", "train", "eval", "checkpoint", "log"}
 
 
 def _with_earlier_behaviour(given: dict[str, Any]) -> dict[str, Any]:
@@ -149,7 +178,11 @@ def _defaults_for(config: Config) -> dict[str, Any]:
         del algorithm["weight_decay"]  # A table's weights are its values.
     if config.network.head.type == "quantile":
         del algorithm["loss"]
-    return {"network": network, "algorithm": algorithm}
+    defaults = {"network": network, "algorithm": algorithm}
+    if not config.env.takes_turns:
+        return defaults
+    algorithm |= {} if config.network.noisy else {"epsilon": GAME_EPSILON}
+    return dict(_filled_in(GAME_DEFAULTS, defaults))
 
 
 def _memory_defaults_for(config: Config) -> Any:
@@ -200,7 +233,7 @@ def _with_derived_defaults(config: Config, given: dict[str, Any]) -> Config:
     has_unknown_steps = not train.steps and (train.episodes or train.time_limit is not None)
     if "every" not in given.get("eval", {}):
         evaluation = replace(evaluation, every="auto" if has_unknown_steps else max(1000, horizon // EVALUATIONS_A_RUN))
-    if "episodes" in given.get("eval", {}) and "extra_share" not in given["eval"]:
+    if "episodes" in given.get("eval", {}) and "extra_share" not in given["eval"] and not config.env.takes_turns:
         evaluation = replace(evaluation, extra_share=0.0)
     if "every" not in given.get("log", {}):
         log = replace(log, every="auto" if has_unknown_steps else max(100, horizon // LOG_ROWS_A_RUN))

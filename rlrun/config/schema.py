@@ -96,12 +96,12 @@ class Wrapper(Section, frozen=True):
 class EnvConfig(Section, frozen=True):
     id: str | None = None
     """The environment's id: anything that `gymnasium.make` takes, `package:Id` too. For `api: pettingzoo`, a module or
-    an id of PettingZoo's registry."""
+    an id of PettingZoo's registry. For `api: turn-based`, one of those or `open_spiel:NAME`."""
     factory: Reference | None = None
     """The `module:name` of a function or class that returns one environment. Give either this or `env.id`."""
-    api: Literal["gymnasium", "atari", "pettingzoo", "gymnasium-team", "mappo"] = "gymnasium"
-    """The convention that the environment follows: `gymnasium`, `atari`, or for a [team](teams.md) `pettingzoo`,
-    `gymnasium-team` or `mappo`."""
+    api: Literal["gymnasium", "atari", "pettingzoo", "gymnasium-team", "mappo", "turn-based"] = "gymnasium"
+    """The convention that the environment follows: `gymnasium`, `atari`, for a [team](teams.md) `pettingzoo`,
+    `gymnasium-team` or `mappo`, or `turn-based` for a [game](games.md), which changes several defaults."""
     kwargs: dict[str, Any] = field(default_factory=dict)
     """Keyword arguments for `gymnasium.make` or the factory."""
     wrappers: tuple[Reference | Wrapper, ...] = ()
@@ -141,6 +141,10 @@ class EnvConfig(Section, frozen=True):
     @property
     def is_team(self) -> bool:
         return self.api in ("pettingzoo", "gymnasium-team", "mappo")
+
+    @property
+    def takes_turns(self) -> bool:
+        return self.api == "turn-based"
 
     @property
     def name(self) -> str:
@@ -385,6 +389,14 @@ class ReplayConfig(Section, frozen=True):
     the whole run"""
 
 
+class SelfPlayConfig(Section, frozen=True):
+    target: Literal["auto", "negamax", "own_turns"] = "auto"
+    """[What a move is learned from](games.md#self-play). `own_turns` links each player's own moves, and serves any
+    game. `negamax` serves two-player zero-sum games with nothing hidden, and `auto` takes it where that is known."""
+    past_opponents: Share = 0.2
+    """The share of games in which earlier weights have all seats but one."""
+
+
 class TrainConfig(Section, frozen=True):
     steps: Positive | None = DEFAULT_STEPS
     """Stops after this many environment steps over all copies, or offline after this many updates. Default: 100,000;
@@ -413,11 +425,12 @@ class EvalConfig(Section, frozen=True):
     is 1,000 up to step 10,000, and doubles whenever the step count does. Default: a twentieth of `train.steps`, at
     least 1,000; `auto` if the limit is `episodes` or `time_limit`"""
     episodes: Count = 10
-    """The number of episodes in each evaluation. 0 turns evaluation off during training."""
+    """The number of episodes in each evaluation. 0 turns evaluation off during training. Default: 10; in a
+    turn-based game, 100"""
     extra_share: NonNegative = 0.25
     """The most steps that are spent on [further episodes](runs.md#the-best-weights) where returns vary, as a share of
     the run's steps. They choose among the best weights, and confirm `train.stop_at_return`. Default: 0.25; 0 if
-    `eval.episodes` is given"""
+    `eval.episodes` is given for a task that is no turn-based game"""
     metric: str = "return"
     """What chooses the best weights and ranks sweeps, the higher the better: `return`, `success`, or a key of
     `log.info`."""
@@ -436,6 +449,9 @@ class EvalConfig(Section, frozen=True):
     allows one copy, and it is also what happens if a second copy cannot be built."""
     scorer: Reference | None = None
     """The `module:name` of a function that takes a policy and returns the number to judge it by."""
+    opponent: str = "random"
+    """In a turn-based game, [who has the other seats](games.md#opponents): `random`, `mcts:N` with N simulations a
+    move, a run or a weights file, or the `module:name` of a function of an observation and a mask."""
 
 
 class CheckpointConfig(Section, frozen=True):
@@ -479,6 +495,8 @@ class Config(Section, frozen=True):
     """How the network learns."""
     replay: ReplayConfig = ReplayConfig()
     """The replay buffer that batches are sampled from."""
+    self_play: SelfPlayConfig = SelfPlayConfig()
+    """How a turn-based game is learned; see [games.md](games.md)."""
     train: TrainConfig = TrainConfig()
     """The run's limits. The first that is reached stops it. With several copies of the environment, a count may pass
     its limit by less than `num_envs`."""

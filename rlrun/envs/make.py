@@ -84,6 +84,8 @@ def _hint_for_id(config: EnvConfig, error: Exception) -> str:
     name = config.name
     if "ALE" in str(error) and config.api != "atari":
         return "; an Atari game needs `api: atari`"
+    if name.startswith(("open_spiel:", "classic/")):
+        return "; a game in which players take turns needs `api: turn-based`"
     if re.fullmatch(r"\w[\w.]*[:.]\w+", name):
         return "; a class or a function is named by env.factory"
     if ":" in name or not isinstance(error, gym.error.UnregisteredEnv) or config.api == "atari":

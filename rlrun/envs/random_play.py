@@ -23,6 +23,6 @@ def choose_at_random(envs: VectorEnv, random: np.random.Generator) -> None:
 
 def advance(envs: VectorEnv) -> None:
     """Makes what a step led to the present."""
-    for rows in (envs.rollout.obs, envs.rollout.legal, envs.rollout.alive):
+    for rows in (envs.rollout.obs, envs.rollout.legal, envs.rollout.alive, envs.rollout.player):
         if rows is not None:
             rows[0] = rows[1]

@@ -12,6 +12,7 @@ from rlrun.config.objects import refuse_local_references
 from rlrun.config.schema import EnvConfig
 from rlrun.envs.atari import AleVectorEnv, inspect_atari
 from rlrun.envs.copies import Copies
+from rlrun.envs.games.vector_env import GameVectorEnv, inspect_game, make_game
 from rlrun.envs.grid import grid_of
 from rlrun.envs.make import make_env
 from rlrun.envs.native import NativeVectorEnv
@@ -52,6 +53,7 @@ KINDS: dict[str, EnvKind] = {
     "gymnasium-team": EnvKind(inspect_team, TeamVectorEnv, GymnasiumTeam),
     "mappo": EnvKind(inspect_team, TeamVectorEnv, MappoTeam),
     "pettingzoo": EnvKind(inspect_team, TeamVectorEnv, PettingZooTeam),
+    "turn-based": EnvKind(inspect_game, GameVectorEnv, make_game),
 }
 """The kinds of environment, by their `env.api`."""
 
@@ -105,6 +107,8 @@ def open_vector_env(
         rollout = rollout._replace(
             alive=np.ones(rollout.obs.shape[:3], bool), final_alive=np.ones_like(rollout.terminal)
         )
+    if spec.takes_turns:
+        rollout = rollout.with_players(len(spec.members))
     if task.info_keys:
         rollout = rollout._replace(info=np.full((length, config.num_envs, len(task.info_keys)), np.nan))
     setup = VectorEnvSetup(rollout, seed, stream, 0, render_mode, lanes_share_episodes)

@@ -37,13 +37,14 @@ class Task:
     render_fps: float | None
     grid: Grid | None = None
     model: TabularModel | None = None
-    is_stock: bool = False  # Gymnasium ships it, so it follows its seed and leaves the process alone.
+    is_stock: bool = False  # Gymnasium or OpenSpiel ships it, so it follows its seed and leaves the process alone.
     calls_mask_method: bool = False
     info_keys: tuple[str, ...] = ()  # These are read from the info of each episode's last step.
     notices: tuple[str, ...] = ()
     refusals: tuple[ConfigError, ...] = ()  # These stop a new run, while an existing run still resumes and evaluates.
     bounds: Bounds = field(default_factory=dict)
     copies: Copies = field(default_factory=Copies)
+    suits_negamax: bool | None = None  # This is a `Game`'s, and false for any number of players but two.
 
     def first_lane(self) -> "Task":
         """Return the task of lane 0 alone, which steps the same copy."""
@@ -129,7 +130,7 @@ def text_notices(space: spaces.Space[Any]) -> tuple[str, ...]:
 
 
 def require_same_spaces(task: Task, trained: TaskSpec, key: str) -> None:
-    if task.spec.members != trained.members or trained.id_bits:
+    if task.spec.members != trained.members or trained.id_bits or task.spec.takes_turns != trained.takes_turns:
         theirs, ours = trained.describe(), task.spec.describe()
         difference = "as many in other spaces" if theirs == ours else ours
         raise ConfigError(key, f"the weights are for {theirs}, and {task.config.name} has {difference}")

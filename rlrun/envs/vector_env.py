@@ -11,7 +11,7 @@ from rlrun.envs.calls import EnvCall
 from rlrun.envs.copies import Copy
 from rlrun.envs.make import takes_render_mode
 from rlrun.envs.task import Task
-from rlrun.errors import CannotBuildError, RunError, blaming
+from rlrun.errors import CannotBuildError, RunError, UserCodeError, blaming
 from rlrun.records import Array, Rollout
 from rlrun.seeds import episode_seed
 
@@ -139,13 +139,21 @@ class CopyPerLaneEnv(VectorEnv):
         self._episodes[lane], self._episode_steps[lane] = self._episodes[lane] + 1, 0
         self._reset(lane, self._seed_for(lane, self._episodes[lane]), self._rows[t + 1][lane])
 
+    def _located(self, work: Callable[..., Any], lane: int, *args: Any) -> Any:
+        """Call `work(lane, *args)`, and add the lane and the step to its errors."""
+        try:
+            return work(lane, *args)
+        except (ValueError, UserCodeError) as error:
+            kind = UserCodeError if isinstance(error, UserCodeError) else RunError
+            raise kind(f"{self._where(lane)}: {error}") from error.__cause__
+
     def _where(self, lane: int) -> str:
         moment = f"step {self._episode_steps[lane]} of episode {self._episodes[lane]}"
         return f"{self.task.config.name}, lane {self._setup.first_lane + lane}, {moment}"
 
     def _views(self, obs: Array, *others: Array | None) -> list[list[Any]]:
         """Return `Rows` by row and lane, since slicing at every step is slow. Only a team keeps the agent axis."""
-        agents = slice(None) if self.task.spec.team else 0
+        agents = slice(None) if self.task.config.is_team else 0
 
         def rows(row: int, lane: int) -> tuple[Array | None, ...]:
             return tuple(None if array is None else array[row, lane, agents] for array in (obs, *others))

@@ -18,6 +18,8 @@ class Endings(NamedTuple):
     """The most that one of those loops earned a step."""
     lasting_reward: float | None = None
     """If no episode terminated, the least that one earned a step."""
+    lost: float = 0.0
+    """In a turn-based game, the share that was lost."""
 
 
 @dataclass(frozen=True)

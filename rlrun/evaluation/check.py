@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from rlrun.acting.checks import first_fault, is_sound
 from rlrun.cluster import require_reachable
-from rlrun.config.resolve import resolve_for_task
+from rlrun.config.resolve import resolve_for_task, with_self_play_target
 from rlrun.config.schema import Config
 from rlrun.envs.encoding import settle_encoding
 from rlrun.envs.random_play import advance, choose_at_random
@@ -63,7 +63,9 @@ def run_check(config: Config) -> CheckResult:
             result.warnings += task.notices
             config, task = settle_encoding(config, task)
             result.spaces = _describe(task.spec)
-            resolve_for_task(config, task.spec)
+            config = with_self_play_target(resolve_for_task(config, task.spec), task.suits_negamax)
+            if task.spec.takes_turns:
+                result.spaces["self-play target"] = config.self_play.target
             if env.stepping != "each":
                 open_vector_env(task, 1, config.seed, _STREAM)
             envs = open_vector_env(task.first_lane(), 1, config.seed, _STREAM)
@@ -93,8 +95,13 @@ def _play_at_random(envs: VectorEnv, seed: int) -> Play:
         if play.steps < RECORDED_STEPS and perf_counter() < deadline - SECONDS / 2:
             play.recording.add(rollout)
         play.steps += 1
-        total += float(np.sum(rollout.reward * (1 if rollout.reward_weight is None else rollout.reward_weight)))
-        play.rewards = _widened(play.rewards, rollout.reward)
+        if rollout.player_reward is None:
+            total += float(np.sum(rollout.reward * (1 if rollout.reward_weight is None else rollout.reward_weight)))
+        else:
+            total += rollout.player_reward.item(0)  # the first seat's
+        play.rewards = _widened(
+            play.rewards, rollout.reward if rollout.player_reward is None else rollout.player_reward
+        )
         for part, span in spec.observation.spans():
             if part.is_measure or part.is_frame:
                 play.inputs = _widened(play.inputs, rollout.obs[0, 0, :, span].view(part.stored_as) * part.scale)
@@ -190,7 +197,11 @@ def _disturbs(second: VectorEnv, first: VectorEnv, play: Play, follows_seed: boo
 def _describe(spec: TaskSpec) -> dict[str, str]:
     """Gives a line for each agent's observation and actions. Agents that are all alike share theirs."""
     is_alike = len({(member.observation, member.action) for member in spec.members}) == 1
-    lines = {"agents": ", ".join(member.name for member in spec.team)} if spec.team else {}
+    lines = (
+        {"players" if spec.takes_turns else "agents": ", ".join(member.name for member in spec.team)}
+        if spec.team
+        else {}
+    )
     for member in spec.members[:1] if is_alike else spec.members:
         parts = []
         for part in member.observation.parts:

@@ -10,7 +10,8 @@ from rlrun.config.schema import Config
 from rlrun.data.steps import MAX_ACTIONS
 from rlrun.data.write import Line, write_episode
 from rlrun.errors import UserError
-from rlrun.evaluation.evaluator import Episode, Evaluator, evaluator_of_weights
+from rlrun.evaluation.build import evaluator_of_weights
+from rlrun.evaluation.evaluator import Episode, Evaluator
 from rlrun.files import writing_to
 from rlrun.records import Array, CollectResult, Listener
 from rlrun.spaces.task import TaskSpec
@@ -23,7 +24,7 @@ def run_collection(
         evaluator = evaluator_of_weights(config, weights, seed, "collect", closers, listener)
         spec = evaluator.task.spec
         if spec.team or spec.observation.kind == "frames":
-            found = "is a team's" if spec.team else "shows images"
+            found = "is turn-based" if spec.takes_turns else "is a team's" if spec.team else "shows images"
             raise UserError(
                 f"collect writes one agent's vectors or discrete states, and {evaluator.task.config.name} {found}"
             )

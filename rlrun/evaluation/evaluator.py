@@ -16,7 +16,7 @@ from torch import Tensor
 from rlrun.acting.actor import Actor, Exploration, MakeSelector
 from rlrun.acting.checks import first_fault, is_sound
 from rlrun.acting.selector import torch_selector
-from rlrun.compiled import announcing_compilation, bind
+from rlrun.compiled import bind
 from rlrun.config.references import load_reference
 from rlrun.config.resolve import eval_env
 from rlrun.config.schema import Config
@@ -28,12 +28,11 @@ from rlrun.errors import ConfigError, RunError, blaming
 from rlrun.evaluation.lanes import IndependentLanes
 from rlrun.evaluation.loops import Trace
 from rlrun.generators import keeping_generators
-from rlrun.learners.devices import choose_device, using_threads
 from rlrun.networks.cores import Carry
 from rlrun.networks.network import NO_EXTRAS, Extras, Network, best_legal, candidate_values
-from rlrun.policy.weights import load_weights, network_from, policy_of
+from rlrun.policy.weights import policy_of
 from rlrun.records import Array, Counters, EvalResult, Listener, Notice, Rollout
-from rlrun.seeds import derive_key, global_seed
+from rlrun.seeds import derive_key
 from rlrun.spaces.inputs import InputLayout
 from rlrun.stopping import Stopped
 
@@ -47,6 +46,7 @@ class Episode(NamedTuple):
     info: dict[str, float]  # `success` and the keys of `log.info`, where its last step reported them
     terminated: bool = False
     loop_reward: float | None = None  # the reward a step, if it was cut off in a loop
+    lost: bool = False  # in a turn-based game
 
     def value(self, metric: str) -> float:
         """An episode that reports no success has failed. A missing key of `log.info` is NaN."""
@@ -226,19 +226,6 @@ def result_of(played: list[Episode], info_keys: tuple[str, ...], expects_success
 
 def missing_key_warning(key: str) -> Notice:
     return Notice(f"log.info: no episode has had {key!r} in the info of its last step; check the key", is_warning=True)
-
-
-def evaluator_of_weights(
-    config: Config, weights: Path, seed: int, stream: str, closers: ExitStack, listener: Listener, lanes: int = 1
-) -> Evaluator:
-    closers.enter_context(using_threads(config.threads))
-    closers.enter_context(announcing_compilation(listener))
-    closers.enter_context(keeping_generators(global_seed(seed)))
-    saved = load_weights(weights)
-    network = network_from(saved, config.network).to(choose_device(config))
-    evaluator = Evaluator(config, open_eval_task(config, closers, listener, lanes), network, seed, stream)
-    evaluator.stage, evaluator.calls = saved["stage"], list(map(EnvCall._make, saved.get("calls", ())))
-    return evaluator
 
 
 def users_score(reference: str | None) -> Callable[[Network], float] | None:

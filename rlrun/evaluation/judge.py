@@ -11,7 +11,11 @@ from rlrun.config.schema import Config
 from rlrun.envs.calls import EnvCall
 from rlrun.envs.task import Task
 from rlrun.evaluation.best import Candidate, Endings
+from rlrun.evaluation.build import evaluator_class
 from rlrun.evaluation.evaluator import Episode, Evaluator, result_of, users_score
+from rlrun.evaluation.games.evaluator import GameEvaluator
+from rlrun.evaluation.games.players import PolicyPlayer, RandomPlayer
+from rlrun.evaluation.games.table import Player
 from rlrun.evaluation.loops import share_never_ending
 from rlrun.generators import keeping_generators
 from rlrun.networks.network import Network, best_legal
@@ -65,6 +69,30 @@ class Judge:
         assert evaluator
         return self._play(evaluator, numbers)
 
+    @property
+    def plays_games(self) -> bool:
+        """Whether it plays a turn-based game, and so can let weights meet each other."""
+        return isinstance(self._current[1], GameEvaluator) and not self._score
+
+    def duel(self, one: StateDict | None, other: StateDict | None, deals: int) -> list[float]:
+        """Gives the first weights' score for each deal. None stands for random play."""
+
+        def player(weights: StateDict | None) -> Player:
+            if weights is None:
+                return RandomPlayer()
+            (network := deepcopy(self._spare[0])).load_arrays(weights["weights"])
+            return PolicyPlayer(network)
+
+        _, evaluator = self._holding(None)
+        assert isinstance(evaluator, GameEvaluator)
+        with self._own_generators():
+            return evaluator.duel(player(one), player(other), deals, self.should_stop)
+
+    def deals_within(self, moves: float, mean_length: float, most: int) -> int:
+        """Gives how many deals of a duel fit into this many moves."""
+        seats = len(self._current[0].task.members)
+        return min(int(moves / (mean_length * seats * (1 if seats == 2 else 2))), most)
+
     def candidate(self, step: int, weights: StateDict, played: list[Episode]) -> Candidate:
         metric, result = self._config.eval.metric, self._result_of(played)
         values = [episode.value(metric) for episode in played]
@@ -114,7 +142,10 @@ class Judge:
         if self._task is None:
             return None
         config = self._config
-        evaluator = Evaluator(config, self._task, network, config.seed, "selection", self._selector_for(network))
+        kind = evaluator_class(self._task)
+        evaluator = kind(config, self._task, network, config.seed, "selection", self._selector_for(network))
+        if isinstance(evaluator, GameEvaluator):
+            evaluator.opponent()  # A faulty name is reported before any training.
         if self._always_plays or not self._score:
             evaluator.open()
         return evaluator
@@ -127,4 +158,5 @@ def _endings_of(played: list[Episode]) -> Endings:
     loops = [one.loop_reward for one in played if one.loop_reward is not None and one.loop_reward <= 0]
     least = min(one.total_reward / len(one.actions) for one in played)
     has_terminated = any(one.terminated for one in played)
-    return Endings(len(loops) / len(played), max(loops, default=0.0), None if has_terminated else least)
+    lost = sum(one.lost for one in played) / len(played)
+    return Endings(len(loops) / len(played), max(loops, default=0.0), None if has_terminated else least, lost)

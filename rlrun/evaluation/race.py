@@ -15,7 +15,7 @@ CLEAR = 2.5  # A difference of this many standard errors is taken as real.
 MOST_RACED, MOST_TIED, MOST_MEASURED = 300, 50, 100  # episodes of one candidate
 MEASURING_SHARE = 0.2
 # A race goes on from the evaluations' episodes, and the other two uses have episode numbers of their own.
-_MEASURING_FROM, _CONFIRMING_FROM = 1 << 28, 1 << 29
+MEASURING_FROM, _CONFIRMING_FROM = 1 << 28, 1 << 29
 
 
 def choose_best(candidates: Sequence[Candidate], judge: Judge, batch: int, budget: float) -> Candidate:
@@ -30,7 +30,7 @@ def choose_best(candidates: Sequence[Candidate], judge: Judge, batch: int, budge
         return leader
     winner, spent = _race(racing, judge, batch, budget - kept)
     count = max(min(int((budget - spent) / winner.mean_length), MOST_MEASURED), batch)
-    played = judge.play(winner.weights, range(_MEASURING_FROM, _MEASURING_FROM + count))
+    played = judge.play(winner.weights, range(MEASURING_FROM, MEASURING_FROM + count))
     return judge.candidate(winner.step, winner.weights, played)
 
 

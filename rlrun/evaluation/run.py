@@ -12,14 +12,8 @@ from rlrun.config.schema import Config
 from rlrun.envs.grid import Grid
 from rlrun.envs.registry import render_modes
 from rlrun.errors import UserError
-from rlrun.evaluation.evaluator import (
-    Episode,
-    Evaluator,
-    evaluator_of_weights,
-    missing_key_warning,
-    result_of,
-    users_score,
-)
+from rlrun.evaluation.build import evaluator_of_weights
+from rlrun.evaluation.evaluator import Episode, Evaluator, missing_key_warning, result_of, users_score
 from rlrun.generators import keeping_generators
 from rlrun.learners.devices import using_threads
 from rlrun.policy.weights import load_network

@@ -9,6 +9,7 @@ from rlrun.config.schema import Config
 from rlrun.errors import ConfigError
 from rlrun.evaluation.best import BestModelTracker, Candidate, ranked
 from rlrun.evaluation.judge import Judge
+from rlrun.evaluation.play_off import choose_by_play_off
 from rlrun.evaluation.race import choose_best, confirm_return
 from rlrun.records import EvalResult, StateDict
 
@@ -26,6 +27,8 @@ class Selection:
         self.judge, self._settings, self._enough_return = judge, config.eval, config.train.stop_at_return
         settings = msgspec.structs.asdict(config.eval) | {"every": None}
         del settings["shared_env"], settings["num_envs"]  # The episodes are the same in any copy.
+        if not config.env.takes_turns:
+            del settings["opponent"]
         if not settings["extra_share"] and settings["metric"] == "return":  # Older checkpoints lack the two.
             del settings["extra_share"], settings["metric"]
         self._judged_by = msgspec.json.encode(settings).decode()
@@ -102,7 +105,9 @@ class Selection:
             if not share:
                 self._shortlist, self._listed_under = shortlist, self._task
                 self._sure_return = self._best.last_return
-        if share:
+        if share and self.judge.plays_games:
+            self._settle(choose_by_play_off(shortlist, self.judge, self._settings.episodes, share * step), step)
+        elif share:
             # Many lanes may train far faster than evaluation plays, so there a race at most doubles evaluation's work.
             budget = min(share * step, max(share * step / self._lanes, self._evaluated)) - self._spent
             if len(shortlist) > 1 and any(one.varies for one in shortlist):

@@ -66,7 +66,8 @@ def measure_of(config: Config) -> str:
         return f"score by {config.eval.scorer}"
     if not config.has_env:
         return "logged episodes without an evaluation"
-    return f"{config.eval.metric} on {eval_env(config).name}"
+    against = f" against {config.eval.opponent}" * config.env.takes_turns
+    return f"{config.eval.metric} on {eval_env(config).name}{against}"
 
 
 def config_of(run: Path) -> Config:

@@ -20,7 +20,7 @@ from rlrun.spaces.task import TaskSpec
 
 
 def input_layout(config: NetworkConfig, task: TaskSpec) -> InputLayout:
-    agent_id_width = task.agents if task.agents > 1 and config.share else 0
+    agent_id_width = len(task.team) if len(task.team) > 1 and config.share else 0
     return InputLayout(config.frame_stack, agent_id_width, task.action.count * bool(config.last_action))
 
 

@@ -11,6 +11,7 @@ from rlrun.policy.policy import Agent, Ids, Policy, one_for_each
 from rlrun.records import Array
 from rlrun.spaces.actions import mask_in
 from rlrun.spaces.inputs import NO_ACTION, InputStacker
+from rlrun.spaces.observations import ObservationSpec, nest
 
 
 class ObservingPolicy(Policy):
@@ -33,11 +34,15 @@ class ObservingPolicy(Policy):
 
     def act(self, obs: Any, mask: Any = None, *, agent: Agent = None, actions: Ids = None) -> Any:
         index = self._index(agent, actions)
-        legal, row = self._legal(obs, mask, index), self._row_with(obs, index)
+        return self._decoded(self.choose(obs, self._legal(obs, mask, index), index), index)
+
+    def choose(self, obs: Any, legal: Array, index: int) -> Array:
+        """Is `act` in the network's own terms: `legal` has an entry for each value, and the result for each branch."""
+        row = self._row_with(obs, index)
         values, self._carries[index] = self._step(row, index)
         choices = best_choices(values[0], legal, self._members[index].action.branches)
         self._rows[index], self._last_actions[index] = row, choices[0]
-        return self._decoded(choices, index)
+        return choices
 
     def act_batch(self, observations: Any, masks: Any = None, *, agent: Agent = None, actions: Any = None) -> Array:
         self._refuse_batch_if_it_remembers()
@@ -81,11 +86,22 @@ class ObservingPolicy(Policy):
     def _row_with(self, obs: Any, index: int) -> Array:
         observation, last_action = self.network.task.observation, self._last_actions[index : index + 1]
         frame, row = np.zeros(observation.width, observation.dtype), np.empty(self._rows.shape[1:], observation.dtype)
+        if self.network.task.takes_turns:
+            obs = _board_in_its_space(obs, self._members[index].observation)
         self._writers[index](obs, frame[: self._members[index].observation.width])
         if not np.isfinite(frame).all():
             raise ValueError("the observation is not finite")
         self._stacker.push(row, self._rows[index], frame, np.array(index), last_action, last_action == NO_ACTION)
         return row
+
+
+def _board_in_its_space(obs: Any, space: ObservationSpec) -> Any:
+    """A board may come without the dict around it, and flat, as OpenSpiel gives it."""
+    board, *others = space.parts
+    if others or isinstance(obs, Mapping | tuple):
+        return obs
+    is_flat = not board.sizes and np.shape(obs) == (board.width,)
+    return nest([(board.path, np.reshape(obs, board.shape) if is_flat else obs)])
 
 
 def _unbatched(batch: Any, is_tuple: bool = True) -> list[Any]:

@@ -51,7 +51,7 @@ class _Observing(nn.Module):
             Input(".".join(map(str, ("obs", *part.path))), _dtype_of(part), ("batch", *stack, *part.shape))
             for part in task.observation.parts
         ]
-        if task.agents > 1:
+        if len(task.members) > 1:
             self.inputs.append(Input("agent", "int64", ("batch",)))
         if network.layout.last_action_width:
             self.inputs.append(Input("last_action", "int64", ("batch",)))
@@ -65,7 +65,7 @@ class _Observing(nn.Module):
         images = [values for part, values in zip(parts, stacks, strict=True) if part.is_frame]
         vectors = [_encoded(part, values) for part, values in zip(parts, stacks, strict=True) if not part.is_frame]
         vectors = [torch.cat(vectors, dim=2).flatten(1)] if vectors else []
-        agent: Any = given[len(parts)].unsqueeze(1) if task.agents > 1 else 0
+        agent: Any = given[len(parts)].unsqueeze(1) if len(task.members) > 1 else 0
         if layout.flag_width:
             last_action = given[-1].unsqueeze(1) if layout.last_action_width else NO_ACTION
             vectors.append(is_flag_set(layout, torch.arange(layout.flag_width), agent, last_action).float())
@@ -75,7 +75,7 @@ class _Observing(nn.Module):
             return _outputs(mean_of(member.head(features)) * self.members[0].value_unit, next_carry)
 
         outputs = outputs_of(self.members[0])
-        if task.agents == 1:
+        if len(task.members) == 1:
             return outputs
         for index in range(1, len(self.members)):
             pairs = zip(outputs_of(self.members[index]), outputs, strict=True)

@@ -12,7 +12,7 @@ Ids = Iterable[int] | None
 
 
 class Policy(ABC):
-    """In a team, `agent` is an index or a name. A policy from logged episodes takes the legal ids as `actions`."""
+    """In a team or a game, `agent` is an index or a name. After logged episodes, `actions` are the legal ids."""
 
     def __init__(self, network: Network) -> None:
         self.network = network

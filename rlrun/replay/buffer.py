@@ -23,6 +23,9 @@ _NO_CARRIES = np.zeros((0, 0, 0, 0), np.float32)
 class Replay:
     """Samples batches from a ring: a `Batch`, or a `SequenceBatch` if it has `sequences`. A subclass fills the ring."""
 
+    is_empty = False
+    """Is set while a game has had moves but no transition. Other tasks have one after their first step."""
+
     def __init__(self, config: Config, slots: ring.Ring, layout: InputLayout) -> None:
         self.ring, self.lanes = slots, len(slots.written)
         self.sequences = Sequences.empty(config, slots)
@@ -162,6 +165,7 @@ class LiveReplay(Replay):
             priorities=empty_tree(slots) if config.replay.prioritized else None,
             lookback=lookback,
             truncated=np.zeros((slots, agents), bool) if reward_groups < agents else None,
+            player=None if example.player is None else np.zeros((slots, 1), np.int64),
         )
         super().__init__(config, empty, layout)
         of_steps = self.ring._replace(priorities=None) if self.sequences else self.ring

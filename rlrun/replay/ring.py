@@ -33,6 +33,8 @@ class Ring(NamedTuple):
     """How many slots one input row is made from."""
     truncated: Array | None = None
     """Under a mixer, `[slots, agents]`: whether the step truncated the agent while its team's episode went on."""
+    player: Array | None = None
+    """In a turn-based game, `[slots, 1]`: the seat that has the turn."""
 
 
 @inlined
@@ -74,8 +76,8 @@ def _clear_priorities(ring: Ring, priorities: Array | None, slot: int) -> None:
 
 
 @inlined
-def _observe(ring: Ring, lane: int, observed: tuple[Any, Any, Any, Any], row: int) -> None:
-    obs, legal, alive, global_state = observed
+def _observe(ring: Ring, lane: int, observed: tuple[Any, ...], row: int) -> None:
+    obs, legal, alive, global_state, player = observed
     slot = cursor(ring, lane)
     ring.starts[slot] = False
     _clear_priorities(ring, ring.priorities, slot)
@@ -83,6 +85,7 @@ def _observe(ring: Ring, lane: int, observed: tuple[Any, Any, Any, Any], row: in
     _copy_entry(ring.legal, slot, legal, row, lane)
     _copy_entry(ring.alive, slot, alive, row, lane)
     _copy_entry(ring.global_state, slot, global_state, row, lane)
+    _copy_entry(ring.player, slot, player, row, lane)
 
 
 @inlined
@@ -117,12 +120,18 @@ def begin_episode(ring: Ring, rollout: Rollout, lane: int) -> None:
     """Writes row 0 at the lane's cursor. An episode that was open there stays, as a truncated one."""
     if ring.written[lane]:
         ring.written[lane] += 1
-    _observe(ring, lane, (rollout.obs, rollout.legal, rollout.alive, rollout.global_state), 0)
+    _observe(ring, lane, (rollout.obs, rollout.legal, rollout.alive, rollout.global_state, rollout.player), 0)
 
 
 @kernel
 def add(ring: Ring, rollout: Rollout) -> None:
-    final = (rollout.final_obs, rollout.final_legal, rollout.final_alive, rollout.final_global_state)
+    final = (
+        rollout.final_obs,
+        rollout.final_legal,
+        rollout.final_alive,
+        rollout.final_global_state,
+        rollout.final_player,
+    )
     for t in range(len(rollout.action)):
         for lane in range(len(ring.written)):
             if rollout.episode_step[t, lane]:
@@ -134,4 +143,8 @@ def add(ring: Ring, rollout: Rollout) -> None:
                 if rollout.episode_end[t, lane]:
                     _observe(ring, lane, final, t)
                     ring.written[lane] += 1
-            _observe(ring, lane, (rollout.obs, rollout.legal, rollout.alive, rollout.global_state), t + 1)
+            elif rollout.episode_end[t, lane]:
+                ring.written[lane] += ring.starts[preceding(ring, cursor(ring, lane))]
+            _observe(
+                ring, lane, (rollout.obs, rollout.legal, rollout.alive, rollout.global_state, rollout.player), t + 1
+            )

@@ -33,7 +33,8 @@ def draw_steps(ring: Ring, sampling: Sampling, batch: Batch, update: Array, beta
     """Gives the steps that fill `batch`. The ring and the variables `update` and `beta` determine it."""
     sampled = (batch.slot, batch.frame_indices, batch.next_frame_indices, batch.action, batch.reward, batch.discount)
     lanes, truncated = len(ring.written), NO_ROWS if ring.truncated is None else ring.truncated
-    stored = (ring.starts, ring.action, ring.reward, ring.terminal, independent_alive(ring), truncated, lanes)
+    alive = independent_alive(ring)
+    stored = (ring.starts, ring.action, ring.reward, ring.terminal, alive, truncated, player_of(ring), lanes)
     steps = [
         choice_step(ring, sampling, ring.starts, batch.slot, batch.weight, update, beta),
         Step(_fill_n_step_returns, (*sampled, *stored, float(sampling.gamma), sampling.n_step, sampling.reward_factor)),
@@ -66,6 +67,11 @@ def independent_alive(ring: Ring) -> Array:
     return ring.alive if ring.alive is not None and ring.reward.shape == ring.alive.shape else NO_ROWS
 
 
+def player_of(ring: Ring) -> Array:
+    """Gives the seat that has the turn in each slot. It has no entries for a task without turns."""
+    return np.zeros(0, np.int64) if ring.player is None else ring.player.ravel()
+
+
 def observation_steps(ring: Ring, sampling: Sampling, batch: Batch | SequenceBatch, prefix: str) -> list[Step]:
     """Fills the batch's fields with this prefix. The input rows are as `InputLayout` describes them."""
     layout, lanes, newest = sampling.layout, len(ring.written), sampling.layout.stack - 1
@@ -85,7 +91,8 @@ def observation_steps(ring: Ring, sampling: Sampling, batch: Batch | SequenceBat
             ]
     if layout.flag_width:
         alive = np.broadcast_to(True, ring.action.shape) if ring.alive is None else ring.alive
-        steps.append(Step(_write_flags, (flags, frame_indices, ring.starts, ring.action, alive, lanes, layout)))
+        stored = (ring.starts, ring.action, alive, player_of(ring), lanes)
+        steps.append(Step(_write_flags, (flags, frame_indices, *stored, layout)))
     return steps
 
 
@@ -102,6 +109,12 @@ def moved(slot: int, distance: int, slots: int) -> int:
     """A lane's next slot lies the number of lanes further on, and wraps around."""
     slot += distance
     return slot - slots if slot >= slots else slot + slots if slot < 0 else slot
+
+
+@inlined
+def discount_between(player: Array, slot: int, next_slot: int, gamma: float) -> float:
+    """Under negamax, what a position is worth to the other player is lost to this one."""
+    return -gamma if len(player) and player[slot] != player[next_slot] else gamma
 
 
 @kernel
@@ -150,6 +163,7 @@ def _fill_n_step_returns(
     terminal: Array,
     alive: Array,
     truncated: Array,
+    player: Array,
     lanes: int,
     gamma: float,
     n_step: int,
@@ -179,8 +193,9 @@ def _fill_n_step_returns(
             slot, total, discount = first, 0.0, 1.0
             for _ in range(length):
                 total += discount * reward[slot, group]
-                discount *= 0.0 if terminal[slot, group] else gamma
-                slot = moved(slot, lanes, len(starts))
+                next_slot = moved(slot, lanes, len(starts))
+                discount *= 0.0 if terminal[slot, group] else discount_between(player, slot, next_slot, gamma)
+                slot = next_slot
             batch_reward[row, group], batch_discount[row, group] = total * reward_factor, discount
 
 
@@ -217,14 +232,23 @@ def _gather(target: Array, source: Array, frame_indices: Array, place: int, blan
 
 @kernel
 def _write_flags(
-    flags: Array, frame_indices: Array, starts: Array, action: Array, alive: Array, lanes: int, layout: InputLayout
+    flags: Array,
+    frame_indices: Array,
+    starts: Array,
+    action: Array,
+    alive: Array,
+    player: Array,
+    lanes: int,
+    layout: InputLayout,
 ) -> None:
     for row in range(flags.shape[0]):
-        before = moved(frame_indices[row, layout.stack - 1], -lanes, len(starts))
+        slot = frame_indices[row, layout.stack - 1]
+        before = moved(slot, -lanes, len(starts))
         for agent in range(flags.shape[1]):
             last_action = action[before, agent] if starts[before] and alive[before, agent] else NO_ACTION
+            index = player[slot] if len(player) else agent
             for column in range(flags.shape[2]):
-                flags[row, agent, column] = _is_flag_set(layout, column, agent, last_action)
+                flags[row, agent, column] = _is_flag_set(layout, column, index, last_action)
 
 
 @kernel

@@ -14,7 +14,7 @@ from rlrun.config.schema import Config
 from rlrun.records import Array, Rollout, SequenceBatch
 from rlrun.replay import sampling
 from rlrun.replay.ring import Ring
-from rlrun.replay.sampling import NO_ROWS, Sampling, moved
+from rlrun.replay.sampling import NO_ROWS, Sampling, discount_between, moved
 from rlrun.replay.sum_tree import HIGHEST, set_leaf
 
 
@@ -89,6 +89,9 @@ def add(ring: Ring, sequences: Sequences, rollout: Rollout, carries: Array) -> N
         written = ring.written[lane]
         for t in range(len(rollout.action)):
             if not rollout.episode_step[t, lane]:
+                if rollout.episode_end[t, lane] and sequences.episode_steps[lane]:
+                    written, sequences.episode_steps[lane] = written + 1, 0
+                    _forget(ring, sequences, lane, written)
                 continue
             position = written % positions
             if position % length == 0 and sequences.carries.size:
@@ -110,7 +113,8 @@ def draw_steps(
     truncated = NO_ROWS if ring.truncated is None else ring.truncated
     lengths, order, sequence_of_row = np.zeros_like(chosen), np.zeros_like(chosen), np.zeros_like(batch.next_row)
     layout = (batch.offsets, batch.frame_indices[:, -1], batch.next_row, sequence_of_row)
-    stored = (ring.starts, ring.action, ring.reward, ring.terminal, sampling.independent_alive(ring), truncated, lanes)
+    alive, player = sampling.independent_alive(ring), sampling.player_of(ring)
+    stored = (ring.starts, ring.action, ring.reward, ring.terminal, alive, truncated, player, lanes)
     filled = (batch.action, batch.reward, batch.discount, batch.trace, batch.is_learned)
     factors = (float(settings.gamma), sequences.trace, settings.reward_factor)
     steps = [
@@ -209,6 +213,7 @@ def _fill_steps(
     terminal: Array,
     alive: Array,
     truncated: Array,
+    player: Array,
     lanes: int,
     gamma: float,
     trace: float,
@@ -218,7 +223,7 @@ def _fill_steps(
     for row in range(len(next_row)):
         slot, later = slot_of_row[row], next_row[row]
         is_step = later != row and row >= offsets[burn_in[sequence_of_row[row]]]
-        goes_on = next_row[later] != later
+        goes_on, factor = next_row[later] != later, discount_between(player, slot, slot_of_row[later], gamma)
         for agent in range(truncated.shape[1] if len(truncated) else 0):
             goes_on &= not truncated[slot, agent]
         for column in range(action.shape[1]):
@@ -227,7 +232,7 @@ def _fill_steps(
             is_learned[row, group] = counts = is_step and (not len(alive) or alive[slot, group])
             stays = goes_on and (not len(alive) or alive[slot_of_row[later], group])
             batch_reward[row, group] = reward[slot, group] * reward_factor if counts else 0.0
-            batch_discount[row, group] = gamma if counts and not terminal[slot, group] else 0.0
+            batch_discount[row, group] = factor if counts and not terminal[slot, group] else 0.0
             batch_trace[row, group] = trace if counts and stays else 0.0
 
 

@@ -84,6 +84,13 @@ class ActionSpec(Struct, frozen=True):
         choices = index if self.branched else np.unravel_index(index, self.sizes)
         return np.add(choices, self.starts).astype(self.dtype).reshape(self.shape)
 
+    def index_of(self, action: Any) -> int | None:
+        """Undoes `decode` for actions that do not branch. Gives None for what is no action."""
+        try:
+            return int(np.ravel_multi_index(tuple(np.ravel(action) - self.starts), self.sizes))
+        except (TypeError, ValueError):
+            return None
+
     def decoder(self) -> Callable[[Any], Any]:
         """Return a fast function from an index to the action that the environment is given."""
         return self.decode if self.shape else [Action(self.decode(index)) for index in range(self.count)].__getitem__

@@ -35,6 +35,8 @@ class TaskSpec(Struct, frozen=True):
     pads_states: bool = False
     bounds: tuple[tuple[tuple[float, ...], ...], ...] = ()
     """For a user's torso: each part's lows and highs if it has them, flat, with one number where all are equal."""
+    takes_turns: bool = False
+    """Whether the members are the seats of a turn-based game, of which one acts at a time."""
 
     @classmethod
     def of_dataset(cls, width: int, varying_bits: list[int], pads_states: bool) -> Self:
@@ -61,7 +63,7 @@ class TaskSpec(Struct, frozen=True):
     def with_members(self, change: Callable[[Member], Member]) -> Self:
         members = list(map(change, self.members))
         if self.team:
-            return self.of_team(members, self.state_width)
+            return replace(self.of_team(members, self.state_width), takes_turns=self.takes_turns)
         return replace(self, observation=members[0].observation, action=members[0].action)
 
     @property
@@ -70,10 +72,11 @@ class TaskSpec(Struct, frozen=True):
 
     @property
     def agents(self) -> int:
-        return len(self.team) or 1
+        """How many act at once."""
+        return 1 if self.takes_turns else len(self.members)
 
     def describe(self) -> str:
         if self.id_bits:
             return f"{self.observation.describe()} and ids that differ in bits {list(self.id_bits)}"
-        team = f"{self.agents} agents with " if self.agents > 1 else ""
+        team = f"{len(self.team)} {'players' if self.takes_turns else 'agents'} with " if len(self.team) > 1 else ""
         return f"{team}{self.observation.describe()} and {self.action.describe()}"

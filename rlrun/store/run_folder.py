@@ -87,6 +87,10 @@ class RunFolder:
         return self.path / "summary.json"
 
     @property
+    def ratings(self) -> Path:
+        return self.path / "ratings.json"
+
+    @property
     def unfinished(self) -> Path:
         """Exists from the start of a command until it has written its summary."""
         return self.path / "unfinished.json"

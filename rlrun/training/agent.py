@@ -90,6 +90,9 @@ class Agent:
             self._rescale(self.scaling.fit_new_steps)
         if not updates:
             return
+        if self.source.replay.is_empty:
+            self.schedule.skip_due_updates()
+            return
         config, self._is_learning = self.config, True
         self.wait_for_learner()
         if self.scaling and not self.learner.updates:

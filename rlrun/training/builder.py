@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,7 +12,8 @@ import torch
 
 from rlrun.acting.actor import Actor, Exploration, MakeSelector
 from rlrun.acting.selector import torch_selector
-from rlrun.config.resolve import resolve_for_task, with_network_of
+from rlrun.acting.self_play import SelfPlayActor
+from rlrun.config.resolve import resolve_for_task, with_network_of, with_self_play_target
 from rlrun.config.schema import Config
 from rlrun.envs.encoding import encoding_notices, settle_encoding
 from rlrun.envs.registry import open_task, open_vector_env
@@ -38,11 +40,13 @@ from rlrun.policy.weights import description_of
 from rlrun.records import Counters, Listener, Notice, StateDict
 from rlrun.replay.buffer import LiveReplay, Replay
 from rlrun.replay.dataset import DatasetReplay
+from rlrun.replay.turns import Negamax, OwnTurns
 from rlrun.seeds import derive_key
 from rlrun.spaces.task import TaskSpec
 from rlrun.training.agent import Agent, initial_weights
 from rlrun.training.dataset_source import DatasetSource
 from rlrun.training.env_source import EnvSource
+from rlrun.training.game_source import GameSource
 from rlrun.training.hooks.base import Hook
 from rlrun.training.hooks.callbacks import CallbackHook
 from rlrun.training.hooks.checkpoint import CheckpointHook
@@ -50,6 +54,7 @@ from rlrun.training.hooks.codes import CodeRangeHook
 from rlrun.training.hooks.diagnosis import DiagnosisHook
 from rlrun.training.hooks.evaluation import EvaluationHook, ValidationHook
 from rlrun.training.hooks.metrics import MetricsHook
+from rlrun.training.hooks.past_weights import PastWeightsHook
 from rlrun.training.hooks.progress import ProgressHook
 from rlrun.training.hooks.repeatability import RepeatabilityHook
 from rlrun.training.scaling import Scaling
@@ -80,24 +85,29 @@ def build_agent(config: Config, closers: ExitStack, listener: Listener, saved: S
     settled, task = settle_encoding(config, task, trained_task)
     for text in (*task.notices, *encoding_notices(config, task.spec)):
         listener(Notice(text))
-    config = resolve_for_task(settled, task.spec)
+    config = with_self_play_target(resolve_for_task(settled, task.spec), task.suits_negamax)
     schedule = UpdateSchedule(config, counters)
     envs = open_vector_env(replace(task, info_keys=config.log.info), schedule.longest_rollout, config.seed, "train")
-    replay = LiveReplay(config, envs.rollout, input_layout(config.network, task.spec))
+    turns = None
+    if task.spec.takes_turns:
+        turns = (
+            OwnTurns(envs.rollout, config.network.carry_width)
+            if config.self_play.target == "own_turns"
+            else Negamax(envs.rollout)
+        )
+    replay = LiveReplay(config, (turns or envs).rollout, input_layout(config.network, task.spec))
     learner = build_learner(config, task.spec, replay, listener)
     algorithm, key = config.algorithm, derive_key(config.seed, "explore")
     exploration = Exploration(algorithm.epsilon, key, True, algorithm.epsilon_repeat, algorithm.epsilon_wait)
     background = closers.enter_context(closing(BackgroundLearning(learner))) if config.train.overlap else None
-    actor = Actor(envs, learner.network, selector_for(learner, background), exploration, counters)
-    return Agent(
-        config,
-        EnvSource(config, actor, replay),
-        learner,
-        schedule,
-        counters,
-        background,
-        Scaling(config, learner, replay, counters),
-    )
+    acting = (envs, learner.network, selector_for(learner, background), exploration, counters)
+    if turns:
+        past = deepcopy(learner.target_network)
+        actor = SelfPlayActor(*acting, config.self_play.past_opponents, selector_for_evaluation(learner, past))
+        source: EnvSource = GameSource(config, actor, replay, turns, past)
+    else:
+        source = EnvSource(config, Actor(*acting), replay)
+    return Agent(config, source, learner, schedule, counters, background, Scaling(config, learner, replay, counters))
 
 
 def build_learner(config: Config, task: TaskSpec, replay: Replay, listener: Listener) -> Learner:
@@ -162,6 +172,8 @@ def build_hooks(agent: Agent, closers: ExitStack, listener: Listener, callbacks:
     if agent.learner.network.task.observation.has_codes:
         hooks["codes"] = CodeRangeHook()
     hooks["evaluation"] = evaluation
+    if isinstance(source, GameSource):
+        hooks["past_weights"] = PastWeightsHook(source.past_network, evaluation.judge)
     if isinstance(source, DatasetSource):
         hooks["validation"] = ValidationHook(config, Validation(config, source.replay, source.returns, agent.learner))
     hooks |= {name: hook for name, make in EXTRA_HOOKS.items() if (hook := make(config))}

@@ -37,7 +37,7 @@ class EnvSource:
         self.actor, self.replay, self.envs, self.task = actor, replay, actor.envs, actor.envs.task
         cells = self.task.grid.cells if self.task.grid else None
         self.shaping = Shaping(config.shaping, self.task.spec, config.algorithm.gamma, cells)
-        self.returns = ReturnTracker(self.envs.rollout, actor.counters, self.task.info_keys)
+        self.returns = ReturnTracker(self._as_reported(self.envs.rollout), actor.counters, self.task.info_keys)
         self.open_episodes, self.reward_extremes = OpenEpisodes(self.envs), self.returns.extremes
         self._is_sound = bind(is_sound, then=(self.envs.rollout, self.envs.rollout.reward))
         self._store = replay.add if actor.carries is None else partial(replay.add, carries=actor.carries)
@@ -83,7 +83,7 @@ class EnvSource:
         cut = self.open_episodes.rebuild(deepcopy(self.open_episodes.state_dict()), [0])
         self.returns.returns[cut] = 0
         self.actor.begin_episodes(cut)
-        self.replay.begin_episodes(self.envs.rollout, cut)
+        self._begin_in_replay(cut, cut)
         self.is_exact = self.is_exact and not cut
         return not cut
 
@@ -93,7 +93,7 @@ class EnvSource:
         everyone = list(range(self.envs.count))
         self.open_episodes.begin(everyone)
         self.actor.begin_episodes(everyone)
-        self.replay.begin_episodes(self.envs.rollout, everyone)
+        self._begin_in_replay(everyone, everyone)
 
     def state_dict(self) -> StateDict:
         return {
@@ -130,5 +130,13 @@ class EnvSource:
             self.replay.load_state_dict(state["replay"])
         else:
             listener(Notice(_NO_REPLAY, is_warning=True))
-        self.replay.begin_episodes(self.envs.rollout, cut if has_replay else range(self.envs.count))
+        self._begin_in_replay(cut, cut if has_replay else everyone)
         self.is_exact = state["is_exact"] and not cut and has_replay
+
+    def _as_reported(self, rollout: Rollout) -> Rollout:
+        """Gives the rollout whose rewards the logs sum."""
+        return rollout
+
+    def _begin_in_replay(self, restarted: list[int], lanes: list[int]) -> None:
+        """The replay begins anew in `lanes`. In those that are not `restarted`, the episode goes on."""
+        self.replay.begin_episodes(self.envs.rollout, lanes)

@@ -37,6 +37,9 @@ class UpdateSchedule:
     def mark_served(self) -> None:
         self._served = self._counters.steps
 
+    def skip_due_updates(self) -> None:
+        self._learn_after = self._counters.steps
+
     def warm_up_again(self) -> None:
         self._learn_after = self._counters.steps + self._warm_up
 

@@ -1,6 +1,7 @@
 """Writes a tiny run of each kind in today's format: `python -m tests.formats.write_runs`. It never replaces one."""
 
 import json
+import sys
 from contextlib import chdir
 from pathlib import Path
 
@@ -32,6 +33,7 @@ KINDS = {
     "memory": small_config(
         network={"memory": "gru", "memory_size": 3}, algorithm={"sequence_length": 4, "td_lambda": 0.6}, **TINY
     ),
+    "game": small_config({"id": "classic/tictactoe-v3", "api": "turn-based"}, self_play__target="own_turns", **TINY),
     "offline": offline_config(
         data__validation=0.3,
         network__hidden=[4],
@@ -47,13 +49,14 @@ def answers(run):
     policy = rlrun.load(run, last=True)
     spec = policy.network.task.members[-1].observation
     obs = spec.decode((np.arange(spec.width) % 3).astype(spec.dtype))
-    asked = {"actions": [0, 2**63 + 2**16]} if run == "offline" else {"agent": policy.network.task.agents - 1}
+    asked = {"actions": [0, 2**63 + 2**16]} if run == "offline" else {"agent": len(policy.network.task.members) - 1}
     return {"q_values": policy.q_values(obs, **asked).tolist(), "mean_return": rlrun.evaluate(run).mean_return}
 
 
 if __name__ == "__main__":
     folder = Path(__file__).parent / f"v{FORMAT_VERSION}"
     folder.mkdir()
+    sys.argv = ["write_runs.py"]  # Each summary records the command, which would hold this checkout's path.
     with chdir(folder):
         ledger.export("Data", 3, 0)
         for name, config in KINDS.items():

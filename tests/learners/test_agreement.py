@@ -22,6 +22,7 @@ from tests.networks.test_branching import dials
 from tests.offline.logs import cut, offline_config, save_log, step
 from tests.support import CARTPOLE, advance, agent_of, game, greedy_actions, small_agent
 from tests.teams.games import NEVER, script
+from tests.turns.games import spiel
 
 TASKS = {
     "vector": CARTPOLE,
@@ -197,6 +198,13 @@ OTHERS = {name: (CODES | BRANCHES)[name] for name in ("codes", "branches")} | {"
 
 def sequence_networks(kind, heads=HEADS, **more):
     return every(hidden=[(19,)], head=heads if kind == "burn-in" else HEADS[:1], noisy=FLAGS, **more)
+
+
+@pytest.mark.parametrize("algorithm", [{"n_step": 2}, {"td_lambda": 0.7}])
+def test_the_learners_agree_under_negamax(algorithm):
+    agent = advance(small_agent(spiel("dots_and_boxes"), algorithm=algorithm), 100)
+    networks = every(hidden=[(19,)], head=HEADS if "n_step" in algorithm else HEADS[:1], dueling=[True])
+    assert_all_agree(agent, networks, TARGETS, updates=5)
 
 
 @pytest.mark.parametrize("task", TASKS | OTHERS)

@@ -12,6 +12,7 @@ from tests.networks.torsos import torso
 from tests.offline.logs import offline_config
 from tests.support import CARTPOLE, advance, agent_of, game, small_agent
 from tests.teams.games import NEVER, script, team
+from tests.turns.games import aec, spiel
 
 RAINBOW = {"dueling": True, "layer_norm": True, "noisy": True, "head": {"type": "quantile", "quantiles": 3}}
 GRU = {"memory": "gru", "memory_size": 6}
@@ -31,6 +32,8 @@ MLPS = {
     "memory": (CARTPOLE, RAINBOW | GRU),
     "bare memory": (game("AnySpace"), GRU | {"hidden": [], "last_action": False}),
     "separate memory": (UNEVEN, GRU | {"share": False}),
+    "game": (spiel("tic_tac_toe"), {"standardize": "auto"}),
+    "game with memory": (aec("Uneven"), GRU),
 }
 CONVOLUTIONAL = {
     "frames": (game("AnySpace", observation="mixed_frames"), {"frame_stack": 2, "standardize": True}),
@@ -86,7 +89,8 @@ def observing(name):
     seen, questions, network = agent.source.replay.stored_steps(), [], policy.network
     for number in range(20):
         index, last_action = number % len(members), -1
-        member, rows = members[index], random.choice(seen.obs[seen.slots[seen.alive[:, index]], index], 2)
+        column = index % network.task.agents
+        member, rows = members[index], random.choice(seen.obs[seen.slots[seen.alive[:, column]], column], 2)
         stack = [member.observation.decode(row) for row in rows]
         policy.reset()
         if (number > 3 and not member.action.branched) or policy.network.layout.stack > 1:

@@ -53,7 +53,7 @@ def calls_and_answers(name):
             if name in ("index", "branches", "bare memory")
             else array("float", rows.ravel(), "f")
         ]
-        arguments += [str(question.agent)] * (network.task.agents > 1)
+        arguments += [str(question.agent)] * (len(network.task.members) > 1)
         arguments += [str(question.last_action)] * network.config.last_action
         choice = np.where(question.mask, question.values, -np.inf).argmax() if name == "parts" else question.choice
         setting = f"memory = {array('float', question.memory[0], 'f')};" if memory else ""

@@ -21,6 +21,7 @@ from tests.support import (
     small_config,
     weights_of,
 )
+from tests.turns.games import TICTACTOE, game_config, spiel
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -57,6 +58,16 @@ CASES = {
         algorithm__sequence_length=3,
         train__overlap=True,
     ),
+    "negamax": game_config(spiel("pig", winscore=8), env__num_envs=2, algorithm__n_step=2, replay__prioritized=True),
+    "own turns": game_config(
+        spiel("pig", winscore=8, players=3) | {"num_envs": 3, "workers": 2, "max_episode_steps": 11},
+        network={"memory": "gru", "memory_size": 4},
+        algorithm__sequence_length=2,
+        shaping=[{"type": "step", "reward": -0.01}],
+        self_play__past_opponents=0.5,
+        train__overlap=True,
+    ),
+    "aec": game_config(TICTACTOE, self_play__target="own_turns", backend="torch"),
     "minatar": small_config(
         {"id": "MinAtar/Breakout-v1", "kwargs": {"sticky_action_prob": 0.6}}, network__frame_stack=2
     ),

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from rlrun.config.schema import EnvConfig
+from rlrun.envs.conventions import ConventionError, call_env, described, flags, numbers, successes_in
 from rlrun.envs.copies import Copy
 from rlrun.envs.make import call_factory, wrapped
 from rlrun.envs.task import is_image
-from rlrun.envs.teams.results import ConventionError, call_env, described, flags, numbers, successes_in
 from rlrun.envs.teams.team import Team, TeamObservation, TeamStep
 from rlrun.errors import ConfigError
 from rlrun.spaces.actions import ActionSpec

@@ -1,19 +1,19 @@
 """The vector environment for teams, which steps a `Team` of any convention in each lane."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from rlrun.config.schema import EnvConfig
+from rlrun.envs.conventions import ConventionError, call_env, described
 from rlrun.envs.info import info_numbers
 from rlrun.envs.make import require_limit
 from rlrun.envs.task import Task, ambiguous_masks, box_bounds, running_statistics, text_notices
-from rlrun.envs.teams.results import ConventionError, call_env, described
 from rlrun.envs.teams.team import Team, TeamObservation, TeamStep
 from rlrun.envs.vector_env import CopyPerLaneEnv, Rows, VectorEnvSetup
-from rlrun.errors import ConfigError, RunError, UserCodeError
+from rlrun.errors import ConfigError
 from rlrun.records import Array
 from rlrun.spaces.task import TaskSpec
 
@@ -59,14 +59,6 @@ class TeamVectorEnv(CopyPerLaneEnv):
 
     def _set_render_mode(self, env: Any, mode: str) -> None:
         env.set_render_mode(mode)
-
-    def _located(self, work: Callable[..., Any], lane: int, *args: Any) -> Any:
-        """Call `work(lane, *args)`, and add the lane and the step to its errors."""
-        try:
-            return work(lane, *args)
-        except (ValueError, UserCodeError) as error:
-            kind = UserCodeError if isinstance(error, UserCodeError) else RunError
-            raise kind(f"{self._where(lane)}: {error}") from error.__cause__
 
     def _reset_copy(self, lane: int, seed: int, rows: Rows) -> None:
         copy, episode = self._copies[lane], self._episodes[lane] if self.stage is None else self.stage

@@ -9,8 +9,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from rlrun.cluster import NEVER_SENT
+from rlrun.config.opponents import kind_of
 from rlrun.config.resolve import to_yaml
-from rlrun.config.schema import Config
+from rlrun.config.schema import Config, DataConfig
 from rlrun.data.files import episode_files
 from rlrun.experiments.results import SUMMARY, config_of, summary_of
 from rlrun.files import make_folder, replacing_folder, write_bytes, write_text
@@ -19,11 +20,19 @@ from rlrun.store.run_folder import RunFolder, find_weights
 Files = dict[str, bytes]  # The keys are relative paths.
 
 
+def weights_named_in(config: Config) -> dict[str, str]:
+    """Gives the settings that name a run or a weights file."""
+    opponent = config.eval.opponent if kind_of(config.eval.opponent) == "weights" else None
+    return {
+        key: run for key, run in {"train.init_from": config.train.init_from, "eval.opponent": opponent}.items() if run
+    }
+
+
 def inputs_of(config: Config) -> dict[str, str]:
     """Maps each input path in the config to the absolute path or pattern that it stands for."""
     inputs = {path: path for path in (config.data.paths if config.data else ())}
-    if config.train.init_from:
-        inputs[config.train.init_from] = str(find_weights(config.train.init_from, last=False))
+    for run in weights_named_in(config).values():
+        inputs[run] = str(find_weights(run, last=False))
     return {written: os.path.abspath(os.path.expanduser(path)) for written, path in inputs.items()}  # noqa: PTH100, PTH111
 
 
@@ -72,15 +81,20 @@ def with_inputs_under(root: Path, config: Config, inputs: dict[str, str]) -> Con
 
     data = config.data and replace(config.data, path=tuple(map(moved, config.data.paths)))
     init_from = config.train.init_from and moved(config.train.init_from)
-    return replace(config, data=data, train=replace(config.train, init_from=init_from))
+    opponent = moved(config.eval.opponent) if "eval.opponent" in weights_named_in(config) else config.eval.opponent
+    return _with_paths(config, data, init_from, opponent)
+
+
+def _with_paths(config: Config, data: DataConfig | None, init_from: str | None, opponent: str) -> Config:
+    train, evaluation = replace(config.train, init_from=init_from), replace(config.eval, opponent=opponent)
+    return replace(config, data=data, train=train, eval=evaluation)
 
 
 def rewrite_paths(run: Path, like: Config, name: str) -> None:
     """Gives the run's config the input paths of `like`, and makes its summary call the run `name`."""
     if not RunFolder(run).config.exists():
         return
-    written = config_of(run)
-    config = replace(written, data=like.data, train=replace(written.train, init_from=like.train.init_from))
+    config = _with_paths(config_of(run), like.data, like.train.init_from, like.eval.opponent)
     write_text(RunFolder(run).config, to_yaml(config))
     if summary := summary_of(run):
         write_text(run / SUMMARY, json.dumps(summary | {"run": name}, indent=2) + "\n")

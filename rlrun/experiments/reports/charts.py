@@ -28,7 +28,9 @@ def curve_of(runs: Sequence[Run], x_key: str, y_key: str) -> Curve | None:
     If none is finished, it combines the others up to the point that all of them have reached.
     """
     finished = [run for run in runs if run.is_finished]
-    series = [[(row[x_key], row[y_key]) for row in run.rows if y_key in row] for run in finished or runs]
+    series = [
+        [(row[x_key], row[y_key]) for row in run.rows if x_key in row and y_key in row] for run in finished or runs
+    ]
     lines = [np.array(points, float).T for points in series if points]
     if not lines:
         return None

@@ -7,7 +7,15 @@ from typing import Any
 
 from rlrun.config.schema import Config
 from rlrun.errors import UserError
-from rlrun.experiments.results import SharedFinding, config_of, is_trained, mean_info, shared_findings, summary_of
+from rlrun.experiments.results import (
+    SharedFinding,
+    config_of,
+    is_trained,
+    mean_info,
+    read_json,
+    shared_findings,
+    summary_of,
+)
 from rlrun.experiments.settings import differing
 from rlrun.experiments.sweeps.folder import POINT_FILE, SweepFolder, runs_in
 from rlrun.experiments.tuning.study import STUDY_FILE, Study, StudyFolder
@@ -19,7 +27,7 @@ from rlrun.store.run_folder import RunFolder
 class Run:
     path: Path
     config: Config
-    rows: list[dict[str, Any]]
+    rows: list[dict[str, Any]]  # These are the rows of metrics.jsonl, and then a game's ratings.
     summary: dict[str, Any]
     is_finished: bool
     value: float | None = None  # The figure of the run's final evaluation.
@@ -120,4 +128,5 @@ def _by_settings(runs: list[Run]) -> list[list[Run]]:
 def _read_run(path: Path) -> Run:
     rows, summary = read_metrics(path / "metrics.jsonl"), summary_of(path)
     was_resumed_since = bool(rows) and rows[-1]["step"] > summary.get("steps", 0)
-    return Run(path, config_of(path), rows, summary, is_trained(path) and not was_resumed_since)
+    ratings = read_json(RunFolder(path).ratings, list[dict[str, float]]) or []
+    return Run(path, config_of(path), [*rows, *ratings], summary, is_trained(path) and not was_resumed_since)

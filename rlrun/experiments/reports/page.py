@@ -19,7 +19,12 @@ from rlrun.experiments.tuning.study import Study
 COLOURS = ("#0969da", "#e16f24", "#1a7f37", "#cf222e", "#8250df", "#1b9aaa", "#bf3989", "#9a6700")
 LOW_RANK_COLOUR = "#afb8c1"
 _TIME_COLOURS = ("#2f6f9f", "#4ba3c7", "#5aa584", "#d68f2a", "#c8553d", "#8d6a9f", "#588157", "#7f5539")
-_QUANTITIES = {"eval_return": "Evaluation return", "return": "Training return, with exploration", "loss": "Loss"}
+_QUANTITIES = {
+    "eval_return": "Evaluation return",
+    "rating": "Elo rating of the checkpoints, with random play at 0",
+    "return": "Training return, with exploration",
+    "loss": "Loss",
+}
 _AXES = {"step": "steps", "seconds": "seconds"}
 
 

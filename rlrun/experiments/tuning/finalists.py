@@ -7,7 +7,7 @@ from statistics import fmean
 from rlrun.config import yaml_text
 from rlrun.config.source import laid_over
 from rlrun.experiments.events import Failure, Finalist
-from rlrun.experiments.executors.transfer import inputs_of
+from rlrun.experiments.executors.transfer import inputs_of, weights_named_in
 from rlrun.experiments.results import evaluations_of, shared_findings, summary_of
 from rlrun.experiments.statistics import rounded, standings
 from rlrun.experiments.sweeps.folder import Trial
@@ -72,7 +72,6 @@ def write_best(path: Path, plan: Grid, winner: Finalist) -> None:
     if config.data:
         paths = [absolute[written] for written in config.data.paths]
         values = laid_over(values, {"data.path": paths[0] if isinstance(config.data.path, str) else paths})
-    if config.train.init_from:
-        values = laid_over(values, {"train.init_from": absolute[config.train.init_from]})
+    values = laid_over(values, {key: absolute[run] for key, run in weights_named_in(config).items()})
     heading = f"# The winner of `rlrun tune`: {winner.name}, with {winner.iqm:.6g} on fresh seeds.\n"
     write_text(path, heading + yaml_text.dump(values))

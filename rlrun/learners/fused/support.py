@@ -26,8 +26,9 @@ UNRELATED = {
     "mask_method mask_layout worker_timeout team_reward one_hot_actions timeout_mask life_loss_is_terminal",
     "algorithm": "epsilon epsilon_repeat epsilon_wait reward_scale learning_starts train_freq gradient_steps",
     "replay": "capacity device",
+    "self_play": "target past_opponents",
     "train": "steps episodes time_limit stop_at_return init_from callbacks overlap",
-    "eval": "every episodes extra_share metric num_envs epsilon max_episode_steps env shared_env scorer",
+    "eval": "every episodes extra_share metric num_envs epsilon max_episode_steps env shared_env scorer opponent",
     "checkpoint": "every replay",
     "log": "every info tensorboard",
 }

@@ -140,7 +140,7 @@ def stuck_in_loop(run: Figures) -> str | None:
 def eval_below_training(run: Figures) -> str | None:
     """Compares the best evaluation with the end of training, so one bad evaluation says nothing."""
     settings, late = run.config.eval, run.returns.between(0.8 * run.steps, run.steps)
-    if settings.scorer or run.best_return is None or not len(run.evaluations.mean):
+    if settings.scorer or run.config.env.takes_turns or run.best_return is None or not len(run.evaluations.mean):
         return None
     if len(late.mean) < 2 or late.weight.sum() < 10:
         return None
@@ -169,7 +169,7 @@ def still_rising(run: Figures) -> str | None:
         is_explained = evaluations.step[is_near_best][0] <= 0.8 * run.steps
     elif isinstance(epsilon := run.config.algorithm.epsilon, schema.Schedule):
         is_explained = run.final_epsilon != epsilon.end or (epsilon.steps or 0) > 0.7 * run.steps
-    rise = late_rise(evaluations if run.config.data else run.returns, run.steps)
+    rise = late_rise(evaluations if run.config.data or run.config.env.takes_turns else run.returns, run.steps)
     if rise is None or is_explained or _is_solved(run):
         return None
     train = run.config.train

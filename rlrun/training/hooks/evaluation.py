@@ -101,7 +101,7 @@ class EvaluationHook(Hook):
         """Builds a copy for evaluation only if it plays, and if the training copy cannot or should not serve."""
         config, source, lanes = agent.config, agent.source, min(agent.config.eval.num_envs, agent.config.eval.episodes)
         is_scored = config.eval.scorer and not self._always_plays
-        if config.eval.env or (config.env.api == "atari" and not is_scored):
+        if config.eval.env or (config.env.api in ("atari", "turn-based") and not is_scored):
             return open_eval_task(config, closers, listener, lanes)
         if is_scored or not isinstance(source, EnvSource):
             return None

@@ -40,6 +40,8 @@ network:
   frame_stack: 1
   channels: auto
   last_action: false
+  memory: none
+  memory_size: 64
   mixer: none
   mixer_width: 32
   share: true
@@ -47,6 +49,9 @@ algorithm:
   double: true
   gamma: 0.995
   n_step: 1
+  td_lambda: null
+  sequence_length: null
+  burn_in: 0
   lr:
     start: 0.001
     end: 1.0e-06

@@ -19,11 +19,16 @@ network:
   layer_norm: false
   initial_q: 0.0
   standardize: true
+  memory: none
+  memory_size: 64
   mixer_width: 32
 algorithm:
   double: true
   gamma: 0.9
   n_step: 1
+  td_lambda: null
+  sequence_length: null
+  burn_in: 0
   lr:
     start: 0.01
     end: 5.0e-05

@@ -42,6 +42,8 @@ network:
   frame_stack: 1
   channels: auto
   last_action: false
+  memory: none
+  memory_size: 64
   mixer: none
   mixer_width: 32
   share: true
@@ -49,6 +51,9 @@ algorithm:
   double: true
   gamma: 0.9
   n_step: 1
+  td_lambda: null
+  sequence_length: null
+  burn_in: 0
   lr:
     start: 0.003
     end: 0.0003

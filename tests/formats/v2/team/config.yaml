@@ -40,6 +40,8 @@ network:
   frame_stack: 1
   channels: auto
   last_action: true
+  memory: none
+  memory_size: 64
   mixer: qmix
   mixer_width: 2
   share: true
@@ -47,6 +49,9 @@ algorithm:
   double: true
   gamma: 0.9
   n_step: 1
+  td_lambda: null
+  sequence_length: null
+  burn_in: 0
   lr:
     start: 0.003
     end: 0.0003

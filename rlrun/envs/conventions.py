@@ -1,4 +1,4 @@
-"""Checks of what a team's environment returns, with errors that say what came and what was expected."""
+"""Checks of what a team or a game returns, with errors that say what came and what was expected."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -48,6 +48,13 @@ def numbers(field: str, value: Any, agents: int, or_one: bool = False) -> Array:
     except (TypeError, ValueError):
         pass
     raise ConventionError(field, described(value), f"{'one value, or ' * or_one}shape ({agents},) or ({agents}, 1)")
+
+
+def reward_of(name: Any, value: Any) -> float:
+    try:
+        return float(value.item() if isinstance(value, np.ndarray) else value)
+    except (TypeError, ValueError):
+        raise ConventionError(f"rewards[{name!r}]", described(value), "one number") from None
 
 
 def flags(field: str, value: Any, agents: int, or_one: bool = False) -> list[bool]:

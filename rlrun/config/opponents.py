@@ -1,0 +1,15 @@
+"""How an opponent in a turn-based game is named, in `eval.opponent` and for `rlrun match`."""
+
+import re
+from typing import Literal
+
+FORMS = "random, mcts:N with N simulations a move, a run, a weights file, or module:function"
+
+
+def kind_of(name: str) -> Literal["random", "mcts", "function", "weights"] | None:
+    """Gives None for a name that can be none of these."""
+    if name.partition(":")[0] == "mcts":
+        return "mcts" if re.fullmatch(r"mcts:[1-9]\d{0,7}", name) else None
+    if re.fullmatch(r"[\w.]+:[\w.]+(@[0-9a-f]{8})?", name):
+        return "function"
+    return "random" if name == "random" else "weights" if name else None

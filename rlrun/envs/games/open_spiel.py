@@ -1,0 +1,111 @@
+"""OpenSpiel's games, named as `open_spiel:connect_four`. rlrun draws their chance."""
+
+import random
+from collections.abc import Mapping
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from rlrun.config.schema import EnvConfig
+from rlrun.envs.conventions import ConventionError, call_env
+from rlrun.envs.games.game import Game, Move, Turn
+from rlrun.envs.make import import_extra
+from rlrun.envs.task import member_of
+from rlrun.errors import ConfigError
+from rlrun.spaces.task import Member
+
+PREFIX = "open_spiel:"
+UCT_C, _TREE_MB = 2.0, 1000
+
+
+class OpenSpielGame(Game):
+    """Where a game hides something, a player sees its information state, which is all that it has seen so far."""
+
+    def __init__(self, config: EnvConfig, render_mode: str | None = None) -> None:
+        super().__init__(config, render_mode)
+        self._pyspiel = import_extra("pyspiel", "open-spiel")
+        self.env = game = _load(self._pyspiel, config)
+        kind = game.get_type()
+        if kind.dynamics.name != "SEQUENTIAL" or kind.chance_mode.name == "SAMPLED_STOCHASTIC":
+            has_turns = kind.dynamics.name == "SEQUENTIAL"
+            problem = "draws its own chance, which follows no seed" if has_turns else "has players who move at once"
+            raise ConfigError("env.id", f"{config.name} {problem}")
+        self._is_open = kind.information.name == "PERFECT_INFORMATION"
+        self.suits_negamax = self._is_open and kind.utility.name == "ZERO_SUM"
+        recalls = kind.provides_information_state_tensor and not (self._is_open and kind.provides_observation_tensor)
+        if not (recalls or kind.provides_observation_tensor):
+            raise ConfigError("env.id", f"{config.name} gives no observation as numbers")
+        self._tensor = "information_state_tensor" if recalls else "observation_tensor"
+        self._shape, self._players = tuple(getattr(game, f"{self._tensor}_shape")()), game.num_players()
+
+    def members(self) -> list[Member]:
+        actions = spaces.Discrete(self.env.num_distinct_actions())
+        return [member_of(seat, sees, actions, self.config) for seat, sees in enumerate(self.observation_spaces())]
+
+    def observation_spaces(self) -> list[Any]:
+        return [spaces.Box(-np.inf, np.inf, self._shape, np.float32)] * self._players
+
+    def reset(self, seed: int) -> Turn:
+        self._state, self._returns = self.env.new_initial_state(), [0.0] * self._players
+        self._dice = random.Random(seed)
+        if (turn := self._next_turn()) is None:
+            raise ConventionError("reset()", "a game that chance has ended", "a first move")
+        return turn
+
+    def step(self, action: Any) -> Move:
+        call_env("apply_action", self._state.apply_action, action)
+        turn, before, self._returns = self._next_turn(), self._returns, self._state.returns()
+        rewards = [now - then for now, then in zip(self._returns, before, strict=True)]
+        return Move(turn, rewards, [turn is None] * self._players, turn is None)
+
+    def observe(self, player: int) -> Any:
+        return np.array(getattr(self._state, self._tensor)(player), np.float32).reshape(self._shape)
+
+    def search(self, simulations: int, seed: int) -> int:
+        """Gives the move of OpenSpiel's own MCTS, with one random rollout a simulation and solving on."""
+        rollouts = self._pyspiel.RandomRolloutEvaluator(1, seed)
+        bot = self._pyspiel.MCTSBot(self.env, rollouts, UCT_C, simulations, _TREE_MB, True, seed, False)
+        return int(call_env("OpenSpiel's MCTS", bot.step, self._state))
+
+    def picture(self, player: int) -> str | None:
+        if self._is_open or self._state.is_terminal():
+            return self.render()
+        kind = self.env.get_type()
+        if kind.provides_information_state_string:
+            return str(self._state.information_state_string(player))
+        return str(self._state.observation_string(player)) if kind.provides_observation_string else None
+
+    def name_of(self, action: Any) -> str:
+        return str(self._state.action_to_string(action))
+
+    def set_render_mode(self, mode: str) -> None:
+        self.render_mode = mode
+
+    def metadata(self) -> Mapping[str, Any]:
+        return {"render_modes": ["ansi"], "render_fps": 2}
+
+    def render(self) -> str:
+        return str(self._state)
+
+    def _next_turn(self) -> Turn | None:
+        state = self._state
+        while state.is_chance_node():
+            outcomes, chances = zip(*state.chance_outcomes(), strict=True)
+            state.apply_action(self._dice.choices(outcomes, chances)[0])
+        if (player := state.current_player()) < 0:
+            return None
+        return Turn(player, self.observe(player), state.legal_actions_mask())
+
+
+def _load(pyspiel: Any, config: EnvConfig) -> Any:
+    text = config.name.removeprefix(PREFIX)
+    if (name := text.partition("(")[0]) not in pyspiel.registered_names():
+        similar = get_close_matches(name, pyspiel.registered_names(), 1)
+        raise ConfigError("env.id", f"OpenSpiel has no game {name!r}" + "".join(f"; try {one}" for one in similar))
+    try:
+        given = {key: value for key, value in pyspiel.game_parameters_from_string(text).items() if key != "name"}
+        return pyspiel.load_game(name, given | config.kwargs)
+    except (pyspiel.SpielError, TypeError) as error:
+        raise ConfigError("env.kwargs" if config.kwargs else "env.id", str(error).splitlines()[0]) from None

@@ -1,0 +1,162 @@
+"""The vector environment for turn-based games, which steps a `Game` of any convention in each lane."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from rlrun.config.schema import EnvConfig
+from rlrun.envs.conventions import ConventionError
+from rlrun.envs.games.aec import AecGame
+from rlrun.envs.games.game import Game, Move, Turn
+from rlrun.envs.games.open_spiel import PREFIX, OpenSpielGame
+from rlrun.envs.info import info_numbers
+from rlrun.envs.task import Task, ambiguous_masks, box_bounds, text_notices
+from rlrun.envs.vector_env import CopyPerLaneEnv, Rows, VectorEnvSetup
+from rlrun.errors import ConfigError
+from rlrun.records import NOBODY, Array
+from rlrun.spaces.task import Member, TaskSpec
+
+_PICTURE_FROM = 36  # An array with a shorter side is a board, on which the very square matters.
+
+
+def make_game(config: EnvConfig, render_mode: str | None = None) -> Game:
+    return (OpenSpielGame if config.name.startswith(PREFIX) else AecGame)(config, render_mode)
+
+
+def inspect_game(config: EnvConfig, game: Game, with_state: bool) -> Task:
+    try:
+        first, members = game.reset(0), list(map(_with_flat_boards, game.members()))
+    except ConventionError as error:
+        raise ConfigError(config.name_key, f"{config.name} is no turn-based game: {error}") from None
+    if len(members) < 2:
+        raise ConfigError(config.name_key, f"{config.name} has one player, and self-play needs two or more")
+    if any(member.action.branched for member in members):
+        raise ConfigError(config.name_key, "its actions have too many combinations; number the moves as one Discrete")
+    spaces, is_alike = game.observation_spaces(), len({member.observation for member in members}) == 1
+    return Task(
+        config,
+        replace(TaskSpec.of_team(members, 0), takes_turns=True),
+        game.step_limit,
+        has_vector_form=False,
+        render_modes=game.render_modes(),
+        render_fps=game.metadata().get("render_fps"),
+        is_stock=isinstance(game, OpenSpielGame),
+        notices=tuple(dict.fromkeys(notice for space in spaces for notice in text_notices(space))),
+        refusals=tuple(ambiguous_masks(config, [members[first.player]], [first.mask])),
+        bounds=box_bounds(spaces) if is_alike else {},
+        suits_negamax=len(members) == 2 and game.suits_negamax,
+    )
+
+
+def _with_flat_boards(member: Member) -> Member:
+    parts = tuple(
+        replace(part, is_frame=False, scale=1.0) if part.is_frame and sorted(part.shape)[-2] < _PICTURE_FROM else part
+        for part in member.observation.parts
+    )
+    return replace(member, observation=replace(member.observation, parts=parts))
+
+
+class GameVectorEnv(CopyPerLaneEnv):
+    """The rollout's one agent is whoever has the turn. `turns` has each lane's, in the game's own form."""
+
+    def __init__(self, task: Task, setup: VectorEnvSetup) -> None:
+        super().__init__(task, setup)
+        self._members, self.turns = task.spec.members, [Turn(NOBODY, None, None)] * self.count
+        self._decoders = [member.action.decoder() for member in self._members]
+        self._writers = [(member.observation.writer(), member.observation.width) for member in self._members]
+        self._gave_a_mask: set[int] = set()
+        self._player: Any = self.rollout.player
+
+    @property
+    def game(self) -> Game:
+        """Lane 0's."""
+        game: Game = self._copies[0].env
+        return game
+
+    @property
+    def game_seed(self) -> int:
+        """The seed that lane 0's present game began with."""
+        return self._seed_for(0, self._episodes[0])
+
+    def restart(self, episodes: dict[int, int]) -> None:
+        super().restart(episodes)
+        for lane in episodes:
+            self._player[0, lane] = self.turns[lane].player
+
+    def step(self, t: int) -> None:
+        for lane in range(self.count):
+            if self._located(self._record_move, lane, t):
+                self._end_episode(t, lane)
+            self._player[t + 1, lane, 0] = self.turns[lane].player
+
+    def replay_action(self, lane: int, action: Array) -> bool:
+        move = self._located(self._move, lane, action.item(), self._rows[0][lane], self._final_rows[0][lane])
+        self._player[0, lane] = self.turns[lane].player
+        return not move.ended
+
+    def _reset(self, lane: int, seed: int, rows: Rows) -> None:
+        self._located(self._reset_copy, lane, seed, rows)
+
+    def _set_render_mode(self, env: Any, mode: str) -> None:
+        env.set_render_mode(mode)
+
+    def _reset_copy(self, lane: int, seed: int, rows: Rows) -> None:
+        copy = self._copies[lane]
+        self._begin_turn(lane, copy.reset(partial(copy.env.reset, seed), seed), rows)
+
+    def _record_move(self, lane: int, t: int) -> bool:
+        out: Any = self.rollout
+        mover, rows = self.turns[lane].player, (self._rows[t + 1][lane], self._final_rows[t][lane])
+        move = self._move(lane, out.action.item(t, lane, 0), *rows)
+        out.episode_step[t, lane], out.episode_end[t, lane] = self._episode_steps[lane], move.ended
+        out.reward[t, lane, 0] = move.rewards[mover]
+        out.terminal[t, lane, 0] = move.ended and not move.next and move.terminal[mover]
+        out.player_reward[t, lane], out.player_terminal[t, lane] = move.rewards, move.terminal
+        if move.ended:
+            out.final_player[t, lane] = move.next.player if move.next else NOBODY
+            if out.info is not None:
+                out.info[t, lane] = info_numbers(move.infos, self.task, self._where(lane))
+        return move.ended
+
+    def _move(self, lane: int, action: int, rows: Rows, final_rows: Rows) -> Move:
+        """Moves under the step limit. After an end, `next` is a turn only if its value can be estimated."""
+        self._episode_steps[lane] += 1
+        move: Move = self._copies[lane].step(self._decoders[self.turns[lane].player](action))
+        if not math.isfinite(sum(move.rewards)):
+            raise ConventionError("rewards", str(move.rewards), "finite numbers")
+        if not (move.ended or self._episode_steps[lane] == self.task.step_limit):
+            assert move.next
+            self._begin_turn(lane, move.next, rows)
+            return move
+        if move.next and self._write(move.next, final_rows):
+            return move._replace(ended=True)
+        final_rows[0][...], final_rows[1][...] = 0, True
+        return move._replace(next=None, ended=True)
+
+    def _begin_turn(self, lane: int, turn: Turn, rows: Rows) -> None:
+        self.turns[lane] = turn
+        if not self._write(turn, rows):
+            problem = "has the turn and no legal action; end the game there, skip the turn, or allow a pass"
+            raise ValueError(f"player {self._members[turn.player].name} {problem}")
+
+    def _write(self, turn: Turn, rows: Rows) -> bool:
+        """Says whether the player has a legal action."""
+        (obs, legal, _, _), member, (write, width) = rows, self._members[turn.player], self._writers[turn.player]
+        if width < len(obs) or member.action.count < len(legal):
+            obs[...] = legal[...] = 0
+            obs, legal = obs[:width], legal[: member.action.count]
+        try:
+            write(turn.obs, obs)
+            if turn.mask is not None:
+                self._gave_a_mask.add(turn.player)
+                member.action.write_mask(turn.mask, legal)
+                return bool(np.count_nonzero(legal))
+            if turn.player in self._gave_a_mask:
+                raise ValueError("there is no action mask, and an earlier turn gave one")
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"player {member.name}: {error}") from None
+        legal[...] = True
+        return True

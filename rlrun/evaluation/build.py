@@ -1,0 +1,34 @@
+"""Chooses the evaluator for a task, and opens one for saved weights."""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+from rlrun.compiled import announcing_compilation
+from rlrun.config.schema import Config
+from rlrun.envs.calls import EnvCall
+from rlrun.envs.task import Task
+from rlrun.evaluation.evaluator import Evaluator, open_eval_task
+from rlrun.evaluation.games.evaluator import GameEvaluator
+from rlrun.generators import keeping_generators
+from rlrun.learners.devices import choose_device, using_threads
+from rlrun.policy.weights import load_weights, network_from
+from rlrun.records import Listener
+from rlrun.seeds import global_seed
+
+
+def evaluator_class(task: Task) -> type[Evaluator]:
+    return GameEvaluator if task.spec.takes_turns else Evaluator
+
+
+def evaluator_of_weights(
+    config: Config, weights: Path, seed: int, stream: str, closers: ExitStack, listener: Listener, lanes: int = 1
+) -> Evaluator:
+    closers.enter_context(using_threads(config.threads))
+    closers.enter_context(announcing_compilation(listener))
+    closers.enter_context(keeping_generators(global_seed(seed)))
+    saved = load_weights(weights)
+    network = network_from(saved, config.network).to(choose_device(config))
+    task = open_eval_task(config, closers, listener, lanes)
+    evaluator = evaluator_class(task)(config, task, network, seed, stream)
+    evaluator.stage, evaluator.calls = saved["stage"], list(map(EnvCall._make, saved.get("calls", ())))
+    return evaluator

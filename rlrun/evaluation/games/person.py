@@ -1,0 +1,108 @@
+"""One `play` command: a person in one seat, and a policy in the others."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from rlrun.errors import UserError
+from rlrun.evaluation.games.board import drawn
+from rlrun.evaluation.games.evaluator import GameEvaluator
+from rlrun.evaluation.games.players import PolicyPlayer
+from rlrun.evaluation.games.table import Played, Player, Position
+from rlrun.records import PlayResult
+
+Ask = Callable[[str], str]
+Show = Callable[[str], object]
+_PROMPT = "Your move (v for the bot's values, q to quit): "
+_ENDINGS = {1.0: ("win", "You win."), 0.5: ("draw", "It is a draw."), 0.0: ("loss", "You lose.")}
+
+
+class _Quit(Exception):
+    def __init__(self, played: Played) -> None:
+        self.played = played
+
+
+class Person(Player):
+    """The bot follows the person's moves, so that its values rest on all that this seat has seen."""
+
+    def __init__(self, bot: PolicyPlayer, ask: Ask, show: Show) -> None:
+        self._bot, self._ask, self._show = bot, ask, show
+
+    def choose(self, position: Position) -> int:
+        turn, moves = position.turn, np.flatnonzero(position.legal).tolist()
+        board = position.envs.game.picture(turn.player) or drawn(turn.obs, _actions(position), position.legal)
+        listed = ", ".join(_label(position, move) for move in moves)
+        self._show(f"\n{board.rstrip()}\nLegal moves: {listed}")
+        # A number comes before a name that is the same text.
+        by_text = {_texts(position, move)[kind].casefold(): move for kind in (1, 0) for move in moves}
+        while (move := by_text.get(text := self._answer())) is None:
+            if text in ("q", "quit"):
+                raise _Quit(position.played)
+            if text in ("v", "values"):
+                values = self._bot.policy.q_values(turn.obs, agent=turn.player)
+                best_first = sorted(moves, key=lambda one: -values[one])
+                self._show("\n".join(f"  {values[one]:+8.3g}  {_label(position, one)}" for one in best_first))
+            else:
+                self._show(f"{text!r} is not a legal move here. " * bool(text) + f"Type one of {listed}, and Enter.")
+        self._bot.follow(position, move)
+        return move
+
+    def _answer(self) -> str:
+        with suppress(EOFError):
+            return " ".join(self._ask(_PROMPT).split()).casefold()
+        return "q"
+
+
+class Announced(Player):
+    def __init__(self, bot: PolicyPlayer, show: Show) -> None:
+        self._bot, self._show = bot, show
+
+    def begin(self) -> None:
+        self._bot.begin()
+
+    def choose(self, position: Position) -> int:
+        move = self._bot.choose(position)
+        whose = f" in seat {position.turn.player}" * (len(position.played.returns) > 2)
+        self._show(f"The bot{whose} plays {_label(position, move)}.")
+        return move
+
+
+def run_game(evaluator: GameEvaluator, run: str, seat: int, ask: Ask, show: Show) -> PlayResult:
+    members, bot = evaluator.task.spec.members, PolicyPlayer(evaluator.network)
+    if not 0 <= seat < len(members):
+        raise UserError(f"--seat must be from 0 to {len(members) - 1}, got {seat}")
+    evaluator.open("ansi" if "ansi" in (evaluator.task.render_modes or ()) else None)
+    table, last_board = evaluator.table(), [""]
+
+    def keep_board(_: int) -> None:
+        """The last position is gone once the game is over."""
+        if table.envs.rollout.episode_end.item():
+            last_board[0] = table.envs.game.picture(seat) or drawn(table.envs.game.observe(seat), [], None)
+
+    players = [Person(bot, ask, show) if own == seat else Announced(bot, show) for own in range(len(members))]
+    try:
+        played = table.play(0, players, watch=keep_board)
+    except _Quit as stop:
+        return PlayResult(run, seat, "quit", stop.played.returns.tolist(), stop.played.moves)
+    outcome, sentence = _ENDINGS[played.score_of(seat)]
+    show(f"\n{last_board[0].rstrip()}\n{sentence}")
+    return PlayResult(run, seat, outcome, played.returns.tolist(), played.moves)
+
+
+def _actions(position: Position) -> list[Any]:
+    space = position.envs.task.spec.members[position.turn.player].action
+    return [space.decode(index) for index in range(space.count)]
+
+
+def _texts(position: Position, move: int) -> tuple[str, str]:
+    """Gives a move as its numbers, and by the game's own name for it."""
+    action = position.envs.task.spec.members[position.turn.player].action.decode(move)
+    numbers = " ".join(map(str, np.ravel(action)))
+    return numbers, position.envs.game.name_of(action) or numbers
+
+
+def _label(position: Position, move: int) -> str:
+    numbers, name = _texts(position, move)
+    return numbers if name == numbers else f"{numbers} ({name})"

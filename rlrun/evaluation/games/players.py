@@ -1,0 +1,93 @@
+"""The players that can be named: random play, a policy, a user's function, and tree search."""
+
+import reprlib
+from contextlib import chdir
+from pathlib import Path
+
+import numpy as np
+
+from rlrun.config.opponents import FORMS, kind_of
+from rlrun.config.references import load_reference
+from rlrun.config.resolve import resolve
+from rlrun.config.source import Source
+from rlrun.envs.task import Task, require_same_spaces
+from rlrun.errors import ConfigError, RunError, UserError, blaming
+from rlrun.evaluation.games.search import SearchPlayer
+from rlrun.evaluation.games.table import Player, Position
+from rlrun.networks.network import Network
+from rlrun.policy.observing import ObservingPolicy
+from rlrun.policy.weights import Trust, description_of, load_weights, network_from
+from rlrun.records import Array
+from rlrun.store.run_folder import RunFolder, find_weights
+
+
+class RandomPlayer(Player):
+    def choose(self, position: Position) -> int:
+        return position.random_move()
+
+
+class PolicyPlayer(Player):
+    """Plays as `rlrun.load` would, and at random with the chance `epsilon`."""
+
+    is_policy = True
+
+    def __init__(self, network: Network, epsilon: float = 0.0) -> None:
+        self.policy, self._epsilon = ObservingPolicy(network), epsilon
+
+    def begin(self) -> None:
+        self.policy.reset()
+
+    def choose(self, position: Position) -> int:
+        if self._epsilon and position.dice.random() < self._epsilon:
+            self.follow(position, move := position.random_move())
+            return move
+        return self._act(position, position.legal)
+
+    def follow(self, position: Position, move: int) -> None:
+        """A mask of that one move lets the memory advance as if the policy had chosen it."""
+        self._act(position, np.arange(len(position.legal)) == move)
+
+    def _act(self, position: Position, legal: Array) -> int:
+        return int(self.policy.choose(position.turn.obs, legal, position.turn.player)[0])
+
+
+class FunctionPlayer(Player):
+    def __init__(self, reference: str, key: str) -> None:
+        self._reference, self._function = reference, load_reference(reference, key)
+
+    def choose(self, position: Position) -> int:
+        with blaming(self._reference), chdir(Path.cwd()):
+            action = self._function(position.turn.obs, position.legal.copy())
+        space = position.envs.task.spec.members[position.turn.player].action
+        if (index := space.index_of(action)) is None or not position.legal[index]:
+            legal = reprlib.repr([space.decode(one) for one in np.flatnonzero(position.legal)])
+            where = f"at move {len(position.played.moves) + 1}"
+            raise RunError(f"{self._reference} returned {action!r} {where}, and the legal actions are {legal}")
+        return index
+
+
+def player_named(name: str, task: Task, key: str, cap: int) -> Player:
+    """`key` is the setting or the argument that gave the name. A search stops its games after `cap` moves."""
+    match kind_of(name):
+        case "random":
+            return RandomPlayer()
+        case "mcts":
+            return SearchPlayer(int(name.partition(":")[2]), cap)
+        case "function":
+            return FunctionPlayer(name, key)
+        case "weights" if Path(name).exists():
+            return PolicyPlayer(_network_in(name, task, key))
+    raise ConfigError(key, f"got {name!r}; expected {FORMS}")
+
+
+def _network_in(run_or_file: str, task: Task, key: str) -> Network:
+    """As for `eval`, only the config.yaml beside the weights may name a torso to import."""
+    try:
+        path = find_weights(run_or_file, last=False)
+        (config, trained), folder = description_of(saved := load_weights(path)), RunFolder(path.parent)
+        trust: Trust = bool(config.users_torso and folder.config.is_file()) and resolve(Source(folder.config)).network
+        network = network_from(saved, trust)
+    except UserError as error:
+        raise ConfigError(key, str(error)) from None
+    require_same_spaces(task.encoded_as(trained), trained, key)
+    return network

@@ -1,0 +1,67 @@
+"""Keeps a few of a game's earlier weights: as opponents in training, and for the ratings at the run's end."""
+
+import json
+
+import numpy as np
+
+from rlrun.evaluation.games.ratings import elo_ratings, pairings
+from rlrun.evaluation.judge import Judge
+from rlrun.files import write_text
+from rlrun.networks.network import Network
+from rlrun.policy.weights import snapshot
+from rlrun.records import StateDict
+from rlrun.seeds import derive_key
+from rlrun.training.hooks.base import Hook, RunView
+
+MOST_KEPT, MOST_DEALS = 12, 12
+
+
+class PastWeightsHook(Hook):
+    """The kept weights span the run evenly: once there are too many, every other one goes and the interval doubles.
+
+    At each call, one of them is drawn into `opponent`, the network that the actor plays against.
+    """
+
+    every_steps = 1000
+
+    def __init__(self, opponent: Network, judge: Judge | None) -> None:
+        self._opponent, self._judge = opponent, judge
+        self._kept: dict[int, StateDict] = {}  # by step
+        self._interval = 2000
+
+    def start(self, view: RunView, state: StateDict | None) -> None:
+        if not state:
+            self.run(view)
+            return
+        self._kept, self._interval = {int(step): one for step, one in state["kept"].items()}, state["interval"]
+        self._opponent.load_arrays(state["opponent"])
+
+    def run(self, view: RunView) -> None:
+        if not self._kept or view.steps // self._interval > max(self._kept) // self._interval:
+            self._kept[view.steps] = snapshot(view.agent.learner.network)
+        if len(self._kept) > MOST_KEPT:
+            self._kept, self._interval = dict(list(self._kept.items())[::2]), 2 * self._interval
+        drawn = derive_key(view.agent.config.seed, "past", view.steps) % len(self._kept)
+        self._opponent.load_arrays(list(self._kept.values())[drawn]["weights"])
+
+    def finish(self, view: RunView) -> None:
+        if self._judge and self._judge.plays_games and not view.limits.stop.is_made():
+            view.clock.timed("eval", self._write_ratings)(view, self._judge)
+
+    def state_dict(self, view: RunView) -> StateDict:
+        kept = {str(step): weights for step, weights in self._kept.items()}
+        return {"kept": kept, "interval": self._interval, "opponent": self._opponent.arrays()}
+
+    def _write_ratings(self, view: RunView, judge: Judge) -> None:
+        rated = self._kept | {view.steps: snapshot(view.agent.learner.network)}
+        players, pairs = [None, *rated.values()], pairings(1 + len(rated))
+        budget = view.agent.config.eval.extra_share * view.steps / len(pairs)
+        if not (deals := judge.deals_within(budget, view.steps / max(view.agent.counters.episodes, 1), MOST_DEALS)):
+            view.folder.ratings.unlink(missing_ok=True)
+            return
+        points = np.zeros((len(players), len(players)))
+        for one, other in pairs:
+            points[one, other] = 2 * sum(judge.duel(players[one], players[other], deals))
+            points[other, one] = 2 * deals - points[one, other]
+        rows = [{"step": step, "rating": rating} for step, rating in zip(rated, elo_ratings(points)[1:], strict=True)]
+        write_text(view.folder.ratings, json.dumps(rows, indent=1) + "\n")
