@@ -6,7 +6,7 @@ BENCH_VENV := $(VENV)-bench
 OLDEST_VENV := $(VENV)-oldest
 
 .PHONY: install install-dev train eval offline test test-gpu test-ray test-install soak lint typecheck ci docs scores bench bench-gpu
-.PHONY: scores-defaults test-oldest bench-release bench-overlap bench-workers bench-sweep bench-reading bench-variants bench-tuning bench-memory
+.PHONY: scores-games scores-defaults test-oldest bench-release bench-overlap bench-workers bench-sweep bench-reading bench-variants bench-tuning bench-memory
 
 install: $(VENV)/.installed
 install-dev: $(VENV)/.installed-dev
@@ -76,7 +76,10 @@ docs: install-dev
 
 scores: install-dev
 	$(BIN)/python -m benchmarks.scores $(ARGS)
-	$(if $(ARGS),,$(MAKE) scores-defaults)
+	$(if $(ARGS),,$(MAKE) scores-defaults scores-games)
+
+scores-games: install-dev
+	$(BIN)/python -m benchmarks.games $(ARGS)
 
 scores-defaults: install-dev $(BENCH_VENV)/.installed
 	$(BIN)/python -m benchmarks.suite --rivals $(BENCH_VENV)/bin/python $(ARGS)
