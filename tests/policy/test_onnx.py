@@ -29,8 +29,8 @@ def test_a_batch_gives_the_policys_values(name):
     assert ("obs.board" in takes_bytes) == name.startswith("codes")
     for part in network.task.observation.parts:
         stacks = [[part.pick(obs) for obs in question.stack] for question in questions]
-        if name.startswith("separate"):
-            stacks = [[np.pad(obs, (0, 3 - len(obs)))] for (obs,) in stacks]
+        if len({member.observation.width for member in network.task.members}) > 1:
+            stacks = [[np.pad(obs, (0, part.width - len(obs)))] for (obs,) in stacks]
         key = ".".join(map(str, ("obs", *part.path)))
         values = np.array(stacks, np.int64 if part.sizes else np.uint8 if key in takes_bytes else part.stored_as)
         given[key] = values if network.layout.stack > 1 else values[:, 0]
