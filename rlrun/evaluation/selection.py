@@ -46,7 +46,9 @@ class Selection:
         self._listed_under, self._settled = [state["judged_by"], state.get("calls", 0)], state.get("settled", [])
         self._sure_return, self._spent = state.get("sure_return", best.last_return), state.get("spent", 0)
         self._shortlist = [Candidate(**one) for one in state.get("shortlist", {}).values()]
-        if not self._shortlist and best.weights is not None and best.best_step is not None:
+        # Where a shortlist is saved, an empty one means that only a closing evaluation has chosen.
+        was_saved = self._settings.extra_share and state["judged_by"] == self._judged_by
+        if not (self._shortlist or was_saved) and best.weights is not None and best.best_step is not None:
             self._shortlist = [
                 Candidate(best.best_step, best.weights, best.best_metric, best.best_return, endings=best.best_endings)
             ]

@@ -24,12 +24,14 @@ def test_the_two_step_game(mixer, share, earns):
         "network": {"mixer": mixer, "share": share, "hidden": [64]},
         "algorithm": {
             "epsilon": 1.0,
-            "learning_starts": 400,
+            "epsilon_repeat": 1,  # VDN's 7 holds where the second action does not depend on the first.
+            "learning_starts": 2000,
+            "batch_size": 256,
             "train_freq": 1,
             "target_sync_updates": 50,
             "loss": "mse",
         },
-        "train": {"steps": 1400},
+        "train": {"steps": 3000},
         "eval": {"every": 0, "episodes": 1},
     }
     result = rlrun.train(config, out="run")

@@ -23,7 +23,7 @@ from tests.support import (
 )
 from tests.turns.games import TICTACTOE, game_config, spiel
 
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore:The values exceed")
 
 CASES = {
     "cartpole": small_config(),

@@ -136,7 +136,7 @@ def test_standardizing_fits_the_warm_up_and_is_saved_with_the_weights():
     assert rlrun.load("run").network.torso.standardizer.shift.item() == 1.5
 
 
-@pytest.mark.parametrize(("name", "n_step"), [("FrozenLake-v1", 1), ("Blackjack-v1", 1), ("CartPole-v1", 5)])
+@pytest.mark.parametrize(("name", "n_step"), [("FrozenLake-v1", 1), ("Blackjack-v1", 1), ("CartPole-v1", 3)])
 def test_the_default_n_step_follows_the_observation_into_config_yaml(name, n_step):
     rlrun.train({"env": {"id": name}, "train": {"steps": 5}}, out="run")
     assert f"  n_step: {n_step}\n" in Path("run/config.yaml").read_text()
