@@ -27,6 +27,7 @@ def test_the_two_step_game(mixer, share, earns):
             "epsilon_repeat": 1,  # VDN's 7 holds where the second action does not depend on the first.
             "learning_starts": 2000,
             "batch_size": 256,
+            "lr": 1e-3,
             "train_freq": 1,
             "target_sync_updates": 50,
             "loss": "mse",
