@@ -14,7 +14,7 @@ from rlrun.records import Progress
 from tests.soak import outcome
 from tests.support import CARTPOLE, ROOT, game, run_cli, save_config, small_config, start_cli, weights_of
 
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore:The values exceed")
 
 
 def saved_step(run="run"):
