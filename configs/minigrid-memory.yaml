@@ -14,8 +14,8 @@ algorithm:
   epsilon_repeat: 1
 
 train:
-  steps: 300000
+  steps: 800000
 
 eval:
-  every: 30000
+  every: 80000
   episodes: 50
