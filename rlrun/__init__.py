@@ -5,12 +5,13 @@ from rlrun.cli.progress import resume, train
 from rlrun.data.describe import inspect
 from rlrun.errors import ConfigError, Interrupted, RlrunError, RunError, UserError
 from rlrun.experiments import report, runs, sweep, tune
-from rlrun.records import EvalResult, TrainResult
+from rlrun.records import EstimateResult, EvalResult, TrainResult
 from rlrun.training.callback import Callback
 
 __all__ = [
     "Callback",
     "ConfigError",
+    "EstimateResult",
     "EvalResult",
     "Interrupted",
     "RlrunError",

@@ -9,17 +9,26 @@ from warnings import warn
 
 from msgspec.structs import replace
 
-from rlrun.config.changes import EVAL_MAY_CHANGE, RESUME_MAY_CHANGE, START_ANEW, refuse_edits, refuse_overrides_outside
+from rlrun.config.changes import (
+    ESTIMATE_MAY_CHANGE,
+    EVAL_MAY_CHANGE,
+    RESUME_MAY_CHANGE,
+    START_ANEW,
+    refuse_edits,
+    refuse_overrides_outside,
+)
+from rlrun.config.convert import convert
 from rlrun.config.objects import MOVE_IT, is_unnamed, local_references, reference_to
 from rlrun.config.opponents import FORMS, kind_of
 from rlrun.config.resolve import is_as_written, resolve
-from rlrun.config.schema import Config, EvalConfig
+from rlrun.config.schema import Config, DataConfig, EvalConfig
 from rlrun.config.source import ConfigLike, Overrides, Source
-from rlrun.errors import ConfigError, UserError
+from rlrun.errors import ConfigError, NamesPlayersError, UserError
+from rlrun.files import path_list
 from rlrun.records import (
     CheckResult,
     CollectResult,
-    EvalResult,
+    EstimateResult,
     ExportResult,
     Listener,
     MatchResult,
@@ -35,7 +44,7 @@ if TYPE_CHECKING:
     from rlrun.evaluation.games.evaluator import GameEvaluator
     from rlrun.policy.policy import Policy
 
-_ANOTHER_ENV = ("env.id", "env.factory", "env.kwargs", "env.wrappers")
+_ANOTHER_ENV = ("env.id", "env.factory", "env.command", "env.kwargs", "env.wrappers")
 Callbacks = Callback | Sequence[Callback] | None
 
 
@@ -59,8 +68,8 @@ def train(
         refuse_unless_empty(out)
 
     def open_folder(closers: ExitStack) -> RunFolder:
-        name = resolved.env.name.partition("@")[0].removeprefix("__main__:")
-        folder = RunFolder.create(out, source.name or ("offline" if resolved.data else name))
+        name = "game" if resolved.env.command else resolved.env.name.partition("@")[0].removeprefix("__main__:")
+        folder = RunFolder.create(out, source.name or name or "offline")
         closers.enter_context(folder.locked())
         if keys := ", ".join(key for key, reference in local_references(resolved) if is_unnamed(reference)):
             problem = "no import can find this code, so another process must be given it again to resume the run"
@@ -70,7 +79,18 @@ def train(
     from rlrun.training.run import run_training
 
     with source.locating_errors():
-        return run_training(resolved, None, open_folder, listener, _listed(callbacks))
+        try:
+            return run_training(resolved, None, open_folder, listener, _listed(callbacks))
+        except NamesPlayersError as error:
+            return run_training(_as_turn_based(source, error), None, open_folder, listener, _listed(callbacks))
+
+
+def _as_turn_based(source: Source, error: NamesPlayersError) -> Config:
+    """A live game need not be told what it says itself. That changes the defaults, so the config is resolved anew."""
+    if error.key != "env.api" or "api" in source.values["env"]:
+        raise error
+    source.values["env"]["api"] = "turn-based"
+    return resolve(source)
 
 
 def resume(
@@ -124,11 +144,21 @@ def evaluate(
     render: bool = False,
     fps: float | None = None,
     video: PathLike | None = None,
+    data: PathLike | Sequence[PathLike] | None = None,
     listener: Listener = pass_on_warnings,
-) -> EvalResult:
-    """Play a run's best weights, or its last, on other episodes than those that chose them."""
+) -> Any:
+    """Play a run's best weights, or its last, on other episodes than those that chose them. Gives an `EvalResult`.
+
+    With `data`, nothing is played: an `EstimateResult` says what they would earn, by those logged episodes.
+    """
     folder = RunFolder.find(run)
     source = Source(folder.config, overrides)
+    if data is not None:
+        if render or video or fps or episodes is not None:
+            raise UserError("--data plays nothing, so --episodes, --render, --fps and --video cannot apply")
+        if run is None:
+            listener(Notice(f"estimating the latest run, {folder.path}"))
+        return _estimate(source, find_weights(folder.path, last), list(map(str, path_list(data))), seed, listener)
     config = resolve(source)
     refuse_overrides_outside(source, EVAL_MAY_CHANGE, "The other settings apply to training alone")
     weights = find_weights(folder.path, last)
@@ -156,15 +186,31 @@ def evaluate(
         return run_evaluation(_with_own_seed(config, folder), weights, episodes, seed, viewing, listener, repeats_calls)
 
 
+def _estimate(source: Source, weights: Path, paths: list[str], seed: int | None, listener: Listener) -> EstimateResult:
+    """The logs are read as the run read its own, if it had any."""
+    refuse_overrides_outside(source, ESTIMATE_MAY_CHANGE, "The other settings do not change an estimate")
+    reading = source.values.get("data") or {}
+    config = resolve(source if "path" in reading else Source(source.values, {"data": None}))
+    with source.locating_errors():
+        data = convert(reading | {"path": paths}, DataConfig, "data")
+
+    from rlrun.evaluation.estimates.run import run_estimate
+
+    return run_estimate(config, weights, data, config.seed if seed is None else seed, listener)
+
+
 def check(config: ConfigLike, overrides: Overrides = None) -> CheckResult:
     """Play a config's environment at random for a few seconds, and train nothing. Faults go into `problems`."""
-    resolved = resolve(Source(config, overrides))
-    if resolved.data:
+    resolved = resolve(source := Source(config, overrides))
+    if resolved.is_offline:
         raise UserError(f"this config learns from logged episodes; check those with `rlrun inspect {resolved.name}`")
 
     from rlrun.evaluation.check import run_check
 
-    return run_check(resolved)
+    try:
+        return run_check(resolved)
+    except NamesPlayersError as error:
+        return run_check(_as_turn_based(source, error))
 
 
 def load(
@@ -306,6 +352,8 @@ def _opened_game(
         raise UserError(
             f"{stream} needs a run of a game with `api: turn-based`, and {folder.path} learned {config.name}"
         )
+    if config.env.command and stream == "play":
+        raise UserError("play cannot show a live game; export the policy, and play against it in the game itself")
     if run is None:
         listener(Notice(f"the game is that of the latest run, {folder.path}"))
 

@@ -1,4 +1,4 @@
-"""Child processes that talk to their parent over a connection and never outlive it."""
+"""Child processes that never outlive their parent."""
 
 import multiprocessing
 import os
@@ -63,10 +63,45 @@ class Child:
     def describe_exit(self) -> str:
         """Says how the process ended, such as "exited with status 3"."""
         self.process.join(3)
-        if (status := self.process.exitcode or 0) >= 0:
-            return f"exited with status {status}"
-        hint = ", as when memory runs out" if status == -9 else ""  # Windows has no name for SIGKILL.
-        return f"was ended by signal {-status} ({signal.strsignal(-status)}){hint}"
+        return describe_status(self.process.exitcode or 0)
+
+
+class Program:
+    """A process of any program, with its descendants. Ctrl-C does not reach them, and they end with this process."""
+
+    def __init__(self, command: list[str], **pipes: Any) -> None:
+        own_group = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)  # That is Windows's.
+        self.process = subprocess.Popen(command, start_new_session=True, creationflags=own_group, **pipes)
+        self._guard = None
+        if (
+            os.name == "posix"
+        ):  # Its stdin closes however this process ends. The program gets a moment to end by itself.
+            guard = ["/bin/sh", "-c", f"read _; sleep 1; kill -s KILL -- -{self.process.pid}"]
+            unheard: Any = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
+            self._guard = subprocess.Popen(guard, stdin=subprocess.PIPE, start_new_session=True, **unheard)
+
+    def end(self, seconds: float) -> None:
+        """Kills what is left of the program after `seconds`."""
+        try:
+            with suppress(subprocess.TimeoutExpired):
+                self.process.wait(seconds)
+        finally:
+            if self.process.returncode is None:
+                _end_descendants(self.process.pid)
+                self.process.kill()
+            guard, self._guard = self._guard, None
+            if guard:
+                with guard, suppress(OSError):  # The group may be empty by now.
+                    guard.kill()
+                    os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.wait()
+
+
+def describe_status(status: int) -> str:
+    if status >= 0:
+        return f"exited with status {status}"
+    hint = ", as when memory runs out" if status == -9 else ""  # Windows has no name for SIGKILL.
+    return f"was ended by signal {-status} ({signal.strsignal(-status)}){hint}"
 
 
 def has_script() -> bool:

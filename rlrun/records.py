@@ -359,6 +359,23 @@ class EvalResult:
         return self.success_rate if metric == "success" else (self.info or {}).get(metric)
 
 
+@dataclass(frozen=True)
+class EstimateResult:
+    """The returns are of raw rewards, discounted by `gamma`. Nothing was played for them."""
+
+    run: str
+    weights: str
+    estimated_return: float
+    ci: list[float]  # 95%
+    logged_return: float
+    coverage: float  # the share of the logged states in which the logs at times show the policy's action
+    gamma: float
+    episodes: int
+
+    def value(self, metric: str = "estimated_return") -> float:
+        return self.estimated_return
+
+
 @dataclass
 class CheckResult:
     """What random play showed of an environment. A figure is None if a problem came first or nothing gave it."""

@@ -13,6 +13,7 @@ from rlrun.config.references import load_reference
 from rlrun.errors import ConfigError, blaming
 from rlrun.generators import generator_states
 from rlrun.records import Array, Rollout
+from rlrun.spaces.id_lists import IdLists
 from rlrun.spaces.task import TaskSpec
 
 WATCHED_ROLLOUTS = 200
@@ -24,7 +25,7 @@ class Transitions:
 
     rollout: Rollout
     knows_final_obs: bool
-    """A data set does not show what a terminating step led to."""
+    """A data set does not show, and a live game need not, what a terminating step led to."""
 
     @property
     def obs(self) -> Array:
@@ -67,7 +68,10 @@ class Shaping:
         gamma: float,
         cells: Array | None,
         knows_final_obs: bool = True,
+        lists: IdLists | None = None,
     ) -> None:
+        """With `lists`, a rollout's actions are positions in them, and a user's function gets the ids."""
+        self._lists = lists if any(isinstance(term, schema.Function) for term in terms) else None
         self._knows_final_obs = knows_final_obs
         self._terms = [_build(term, f"shaping[{index}]", spec, gamma, cells) for index, term in enumerate(terms)]
         self.has_drawn = False  # whether a user's function was seen to draw from the global generators
@@ -77,7 +81,8 @@ class Shaping:
         """Gives the rollout with shaped rewards in place of its own."""
         if not self._terms:
             return rollout
-        steps, reward = Transitions(rollout, self._knows_final_obs), rollout.reward
+        shown = rollout._replace(action=self._lists.chosen(rollout)) if self._lists else rollout
+        steps, reward = Transitions(shown, self._knows_final_obs), rollout.reward
         before = self._watched and generator_states()
         for term in self._terms:
             reward = term(reward, steps)

@@ -17,6 +17,7 @@ train_and_render() {
     "$@" ../venv/bin/rlrun eval --render >shown.txt
     grep "^exact return  1;" shown.txt
     "$@" ../venv/bin/rlrun init --schema
+    "$@" ../venv/bin/rlrun init --game csharp
     "$@" ../venv/bin/rlrun export --out Policy.cs
     "$@" ../venv/bin/rlrun report runs/* --out report.html
     if "$@" ../venv/bin/rlrun export --out policy.onnx 2>refusal.txt; then exit 1; fi

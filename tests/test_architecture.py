@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -16,9 +17,9 @@ LOSS_TERM, HOOK, ENV_KIND = re.findall(r"```python\n(.*?)```", (ROOT / "docs/arc
 
 
 @pytest.fixture(autouse=True)
-def own_tables(monkeypatch):
-    for name in ("LOSS_TERMS", "EXTRA_HOOKS"):
-        monkeypatch.setattr(builder, name, dict(getattr(builder, name)))
+def own_tables():
+    with patch.dict(builder.LOSS_TERMS), patch.dict(builder.EXTRA_HOOKS):
+        yield
 
 
 def test_a_new_loss_term():

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from time import perf_counter
 from typing import Any
 
@@ -17,10 +17,11 @@ from rlrun.networks.network import Network
 from rlrun.networks.noise import draw_noise
 from rlrun.records import ActionRequest, Array, Counters, Rollout, SelectActions, StateDict
 from rlrun.seeds import derive_key
+from rlrun.spaces.id_lists import SIZE
 from rlrun.spaces.inputs import NO_ACTION, InputLayout, InputStacker, blank_for
 
-MakeSelector = Callable[[ActionRequest], SelectActions]
-"""Takes an example of the actor's requests, and gives the function that answers them."""
+MakeSelector = Callable[..., SelectActions]
+"""Takes an example of the actor's requests, and for ids their `lists`. Gives the function that answers requests."""
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,24 @@ def _explore(
     return greedy
 
 
+@kernel
+def _explore_lists(
+    key: int, lengths: int, ends: Array, alive: None, request: Any, time_step: int, epsilon: float
+) -> int:
+    """Is `_explore` where an action is a position in a list of ids."""
+    greedy = 0
+    for lane in range(request.action.shape[0]):
+        stream = _exploring_stream(key, time_step, 2 * lane, epsilon, lengths)
+        request.is_greedy[lane, 0] = stream == 0
+        request.action[lane, 0] = int(random_unit(stream, 2 * lane + 1) * request.legal[lane, 0, SIZE])
+        greedy += stream == 0
+    return greedy
+
+
+def for_lists_of(envs: VectorEnv, make_selector: MakeSelector) -> MakeSelector:
+    return partial(make_selector, lists=envs.task.id_lists) if envs.task.id_lists else make_selector
+
+
 class Actor:
     """Steps every lane. It owns exploration, input stacking and the carry, and leaves greedy actions to a selector.
 
@@ -128,8 +147,9 @@ class Actor:
         self._alive = [_row(rollout.alive, t) for t in range(len(rollout.action))]
         example = (self._alive[0], self._requests[0], int, float)
         ends = np.cumsum((0, *network.task.action.branch_sizes))
-        self._explore = bind(_explore, exploration.key, exploration.longest_repeat.bit_length(), ends, then=example)
-        self.select_actions = make_selector(self._requests[0])
+        explore = _explore_lists if envs.task.id_lists else _explore
+        self._explore = bind(explore, exploration.key, exploration.longest_repeat.bit_length(), ends, then=example)
+        self.select_actions = for_lists_of(envs, make_selector)(self._requests[0])
 
     @property
     def epsilon(self) -> float:

@@ -81,7 +81,8 @@ class OpenEpisodes:
             self._digest(lane)
 
     def state_dict(self) -> StateDict:
-        return self._history._replace(actions=self._history.actions[:, : self._history.length.max()])._asdict()
+        state = self._history._replace(actions=self._history.actions[:, : self._history.length.max()])._asdict()
+        return state | ({"lists": np.asarray(self._envs.rollout.legal)[0]} if self._envs.task.id_lists else {})
 
     def rebuild(self, state: StateDict, lanes: list[int], calls: Sequence[EnvCall] = (), now: int = 0) -> list[int]:
         """Plays these lanes' saved episodes again. Gives those that failed, which have begun their next episode.
@@ -120,8 +121,9 @@ class OpenEpisodes:
                 self._envs.call(calls_at[time_step], [lane])
             entries = action.reshape(-1, len(firsts)) + firsts
             acting = np.arange(len(entries)) if alive is None else np.flatnonzero(alive[0, lane])
-            is_allowed = legal is None or legal[0, lane, acting[:, None], entries[acting]].all()
+            is_allowed = legal is None or "lists" in state or legal[0, lane, acting[:, None], entries[acting]].all()
             if not (is_allowed and self._envs.replay_action(lane, action)):
                 return False
             self._digest(lane)
-        return bool(self._history.digest[lane] == state["digest"][lane])
+        is_same_list = "lists" not in state or np.array_equal(state["lists"][lane], np.asarray(legal)[0, lane])
+        return bool(is_same_list and self._history.digest[lane] == state["digest"][lane])

@@ -1,15 +1,25 @@
 """Greedy actions from a torch network, on any device."""
 
+from functools import partial
+from typing import Any
+
 import numpy as np
 import torch
 
+from rlrun.losses.candidates import best_candidate
+from rlrun.networks.heads import Candidates
 from rlrun.networks.network import Extras, Network, best_choices, mean_of
 from rlrun.records import ActionRequest, Capture, SelectActions, eagerly
 from rlrun.replay.device import pinned
+from rlrun.spaces.id_lists import SIZE, IdLists
 
 
-def torch_selector(network: Network, example: ActionRequest, capture: Capture = eagerly) -> SelectActions:
+def torch_selector(
+    network: Network, example: ActionRequest, capture: Capture = eagerly, lists: IdLists | None = None
+) -> SelectActions:
     """Answers requests shaped like `example`. Its tensors stay in place, so that `capture` can make a CUDA graph."""
+    if lists:
+        return partial(_select_from_lists, network, lists)
     obs = torch.zeros_like(torch.from_numpy(example.inputs), device=network.device)
     q_values = torch.zeros((example.inputs[..., 0].size, network.task.action.count), device=obs.device)
     noise = None if example.noise is None else torch.zeros(example.noise.shape, device=obs.device)
@@ -38,3 +48,19 @@ def torch_selector(network: Network, example: ActionRequest, capture: Capture = 
         np.copyto(request.action, best.reshape(request.action.shape), where=request.is_greedy)
 
     return select_actions
+
+
+@torch.no_grad()
+def _select_from_lists(network: Network, lists: IdLists, request: Any) -> None:
+    sizes, device = request.legal[:, 0, SIZE], network.device
+    ids, row = (
+        torch.from_numpy(one).to(device) for one in (lists.joined(request.legal), np.arange(len(sizes)).repeat(sizes))
+    )
+    carry = None if request.carry is None else torch.from_numpy(request.carry[:, 0]).to(device)
+    values, carry = network.forward(
+        torch.from_numpy(request.inputs[:, 0]).to(device), carry, Extras(candidates=Candidates(ids, row))
+    )
+    if carry is not None:
+        request.next_carry[:, 0] = carry.cpu().numpy()
+    positions = best_candidate(mean_of(values), row, len(sizes)).cpu().numpy() - (sizes.cumsum() - sizes)
+    np.copyto(request.action, positions[:, None], where=request.is_greedy)

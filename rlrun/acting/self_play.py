@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlrun.acting.actor import Actor, Exploration, MakeSelector
+from rlrun.acting.actor import Actor, Exploration, MakeSelector, for_lists_of
 from rlrun.acting.history import push_row
 from rlrun.compiled import bind, copy_into, kernel, random_bits, random_unit
 from rlrun.envs.vector_env import VectorEnv
@@ -79,7 +79,8 @@ class SelfPlayActor(Actor):
         super().__init__(envs, network, make_selector, exploration, counters)
         self._carried += [self._player, *self._seats]
         if past_share:
-            self.select_actions = self._with_past(self.select_actions, make_past_selector(self._requests[0]))
+            select_past = for_lists_of(envs, make_past_selector)(self._requests[0])
+            self.select_actions = self._with_past(self.select_actions, select_past)
 
     def begin_episodes(self, lanes: list[int]) -> None:
         self._seats.action[0, lanes], self._seats.learning[0, lanes] = NO_ACTION, NOBODY

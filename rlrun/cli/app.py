@@ -73,6 +73,9 @@ def evaluate(
     render: Annotated[bool, typer.Option("--render", help="Watch: in a window, as text, or as a GIF.")] = False,
     fps: Annotated[float | None, typer.Option(metavar="N", help="Frames a second.")] = None,
     video: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the episodes as .gif or .mp4.")] = None,
+    data: Annotated[
+        list[str] | None, typer.Option("--data", metavar="DATA", help="Play nothing, and estimate from these logs.")
+    ] = None,
     json: Json = False,
     debug: Debug = False,
 ) -> None:
@@ -88,6 +91,7 @@ def evaluate(
             render=render,
             fps=fps,
             video=video,
+            data=data or None,
             listener=output.display,
         )
 
@@ -96,19 +100,25 @@ def evaluate(
 def init(
     name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="The config to copy here.")] = None,
     schema: Annotated[bool, typer.Option("--schema", help="Copy the configs' JSON Schema here instead.")] = False,
+    game: Annotated[
+        str | None, typer.Option(metavar="csharp", help="Write the file with which a game logs and serves episodes.")
+    ] = None,
     json: Json = False,
     debug: Debug = False,
 ) -> None:
     """List the shipped configs, or copy one here to edit."""
     with command_output(json, debug) as output:
         shipped = shipped_configs()
-        if schema and name:
-            raise UserError("give either NAME or --schema")
-        if name is None and not schema:
-            output.result = {"configs": {name: _first_comment(path) for name, path in shipped.items()}}
-        elif source := shipped.get(name.removesuffix(".yaml")) if name else JSON_SCHEMA:
-            _copy_here(source)
+        if bool(name) + schema + (game is not None) > 1:
+            raise UserError("give either NAME or --schema or --game")
+        if game is not None:
+            _copy_here(source := _file_for_game(game))
             output.result = {"created": source.name}
+        elif name is None and not schema:
+            output.result = {"configs": {name: _first_comment(path) for name, path in shipped.items()}}
+        elif copied := shipped.get(name.removesuffix(".yaml")) if name else JSON_SCHEMA:
+            _copy_here(copied)
+            output.result = {"created": copied.name}
         else:
             raise UserError(f"there is no shipped config {name}; choose from {', '.join(shipped)}")
 
@@ -167,6 +177,14 @@ def _split_run(arguments: list[str] | None) -> tuple[str | None, list[str]]:
 
 def _first_comment(path: Path) -> str:
     return path.read_text(encoding="utf-8").partition("\n")[0].removeprefix("# ")
+
+
+def _file_for_game(language: str) -> Path:
+    if language != "csharp":
+        raise UserError(f"--game: got {language!r}; expected csharp. docs/live.md has the protocol for other languages")
+    # A wheel carries it here; a source checkout has it in the example that uses it.
+    here = Path(__file__).with_name("Rlrun.cs")
+    return here if here.is_file() else here.parents[2] / "examples" / "ledger" / here.name
 
 
 def _copy_here(source: Path) -> None:

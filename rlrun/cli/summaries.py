@@ -8,11 +8,21 @@ from rich.text import Text
 
 from rlrun.cli.sweep_table import print_sweep, print_tuning
 from rlrun.experiments import RunsResult, SweepResult, TuneResult
-from rlrun.records import CollectResult, EvalResult, ExportResult, MatchResult, PlayResult, SeatResult, TrainResult
+from rlrun.records import (
+    CollectResult,
+    EstimateResult,
+    EvalResult,
+    ExportResult,
+    MatchResult,
+    PlayResult,
+    SeatResult,
+    TrainResult,
+)
 
 Result = (
     TrainResult
     | EvalResult
+    | EstimateResult
     | CollectResult
     | ExportResult
     | MatchResult
@@ -48,6 +58,8 @@ def print_result(console: Console, result: Result) -> None:
         rows = _training_rows(result)
     elif isinstance(result, EvalResult):
         rows = _evaluation_rows(result)
+    elif isinstance(result, EstimateResult):
+        rows = _estimate_rows(result)
     elif isinstance(result, CollectResult):
         played = f"{result.episodes:,} episodes, {result.steps:,} steps, mean return {result.mean_return:.4g}"
         rows = {"collected": played, "next": f"rlrun train offline data.path={shlex.quote(result.out)}"}
@@ -77,7 +89,11 @@ def _training_rows(result: TrainResult) -> dict[str, str]:
     if result.best_return is not None:
         last = "" if result.last_return is None else f", last {result.last_return:.4g}"
         rows["return"] = f"best {result.best_return:.4g} at step {result.best_step:,}{last}"
-    if result.metric != "return" and result.best_metric is not None:
+    if result.metric == "estimated_return" and result.best_metric is not None:
+        rows["estimate"] = (
+            f"{result.best_metric:.4g} for the best weights, of step {result.best_step:,}; nothing was played"
+        )
+    elif result.metric != "return" and result.best_metric is not None:
         rows["chosen by"] = f"{result.metric}, {result.best_metric:.4g} at best"
     run = shlex.quote(result.run)
     if result.validation:
@@ -90,11 +106,14 @@ def _training_rows(result: TrainResult) -> dict[str, str]:
 
 
 def validation_rows(found: dict[str, float]) -> dict[str, str]:
+    agreement = {"agreement": f"{found['agreement']:.0%} of logged actions"}
+    if "td_error" not in found:
+        return agreement
     held_out = f", {found['held_out_td_error']:.4g} held out" if "held_out_td_error" in found else ""
     logged = f"logged returns: mean {found['logged_return']:.4g}, best {found['best_logged_return']:.4g}"
     return {
         "TD error": f"{found['td_error']:.4g} in training{held_out}",
-        "agreement": f"{found['agreement']:.0%} of logged actions",
+        **agreement,
         "start value": f"{found['start_value']:.4g} predicted; {logged}",
     }
 
@@ -119,6 +138,17 @@ def _evaluation_rows(result: EvalResult) -> dict[str, str]:
     if result.score is not None:
         rows["score"] = f"{result.score:.6g}"
     return rows | ({"video": result.video} if result.video else {})
+
+
+def _estimate_rows(result: EstimateResult) -> dict[str, str]:
+    interval = "95%: {:.4g} to {:.4g}".format(*result.ci)
+    return {
+        "weights": result.weights,
+        "estimated return": f"{result.estimated_return:.4g} ({interval}); nothing was played",
+        "logged return": f"{result.logged_return:.4g} over {result.episodes:,} episodes",
+        "discount": f"{result.gamma:g}, for both",
+        "coverage": f"{result.coverage:.0%} of the policy's choices are ones that the logged player makes at times",
+    }
 
 
 def _match_rows(result: MatchResult) -> dict[str, str]:

@@ -16,7 +16,7 @@ from rlrun.experiments.statistics import verdict
 
 def print_sweep(console: Console, result: SweepResult) -> None:
     if any(group.returns for group in result.groups):
-        _print_ranking(console, result.groups)
+        _print_ranking(console, result.groups, result.estimated)
     for failure in result.failed:
         console.print(Text.assemble(("failed  ", "bold red"), f"{failure.run}: {failure.error}"), soft_wrap=True)
     if result.unfinished:
@@ -36,7 +36,7 @@ def print_tuning(console: Console, result: TuneResult) -> None:
     if result.config is None:
         rows.append(("next", "the same command again goes on"))
     else:
-        _print_ranking(console, result.finalists, diagnosed=1)
+        _print_ranking(console, result.finalists, result.estimated, diagnosed=1)
         rows.append(("best", label_of(result.best or {}) or "the starting config; no trial beat it on fresh seeds"))
         rows.append(("next", f"rlrun train {shlex.quote(result.config)}"))
         rows.append(("", f"rlrun report {shlex.quote(result.study)} --out report.html"))
@@ -44,9 +44,13 @@ def print_tuning(console: Console, result: TuneResult) -> None:
         console.print(Text.assemble((label.ljust(10), "bold"), text), soft_wrap=True)
 
 
-def _print_ranking(console: Console, groups: Sequence[Group], diagnosed: int | None = None) -> None:
+def _print_ranking(
+    console: Console, groups: Sequence[Group], are_estimates: bool, diagnosed: int | None = None
+) -> None:
     """Adds the diagnosis of the first `diagnosed` groups, or of all."""
     console.print(_ranking(groups, console.width))
+    if are_estimates:
+        console.print("These are estimates from the logged episodes. Nothing was played.", soft_wrap=True)
     if text := verdict([group.ci for group in groups], [len(group.returns) for group in groups]):
         console.print(text, soft_wrap=True)
     for rank, group in enumerate(groups[:diagnosed], 1):

@@ -9,7 +9,7 @@ from operator import attrgetter
 
 from rlrun.cluster import EXPECTED_ADDRESS, is_address
 from rlrun.config.opponents import FORMS, kind_of
-from rlrun.config.schema import Clip, Config, EnvConfig, Function, Potential, Wrapper, seconds
+from rlrun.config.schema import Clip, Config, DataConfig, EnvConfig, Function, Potential, Wrapper, seconds
 from rlrun.errors import ConfigError
 from rlrun.spaces.task import TaskSpec
 
@@ -19,22 +19,25 @@ Conflict = tuple[object, str, str]
 _ONE_AGENT = "needs a team of agents, and this environment has one; see env.api"
 _NO_PLAY = "a run from logged episodes plays nothing, and train.steps counts its updates"
 _ALL_KEPT = "all logged episodes stay in the host's memory, and none in a checkpoint; see data.max_episodes"
-_SCORES_IDS = "the network for logged episodes values one state with each of its ids"
+_SCORES_IDS = "the network values one state with each of its ids"
 _LOGGED_NAMES = {
     *("step", "lane", "length", "return", "shaped_return", "seconds", "updates", "episodes", "epsilon", "lr"),
     *("loss", "mean_q"),
 }
+_NOT_WITH_IDS = {
+    **dict.fromkeys((f"network.{name}" for name in ("branching", "dueling", "noisy", "frame_stack")), _SCORES_IDS),
+    **dict.fromkeys((f"network.{name}" for name in ("channels", "last_action", "mixer", "share")), _SCORES_IDS),
+    "network.categorical": "a state holds numbers; write its categories one-hot",
+    "train.conv_dtype": "a state holds no image",
+    "algorithm.munchausen": "the target is the best legal id's value",
+}
 NOT_WITH_DATA = {
-    "env": "give either `env` or `data`; to evaluate in an environment, name it in eval.env",
+    "env": "to play as well, give env.id, env.factory or env.command; to evaluate alone, see eval.env",
     **dict.fromkeys((f"algorithm.{name}" for name in ("epsilon", "learning_starts", "train_freq")), _NO_PLAY),
     **dict.fromkeys((f"algorithm.{name}" for name in ("epsilon_repeat", "epsilon_wait", "gradient_steps")), _NO_PLAY),
     **dict.fromkeys(("train.episodes", "train.overlap"), _NO_PLAY),
     **dict.fromkeys(("replay.capacity", "replay.device", "checkpoint.replay"), _ALL_KEPT),
-    **dict.fromkeys((f"network.{name}" for name in ("branching", "dueling", "noisy", "frame_stack")), _SCORES_IDS),
-    **dict.fromkeys((f"network.{name}" for name in ("channels", "last_action", "mixer", "share")), _SCORES_IDS),
-    "network.categorical": "a logged state holds numbers; write its categories one-hot",
-    "train.conv_dtype": "a logged state holds no image",
-    "algorithm.munchausen": "the target for logged episodes is the best legal id's value",
+    **_NOT_WITH_IDS,
 }
 
 
@@ -48,18 +51,17 @@ def config_conflicts(config: Config) -> Iterator[Conflict]:
     network, algorithm, train = config.network, config.algorithm, config.train
     has_mixer, has_quantiles = network.mixer != "none", network.head.type == "quantile"
     is_changed = partial(_is_changed, config)
-    if config.data:
+    if config.is_offline:
         yield from ((is_changed(key), key, f"cannot apply with `data`: {why}") for key, why in NOT_WITH_DATA.items())
-        yield network.torso == "impala", "network.torso", "cannot apply with `data`: a logged state holds no image"
-        yield not network.hidden, "network.hidden", "needs a layer in which a state and an id meet"
     else:
         yield from env_conflicts(config.env)
-        yield algorithm.cql, "algorithm.cql", "applies to logged episodes alone; see `data`"
+    yield from _id_conflicts(config)
+    yield from _data_conflicts(config)
     for key, schedule in config.schedules.items():
         yield len(schedule.lengths) > 1, key, f"takes one length, and has {' and '.join(schedule.lengths)}"
-        yield config.data and schedule.episodes, f"{key}.episodes", f"cannot apply with `data`: {_NO_PLAY}"
+        yield config.is_offline and schedule.episodes, f"{key}.episodes", f"cannot apply with `data`: {_NO_PLAY}"
     if config.eval.shared_env:
-        yield config.data, "eval.shared_env", "cannot apply with `data`: there is no training copy"
+        yield config.is_offline, "eval.shared_env", "cannot apply with `data`: there is no training copy"
         yield config.eval.env, "eval.shared_env", "cannot apply with eval.env, which describes another environment"
         is_copied = config.env.stepping == "each" and config.env.api != "atari"
         yield not is_copied, "eval.shared_env", "needs a copy for each lane, as `stepping: each` has and Atari has not"
@@ -81,7 +83,7 @@ def config_conflicts(config: Config) -> Iterator[Conflict]:
     yield config.backend == "fused" and config.device.startswith("cuda"), "backend", problem
     problem = "is fitted to the steps before the first update; set algorithm.learning_starts to 100 or more"
     yield (
-        network.standardize is True and algorithm.learning_starts < 100 and not train.init_from,
+        network.standardize is True and algorithm.learning_starts < 100 and not (train.init_from or config.data),
         "network.standardize",
         problem,
     )
@@ -101,6 +103,45 @@ def config_conflicts(config: Config) -> Iterator[Conflict]:
         yield isinstance(term, Clip) and term.low > term.high, f"shaping[{index}].low", "must not exceed `high`"
 
 
+def _id_conflicts(config: Config) -> Iterator[Conflict]:
+    env, network = config.env, config.network
+    cause = "`data`" if config.data else "env.command" if env.command else "network.action_ids"
+    if not network.action_ids:
+        yield config.data or env.command, "network.action_ids", f"must be true with {cause}"
+        return
+    for key, why in _NOT_WITH_IDS.items():
+        yield _is_changed(config, key), key, f"cannot apply with {cause}: {why}"
+    yield network.torso == "impala", "network.torso", f"cannot apply with {cause}: a state holds no image"
+    yield not network.hidden, "network.hidden", "needs a layer in which a state and an id meet"
+    yield (
+        config.train.overlap,
+        "train.overlap",
+        f"cannot apply with {cause}: the learner reads the actor's lists of ids",
+    )
+    problem = f"cannot apply with {cause}, which needs one agent's Discrete actions or a live game"
+    yield env.api != "gymnasium" and not env.command, "env.api", problem
+
+
+def _data_conflicts(config: Config) -> Iterator[Conflict]:
+    algorithm, data, is_changed = config.algorithm, config.data, partial(_is_changed, config)
+    if algorithm.imitation:
+        yield not config.is_offline, "algorithm.imitation", "needs `data`, and no `env`"
+        for key in ("algorithm.cql", "algorithm.td_lambda", "network.head", "replay.prioritized", "shaping"):
+            yield is_changed(key), key, "cannot apply with algorithm.imitation, which learns no values"
+    if data is None:
+        yield algorithm.cql, "algorithm.cql", "applies to logged episodes alone; see `data`"
+    elif config.is_offline:
+        for name in ("share", "pretrain_updates"):
+            yield getattr(data, name) != getattr(DataConfig(""), name), f"data.{name}", "needs an `env` to play in"
+    else:
+        both = "cannot apply with both `env` and `data`"
+        yield data.validation, "data.validation", f"{both}: playing judges the run, so no episode is held out"
+        yield config.env.takes_turns, "data", "cannot apply to a turn-based game, since logged episodes name no Player"
+        for key in ("network.memory", "algorithm.td_lambda", "replay.prioritized"):
+            remedy = "learn from the logs first, and go on with train.init_from"
+            yield is_changed(key), key, f"{both}, whose batches are single transitions, drawn evenly; {remedy}"
+
+
 def against_negamax(config: Config) -> Iterator[str]:
     """Names the settings that make a player's input or reward its own, so that the other cannot take its negative."""
     yield from (
@@ -115,6 +156,8 @@ def _game_conflicts(config: Config) -> Iterator[Conflict]:
             yield _is_changed(config, key), key, "applies to `api: turn-based` alone"
         return
     yield not kind_of(config.eval.opponent), "eval.opponent", f"got {config.eval.opponent!r}; expected {FORMS}"
+    problem = "cannot search a live game; give `random`, a run or a function"
+    yield config.env.command and kind_of(config.eval.opponent) == "mcts", "eval.opponent", problem
     for key in against_negamax(config):
         yield config.self_play.target == "negamax", key, "cannot apply with negamax; set `self_play.target: own_turns`"
     yield (
@@ -148,6 +191,7 @@ def _metric_conflicts(config: Config) -> Iterator[Conflict]:
         yield key in keys[:index], f"log.info[{index}]", f"{key} is listed twice"
     yield keys and not config.has_env, "log.info", "needs an environment to play in; see eval.env"
     yield keys and config.env.stepping == "table", "log.info", "`stepping: table` has no info; use `each`"
+    yield keys and config.env.command, "log.info", "a live game reports no info"
     yield keys and config.env.api == "atari", "log.info", "ale-py's vector environment keeps no info of a game's end"
     if metric != "return":
         problem = f"got {metric!r}; expected return, success, or a key that log.info lists"
@@ -158,8 +202,17 @@ def _metric_conflicts(config: Config) -> Iterator[Conflict]:
 
 def env_conflicts(env: EnvConfig) -> Iterator[Conflict]:
     """These rows apply to `env` and to `eval.env` alike."""
-    yield not env.name, "env", "needs an `id` such as CartPole-v1, or a `factory`"
+    yield not env.name, "env", "needs an `id` such as CartPole-v1, a `factory` or a `command`"
     yield env.id and env.factory, "env.factory", "give either `id` or `factory`, not both"
+    if env.command:
+        yield env.id or env.factory, "env.command", "takes the place of `id` and `factory`; give only one of them"
+        yield env.is_team or env.api == "atari", "env.api", "a live game has one player, or players who take turns"
+        for name in ("kwargs", "wrappers", "limit_is_truncation", "mask_layout"):
+            problem = "applies to an environment in Python, and not to env.command"
+            yield getattr(env, name) != getattr(EnvConfig(), name), f"env.{name}", problem
+        for name in ("stepping", "workers", "ray"):
+            problem = "cannot apply with env.command, which starts a process here for each of env.num_envs"
+            yield getattr(env, name) != getattr(EnvConfig(), name), f"env.{name}", problem
     yield env.workers > env.num_envs, "env.workers", f"each needs a lane, and num_envs is {env.num_envs}"
     problem = f"`stepping: {env.stepping}` steps all lanes in one call; workers need `each`"
     yield env.workers and env.stepping != "each" and env.api != "atari", "env.workers", problem
@@ -199,7 +252,7 @@ def task_conflicts(config: Config, task: TaskSpec) -> Iterator[Conflict]:
     """These rows need the environment's spaces."""
     network, has_measures = config.network, any(part.is_measure for part in task.observation.parts)
     problem = "cannot apply: the observation holds only choices, codes or frames"
-    yield network.standardize is True and not has_measures, "network.standardize", problem
+    yield network.standardize is True and not (has_measures or network.action_ids), "network.standardize", problem
     for key in () if network.users_torso else ("network.channels", "network.torso", "train.conv_dtype"):
         yield (
             _is_changed(config, key) and task.observation.kind != "frames",

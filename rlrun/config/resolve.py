@@ -1,6 +1,7 @@
 """Turns a source into a frozen, checked config in which every default is filled in."""
 
-from functools import partial
+from contextlib import suppress
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
@@ -19,19 +20,32 @@ from rlrun.config.conflicts import (
 from rlrun.config.convert import convert
 from rlrun.config.schema import DEFAULT_STEPS, Config, EnvConfig, NetworkConfig, Schedule, TrainConfig, seconds
 from rlrun.config.source import Source, laid_over
-from rlrun.errors import ConfigError
+from rlrun.errors import ConfigError, UserError
 from rlrun.spaces.task import TaskSpec
+from rlrun.store import archive
+from rlrun.store.run_folder import find_weights
 
 EVALUATIONS_A_RUN = 20
 LOG_ROWS_A_RUN = 100
 QUANTILES = 32
+LONG_EPISODE = 50  # steps
 LONGEST_WAIT = 0.4  # for a first reward, as a share of the run
 ATARI_DEFAULTS = {"network": {"frame_stack": 4, "hidden": [512]}, "shaping": [{"type": "clip"}]}
-DATA_DEFAULTS = {
-    "network": {"hidden": (128, 64), "activation": "silu", "standardize": True},
-    "algorithm": {"lr": {"start": 5e-3}, "target_sync_updates": 1, "target_tau": 0.02, "reward_scale": "auto"},
+ID_DEFAULTS = {
+    "network": {"hidden": (128, 64), "activation": "silu", "action_ids": True},
+    "algorithm": {"target_sync_updates": 1, "target_tau": 0.02, "reward_scale": "auto", "weight_decay": 0.1},
+}
+OFFLINE_DEFAULTS = {
+    "network": {"standardize": True},
+    "algorithm": {"lr": {"start": 5e-3}, "cql": "auto"},
     "train": {"steps": 10_000},
 }
+LIVE_ID_DEFAULTS = {
+    "network": {"standardize": "auto"},
+    "algorithm": {"lr": {"start": 2e-3, "end": 1e-6}, "epsilon_repeat": 32, "loss": "mse"},
+}
+MIXED_DEFAULTS = {"data": {"validation": 0}, "algorithm": {"epsilon": {"start": 0.1}, "train_freq": 1}}
+TRAINED_START_DEFAULTS = {"algorithm": {"lr": {"start": 5e-4}, "epsilon": {"start": 0.1}}}
 # `make scores` measures these on the suite of docs/scores.md.
 ENV_DEFAULTS: dict[str, Any] = {
     "network": {"standardize": "auto", "layer_norm": True, "dueling": True},
@@ -70,7 +84,7 @@ def resolve(source: Source) -> Config:
     with source.locating_errors():
         # A heading whose keys are all commented out reads as null.
         given = {key: value for key, value in source.values.items() if value is not None or key not in _HEADINGS}
-        given = _with_earlier_behaviour(given)
+        given = _with_earlier_behaviour(given) if _is_rlruns_own(given) else _with_implied_settings(given)
         config = convert(given, Config)
         config = convert(_filled_in(given, _filled_in(_memory_defaults_for(config), _defaults_for(config))), Config)
         config = _with_derived_defaults(_with_sequences(config, given), given)
@@ -95,9 +109,16 @@ def resolve_for_task(config: Config, task: TaskSpec) -> Config:
     is_table_like = task.takes_turns or all(part.sizes for part in task.observation.parts)
     n_step = config.algorithm.n_step or (1 if is_table_like else 3)
     network = config.network
-    if not any(part.is_measure for part in task.observation.parts):
+    if not (network.action_ids or any(part.is_measure for part in task.observation.parts)):
         network = replace(network, standardize=False)
     return replace(config, network=network, algorithm=replace(config.algorithm, n_step=n_step))
+
+
+def resolve_for_logs(config: Config, mean_length: float) -> Config:
+    """Errors pile up along a long episode. In a short one, what holds them back would only favour the logged player."""
+    algorithm, (n_step, cql) = config.algorithm, (3, 0.03) if mean_length > LONG_EPISODE else (1, 0.003)
+    cql = cql if algorithm.cql == "auto" else algorithm.cql
+    return replace(config, algorithm=replace(algorithm, n_step=algorithm.n_step or n_step, cql=cql))
 
 
 def with_self_play_target(config: Config, suits_negamax: bool | None) -> Config:
@@ -121,8 +142,8 @@ def eval_env(config: Config, lanes: int = 1) -> EnvConfig:
             raise ConfigError(
                 f"eval.env.{key}", "cannot apply: evaluation steps one copy of the environment, or eval.num_envs"
             )
-    if "id" in top or "factory" in top:
-        base.update(id=None, factory=None)
+    if top.keys() & {"id", "factory", "command"}:
+        base.update(id=None, factory=None, command=None)
     env = convert(laid_over(base, top), EnvConfig, "eval.env")
     refuse(env_conflicts(env), "eval.")
     if lanes == 1:
@@ -133,7 +154,7 @@ def eval_env(config: Config, lanes: int = 1) -> EnvConfig:
 def to_yaml(config: Config) -> str:
     values = msgspec.to_builtins(config)
     for key in (
-        *(NOT_WITH_DATA if config.data else ()),
+        *((*NOT_WITH_DATA, "data.share", "data.pretrain_updates") if config.is_offline else ()),
         *(() if config.env.takes_turns else ("self_play", "eval.opponent")),
     ):
         section, _, name = key.rpartition(".")
@@ -147,18 +168,36 @@ def is_as_written(path: Path) -> bool:
     return {"seed", "network", "log"} <= values.keys() and path.read_bytes() == yaml_text.dump(values).encode()
 
 
+_SHAPE_OF_ID_NETWORK = ("hidden", "activation", "head", "layer_norm", "standardize", "memory", "memory_size")
 _HEADINGS = {"env", "shaping", "network", "algorithm", "replay", "self_play", "train", "eval", "checkpoint", "log"}
 
 
+def _is_rlruns_own(given: dict[str, Any]) -> bool:
+    """Only a config that rlrun wrote has all sections and such rarely used keys."""
+    if not all(isinstance(given.get(name), dict) for name in ("network", "algorithm", "train", "eval", "log")):
+        return False
+    return (
+        "munchausen_floor" in given["algorithm"] and "mixer_width" in given["network"] and "init_from" in given["train"]
+    )
+
+
+def _with_implied_settings(given: dict[str, Any]) -> Any:
+    """Weights that value ids bring their network along, and the settings of a game say that a program is one."""
+    config = convert(given, Config)
+    if config.env.command and ("self_play" in given or "opponent" in given.get("eval", {})):
+        given = _filled_in(given, {"env": {"api": "turn-based"}})
+    if config.train.init_from:
+        with suppress(UserError):  # Starting the run reports what is wrong with those weights.
+            saved = archive.load(find_weights(config.train.init_from, last=False), "weights")
+            if saved["task"].get("id_bits"):
+                network = {name: value for name, value in saved["network"].items() if name in _SHAPE_OF_ID_NETWORK}
+                return _filled_in(given, {"network": network | {"action_ids": True}})
+    return given
+
+
 def _with_earlier_behaviour(given: dict[str, Any]) -> dict[str, Any]:
-    """Leaves a user's own config alone. Only one that rlrun wrote has all sections and such rarely used keys."""
-    sections = [given.get(name) for name in ("network", "algorithm", "train", "eval", "log")]
-    if not all(isinstance(one, dict) for one in sections) or "munchausen_floor" not in given["algorithm"]:
-        return given
-    if "mixer_width" not in given["network"] or "init_from" not in given["train"]:
-        return given
     # Rewards from logged episodes were always scaled.
-    unaffected = (*NOT_WITH_DATA, "algorithm.reward_scale") if given.get("data") else ()
+    unaffected = (*NOT_WITH_DATA, "algorithm.reward_scale") if given.get("data") and "env" not in given else ()
     for key, value in BEFORE_THE_KEY.items():
         section, name = key.split(".")
         if key not in unaffected and section not in unaffected:
@@ -168,8 +207,10 @@ def _with_earlier_behaviour(given: dict[str, Any]) -> dict[str, Any]:
 
 def _defaults_for(config: Config) -> dict[str, Any]:
     """A default gives way to any setting that it would conflict with."""
-    if config.data or config.env.api == "atari":
-        return DATA_DEFAULTS if config.data else ATARI_DEFAULTS
+    if config.data or config.env.command or config.network.action_ids:
+        return _id_defaults_for(config)
+    if config.env.api == "atari":
+        return ATARI_DEFAULTS
     network, algorithm = dict(ENV_DEFAULTS["network"]), dict(ENV_DEFAULTS["algorithm"])
     if config.train.init_from:
         network = dict.fromkeys(network)  # `with_network_of` fills these in.
@@ -185,11 +226,29 @@ def _defaults_for(config: Config) -> dict[str, Any]:
     return dict(_filled_in(GAME_DEFAULTS, defaults))
 
 
+def _id_defaults_for(config: Config) -> dict[str, Any]:
+    """The earlier entries of `layers` go before the later ones."""
+    layers: list[tuple[object, Any]] = [
+        (config.algorithm.imitation, {"algorithm": {"cql": 0}}),
+        (config.network.head.type == "quantile", {"algorithm": {"loss": "huber"}}),
+        (config.is_offline, OFFLINE_DEFAULTS),
+        (config.starts_trained and config.train.init_from, TRAINED_START_DEFAULTS),
+        (config.data and not config.is_offline, MIXED_DEFAULTS),
+        (config.env.takes_turns, GAME_DEFAULTS | {"network": {}}),
+        (config.env.takes_turns, {"algorithm": {"epsilon": GAME_EPSILON}}),
+        (not config.is_offline, LIVE_ID_DEFAULTS),
+        (True, ID_DEFAULTS),
+    ]
+    return dict(reduce(_filled_in, (defaults for applies, defaults in layers if applies)))
+
+
 def _memory_defaults_for(config: Config) -> Any:
     if not config.network.carry_width:
         return {}
-    if config.data:
+    if config.is_offline:
         return MEMORY_DEFAULTS
+    if config.data or config.env.command or config.network.action_ids:
+        return _filled_in(LIVE_MEMORY_DEFAULTS | {"network": {}}, MEMORY_DEFAULTS)
     live = _filled_in(LIVE_MEMORY_DEFAULTS, MEMORY_DEFAULTS)
     return live if config.env.api == "atari" else _filled_in(ENV_MEMORY_DEFAULTS, live)
 
@@ -238,19 +297,19 @@ def _with_derived_defaults(config: Config, given: dict[str, Any]) -> Config:
     if "every" not in given.get("log", {}):
         log = replace(log, every="auto" if has_unknown_steps else max(100, horizon // LOG_ROWS_A_RUN))
 
-    algorithm, network = config.algorithm, config.network
+    algorithm, network, is_taught = config.algorithm, config.network, config.data or config.starts_trained
     if network.head.type == "quantile":
         network = replace(network, head=replace(network.head, quantiles=network.head.quantiles or QUANTILES))
     if network.users_torso and "standardize" not in given["network"] and not train.init_from:
         network = replace(network, standardize=False)  # The torso gets the values that its observation space promises.
-    if config.data:
-        algorithm = replace(algorithm, n_step=algorithm.n_step or 1)
-        network = replace(network, standardize=bool(network.standardize))  # A log is whole from the start.
+    if config.is_offline:
+        if not train.init_from:
+            network = replace(network, standardize=bool(network.standardize))  # A log is whole from the start.
     elif network.noisy and "epsilon" not in given.get("algorithm", {}):
         algorithm = replace(algorithm, epsilon=0.0)
     else:
         algorithm = replace(algorithm, epsilon=with_length(algorithm.epsilon))
-        if not ({"epsilon", "epsilon_wait"} & given.get("algorithm", {}).keys() or config.shaping):
+        if not ({"epsilon", "epsilon_wait"} & given.get("algorithm", {}).keys() or config.shaping or is_taught):
             algorithm = replace(algorithm, epsilon_wait=round((train.steps or 0) * LONGEST_WAIT))
     return replace(
         config,

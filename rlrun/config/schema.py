@@ -26,6 +26,7 @@ InfoKey = Annotated[str, Meta(pattern=r'^[^,"\x00-\x1f]+$')]  # It names a colum
 Duration = NonNegative | Annotated[str, Meta(pattern=r"^\d+(\.\d+)? ?[smh]?$")]
 
 DEFAULT_STEPS = 100_000
+MINARI = "minari:"
 
 
 def seconds(duration: float | str) -> float:
@@ -99,6 +100,9 @@ class EnvConfig(Section, frozen=True):
     an id of PettingZoo's registry. For `api: turn-based`, one of those or `open_spiel:NAME`."""
     factory: Reference | None = None
     """The `module:name` of a function or class that returns one environment. Give either this or `env.id`."""
+    command: Annotated[tuple[str | int | float, ...], Meta(min_length=1)] | None = None
+    """A program and its arguments, as a list: a [live game](live.md) in any language, with one process for each copy.
+    It takes the place of `env.id`, and changes several defaults."""
     api: Literal["gymnasium", "atari", "pettingzoo", "gymnasium-team", "mappo", "turn-based"] = "gymnasium"
     """The convention that the environment follows: `gymnasium`, `atari`, for a [team](teams.md) `pettingzoo`,
     `gymnasium-team` or `mappo`, or `turn-based` for a [game](games.md), which changes several defaults."""
@@ -124,7 +128,8 @@ class EnvConfig(Section, frozen=True):
     workers: Count = 0
     """The number of processes that step the copies. With 0, the training process steps them itself."""
     worker_timeout: Duration = "60s"
-    """How long a worker may take for one step of all its copies before the run ends with an error."""
+    """How long a worker may take for one step of all its copies, or a live game for one answer, before the run ends
+    with an error."""
     ray: str | None = None
     """The address of a [Ray cluster](environments.md#workers-on-a-cluster) on which `env.workers` run: HOST:PORT, or
     `auto`. rlrun joins it and never starts one. Default: this machine"""
@@ -148,28 +153,37 @@ class EnvConfig(Section, frozen=True):
 
     @property
     def name(self) -> str:
-        return self.id or self.factory or ""
+        return self.id or self.factory or " ".join(map(str, self.command or ()))
 
     @property
     def name_key(self) -> str:
-        return "env.id" if self.id else "env.factory"
+        return "env.id" if self.id else "env.command" if self.command else "env.factory"
 
 
 class DataConfig(Section, frozen=True):
     path: str | Annotated[tuple[str, ...], Meta(min_length=1)]
-    """Where the logged episodes are: a [folder, a file, a glob](episodes.md#which-files), or a list of them."""
+    """Where the logged episodes are: a [folder, a file, a glob](episodes.md#which-files), `minari:ID` for a local
+    [Minari data set](episodes.md#minari), or a list of them."""
     max_episodes: Positive | None = None
     """The most episodes to read. With null, all are read."""
     validation: Annotated[float, Meta(ge=0, lt=1)] = 0.1
-    """The share of the episodes that is held out from training, for validation."""
+    """The share of the episodes that is held out from training, for validation. Default: 0.1; with `env`, 0"""
     on_error: Literal["fail", "skip"] = "fail"
     """What a faulty episode does: `fail` stops with an error, and `skip` leaves the episode out and names it."""
     pad_states: bool = False
     """Pads shorter states with zeros, in training and in every exported policy."""
+    share: Share = 0.5
+    """With `env`: the share of each batch that is drawn from the [logged episodes](live.md#from-logs-to-live)."""
+    pretrain_updates: Count = 0
+    """With `env`: the number of updates on the logged episodes alone, before the first step is played."""
 
     @property
     def paths(self) -> tuple[str, ...]:
         return (self.path,) if isinstance(self.path, str) else self.path
+
+    @property
+    def file_paths(self) -> tuple[str, ...]:
+        return tuple(path for path in self.paths if not path.startswith(MINARI))
 
 
 class Term(Section, frozen=True, tag_field="type"):
@@ -233,14 +247,14 @@ class Head(Section, frozen=True):
 class NetworkConfig(Section, frozen=True):
     hidden: tuple[Size, ...] = (64, 64)
     """The widths of the hidden layers, which follow the convolutions or your own torso. `[]` gives a linear model, or
-    a table for a discrete observation. Default: `[64, 64]`; for Atari, `[512]`; offline, `[128, 64]`; with
-    memory in an environment, `[64]`"""
+    a table for a discrete observation. Default: `[64, 64]`; for Atari, `[512]`; with action ids, `[128, 64]`;
+    else with memory, `[64]`"""
     torso: TorsoName | Wrapper = "auto"
     """What comes before the hidden layers. `auto` chooses convolutions [by the images' size](agent.md#images), `impala`
     is a deeper residual network, and `{type: module:Class, kwargs: {...}}` is [a module of your own](networks.md)."""
     activation: Literal["relu", "tanh", "silu"] = "relu"
-    """The function that follows each hidden layer. Convolutions and QMIX keep their own. Default: `relu`; offline,
-    `silu`"""
+    """The function that follows each hidden layer. Convolutions and QMIX keep their own. Default: `relu`; with
+    action ids, `silu`"""
     head: Head = Head()
     """What the network predicts for each action: one value with `{type: scalar}`, or quantiles of the return with
     `{type: quantile, quantiles: 32}`. Default: `{type: scalar}`"""
@@ -251,8 +265,8 @@ class NetworkConfig(Section, frozen=True):
     """Predicts a state's value and each action's advantage separately. Advantages are centred over all actions, legal
     or not. Default: true; false for Atari or with `hidden: []`; with `train.init_from`, as those weights have it"""
     layer_norm: bool | None = False
-    """Applies layer normalization in each hidden layer. Default: true; false offline, for Atari or with `hidden:
-    []`; with `train.init_from`, as those weights have it"""
+    """Applies layer normalization in each hidden layer. Default: true; false with action ids, for Atari or with
+    `hidden: []`; with `train.init_from`, as those weights have it"""
     noisy: bool = False
     """Gives every dense layer learned noise, which explores in place of epsilon."""
     initial_q: Number = 0.0
@@ -283,6 +297,10 @@ class NetworkConfig(Section, frozen=True):
     """The width of QMIX's hidden layer. The layers that make its weights are twice as wide."""
     share: bool = True
     """Whether all agents of a team share one network, which then gets the agent's index as an input."""
+    action_ids: bool = False
+    """Whether the network [values each legal action's id](offline.md#what-is-learned), as it must for logged episodes
+    and live games. A Discrete action's id is its index. Default: true with `data` or `env.command`; with
+    `train.init_from`, as those weights have it; else false"""
 
     def __post_init__(self) -> None:
         if isinstance(self.torso, str) and self.torso not in ("auto", "impala"):
@@ -301,11 +319,11 @@ class AlgorithmConfig(Section, frozen=True):
     double: bool = True
     """Double DQN: the online network selects the next action, and the target network values it."""
     gamma: Share = 0.99
-    """The discount factor for future rewards. Default: 0.995; offline, for Atari and with memory, 0.99"""
+    """The discount factor for future rewards. Default: 0.995; with action ids, for Atari and with memory, 0.99"""
     n_step: Positive | None = None
     """The number of rewards that each target sums before it bootstraps. More learn control tasks sooner, and bias the
-    values of table-like ones while exploring. Default: 1 offline or if the observation holds only discrete choices,
-    else 3"""
+    values of table-like ones while exploring. Default: 3; 1 if the observation holds only discrete choices, or if
+    logged episodes average at most 50 steps"""
     td_lambda: Share | None = None
     """The λ of [Peng's Q(λ)](memory.md#returns), in place of `n_step`. 0 gives the one-step target, and 1 sums the
     rewards to the end of the sequence. Default: null; with memory 0.6, unless there is `n_step`, `data` or a quantile
@@ -317,7 +335,7 @@ class AlgorithmConfig(Section, frozen=True):
     """The number of steps that only refresh the memory, before a sequence that starts in the middle of an episode."""
     lr: AboveZero | LrSchedule = LrSchedule()
     """Adam's learning rate, as a number or a schedule. Default: 1e-3 to 1e-6 over the whole run; for Atari, 2e-3 to
-    5e-5; offline, 5e-3 to 5e-5; with memory in an environment, 2e-3 to 1e-6"""
+    5e-5; offline, 5e-3 to 5e-5; in [live games](live.md#from-logs-to-live) and with memory, 2e-3 to 1e-6"""
     epsilon: Share | EpsilonSchedule = EpsilonSchedule()
     """The chance of a random legal action in training, as a number or a schedule. Default: 1 to 0.05 over 20% of the
     run; 0 for a noisy network"""
@@ -341,11 +359,11 @@ class AlgorithmConfig(Section, frozen=True):
     gradient_steps: Positive = 1
     """The number of updates in each round."""
     target_sync_updates: Positive = 100
-    """The number of updates between syncs of the target network. Default: 50; for Atari, 100; offline or with
+    """The number of updates between syncs of the target network. Default: 50; for Atari, 100; with action ids or
     memory, 1"""
     target_tau: Annotated[float, Meta(gt=0, le=1)] = 1.0
     """How far each sync moves the target network towards the online one. Below 1 this is Polyak averaging. Default: 1;
-    offline, 0.02; with memory, 0.03"""
+    with action ids, 0.02; with memory, 0.03"""
     loss: Literal["huber", "mse"] = "huber"
     """The loss on the TD error: `huber`, or `mse` for the squared error. Default: `mse`; `huber` offline, for Atari
     and for quantiles"""
@@ -355,7 +373,7 @@ class AlgorithmConfig(Section, frozen=True):
     """The small number that Adam adds to its denominator."""
     weight_decay: Share = 0.0
     """Each update shrinks all weights by this times `lr`, as in AdamW. It helps where rewards are noisy, or the same
-    few episodes are seen many times. Default: 0.1; 0 offline, for Atari and with no hidden layer"""
+    few episodes are seen many times. Default: 0.1; 0 for Atari and with no hidden layer"""
     munchausen: bool = False
     """Uses the Munchausen target, which adds the scaled log-policy to the reward, in place of Double DQN's."""
     munchausen_alpha: Share = 0.9
@@ -364,8 +382,17 @@ class AlgorithmConfig(Section, frozen=True):
     """The temperature of the Munchausen policy."""
     munchausen_floor: Annotated[float, Meta(ge=-_LARGEST, le=0)] = -1.0
     """The lowest value that tau · log π may take in the Munchausen bonus."""
-    cql: NonNegative = 0.0
-    """The weight of the [CQL penalty](offline.md#cql), for a run from logged episodes."""
+    cql: NonNegative | Literal["auto"] = 0.0
+    """The weight of the [CQL penalty](offline.md#cql), for a run with logged episodes. `auto` chooses it by
+    their length. Default: `auto`; with `env`, 0"""
+    imitation: bool = False
+    """[Clones the logged player](offline.md#imitation), and ignores the rewards. It is the baseline to beat."""
+
+    @property
+    def penalty_weight(self) -> float:
+        """CQL's penalty is the cross-entropy of the logged action, so imitation is that penalty alone."""
+        assert self.cql != "auto", "`resolve_for_logs` settles it"
+        return 1.0 if self.imitation else self.cql
 
     @property
     def resolved_n_step(self) -> int:
@@ -408,7 +435,8 @@ class TrainConfig(Section, frozen=True):
     stop_at_return: Number | None = None
     """Stops at the first evaluation whose return reaches this value."""
     init_from: str | None = None
-    """A run or a weights file whose weights the new run starts from. The spaces and the network must match."""
+    """A run or a weights file whose weights the new run starts from. The spaces and the network must match. Weights
+    from logged episodes [can go on in a live game](live.md#from-logs-to-live) or a Discrete environment."""
     callbacks: tuple[Reference | Wrapper, ...] = ()
     """[Callbacks](extending.md#callbacks) that follow or steer the run. Each is `module:Class` or `{type: module:Class,
     kwargs: {...}}`."""
@@ -429,8 +457,9 @@ class EvalConfig(Section, frozen=True):
     turn-based game, 100"""
     extra_share: NonNegative = 0.25
     """The most steps that are spent on [further episodes](runs.md#the-best-weights) where returns vary, as a share of
-    the run's steps. They choose among the best weights, and confirm `train.stop_at_return`. Default: 0.25; 0 if
-    `eval.episodes` is given for a task that is no turn-based game"""
+    the run's steps. They choose among the best weights, and confirm `train.stop_at_return`. Where nothing can play,
+    it pays for [estimates](offline.md#estimates) instead. Default: 0.25; 0 if `eval.episodes` is given for a task
+    that is no turn-based game"""
     metric: str = "return"
     """What chooses the best weights and ranks sweeps, the higher the better: `return`, `success`, or a key of
     `log.info`."""
@@ -486,7 +515,7 @@ class Config(Section, frozen=True):
     env: EnvConfig = EnvConfig()
     """The environment that experience comes from; see [environments.md](environments.md)."""
     data: DataConfig | None = None
-    """Logged episodes to learn from, in place of `env`; see [offline.md](offline.md)."""
+    """Logged episodes to learn from, in place of `env` or beside it; see [offline.md](offline.md)."""
     shaping: tuple[AnyTerm, ...] = ()
     """A list of [terms](shaping.md) that change the reward for learning. Default: none; for Atari, `clip`"""
     network: NetworkConfig = NetworkConfig()
@@ -509,12 +538,23 @@ class Config(Section, frozen=True):
 
     @property
     def name(self) -> str:
-        return ", ".join(self.data.paths) if self.data else self.env.name
+        return self.env.name or ", ".join(self.data.paths if self.data else ())
+
+    @property
+    def is_offline(self) -> bool:
+        """Whether it learns from logged episodes alone."""
+        return self.data is not None and not self.env.name
+
+    @property
+    def starts_trained(self) -> bool:
+        """Whether a network of action ids has learned something before it plays its first step."""
+        has_learned = self.train.init_from or (self.data and self.data.pretrain_updates)
+        return bool(has_learned and self.network.action_ids and not self.is_offline)
 
     @property
     def has_env(self) -> bool:
         """Whether there is one to evaluate in."""
-        return self.data is None or bool(self.eval.env)
+        return not self.is_offline or bool(self.eval.env)
 
     @property
     def draws(self) -> int:
@@ -527,11 +567,21 @@ class Config(Section, frozen=True):
         return self.has_env or bool(self.eval.scorer)
 
     @property
+    def is_estimated(self) -> bool:
+        """Whether estimates from the logged episodes judge it, since nothing can play it."""
+        return not (self.can_be_judged or self.network.carry_width)
+
+    @property
+    def metric(self) -> str:
+        """What chooses its best weights and ranks it. metrics.jsonl has it after `eval_`."""
+        return "estimated_return" if self.is_estimated else self.eval.metric
+
+    @property
     def schedules(self) -> dict[str, Schedule]:
         """The settings that are schedules and that the run uses, by their keys."""
         used = {
             "algorithm.lr": self.algorithm.lr,
-            "algorithm.epsilon": None if self.data else self.algorithm.epsilon,
+            "algorithm.epsilon": None if self.is_offline else self.algorithm.epsilon,
             "replay.beta": self.replay.beta if self.replay.prioritized else None,
         }
         return {key: setting for key, setting in used.items() if isinstance(setting, Schedule)}

@@ -42,6 +42,12 @@ class Dataset:
         """Says for each row whether it is a line of a file. The row after a terminal row is synthetic."""
         return ~np.roll(self.terminal, 1)
 
+    def joined_lists(self, rows: Array) -> tuple[Array, Array]:
+        """Gives these rows' lists end to end as int64, and their sizes."""
+        offsets, ends = self.offsets[rows], self.offsets[rows + 1]
+        sizes = ends - offsets
+        return self.ids[np.arange(sizes.sum()) + np.repeat(ends - sizes.cumsum(), sizes)].view(np.int64), sizes
+
     def varying_bits(self) -> list[int]:
         varying = int(np.bitwise_or.reduce(self.ids) & ~np.bitwise_and.reduce(self.ids))
         return [bit for bit in range(64) if varying >> bit & 1]

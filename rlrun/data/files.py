@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from rlrun.config.schema import MINARI
 from rlrun.errors import UserError
 
 _DATA_NAME = re.compile(r"(episode_[^.]*|.*\.(jsonl|ndjson|json))(\.gz)?", re.IGNORECASE)
@@ -30,6 +31,8 @@ def is_gzipped(path: Path) -> bool:
 
 
 def _matches(text: str) -> list[Path]:
+    if text.startswith(MINARI):
+        return [Path(text)]
     path = Path(os.path.expanduser(text))  # noqa: PTH111 (Path.expanduser raises for a name such as "~old")
     if path.is_file():
         return [path]

@@ -4,10 +4,11 @@ import os
 import time
 from codecs import BOM_UTF8
 from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rlrun.config.schema import DataConfig
+from rlrun.config.schema import MINARI, DataConfig
 from rlrun.data.lines import FileFault, numbered_lines
 from rlrun.data.rows import Rows
 from rlrun.data.steps import LineFault, Step, StepParser, ends_episode
@@ -57,7 +58,7 @@ class Scan:
             self.files += 1
             earlier = self.rows.episodes
             try:
-                for number, line in numbered_lines(self._path, report):
+                for number, line in _lines_of(self._path, report):
                     self._take(number, line)
                     if self.rows.episodes == self._data.max_episodes:
                         break
@@ -148,3 +149,11 @@ class Scan:
 
     def _place(self, number: int) -> str:
         return f"{self._path}, line {number}"
+
+
+def _lines_of(path: Path, report: Callable[[int], None]) -> Iterator[tuple[int, bytes]]:
+    if not (name := path.as_posix()).startswith(MINARI):
+        return numbered_lines(path, report)
+    from rlrun.data.minari_sets import minari_lines  # It imports Gymnasium, which `inspect` can do without.
+
+    return enumerate(minari_lines(name.removeprefix(MINARI)), 1)

@@ -12,21 +12,21 @@ import msgspec
 from msgspec import UNSET, Meta, Raw
 from msgspec.structs import astuple
 
-MAX_ACTIONS = 100_000
+from rlrun.spaces.id_lists import MAX_ACTIONS
+
 _MAX_OTHERS = 100  # With more unknown fields than this, every line is decoded the slow way.
 _FLOAT32_OVERFLOW = 2.0**128 - 2.0**103  # This is the least number that rounds to infinity.
 
-_Number = Annotated[float, Meta(gt=-_FLOAT32_OVERFLOW, lt=_FLOAT32_OVERFLOW)]  # The bounds refuse NaN too.
+Number = Annotated[float, Meta(gt=-_FLOAT32_OVERFLOW, lt=_FLOAT32_OVERFLOW)]  # The bounds refuse NaN too.
 _Id = int | float | str  # Asked for an int, msgspec would silently convert 3.0 or "1e3".
-_TYPES: dict[str, Any] = {
-    "State": tuple[_Number, ...],
+TYPES: dict[str, Any] = {
+    "State": tuple[Number, ...],
     "Actions": list[_Id],
     "SelectedAction": _Id,
-    "Reward": _Number,
+    "Reward": Number,
     "Done": bool,
     "Truncated": bool,
 }
-_NAMES = {name.lower(): name for name in _TYPES}
 _NO_NUMBER = "must be a finite number within float32's range"
 _PLAIN_WORDS = {
     r"Expected `float` [<>].*|Number out of range": _NO_NUMBER,
@@ -50,11 +50,8 @@ class Step(NamedTuple):
 
 
 class StepParser:
-    """Decodes straight into typed values, by a decoder that is made for the names that the lines really use."""
-
     def __init__(self) -> None:
-        self._spelling = {name: name for name in _TYPES}
-        self._decode = _decoder(tuple(_TYPES))
+        self._values = LineDecoder(TYPES)
 
     def __call__(self, line: bytes) -> Step:
         state, actions, selected, reward, done, truncated = self._values(line)
@@ -62,7 +59,7 @@ class StepParser:
             raise LineFault("State is missing or empty")
         if not actions:
             raise LineFault("Actions is missing or empty; a closing line needs its legal list too")
-        ids = _distinct_ids(actions)
+        ids = distinct_ids(actions)
         if truncated:
             if done:
                 raise LineFault("Done and Truncated are both true; set Done only where the episode ended for good")
@@ -77,19 +74,28 @@ class StepParser:
             raise LineFault(f"SelectedAction {selected} is not in Actions") from None
         return Step(state, ids, position, reward or 0.0, done, False, None if isinstance(reward, float) else "Reward")
 
-    def _values(self, line: bytes) -> tuple[Any, ...]:
+
+class LineDecoder:
+    """Decodes straight into values of these `types`, by a decoder that is made for the names that lines really use."""
+
+    def __init__(self, types: dict[str, Any]) -> None:
+        self._types, self._names = tuple(types.values()), {name.lower(): name for name in types}
+        self._spelling = {name: name for name in types}
+        self._decode = _decoder(self._types, tuple(types))
+
+    def __call__(self, line: bytes) -> tuple[Any, ...]:
         try:
             try:
                 values = astuple(self._decode(line))
             except msgspec.ValidationError:  # The line may only have a name that this decoder does not know.
                 known = self._learn_names(line)
                 values = astuple(self._decode(known))
-            _refuse_repeated_names(line, values)
+            self._refuse_repeated_names(line, values)
         except msgspec.ValidationError as error:
             raise LineFault(_invalid_value(error)) from None
         except (ValueError, RecursionError) as error:
             raise LineFault(_invalid_json(error, line)) from None
-        return values[: len(_TYPES)]
+        return values[: len(self._types)]
 
     def _learn_names(self, line: bytes) -> bytes:
         """Rebuilds the decoder for this line's field names, and returns the line without its unknown fields.
@@ -100,14 +106,28 @@ class StepParser:
         spelling: dict[str, str] = {}
         others = []
         for key in fields:
-            if (name := _known_name(key)) is None:
+            if (name := self._known_name(key)) is None:
                 others.append(key)
             elif spelling.setdefault(name, key) != key:
                 raise LineFault(f"{name} is there twice, as {spelling[name]} and as {key}; keep one")
         self._spelling |= spelling
         others = [key for key in others[:_MAX_OTHERS] if not re.search(r'["\\\0-\x1f]', key)]
-        self._decode = _decoder((*self._spelling.values(), *others))
+        self._decode = _decoder(self._types, (*self._spelling.values(), *others))
         return msgspec.json.encode({key: fields[key] for key in spelling.values()})
+
+    def _known_name(self, key: str) -> str | None:
+        return self._names.get(re.sub(r"[ _-]", "", key.lower()))
+
+    def _refuse_repeated_names(self, line: bytes, values: tuple[Any, ...]) -> None:
+        """msgspec keeps the last of a repeated name. A line with more colons than values may have one."""
+        colons = len(line) - len(line.replace(b":", b""))  # This is several times as fast as `count`.
+        for other in values[len(self._types) :]:
+            colons -= bytes(other).count(b":") if other else 0
+        if colons > len(values) - values.count(UNSET):
+            pairs = json.loads(line.decode(errors="replace"), object_pairs_hook=list)
+            for key, count in Counter(key for key, _ in pairs).items():
+                if count > 1 and self._known_name(key):
+                    raise LineFault(f"{key} is there twice; keep one")
 
 
 def ends_episode(faulty_line: bytes) -> bool:
@@ -122,33 +142,17 @@ def ends_episode(faulty_line: bytes) -> bool:
     return says(b"truncated", b"true|1") or (says(b"done", b"true|1") and not says(b"done", b"false|0"))
 
 
-def _known_name(key: str) -> str | None:
-    return _NAMES.get(re.sub(r"[ _-]", "", key.lower()))
-
-
 @lru_cache(64)
-def _decoder(keys: tuple[str, ...]) -> Callable[[bytes], Any]:
-    """`keys` spells the known names in their order, and goes on with the names to ignore."""
-    types = [*(kind | None for kind in _TYPES.values()), *[Raw] * (len(keys) - len(_TYPES))]
+def _decoder(known: tuple[Any, ...], keys: tuple[str, ...]) -> Callable[[bytes], Any]:
+    """`keys` spells the names of the `known` types in their order, and goes on with the names to ignore."""
+    types = [*(kind | None for kind in known), *[Raw] * (len(keys) - len(known))]
     fields = [(f"field{place}", kind, UNSET) for place, kind in enumerate(types)]
     rename = {field[0]: key for field, key in zip(fields, keys, strict=True)}
     struct = msgspec.defstruct("Line", fields, rename=rename, forbid_unknown_fields=True)
     return msgspec.json.Decoder(struct, strict=False).decode
 
 
-def _refuse_repeated_names(line: bytes, values: tuple[Any, ...]) -> None:
-    """msgspec keeps the last of a repeated name. A line with more colons than values may have one."""
-    colons = len(line) - len(line.replace(b":", b""))  # This is several times as fast as `count`.
-    for other in values[len(_TYPES) :]:
-        colons -= bytes(other).count(b":") if other else 0
-    if colons > len(values) - values.count(UNSET):
-        pairs = json.loads(line.decode(errors="replace"), object_pairs_hook=list)
-        for key, count in Counter(key for key, _ in pairs).items():
-            if count > 1 and _known_name(key):
-                raise LineFault(f"{key} is there twice; keep one")
-
-
-def _distinct_ids(actions: list[Any]) -> "array[int]":
+def distinct_ids(actions: list[Any]) -> "array[int]":
     if len(actions) > MAX_ACTIONS:
         raise LineFault(f"Actions lists {len(actions):,} ids, and the limit is {MAX_ACTIONS:,}")
     try:

@@ -18,6 +18,8 @@ def settle_encoding(config: Config, task: Task, trained: TaskSpec | None = None)
 
     The config that results has `true` or `false` in place of `auto`, where that makes the same choice.
     """
+    if config.network.action_ids:
+        return config, task.encoded_as(trained) if trained else task
     task = task.encoded_as(trained) if trained else _with_codes(config, _with_branches(config, task))
     task = _with_bounds(task) if config.network.users_torso else task
     branching = task.spec.action.branched if config.network.branching == "auto" else config.network.branching

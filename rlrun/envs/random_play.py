@@ -6,12 +6,15 @@ import numpy as np
 
 from rlrun.envs.vector_env import VectorEnv
 from rlrun.errors import RunError
+from rlrun.spaces.id_lists import SIZE
 
 
 def choose_at_random(envs: VectorEnv, random: np.random.Generator) -> None:
     rollout, spec = envs.rollout, envs.task.spec
     for column, (agent, branch) in enumerate(product(range(spec.agents), spec.action.branches)):
-        if rollout.legal is None:
+        if rollout.legal is not None and spec.id_bits:
+            rollout.action[0, 0, column] = random.integers(rollout.legal[0, 0, agent, SIZE])
+        elif rollout.legal is None:
             rollout.action[0, 0, column] = random.integers(branch.stop - branch.start)
         elif len(legal := np.flatnonzero(rollout.legal[0, 0, agent, branch])):
             is_alive = rollout.alive is None or rollout.alive[0, 0, agent]

@@ -14,6 +14,8 @@ from rlrun.envs.atari import AleVectorEnv, inspect_atari
 from rlrun.envs.copies import Copies
 from rlrun.envs.games.vector_env import GameVectorEnv, inspect_game, make_game
 from rlrun.envs.grid import grid_of
+from rlrun.envs.live.process import GameProcess
+from rlrun.envs.live.vector_env import LiveVectorEnv, inspect_live_game
 from rlrun.envs.make import make_env
 from rlrun.envs.native import NativeVectorEnv
 from rlrun.envs.remote.transport import RayTransport, joined
@@ -56,6 +58,11 @@ KINDS: dict[str, EnvKind] = {
     "turn-based": EnvKind(inspect_game, GameVectorEnv, make_game),
 }
 """The kinds of environment, by their `env.api`."""
+_LIVE = EnvKind(inspect_live_game, LiveVectorEnv, GameProcess)
+
+
+def _kind_of(config: EnvConfig) -> EnvKind:
+    return _LIVE if config.command else KINDS[config.api]
 
 
 def open_task(config: EnvConfig, seed: int, closers: ExitStack, listener: Listener, with_state: bool = False) -> Task:
@@ -109,17 +116,19 @@ def open_vector_env(
         )
     if spec.takes_turns:
         rollout = rollout.with_players(len(spec.members))
+    if task.id_lists:
+        rollout = task.id_lists.attached_to(rollout)
     if task.info_keys:
         rollout = rollout._replace(info=np.full((length, config.num_envs, len(task.info_keys)), np.nan))
     setup = VectorEnvSetup(rollout, seed, stream, 0, render_mode, lanes_share_episodes)
-    return (WorkerVectorEnv if isinstance(task.copies, Workers) else KINDS[config.api].open)(task, setup)
+    return (WorkerVectorEnv if isinstance(task.copies, Workers) else _kind_of(config).open)(task, setup)
 
 
 class Host:
     """Holds an environment's copies in one process, which is the trainer's or a worker's."""
 
     def __init__(self, config: EnvConfig, seed: int) -> None:
-        self._config, self._kind = config, KINDS[config.api]
+        self._config, self._kind = config, _kind_of(config)
         lanes = config.num_envs if config.stepping == "each" else 1
         self.copies = Copies(config.name, partial(self._kind.build, config), seed, lanes)
 

@@ -18,6 +18,7 @@ from rlrun.envs.tabular import TabularModel, model_of
 from rlrun.errors import ConfigError, blaming
 from rlrun.records import Array
 from rlrun.spaces.actions import MASK_KEY, MAX_JOINT_ACTIONS, ActionSpec, mask_in
+from rlrun.spaces.id_lists import IdLists
 from rlrun.spaces.observations import ObservationSpec, Part
 from rlrun.spaces.task import Member, TaskSpec
 
@@ -45,6 +46,7 @@ class Task:
     bounds: Bounds = field(default_factory=dict)
     copies: Copies = field(default_factory=Copies)
     suits_negamax: bool | None = None  # This is a `Game`'s, and false for any number of players but two.
+    id_lists: IdLists | None = None  # A live game's legal lists are kept here.
 
     def first_lane(self) -> "Task":
         """Return the task of lane 0 alone, which steps the same copy."""
@@ -52,6 +54,8 @@ class Task:
 
     def encoded_as(self, trained: TaskSpec) -> "Task":
         """Return the task with the category codes and the branches that a network was built for."""
+        if self.spec.id_bits:
+            return dataclasses.replace(self, spec=self.spec.with_states_of(trained))
 
         def encoded(member: Member) -> Member:
             action = member.action
@@ -130,6 +134,8 @@ def text_notices(space: spaces.Space[Any]) -> tuple[str, ...]:
 
 
 def require_same_spaces(task: Task, trained: TaskSpec, key: str) -> None:
+    if task.spec.id_bits and trained.id_bits and task.spec.observation == trained.observation:
+        return  # Such a network knows nothing of seats.
     if task.spec.members != trained.members or trained.id_bits or task.spec.takes_turns != trained.takes_turns:
         theirs, ours = trained.describe(), task.spec.describe()
         difference = "as many in other spaces" if theirs == ours else ours

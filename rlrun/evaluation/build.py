@@ -6,6 +6,7 @@ from pathlib import Path
 from rlrun.compiled import announcing_compilation
 from rlrun.config.schema import Config
 from rlrun.envs.calls import EnvCall
+from rlrun.envs.live.log import collecting_output
 from rlrun.envs.task import Task
 from rlrun.evaluation.evaluator import Evaluator, open_eval_task
 from rlrun.evaluation.games.evaluator import GameEvaluator
@@ -14,6 +15,7 @@ from rlrun.learners.devices import choose_device, using_threads
 from rlrun.policy.weights import load_weights, network_from
 from rlrun.records import Listener
 from rlrun.seeds import global_seed
+from rlrun.store.run_folder import RunFolder
 
 
 def evaluator_class(task: Task) -> type[Evaluator]:
@@ -26,6 +28,7 @@ def evaluator_of_weights(
     closers.enter_context(using_threads(config.threads))
     closers.enter_context(announcing_compilation(listener))
     closers.enter_context(keeping_generators(global_seed(seed)))
+    closers.enter_context(collecting_output())(RunFolder(weights.parent.absolute()).game_log)
     saved = load_weights(weights)
     network = network_from(saved, config.network).to(choose_device(config))
     task = open_eval_task(config, closers, listener, lanes)

@@ -18,7 +18,7 @@ from rlrun.envs.recording import Recording
 from rlrun.envs.registry import open_task, open_vector_env
 from rlrun.envs.task import Task
 from rlrun.envs.vector_env import VectorEnv
-from rlrun.errors import ConfigError, RlrunError, RunError
+from rlrun.errors import ConfigError, NamesPlayersError, RlrunError, RunError
 from rlrun.generators import keeping_generators
 from rlrun.records import Array, CheckResult, Event, Listener, Notice
 from rlrun.spaces.task import TaskSpec
@@ -73,11 +73,14 @@ def run_check(config: Config) -> CheckResult:
             _summarize(play, config, task, result)
             result.follows_seed = play.recording.repeats_in(envs)
             if not result.follows_seed:
+                seeded = "the seed of each Reset" if env.command else "self.np_random after super().reset(seed=seed)"
                 result.warnings.append(
                     "the same seed and actions gave another episode, so runs will not repeat or resume exactly; "
-                    "draw from self.np_random after super().reset(seed=seed), and keep nothing from earlier episodes"
+                    f"draw from {seeded}, and keep nothing from earlier episodes"
                 )
             _try_second_copy(config, envs, play, closers, listener, result)
+        except NamesPlayersError:
+            raise
         except RlrunError as error:
             result.problems.append(str(error))
     return result
@@ -213,6 +216,7 @@ def _describe(spec: TaskSpec) -> dict[str, str]:
         lines[f"observation{whose}"] = f"{member.observation.describe()}: {'; '.join(parts)}"
         combined = f", the combinations of {list(action.sizes)}" * bool(action.shape)
         described = action.describe() if action.branched else f"{action.count}{combined}"
+        described = "a list of ids at each step" if spec.id_bits else described
         lines[f"actions{whose}"] = described + ", with a mask" * (spec.masked and not spec.team)
     return lines | ({"global state": f"{spec.state_width} numbers"} if spec.state_width else {})
 

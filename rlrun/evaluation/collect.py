@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from rlrun.config.schema import Config
-from rlrun.data.steps import MAX_ACTIONS
 from rlrun.data.write import Line, write_episode
+from rlrun.envs.task import Task
 from rlrun.errors import UserError
 from rlrun.evaluation.build import evaluator_of_weights
 from rlrun.evaluation.evaluator import Episode, Evaluator
 from rlrun.files import writing_to
 from rlrun.records import Array, CollectResult, Listener
-from rlrun.spaces.task import TaskSpec
+from rlrun.spaces.id_lists import MAX_ACTIONS
 
 
 def run_collection(
@@ -40,24 +40,28 @@ def run_collection(
 
 
 def _play_into(path: Path, evaluator: Evaluator, number: int) -> Episode:
-    rollout, spec = evaluator.envs.rollout, evaluator.task.spec
+    rollout, task = evaluator.envs.rollout, evaluator.task
     lines: list[Line] = []
 
     def log_step() -> None:
-        index = np.ravel_multi_index(tuple(rollout.action[0, 0]), spec.action.branch_sizes)
-        outcome = (int(index), rollout.reward.item(), rollout.terminal.item())
-        lines.append(Line(*_situation(rollout.obs, rollout.legal, spec), *outcome))
+        (state, ids), action = _situation(rollout.obs, rollout.legal, task), rollout.action[0, 0]
+        selected = (
+            ids[action[0]] if task.id_lists else np.ravel_multi_index(tuple(action), task.spec.action.branch_sizes)
+        )
+        lines.append(Line(state, ids, int(selected), rollout.reward.item(), rollout.terminal.item()))
 
     played = evaluator.play(number, on_step=log_step)
     last = (rollout.obs, rollout.legal) if played.capped else (rollout.final_obs, rollout.final_legal)
-    write_episode(path, lines, None if lines[-1].done else _situation(*last, spec))
+    write_episode(path, lines, None if lines[-1].done else _situation(*last, task))
     return played
 
 
-def _situation(obs: Array, legal: Array | None, spec: TaskSpec) -> tuple[Array, list[int]]:
-    row = obs[0, 0, 0]
+def _situation(obs: Array, legal: Array | None, task: Task) -> tuple[Array, list[int]]:
+    row, spec = obs[0, 0, 0], task.spec
     state = np.arange(spec.observation.inputs) == row if spec.observation.kind == "index" else row.copy()
     if legal is None:
         return state, list(range(spec.action.combinations))
+    if task.id_lists:
+        return state, task.id_lists.ids(legal[0, 0, 0]).tolist()
     by_combination = reduce(np.logical_and.outer, (legal[0, 0, 0, branch] for branch in spec.action.branches))
     return state, np.flatnonzero(by_combination).tolist()

@@ -10,11 +10,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from rlrun.acting.actor import Actor, Exploration, MakeSelector
 from rlrun.acting.checks import first_fault, is_sound
+from rlrun.acting.lists import ListedIndices
 from rlrun.acting.selector import torch_selector
 from rlrun.compiled import bind
 from rlrun.config.references import load_reference
@@ -28,11 +27,12 @@ from rlrun.errors import ConfigError, RunError, blaming
 from rlrun.evaluation.lanes import IndependentLanes
 from rlrun.evaluation.loops import Trace
 from rlrun.generators import keeping_generators
-from rlrun.networks.cores import Carry
-from rlrun.networks.network import NO_EXTRAS, Extras, Network, best_legal, candidate_values
+from rlrun.networks.indices import IndicesAsIds
+from rlrun.networks.network import Network, best_legal
 from rlrun.policy.weights import policy_of
 from rlrun.records import Array, Counters, EvalResult, Listener, Notice, Rollout
 from rlrun.seeds import derive_key
+from rlrun.spaces.id_lists import IdLists
 from rlrun.spaces.inputs import InputLayout
 from rlrun.stopping import Stopped
 
@@ -71,8 +71,10 @@ class Evaluator:
         self.stage = 0  # of the curriculum, for an environment that has one
         self.calls: list[EnvCall] = []  # of callbacks, which the copies take before they play
         with _under_eval_env(config):
-            if network.task.id_bits:
-                network, make_selector = IndicesAsIds(network, self.task), None
+            if network.task.id_bits and not self.task.id_lists:
+                ids, network = network.task, IndicesAsIds(network, self.task.spec, self.task.config.name)
+                listed = ListedIndices(self.task.spec, ids, IdLists())
+                make_selector = make_selector and partial(listed.selector, make_selector)
             require_same_spaces(self.task, network.task, "env")
         self._network, self._make_selector = network, make_selector or partial(torch_selector, network)
         # Only then is the policy a table over the states.
@@ -253,37 +255,10 @@ def users_score(reference: str | None) -> Callable[[Network], float] | None:
 def open_eval_task(config: Config, closers: ExitStack, listener: Listener, lanes: int) -> Task:
     """Opens the environment to evaluate in, with this many copies."""
     if not config.has_env:
-        remedy = "name one, as in eval.env.id=Taxi-v4, or for a score alone give eval.scorer"
+        remedy = "name one, as in eval.env.id=Taxi-v4, give eval.scorer, or estimate from logs with --data"
         raise ConfigError("eval.env", f"this run learned from logged episodes, and has no environment; {remedy}")
     with _under_eval_env(config):
         return open_task(eval_env(config, lanes), config.seed, closers, listener)
-
-
-class IndicesAsIds(Network):
-    """Lets a network from logged episodes play: the state is the observation, and an action's index is its id."""
-
-    def __init__(self, network: Network, task: Task) -> None:
-        spec, width = task.spec, network.task.observation.width
-        if spec.team or spec.observation.kind == "frames" or spec.action.shape:
-            problem = "must have one agent, no images, and Discrete actions whose indices are the logged ids"
-            raise ConfigError("env", problem)
-        if spec.observation.inputs != width and not (network.task.pads_states and spec.observation.inputs < width):
-            problem = f"the logged states have {width} values, and {task.config.name} has {spec.observation.describe()}"
-            raise ConfigError("env", problem)
-        super().__init__(network.config, spec)
-        self.network = network
-
-    @property
-    def value_unit(self) -> Tensor:
-        """`candidate_values` has applied the inner network's."""
-        return torch.ones(1, device=self.device)
-
-    def forward(self, obs: Tensor, carry: Carry = None, extras: Extras = NO_EXTRAS) -> tuple[Tensor, Carry]:
-        if self.task.observation.kind == "index":
-            obs = (obs == torch.arange(self.task.observation.inputs, device=obs.device)).float()
-        ids = torch.arange(self.task.action.count, device=obs.device).expand(len(obs), -1)
-        values, carry = candidate_values(self.network, obs, ids, carry)
-        return values.unsqueeze(2), carry
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The actor for `eval.num_envs`, under which an episode goes the same way in any lane as it would alone."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from rlrun.acting.selector import torch_selector
 from rlrun.envs.vector_env import VectorEnv
 from rlrun.networks.network import Network, best_legal
 from rlrun.records import ActionRequest, Array, Counters, SelectActions
+from rlrun.spaces.id_lists import IdLists
 
 # A batch's sums are rounded otherwise than one row's. Values closer than this share of their size may swap places.
 _NEAR_TIE = 1e-4
@@ -21,7 +23,7 @@ class IndependentLanes(Actor):
         self, envs: VectorEnv, network: Network, make_selector: MakeSelector, exploration: Exploration
     ) -> None:
         self._network, self.time_steps = network, np.zeros(envs.count, np.int64)
-        super().__init__(envs, network, lambda example: self._selector(example, make_selector), exploration, Counters())
+        super().__init__(envs, network, partial(self._selector, make_selector), exploration, Counters())
         self._explore_alone, self._explore = self._explore, self._explore_each
 
     def _explore_each(self, alive: Array | None, request: ActionRequest, _: int, epsilon: float) -> int:
@@ -31,16 +33,16 @@ class IndependentLanes(Actor):
         ]
         return int(-1 if min(counts) < 0 else sum(counts))
 
-    def _selector(self, request: ActionRequest, make_selector: MakeSelector) -> SelectActions:
+    def _selector(self, make_selector: MakeSelector, request: ActionRequest, **lists: IdLists) -> SelectActions:
         """An evaluation takes one time step at a time, so `request` is the only one."""
         self._of_each_lane = [
             ActionRequest._make(None if field is None else field[lane : lane + 1] for field in request)
             for lane in range(len(request.action))
         ]
-        select_alone = make_selector(self._of_each_lane[0])
+        select_alone = make_selector(self._of_each_lane[0], **lists)
         # A call into torch costs nearly the same for one row as for all. A compiled selector is cheap for each.
         is_batched = getattr(make_selector, "func", None) is torch_selector and not self._network.task.action.branched
-        is_batched &= request.carry is None  # A carry would keep the batch's rounding.
+        is_batched &= not lists and request.carry is None  # A carry would keep the batch's rounding.
 
         def select_actions(request: ActionRequest) -> None:
             for lane in self._select_clear_ones(request) if is_batched else range(len(request.action)):

@@ -32,7 +32,7 @@ class Validation:
         self._loss = SequenceLoss(config.algorithm, {}) if replay.sequences else TDLoss(config.algorithm, {})
         uniform, is_held_out = replace(config.replay, prioritized=False), replay.dataset.starts & ~replay.ring.starts
         rows_a_draw = replay.sequences.length if replay.sequences and config.network.carry_width else 1
-        self._loaders = {}
+        self._loaders, self._imitates = {}, config.algorithm.imitation
         for name, starts in (("td_error", replay.ring.starts), ("held_out_td_error", is_held_out)):
             # Few transitions fit into one batch, in which each is valued once, however long its list is.
             batches = 1 if starts.sum() <= BATCH_SIZE else SAMPLE_SIZE // BATCH_SIZE
@@ -53,6 +53,8 @@ class Validation:
         for name, (loader, batches) in self._loaders.items():
             figures = [self._error_and_agreement(loader, number) for number in range(batches)]
             found[name], found["agreement"] = np.mean(figures, axis=0).tolist()
+        if self._imitates:  # Its outputs are no values.
+            return {"agreement": found["agreement"]} | self._logged
         pieces = np.array_split(self._firsts, -(-len(self._firsts) // BATCH_SIZE))
         return found | {"start_value": torch.cat(list(map(self._best_values, pieces))).mean().item()} | self._logged
 
@@ -77,7 +79,7 @@ class Validation:
 
 def overestimate_warning(found: dict[str, float]) -> str | None:
     """Gives a warning if the predicted start value passes every logged return."""
-    predicted, best = found["start_value"], found["best_logged_return"]
+    predicted, best = found.get("start_value", -np.inf), found["best_logged_return"]
     if predicted <= best + _TOLERANCE * max(abs(best), abs(found["logged_return"])):
         return None
     return (

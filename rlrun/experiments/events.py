@@ -92,6 +92,7 @@ class SweepResult:
     groups: list[Group]  # The best group comes first.
     failed: list[Failure]
     unfinished: list[str]  # The runs that a signal stopped or kept from starting.
+    estimated: bool = False  # Whether the figures are estimates from logged episodes.
 
 
 @dataclass(frozen=True)
@@ -116,3 +117,4 @@ class TuneResult:
     finalists: list[Finalist]  # The winner comes first.
     importance: dict[str, float]
     study: str
+    estimated: bool = False  # Whether the figures are estimates from logged episodes.

@@ -9,12 +9,13 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from rlrun import api
 from rlrun.config.resolve import eval_env, resolve
 from rlrun.config.schema import Config
-from rlrun.config.source import Source
+from rlrun.config.source import Overrides, Source
 from rlrun.errors import RunError, UserError
 from rlrun.files import write_text
-from rlrun.records import EvalResult, Finding
+from rlrun.records import EstimateResult, EvalResult, Finding, Listener
 from rlrun.store.logger import read_metrics
 from rlrun.store.run_folder import RunFolder
 
@@ -54,16 +55,28 @@ def mean_info(infos: list[dict[str, float]]) -> dict[str, float]:
     return {name: fmean(one.get(name, 0) for one in infos if name in one or name == "success") for name in names}
 
 
-def value_of(result: EvalResult, metric: str = "return") -> float:
+def value_of(result: EvalResult | EstimateResult, metric: str = "return") -> float:
     if (value := result.value(metric)) is None:
         raise RunError(f"eval.metric: no episode of the final evaluation had {metric!r} in the info of its last step")
     return value
+
+
+def final_evaluation(
+    run: Path, overrides: Overrides, episodes: int | None, listener: Listener
+) -> EvalResult | EstimateResult:
+    """A run that nothing can play gets an estimate from its own logs."""
+    config = config_of(run)
+    judging: Any = {"data": config.data.paths} if config.data and config.is_estimated else {"episodes": episodes}
+    result: EvalResult | EstimateResult = api.evaluate(run, overrides, listener=listener, **judging)
+    return result
 
 
 def measure_of(config: Config) -> str:
     """Names what a run's final figure measures. Figures compare only where this is the same."""
     if config.eval.scorer:
         return f"score by {config.eval.scorer}"
+    if config.is_estimated:
+        return f"estimated return, from logged episodes alone and discounted by {config.algorithm.gamma:g}"
     if not config.has_env:
         return "logged episodes without an evaluation"
     against = f" against {config.eval.opponent}" * config.env.takes_turns
@@ -102,7 +115,7 @@ def evaluations_in(rows: Sequence[dict[str, Any]], metric: str) -> list[float]:
 
 
 def evaluations_of(run: Path) -> list[float]:
-    return evaluations_in(read_metrics(run / "metrics.jsonl"), config_of(run).eval.metric)
+    return evaluations_in(read_metrics(run / "metrics.jsonl"), config_of(run).metric)
 
 
 def final_of(run: Path) -> Final | None:
@@ -111,7 +124,7 @@ def final_of(run: Path) -> Final | None:
     return final if final and final.steps == summary_of(run).get("steps") else None
 
 
-def save_final(run: Path, result: EvalResult, episodes_asked: int | None) -> None:
+def save_final(run: Path, result: EvalResult | EstimateResult, episodes_asked: int | None) -> None:
     # Paths are left out, since moving the folder would make them wrong.
     evaluation = {key: value for key, value in asdict(result).items() if key not in ("run", "weights", "video")}
     final = Final(value_of(result, config_of(run).eval.metric), summary_of(run)["steps"], episodes_asked, evaluation)

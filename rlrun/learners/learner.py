@@ -52,6 +52,8 @@ class Learner(ABC):
         """Gives the means of the loss and its metrics over the updates since the last call."""
         count, self._reported = self.updates - self._reported, self.updates
         means = {name: total / count for name, total in self._named_sums().items() if count}
+        if self.algorithm.imitation:  # Its outputs are no Q-values, and its penalty is all of the loss.
+            means = {name: mean for name, mean in means.items() if name == "loss"}
         self._sums.zero_()
         return means
 

@@ -12,6 +12,7 @@ from rlrun.records import Array, Batch, SequenceBatch
 from rlrun.replay.buffer import Replay
 from rlrun.replay.dataset import DatasetReplay
 from rlrun.replay.device import DeviceReplay, pinned
+from rlrun.replay.lists import ListReplay
 from rlrun.seeds import derive_key
 
 
@@ -33,10 +34,10 @@ class TensorBatch(NamedTuple):
     noise: tuple[Tensor | None, ...]
     """For three passes: the online network's, its choice of the next action, and the target network's."""
     candidates: Candidates | None = None
-    """From a data set, in place of `legal`. `action` is then a position among them."""
+    """For ids, in place of `legal`. `action` is then a position among them."""
     next_candidates: Candidates | None = None
     draws: Tensor | None = None
-    """From a data set: how often each row was drawn, which is its weight in every mean."""
+    """For ids: how often each row was drawn, which is its weight in every mean."""
 
 
 class TensorSequences(NamedTuple):
@@ -176,11 +177,11 @@ class StaticBatchLoader(BatchLoader):
 
 
 class RaggedBatchLoader(StaticBatchLoader):
-    """Adds a data set's legal lists. Their lengths change with each batch, so no CUDA graph can hold this update."""
+    """Adds the legal lists of ids. Their lengths change with each batch, so no CUDA graph can hold this update."""
 
-    _replay: DatasetReplay
+    _replay: DatasetReplay | ListReplay
 
-    def __init__(self, replay: DatasetReplay, device: torch.device) -> None:
+    def __init__(self, replay: DatasetReplay | ListReplay, device: torch.device) -> None:
         super().__init__(replay, device, replay_on_device=False)
 
     def batch(self) -> Any:
@@ -191,8 +192,12 @@ class RaggedBatchLoader(StaticBatchLoader):
 
     def candidates_at(self, slots: Array, is_whole: Array | bool = True) -> tuple[Candidates, Tensor]:
         """Also gives the position at which each slot's list begins. A list that is not whole has only its first id."""
-        ids, row, firsts = (_tensor(one).to(self._on_device.device) for one in self._replay.legal_ids(slots, is_whole))
-        return Candidates(ids, row), firsts
+        ids, sizes = self._replay.joined_lists(slots)
+        kept = np.where(is_whole, sizes, 1)
+        firsts, row = kept.cumsum() - kept, np.arange(len(slots)).repeat(kept)
+        ids = ids[np.arange(len(row)) + (sizes.cumsum() - sizes - firsts)[row]]
+        on_device = [_tensor(one).to(self._on_device.device) for one in (ids, row, firsts)]
+        return Candidates(*on_device[:2]), on_device[2]
 
     def _sequences(self) -> TensorSequences:
         """Drops the time steps that are all padding. The other padding costs one id a row."""

@@ -65,6 +65,8 @@ class LossFromTargets:
         else:
             each = td.td_loss(taken.squeeze(1), goal.squeeze(1), self._algorithm.loss)
             priorities = (taken.detach() - goal).squeeze(1)
+        if self._algorithm.imitation:
+            each = torch.zeros_like(each)
         metrics = {"mean_q": td.mean_over(mean_of(taken.detach()) * online.value_unit, valid)}
         for name, term in self._terms.items():
             assert values is not None

@@ -43,7 +43,7 @@ def _q_network(config: NetworkConfig, task: TaskSpec, generator: torch.Generator
     layers = replace(config, hidden=config.hidden[:1] * len(activations), layer_norm=False)
     torso = kind(layers, task, activations, generator)
     core = GRUCore(torso.outputs, size, torso.outputs, _unchanged, generator) if size else NoMemory()
-    return QNetwork(config, task, torso, core, CandidateHead(config, task.id_bits, generator))
+    return QNetwork(config, task, torso, core, CandidateHead(config, task, generator))
 
 
 def _unchanged(values: torch.Tensor) -> torch.Tensor:

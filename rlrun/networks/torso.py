@@ -20,7 +20,8 @@ from rlrun.spaces.task import TaskSpec
 
 
 def input_layout(config: NetworkConfig, task: TaskSpec) -> InputLayout:
-    agent_id_width = len(task.team) if len(task.team) > 1 and config.share else 0
+    """A live game's own state must say whose turn it is."""
+    agent_id_width = len(task.team) if len(task.team) > 1 and config.share and not task.id_bits else 0
     return InputLayout(config.frame_stack, agent_id_width, task.action.count * bool(config.last_action))
 
 
@@ -102,6 +103,15 @@ class Torso(nn.Module):
         vectors = obs[:, : 4 * self._vector_width // obs.itemsize].view(np.float32)
         is_measure = np.repeat([part.is_measure for part in parts], [part.width for part in parts])
         self.standardizer.fit(vectors, rows, is_measure, self._layout.stack)
+
+    def take_in_columns(self, states: Array) -> None:
+        """Begins to read ignored columns that vary in these states. Their weights start at 0."""
+        scale, shift = self.standardizer.scale, self.standardizer.shift
+        offsets = torch.from_numpy(states).to(shift.device) - shift
+        if (is_new := (scale == 0) & (offsets != 0).any(dim=0)).any():
+            scale[is_new] = 1 / offsets[:, is_new].abs().amax(dim=0).clamp(min=1e-30)
+            if not self._config.users_torso:
+                self._layers[0].weight.data[is_new] = 0
 
     def _standardized(self, vectors: Tensor) -> Tensor:
         scaled = self.standardizer.forward(vectors) if self._config.standardize else vectors

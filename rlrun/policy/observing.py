@@ -73,7 +73,7 @@ class ObservingPolicy(Policy):
 
     def _index(self, agent: Agent, actions: Ids = None) -> int:
         if actions is not None:
-            raise ValueError("`actions` is for a policy from logged episodes; this one takes a `mask`")
+            raise ValueError("`actions` is for a policy from logged episodes or a live game; this one takes a `mask`")
         names = [member.name for member in self._members]
         if agent is None and len(names) == 1:
             return 0

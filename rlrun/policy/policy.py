@@ -12,7 +12,7 @@ Ids = Iterable[int] | None
 
 
 class Policy(ABC):
-    """In a team or a game, `agent` is an index or a name. After logged episodes, `actions` are the legal ids."""
+    """In a team or a game, `agent` is an index or a name. Where actions are ids, `actions` lists the legal ones."""
 
     def __init__(self, network: Network) -> None:
         self.network = network

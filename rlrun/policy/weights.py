@@ -9,6 +9,7 @@ from rlrun.config.schema import NetworkConfig
 from rlrun.errors import ConfigError, UserError
 from rlrun.networks.build import build_network
 from rlrun.networks.network import Network
+from rlrun.policy.indices import IndexPolicy
 from rlrun.policy.observing import ObservingPolicy
 from rlrun.policy.policy import Policy
 from rlrun.policy.scoring import ScoringPolicy
@@ -61,4 +62,6 @@ def load_network(path: Path, trust: Trust = False) -> Network:
 
 
 def policy_of(network: Network) -> Policy:
+    if network.task.played_in:
+        return IndexPolicy(network, network.task.played_in)
     return ScoringPolicy(network) if network.task.id_bits else ObservingPolicy(network)

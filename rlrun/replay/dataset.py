@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from rlrun.compiled import kernel
 from rlrun.config.schema import Config
 from rlrun.data.dataset import Dataset
 from rlrun.records import Array
@@ -31,9 +32,24 @@ class DatasetReplay(Replay):
         if priorities is not None:
             set_leaves(priorities, drawn, np.ones(len(drawn)))
 
-    def legal_ids(self, slots: Array, is_whole: Array | bool = True) -> tuple[Array, Array, Array]:
-        """Gives these slots' lists end to end as int64, each id's index into `slots`, and where each list begins."""
-        offsets = self.dataset.offsets[slots]
-        sizes = np.where(is_whole, self.dataset.offsets[slots + 1] - offsets, 1)
-        firsts, row = np.cumsum(sizes) - sizes, np.repeat(np.arange(len(slots)), sizes)
-        return self.dataset.ids[np.arange(len(row)) + (offsets - firsts)[row]].view(np.int64), row, firsts
+    def joined_lists(self, slots: Array) -> tuple[Array, Array]:
+        """Gives these slots' lists end to end as int64, and their sizes."""
+        return self.dataset.joined_lists(slots)
+
+
+def discounted_returns(rewards: Array, starts: Array, gamma: float) -> Array:
+    """Gives each row's return to the end of its episode."""
+    _add_later_rewards(returns := rewards.copy(), starts, gamma)
+    return returns
+
+
+def unit_of(returns: Array) -> float:
+    """Rewards are divided by the returns' root mean square. A shift would change the task."""
+    return max(float(np.sqrt(np.mean(np.square(returns)))), 1e-30) if returns.any() else 1.0
+
+
+@kernel
+def _add_later_rewards(returns: Array, starts: Array, gamma: float) -> None:
+    for row in range(len(returns) - 2, -1, -1):
+        if starts[row]:
+            returns[row] += gamma * returns[row + 1]

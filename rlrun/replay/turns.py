@@ -7,6 +7,7 @@ import numpy as np
 from rlrun.compiled import bind, copy_into, kernel
 from rlrun.errors import RunError
 from rlrun.records import NOBODY, Array, Rollout, StateDict
+from rlrun.spaces.id_lists import IdLists
 
 
 class Transitions:
@@ -95,10 +96,11 @@ class OwnTurns(Transitions):
     A truncation drops the last move of each player but the one who was to move next, since their outcome is unknown.
     """
 
-    def __init__(self, moves: Rollout, memory_size: int) -> None:
+    def __init__(self, moves: Rollout, memory_size: int, lists: IdLists | None = None) -> None:
         assert moves.player_reward is not None and moves.legal is not None
         (length, lanes, self.seats), width = moves.player_reward.shape, moves.obs.shape[3]
         out = Rollout.empty(length, lanes * self.seats, 1, width, moves.obs.dtype, moves.legal.shape[3])
+        out = lists.attached_to(out) if lists else out
         seats = np.tile(np.arange(self.seats)[:, None], (length + 1, lanes, 1))
         self.rollout, self._moves = out._replace(player=seats, final_player=seats[1:]), moves
         self.rollout.success[:] = -1

@@ -37,12 +37,34 @@ class TaskSpec(Struct, frozen=True):
     """For a user's torso: each part's lows and highs if it has them, flat, with one number where all are equal."""
     takes_turns: bool = False
     """Whether the members are the seats of a turn-based game, of which one acts at a time."""
+    finds_id_bits: bool = False
+    """Whether ids keep coming, so that the network takes in each of the 64 bits once it has varied."""
+    played_in: Member | None = None
+    """The spaces of the Discrete environment whose indices the ids are, if the network has played in one."""
 
     @classmethod
     def of_dataset(cls, width: int, varying_bits: list[int], pads_states: bool) -> Self:
         """Describe logged episodes, whose actions are ids. If all ids are equal, bit 0 is used as the input."""
         bits = tuple(varying_bits) or (0,)
         return cls(ObservationSpec.of_floats(width), ActionSpec((1,), (0,)), False, (), 0, bits, pads_states)
+
+    @classmethod
+    def of_live_ids(cls, width: int, players: int = 0) -> Self:
+        """Describe a live game. A stored action is a position in the step's list of ids."""
+        spec = replace(cls.of_dataset(width, list(range(64)), False), finds_id_bits=True)
+        seats = tuple(Member(str(seat), spec.observation, spec.action) for seat in range(players))
+        return replace(spec, team=seats, takes_turns=bool(players))
+
+    def takes_states_of(self, width: int) -> bool:
+        """For a network of action ids: whether it can read states of this many values."""
+        return width == self.observation.width or (self.pads_states and width < self.observation.width)
+
+    def with_states_of(self, other: "TaskSpec") -> Self:
+        """For action ids: takes the other's width and padding, if these states fit them."""
+        if not (other.id_bits and other.takes_states_of(self.observation.width)):
+            return self
+        widened = self.of_live_ids(other.observation.width, len(self.team))
+        return replace(widened, pads_states=other.pads_states, played_in=self.played_in)
 
     @classmethod
     def of_team(cls, members: list[Member], state_width: int) -> Self:
@@ -76,6 +98,8 @@ class TaskSpec(Struct, frozen=True):
         return 1 if self.takes_turns else len(self.members)
 
     def describe(self) -> str:
+        if self.finds_id_bits:
+            return f"{self.observation.describe()} and lists of ids"
         if self.id_bits:
             return f"{self.observation.describe()} and ids that differ in bits {list(self.id_bits)}"
         team = f"{len(self.team)} {'players' if self.takes_turns else 'agents'} with " if len(self.team) > 1 else ""

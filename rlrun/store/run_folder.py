@@ -91,6 +91,10 @@ class RunFolder:
         return self.path / "ratings.json"
 
     @property
+    def game_log(self) -> Path:
+        return self.path / "game.log"
+
+    @property
     def unfinished(self) -> Path:
         """Exists from the start of a command until it has written its summary."""
         return self.path / "unfinished.json"
@@ -108,7 +112,8 @@ class RunFolder:
         return sorted(
             entry.name
             for entry in self.path.iterdir()
-            if entry.name not in (LOCK, self.config.name, self.unfinished.name, self.checkpoints.name, "tensorboard")
+            if entry.name not in (LOCK, "tensorboard")
+            and entry not in (self.config, self.unfinished, self.checkpoints, self.game_log)
             and not (is_leftover(entry) or entry.lstat().st_size <= empty_sizes.get(entry.name, -1))
         )
 

@@ -11,6 +11,7 @@ from rlrun.envs.calls import EnvCall
 from rlrun.errors import ConfigError, UserError
 from rlrun.learners.background import BackgroundLearning
 from rlrun.learners.learner import Learner
+from rlrun.networks.heads import for_bits_of
 from rlrun.policy.weights import description_of, load_weights
 from rlrun.records import Counters, Listener, StateDict
 from rlrun.store.run_folder import find_weights
@@ -52,6 +53,10 @@ class Agent:
         return any(follows(schedule, "seconds") for schedule in self.config.schedules.values())
 
     @property
+    def is_pretraining(self) -> bool:
+        return bool(self.config.data and self.learner.updates < self.config.data.pretrain_updates)
+
+    @property
     def stage(self) -> int:
         """How far an environment's curriculum has come."""
         return self.source.open_episodes.stage if isinstance(self.source, EnvSource) else 0
@@ -81,7 +86,7 @@ class Agent:
         if self.scaling:
             self._rescale(self.scaling.begin)
         if isinstance(source, DatasetSource):
-            source.scale_rewards(network)
+            source.scale_rewards(float(network.value_unit))
         else:
             source.begin()
 
@@ -101,6 +106,12 @@ class Agent:
             updates, self.value_of(config.algorithm.lr), self.value_of(config.replay.beta)
         )
         self.schedule.mark_served()
+        self._is_learning = False
+
+    def pretrain(self) -> None:
+        """Makes one of `data.pretrain_updates`, for which the replay draws logged steps alone."""
+        self._is_learning = True
+        self.learner.learn(1, self.value_of(self.config.algorithm.lr))
         self._is_learning = False
 
     def wait_for_learner(self) -> None:
@@ -140,7 +151,7 @@ class Agent:
         if self.scaling:
             self.scaling.load_state_dict(state.get("scaling"))
         if isinstance(self.source, DatasetSource):
-            self.source.scale_rewards(self.learner.network)
+            self.source.scale_rewards(float(self.learner.network.value_unit))
         elif state["source"]["replay"] is None:
             self.schedule.warm_up_again()
 
@@ -164,13 +175,14 @@ class Agent:
         settings = msgspec.structs.asdict(trained) | {"branching": task.action.branched}
         if not task.observation.has_codes:
             settings["categorical"] = False
-        if self.config.data:  # Neither applies to logged episodes.
-            del settings["branching"], settings["categorical"]
+        if task.id_bits:  # Neither of the first two applies to ids, and the task tells the third.
+            del settings["branching"], settings["categorical"], settings["action_ids"]
         for name, theirs in settings.items():
             if name != "initial_q" and not is_given_again(theirs, getattr(self.config.network, name)):
                 setting = f"network.{name}={msgspec.json.encode(theirs).decode()}"
                 raise ConfigError("train.init_from", f"those weights need {setting}")
-        self.learner.network.load_arrays(saved["weights"])
+        network = self.learner.network
+        network.load_arrays(for_bits_of(network.task, saved["weights"], task) if task.id_bits else saved["weights"])
 
 
 def initial_weights(run_or_file: str) -> StateDict:

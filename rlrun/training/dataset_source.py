@@ -1,16 +1,15 @@
 """Experience from logged episodes: a data set, shaped and scaled once, as the replay."""
 
+import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from rlrun.compiled import kernel
-from rlrun.config.schema import Config, DataConfig
+from rlrun.config.schema import Config, Function, Potential
 from rlrun.data.dataset import Dataset
-from rlrun.data.read import read_dataset
 from rlrun.errors import ConfigError
 from rlrun.networks.network import Network
 from rlrun.records import Array, Listener, Notice, Rollout, StateDict
-from rlrun.replay.dataset import DatasetReplay
+from rlrun.replay.dataset import DatasetReplay, discounted_returns, unit_of
 from rlrun.seeds import derive_key
 from rlrun.shaping import Shaping
 from rlrun.spaces.task import TaskSpec
@@ -23,9 +22,10 @@ class DatasetSource:
 
     is_exact, is_adding = True, False
 
-    def __init__(self, config: Config, data: DataConfig, listener: Listener) -> None:
-        self.dataset = dataset = read_dataset(data, listener)
-        self._fingerprint, self._reward_scale = dataset.fingerprint(), config.algorithm.reward_scale
+    def __init__(self, config: Config, dataset: Dataset, listener: Listener) -> None:
+        assert config.data
+        self.dataset, data = dataset, config.data
+        self.fingerprint, self._algorithm = dataset.fingerprint(), config.algorithm
         self.spec = TaskSpec.of_dataset(dataset.state.shape[1], dataset.varying_bits(), data.pad_states)
         is_held_out = hold_out(len(dataset.bounds) - 1, data.validation, config.seed)
         self.episodes, self._is_trained_on = int(np.sum(~is_held_out)), np.repeat(~is_held_out, np.diff(dataset.bounds))
@@ -34,8 +34,7 @@ class DatasetSource:
         self.reward_extremes = np.array(
             [[_extremes(one[kind]) for kind in kinds] for one in (dataset.reward, self._shaped)]
         )
-        self.returns = self._shaped.copy()
-        _add_later_rewards(self.returns, dataset.starts, config.algorithm.gamma)
+        self.returns = discounted_returns(self._shaped, dataset.starts, config.algorithm.gamma)
         rewards = np.zeros((len(dataset.reward), 1), np.float32)
         self.replay = DatasetReplay(config, dataset, dataset.starts & self._is_trained_on, rewards)
         longest, algorithm = int(np.diff(dataset.bounds).max()) - 1, config.algorithm
@@ -47,26 +46,49 @@ class DatasetSource:
             listener(Notice(text, is_warning=True))
 
     def fit_scaling(self, network: Network) -> None:
-        """Rewards are divided by the returns' root mean square. A shift would change the task."""
+        """Imitation learns no values, so its outputs have no unit."""
         if network.config.standardize:
             network.fit_scaling(self.replay.stored_steps(np.flatnonzero(self._is_trained_on & self.dataset.is_line())))
-        returns = self.returns[self.replay.ring.starts]
-        scale = max(float(np.sqrt(np.mean(np.square(returns)))), 1e-30) if returns.any() else 1.0
-        network.set_value_unit(scale if self._reward_scale == "auto" else 1 / self._reward_scale)
+        if not self._algorithm.imitation:
+            scale = self._algorithm.reward_scale
+            network.set_value_unit(unit_of(self.returns[self.replay.ring.starts]) if scale == "auto" else 1 / scale)
 
-    def scale_rewards(self, network: Network) -> None:
-        self.replay.ring.reward[:, 0] = self._shaped / float(network.value_unit)
+    def scale_rewards(self, unit: float) -> None:
+        self.replay.ring.reward[:, 0] = self._shaped / unit
+
+    def go_on_from(self, trained: TaskSpec | None) -> None:
+        """Keeps the id bits that the weights of a checkpoint or of `train.init_from` read."""
+        if trained and trained.id_bits:
+            self.spec = replace(self.spec, id_bits=tuple(sorted({*self.spec.id_bits, *trained.id_bits})))
+
+    def require_playable_in(self, live: TaskSpec, config: Config) -> None:
+        """Refuses episodes that the environment of a run with both cannot have logged."""
+        if (width := self.spec.observation.width) != live.observation.width:
+            problem = f"the logged states have {width} values, and {config.name} has {live.observation.width}"
+            raise ConfigError("data.path", problem)
+        if not (played := live.played_in):
+            return
+        if (highest := int(self.dataset.ids.max())) >= played.action.count:
+            problem = (
+                f"an id must be an action's index in {config.name}, below {played.action.count}, and one is {highest}"
+            )
+            raise ConfigError("data.path", problem)
+        (part, *others) = played.observation.parts
+        for index, term in enumerate(config.shaping):
+            if isinstance(term, Function | Potential) and (others or part.path or part.sizes or len(part.shape) != 1):
+                problem = "would get flat states from the logs and other observations from the environment"
+                raise ConfigError(f"shaping[{index}]", f"{problem}; flatten those with env.wrappers")
 
     def require_fitting(self, trained: TaskSpec, key: str) -> None:
-        """Refuses weights that were trained for other states or ids."""
-        if replace(trained, pads_states=self.spec.pads_states) != self.spec:
+        """Refuses weights that were trained for other states, or that value no ids."""
+        if not trained.id_bits or trained.observation != self.spec.observation:
             raise ConfigError(key, f"the weights are for {trained.describe()}, and the data has {self.spec.describe()}")
 
     def state_dict(self) -> StateDict:
-        return {"data": self._fingerprint, **self.replay.state_dict()}
+        return {"data": self.fingerprint, "task": msgspec.to_builtins(self.spec), **self.replay.state_dict()}
 
     def require_same_as(self, state: StateDict) -> None:
-        if state["data"] != self._fingerprint:
+        if state["data"] != self.fingerprint:
             problem = "holds other episodes than the run was trained on; put those back"
             raise ConfigError("data.path", f"{problem}, or go on in a new run with train.init_from")
 
@@ -104,10 +126,3 @@ def _shaped_rewards(dataset: Dataset, config: Config, spec: TaskSpec) -> Array:
         where = f"step {row - dataset.bounds[episode] + 1} of logged episode {episode + 1}"
         raise ConfigError("shaping", f"gives {shaped[row]} at {where}, and a reward must be finite in float32")
     return shaped
-
-
-@kernel
-def _add_later_rewards(returns: Array, starts: Array, gamma: float) -> None:
-    for row in range(len(returns) - 2, -1, -1):
-        if starts[row]:
-            returns[row] += gamma * returns[row + 1]

@@ -20,8 +20,10 @@ from rlrun.envs.task import require_same_spaces
 from rlrun.errors import ConfigError, RunError
 from rlrun.records import Listener, Notice, Rollout, StateDict
 from rlrun.replay.buffer import LiveReplay
+from rlrun.replay.lists import ListReplay
 from rlrun.shaping import Shaping
 from rlrun.spaces.task import TaskSpec
+from rlrun.training.dataset_source import DatasetSource
 
 _CUT = (
     "the resume is not exact: in {count} of {lanes} lanes the open episode cannot be rebuilt from its seed and "
@@ -31,12 +33,16 @@ _NO_REPLAY = "the resume is not exact: the checkpoint holds no replay, so learni
 
 
 class EnvSource:
-    """Its state changes only while `is_adding` is set, so it can be saved after the environment has failed."""
+    """Its state changes only while `is_adding` is set, so it can be saved after the environment has failed.
 
-    def __init__(self, config: Config, actor: Actor, replay: LiveReplay) -> None:
+    `spec` is the task as the network sees it, and `logs` are the episodes that the replay draws from as well.
+    """
+
+    def __init__(self, config: Config, actor: Actor, replay: LiveReplay, logs: DatasetSource | None = None) -> None:
         self.actor, self.replay, self.envs, self.task = actor, replay, actor.envs, actor.envs.task
+        self.spec, self._logs, lists = self.task.spec, logs, self.task.id_lists
         cells = self.task.grid.cells if self.task.grid else None
-        self.shaping = Shaping(config.shaping, self.task.spec, config.algorithm.gamma, cells)
+        self.shaping = Shaping(config.shaping, self.task.spec, config.algorithm.gamma, cells, not lists, lists)
         self.returns = ReturnTracker(self._as_reported(self.envs.rollout), actor.counters, self.task.info_keys)
         self.open_episodes, self.reward_extremes = OpenEpisodes(self.envs), self.returns.extremes
         self._is_sound = bind(is_sound, then=(self.envs.rollout, self.envs.rollout.reward))
@@ -90,14 +96,19 @@ class EnvSource:
     def begin(self) -> None:
         for refusal in self.task.refusals:
             raise refusal
+        if self._logs:
+            self.reward_extremes[:] = self._logs.reward_extremes
         everyone = list(range(self.envs.count))
         self.open_episodes.begin(everyone)
         self.actor.begin_episodes(everyone)
         self._begin_in_replay(everyone, everyone)
 
     def state_dict(self) -> StateDict:
-        return {
-            "task": msgspec.to_builtins(self.task.spec),
+        state: StateDict = {"data": self._logs.fingerprint} if self._logs else {}
+        if isinstance(replay := self.replay, ListReplay):
+            state["id_lists"] = replay.lists.state_dict(without=None if self._saves_replay else replay.ring.legal)
+        return state | {
+            "task": msgspec.to_builtins(self.spec),
             "actor": self.actor.state_dict(),
             "returns": self.returns.returns,
             "reward_extremes": self.reward_extremes,
@@ -110,7 +121,9 @@ class EnvSource:
 
     def require_same_as(self, state: StateDict) -> None:
         self.require_fitting(trained := msgspec.convert(state["task"], TaskSpec), "env")
-        if trained.masked != self.task.spec.masked:
+        if self._logs:
+            self._logs.require_same_as(state)
+        if trained.masked != self.spec.masked:
             change = "gives no action mask, and gave one" if trained.masked else "gives an action mask, and gave none"
             raise ConfigError("env", f"{self.task.config.name} now {change} when the run was trained. {START_ANEW}")
 
@@ -131,6 +144,8 @@ class EnvSource:
         else:
             listener(Notice(_NO_REPLAY, is_warning=True))
         self._begin_in_replay(cut, cut if has_replay else everyone)
+        if isinstance(self.replay, ListReplay):
+            self.replay.lists.load_state_dict(state["id_lists"])
         self.is_exact = state["is_exact"] and not cut and has_replay
 
     def _as_reported(self, rollout: Rollout) -> Rollout:

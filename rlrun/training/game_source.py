@@ -29,7 +29,7 @@ class GameSource(EnvSource):
         self._first_seat = np.zeros_like(actor.envs.rollout.player_reward)
         self._first_seat[..., 0] = 1
         super().__init__(config, actor, replay)
-        self.shaping = Shaping(config.shaping, self.task.spec, config.algorithm.gamma, None, knows_final_obs=False)
+        self.shaping = Shaping(config.shaping, self.task.spec, config.algorithm.gamma, None, False, self.task.id_lists)
         self._store = replay.add if turns.carries is None else partial(replay.add, carries=turns.carries)
         replay.is_empty = True
 

@@ -15,6 +15,9 @@ def run_loop(view: RunView, hooks: Hooks) -> str:
 
     if hooks.were_interrupted:
         hooks.run_due()
+    while agent.is_pretraining and not limits.reached():
+        view.clock.timed("learn", agent.pretrain)()
+        hooks.run_due()
     while not (stopped := limits.reached()):
         if isinstance(source, EnvSource):  # a data set is a replay that is full already
             rollout = act(schedule.rollout_length(until=min(limits.safe_until(), hooks.next_step)))

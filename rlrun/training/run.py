@@ -14,6 +14,7 @@ import msgspec
 from rlrun.compiled import announcing_compilation
 from rlrun.config.resolve import to_yaml
 from rlrun.config.schema import Config
+from rlrun.envs.live.log import collecting_output
 from rlrun.errors import Interrupted, RunError, UserCodeError
 from rlrun.evaluation.validation import overestimate_warning
 from rlrun.files import replacing, write_text
@@ -45,6 +46,7 @@ def run_training(
         closers.enter_context(chdir(Path.cwd()))  # An environment may change the working directory at any step.
         closers.enter_context(keeping_generators(global_seed(config.seed)))
         closers.enter_context(using_threads(config.threads))
+        write_output_to = closers.enter_context(collecting_output())
         with announcing_compilation(listener):
             agent = build_agent(config, closers, listener, saved)
             built_hooks = build_hooks(agent, closers, listener, callbacks)
@@ -54,6 +56,7 @@ def run_training(
             agent.load_state_dict(saved.pop("agent"), listener)
         stop = closers.enter_context(catching_signals())
         folder = closers.enter_context(open_folder(closers).anchored())
+        write_output_to(folder.game_log)
         view = RunView(agent, Limits(config.train, agent.counters, stop), folder, listener, built_hooks)
         origin = origin_after(invocation, folder if folder.config.exists() else None)
         write_text(view.folder.config, to_yaml(agent.config))
@@ -142,7 +145,7 @@ def _summarize(view: RunView, stopped: str, origin: Origin) -> TrainResult:
         best_step=best.best_step,
         last_return=best.last_return if best.last_step == view.steps else None,
         validation=view.validation or None,
-        metric=agent.config.eval.metric,
+        metric=agent.config.metric if "estimate" in view.hooks else agent.config.eval.metric,
         best_metric=best.best_metric,
         diagnosis=diagnosis.findings(view, stopped),
     )

@@ -34,7 +34,8 @@ class Scaling:
         self._follows_inputs = config.network.standardize == "auto"
         self._follows_rewards = config.algorithm.reward_scale == "auto"
         self.next_step = config.algorithm.train_freq if self._follows_inputs or self._follows_rewards else math.inf
-        self._written, self._has_unit = np.zeros_like(replay.ring.written), bool(config.train.init_from)
+        self._starts_fitted = self._has_unit = bool(config.train.init_from or config.data)
+        self._written = np.zeros_like(replay.ring.written)
 
     def begin(self) -> None:
         if (factor := self._config.algorithm.reward_scale) != "auto":
@@ -42,11 +43,11 @@ class Scaling:
         self._share()
 
     def fit_before_first_update(self) -> None:
-        """Weights from `train.init_from` come with the scaling that they were trained under."""
+        """Weights from `train.init_from` come with their own scaling, and logged episodes have given one already."""
         config = self._config
-        if config.network.standardize is True and not config.train.init_from:
+        if config.network.standardize is True and not self._starts_fitted:
             self._learner.network.fit_scaling(self._replay.stored_steps())
-        fits_unit = self._follows_rewards and not config.train.init_from
+        fits_unit = self._follows_rewards and not self._starts_fitted
         if fits_unit and (unit := self._unit_for(self._replay.stored_steps().slots) or abs(config.network.initial_q)):
             self._set_unit(unit)
         self._share()
@@ -55,8 +56,7 @@ class Scaling:
         """Takes in the steps since the last call. The calls come at doubling step counts at first, and then evenly."""
         slots, network = self._replay.slots_since(self._written), self._learner.network
         self._written[:] = self._replay.ring.written
-        if self._follows_inputs:
-            network.fit_scaling(self._replay.stored_steps(slots))
+        self._fit_inputs(slots)
         unit = self._unit_for(slots) if self._follows_rewards and self._learner.updates else 0
         if unit > REFIT_FACTOR * float(network.value_unit) * self._has_unit:
             self._set_unit(unit)
@@ -76,6 +76,10 @@ class Scaling:
             self._written[:] = np.minimum(state["written"], self._replay.ring.written)
         self._has_unit = state["has_unit"] if state else True
         self._share()
+
+    def _fit_inputs(self, slots: Array) -> None:
+        if self._follows_inputs:
+            self._learner.network.fit_scaling(self._replay.stored_steps(slots))
 
     def _unit_for(self, slots: Array) -> float:
         config, counters = self._config, self._counters

@@ -10,6 +10,7 @@ _BLUE, _ORANGE, _GREY = "#4c8fd0", "#d9541e", "#555555"
 _RETURNS = {
     "return": ("training, with exploration", "-", _BLUE),
     "eval_return": ("evaluation", "o-", _ORANGE),
+    "eval_estimated_return": ("estimated, discounted", "o--", _ORANGE),
     "start_value": ("predicted start value", ".-", _BLUE),
     "logged_return": ("mean logged, discounted", ":", _GREY),
     "best_logged_return": ("best logged, discounted", "--", _GREY),

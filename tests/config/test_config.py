@@ -90,7 +90,7 @@ def test_an_environments_arguments_keep_their_types_through_config_yaml():
         ("eval: {every: null}\ntrain: {stop_at_return: 5}", "line 3: train.stop_at_return: is judged by evaluation"),
         ("eval:\n  env: {kwarg: {}}", "line 3: eval.env.kwarg: unknown key; did you mean kwargs?"),
         ("eval:\n  env: {num_envs: 4}", "line 3: eval.env.num_envs: cannot apply"),
-        ("data: {path: Data}", "line 1: env: cannot apply with `data`: give either"),
+        ("data: {path: Data, validation: 0.2}", "line 2: data.validation: cannot apply with both `env` and `data`"),
     ],
 )
 def test_errors_name_file_line_and_key(text, message):

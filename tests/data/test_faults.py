@@ -16,8 +16,8 @@ from hypothesis import strategies as st
 
 from rlrun.data.describe import inspect
 from rlrun.data.lines import MAX_LINE_BYTES, MAX_UNPACKED_BYTES
-from rlrun.data.steps import MAX_ACTIONS
 from rlrun.errors import UserError
+from rlrun.spaces.id_lists import MAX_ACTIONS
 from tests.data.episodes import cut, episode, read, read_text, save, step
 from tests.support import ROOT
 

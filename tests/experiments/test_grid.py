@@ -72,10 +72,11 @@ def test_a_folder_that_holds_other_things_is_left_alone():
     assert [path.name for path in Path("notes").iterdir()] == ["mine.txt"]
 
 
-def test_logged_episodes_need_something_to_evaluate_by():
-    assert Grid({"data": {"path": "Data"}}, {"eval.scorer": "game:score"}, None).points
+def test_logged_episodes_with_memory_need_something_to_evaluate_by():
+    config = {"data": {"path": "Data"}, "network": {"memory": "gru"}}
+    assert Grid(config, {"eval.scorer": "game:score"}, None).points
     with pytest.raises(UserError, match=r"set eval\.env or eval\.scorer"):
-        Grid({"data": {"path": "Data"}}, None, None)
+        Grid(config, None, None)
 
 
 def test_importing_is_cheap():

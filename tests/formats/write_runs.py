@@ -34,6 +34,7 @@ KINDS = {
         network={"memory": "gru", "memory_size": 3}, algorithm={"sequence_length": 4, "td_lambda": 0.6}, **TINY
     ),
     "game": small_config({"id": "classic/tictactoe-v3", "api": "turn-based"}, self_play__target="own_turns", **TINY),
+    "ids": small_config(network__action_ids=True, **TINY),
     "offline": offline_config(
         data__validation=0.3,
         network__hidden=[4],

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from tests.support import small_config
 
+PLAIN = {"cql": 0, "weight_decay": 0, "n_step": 1}  # so that values can be worked by hand
+
 
 def step(state, actions, selected, reward=0, done=False):
     return {"State": state, "Actions": actions, "SelectedAction": selected, "Reward": reward, "Done": done}
@@ -26,9 +28,10 @@ def offline_config(**overrides):
         "device": "cpu",
         "data": {"path": "Data", "validation": 0},
         "network": {"hidden": [32]},
-        "algorithm": {"gamma": 0.9, "batch_size": 32, "lr": {"start": 1e-2, "steps": 400}, "target_tau": 0.1},
+        "algorithm": {"gamma": 0.9, "batch_size": 32, "lr": {"start": 1e-2, "steps": 400}, "target_tau": 0.1} | PLAIN,
         "replay": {"beta": {"steps": 400}},
         "train": {"steps": 400},
+        "eval": {"extra_share": 0},
     }
     return small_config(base=base, **overrides)
 

@@ -307,3 +307,10 @@ def test_a_sweep_ranks_by_the_scorer():
         result.groups[0].returns == [rlrun.evaluate(run).score for run in result.groups[0].runs] and not result.failed
     )
     assert "logged episodes" in rlrun.report("sweep", "page.html").read_text()
+
+
+@pytest.mark.parametrize(("length", "cql", "n_step"), [(50, 0.003, 1), (51, 0.03, 3)])
+def test_the_defaults_follow_the_episodes_length_into_config_yaml(length, cql, n_step):
+    save_log([step([turn], [1, 2], 1, 1, turn == length - 1) for turn in range(length)])
+    rlrun.train({"data": {"path": "Data"}, "train": {"steps": 1}, "eval": {"episodes": 0}}, out="run")
+    assert all(line in Path("run/config.yaml").read_text() for line in (f" cql: {cql}\n", f" n_step: {n_step}\n"))

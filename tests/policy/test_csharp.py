@@ -1,13 +1,13 @@
 import json
 import os
 import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import rlrun
+from examples.ledger import csharp
 from rlrun import UserError
 from tests.policy.cases import LOGGED, MLPS, observing, scoring
 
@@ -18,14 +18,7 @@ PROJECT = """<Project Sdk="Microsoft.NET.Sdk"><PropertyGroup>
 </PropertyGroup></Project>"""
 SHOW = """static void Show(float[] q, object a) { System.Console.WriteLine($"[[{string.Join(",", q)}],{a}]"); }
 static void Show(float[] q, int[] a) { Show(q, $"[{string.Join(",", a)}]"); }"""
-NO_SOURCES = "<configuration><packageSources><clear /></packageSources></configuration>"
-OFFLINE = {
-    "DOTNET_CLI_TELEMETRY_OPTOUT": "1",
-    "DOTNET_CLI_WORKLOAD_UPDATE_NOTIFY_DISABLE": "1",
-    "DOTNET_GENERATE_ASPNET_CERTIFICATE": "0",
-    "DOTNET_NOLOGO": "1",
-    "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1",
-}
+needs_dotnet = pytest.mark.skipif(not (shutil.which("dotnet") or os.getenv("RLRUN_REQUIRE_DOTNET")), reason="no dotnet")
 
 
 def array(kind, values, suffix=""):
@@ -66,7 +59,7 @@ def calls_and_answers(name):
         )
 
 
-@pytest.mark.skipif(not shutil.which("dotnet") and not os.environ.get("RLRUN_REQUIRE_DOTNET"), reason="needs dotnet")
+@needs_dotnet
 def test_compiled_policies_choose_as_python_does():
     lines, expected = ["float[] memory = null, before;"], []
     for number, name in enumerate([*MLPS, *LOGGED]):
@@ -80,17 +73,9 @@ def test_compiled_policies_choose_as_python_does():
     for number, path in enumerate(Path("game").glob("*.cs")):
         path.rename(f"game/file{number}.cs")
     Path("game/Main.cs").write_text(f"static class Game {{ {SHOW} static void Main() {{ {' '.join(lines)} }} }}")
-    Path("game/game.csproj").write_text(PROJECT)
-    Path("game/nuget.config").write_text(NO_SOURCES)
-
-    def dotnet(*arguments):
-        environment = os.environ | OFFLINE | {"DOTNET_CLI_HOME": str(Path.cwd())}
-        done = subprocess.run(["dotnet", *arguments], env=environment, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout
-
-    dotnet("build", "game", "--output", "built", "--disable-build-servers")
-    for line, (values, choice) in zip(dotnet("built/game.dll").splitlines(), expected, strict=True):
+    Path("game/Game.csproj").write_text(PROJECT)
+    shown = csharp.output_of(csharp.build(Path("game")))
+    for line, (values, choice) in zip(shown.splitlines(), expected, strict=True):
         assert json.loads(line) == [pytest.approx(values, rel=1e-4, abs=1e-4), choice]
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from rlrun.config.schema import Config
 from rlrun.envs.games.vector_env import GameVectorEnv
+from rlrun.envs.live.vector_env import LiveVectorEnv
 from rlrun.envs.registry import open_vector_env
 from rlrun.evaluation.evaluator import Episode, Evaluator
 from rlrun.evaluation.games.players import PolicyPlayer, player_named
@@ -34,7 +35,7 @@ class GameEvaluator(Evaluator):
 
     def open(self, render_mode: str | None = None) -> None:
         self.envs = envs = open_vector_env(self.task, 1, self._seed, self._stream, render_mode, True)
-        assert isinstance(envs, GameVectorEnv)
+        assert isinstance(envs, GameVectorEnv | LiveVectorEnv)
         self._table, self._calls_made = Table(envs, derive_key(self._seed, self._stream), self._cap), 0
 
     def table(self) -> Table:

@@ -2,6 +2,8 @@
 
 import reprlib
 from contextlib import chdir
+from itertools import compress
+from numbers import Integral
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +18,7 @@ from rlrun.evaluation.games.search import SearchPlayer
 from rlrun.evaluation.games.table import Player, Position
 from rlrun.networks.network import Network
 from rlrun.policy.observing import ObservingPolicy
-from rlrun.policy.weights import Trust, description_of, load_weights, network_from
+from rlrun.policy.weights import Trust, description_of, load_weights, network_from, policy_of
 from rlrun.records import Array
 from rlrun.store.run_folder import RunFolder, find_weights
 
@@ -32,7 +34,7 @@ class PolicyPlayer(Player):
     is_policy = True
 
     def __init__(self, network: Network, epsilon: float = 0.0) -> None:
-        self.policy, self._epsilon = ObservingPolicy(network), epsilon
+        self.policy, self._epsilon = policy_of(network), epsilon
 
     def begin(self) -> None:
         self.policy.reset()
@@ -48,7 +50,10 @@ class PolicyPlayer(Player):
         self._act(position, np.arange(len(position.legal)) == move)
 
     def _act(self, position: Position, legal: Array) -> int:
-        return int(self.policy.choose(position.turn.obs, legal, position.turn.player)[0])
+        seat, obs, ids = position.turn
+        if isinstance(self.policy, ObservingPolicy):
+            return int(self.policy.choose(obs, legal, seat)[0])
+        return int(ids.index(self.policy.act(obs, agent=seat, actions=compress(ids, legal))))
 
 
 class FunctionPlayer(Player):
@@ -56,14 +61,21 @@ class FunctionPlayer(Player):
         self._reference, self._function = reference, load_reference(reference, key)
 
     def choose(self, position: Position) -> int:
+        (seat, obs, ids), task = position.turn, position.envs.task
         with blaming(self._reference), chdir(Path.cwd()):
-            action = self._function(position.turn.obs, position.legal.copy())
-        space = position.envs.task.spec.members[position.turn.player].action
-        if (index := space.index_of(action)) is None or not position.legal[index]:
-            legal = reprlib.repr([space.decode(one) for one in np.flatnonzero(position.legal)])
+            action = self._function(obs, list(ids) if task.id_lists else position.legal.copy())
+        space = task.spec.members[seat].action
+        if task.id_lists:
+            index = ids.index(int(action)) if isinstance(action, Integral) and int(action) in ids else None
+        else:
+            index = space.index_of(action)
+        if index is None or not position.legal[index]:
+            legal = reprlib.repr(
+                ids if task.id_lists else [space.decode(one) for one in np.flatnonzero(position.legal)]
+            )
             where = f"at move {len(position.played.moves) + 1}"
             raise RunError(f"{self._reference} returned {action!r} {where}, and the legal actions are {legal}")
-        return index
+        return int(index)
 
 
 def player_named(name: str, task: Task, key: str, cap: int) -> Player:
@@ -71,6 +83,8 @@ def player_named(name: str, task: Task, key: str, cap: int) -> Player:
     match kind_of(name):
         case "random":
             return RandomPlayer()
+        case "mcts" if task.id_lists:
+            raise ConfigError(key, "cannot search a live game; give `random`, a run or a function")
         case "mcts":
             return SearchPlayer(int(name.partition(":")[2]), cap)
         case "function":

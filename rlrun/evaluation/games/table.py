@@ -10,6 +10,7 @@ import numpy as np
 
 from rlrun.envs.games.game import Turn
 from rlrun.envs.games.vector_env import GameVectorEnv
+from rlrun.envs.live.vector_env import LiveVectorEnv
 from rlrun.records import Array
 from rlrun.seeds import derive_key
 
@@ -34,9 +35,12 @@ class Played:
 
 @dataclass(frozen=True)
 class Position:
-    """What a player may look at. `dice` is the seat's own source of random numbers."""
+    """What a player may look at. `dice` is the seat's own source of random numbers.
 
-    envs: GameVectorEnv
+    In a live game, the turn's `mask` is the list of ids, and a move is a position in it.
+    """
+
+    envs: Any
     turn: Turn
     legal: Array
     played: Played
@@ -65,8 +69,9 @@ class Player(ABC):
 class Table:
     """`envs` has one lane and one time step. A game is stopped after `cap` moves."""
 
-    def __init__(self, envs: GameVectorEnv, key: int, cap: int) -> None:
-        self.envs, self.seats, self._key, self._cap = envs, len(envs.task.spec.members), key, cap
+    def __init__(self, envs: GameVectorEnv | LiveVectorEnv, key: int, cap: int) -> None:
+        self.envs: Any = envs
+        self.seats, self._key, self._cap = len(envs.task.spec.members), key, cap
 
     def play(
         self, deal: int, players: Sequence[Player], opening: int = 0, watch: Callable[[int], None] | None = None
@@ -89,7 +94,9 @@ class Table:
                 break
             seat = (turn := envs.turns[0]).player
             legal = rollout.legal[min(len(played.moves), 1), 0, 0, : members[seat].action.count]
-            position = Position(envs, turn, legal, played, dice[seat])
+            position = Position(
+                envs, turn, np.ones(len(turn.mask), bool) if envs.task.id_lists else legal, played, dice[seat]
+            )
             if len(played.moves) < opening:
                 players[seat].follow(position, move := position.random_move())
             else:

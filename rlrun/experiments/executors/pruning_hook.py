@@ -15,10 +15,10 @@ class PruningHook(Hook):
         self._cutoffs, self._send = cutoffs, send
 
     def next_due(self, view: RunView) -> Due:
-        return Due(view.steps) if evaluations_in([view.new_metrics], view.agent.config.eval.metric) else Due()
+        return Due(view.steps) if evaluations_in([view.new_metrics], view.agent.config.metric) else Due()
 
     def run(self, view: RunView) -> None:
-        curve = evaluations_in([*view.rows, view.new_metrics], view.agent.config.eval.metric)
+        curve = evaluations_in([*view.rows, view.new_metrics], view.agent.config.metric)
         if not view.limits.reached() and falls_short(curve, self._cutoffs):
             view.limits.stop_for("pruned")
         self._send(Evaluated(curve))

@@ -30,7 +30,7 @@ def weights_named_in(config: Config) -> dict[str, str]:
 
 def inputs_of(config: Config) -> dict[str, str]:
     """Maps each input path in the config to the absolute path or pattern that it stands for."""
-    inputs = {path: path for path in (config.data.paths if config.data else ())}
+    inputs = {path: path for path in (config.data.file_paths if config.data else ())}
     for run in weights_named_in(config).values():
         inputs[run] = str(find_weights(run, last=False))
     return {written: os.path.abspath(os.path.expanduser(path)) for written, path in inputs.items()}  # noqa: PTH100, PTH111
@@ -77,7 +77,7 @@ def with_inputs_under(root: Path, config: Config, inputs: dict[str, str]) -> Con
     """Returns the config for a node that has unpacked the inputs into `root`."""
 
     def moved(path: str) -> str:
-        return str(root.joinpath(*Path(inputs[path]).parts[1:]))
+        return str(root.joinpath(*Path(inputs[path]).parts[1:])) if path in inputs else path
 
     data = config.data and replace(config.data, path=tuple(map(moved, config.data.paths)))
     init_from = config.train.init_from and moved(config.train.init_from)

@@ -14,7 +14,7 @@ from rlrun.config.source import Source
 from rlrun.errors import CannotBuildError, ConfigError, RlrunError, RunError, UserCodeError
 from rlrun.experiments.executors.jobs import Job, JobEnded, JobEvent
 from rlrun.experiments.executors.pruning_hook import pruning
-from rlrun.experiments.results import config_of, is_trained, save_final, was_pruned
+from rlrun.experiments.results import config_of, final_evaluation, is_trained, save_final, was_pruned
 from rlrun.learners.devices import using_threads
 from rlrun.processes import traceback_text
 from rlrun.records import Event, Listener, Notice, Progress
@@ -68,4 +68,4 @@ def _train_and_evaluate(run: Path, source: Source, episodes: int | None, listene
             listener(Notice("train.time_limit counts anew, so this trial gets more time than others", is_warning=True))
         api.resume(run, listener=listener)
     if not was_pruned(run):
-        save_final(run, api.evaluate(run, episodes=episodes, listener=listener), episodes)
+        save_final(run, final_evaluation(run, None, episodes, listener), episodes)

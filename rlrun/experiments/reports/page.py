@@ -21,6 +21,7 @@ LOW_RANK_COLOUR = "#afb8c1"
 _TIME_COLOURS = ("#2f6f9f", "#4ba3c7", "#5aa584", "#d68f2a", "#c8553d", "#8d6a9f", "#588157", "#7f5539")
 _QUANTITIES = {
     "eval_return": "Evaluation return",
+    "eval_estimated_return": "Estimated return, from logged episodes alone",
     "rating": "Elo rating of the checkpoints, with random play at 0",
     "return": "Training return, with exploration",
     "loss": "Loss",

@@ -8,7 +8,7 @@ from rlrun import api
 from rlrun.errors import ConfigError, RlrunError, UserError
 from rlrun.experiments.events import warn_of_problems
 from rlrun.experiments.reports.entries import Run, read_entries, read_studies
-from rlrun.experiments.results import final_of, info_of, measure_of, value_of
+from rlrun.experiments.results import final_evaluation, final_of, info_of, measure_of, value_of
 from rlrun.experiments.statistics import ranking
 from rlrun.files import make_folder, path_list, refuse_foreign_file, write_bytes
 from rlrun.records import Listener, Notice
@@ -47,11 +47,11 @@ def report(sources: PathLike | Sequence[PathLike], out: PathLike, *, listener: L
 def _final_figures(run: Run, listener: Listener) -> tuple[float | None, dict[str, float]]:
     if final := final_of(run.path):
         return final.value, final.info
-    if not run.config.can_be_judged:
+    if not (run.config.can_be_judged or run.config.is_estimated):
         return None, {}
     listener(Notice(f"evaluating {run.path}"))
     try:
-        result = api.evaluate(run.path, _ON_CPU, listener=listener)
+        result = final_evaluation(run.path, _ON_CPU, None, listener)
         return value_of(result, run.config.eval.metric), info_of(vars(result))
     except RlrunError as error:
         listener(Notice(f"{run.path} is left out of the ranking: {error}", is_warning=True))

@@ -67,8 +67,8 @@ class Grid:
         with naming_point(overrides):
             config = resolve(self.source(overrides))
             refuse_local_references(config, "", "a trial's process")
-            if not config.can_be_judged:
-                raise ConfigError("eval", "trials are ranked by evaluation; set eval.env or eval.scorer")
+            if not (config.can_be_judged or config.is_estimated):
+                raise ConfigError("eval", "no estimate can rank trials with memory; set eval.env or eval.scorer")
         return Point(overrides, config)
 
 

@@ -88,4 +88,5 @@ def result_of(
         diagnosis = shared_findings({trial.seed: summary_of(trial.run) for trial in finished[position]})
         groups.append(Group(points[position].overrides, seeds, runs, returns[position], iqm, ci, overlaps, diagnosis))
     ended = {*values, *(Path(failure.run) for failure in failed)}
-    return SweepResult(str(folder.path), groups, failed, [str(trial.run) for trial in trials if trial.run not in ended])
+    unfinished = [str(trial.run) for trial in trials if trial.run not in ended]
+    return SweepResult(str(folder.path), groups, failed, unfinished, any(point.config.is_estimated for point in points))

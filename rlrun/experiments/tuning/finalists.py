@@ -70,8 +70,9 @@ def write_best(path: Path, plan: Grid, winner: Finalist) -> None:
     config, values = plan.point(winner.overrides).config, plan.source(winner.overrides).values
     absolute = inputs_of(config)
     if config.data:
-        paths = [absolute[written] for written in config.data.paths]
+        paths = [absolute.get(written, written) for written in config.data.paths]
         values = laid_over(values, {"data.path": paths[0] if isinstance(config.data.path, str) else paths})
     values = laid_over(values, {key: absolute[run] for key, run in weights_named_in(config).items()})
-    heading = f"# The winner of `rlrun tune`: {winner.name}, with {winner.iqm:.6g} on fresh seeds.\n"
+    figure = f"{'an estimated ' * config.is_estimated}{winner.iqm:.6g}"
+    heading = f"# The winner of `rlrun tune`: {winner.name}, with {figure} on fresh seeds.\n"
     write_text(path, heading + yaml_text.dump(values))

@@ -30,9 +30,10 @@ def _candidates(config: Config) -> Iterator[tuple[str, Axis]]:
     algorithm, network = config.algorithm, config.network
     rates = Range(2e-5, 1e-3, "log") if config.env.api == "atari" else Range(2e-4, 1e-2, "log")
     yield "algorithm.lr.start" if isinstance(algorithm.lr, Schedule) else "algorithm.lr", rates
-    yield "algorithm.gamma", choices([algorithm.gamma, 0.9, 0.95, 0.98, 0.99, 0.995, 0.998])
+    if not config.is_estimated:  # An estimate is discounted by gamma, so it would favour the highest.
+        yield "algorithm.gamma", choices([algorithm.gamma, 0.9, 0.95, 0.98, 0.99, 0.995, 0.998])
     # Logged steps are far from the learned policy, so long returns are biased there.
-    lengths = [1, 2, 3] if config.data else [1, 2, 3, 5, 8, 12, 20]
+    lengths = [1, 2, 3] if config.is_offline else [1, 2, 3, 5, 8, 12, 20]
     if algorithm.td_lambda is None:
         yield "algorithm.n_step", choices([algorithm.n_step or 1, *lengths])
     else:
@@ -45,8 +46,9 @@ def _candidates(config: Config) -> Iterator[tuple[str, Axis]]:
         )
     else:
         yield "algorithm.target_sync_updates", _multiples(algorithm.target_sync_updates, 0.1, 0.25, 0.5, 2.5, 5)
-    if config.data:
-        yield "algorithm.cql", choices([algorithm.cql, 0.0, 0.01, 0.03, 0.1, 0.3, 1.0])
+    if config.is_offline:
+        weights = [0.0, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0]
+        yield "algorithm.cql", choices(weights if algorithm.cql == "auto" else [algorithm.cql, *weights])
         yield "algorithm.weight_decay", choices([algorithm.weight_decay, 0.0, 0.01, 0.03, 0.1, 0.3])
     else:
         yield "algorithm.train_freq", _multiples(algorithm.train_freq, 0.5, 2)

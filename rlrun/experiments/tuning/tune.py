@@ -11,9 +11,9 @@ from typing import Any, cast
 import msgspec
 
 from rlrun.config.convert import convert
-from rlrun.config.schema import Duration, seconds
+from rlrun.config.schema import Config, Duration, seconds
 from rlrun.config.source import ConfigLike, Overrides
-from rlrun.errors import Interrupted, RlrunError, RunError, UserError, install_hint
+from rlrun.errors import ConfigError, Interrupted, RlrunError, RunError, UserError, install_hint
 from rlrun.experiments.events import Failure, Finalist, SearchStarted, SweepListener, TuneResult, warn_of_problems
 from rlrun.experiments.executors.jobs import Executor
 from rlrun.experiments.executors.local import LocalExecutor
@@ -91,13 +91,13 @@ def tune(
         # TPE learns from the trials that have ended, so by default not too many begin at once.
         tuner.search(trials, jobs or min(slots, max(2, trials // 4) if trials else slots))
         if stop.signal_number:
-            raise Interrupted(stop.signal_number, _result(study, folder, [], []))
+            raise Interrupted(stop.signal_number, _result(start, study, folder, [], []))
         _refuse_unless_one_completed(study)
 
         points = finalists_of(study, plan)
         failed = tuner.compare(points)
         if stop.signal_number:
-            raise Interrupted(stop.signal_number, _result(study, folder, [], failed))
+            raise Interrupted(stop.signal_number, _result(start, study, folder, [], failed))
         if not (finalists := ranked(fresh_runs(folder, points, seeds), failed, episodes)):
             raise RunError(f"every run on a fresh seed failed, such as {failed[0].run}: {failed[0].error}")
         write_best(folder.best, plan, finalists[0])
@@ -107,7 +107,7 @@ def tune(
         folder.save(study)
     if (count := len(finalists[0].seeds)) < seeds and not failed:
         listener(Notice(f"--time-limit left room for {count} of the {seeds} fresh seeds", is_warning=True))
-    return _result(study, folder, finalists, failed)
+    return _result(start, study, folder, finalists, failed)
 
 
 def _search_for(written: Grid, search: SearchLike, keep: Sequence[str], listener: SweepListener) -> Search:
@@ -115,7 +115,11 @@ def _search_for(written: Grid, search: SearchLike, keep: Sequence[str], listener
     if search:
         if keep:
             raise UserError("--keep applies to rlrun's own search; with --search, all other settings are kept")
-        return read_search(search, source.values)
+        axes = read_search(search, source.values)
+        if "algorithm.gamma" in axes and written.points[0].config.is_estimated:
+            problem = "cannot be searched by estimates, which are discounted by it; set eval.env or eval.scorer"
+            raise ConfigError("algorithm.gamma", problem, "--search")
+        return axes
     axes = own_search(source.values, keep)
     for key in (key for key in source.overridden if any(overlap(key, searched) for searched in axes)):
         listener(Notice(f"{key} is searched too, and its override sets the starting config; `--keep {key}` fixes it"))
@@ -146,7 +150,9 @@ def _refuse_unless_one_completed(study: Study) -> None:
     raise RunError("no trial finished within --time-limit; the same command goes on, or lower train.steps")
 
 
-def _result(study: Study, folder: StudyFolder, finalists: list[Finalist], failed: list[Failure]) -> TuneResult:
+def _result(
+    start: Config, study: Study, folder: StudyFolder, finalists: list[Finalist], failed: list[Failure]
+) -> TuneResult:
     winner = finalists[0] if finalists else None
     return TuneResult(
         best=winner.overrides if winner else None,
@@ -160,4 +166,5 @@ def _result(study: Study, folder: StudyFolder, finalists: list[Finalist], failed
         finalists=finalists,
         importance=importance(study),
         study=str(folder.path),
+        estimated=start.is_estimated,
     )

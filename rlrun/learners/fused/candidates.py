@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rlrun.compiled import row_of, step_kernel
-from rlrun.data.dataset import Dataset
 from rlrun.learners.fused.activations import activate
+from rlrun.learners.fused.dense import Affine, affine
 from rlrun.learners.fused.inputs import number_distinct, standardized
 from rlrun.learners.fused.layer_norm import layer_norm
 from rlrun.learners.fused.network import dense, mean_of_atoms
@@ -18,6 +18,13 @@ from rlrun.learners.fused.program import Program, variable
 from rlrun.records import Array
 
 BLOCK = 128  # candidates at a time, however long the lists are
+
+
+class StoredLists(NamedTuple):
+    """Lists of int64 ids, end to end. The list of a slot begins at its entry of `offsets`, and ends at the next."""
+
+    ids: Array
+    offsets: Array
 
 
 class Block(NamedTuple):
@@ -34,10 +41,10 @@ class Block(NamedTuple):
 class Lists:
     """The legal lists at a batch's slots. A slot that was drawn several times has one list."""
 
-    def __init__(self, program: ProductProgram, dataset: Dataset, slots: Array) -> None:
-        self._program, self._ids, self._offsets = program, dataset.ids.view(np.int64), dataset.offsets
+    def __init__(self, program: ProductProgram, stored: StoredLists, slots: Array) -> None:
+        self._program, (self._ids, self._offsets) = program, stored
         self.list_of_entry, self._entry_of_list, self._slot_of_list = np.zeros((3, len(slots)), np.int64)
-        self._count, self._blocks, list_of_slot = variable(), variable(), np.zeros(len(dataset.offsets), np.int64)
+        self._count, self._blocks, list_of_slot = variable(), variable(), np.zeros(len(stored.offsets), np.int64)
         program.add(number_distinct, self.list_of_entry, self._count[None], slots, 0, self._slot_of_list, list_of_slot)
         program.add(_invert, self._entry_of_list, self.list_of_entry)
 
@@ -78,9 +85,13 @@ def torso(run: Pass, obs: Array) -> Activations:
 def head(run: Pass, features: Activations, ids: Array, entries: Array) -> Activations:
     """Values each of `ids` in the state whose features are at its row of `entries`. Backward adds to their `delta`."""
     own: Any = run.weights.network.head
-    bits = Activations.hidden(run.capacity, len(own.bit_masks), is_input=True)
-    run.program.add(_spell, bits.values, ids, own.bit_masks.numpy(), run.rows)
-    units = dense(run, own.from_id, bits)
+    free, layer = len(own.bit_masks) - len(own.bits_in_use), own.from_id
+    bits = Activations.hidden(run.capacity, len(own.bits_in_use), is_input=True)
+    run.program.add(_spell, bits.values, ids, own.bit_masks.numpy()[free:], run.rows)
+    weights, gradient = (
+        Affine.of(layer, flat[free * len(layer.bias) :]) for flat in run.weights.views(layer.weight, layer.bias)
+    )
+    units = affine(run, weights, gradient, bits, Activations.hidden(run.capacity, len(layer.bias)))
     run.program.add(_add_features, units.values, features.values, entries, run.rows)
     run.on_backward(_add_features_backward, features.delta, units.delta, entries, run.learned_rows)
     units = layer_norm(run, own.norm, units)
@@ -89,11 +100,16 @@ def head(run: Pass, features: Activations, ids: Array, entries: Array) -> Activa
     return dense(run, own.layers[-1], activate(run, units), Activations.output(run.capacity, len(own.layers[-1].bias)))
 
 
-def logged_ids(program: Program, dataset: Dataset, slots: Array, positions: Array) -> Array:
+def logged_ids(program: Program, stored: StoredLists, slots: Array, positions: Array) -> Array:
     """Gives the id at each position of each slot's list."""
     ids = np.zeros(len(slots), np.int64)
-    program.add(_logged_ids, ids, slots, positions, dataset.offsets, dataset.ids.view(np.int64))
+    program.add(_logged_ids, ids, slots, positions, stored.offsets, stored.ids)
     return ids
+
+
+def positions_of(program: Program, positions: Array, stored: StoredLists, slots: Array, ids: Array) -> None:
+    """Undoes `logged_ids`."""
+    program.add(_positions_of, positions, slots, ids, stored.offsets, stored.ids)
 
 
 @step_kernel
@@ -118,6 +134,14 @@ def _take(target: Array, source: Array, indices: Array) -> None:
 def _logged_ids(ids: Array, slots: Array, positions: Array, offsets: Array, all_ids: Array) -> None:
     for entry in range(len(slots)):
         ids[entry] = all_ids[offsets[slots[entry]] + positions[entry]]
+
+
+@step_kernel
+def _positions_of(positions: Array, slots: Array, ids: Array, offsets: Array, all_ids: Array) -> None:
+    for entry in range(len(slots)):
+        positions[entry] = 0
+        while all_ids[offsets[slots[entry]] + positions[entry]] != ids[entry]:
+            positions[entry] += 1
 
 
 @step_kernel

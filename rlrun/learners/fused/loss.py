@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from rlrun.config.schema import AlgorithmConfig
-from rlrun.data.dataset import Dataset
 from rlrun.learners.fused import candidates, munchausen, sequences, td
 from rlrun.learners.fused.cql import backward_with_cql
 from rlrun.learners.fused.mixers import mix
@@ -64,27 +63,33 @@ class FusedLoss:
         value = self._of_teams(value, batch.is_valued, batch.obs, batch.global_state)
         self._learn(online, sequences.returns(program, algorithm, batch, value))
 
-    def over_candidates(self, dataset: Dataset) -> None:
-        program, batch, rows = self.program, self.batch, len(self.batch.slot)
-        valuing, entries = Pass.over(program, self.target, rows), np.arange(rows)
-        next_features = selecting_features = candidates.torso(valuing, batch.next_obs)
-        if self.algorithm.double:
-            selecting_features = candidates.torso(Pass.over(program, self.online, rows), batch.next_obs)
-        next_lists = candidates.Lists(program, dataset, batch.next_frame_indices[:, 0])
-        best = next_lists.best_ids(self.online if self.algorithm.double else self.target, selecting_features)
-        next_value = candidates.head(valuing, next_features, best, entries).values
-
+    def over_candidates(self, stored: candidates.StoredLists, slots: Array, next_slots: Array) -> None:
+        """`slots` and `next_slots` say which of the `stored` lists each transition starts from and leads to."""
+        program, batch, rows, algorithm = self.program, self.batch, len(slots), self.algorithm
+        next_value = None if algorithm.imitation else self._best_candidates_value(stored, next_slots)
         torso, head = (Pass.over(program, self.online, rows) for _ in range(2))
-        features, logged = candidates.torso(torso, batch.obs), batch.action.ravel()
-        taken = candidates.head(head, features, candidates.logged_ids(program, dataset, batch.slot, logged), entries)
-        self._slopes(taken.values, next_value, taken.delta)
+        features = candidates.torso(torso, batch.obs)
+        logged = candidates.logged_ids(program, stored, slots, batch.action.ravel())
+        taken = candidates.head(head, features, logged, np.arange(rows))
+        if next_value is None:
+            program.add(clear, taken.delta.ravel(), *taken.delta.shape)
+        else:
+            self._slopes(taken.values, next_value, taken.delta)
         program.add(clear, features.padded_delta.ravel(), *features.padded_delta.shape)
-        if self.algorithm.cql:
-            lists = candidates.Lists(program, dataset, batch.slot)
-            backward_with_cql(head, lists, features, taken, self.transitions, self.algorithm.cql)
+        if weight := algorithm.penalty_weight:
+            backward_with_cql(head, candidates.Lists(program, stored, slots), features, taken, self.transitions, weight)
         else:
             head.backward()
         torso.backward()
+
+    def _best_candidates_value(self, stored: candidates.StoredLists, slots: Array) -> Array:
+        program, obs, rows = self.program, self.batch.next_obs, len(slots)
+        features = selecting_features = candidates.torso(valuing := Pass.over(program, self.target, rows), obs)
+        if self.algorithm.double:
+            selecting_features = candidates.torso(Pass.over(program, self.online, rows), obs)
+        selecting = self.online if self.algorithm.double else self.target
+        best = candidates.Lists(program, stored, slots).best_ids(selecting, selecting_features)
+        return candidates.head(valuing, features, best, np.arange(rows)).values
 
     def _next_value(self, selecting: list[Values], noise: Array | None) -> Array:
         """The online network selects the next action if `selecting` holds its values (van Hasselt et al., 2016)."""

@@ -6,6 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from rlrun.compiled import bind, copy_into, inlined, kernel
+from rlrun.learners.fused.lists import list_selector
 from rlrun.learners.fused.network import TimeSteps, forward
 from rlrun.learners.fused.passes import Weights
 from rlrun.learners.fused.products import ProductProgram
@@ -13,15 +14,20 @@ from rlrun.learners.fused.program import run
 from rlrun.learners.fused.td import best_actions
 from rlrun.networks.network import Network
 from rlrun.records import ActionRequest, Array, SelectActions
+from rlrun.spaces.id_lists import IdLists
 
 
-def fused_selector(network: Network, flat_weights: Tensor | Array, example: ActionRequest) -> SelectActions:
+def fused_selector(
+    network: Network, flat_weights: Tensor | Array, example: ActionRequest, lists: IdLists | None = None
+) -> SelectActions:
     """Answers requests shaped like `example`, for any network that the fused learner supports.
 
     `flat_weights` holds the parameters in their own order. Each call reads it, and the network's scaling, as they are.
     """
-    program = ProductProgram()
     flat = flat_weights.numpy() if isinstance(flat_weights, Tensor) else flat_weights
+    if lists:
+        return list_selector(network, flat, example, lists)
+    program = ProductProgram()
     own: Any = ActionRequest._make(None if field is None else field.copy() for field in example)
     steps, lanes = None, len(own.inputs)
     if own.carry is not None:

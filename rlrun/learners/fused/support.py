@@ -13,16 +13,16 @@ from rlrun.spaces.task import TaskSpec
 IMPLEMENTED = {
     "": "data",
     "network": "hidden head dueling layer_norm noisy initial_q standardize frame_stack channels last_action mixer "
-    "mixer_width share categorical branching activation memory memory_size",
+    "mixer_width share categorical branching activation memory memory_size action_ids",
     "algorithm": "double gamma n_step lr batch_size target_sync_updates target_tau loss grad_clip "
     "adam_eps weight_decay munchausen munchausen_alpha munchausen_tau munchausen_floor cql "
-    "td_lambda sequence_length burn_in",
+    "td_lambda sequence_length burn_in imitation",
     "replay": "prioritized alpha beta",
 }
 # These settings do not change what an update computes.
 UNRELATED = {
     "": "seed device backend threads shaping",
-    "env": "id factory api kwargs wrappers max_episode_steps limit_is_truncation num_envs stepping workers ray "
+    "env": "id factory command api kwargs wrappers max_episode_steps limit_is_truncation num_envs stepping workers ray "
     "mask_method mask_layout worker_timeout team_reward one_hot_actions timeout_mask life_loss_is_terminal",
     "algorithm": "epsilon epsilon_repeat epsilon_wait reward_scale learning_starts train_freq gradient_steps",
     "replay": "capacity device",
@@ -46,8 +46,8 @@ def unsupported(config: Config, task: TaskSpec) -> str | None:
     """Names the first thing about this agent that the fused learner does not support, if there is one."""
     if task.observation.kind == "frames" and (images := _unsupported_images(config, task)):
         return images
-    if config.data and config.algorithm.sequence_length:
-        return "sequences of logged episodes"
+    if config.network.action_ids and config.algorithm.sequence_length:
+        return "sequences of logged episodes" if config.data else "sequences with action ids"
     if config.network.carry_width and not config.network.hidden:
         return "memory without a hidden layer"
     supported = keys_in(IMPLEMENTED, UNRELATED)

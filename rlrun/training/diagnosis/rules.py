@@ -34,7 +34,7 @@ def diagnose(figures: Figures) -> list[Finding]:
 
 def no_updates(run: Figures) -> str | None:
     algorithm = run.config.algorithm
-    if run.config.data:
+    if run.config.is_offline:
         return "The run ended before its first update. Raise train.time_limit."
     return (
         f"The run ended after {run.steps:,} steps, before its first update. Train for longer, or lower "
@@ -46,11 +46,11 @@ def no_reward(run: Figures) -> str | None:
     """The same cost at every step says nothing either, unless an episode can be ended."""
     is_late = (run.share_done or 0) >= 0.5 and run.steps >= 10_000 and run.episodes >= 10
     has_own_goal = not all(isinstance(term, _ADDS_NO_GOAL) for term in run.config.shaping)
-    if not (_has_reached_limit(run) or is_late) or not _says_nothing(run.raw_rewards):
+    if run.config.algorithm.imitation or not (_has_reached_limit(run) or is_late) or not _says_nothing(run.raw_rewards):
         return None
     if (has_own_goal and not _says_nothing(run.shaped_rewards)) or np.ptp(run.evaluations.mean.tolist() or 0):
         return None
-    if run.config.data:
+    if run.config.is_offline:
         return "No reward was ever seen: the logged rewards tell no action from another. Log games that earn one."
     cost = run.raw_rewards.least
     seen = f"each of {run.steps:,} steps gave {cost:.4g}" + (", and no episode terminated" if cost else "")
@@ -73,7 +73,7 @@ def values_too_large(run: Figures) -> str | None:
     remedy = "Lower algorithm.lr, or slow the target network (algorithm.target_sync_updates, algorithm.target_tau)."
     if initial and abs(value) <= 2 * abs(initial):
         remedy = f"Bring network.initial_q ({initial:.4g}) closer to that, or train for longer."
-    elif run.config.data:
+    elif run.config.is_offline:
         remedy = "Raise algorithm.cql, or lower algorithm.lr."
     return f"The values exceed what the rewards allow: the mean Q-value is {value:.4g}, and can be {bound}. {remedy}"
 
@@ -88,7 +88,7 @@ def value_range(run: Figures) -> tuple[float, float]:
     (low, high), (last_low, last_high) = rewards.going_on, rewards.terminal
     if run.config.network.mixer != "none":  # A team goes on after some of its agents have terminated.
         low, high = last_low, last_high = run.agents * rewards.least, run.agents * rewards.greatest
-    below, above = 0.0, algorithm.cql * run.value_unit
+    below, above = 0.0, algorithm.penalty_weight * run.value_unit
     if algorithm.munchausen:
         below = algorithm.munchausen_alpha * algorithm.munchausen_floor * run.value_unit
         above += algorithm.munchausen_tau * math.log(run.actions) * run.value_unit
@@ -169,7 +169,7 @@ def still_rising(run: Figures) -> str | None:
         is_explained = evaluations.step[is_near_best][0] <= 0.8 * run.steps
     elif isinstance(epsilon := run.config.algorithm.epsilon, schema.Schedule):
         is_explained = run.final_epsilon != epsilon.end or (epsilon.steps or 0) > 0.7 * run.steps
-    rise = late_rise(evaluations if run.config.data or run.config.env.takes_turns else run.returns, run.steps)
+    rise = late_rise(evaluations if run.config.is_offline or run.config.env.takes_turns else run.returns, run.steps)
     if rise is None or is_explained or _is_solved(run):
         return None
     train = run.config.train

@@ -192,7 +192,7 @@ def _never_called(callback: Any, config: Config) -> Iterator[tuple[str, str]]:
             yield method, f"a callback's methods are {', '.join(METHODS)}"
     if _defines(callback, "on_evaluation") and not (config.eval.episodes and config.can_be_judged):
         yield "on_evaluation", "this run has no evaluations; see eval.episodes and eval.env"
-    if _defines(callback, "on_episode") and config.data:
+    if _defines(callback, "on_episode") and config.is_offline:
         yield "on_episode", "a run from logged episodes plays none"
 
 

@@ -85,7 +85,7 @@ def _reward_threshold(config: Config) -> float | None:
 
 def _final_epsilon(view: RunView, stopped: str | None) -> float | None:
     config, epsilon = view.agent.config, view.agent.config.algorithm.epsilon
-    if config.data:
+    if config.is_offline:
         return None
     if stopped in LIMITS:
         return view.agent.epsilon

@@ -61,7 +61,7 @@ class EvaluationHook(Hook):
         return self._selection.judge if self._selection else None
 
     def start(self, view: RunView, state: StateDict | None) -> None:
-        if state:
+        if state and state["best"]["best_return"] is not None:  # A choice by estimates is `EstimateHook`'s to keep.
             vars(view.best).update({"best_metric": state["best"]["best_return"]} | state["best"])
         if self._selection:
             self._selection.judge.should_stop = view.limits.stop.is_made
@@ -69,6 +69,12 @@ class EvaluationHook(Hook):
             self._selection.start(view.best, state)
             view.limits.eval_return = self._selection.sure_return()
         self._waits_since = state.get("waits_since") if state and self._lender else None
+
+    def plan(self, view: RunView) -> None:
+        """Weights that start trained are judged at the first step, so that the best are never worse than those."""
+        super().plan(view)
+        if self.every_steps and view.agent.config.starts_trained and not view.steps:
+            self._due = Due(1)
 
     def next_due(self, view: RunView) -> Due:
         return super().next_due(view) if self._waits_since is None else Due(view.steps)

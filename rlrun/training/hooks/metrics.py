@@ -54,7 +54,7 @@ class MetricsHook(Hook):
     def finish(self, view: RunView) -> None:
         self._log_episodes(view)
         self._write_row(view)
-        if self._episodes_seen or (view.agent.config.data and view.best.last_step):
+        if self._episodes_seen or (view.agent.config.is_offline and view.best.last_step):
             self._warn_of_unreported(view)
 
     def state_dict(self, view: RunView) -> StateDict:

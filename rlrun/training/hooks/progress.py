@@ -18,7 +18,7 @@ class ProgressHook(Hook):
         for row in view.rows[self._rows_read :]:
             self._info |= {name: row[name] for name in names if name in row}
             self._rows_read, self._loss = self._rows_read + 1, row.get("loss", self._loss)
-            if (value := row.get("eval_return" if config.data else "return")) is not None:
+            if (value := row.get("eval_return" if config.is_offline else "return")) is not None:
                 self._returns.append(value)
         fraction, seconds_left = view.limits.outlook()
         progress = Progress(

@@ -5,6 +5,7 @@ threads: 1
 env:
   id: null
   factory: tests.games:Blink
+  command: null
   api: gymnasium
   kwargs:
     observation: frames
@@ -46,6 +47,7 @@ network:
   mixer: none
   mixer_width: 32
   share: true
+  action_ids: false
 algorithm:
   double: true
   gamma: 0.9
@@ -79,6 +81,7 @@ algorithm:
   munchausen_tau: 0.03
   munchausen_floor: -1.0
   cql: 0.0
+  imitation: false
 replay:
   capacity: 40
   device: auto

@@ -22,6 +22,7 @@ network:
   memory: none
   memory_size: 64
   mixer_width: 32
+  action_ids: true
 algorithm:
   double: true
   gamma: 0.9
@@ -45,6 +46,7 @@ algorithm:
   munchausen_tau: 0.03
   munchausen_floor: -1.0
   cql: 0.0
+  imitation: false
 replay:
   prioritized: true
   alpha: 0.6
@@ -61,7 +63,7 @@ train:
 eval:
   every: 1000
   episodes: 10
-  extra_share: 0.25
+  extra_share: 0.0
   metric: return
   epsilon: 0.0
   num_envs: 1

@@ -5,6 +5,7 @@ threads: 1
 env:
   id: CartPole-v1
   factory: null
+  command: null
   api: gymnasium
   kwargs: {}
   wrappers: []
@@ -47,6 +48,7 @@ network:
   mixer: none
   mixer_width: 32
   share: true
+  action_ids: false
 algorithm:
   double: true
   gamma: 0.9
@@ -80,6 +82,7 @@ algorithm:
   munchausen_tau: 0.03
   munchausen_floor: -1.0
   cql: 0.0
+  imitation: false
 replay:
   capacity: 40
   device: auto

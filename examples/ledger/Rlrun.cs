@@ -1,0 +1,92 @@
+// Lets a game log its episodes for rlrun, and be trained live. It needs C# 7.3 and the base library alone.
+using System;
+using System.Collections.Generic;
+using System.Globalization;
+using System.IO;
+using System.Linq;
+using System.Text;
+
+namespace Rlrun
+{
+    /// <summary>What the game shows after a reset or an action.</summary>
+    public struct Answer
+    {
+        /// <summary>Always as many numbers. With Done, this and Actions may be null.</summary>
+        public float[] State;
+        /// <summary>The ids of the actions that are legal now.</summary>
+        public ulong[] Actions;
+        /// <summary>What the last action earned.</summary>
+        public float Reward;
+        /// <summary>Done ends an episode for good. Truncated cuts off one that could have gone on.</summary>
+        public bool Done, Truncated;
+        /// <summary>In a turn-based game: whose turn it is now, from 0.</summary>
+        public int? Player;
+        /// <summary>In a turn-based game, in place of Reward: what the last action earned each player.</summary>
+        public float[] Rewards;
+    }
+
+    public static class Live
+    {
+        /// <summary>
+        /// Answers rlrun until it closes stdin. <c>reset</c> begins the episode of a seed, and <c>step</c> takes an id.
+        /// What the game prints meanwhile goes to stderr, and so to the run's game.log.
+        /// </summary>
+        public static void Serve(Func<int, Answer> reset, Func<ulong, Answer> step)
+        {
+            Console.SetOut(Console.Error);
+            using (var input = new StreamReader(Console.OpenStandardInput()))
+            using (var output = new StreamWriter(Console.OpenStandardOutput(), new UTF8Encoding(false), 1 << 16))
+                for (string line; (line = input.ReadLine()) != null; output.Flush())
+                {
+                    ulong number = ulong.Parse(line.Split(':', '}')[1], CultureInfo.InvariantCulture);
+                    Answer answer = line.Contains("\"Reset\"") ? reset((int)number) : step(number);
+                    output.Write(Json.Line(
+                        Json.List("State", answer.State),
+                        Json.List("Actions", answer.Actions),
+                        Json.List("Reward", answer.Rewards) ?? Json.Field("Reward", answer.Reward),
+                        Json.Flag("Done", answer.Done),
+                        answer.Truncated ? Json.Flag("Truncated", true) : null,
+                        answer.Player.HasValue ? Json.Field("Player", answer.Player.Value) : null));
+                }
+        }
+    }
+
+    /// <summary>Writes one or more episodes into a file. Name it like episode_00001.jsonl, and dispose of it.</summary>
+    public sealed class EpisodeLog : IDisposable
+    {
+        readonly StreamWriter writer;
+
+        public EpisodeLog(string path) => writer = new StreamWriter(path, false, Encoding.UTF8);
+
+        /// <summary>Logs what the player saw and chose, and the reward that followed.</summary>
+        public void Add(float[] state, ulong[] actions, ulong selected, float reward, bool done) =>
+            writer.Write(Json.Line(
+                Json.List("State", state),
+                Json.List("Actions", actions),
+                Json.Field("SelectedAction", selected),
+                Json.Field("Reward", reward),
+                Json.Flag("Done", done)));
+
+        /// <summary>Closes an episode that is cut off, with what its last step led to.</summary>
+        public void Truncate(float[] state, ulong[] actions) =>
+            writer.Write(Json.Line(Json.List("State", state), Json.List("Actions", actions), Json.Flag("Truncated", true)));
+
+        public void Dispose() => writer.Dispose();
+    }
+
+    static class Json
+    {
+        public static string Line(params string[] fields) => "{" + string.Join(",", fields.OfType<string>()) + "}\n";
+
+        public static string Flag(string name, bool value) => $"\"{name}\":{(value ? "true" : "false")}";
+
+        public static string Field<T>(string name, T value) where T : IFormattable => $"\"{name}\":{Number(value)}";
+
+        public static string List<T>(string name, IEnumerable<T> values) where T : IFormattable =>
+            values == null ? null : $"\"{name}\":[{string.Join(",", values.Select(Number))}]";
+
+        // The user's language could write 0,5, and without "R" older runtimes round a float.
+        static string Number<T>(T value) where T : IFormattable =>
+            value.ToString(value is float ? "R" : null, CultureInfo.InvariantCulture);
+    }
+}

@@ -1,0 +1,171 @@
+"""The vector environment for `env.command`: all lanes' games are asked first, and then their answers are read."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from rlrun.config.schema import EnvConfig
+from rlrun.data.answers import RESET, SELECT, Answer, AnswerParser
+from rlrun.data.steps import LineFault
+from rlrun.envs.calls import EnvCall
+from rlrun.envs.games.game import Turn
+from rlrun.envs.live.process import GameProcess
+from rlrun.envs.task import Task
+from rlrun.envs.vector_env import CopyPerLaneEnv, Rows, VectorEnvSetup
+from rlrun.errors import NamesPlayersError, RunError
+from rlrun.records import NOBODY, Array
+from rlrun.spaces.id_lists import IdLists
+from rlrun.spaces.task import TaskSpec
+
+
+def inspect_live_game(config: EnvConfig, game: GameProcess, with_state: bool) -> Task:
+    """The first answer shows the state's width, and in a turn-based game the second one the number of players."""
+    parse, players = AnswerParser(), 0
+    try:
+        game.ask(RESET % 0)
+        first = parse(game.answer(), True)
+        assert first.state and first.ids
+        if first.player is not None and not config.takes_turns:
+            raise NamesPlayersError("env.api", f"must be turn-based, since {config.name} names a Player")
+        if config.takes_turns:
+            if first.player is None:
+                raise LineFault("Player is missing, and a turn-based game must say whose turn it is")
+            game.ask(SELECT % first.ids[0])
+            rewards = parse(game.answer(), False).reward
+            if not isinstance(rewards, list) or (players := len(rewards)) < 2:
+                raise LineFault("Reward must be a list with an entry for each of two or more players")
+    except LineFault as fault:
+        raise RunError(f"{config.name}, lane 0, at its start: {fault}{game.describe_exchange()}") from None
+    spec = TaskSpec.of_live_ids(len(first.state), players)
+    suits_negamax = None if players == 2 else False
+    return Task(
+        config, spec, config.max_episode_steps, False, (), None, suits_negamax=suits_negamax, id_lists=IdLists()
+    )
+
+
+class LiveVectorEnv(CopyPerLaneEnv):
+    """In a turn-based game, the rollout's one agent is whoever has the turn."""
+
+    def __init__(self, task: Task, setup: VectorEnvSetup) -> None:
+        super().__init__(task, setup)
+        assert task.id_lists
+        self._games: list[GameProcess] = [copy.env for copy in self._copies]
+        self._parse, self._write_list, self._players = AnswerParser(), task.id_lists.write, len(task.spec.team)
+        self._width, self._now = task.spec.observation.width, [Answer((), None, 0, False, False, None)] * self.count
+        # One number goes into a memoryview several times as fast as into an array.
+        out = self.rollout
+        for rows in (*self._rows, *self._final_rows):
+            rows[:] = [(obs, legal.data, None, None) for obs, legal, _, _ in rows]
+        fields = (out.action[..., 0], out.episode_step, out.reward[..., 0], out.terminal[..., 0], out.episode_end)
+        self._columns: list[Any] = [[field[t].data for field in fields] for t in range(len(out.action))]
+        self._player: Any = out.player
+
+    @property
+    def turns(self) -> list[Turn]:
+        """Each lane's, with the list of ids in the place of the mask."""
+        return [Turn(now.player or 0, np.array(now.state, np.float32), list(now.ids or ())) for now in self._now]
+
+    def restart(self, episodes: dict[int, int]) -> None:
+        for lane, episode in episodes.items():
+            self._begin_episode(lane, episode)
+        for lane in episodes:
+            self._observe(lane, self._answer(lane, True), 0)
+
+    def step(self, t: int) -> None:
+        actions, episode_steps, rewards, terminals, ends = self._columns[t]
+        for lane in range(self.count):
+            self._select(lane, actions[lane])
+        ended = []
+        for lane in range(self.count):
+            answer = self._answer(lane, False)
+            episode_steps[lane], terminals[lane] = self._episode_steps[lane], answer.done
+            rewards[lane] = self._pay_players(lane, answer, t) if self._players else answer.reward
+            ends[lane] = has_ended = self._is_last(lane, answer)
+            if has_ended:
+                self._observe_last(lane, answer, t)
+                self._begin_episode(lane, self._episodes[lane] + 1)
+                ended.append(lane)
+            else:
+                self._observe(lane, answer, t + 1)
+        for lane in ended:
+            self._observe(lane, self._answer(lane, True), t + 1)
+
+    def replay_action(self, lane: int, action: Array) -> bool:
+        if action.item() >= len(self._now[lane].ids or ()):
+            return False
+        self._select(lane, action.item())
+        if self._is_last(lane, answer := self._answer(lane, False)):
+            return False
+        self._observe(lane, answer, 0)
+        return True
+
+    def call(self, calls: Sequence[EnvCall], lanes: Sequence[int]) -> list[Any]:
+        raise RunError("call_envs cannot apply to env.command: a live game has no methods to call")
+
+    def _reset(self, lane: int, seed: int, rows: Rows) -> None:
+        self._games[lane].ask(RESET % seed)
+
+    def _set_render_mode(self, env: Any, mode: str) -> None:
+        raise NotImplementedError("a live game lists no render mode")
+
+    def _begin_episode(self, lane: int, episode: int) -> None:
+        self._episodes[lane], self._episode_steps[lane] = episode, 0
+        self._reset(lane, self._seed_for(lane, episode), self._rows[0][lane])
+
+    def _select(self, lane: int, position: int) -> None:
+        self._episode_steps[lane] += 1
+        ids: Any = self._now[lane].ids
+        self._games[lane].ask(SELECT % ids[position])
+
+    def _is_last(self, lane: int, answer: Answer) -> bool:
+        return answer.done or answer.truncated or self._episode_steps[lane] == self.task.step_limit
+
+    def _answer(self, lane: int, follows_reset: bool) -> Answer:
+        game = self._games[lane]
+        try:
+            answer = self._parse(game.answer(), follows_reset)
+            if self._players:
+                _check_players(answer, self._players, follows_reset)
+            elif type(answer.reward) is list:
+                raise LineFault("Reward is a list, which only a game that names a Player at its reset may give")
+            return answer if len(answer.state or ()) == self._width else self._with_usual_width(answer)
+        except LineFault as fault:
+            raise RunError(f"{self._where(lane)}: {fault}{game.describe_exchange()}") from None
+
+    def _with_usual_width(self, answer: Answer) -> Answer:
+        """No target depends on the state after `Done`, so there any other width counts as none."""
+        state = answer.state or ()
+        if state and self.task.spec.takes_states_of(len(state)):
+            return answer._replace(state=state + (0.0,) * (self._width - len(state)))
+        if answer.done:
+            return answer._replace(state=None)
+        raise LineFault(f"State has {len(state)} values, and must have {self._width} in every answer")
+
+    def _observe(self, lane: int, answer: Any, row: int) -> None:
+        obs, legal, _, _ = self._rows[row][lane]
+        obs[:], self._now[lane] = answer.state, answer
+        self._write_list(answer.ids.tobytes(), legal)
+        if self._players:
+            self._player[row, lane, 0] = answer.player
+
+    def _observe_last(self, lane: int, answer: Answer, t: int) -> None:
+        """After `Done` nothing is legal. One id stands in, since each stored state must have a value."""
+        (obs, legal, _, _), before = self._final_rows[t][lane], self._now[lane]
+        obs[:] = answer.state or before.state
+        self._write_list(answer.ids.tobytes() if answer.ids else bytes(8), legal)
+
+    def _pay_players(self, lane: int, answer: Answer, t: int) -> Any:
+        """Gives the mover's reward."""
+        out: Any = self.rollout
+        out.player_reward[t, lane], out.player_terminal[t, lane] = answer.reward, answer.done
+        out.final_player[t, lane] = NOBODY if answer.done else answer.player
+        return answer.reward[self._now[lane].player]
+
+
+def _check_players(answer: Answer, players: int, follows_reset: bool) -> None:
+    if not follows_reset and (type(answer.reward) is not list or len(answer.reward) != players):
+        raise LineFault(f"Reward must be a list with an entry for each of the {players} players")
+    if not answer.done and answer.player not in range(players):
+        found = "missing" if answer.player is None else answer.player
+        raise LineFault(f"Player is {found}, and must be from 0 to {players - 1}")

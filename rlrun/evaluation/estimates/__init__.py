@@ -1,0 +1,1 @@
+"""What a policy would earn, estimated from logged episodes alone."""

@@ -1,0 +1,72 @@
+"""Asks a policy what it would have chosen in each logged state."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rlrun.data.dataset import Dataset
+from rlrun.errors import UserError
+from rlrun.losses.candidates import best_candidate
+from rlrun.networks.heads import Candidates
+from rlrun.networks.network import Extras, Network
+from rlrun.records import Array
+
+_ROWS_AT_ONCE, _IDS_AT_ONCE = 4096, 1 << 18
+
+
+def require_estimable(network: Network) -> None:
+    """The policy must be a function of one logged state."""
+    task, layout = network.task, network.layout
+    obstacles = {
+        "a turn-based game, since logged episodes name no Player": task.takes_turns,
+        "a team": task.team,
+        "images": task.observation.kind == "frames",
+        "network.memory": network.config.carry_width,
+        "network.frame_stack": layout.stack > 1,
+        "network.last_action": layout.last_action_width,
+        "network.branching": task.action.branched,
+    }
+    for name in filter(obstacles.get, obstacles):
+        raise UserError(f"--data cannot estimate a policy with {name}; judge it by playing")
+
+
+def require_fitting(network: Network, dataset: Dataset) -> None:
+    task, width = network.task, dataset.state.shape[1]
+    if not (task.takes_states_of(width) if task.id_bits else task.observation.inputs == width):
+        raise UserError(f"--data: the logged states have {width} values, and the policy takes {task.describe()}")
+    if not task.id_bits and (highest := int(dataset.ids.max())) >= task.action.count:
+        raise UserError(f"--data: an id must be an action's index, below {task.action.count}, and one is {highest}")
+
+
+def chosen_positions(network: Network, dataset: Dataset, rows: Array) -> Array:
+    """Gives the position of the policy's action in each row's list."""
+    pieces = valued_lists(network, dataset, rows)
+    return np.concatenate([best_candidate(q, row, len(firsts)).numpy() - firsts for q, row, firsts in pieces])
+
+
+@torch.no_grad()
+def valued_lists(network: Network, dataset: Dataset, rows: Array) -> Iterator[tuple[Tensor, Tensor, Array]]:
+    """Takes the rows in pieces. Yields the value of each legal id, its row in the piece, and where each list begins."""
+    ends = np.cumsum(np.diff(dataset.offsets)[rows])
+    numbers = ends // _IDS_AT_ONCE + np.arange(len(rows)) // _ROWS_AT_ONCE
+    for piece in np.split(rows, np.flatnonzero(np.diff(numbers)) + 1):
+        ids, sizes = dataset.joined_lists(piece)
+        lists = (torch.from_numpy(one).to(network.device) for one in (ids, np.arange(len(piece)).repeat(sizes)))
+        candidates, states = Candidates(*lists), _observations(network, dataset.state[piece])
+        if network.task.id_bits:
+            q = network.mean_values(states, Extras(candidates=candidates))
+        else:
+            q = network.mean_values(states)[candidates.row, candidates.ids]
+        yield q.cpu(), candidates.row.cpu(), sizes.cumsum() - sizes
+
+
+def _observations(network: Network, states: Array) -> Tensor:
+    """A log has a discrete observation one-hot."""
+    observation = network.task.observation
+    if observation.kind == "index":
+        rows = states.argmax(axis=1)[:, None].astype(observation.dtype)
+    else:
+        rows = np.pad(states, ((0, 0), (0, observation.width - states.shape[1])))
+    return torch.from_numpy(rows).to(network.device)

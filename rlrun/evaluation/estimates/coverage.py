@@ -1,0 +1,40 @@
+"""How often the logged player would make a given choice, by a clone of that player."""
+
+import numpy as np
+import torch
+
+from rlrun.data.dataset import Dataset
+from rlrun.evaluation.estimates.choices import valued_lists
+from rlrun.evaluation.estimates.fitting import Fitting
+from rlrun.losses.candidates import highest_value
+from rlrun.records import Array
+
+UPDATES, HELD_OUT_EVERY, MOST_ROWS = 500, 5, 20_000
+RARE = 0.05  # A choice is rare if it has less than this share of the chance that random play would give it.
+
+
+class Clone:
+    """It learns from four episodes in five. `rows` are steps of the others, so what it has learned by heart is no help.
+
+    `is_usual` says for each legal id of those rows, end to end, whether the player makes that choice at times.
+    """
+
+    def __init__(self, dataset: Dataset, fitting: Fitting) -> None:
+        lengths = np.diff(dataset.bounds)
+        is_held_out = np.repeat(np.arange(len(lengths)) % HELD_OUT_EVERY == 0, lengths)
+        learned = dataset.starts & (~is_held_out | is_held_out.all())
+        network, rows = (
+            fitting(dataset, learned, {"imitation": True}, UPDATES),
+            np.flatnonzero(dataset.starts & is_held_out),
+        )
+        self.rows, shares = rows[:: -(-len(rows) // MOST_ROWS)], []
+        for logits, row, firsts in valued_lists(network, dataset, self.rows):
+            odds = (logits - highest_value(logits, row, len(firsts))[row]).exp()
+            shares.append(odds * (torch.bincount(row) / torch.bincount(row, odds))[row])
+        sizes = np.diff(dataset.offsets)[self.rows]
+        self.is_usual, self._firsts = torch.cat(shares).numpy() >= RARE, sizes.cumsum() - sizes
+        self.is_usual[self._firsts + dataset.selected[self.rows]] = True
+
+    def coverage(self, chosen: Array) -> float:
+        """Gives the share of `rows` in which the position `chosen` is no rare choice."""
+        return float(self.is_usual[self._firsts + chosen].mean())

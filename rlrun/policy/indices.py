@@ -1,0 +1,36 @@
+"""A network of action ids that has played in a Discrete environment, behind both ways of calling a policy."""
+
+from typing import Any
+
+from rlrun.networks.indices import IndicesAsIds
+from rlrun.networks.network import Network
+from rlrun.policy.observing import ObservingPolicy
+from rlrun.policy.policy import Agent, Ids, Policy
+from rlrun.policy.scoring import ScoringPolicy
+from rlrun.records import Array
+from rlrun.spaces.task import Member, TaskSpec
+
+
+class IndexPolicy(Policy):
+    """With `actions` it takes states and ids, as the logs have them. Without, it takes the environment's own terms."""
+
+    def __init__(self, network: Network, played_in: Member) -> None:
+        super().__init__(network)
+        played = TaskSpec(played_in.observation, played_in.action, masked=True)
+        self._by_ids, self._by_index = ScoringPolicy(network), ObservingPolicy(IndicesAsIds(network, played, ""))
+
+    def reset(self, agent: Agent = None) -> None:
+        self._by_ids.reset(agent)
+        self._by_index.reset(agent)
+
+    def q_values(self, obs: Any, *, agent: Agent = None, actions: Ids = None) -> Array:
+        return self._for(actions).q_values(obs, agent=agent, actions=actions)
+
+    def act(self, obs: Any, mask: Any = None, *, agent: Agent = None, actions: Ids = None) -> Any:
+        return self._for(actions).act(obs, mask, agent=agent, actions=actions)
+
+    def act_batch(self, observations: Any, masks: Any = None, *, agent: Agent = None, actions: Any = None) -> Array:
+        return self._for(actions).act_batch(observations, masks, agent=agent, actions=actions)
+
+    def _for(self, actions: Any) -> Policy:
+        return self._by_index if actions is None else self._by_ids

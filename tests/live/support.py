@@ -1,0 +1,31 @@
+import sys
+from pathlib import Path
+
+from tests.support import small_config
+
+
+def command(*arguments):
+    return [sys.executable, "-S", str(Path(__file__).with_name("game.py")), *map(str, arguments)]
+
+
+def live_config(*arguments, **overrides):
+    """Keyword `a__b` sets `a.b`."""
+    base = {
+        "device": "cpu",
+        "env": {"command": command(*arguments)},
+        "network": {"hidden": [32]},
+        "algorithm": {
+            "gamma": 0.9,
+            "batch_size": 32,
+            "learning_starts": 100,
+            "lr": {"start": 1e-2, "steps": 1000},
+            "epsilon": {"end": 0.3, "steps": 500},
+            "target_tau": 0.1,
+            "weight_decay": 0,
+        },
+        "replay": {"capacity": 500, "beta": {"steps": 1000}},
+        "train": {"steps": 1000},
+        "eval": {"every": 250, "episodes": 3},
+        "log": {"every": 100},
+    }
+    return small_config(base=base, **overrides)
