@@ -6,7 +6,8 @@ BENCH_VENV := $(VENV)-bench
 OLDEST_VENV := $(VENV)-oldest
 
 .PHONY: install install-dev train eval offline test test-gpu test-ray test-install soak lint typecheck ci docs scores bench bench-gpu
-.PHONY: scores-games scores-defaults test-oldest bench-release bench-overlap bench-workers bench-sweep bench-reading bench-variants bench-tuning bench-memory
+.PHONY: scores-games scores-defaults scores-live scores-estimates test-oldest
+.PHONY: bench-protocol bench-release bench-overlap bench-workers bench-sweep bench-reading bench-variants bench-tuning bench-memory
 
 install: $(VENV)/.installed
 install-dev: $(VENV)/.installed-dev
@@ -76,19 +77,19 @@ docs: install-dev
 
 scores: install-dev
 	$(BIN)/python -m benchmarks.scores $(ARGS)
-	$(if $(ARGS),,$(MAKE) scores-defaults scores-games)
+	$(if $(ARGS),,$(MAKE) scores-defaults scores-games scores-live scores-estimates)
 
-scores-games: install-dev
-	$(BIN)/python -m benchmarks.games $(ARGS)
+scores-games scores-live scores-estimates: install-dev
+	$(BIN)/python -m benchmarks.$(@:scores-%=%) $(ARGS)
 
 scores-defaults: install-dev $(BENCH_VENV)/.installed
 	$(BIN)/python -m benchmarks.suite --rivals $(BENCH_VENV)/bin/python $(ARGS)
 
 bench: install-dev $(BENCH_VENV)/.installed
 	$(BIN)/python -m benchmarks.cpu --rivals $(BENCH_VENV)/bin/python $(ARGS)
-	$(if $(ARGS),,$(MAKE) bench-release bench-variants bench-memory bench-overlap bench-workers bench-sweep bench-reading)
+	$(if $(ARGS),,$(MAKE) bench-release bench-variants bench-memory bench-overlap bench-workers bench-protocol bench-sweep bench-reading)
 
-bench-release bench-overlap bench-workers bench-sweep bench-reading bench-tuning bench-memory: install-dev
+bench-release bench-overlap bench-workers bench-sweep bench-reading bench-tuning bench-memory bench-protocol: install-dev
 	$(BIN)/python -m benchmarks.$(@:bench-%=%) $(ARGS)
 
 bench-variants: install-dev $(BENCH_VENV)/.installed

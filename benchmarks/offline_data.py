@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 import rlrun
+from benchmarks import bazaar
 from examples.ledger import game
 from examples.ledger.score import mean_return
 from rlrun.data.write import Line, write_episode
@@ -45,6 +46,13 @@ def disguised(folder: Path) -> None:
     _write(folder, lines)
 
 
+def bazaar_log(noise: float, folder: Path) -> None:
+    def lines(episode: int) -> Any:
+        return (Line(*step) for step in bazaar.steps(bazaar.hasty(random.Random(episode), noise), 0, episode))
+
+    _write(folder, lines)
+
+
 def taxi(episodes: int, folder: Path) -> None:
     run = rlrun.train("taxi", {"device": "cpu"}, folder.with_name("taxi-run")).run
     rlrun.collect(run, out=folder, episodes=episodes, epsilon=0.3)
@@ -52,6 +60,14 @@ def taxi(episodes: int, folder: Path) -> None:
 
 def final_score(policy: Any) -> float:
     return mean_return(policy, 500, 999)
+
+
+def bazaar_score(policy: Any) -> float:
+    """As a share of what the best stopping rule earns."""
+    own, best = (
+        bazaar.play(one, 500, 999) for one in (lambda state, ids: policy.act(state, actions=ids), bazaar.optimal())
+    )
+    return own / best
 
 
 def disguised_score(policy: Any) -> float:

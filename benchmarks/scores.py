@@ -67,7 +67,7 @@ def offline(make_data: Callable[[Path], None], least: float | None, config: Any 
     """Evaluated once, at the end, so that the score's own deals choose nothing. Keyword `a__b` sets `a.b`."""
     settings = {"eval.every": 0, "eval.scorer": "benchmarks.offline_data:final_score"}
     settings |= {key.replace("__", "."): value for key, value in overrides.items()}
-    goal = median_of(config or {"train": {"steps": 5000}}, least or -inf, seeds=3)
+    goal = median_of(config or {}, least or -inf, seeds=3)
     return replace(goal, text=goal.text if least else "", overrides=settings, make_data=make_data)
 
 
@@ -81,6 +81,7 @@ def with_and_without_memory(config: str, least: float, seeds: int = 5, episodes:
 
 
 IN_TAXI = {"eval__scorer": None, "eval__env": {"id": "Taxi-v4"}}
+IN_BAZAAR = {"eval__scorer": "benchmarks.offline_data:bazaar_score"}
 GOALS = {
     "frozenlake": shortest_path("frozenlake", 10),
     "frozenlake-classic": shortest_path("frozenlake-classic", 5),
@@ -115,15 +116,14 @@ GOALS = {
     **with_and_without_memory("count-recall", 0.5),
     **with_and_without_memory("minigrid-memory", 0.85),
     **with_and_without_memory("lbf-memory", 0.97, seeds=2, episodes=500),
-    "ledger-defaults": offline(offline_data.half_random, 3.6),
-    "ledger-tuned": offline(offline_data.half_random, 4.3, "offline"),
-    "ledger-cql": offline(offline_data.half_random, None, algorithm__cql=0.1),
+    "ledger-defaults": offline(offline_data.half_random, 4.4),
+    "ledger-tuned": offline(offline_data.half_random, 4.4, "offline"),
+    "ledger-imitation": offline(offline_data.half_random, None, algorithm__imitation=True, train__steps=2000),
     "ledger-disguised": offline(offline_data.disguised, 3.6, eval__scorer="benchmarks.offline_data:disguised_score"),
-    "ledger-narrow": offline(offline_data.narrow, None),
-    "ledger-narrow-cql": offline(offline_data.narrow, None, algorithm__cql=0.1),
-    "taxi-10000": offline(partial(offline_data.taxi, 10_000), 7, **IN_TAXI),
-    "taxi-2000": offline(partial(offline_data.taxi, 2000), None, **IN_TAXI),
-    "taxi-2000-cql": offline(partial(offline_data.taxi, 2000), 7, algorithm__cql=0.1, **IN_TAXI),
+    "ledger-narrow": offline(offline_data.narrow, 3.5),
+    "taxi-2000": offline(partial(offline_data.taxi, 2000), 7.9, **IN_TAXI),
+    "bazaar": offline(partial(offline_data.bazaar_log, 0.8), 0.95, **IN_BAZAAR),
+    "bazaar-narrow": offline(partial(offline_data.bazaar_log, 0), None, **IN_BAZAAR),
 }
 
 

@@ -41,7 +41,7 @@ ROWS = {
     "dragon": Row("dragon", PLAYING, "updates/s of learn", 4),
     "lbf-qmix": Row("lbf-qmix", PLAYING, "updates/s of learn", 4),
     "minatar-breakout": Row("minatar-breakout", PLAYING, "steps/s", 2.5),
-    "offline": Row("offline", {"eval.every": 1000}, "updates/s", 3),
+    "offline": Row("offline", {"eval.every": 1000, "eval.episodes": 1, "algorithm.cql": 0}, "updates/s", 3),
 }
 
 
