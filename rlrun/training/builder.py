@@ -76,7 +76,7 @@ def build_agent(config: Config, closers: ExitStack, listener: Listener, saved: S
     logs = None
     if config.data:
         dataset = read_dataset(config.data, listener)
-        config = resolve_for_logs(config, dataset.starts.sum() / len(dataset.returns()))
+        config = resolve_for_logs(config, dataset.starts.sum() / (len(dataset.bounds) - 1))
         logs = DatasetSource(config, dataset, listener)
     if not (logs and config.is_offline):
         return _playing_agent(config, trained, logs, closers, listener)
@@ -109,17 +109,16 @@ def _playing_agent(
     algorithm, key = config.algorithm, derive_key(config.seed, "explore")
     exploration = Exploration(algorithm.epsilon, key, True, algorithm.epsilon_repeat, algorithm.epsilon_wait)
     background = closers.enter_context(closing(BackgroundLearning(learner))) if config.train.overlap else None
-    acting = (envs, learner.network, selector_for(learner, background), exploration, counters)
+    make_selector = selector_for(learner, background)
+    acting = (envs, learner.network, make_selector, exploration, counters)
     if turns:
         past = deepcopy(learner.target_network)
         actor = SelfPlayActor(*acting, config.self_play.past_opponents, selector_for_evaluation(learner, past))
         source: EnvSource = GameSource(config, actor, replay, turns, past)
     elif listed:
-        network, make_selector = (
-            IndicesAsIds(learner.network, task.spec, config.name),
-            partial(listed.selector, acting[2]),
-        )
-        source = IndexSource(config, Actor(envs, network, make_selector, *acting[3:]), replay, logs, listed, stored)
+        network = IndicesAsIds(learner.network, task.spec, config.name)
+        by_index = Actor(envs, network, partial(listed.selector, make_selector), exploration, counters)
+        source = IndexSource(config, by_index, replay, logs, listed, stored)
     else:
         source = EnvSource(config, Actor(*acting), replay, logs)
     if isinstance(replay, ListReplay):

@@ -22,11 +22,8 @@ class Clone:
     def __init__(self, dataset: Dataset, fitting: Fitting) -> None:
         lengths = np.diff(dataset.bounds)
         is_held_out = np.repeat(np.arange(len(lengths)) % HELD_OUT_EVERY == 0, lengths)
-        learned = dataset.starts & (~is_held_out | is_held_out.all())
-        network, rows = (
-            fitting(dataset, learned, {"imitation": True}, UPDATES),
-            np.flatnonzero(dataset.starts & is_held_out),
-        )
+        network = fitting(dataset, dataset.starts & ~is_held_out, {"imitation": True}, UPDATES)
+        rows = np.flatnonzero(dataset.starts & is_held_out)
         self.rows, shares = rows[:: -(-len(rows) // MOST_ROWS)], []
         for logits, row, firsts in valued_lists(network, dataset, self.rows):
             odds = (logits - highest_value(logits, row, len(firsts))[row]).exp()
