@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -333,6 +333,7 @@ class TrainResult:
     metric: str = "return"  # what chose the best weights
     best_metric: float | None = None  # its value for them
     diagnosis: list[Finding] = dataclasses.field(default_factory=list)  # empty for a healthy run
+    source: Literal["environment", "turn-based", "live", "logs"] = "environment"  # of the experience
 
 
 @dataclass(frozen=True)

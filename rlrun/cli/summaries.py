@@ -42,6 +42,12 @@ _STOPPED = {
     "callback": "a callback",
     "signal": "a signal; the checkpoint is saved",
 }
+_NEXT = {
+    "environment": "rlrun eval {} --render",
+    "turn-based": "rlrun play {}",
+    "live": "rlrun export {} --out policy.onnx",
+    "logs": "rlrun export {} --out policy.onnx",
+}
 
 
 def print_result(console: Console, result: Result) -> None:
@@ -95,14 +101,13 @@ def _training_rows(result: TrainResult) -> dict[str, str]:
         )
     elif result.metric != "return" and result.best_metric is not None:
         rows["chosen by"] = f"{result.metric}, {result.best_metric:.4g} at best"
-    run = shlex.quote(result.run)
     if result.validation:
         rows |= {"trained": f"{result.updates:,} updates on {result.episodes:,} episodes"}
         rows |= validation_rows(result.validation)
     if result.diagnosis:
         rows["diagnosis"] = "\n".join(finding.text for finding in result.diagnosis)
-    then = f"rlrun export {run} --out policy.onnx" if result.validation else f"rlrun eval {run} --render"
-    return rows | {"next": f"rlrun resume {run}" if result.stopped == "signal" else then}
+    then = "rlrun resume {}" if result.stopped == "signal" else _NEXT[result.source]
+    return rows | {"next": then.format(shlex.quote(result.run))}
 
 
 def validation_rows(found: dict[str, float]) -> dict[str, str]:

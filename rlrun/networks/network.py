@@ -54,6 +54,16 @@ class Network(nn.Module, ABC):
         return [member.torso for member in self.q_networks if isinstance(member.torso, UsersTorso)]
 
     @property
+    def history_keys(self) -> list[str]:
+        """Names the settings by which its values depend on an episode's earlier steps."""
+        uses = {
+            "network.memory": self.config.carry_width,
+            "network.frame_stack": self.layout.stack > 1,
+            "network.last_action": self.layout.last_action_width,
+        }
+        return list(filter(uses.get, uses))
+
+    @property
     @abstractmethod
     def value_unit(self) -> Tensor:
         """`[1]`. Values times this are in units of the shaped reward."""

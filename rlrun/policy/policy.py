@@ -41,17 +41,9 @@ class Policy(ABC):
         """
 
     def _refuse_batch_if_it_remembers(self) -> None:
-        layout = self.network.layout
-        kept = {
-            "memory": self.network.config.carry_width,
-            "frame_stack": layout.stack > 1,
-            "last_action": layout.last_action_width,
-        }
-        for name in filter(kept.get, kept):
+        for key in self.network.history_keys:
             remedy = "call `act` on a policy for each copy of the environment"
-            raise ValueError(
-                f"act_batch cannot apply with network.{name}, since a policy remembers one episode; {remedy}"
-            )
+            raise ValueError(f"act_batch cannot apply with {key}, since a policy remembers one episode; {remedy}")
 
 
 def one_for_each(entries: Any, count: int, name: str) -> list[Any]:

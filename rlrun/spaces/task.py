@@ -59,6 +59,11 @@ class TaskSpec(Struct, frozen=True):
         """For a network of action ids: whether it can read states of this many values."""
         return width == self.observation.width or (self.pads_states and width < self.observation.width)
 
+    def require_id_weights(self, trained: "TaskSpec", key: str, owner: str) -> None:
+        """Refuses weights that were trained for other states, or that value no ids. `owner` has these spaces."""
+        if not trained.id_bits or trained.observation != self.observation:
+            raise ConfigError(key, f"the weights are for {trained.describe()}, and {owner} has {self.describe()}")
+
     def with_states_of(self, other: "TaskSpec") -> Self:
         """For action ids: takes the other's width and padding, if these states fit them."""
         if not (other.id_bits and other.takes_states_of(self.observation.width)):

@@ -80,9 +80,7 @@ class DatasetSource:
                 raise ConfigError(f"shaping[{index}]", f"{problem}; flatten those with env.wrappers")
 
     def require_fitting(self, trained: TaskSpec, key: str) -> None:
-        """Refuses weights that were trained for other states, or that value no ids."""
-        if not trained.id_bits or trained.observation != self.spec.observation:
-            raise ConfigError(key, f"the weights are for {trained.describe()}, and the data has {self.spec.describe()}")
+        self.spec.require_id_weights(trained, key, "the data")
 
     def state_dict(self) -> StateDict:
         return {"data": self.fingerprint, "task": msgspec.to_builtins(self.spec), **self.replay.state_dict()}

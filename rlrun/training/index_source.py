@@ -3,7 +3,6 @@
 from rlrun.acting.actor import Actor
 from rlrun.acting.lists import ListedIndices
 from rlrun.config.schema import Config
-from rlrun.errors import ConfigError
 from rlrun.records import Rollout
 from rlrun.replay.buffer import LiveReplay
 from rlrun.spaces.task import TaskSpec
@@ -28,9 +27,7 @@ class IndexSource(EnvSource):
         self._store = lambda rollout: store(listed.convert(rollout, stored))
 
     def require_fitting(self, trained: TaskSpec, key: str) -> None:
-        if not trained.id_bits or trained.observation != self.spec.observation:
-            ours = f"{self.task.config.name} has {self.spec.describe()}"
-            raise ConfigError(key, f"the weights are for {trained.describe()}, and {ours}")
+        self.spec.require_id_weights(trained, key, self.task.config.name)
 
     def _begin_in_replay(self, restarted: list[int], lanes: list[int]) -> None:
         played, stored = self.envs.rollout.first(0), self._stored.first(0)

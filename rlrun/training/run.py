@@ -127,7 +127,7 @@ def _as_failure(error: SystemExit) -> UserCodeError:
 
 def _summarize(view: RunView, stopped: str, origin: Origin) -> TrainResult:
     agent, best, seconds = view.agent, view.best, view.clock.seconds
-    diagnosis = view.hooks["diagnosis"]
+    diagnosis, env, is_offline = view.hooks["diagnosis"], agent.config.env, agent.config.is_offline
     assert isinstance(diagnosis, DiagnosisHook)
     result = TrainResult(
         run=str(view.folder.as_given),
@@ -148,6 +148,7 @@ def _summarize(view: RunView, stopped: str, origin: Origin) -> TrainResult:
         metric=agent.config.metric if "estimate" in view.hooks else agent.config.eval.metric,
         best_metric=best.best_metric,
         diagnosis=diagnosis.findings(view, stopped),
+        source="logs" if is_offline else "live" if env.command else "turn-based" if env.takes_turns else "environment",
     )
     versions = {name: version(name) for name in ("rlrun", "torch", "numpy", "numba", "scipy", "gymnasium")}
     summary = asdict(result) | msgspec.to_builtins(origin)

@@ -31,8 +31,8 @@ def test_the_docs_show_the_python_example_and_it_is_learned():
     code = example.read_text().split("\n\n", 1)[1]
     assert code in (ROOT / "docs/live.md").read_text() and len(example.read_text().splitlines()) < 30
     config = {"env": {"command": [sys.executable, str(example)], "num_envs": 2}, "train": {"steps": 6000}}
-    run = json.loads(run_cli("train", save_config(config), "--json").stdout)["run"]
-    found = json.loads(run_cli("eval", run, "--json").stdout)
+    assert "rlrun export run --out" in run_cli("train", save_config(config), "--out", "run").stdout
+    found = json.loads(run_cli("eval", "run", "--json").stdout)
     assert found["mean_return"] == 1 and found["mean_length"] <= 9
 
 

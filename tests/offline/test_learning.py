@@ -295,7 +295,7 @@ def test_the_defaults_learn_ledger_from_the_command_line():
     """Greedy play earns 1.5, and a target that ignores the next list about 2.2."""
     game.export("Data", 1000, 0)
     shown = run_cli("train", save_config({"data": {"path": "Data"}}), "train.steps=1500", "--out", "run").stdout
-    assert all(words in shown for words in ("held out", "agreement", "predicted; logged returns"))
+    assert all(words in shown for words in ("held out", "agreement", "predicted; logged returns", "rlrun export run"))
     assert mean_return(rlrun.load("run"), 200, 999) > 2.6
 
 

@@ -35,6 +35,10 @@ def runs(tmp_path_factory):
     return folder
 
 
+def test_a_finished_run_invites_a_game(runs):
+    assert f"rlrun play {runs / 'new'}" in run_cli("resume", runs / "new").stdout
+
+
 def test_wilsons_interval():
     assert wilson_interval(0.5, 100) == pytest.approx([0.4038, 0.5962], abs=1e-4)
     assert wilson_interval(1, 10) == pytest.approx([10 / (10 + 1.96**2), 1], abs=1e-4)

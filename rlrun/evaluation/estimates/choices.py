@@ -18,14 +18,12 @@ _ROWS_AT_ONCE, _IDS_AT_ONCE = 4096, 1 << 18
 
 def require_estimable(network: Network) -> None:
     """The policy must be a function of one logged state."""
-    task, layout = network.task, network.layout
+    task = network.task
     obstacles = {
         "a turn-based game, since logged episodes name no Player": task.takes_turns,
         "a team": task.team,
         "images": task.observation.kind == "frames",
-        "network.memory": network.config.carry_width,
-        "network.frame_stack": layout.stack > 1,
-        "network.last_action": layout.last_action_width,
+        **dict.fromkeys(network.history_keys, True),
         "network.branching": task.action.branched,
     }
     for name in filter(obstacles.get, obstacles):
