@@ -6,7 +6,7 @@ BENCH_VENV := $(VENV)-bench
 OLDEST_VENV := $(VENV)-oldest
 
 .PHONY: install install-dev train eval offline test test-gpu test-ray test-install soak lint typecheck ci docs scores bench bench-gpu
-.PHONY: scores-games scores-defaults scores-live scores-estimates test-oldest
+.PHONY: bench-commits scores-games scores-defaults scores-live scores-estimates test-oldest
 .PHONY: bench-protocol bench-release bench-overlap bench-workers bench-sweep bench-reading bench-variants bench-tuning bench-memory
 
 install: $(VENV)/.installed
@@ -89,7 +89,7 @@ bench: install-dev $(BENCH_VENV)/.installed
 	$(BIN)/python -m benchmarks.cpu --rivals $(BENCH_VENV)/bin/python $(ARGS)
 	$(if $(ARGS),,$(MAKE) bench-release bench-variants bench-memory bench-overlap bench-workers bench-protocol bench-sweep bench-reading)
 
-bench-release bench-overlap bench-workers bench-sweep bench-reading bench-tuning bench-memory bench-protocol: install-dev
+bench-release bench-overlap bench-workers bench-sweep bench-reading bench-tuning bench-memory bench-protocol bench-commits: install-dev
 	$(BIN)/python -m benchmarks.$(@:bench-%=%) $(ARGS)
 
 bench-variants: install-dev $(BENCH_VENV)/.installed

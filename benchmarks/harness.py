@@ -45,16 +45,21 @@ def pin_to_one_core() -> None:
 
 
 @contextmanager
-def unpacked_release() -> Iterator[Path]:
-    """Yields a folder with the sources of the first release. It keeps its place, so its kernels stay cached."""
-    folder = Path(tempfile.gettempdir(), f"rlrun-{RELEASE}")
-    archive = subprocess.run(["git", "archive", RELEASE], stdout=subprocess.PIPE, check=True).stdout
+def unpacked_release(commit: str = RELEASE) -> Iterator[Path]:
+    """Yields a folder with the sources of a commit. It keeps its place, so its kernels stay cached."""
+    folder = Path(tempfile.gettempdir(), f"rlrun-{commit}")
+    archive = subprocess.run(["git", "archive", commit], stdout=subprocess.PIPE, check=True).stdout
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
         files.extractall(folder, filter="data")
     try:
         yield folder
     finally:
         shutil.rmtree(folder)
+
+
+def contender_command(trainer: str, work: Workload, seed: int, rivals: str = "", device: str = "cpu") -> list[str]:
+    job = json.dumps({"trainer": trainer, "work": asdict(work), "seed": seed, "device": device})
+    return [rivals if trainer in ("sb3", "sbx") else sys.executable, "-m", "benchmarks.contender", job]
 
 
 def measure(
@@ -67,9 +72,7 @@ def measure(
     **environment: str,
 ) -> Figures:
     """`source` is another checkout of rlrun to measure."""
-    job = json.dumps({"trainer": trainer, "work": asdict(work), "seed": seed, "device": device})
-    command = [rivals if trainer in ("sb3", "sbx") else sys.executable, "-m", "benchmarks.contender", job]
-    launched = time.time()
+    command, launched = contender_command(trainer, work, seed, rivals, device), time.time()
     output = subprocess.run(
         command, cwd=source, env=os.environ | environment, stdout=subprocess.PIPE, check=True
     ).stdout

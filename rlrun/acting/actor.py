@@ -1,8 +1,9 @@
 """The Actor seam: `collect(T) -> Rollout`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import count
 from time import perf_counter
 from typing import Any
 
@@ -160,15 +161,12 @@ class Actor:
     def collect(self, length: int) -> Rollout:
         """Takes `length` time steps. The rollout is a view of buffers that stay valid until `advance`."""
         envs, counters, started, env_seconds = self.envs, self.counters, perf_counter(), 0.0
-        episodes, waited = counters.episodes, counters.waited_time_steps
+        epsilon = self.exploration.epsilon
+        scheduled = self._scheduled_epsilons() if isinstance(epsilon, Schedule) else None
         for t in range(length):
             request, time_step = self._requests[t], counters.time_steps + t
-            if t and self._counts_episodes:  # Epsilon must not depend on where a rollout began.
-                episodes += int(np.count_nonzero(envs.rollout.episode_end[t - 1]))
-            if t and waited == time_step - 1:
-                waited += self._goes_on_waiting(waited, envs.rollout.reward[t - 1])
-            steps = max(counters.steps + (t - waited) * envs.count, 0)
-            epsilon = value_at(self.exploration.epsilon, steps, episodes, counters.seconds)
+            if scheduled:
+                epsilon = next(scheduled)
             greedy = self._explore(self._alive[t], request, time_step, epsilon)
             if greedy < 0:
                 raise self._no_legal_action(request)
@@ -179,8 +177,9 @@ class Actor:
             before_step = perf_counter()
             envs.step(t)
             env_seconds += perf_counter() - before_step
-            for follow_step in self._after_step:
-                follow_step(t)
+            if self._after_step:
+                for follow_step in self._after_step:
+                    follow_step(t)
             self.pending = t + 1
         self.seconds["env"] += env_seconds
         self.seconds["act"] += perf_counter() - started - env_seconds
@@ -230,6 +229,18 @@ class Actor:
         if self.carries is not None:
             steps.append(bind(reset_carries, self.carries, rollout, then=(int,)))
         return steps
+
+    def _scheduled_epsilons(self) -> Iterator[float]:
+        """Yields epsilon before each time step of a rollout. It must not depend on where the rollout began."""
+        counters, rollout, lanes = self.counters, self.envs.rollout, self.envs.count
+        episodes, waited = counters.episodes, counters.waited_time_steps
+        for t in count():
+            steps = counters.steps + (t - waited) * lanes
+            yield value_at(self.exploration.epsilon, steps if steps > 0 else 0, episodes, counters.seconds)
+            if self._counts_episodes:
+                episodes += int(np.count_nonzero(rollout.episode_end[t]))
+            if waited == counters.time_steps + t:
+                waited += self._goes_on_waiting(waited, rollout.reward[t])
 
     def _goes_on_waiting(self, waited: int, reward: Array) -> bool:
         """Until a first reward the greedy action is arbitrary, so epsilon's schedule does not begin."""

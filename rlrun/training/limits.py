@@ -44,7 +44,8 @@ class Limits:
 
     def safe_until(self) -> int:
         """Gives the step up to which no count can pass its limit, even if each step ends an episode."""
-        return min(self._max_steps, self._counters.steps + self._max_episodes - self._counters.episodes)
+        by_episodes = self._counters.steps + self._max_episodes - self._counters.episodes
+        return by_episodes if by_episodes < self._max_steps else self._max_steps
 
     def outlook(self) -> tuple[float | None, float | None]:
         """Gives the share of the run that is done and the seconds left, by whichever limit is nearest."""

@@ -20,7 +20,7 @@ def run_loop(view: RunView, hooks: Hooks) -> str:
         hooks.run_due()
     while not (stopped := limits.reached()):
         if isinstance(source, EnvSource):  # a data set is a replay that is full already
-            rollout = act(schedule.rollout_length(until=min(limits.safe_until(), hooks.next_step)))
+            rollout = act(schedule.rollout_length(limits.safe_until(), hooks.next_step))
             if agent.background:
                 wait_for_learner()
             add(rollout)

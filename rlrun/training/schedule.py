@@ -19,15 +19,22 @@ class UpdateSchedule:
         longest = MAX_OVERLAPPED_LENGTH if config.train.overlap else MAX_ROLLOUT_LENGTH
         self.longest_rollout = min(-(-self._every // self._lanes), longest)
 
-    def rollout_length(self, until: int) -> int:
-        """Gives the time steps to the next update, or to the step `until` if that comes first."""
+    # The next two run in every cycle of the loop, and a comparison is faster than a call of `min` or `max`.
+
+    def rollout_length(self, limit: int, hook: int) -> int:
+        """Gives the time steps to the next update, or to the step of a `limit` or a `hook` if that comes first."""
         steps = self._counters.steps
-        return min(-(-min(self._every - steps % self._every, until - steps) // self._lanes), self.longest_rollout)
+        until = steps - steps % self._every + self._every
+        if limit < until or hook < until:
+            until = min(limit, hook)
+        length = -((steps - until) // self._lanes)
+        return length if length < self.longest_rollout else self.longest_rollout
 
     def updates_due(self) -> int:
         """Gives the number of updates that fell due since `mark_served`."""
-        before = max(self._served, self._learn_after)
-        return max(self._counters.steps // self._every - before // self._every, 0) * self._gradient_steps
+        before = self._served if self._served > self._learn_after else self._learn_after
+        rounds = self._counters.steps // self._every - before // self._every
+        return rounds * self._gradient_steps if rounds > 0 else 0
 
     @property
     def has_begun(self) -> bool:
