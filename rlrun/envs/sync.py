@@ -13,7 +13,7 @@ from rlrun.envs.task import Task
 from rlrun.envs.vector_env import CopyPerLaneEnv, Rows, VectorEnvSetup
 from rlrun.errors import USER_FAULTS, RunError, raised_by
 from rlrun.records import Array
-from rlrun.spaces.actions import MASK_KEY, mask_in
+from rlrun.spaces.actions import MASK_KEY, Action, mask_in
 
 _STEP_RESULT = "step() must return (observation, one reward, terminated, truncated, info)"
 
@@ -22,7 +22,7 @@ class SyncVectorEnv(CopyPerLaneEnv):
     def __init__(self, task: Task, setup: VectorEnvSetup) -> None:
         super().__init__(task, setup)
         self._write_obs = task.spec.observation.writer()
-        self._decode = task.spec.action.decode if task.is_stock else task.spec.action.decoder()
+        self._decode = task.spec.action.decoder(int if task.is_stock else Action)
         self._mask_methods = [find_method(copy.env, "action_masks") for copy in self._copies if task.calls_mask_method]
         # One number goes into a memoryview several times as fast as into an array.
         out = self.rollout

@@ -91,9 +91,9 @@ class ActionSpec(Struct, frozen=True):
         except (TypeError, ValueError):
             return None
 
-    def decoder(self) -> Callable[[Any], Any]:
-        """Return a fast function from an index to the action that the environment is given."""
-        return self.decode if self.shape else [Action(self.decode(index)) for index in range(self.count)].__getitem__
+    def decoder(self, kind: type[int] = Action) -> Callable[[Any], Any]:
+        """Return a fast function from an index to the action that the environment is given. One number is a `kind`."""
+        return self.decode if self.shape else [kind(self.decode(index)) for index in range(self.count)].__getitem__
 
     def is_ambiguous(self, mask: Any) -> bool:
         """Whether the mask could have an entry for each combination as well as a part for each dimension."""

@@ -72,6 +72,8 @@ class Agent:
 
     def value_of(self, setting: float | Schedule) -> float:
         """Gives the value that a number or a schedule has now."""
+        if type(setting) is float:
+            return setting
         counters = self.counters
         return value_at(setting, counters.steps, counters.episodes, counters.seconds)
 

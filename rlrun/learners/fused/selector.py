@@ -34,7 +34,7 @@ def fused_selector(
         steps = TimeSteps(np.array([0, lanes]), own.carry, None, np.zeros(lanes, np.int64), own.next_carry)
     (values,) = forward(program, Weights(network, flat), [own.inputs], own.noise, steps).values
     best = best_actions(program, values, own.legal).reshape(example.action.shape)
-    select = bind(_select, program.table(), own._replace(action=best), then=(example,))
+    select = bind(_select, program.table(), own._replace(action=best, is_greedy=None), then=(example,))
     vars(select)["program"] = program  # which keeps alive the buffers whose addresses the table holds
     return select
 
