@@ -1,7 +1,7 @@
 """Today's rlrun against another commit on the equal-work workloads, to within a percent or two.
 
-Turns of some seconds cannot tell that much on a machine whose speed drifts. So both sides run at once on one core, where
-the drift is the same for both, and their processor times are compared.
+Turns of some seconds cannot tell that much on a machine whose speed drifts. So both sides run at once on one core,
+where the drift is the same for both, and their processor times are compared.
 """
 
 import argparse
