@@ -247,19 +247,21 @@ def test_the_learners_agree_on_logged_episodes(hidden, replay):
 
 
 def test_long_lists_take_no_more_memory_and_a_slot_is_valued_once():
-    def blocks_and_peak_bytes(longest):
+    def blocks_and_array_bytes(longest):
         ragged_log(longest)
         agent = agent_of(offline_config(algorithm__batch_size=256, algorithm__cql=0.5))
         tracemalloc.start()
         learner = build_learner(agent.config, agent.source.spec, agent.source.replay, print)
         learner.learn(1, 1e-3)
-        peak = tracemalloc.get_traced_memory()[1]
+        gc.collect()  # Otherwise the count depends on when Python last freed its garbage.
+        arrays = tracemalloc.take_snapshot().filter_traces([tracemalloc.DomainFilter(True, np.lib.tracemalloc_domain)])
         tracemalloc.stop()
         learner.check_finite()
-        return [int(step.arguments[1]) for step in learner.program.steps if step.kernel is run], peak
+        blocks = [int(step.arguments[1]) for step in learner.program.steps if step.kernel is run]
+        return blocks, sum(trace.size for trace in arrays.traces)
 
-    (_, short), (blocks, long) = blocks_and_peak_bytes(10), blocks_and_peak_bytes(100_000)
-    assert long < 1.1 * short
+    (_, short), (blocks, long) = blocks_and_array_bytes(10), blocks_and_array_bytes(100_000)
+    assert long == short > 0
     assert len(blocks) == 3 and all(400_000 <= count * BLOCK < 400_000 + 2 * BLOCK for count in blocks)
 
 
