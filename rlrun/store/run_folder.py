@@ -136,7 +136,7 @@ class RunFolder:
         """Says whether a process is training here. It is false where this user may not open the lock."""
         try:
             if (self.path / LOCK).exists():
-                with FileLock(self.path / LOCK, timeout=0.05, poll_interval=0.01):
+                with FileLock(self.path / LOCK).acquire(timeout=0.05, poll_interval=0.01):
                     pass
         except OSError as error:
             return isinstance(error, Timeout)
