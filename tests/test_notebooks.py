@@ -23,7 +23,7 @@ from tests.offline.logs import CHAIN, offline_config, save_log
 from tests.support import ROOT, episodes_of, metrics_of, run_cli, small_config, weights_of
 from tests.training.games import Levels
 
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore:The values exceed")
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 CELL = """
 import gymnasium as gym, rlrun, torch
 from tests.training.games import Levels

@@ -18,9 +18,7 @@ from tests.support import metrics_of
 HERE = Path(__file__).parent
 RUNS = sorted(f"{path.parent.parent.name}/{path.parent.name}" for path in HERE.glob("v*/*/config.yaml"))
 
-pytestmark = pytest.mark.filterwarnings(
-    "error::RuntimeWarning", "ignore:the predicted start value", "ignore:The values exceed"
-)
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore:the predicted start value")
 
 
 def test_todays_format_is_among_them():

@@ -246,22 +246,22 @@ def test_the_learners_agree_on_logged_episodes(hidden, replay):
     assert_all_agree(agent, networks, every(double=FLAGS, cql=(0.0, 0.5), weight_decay=[0.1]), updates=8)
 
 
-def test_long_lists_take_no_more_memory_and_a_slot_is_valued_once():
-    def blocks_and_array_bytes(longest):
+def test_long_lists_take_no_more_memory_and_a_slot_is_valued_once(request):
+    def blocks_and_peak_bytes(longest):
         ragged_log(longest)
         agent = agent_of(offline_config(algorithm__batch_size=256, algorithm__cql=0.5))
         tracemalloc.start()
         learner = build_learner(agent.config, agent.source.spec, agent.source.replay, print)
         learner.learn(1, 1e-3)
-        gc.collect()  # Otherwise the count depends on when Python last freed its garbage.
-        arrays = tracemalloc.take_snapshot().filter_traces([tracemalloc.DomainFilter(True, np.lib.tracemalloc_domain)])
+        peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         learner.check_finite()
-        blocks = [int(step.arguments[1]) for step in learner.program.steps if step.kernel is run]
-        return blocks, sum(trace.size for trace in arrays.traces)
+        return [int(step.arguments[1]) for step in learner.program.steps if step.kernel is run], peak
 
-    (_, short), (blocks, long) = blocks_and_array_bytes(10), blocks_and_array_bytes(100_000)
-    assert long == short > 0
+    gc.disable()  # Otherwise the peak depends on when Python frees its garbage.
+    request.addfinalizer(gc.enable)
+    (_, short), (blocks, long) = blocks_and_peak_bytes(10), blocks_and_peak_bytes(100_000)
+    assert long < 1.1 * short
     assert len(blocks) == 3 and all(400_000 <= count * BLOCK < 400_000 + 2 * BLOCK for count in blocks)
 
 

@@ -17,7 +17,7 @@ from tests.habits import Lamps
 from tests.support import LAKE, ROOT, episodes_of, game, metrics_of, run_cli, save_config, small_config, weights_of
 from tests.teams.games import Zoo
 
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore:The values exceed")
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 EXAMPLES = re.findall(r"```python\n(.*?)```", (ROOT / "docs/extending.md").read_text("utf-8"), re.S)
 
 

@@ -11,7 +11,7 @@ import rlrun
 from tests.support import ROOT
 from tests.turns.games import aec, spiel
 
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore:The values exceed")
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 QUICK = {"device": "cpu", "network.hidden": [32], "eval.episodes": 20, "eval.every": 0}
 
 
