@@ -77,10 +77,10 @@ def test_the_exponential_is_right_to_a_few_roundings():
     np.testing.assert_allclose(values, np.exp(powers.clip(-60, 60).astype(float)), rtol=5e-7)
 
 
-@pytest.mark.parametrize("has_tiles", [False, True], ids=["blas", "tiles"])
-def test_products_of_every_shape_and_layout(has_tiles, monkeypatch):
+@pytest.mark.parametrize("lanes", [0, 8, 16], ids=["blas", "avx2", "avx-512"])
+def test_products_of_every_shape_and_layout(lanes, monkeypatch):
     """Whole numbers make each product exact. The NaN around each matrix shows any read or write outside it."""
-    monkeypatch.setattr(products, "has_wide_vectors", lambda: has_tiles)
+    monkeypatch.setattr(products, "vector_lanes", lambda: lanes)
     random = np.random.default_rng(0)
 
     def inside_nan(rows, columns, is_transposed=False):
@@ -89,7 +89,9 @@ def test_products_of_every_shape_and_layout(has_tiles, monkeypatch):
         matrix[:] = random.integers(-4, 5, matrix.shape)
         return matrix
 
-    for rows, inner, columns in product((1, 2, 7, 31), (1, 17, 160, 161, 300), (1, 16, 17, 33, 64, 150)):
+    for rows, inner, columns in product(
+        (1, 2, 3, 7, 8, 31), (1, 17, 160, 161, 288, 300), (1, 8, 13, 16, 17, 33, 64, 150)
+    ):
         for layout in product((False, True), repeat=2):
             left, right = inside_nan(rows + 1, inner + 1, layout[0]), inside_nan(inner + 1, columns, layout[1])
             steps, out = ProductProgram(prefers_blas=False), inside_nan(rows + 1, columns)

@@ -52,8 +52,9 @@ def exp(power: Any) -> Any:
 
 @step_kernel
 def _relu(values: Array, rows: int, stride: int) -> None:
+    """LLVM would turn a choice into a masked store, which is several times slower on AMD's processors."""
     for index in range(rows * stride):
-        values[index] = ZERO if values[index] < 0 else values[index]
+        values[index] = (values[index] + abs(values[index])) * np.float32(0.5)
 
 
 @step_kernel
