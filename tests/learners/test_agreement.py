@@ -266,11 +266,14 @@ def test_long_lists_take_no_more_memory_and_a_slot_is_valued_once(request):
 
 
 @pytest.mark.parametrize("task", ["vector", "masked index"])
-@pytest.mark.parametrize("blas_limit", [0, 250_000, 10**6])
-def test_wide_layers_agree_however_their_products_are_cut(task, blas_limit, monkeypatch):
+@pytest.mark.parametrize("layer_norm", [False, True])
+@pytest.mark.parametrize(("lanes", "blas_limit"), [(0, 0), (0, 250_000), (0, 10**6), (8, 0), (16, 0)])
+def test_wide_layers_agree_however_their_products_are_cut(task, layer_norm, lanes, blas_limit, monkeypatch):
+    monkeypatch.setattr("rlrun.learners.fused.products.vector_lanes", lambda: lanes)
+    monkeypatch.setattr("rlrun.learners.fused.blas.thread_count", lambda: 1)
     monkeypatch.setattr("rlrun.learners.fused.blas.small_product_limit", lambda: blas_limit)
     agent = advance(small_agent(TASKS[task], algorithm__batch_size=101), 300)
-    fused, reference = both_learners(agent, {"hidden": (150, 131), "layer_norm": True}, {})
+    fused, reference = both_learners(agent, {"hidden": (150, 131), "layer_norm": layer_norm}, {})
     for learner in (fused, reference):
         learner.learn(1, 1e-3)
     assert (fused.gradient - reference.gradient).abs().max() <= 1e-5 * reference.gradient.abs().max()

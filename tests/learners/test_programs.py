@@ -77,30 +77,68 @@ def test_the_exponential_is_right_to_a_few_roundings():
     np.testing.assert_allclose(values, np.exp(powers.clip(-60, 60).astype(float)), rtol=5e-7)
 
 
+def inside_nan(values, is_transposed=False):
+    """The NaN around a matrix shows any read or write outside it."""
+    rows, columns = values.shape
+    around = np.full((columns + 2, rows + 3) if is_transposed else (rows + 2, columns + 3), np.nan, np.float32)
+    matrix = around[1:-1, 1:-2].T if is_transposed else around[1:-1, 1:-2]
+    matrix[:] = values
+    return matrix
+
+
+def use_lanes(monkeypatch, lanes):
+    """LLVM makes vectors of any width on any processor."""
+    monkeypatch.setattr(products, "vector_lanes", lambda: lanes)
+    monkeypatch.setattr(blas, "thread_count", lambda: 1)
+
+
+def assert_exact_products(shapes, share_of_zeros=0.0):
+    """Whole numbers make each product exact."""
+    random = np.random.default_rng(0)
+    for (rows, inner, columns), layout in product(shapes, product((False, True), repeat=2)):
+        left, right, out = (
+            inside_nan(random.integers(-4, 5, shape), is_transposed)
+            for shape, is_transposed in zip(
+                ((rows + 1, inner + 1), (inner + 1, columns), (rows + 1, columns)), (*layout, False), strict=True
+            )
+        )
+        left[random.random(left.shape) < share_of_zeros] = 0
+        steps, expected = ProductProgram(), out.base.copy()
+        expected[1 : 1 + rows, 1:-2] = left[:rows, :inner] @ right[:inner]
+        steps.matmul(out, left, right, rows=variable(rows), inner=variable(inner), has_zeros=share_of_zeros > 0)
+        steps.runner()(1)
+        assert np.array_equal(out.base, expected, equal_nan=True), (rows, inner, columns, layout)
+
+
 @pytest.mark.parametrize("lanes", [0, 8, 16], ids=["blas", "avx2", "avx-512"])
 def test_products_of_every_shape_and_layout(lanes, monkeypatch):
-    """Whole numbers make each product exact. The NaN around each matrix shows any read or write outside it."""
-    monkeypatch.setattr(products, "vector_lanes", lambda: lanes)
-    random = np.random.default_rng(0)
+    use_lanes(monkeypatch, lanes)
+    assert_exact_products(product((1, 2, 3, 7, 8, 31), (1, 17, 160, 161, 288, 300), (1, 8, 13, 16, 17, 33, 64, 150)))
 
-    def inside_nan(rows, columns, is_transposed=False):
-        around = np.full((columns + 2, rows + 3) if is_transposed else (rows + 2, columns + 3), np.nan, np.float32)
-        matrix = around[1:-1, 1:-2].T if is_transposed else around[1:-1, 1:-2]
-        matrix[:] = random.integers(-4, 5, matrix.shape)
-        return matrix
 
-    for rows, inner, columns in product(
-        (1, 2, 3, 7, 8, 31), (1, 17, 160, 161, 288, 300), (1, 8, 13, 16, 17, 33, 64, 150)
-    ):
-        for layout in product((False, True), repeat=2):
-            left, right = inside_nan(rows + 1, inner + 1, layout[0]), inside_nan(inner + 1, columns, layout[1])
-            steps, out = ProductProgram(prefers_blas=False), inside_nan(rows + 1, columns)
-            expected = out.base.copy()
-            expected[1 : 1 + rows, 1:-2] = left[:rows, :inner] @ right[:inner]
-            steps._prefers_blas = False  # whatever number of threads BLAS has here
-            steps.matmul(out, left, right, rows=variable(rows), inner=variable(inner))
-            steps.runner()(1)
-            assert np.array_equal(out.base, expected, equal_nan=True), (rows, inner, columns, layout)
+@pytest.mark.parametrize("share_of_zeros", [0.1, 0.6, 1.0])
+def test_products_that_skip_zeros_of_every_shape_and_layout(share_of_zeros, monkeypatch):
+    use_lanes(monkeypatch, 8)
+    assert_exact_products(product((47, 50), (47, 63, 64, 65, 80, 81, 128, 200), (63, 64, 65, 150)), share_of_zeros)
+
+
+@pytest.mark.parametrize("is_transposed", [False, True])
+def test_skipping_zeros_changes_no_bit_as_the_factor_and_its_size_change(is_transposed, monkeypatch):
+    """A resumed run does not know whether the last product skipped, so it must not matter."""
+    use_lanes(monkeypatch, 8)
+    random, steps, rows, inner = np.random.default_rng(0), ProductProgram(), variable(), variable()
+    left, right = inside_nan(np.zeros((70, 150)), is_transposed), inside_nan(random.normal(size=(150, 128)))
+    (plain, skipping), choices = np.zeros((2, 70, 128), np.float32), set()
+    steps.matmul(plain, left, right, rows=rows, inner=inner)
+    steps.matmul(skipping, left, right, rows=rows, inner=inner, has_zeros=True)
+    run, dense_columns = steps.runner(), steps.steps[-1].arguments[-1]
+    for share in [0.2] * 5 + [0.9] * 5 + [0.2] * 40:
+        left[:] = random.normal(size=left.shape) * (random.random(left.shape) < share)
+        rows[()], inner[()] = random.integers(1, 71), random.integers(1, 151)
+        run(1)
+        assert np.array_equal(plain, skipping)
+        choices.add((share, int(dense_columns)))
+    assert choices == {(0.2, 0), (0.2, 128), (0.9, 128)} and dense_columns == 0
 
 
 def stand_in_sgemm(monkeypatch, function):

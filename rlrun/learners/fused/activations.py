@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from rlrun.compiled import inlined, row_of, step_kernel
+from rlrun.learners.fused.loops import map_into
 from rlrun.learners.fused.passes import ONE, ZERO, Activations, Pass
 from rlrun.records import Array
 
@@ -21,6 +22,7 @@ def relu(run: Pass, units: Activations) -> Activations:
     values, stride = units.padded.ravel(), units.padded.shape[1]
     run.program.add(_relu, values, run.rows, stride)
     run.on_backward(_relu_backward, units.padded_delta.ravel(), values, run.learned_rows, stride)
+    units.has_zeros = True
     return units
 
 
@@ -41,8 +43,7 @@ def silu(run: Pass, source: Activations) -> Activations:
 @inlined
 def exp(power: Any) -> Any:
     """Is right to a few roundings for powers within ±60, and takes the nearest of those for any other."""
-    power = power if power > -_LARGEST_POWER else -_LARGEST_POWER
-    power = power if power < _LARGEST_POWER else _LARGEST_POWER
+    power = np.copysign(abs(power) if abs(power) < _LARGEST_POWER else _LARGEST_POWER, power)
     twos = np.rint(power * np.float32(1.4426950408889634))
     rest = power - twos * np.float32(0.6931471805599453)
     series = np.float32(1 / 24) + rest * (np.float32(1 / 120) + rest * np.float32(1 / 720))
@@ -80,18 +81,24 @@ def _tanh_backward(delta: Array, units: Array, rows: int) -> None:
             slopes[unit] *= ONE - values[unit] * values[unit]
 
 
+@inlined
+def _silu_of(value: Any) -> Any:
+    return value / (ONE + exp(-value))
+
+
+@inlined
+def _silu_slope(value: Any, above: Any) -> Any:
+    sigmoid = ONE / (ONE + exp(-value))
+    return above * sigmoid * (ONE + value * (ONE - sigmoid))
+
+
 @step_kernel
 def _silu(result: Array, source: Array, rows: int) -> None:
     for row in range(rows):
-        outputs, inputs = row_of(result, row), row_of(source, row)
-        for unit in range(len(outputs)):
-            outputs[unit] = inputs[unit] / (ONE + exp(-inputs[unit]))
+        map_into(row_of(result, row), _silu_of, (row_of(source, row),))
 
 
 @step_kernel
 def _silu_backward(source_delta: Array, result_delta: Array, source: Array, rows: int) -> None:
     for row in range(rows):
-        below, above, inputs = row_of(source_delta, row), row_of(result_delta, row), row_of(source, row)
-        for unit in range(len(below)):
-            sigmoid = ONE / (ONE + exp(-inputs[unit]))
-            below[unit] = above[unit] * sigmoid * (ONE + inputs[unit] * (ONE - sigmoid))
+        map_into(row_of(source_delta, row), _silu_slope, (row_of(source, row), row_of(result_delta, row)))

@@ -47,18 +47,18 @@ def affine(
         return sparse_affine(run, weights.joined, gradient.joined, source, result)
     program = run.program
     if weights.joined is None:
-        program.matmul(result.values, source.values, weights.weight, rows=run.rows)
+        program.matmul(result.values, source.values, weights.weight, rows=run.rows, has_zeros=source.has_zeros)
         program.add(_add_bias, result.values, weights.bias, run.rows)
     else:
-        program.matmul(result.values, source.with_ones, weights.joined, rows=run.rows)
+        program.matmul(result.values, source.with_ones, weights.joined, rows=run.rows, has_zeros=source.has_zeros)
 
     def backward() -> None:
         rows, delta = run.learned_rows, result.delta
         if gradient.joined is None:
-            program.matmul(gradient.weight.T, delta.T, source.values, inner=rows)
+            program.matmul(gradient.weight.T, delta.T, source.values, inner=rows, has_zeros=result.has_zeros)
             program.matmul(gradient.bias[None], np.ones((1, run.capacity), np.float32), delta, inner=rows)
         else:
-            program.matmul(gradient.joined, source.with_ones.T, delta, inner=rows)
+            program.matmul(gradient.joined, source.with_ones.T, delta, inner=rows, has_zeros=source.has_zeros)
         if source.is_input:
             return
         if weights.joined is not None and program.multiplies_in_place and result.width >= 16:
@@ -66,7 +66,7 @@ def affine(
             # power of two from crowding the cache's sets.
             delta = floats(result.width, (run.capacity + 31) // 16 * 16)[:, : run.capacity].T
             program.add(transpose, delta.T, result.delta, rows)
-        program.matmul(source.delta, delta, weights.weight.T, rows=rows)
+        program.matmul(source.delta, delta, weights.weight.T, rows=rows, has_zeros=result.has_zeros)
 
     run.tape.append(backward)
     return result

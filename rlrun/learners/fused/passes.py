@@ -26,6 +26,7 @@ class Activations:
     def __init__(self, padded: Array, padded_delta: Array, width: int, is_input: bool = False) -> None:
         self.padded, self.padded_delta, self.width, self.is_input = padded, padded_delta, width, is_input
         self.values, self.with_ones, self.delta = padded[:, :width], padded[:, : width + 1], padded_delta[:, :width]
+        self.has_zeros = False  # as ReLU leaves them, in the values and in their gradient
 
     @classmethod
     def hidden(cls, rows: int, width: int, is_input: bool = False) -> "Activations":

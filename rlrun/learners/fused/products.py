@@ -1,4 +1,4 @@
-"""Matrix products as steps of a program, each by BLAS or by rlrun's own tiles."""
+"""Matrix products as steps of a program, each by BLAS or by one of rlrun's own kernels."""
 
 import math
 from contextlib import suppress
@@ -7,12 +7,15 @@ from functools import cache
 import numpy as np
 from llvmlite import binding
 
+from rlrun.compiled import row_of, step_kernel
 from rlrun.learners.fused import blas
-from rlrun.learners.fused.program import Count, Program
+from rlrun.learners.fused.program import Count, Program, variable
 from rlrun.learners.fused.tiles import AVX2_LANES, AVX512_LANES, PANEL_FLOATS, tiled_matmul
+from rlrun.learners.fused.zero_skipping import STRIP, WORD, choose_product, mark_columns, mark_rows, skipping_matmul
 from rlrun.records import Array
 
 _THIN, _MOST_THIN_TERMS = 8, 320  # a product within these is too small to share among threads
+_FEWEST_TO_SKIP = 48  # rows and terms; with fewer, finding the zeros costs what skipping them saves
 
 
 def floats(*shape: int) -> Array:
@@ -45,15 +48,49 @@ class ProductProgram(Program):
         return bool(self._limit) and (self._prefers_blas or not self._lanes)
 
     def matmul(
-        self, out: Array, left: Array, right: Array, *, rows: Count | None = None, inner: Count | None = None
+        self,
+        out: Array,
+        left: Array,
+        right: Array,
+        *,
+        rows: Count | None = None,
+        inner: Count | None = None,
+        has_zeros: bool = False,
     ) -> None:
-        """Adds `out = left @ right`, over only the first `rows` of `left` or the first `inner` of `right` if given."""
-        shape = (len(left) if rows is None else rows, len(right) if inner is None else inner, right.shape[1])
+        """Adds `out = left @ right`, over only the first `rows` of `left` or the first `inner` of `right` if given.
+
+        `has_zeros` says that much of `left` may be 0.
+        """
+        rows, inner = len(left) if rows is None else rows, len(right) if inner is None else inner
+        columns: Count = right.shape[1]
+        if columns == 1 and left.strides[1] == right.strides[0] == 4:
+            self.add(_dot_products, out, left, right.T, rows, inner)
+            return
         matrices = [(self.address_of(view), *view.strides) for view in (out, left, right)]
         is_thin = (len(left) == 1 or min(right.shape) < _THIN) and len(right) <= _MOST_THIN_TERMS
-        if self._lanes and (is_thin or not self._prefers_blas):
-            self.add(tiled_matmul(self._lanes), self._panel, *matrices, *shape)
-        else:
+        if not self._lanes or (self._prefers_blas and not is_thin):
             leading = map(blas.leading_dimension, (out, left, right))
             described = [(*matrix, size) for matrix, size in zip(matrices, leading, strict=True)]
-            self.add(blas.matmul, self._sgemm, *described, *shape, self._limit)
+            self.add(blas.matmul, self._sgemm, *described, rows, inner, columns, self._limit)
+            return
+        whole = right.shape[1] // STRIP * STRIP
+        if has_zeros and self._lanes == AVX2_LANES and min(left.shape) >= _FEWEST_TO_SKIP and whole:
+            if whole < right.shape[1]:
+                self.matmul(out[:, whole:], left, right[:, whole:], rows=rows, inner=inner)
+            marks, columns, pause = np.zeros((len(right) // WORD + 1, len(left)), np.int64), variable(), variable()
+            mark, stored = (mark_rows, left) if left.strides[1] == 4 else (mark_columns, left.T)
+            self.add(mark, marks, stored, rows, inner, pause)
+            self.add(choose_product, columns[None], pause[None], marks, rows, inner, whole)
+            self.add(skipping_matmul, self._panel, *matrices, rows, inner, columns, whole, marks)
+        self.add(tiled_matmul(self._lanes), self._panel, *matrices, rows, inner, columns)
+
+
+@step_kernel
+def _dot_products(out: Array, left: Array, column: Array, rows: int, inner: int) -> None:
+    """A tile would use one lane of each vector."""
+    factors = row_of(column, 0)
+    for row in range(rows):
+        values, total = row_of(left, row), np.float32(0)
+        for term in range(inner):
+            total += values[term] * factors[term]
+        row_of(out, row)[0] = total

@@ -69,5 +69,5 @@ def tiled_matmul(lanes: int) -> Callable[..., None]:
                 term += terms
             column += width
 
-    matmul.__name__ = f"tiled_matmul_{lanes}"  # the cache of kernels tells them apart by name
+    matmul.__name__ = matmul.__qualname__ = f"tiled_matmul_{lanes}"  # the cache of kernels tells them apart by name
     return step_kernel(matmul)

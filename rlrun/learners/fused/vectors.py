@@ -1,7 +1,5 @@
 """The pieces of a matrix product, as LLVM instructions on vectors of any number of floats."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numba
@@ -9,10 +7,12 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from rlrun.learners.fused.loops import counting
+
 _INDEX, _LANE = ir.IntType(64), ir.IntType(32)
 
 
-class _Vectors:
+class Vectors:
     """Writes LLVM instructions on vectors of floats at whole-number addresses. A mask of None takes every lane."""
 
     def __init__(self, builder: Any, lanes: int) -> None:
@@ -41,6 +41,10 @@ class _Vectors:
         single = self.builder.insert_element(ir.VectorType(value.type, self.lanes)(None), value, _LANE(0))
         return self.builder.shuffle_vector(single, single, self.indices(None))
 
+    def entry(self, address: Any) -> Any:
+        """Loads one float into every lane."""
+        return self.spread(self.builder.load(self.builder.inttoptr(address, ir.FloatType().as_pointer())))
+
     def load(self, address: Any, mask: Any = None) -> Any:
         pointer = self.builder.inttoptr(address, self.floats.as_pointer())
         if mask is None:
@@ -57,24 +61,6 @@ class _Vectors:
     def add_product(self, total: Any, first: Any, second: Any) -> None:
         self.builder.store(self._call("fmuladd.{}", self.floats, first, second, self.builder.load(total)), total)
 
-    @contextmanager
-    def loop(self, count: Any) -> Iterator[Any]:
-        """Runs the block `count` times, but at least once, and yields the index.
-
-        LLVM is told not to unroll it, since the copies would need more registers than there are.
-        """
-        builder, module = self.builder, self.builder.module
-        before, body, after = builder.block, builder.append_basic_block(), builder.append_basic_block()
-        builder.branch(body)
-        builder.position_at_end(body)
-        yield (index := builder.phi(_INDEX))
-        index.add_incoming(_INDEX(0), before)
-        index.add_incoming(following := builder.add(index, _INDEX(1)), builder.block)
-        hints = ir.MDValue(module, [], name=str(len(module.metadata)))
-        hints.operands = (hints, module.add_metadata(["llvm.loop.unroll.disable"]))
-        builder.cbranch(builder.icmp_signed("<", following, count), body, after).set_metadata("llvm.loop", hints)
-        builder.position_at_end(after)
-
     def _call(self, name: str, result: Any, *arguments: Any) -> Any:
         kind, name = ir.FunctionType(result, [one.type for one in arguments]), name.format(f"v{self.lanes}f32")
         return self.builder.call(cgutils.get_or_insert_function(self.builder.module, kind, f"llvm.{name}"), arguments)
@@ -89,7 +75,7 @@ def tile_of(lanes: int, height: int, vectors: int, is_masked: bool = True) -> An
     def tile(context: Any, out: Any, left: Any, right: Any, shape: Any, adds: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             out, left, right, (rows, inner, columns) = (cgutils.unpack_tuple(builder, part) for part in arguments[:4])
-            ops = _Vectors(builder, lanes)
+            ops = Vectors(builder, lanes)
             masks = [ops.mask(columns, lanes * vector) if is_masked else None for vector in range(vectors)]
             places = [
                 (ops.at(row, vector, 4 * lanes), masks[vector])
@@ -101,12 +87,11 @@ def tile_of(lanes: int, height: int, vectors: int, is_masked: bool = True) -> An
                 for total, place in zip(totals, places, strict=True):
                     builder.store(ops.load(*place), total)
             left_rows = ops.rows(left[0], left[1], rows, height)
-            with ops.loop(inner) as term:
+            with counting(builder, inner) as term:
                 first = ops.at(right[0], term, right[1])
                 factors = [ops.load(ops.at(first, vector, 4 * lanes), masks[vector]) for vector in range(vectors)]
                 for row, address in enumerate(left_rows):
-                    entry = builder.inttoptr(ops.at(address, term, left[2]), ir.FloatType().as_pointer())
-                    value = ops.spread(builder.load(entry))
+                    value = ops.entry(ops.at(address, term, left[2]))
                     for total, factor in zip(totals[row * vectors :], factors, strict=False):
                         ops.add_product(total, value, factor)
             for total, place in zip(totals, places, strict=True):
@@ -126,7 +111,7 @@ def transposer_of(lanes: int, strip: int) -> Any:
 
     def transpose(context: Any, target: Any, source: Any, step: Any, rows: Any, columns: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            (target, source, step, rows, columns), ops, half = arguments, _Vectors(builder, lanes), lanes // 2
+            (target, source, step, rows, columns), ops, half = arguments, Vectors(builder, lanes), lanes // 2
             mask = ops.mask(columns)
             square = [ops.load(address, mask) for address in ops.rows(source, step, rows, lanes)]
             # Interleaving each row with the one half a square below it, log2(lanes) times, transposes the square.
@@ -151,7 +136,7 @@ def copier_of(lanes: int, strip: int) -> Any:
 
     def copy(context: Any, target: Any, source: Any, columns: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            (target, source, columns), ops = arguments, _Vectors(builder, lanes)
+            (target, source, columns), ops = arguments, Vectors(builder, lanes)
             for first in range(0, strip, lanes):
                 ops.store(ops.load(ops.at(source, first, 4), ops.mask(columns, first)), ops.at(target, first, 4))
             return context.get_dummy_value()

@@ -1,0 +1,139 @@
+"""A matrix product for AVX2 that skips the zeros of its left factor, as ReLU leaves them.
+
+It adds the other terms in the order of `tiles.py`, so which of the two runs changes no result.
+"""
+
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from rlrun.compiled import row_of, step_kernel
+from rlrun.learners.fused.loops import counting, each_set_bit
+from rlrun.learners.fused.tiles import AVX2_LANES, Matrix
+from rlrun.learners.fused.vectors import Vectors, copier_of, transposer_of
+from rlrun.records import Array
+
+STRIP = 8 * AVX2_LANES  # the columns that are summed together; eight vectors keep both multipliers busy
+WORD = 64  # the terms that one word of marks covers
+_MOST_TERMS = WORD + 16  # so that a bias needs no sweep of its own
+_DENSE_ABOVE = 0.55  # the share of terms from which the tiles measured faster
+_PAUSE = 31  # calls that do not look for zeros after one that found too few
+_INDEX = ir.IntType(64)
+
+
+def _marks_of_word(context: Any, address: Any) -> Any:
+    """Sets a bit for each of `WORD` floats that is not 0."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        ops = Vectors(builder, WORD)
+        return builder.bitcast(builder.fcmp_unordered("!=", ops.load(arguments[0]), ops.floats(None)), _INDEX)
+
+    return numba.int64(numba.int64), generate
+
+
+def _count_bits(context: Any, word: Any) -> Any:
+    return numba.int64(numba.int64), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+
+
+def _sum_marked(context: Any, out: Any, left: Any, marks: Any, panel: Any, words: Any, adds: Any) -> Any:
+    """Computes `STRIP` columns of one row, or adds to them. `left` and `marks` are each an address and a step."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        (out, left, marks, panel, words, adds), ops = arguments, Vectors(builder, AVX2_LANES)
+        left, marks, offsets = (
+            *(cgutils.unpack_tuple(builder, one) for one in (left, marks)),
+            range(0, STRIP, ops.lanes),
+        )
+        totals = {offset: cgutils.alloca_once_value(builder, ops.floats(None)) for offset in offsets}
+        with builder.if_then(adds):
+            for offset, total in totals.items():
+                builder.store(ops.load(ops.at(out, offset, 4)), total)
+        with counting(builder, words) as word:
+            bits = builder.load(builder.inttoptr(ops.at(marks[0], word, marks[1]), _INDEX.as_pointer()))
+            first = builder.mul(word, _INDEX(WORD))
+            entries, factors = ops.at(left[0], first, left[1]), ops.at(panel, first, 4 * STRIP)
+            with each_set_bit(builder, bits) as term:
+                value, row = ops.entry(ops.at(entries, term, left[1])), ops.at(factors, term, 4 * STRIP)
+                for offset, total in totals.items():
+                    ops.add_product(total, value, ops.load(ops.at(row, offset, 4)))
+        for offset, total in totals.items():
+            ops.store(builder.load(total), ops.at(out, offset, 4))
+        return context.get_dummy_value()
+
+    return numba.void(numba.int64, left, marks, numba.int64, numba.int64, numba.boolean), generate
+
+
+_marks_of: Any = intrinsic(_marks_of_word)
+_bits_in: Any = intrinsic(_count_bits)
+_sum: Any = intrinsic(_sum_marked)
+_transpose, _copy = transposer_of(AVX2_LANES, STRIP), copier_of(AVX2_LANES, STRIP)
+
+
+@step_kernel
+def mark_rows(marks: Array, left: Array, rows: int, inner: int, pause: int) -> None:
+    """Sets bit `term % WORD` of `marks[term // WORD, row]` where `left[row, term]` is not 0."""
+    for row in range(0 if pause else rows):
+        values, whole, last = row_of(left, row), inner // WORD, np.int64(0)
+        for word in range(whole):
+            row_of(marks, word)[row] = _marks_of(values.ctypes.data + 4 * WORD * word)
+        for bit in range(inner - whole * WORD):
+            last |= np.int64(values[np.uint64(whole * WORD + bit)] != 0) << bit
+        row_of(marks, whole)[row] = last
+
+
+@step_kernel
+def mark_columns(marks: Array, transposed: Array, rows: int, inner: int, pause: int) -> None:
+    """Does the same for a left factor that is stored transposed."""
+    for term in range(0 if pause else inner):
+        values, words = row_of(transposed, term), row_of(marks, term // WORD)
+        bit, kept = 1 << term % WORD, -1 if term % WORD else 0
+        for row in range(rows):
+            words[row] = words[row] & kept | bit * (values[row] != 0)
+
+
+@step_kernel
+def choose_product(dense_columns: Array, pause: Array, marks: Array, rows: int, inner: int, columns: int) -> None:
+    """Leaves all `columns` to the tiles, or none."""
+    if pause[0]:
+        pause[0] -= 1
+        return
+    count = 0
+    for word in range((inner + WORD - 1) // WORD):
+        words = row_of(marks, word)
+        for row in range(rows):
+            count += _bits_in(words[row])
+    dense_columns[0], pause[0] = (columns, _PAUSE) if count > _DENSE_ABOVE * rows * inner else (0, 0)
+
+
+@step_kernel
+def skipping_matmul(
+    panel: int, out: Matrix, left: Matrix, right: Matrix, rows: int, inner: int, first: int, columns: int, marks: Array
+) -> None:
+    """Computes the columns from `first` to `columns`, in whole strips."""
+    column = first
+    while column < columns:
+        term = 0
+        while term < inner:
+            terms = inner - term if inner - term <= _MOST_TERMS else WORD
+            strip = right[0] + term * right[1] + column * right[2]
+            if right[2] != 4:
+                for across in range(0, STRIP, AVX2_LANES):
+                    for down in range(0, terms, AVX2_LANES):
+                        target, source = panel + 4 * (down * STRIP + across), strip + across * right[2] + down * 4
+                        _transpose(target, source, right[2], AVX2_LANES, terms - down)
+            else:
+                for down in range(terms):
+                    _copy(panel + 4 * down * STRIP, strip + down * right[1], STRIP)
+            first_marks = np.int64(row_of(marks, term // WORD).ctypes.data)
+            for row in range(rows):
+                factor, own = (
+                    (left[0] + row * left[1] + term * left[2], left[2]),
+                    (first_marks + 8 * row, marks.strides[0]),
+                )
+                _sum(out[0] + row * out[1] + column * 4, factor, own, panel, (terms + WORD - 1) // WORD, term > 0)
+            term += terms
+        column += STRIP
