@@ -18,6 +18,7 @@ from rlrun.replay.dataset import DatasetReplay
 from rlrun.seeds import derive_key
 
 SAMPLE_SIZE, BATCH_SIZE, FIRST_STATES = 2048, 128, 1024
+_NUMBERS_A_BATCH = 2**17  # ids and values of states
 _TOLERANCE = 0.02  # as a share of the logged returns' size
 
 
@@ -33,9 +34,11 @@ class Validation:
         uniform, is_held_out = replace(config.replay, prioritized=False), replay.dataset.starts & ~replay.ring.starts
         rows_a_draw = replay.sequences.length if replay.sequences and config.network.carry_width else 1
         self._loaders, self._imitates = {}, config.algorithm.imitation
+        row_size = int(np.diff(self._dataset.offsets).max()) + self._dataset.state.shape[1]
+        batches_by_size = -(-SAMPLE_SIZE * row_size // _NUMBERS_A_BATCH)
         for name, starts in (("td_error", replay.ring.starts), ("held_out_td_error", is_held_out)):
-            # Few transitions fit into one batch, in which each is valued once, however long its list is.
-            batches = 1 if starts.sum() <= BATCH_SIZE else SAMPLE_SIZE // BATCH_SIZE
+            # A batch values each of its transitions once, so few or small ones go into one, and large ones into many.
+            batches = 1 if starts.sum() <= BATCH_SIZE else min(batches_by_size, SAMPLE_SIZE // BATCH_SIZE)
             algorithm = replace(config.algorithm, batch_size=-(-SAMPLE_SIZE // batches // rows_a_draw))
             sampling = replace(config, seed=derive_key(config.seed, "validation"), algorithm=algorithm, replay=uniform)
             if starts.any():

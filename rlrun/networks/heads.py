@@ -16,6 +16,7 @@ from rlrun.records import Array
 from rlrun.spaces.task import TaskSpec
 
 _CANDIDATES_AT_ONCE = 1 << 14
+_CANDIDATES_IN_CACHE = 1 << 11  # on a CPU and with no gradient, such blocks take half the time
 # Bootstrapping spreads the errors of the first values, and a memory would spend its units on predicting them.
 _START_WITH_MEMORY = 0.01
 
@@ -98,11 +99,12 @@ class CandidateHead(nn.Module):
 
     def forward(self, features: Tensor, noise: None, candidates: Candidates) -> Tensor:
         """From `[rows, features]` to `[candidates, atoms]`."""
-        if torch.compiler.is_exporting() or len(candidates.ids) <= _CANDIDATES_AT_ONCE:
+        at_once = _CANDIDATES_IN_CACHE if features.is_cpu and not torch.is_grad_enabled() else _CANDIDATES_AT_ONCE
+        if torch.compiler.is_exporting() or len(candidates.ids) <= at_once:
             return self._score(features, *candidates)
         # Each block's activations are dropped, and computed again for the gradient, so memory stays bounded.
         score = partial(checkpoint, self._score, use_reentrant=False) if torch.is_grad_enabled() else self._score
-        blocks = zip(*(field.split(_CANDIDATES_AT_ONCE) for field in candidates), strict=True)
+        blocks = zip(*(field.split(at_once) for field in candidates), strict=True)
         return torch.cat([score(features, *block) for block in blocks])
 
     def _score(self, features: Tensor, ids: Tensor, row: Tensor) -> Tensor:

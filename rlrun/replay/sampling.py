@@ -247,8 +247,9 @@ def _write_flags(
         for agent in range(flags.shape[1]):
             last_action = action[before, agent] if starts[before] and alive[before, agent] else NO_ACTION
             index = player[slot] if len(player) else agent
-            for column in range(flags.shape[2]):
-                flags[row, agent, column] = _is_flag_set(layout, column, index, last_action)
+            own = row_of(flags[row], agent)
+            for column in range(len(own)):
+                own[column] = _is_flag_set(layout, column, index, last_action)
 
 
 @kernel

@@ -131,7 +131,7 @@ def test_skipping_zeros_changes_no_bit_as_the_factor_and_its_size_change(is_tran
     (plain, skipping), choices = np.zeros((2, 70, 128), np.float32), set()
     steps.matmul(plain, left, right, rows=rows, inner=inner)
     steps.matmul(skipping, left, right, rows=rows, inner=inner, has_zeros=True)
-    run, dense_columns = steps.runner(), steps.steps[-1].arguments[-1]
+    run, dense_columns = steps.runner(), steps.steps[-1].arguments[-2]
     for share in [0.2] * 5 + [0.9] * 5 + [0.2] * 40:
         left[:] = random.normal(size=left.shape) * (random.random(left.shape) < share)
         rows[()], inner[()] = random.integers(1, 71), random.integers(1, 151)
@@ -139,6 +139,20 @@ def test_skipping_zeros_changes_no_bit_as_the_factor_and_its_size_change(is_tran
         assert np.array_equal(plain, skipping)
         choices.add((share, int(dense_columns)))
     assert choices == {(0.2, 0), (0.2, 128), (0.9, 128)} and dense_columns == 0
+
+
+@pytest.mark.parametrize("lanes", [8, 16])
+def test_a_product_applies_relu_only_to_its_whole_sums_and_keeps_nan(lanes, monkeypatch):
+    use_lanes(monkeypatch, lanes)
+    random, steps, out = np.random.default_rng(0), ProductProgram(), np.zeros((50, 70), np.float32)
+    left = inside_nan(random.integers(-4, 5, (50, 400)) * (random.random((50, 400)) < 0.3))
+    left[7, 9], right = np.nan, inside_nan(random.integers(-4, 5, (400, 70)))
+    steps.matmul(out, left, right, has_zeros=True)
+    assert not steps.fold_relu(out.copy()) and steps.fold_relu(out)
+    steps.runner()(1)
+    assert np.array_equal(out, np.maximum(left @ right, 0), equal_nan=True) and np.isnan(out[7]).all()
+    steps.add(exponentiate, out.ravel())
+    assert not steps.fold_relu(out)
 
 
 def stand_in_sgemm(monkeypatch, function):

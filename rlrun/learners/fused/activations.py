@@ -20,7 +20,8 @@ def activate(run: Pass, units: Activations) -> Activations:
 def relu(run: Pass, units: Activations) -> Activations:
     """Works in place and over the padding too, so that one loop covers all rows."""
     values, stride = units.padded.ravel(), units.padded.shape[1]
-    run.program.add(_relu, values, run.rows, stride)
+    if not run.program.fold_relu(units.values):
+        run.program.add(_relu, values, run.rows, stride)
     run.on_backward(_relu_backward, units.padded_delta.ravel(), values, run.learned_rows, stride)
     units.has_zeros = True
     return units

@@ -49,10 +49,14 @@ class Lists:
         program.add(_invert, self._entry_of_list, self.list_of_entry)
 
     @contextmanager
-    def blocks(self, weights: Weights, features: Activations) -> Iterator[Block]:
-        """The steps that are added inside run once for each block. `features` has a row for each entry."""
+    def blocks(self, weights: Weights, features: Activations, shortest: int = 1) -> Iterator[Block]:
+        """The steps that are added inside run once for each block. `features` has a row for each entry.
+
+        Lists of fewer than `shortest` ids are left out.
+        """
         program, cursor, rows = self._program, np.zeros(2, np.int64), variable()
-        (ids, owners, entries), lists = np.zeros((3, BLOCK), np.int64), (self._slot_of_list, self._count, self._offsets)
+        ids, owners, entries = np.zeros((3, BLOCK), np.int64)
+        lists = (self._slot_of_list, self._count, self._offsets, shortest)
         program.add(_begin_blocks, self._blocks[None], cursor, *lists, BLOCK)
         with program.repeating(self._blocks):
             program.add(_next_block, ids, owners, entries, rows[None], cursor, *lists, self._ids, self._entry_of_list)
@@ -69,7 +73,8 @@ class Lists:
             floats(len(self.list_of_entry)),
         )
         self._program.add(restart, last_owner := np.zeros(1, np.int64))
-        with self.blocks(weights, features) as block:
+        self._program.add(_first_ids, best, self._slot_of_list, self._count, self._offsets, self._ids)
+        with self.blocks(weights, features, shortest=2) as block:
             self._program.add(_keep_best, best, highest, last_owner, block.ids, block.owners, block.q, block.run.rows)
         self._program.add(_take, best_of_entry, best, self.list_of_entry)
         return best_of_entry
@@ -137,6 +142,12 @@ def _logged_ids(ids: Array, slots: Array, positions: Array, offsets: Array, all_
 
 
 @step_kernel
+def _first_ids(ids: Array, slots: Array, lists: int, offsets: Array, all_ids: Array) -> None:
+    for owner in range(lists):
+        ids[owner] = all_ids[offsets[slots[owner]]]
+
+
+@step_kernel
 def _positions_of(positions: Array, slots: Array, ids: Array, offsets: Array, all_ids: Array) -> None:
     for entry in range(len(slots)):
         positions[entry] = 0
@@ -145,10 +156,13 @@ def _positions_of(positions: Array, slots: Array, ids: Array, offsets: Array, al
 
 
 @step_kernel
-def _begin_blocks(blocks: Array, cursor: Array, slots: Array, lists: int, offsets: Array, size: int) -> None:
+def _begin_blocks(
+    blocks: Array, cursor: Array, slots: Array, lists: int, offsets: Array, shortest: int, size: int
+) -> None:
     total = 0
     for owner in range(lists):
-        total += offsets[slots[owner] + 1] - offsets[slots[owner]]
+        length = offsets[slots[owner] + 1] - offsets[slots[owner]]
+        total += length if length >= shortest else 0
     blocks[0], cursor[0], cursor[1] = (total + size - 1) // size, 0, 0
 
 
@@ -162,16 +176,18 @@ def _next_block(
     slots: Array,
     lists: int,
     offsets: Array,
+    shortest: int,
     all_ids: Array,
     entry_of_list: Array,
 ) -> None:
     """`cursor` holds a list and a position in it."""
     owner, position, row = cursor[0], cursor[1], 0
     while row < len(ids) and owner < lists:
-        at = offsets[slots[owner]] + position
-        ids[row], owners[row], entries[row] = all_ids[at], owner, entry_of_list[owner]
-        row, position = row + 1, position + 1
-        if at + 1 == offsets[slots[owner] + 1]:
+        first, length = offsets[slots[owner]], offsets[slots[owner] + 1] - offsets[slots[owner]]
+        while row < len(ids) and position < length and length >= shortest:
+            ids[row], owners[row], entries[row] = all_ids[first + position], owner, entry_of_list[owner]
+            row, position = row + 1, position + 1
+        if position == length or length < shortest:
             owner, position = owner + 1, 0
     count[0], cursor[0], cursor[1] = row, owner, position
 

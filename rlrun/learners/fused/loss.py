@@ -7,6 +7,7 @@ import numpy as np
 
 from rlrun.config.schema import AlgorithmConfig
 from rlrun.learners.fused import candidates, munchausen, sequences, td
+from rlrun.learners.fused.candidate_targets import best_next_values
 from rlrun.learners.fused.cql import backward_with_cql
 from rlrun.learners.fused.mixers import mix
 from rlrun.learners.fused.network import Forward, TimeSteps, Values, forward
@@ -66,7 +67,9 @@ class FusedLoss:
     def over_candidates(self, stored: candidates.StoredLists, slots: Array, next_slots: Array) -> None:
         """`slots` and `next_slots` say which of the `stored` lists each transition starts from and leads to."""
         program, batch, rows, algorithm = self.program, self.batch, len(slots), self.algorithm
-        next_value = None if algorithm.imitation else self._best_candidates_value(stored, next_slots)
+        next_value, selecting = None, self.online if algorithm.double else self.target
+        if not algorithm.imitation:
+            next_value = best_next_values(program, selecting, self.target, batch, stored, next_slots)
         torso, head = (Pass.over(program, self.online, rows) for _ in range(2))
         features = candidates.torso(torso, batch.obs)
         logged = candidates.logged_ids(program, stored, slots, batch.action.ravel())
@@ -81,15 +84,6 @@ class FusedLoss:
         else:
             head.backward()
         torso.backward()
-
-    def _best_candidates_value(self, stored: candidates.StoredLists, slots: Array) -> Array:
-        program, obs, rows = self.program, self.batch.next_obs, len(slots)
-        features = selecting_features = candidates.torso(valuing := Pass.over(program, self.target, rows), obs)
-        if self.algorithm.double:
-            selecting_features = candidates.torso(Pass.over(program, self.online, rows), obs)
-        selecting = self.online if self.algorithm.double else self.target
-        best = candidates.Lists(program, stored, slots).best_ids(selecting, selecting_features)
-        return candidates.head(valuing, features, best, np.arange(rows)).values
 
     def _next_value(self, selecting: list[Values], noise: Array | None) -> Array:
         """The online network selects the next action if `selecting` holds its values (van Hasselt et al., 2016)."""

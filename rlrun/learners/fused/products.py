@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 from llvmlite import binding
 
-from rlrun.compiled import row_of, step_kernel
+from rlrun.compiled import Step, row_of, step_kernel
 from rlrun.learners.fused import blas
 from rlrun.learners.fused.program import Count, Program, variable
 from rlrun.learners.fused.tiles import AVX2_LANES, AVX512_LANES, PANEL_FLOATS, tiled_matmul
@@ -41,6 +41,7 @@ class ProductProgram(Program):
         self._sgemm, self._limit = blas.sgemm_address(), blas.small_product_limit()
         self._lanes, self._panel = vector_lanes(), self.address_of(floats(PANEL_FLOATS))
         self._prefers_blas = prefers_blas or blas.thread_count() > 1
+        self._last_tiled: tuple[Step, Array, Array] | None = None
 
     @property
     def multiplies_in_place(self) -> bool:
@@ -61,28 +62,44 @@ class ProductProgram(Program):
 
         `has_zeros` says that much of `left` may be 0.
         """
-        rows, inner = len(left) if rows is None else rows, len(right) if inner is None else inner
-        columns: Count = right.shape[1]
-        if columns == 1 and left.strides[1] == right.strides[0] == 4:
-            self.add(_dot_products, out, left, right.T, rows, inner)
-            return
-        matrices = [(self.address_of(view), *view.strides) for view in (out, left, right)]
+        sizes = (len(left) if rows is None else rows, len(right) if inner is None else inner)
         is_thin = (len(left) == 1 or min(right.shape) < _THIN) and len(right) <= _MOST_THIN_TERMS
-        if not self._lanes or (self._prefers_blas and not is_thin):
-            leading = map(blas.leading_dimension, (out, left, right))
-            described = [(*matrix, size) for matrix, size in zip(matrices, leading, strict=True)]
-            self.add(blas.matmul, self._sgemm, *described, rows, inner, columns, self._limit)
-            return
-        whole = right.shape[1] // STRIP * STRIP
-        if has_zeros and self._lanes == AVX2_LANES and min(left.shape) >= _FEWEST_TO_SKIP and whole:
+        if right.shape[1] == 1 and left.strides[1] == right.strides[0] == 4:
+            self.add(_dot_products, out, left, right.T, *sizes)
+        elif not self._lanes or (self._prefers_blas and not is_thin):
+            described = [(*self._matrix(view), blas.leading_dimension(view)) for view in (out, left, right)]
+            self.add(blas.matmul, self._sgemm, *described, *sizes, right.shape[1], self._limit)
+        else:
+            may_skip = has_zeros and self._lanes == AVX2_LANES and min(left.shape) >= _FEWEST_TO_SKIP
+            whole, floor = right.shape[1] // STRIP * STRIP if may_skip else 0, variable(-math.inf)
+            if whole:
+                self._skip_zeros(out, left, right[:, :whole], sizes, floor)
             if whole < right.shape[1]:
-                self.matmul(out[:, whole:], left, right[:, whole:], rows=rows, inner=inner)
-            marks, columns, pause = np.zeros((len(right) // WORD + 1, len(left)), np.int64), variable(), variable()
-            mark, stored = (mark_rows, left) if left.strides[1] == 4 else (mark_columns, left.T)
-            self.add(mark, marks, stored, rows, inner, pause)
-            self.add(choose_product, columns[None], pause[None], marks, rows, inner, whole)
-            self.add(skipping_matmul, self._panel, *matrices, rows, inner, columns, whole, marks)
-        self.add(tiled_matmul(self._lanes), self._panel, *matrices, rows, inner, columns)
+                matrices = map(self._matrix, (out[:, whole:], left, right[:, whole:]))
+                self.add(tiled_matmul(self._lanes), self._panel, *matrices, *sizes, right.shape[1] - whole, floor)
+            self._last_tiled = (self.steps[-1], out, floor)
+
+    def fold_relu(self, values: Array) -> bool:
+        """If the last step is a product of tiles into `values`, makes it apply ReLU, which saves a sweep."""
+        if not (self._last_tiled and self.steps):
+            return False
+        step, out, floor = self._last_tiled
+        if is_foldable := step is self.steps[-1] and out is values:
+            floor[()] = 0
+        return is_foldable
+
+    def _skip_zeros(self, out: Array, left: Array, right: Array, sizes: tuple[Count, Count], floor: Array) -> None:
+        """Adds both products. Each time they run, the share of zeros decides which of them does the work."""
+        marks, dense_columns, pause = np.zeros((len(right) // WORD + 1, len(left)), np.int64), variable(), variable()
+        arguments = (self._panel, *map(self._matrix, (out, left, right)), *sizes, dense_columns)
+        mark, stored = (mark_rows, left) if left.strides[1] == 4 else (mark_columns, left.T)
+        self.add(mark, marks, stored, *sizes, pause)
+        self.add(choose_product, dense_columns[None], pause[None], marks, *sizes, right.shape[1])
+        self.add(skipping_matmul, *arguments, right.shape[1], marks, floor)
+        self.add(tiled_matmul(self._lanes), *arguments, floor)
+
+    def _matrix(self, view: Array) -> tuple[int, ...]:
+        return self.address_of(view), *view.strides
 
 
 @step_kernel

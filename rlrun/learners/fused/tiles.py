@@ -3,6 +3,7 @@
 BLAS first copies both factors into panels, which for a small network takes as long as multiplying them.
 """
 
+import math
 from collections.abc import Callable
 from functools import cache
 
@@ -33,8 +34,13 @@ def tiled_matmul(lanes: int) -> Callable[..., None]:
     narrow_tile, row_tile = tile_of(lanes, 8, 1), tile_of(lanes, 1, 4)
     transpose, copy = transposer_of(lanes, strip_width), copier_of(lanes, strip_width)
 
-    def matmul(panel: int, out: Matrix, left: Matrix, right: Matrix, rows: int, inner: int, columns: int) -> None:
-        """`panel` is the address of `PANEL_FLOATS` floats. The rows of `out` must be contiguous."""
+    def matmul(
+        panel: int, out: Matrix, left: Matrix, right: Matrix, rows: int, inner: int, columns: int, floor: float
+    ) -> None:
+        """`panel` is the address of `PANEL_FLOATS` floats. The rows of `out` must be contiguous.
+
+        Results below `floor` become it.
+        """
         widest = 4 * lanes if rows <= 2 and right[2] == 4 else strip_width
         column = 0
         while column < columns:
@@ -54,18 +60,18 @@ def tiled_matmul(lanes: int) -> Callable[..., None]:
                     for down in range(terms):
                         copy(panel + 4 * down * strip_width, strip + down * step, width)
                     strip, step = panel, 4 * strip_width
-                row = 0
+                row, lowest = 0, floor if term + terms == inner else -math.inf
                 while row < rows:
                     piece, rest = (out[0] + row * out[1] + column * 4, out[1]), rows - row
                     factor, shape = (left[0] + row * left[1] + term * left[2], left[1], left[2]), (rest, terms, width)
                     if rest <= 2:
-                        row += row_tile(piece, factor, (strip, step), shape, term > 0)
+                        row += row_tile(piece, factor, (strip, step), shape, term > 0, lowest)
                     elif width <= lanes:
-                        row += narrow_tile(piece, factor, (strip, step), shape, term > 0)
+                        row += narrow_tile(piece, factor, (strip, step), shape, term > 0, lowest)
                     elif width <= 2 * lanes if has_cheap_masks else (rest <= 4) | (rest == 7) | (rest == 8):
-                        row += spare_tile(piece, factor, (strip, step), shape, term > 0)
+                        row += spare_tile(piece, factor, (strip, step), shape, term > 0, lowest)
                     else:
-                        row += main_tile(piece, factor, (strip, step), shape, term > 0)
+                        row += main_tile(piece, factor, (strip, step), shape, term > 0, lowest)
                 term += terms
             column += width
 

@@ -61,6 +61,10 @@ class Vectors:
     def add_product(self, total: Any, first: Any, second: Any) -> None:
         self.builder.store(self._call("fmuladd.{}", self.floats, first, second, self.builder.load(total)), total)
 
+    def at_least(self, value: Any, floor: Any) -> Any:
+        """Keeps a NaN."""
+        return self.builder.select(self.builder.fcmp_ordered("<", value, floor := self.spread(floor)), floor, value)
+
     def _call(self, name: str, result: Any, *arguments: Any) -> Any:
         kind, name = ir.FunctionType(result, [one.type for one in arguments]), name.format(f"v{self.lanes}f32")
         return self.builder.call(cgutils.get_or_insert_function(self.builder.module, kind, f"llvm.{name}"), arguments)
@@ -69,10 +73,10 @@ class Vectors:
 def tile_of(lanes: int, height: int, vectors: int, is_masked: bool = True) -> Any:
     """Makes a function that computes up to `height` rows and `vectors` vectors of a product, or adds to them.
 
-    Without masks, the product must have all those columns. The function gives `height`.
+    Without masks, the product must have all those columns. Results below `floor` become it. It gives `height`.
     """
 
-    def tile(context: Any, out: Any, left: Any, right: Any, shape: Any, adds: Any) -> Any:
+    def tile(context: Any, out: Any, left: Any, right: Any, shape: Any, adds: Any, floor: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             out, left, right, (rows, inner, columns) = (cgutils.unpack_tuple(builder, part) for part in arguments[:4])
             ops = Vectors(builder, lanes)
@@ -95,10 +99,10 @@ def tile_of(lanes: int, height: int, vectors: int, is_masked: bool = True) -> An
                     for total, factor in zip(totals[row * vectors :], factors, strict=False):
                         ops.add_product(total, value, factor)
             for total, place in zip(totals, places, strict=True):
-                ops.store(builder.load(total), *place)
+                ops.store(ops.at_least(builder.load(total), arguments[5]), *place)
             return _INDEX(height)
 
-        return numba.int64(out, left, right, shape, numba.boolean), generate
+        return numba.int64(out, left, right, shape, numba.boolean, numba.float32), generate
 
     return intrinsic(tile)
 

@@ -3,6 +3,7 @@
 It adds the other terms in the order of `tiles.py`, so which of the two runs changes no result.
 """
 
+import math
 from typing import Any
 
 import numba
@@ -39,11 +40,11 @@ def _count_bits(context: Any, word: Any) -> Any:
     return numba.int64(numba.int64), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
 
 
-def _sum_marked(context: Any, out: Any, left: Any, marks: Any, panel: Any, words: Any, adds: Any) -> Any:
+def _sum_marked(context: Any, out: Any, left: Any, marks: Any, panel: Any, words: Any, adds: Any, floor: Any) -> Any:
     """Computes `STRIP` columns of one row, or adds to them. `left` and `marks` are each an address and a step."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        (out, left, marks, panel, words, adds), ops = arguments, Vectors(builder, AVX2_LANES)
+        (out, left, marks, panel, words, adds, floor), ops = arguments, Vectors(builder, AVX2_LANES)
         left, marks, offsets = (
             *(cgutils.unpack_tuple(builder, one) for one in (left, marks)),
             range(0, STRIP, ops.lanes),
@@ -61,10 +62,10 @@ def _sum_marked(context: Any, out: Any, left: Any, marks: Any, panel: Any, words
                 for offset, total in totals.items():
                     ops.add_product(total, value, ops.load(ops.at(row, offset, 4)))
         for offset, total in totals.items():
-            ops.store(builder.load(total), ops.at(out, offset, 4))
+            ops.store(ops.at_least(builder.load(total), floor), ops.at(out, offset, 4))
         return context.get_dummy_value()
 
-    return numba.void(numba.int64, left, marks, numba.int64, numba.int64, numba.boolean), generate
+    return numba.void(numba.int64, left, marks, numba.int64, numba.int64, numba.boolean, numba.float32), generate
 
 
 _marks_of: Any = intrinsic(_marks_of_word)
@@ -111,9 +112,18 @@ def choose_product(dense_columns: Array, pause: Array, marks: Array, rows: int, 
 
 @step_kernel
 def skipping_matmul(
-    panel: int, out: Matrix, left: Matrix, right: Matrix, rows: int, inner: int, first: int, columns: int, marks: Array
+    panel: int,
+    out: Matrix,
+    left: Matrix,
+    right: Matrix,
+    rows: int,
+    inner: int,
+    first: int,
+    columns: int,
+    marks: Array,
+    floor: float,
 ) -> None:
-    """Computes the columns from `first` to `columns`, in whole strips."""
+    """Computes the columns from `first` to `columns`, in whole strips. The rest is as in `tiled_matmul`."""
     column = first
     while column < columns:
         term = 0
@@ -128,12 +138,11 @@ def skipping_matmul(
             else:
                 for down in range(terms):
                     _copy(panel + 4 * down * STRIP, strip + down * right[1], STRIP)
-            first_marks = np.int64(row_of(marks, term // WORD).ctypes.data)
+            first_marks, words = np.int64(row_of(marks, term // WORD).ctypes.data), (terms + WORD - 1) // WORD
+            lowest = floor if term + terms == inner else -math.inf
             for row in range(rows):
-                factor, own = (
-                    (left[0] + row * left[1] + term * left[2], left[2]),
-                    (first_marks + 8 * row, marks.strides[0]),
-                )
-                _sum(out[0] + row * out[1] + column * 4, factor, own, panel, (terms + WORD - 1) // WORD, term > 0)
+                factor = (left[0] + row * left[1] + term * left[2], left[2])
+                own_marks = (first_marks + 8 * row, marks.strides[0])
+                _sum(out[0] + row * out[1] + column * 4, factor, own_marks, panel, words, term > 0, lowest)
             term += terms
         column += STRIP
