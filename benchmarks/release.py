@@ -1,14 +1,34 @@
-"""Today's rlrun against the first release on the equal-work workloads, in paired rounds on one core."""
+"""Today's rlrun against the first release on the equal-work workloads and in compiling, in paired rounds on one core."""
 
 import argparse
 import math
+import os
+import subprocess
+import sys
+import tempfile
+import time
 from dataclasses import replace
-from statistics import geometric_mean
+from pathlib import Path
+from statistics import geometric_mean, median
 
 from benchmarks.harness import against, measure, middle, pin_to_one_core, print_table, ratio, unpacked_release
 from benchmarks.workloads import WORKLOADS
 
-KEEPS, MEAN_TIMES, LEAST_SECONDS = 0.95, 1.2, 5
+KEEPS, MEAN_TIMES, LEAST_SECONDS, COMPILES_TIMES = 0.95, 1.2, 5, 2
+FIRST_RUN = """
+import rlrun
+rlrun.train({"env": {"id": "CartPole-v1"}, "train": {"steps": 1500}, "eval": {"episodes": 0}}, listener=lambda _: None)
+"""
+
+
+def seconds_compiling(source: Path) -> float:
+    """How much longer the default agent's first run takes than its second."""
+    with tempfile.TemporaryDirectory() as folder:
+        environment, times = os.environ | {"PYTHONPATH": str(source), "NUMBA_CACHE_DIR": folder}, [time.perf_counter()]
+        for _ in range(2):
+            subprocess.run([sys.executable, "-c", FIRST_RUN], cwd=folder, env=environment, check=True)
+            times.append(time.perf_counter())
+    return (times[1] - times[0]) - (times[2] - times[1])
 
 
 def main() -> None:
@@ -32,8 +52,14 @@ def main() -> None:
             rows.append(
                 (name, f"{work.steps:,}", f"{middle(old):,.0f}", f"{middle(new):,.0f}", against(ratios[-1], KEEPS))
             )
+        sources = () if flags.only else (release, Path(__file__).parent.parent)
+        compiling = [[seconds_compiling(source) for source in sources] for _ in range(flags.rounds)]
     rows.append(("geometric mean", "", "", "", against(geometric_mean(ratios), MEAN_TIMES)))
     print_table("Steps a second, against the first release", ("workload", "steps", "then", "now", "ratio"), rows)
+    if not flags.only:
+        seconds = [f"{median(side):.1f}" for side in zip(*compiling, strict=True)]
+        times = against(median(then / now for then, now in compiling), COMPILES_TIMES)
+        print_table("Seconds of compiling for the default agent", ("then", "now", "ratio"), [(*seconds, times)])
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """How kernels are compiled, cached and called, and the random numbers that they share."""
 
+import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
@@ -165,20 +166,29 @@ def _array_type(dtype: np.dtype[Any], axes: int, layout: str) -> Any:
 
 @contextmanager
 def announcing_compilation(listener: Listener) -> Iterator[None]:
-    """Sends one notice if a kernel inside the block is not in the cache."""
+    """Sends one notice if a kernel inside the block is not in the cache.
 
-    class FirstCompile(event.Listener):  # type: ignore[misc]
-        heard = False
+    Garbage is not collected while a kernel compiles, since each collection would walk all of torch's objects.
+    """
+
+    class Compilations(event.Listener):  # type: ignore[misc]
+        heard, depth, was_collecting = False, 0, False
 
         def on_start(self, _: object) -> None:
+            if not self.depth:
+                self.was_collecting = gc.isenabled()
+                gc.disable()
+            self.depth += 1
             if not self.heard:
                 self.heard = True
                 listener(Notice("compiling the kernels; later runs load them from the cache"))
 
         def on_end(self, _: object) -> None:
-            """Only the start matters."""
+            self.depth -= 1
+            if self.was_collecting and not self.depth:
+                gc.enable()
 
-    with event.install_listener("numba:compile", FirstCompile()):
+    with event.install_listener("numba:compile", Compilations()):
         yield
 
 

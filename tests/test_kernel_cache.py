@@ -48,6 +48,12 @@ def test_a_damaged_file_is_compiled_again_and_replaced():
     assert run() == "-1"
 
 
+@pytest.mark.parametrize("collects", [False, True])
+def test_compiling_leaves_garbage_collection_as_it_was(collects):
+    before = f"import atexit, gc; {collects} or gc.disable(); atexit.register(lambda: print(gc.isenabled()))"
+    assert run(before=before).split() == ["compiled", "-1", str(collects)]
+
+
 def test_a_cache_that_cannot_be_made_is_done_without():
     Path("file").touch()
     assert run(cache="file/cache") == "compiled -1"
