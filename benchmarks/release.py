@@ -1,4 +1,4 @@
-"""Today's rlrun against the first release on the equal-work workloads and in compiling, in paired rounds on one core."""
+"""Today's rlrun against the first release, in equal work and in compiling, in paired rounds on one core."""
 
 import argparse
 import math
