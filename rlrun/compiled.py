@@ -24,7 +24,11 @@ def _jit(function: Callable[..., Any], **options: bool) -> Any:
     """The options are private to Numba and only save time, so one that Numba no longer knows is left out."""
     options |= {"no_cfunc_wrapper": True, "_nrt": False}
     known = {name: value for name, value in options.items() if hasattr(getattr(cpu, "CPUTargetOptions", None), name)}
-    return numba.njit(function, fastmath=_FASTMATH, error_model="numpy", **known)
+    compiled = numba.njit(function, fastmath=_FASTMATH, error_model="numpy", **known)
+    if typed_call := getattr(compiled, "get_call_template", None):
+        # Numba would compile a callee once more for each constant that it is called with.
+        compiled.get_call_template = lambda kinds, named: typed_call(tuple(map(numba.types.unliteral, kinds)), named)
+    return compiled
 
 
 def _cached(function: Function, **options: bool) -> Function:

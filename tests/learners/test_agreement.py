@@ -137,6 +137,25 @@ def test_the_learners_agree_on_teams(task, mixer, share, replay):
     assert_all_agree(agent, networks, TARGETS if mixer == "none" else TARGETS[:2], updates=8)
 
 
+FORAGING = {"id": "lbforaging:Foraging-2s-8x8-2p-2f-coop-v3", "api": "gymnasium-team"}
+REPEATING = {
+    "stacked states": (TASKS["index"], REPLAYS["stacked"], True),
+    "independent team": (FORAGING, {"network__mixer": "none"}, True),
+    "qmix": (FORAGING, {"network__mixer": "qmix", "network__last_action": True}, True),
+    "fractions": (CARTPOLE, {}, False),
+}
+
+
+@pytest.mark.parametrize("task", REPEATING)
+def test_the_learners_agree_where_equal_vectors_share_a_row(task, monkeypatch):
+    (env, settings, is_whole), passes = REPEATING[task], []
+    agent = advance(small_agent(env, algorithm__batch_size=64, **settings), 100)
+    monkeypatch.setattr("rlrun.learners.fused.network.is_worth_searching", lambda run, *_: not passes.append(run))
+    heads, targets = (HEADS[:1], TARGETS[:2]) if task == "qmix" else (HEADS, TARGETS)
+    assert_all_agree(agent, every(hidden=[(19, 7)], head=heads, dueling=FLAGS, layer_norm=FLAGS), targets, updates=8)
+    assert {bool(run.rows < run.capacity) for run in passes} == {is_whole}
+
+
 CODES = {
     "codes": game("AnySpace", observation="codes"),
     "team codes": game("AnyTeam", observation="codes") | {"api": "gymnasium-team"},

@@ -45,6 +45,11 @@ CASES = {
         algorithm={"munchausen": True, "n_step": 3},
         replay__prioritized=True,
     ),
+    "shared rows and skipped zeros": small_config(
+        {"id": "lbforaging:Foraging-2s-8x8-2p-2f-coop-v3", "api": "gymnasium-team"},
+        network__hidden=[128, 128],
+        algorithm__batch_size=64,
+    ),
     "lambda": small_config(algorithm__td_lambda=0.8),
     "memory": small_config(
         env__num_envs=2,

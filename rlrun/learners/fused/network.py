@@ -10,6 +10,7 @@ from rlrun.learners.fused.activations import activate, relu
 from rlrun.learners.fused.convolution import convolution
 from rlrun.learners.fused.dense import affine, look_up, mean_weights
 from rlrun.learners.fused.dueling import dueling
+from rlrun.learners.fused.equal_rows import is_worth_searching, share_equal_rows
 from rlrun.learners.fused.gru import Unroll, gru
 from rlrun.learners.fused.layer_norm import layer_norm, mean_of
 from rlrun.learners.fused.noisy import noisy_affine
@@ -114,14 +115,17 @@ def _unroll(run: Pass, steps: TimeSteps, agents: slice, count: int) -> Unroll | 
 def _q_network(
     run: Pass, network: Any, observations: list[Array], outputs: Activations, unroll: Unroll | None
 ) -> list[Array] | None:
-    """Gives each observation's row where equal observations share one, which only a single agent's do."""
+    """Gives each observation's row if equal observations share one, which takes one network for all agents."""
     observation, layers, rows = network.task.observation, [*network.torso.layers, network.head.layer], None
     results = [*(Activations.hidden(run.capacity, len(layer.bias)) for layer in layers[:-1]), outputs]
     if observation.kind == "index" and observations[0].shape[1] == 1 and run.noise is None and not unroll:
         state_of_row, rows = inputs.distinct_states(run, observation.inputs, observations)
         units = layer_norm(run, layers[0].norm, look_up(run, layers[0], state_of_row, results[0]))
     else:
-        units = dense(run, layers[0], _features(run, network, observations), results[0])
+        features = _features(run, network, observations)
+        if isinstance(features, Activations) and _shares_rows(run, features, layers):
+            rows = share_equal_rows(run, features, observations)
+        units = dense(run, layers[0], features, results[0])
     for layer, result in zip(layers[1:], results[1:], strict=True):
         units = activate(run, units)
         if unroll and result is outputs:
@@ -130,6 +134,13 @@ def _q_network(
     if network.config.dueling:
         dueling(run, outputs, network.config.head.atoms)
     return rows
+
+
+def _shares_rows(run: Pass, features: Activations, layers: list[Dense]) -> bool:
+    """Equal inputs have equal values only without noise or memory. Sequences, too, have a variable number of rows."""
+    is_plain = run.noise is None and isinstance(run.rows, int) and len(run.weights.network.q_networks) == 1
+    weights = sum(layer.weight.numel() for layer in layers)
+    return features.is_input and is_plain and is_worth_searching(run, features, weights)
 
 
 def _features(run: Pass, network: Any, observations: list[Array]) -> Activations | SparseInputs:
