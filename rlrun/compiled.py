@@ -4,7 +4,7 @@ import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, SupportsIndex, NamedTuple, TypeVar, cast
 
 import numba
 import numpy as np
@@ -102,7 +102,7 @@ def _copy_into(context: Any, target: Any, source: Any) -> Any:
 
 
 span: Callable[[Array, int, int], Array] = intrinsic(_span)
-row_of: Callable[[Array, int], Array] = intrinsic(_row_of)
+row_of: Callable[[Array, SupportsIndex], Array] = intrinsic(_row_of)
 copy_into: Callable[[Array, Array], None] = intrinsic(_copy_into)
 
 
