@@ -295,7 +295,8 @@ def _with_derived_defaults(config: Config, given: dict[str, Any]) -> Config:
     if "episodes" in given.get("eval", {}) and "extra_share" not in given["eval"] and not config.env.takes_turns:
         evaluation = replace(evaluation, extra_share=0.0)
     if "every" not in given.get("log", {}):
-        log = replace(log, every="auto" if has_unknown_steps else max(100, horizon // LOG_ROWS_A_RUN))
+        interval = max(config.shortest_default_log_interval, horizon // LOG_ROWS_A_RUN)
+        log = replace(log, every="auto" if has_unknown_steps else interval)
 
     algorithm, network, is_taught = config.algorithm, config.network, config.data or config.starts_trained
     if network.head.type == "quantile":

@@ -493,8 +493,8 @@ class CheckpointConfig(Section, frozen=True):
 class LogConfig(Section, frozen=True):
     every: Positive | Literal["auto"] = 1000
     """The number of steps between rows of `metrics.jsonl`. `auto` is 100 up to step 10,000, and doubles whenever the
-    step count does. Default: a hundredth of `train.steps`, at least 100; `auto` if the limit is `episodes` or
-    `time_limit`"""
+    step count does. Under `train.overlap`, `auto` and the default are at least 16 times `train_freq`. Default: a
+    hundredth of `train.steps`, at least 100; `auto` if the limit is `episodes` or `time_limit`"""
     info: tuple[InfoKey, ...] = ()
     """Keys of the `info` of an episode's last step, whose numbers are [logged](extending.md#metrics-from-info)."""
     tensorboard: bool = False
@@ -561,6 +561,11 @@ class Config(Section, frozen=True):
         """How many transitions or sequences a batch draws from the replay."""
         algorithm = self.algorithm
         return -(-algorithm.batch_size // (1 if self.network.carry_width else algorithm.sequence_length or 1))
+
+    @property
+    def shortest_default_log_interval(self) -> int:
+        """Under `train.overlap` a row of metrics waits for the learner, which loses the overlap of up to one round."""
+        return max(100, 16 * self.algorithm.train_freq) if self.train.overlap else 100
 
     @property
     def can_be_judged(self) -> bool:

@@ -10,9 +10,13 @@ import torch
 
 import rlrun
 from rlrun.learners.torch_learner import TorchLearner
+from rlrun.records import Progress
+from rlrun.training.hooks.base import Due
+from rlrun.training.hooks.metrics import MetricsHook
+from rlrun.training.hooks.progress import ProgressHook
 from tests.offline.logs import offline_config
 from tests.soak import outcome
-from tests.support import CARTPOLE, advance, game, small_agent, small_config, weights_of
+from tests.support import CARTPOLE, advance, game, metrics_of, small_agent, small_config, weights_of
 from tests.teams.test_learning import DRAGON
 
 CASES = {
@@ -47,6 +51,46 @@ def test_a_resume_and_any_timing_give_the_same_bits(case, monkeypatch):
     rlrun.train(config, {"train.steps": 333, "log.every": 7, "checkpoint.every": 0}, out="pieces")
     assert rlrun.resume("pieces", {"train.steps": 600}).exact_resume
     assert weights_of("pieces") == weights_of("whole")
+
+
+def test_progress_and_finished_episodes_do_not_wait_for_the_round(monkeypatch):
+    """The first round starts at step 104, and here it cannot end before that step has been reported."""
+    reported, was_reported, learn = threading.Event(), [], TorchLearner.learn
+    monkeypatch.setattr(TorchLearner, "learn", lambda *given: was_reported.append(reported.wait(60)) or learn(*given))
+    monkeypatch.setattr(ProgressHook, "next_due", lambda *_: Due(time=0))
+    monkeypatch.setattr(MetricsHook, "every_seconds", 0)
+
+    def listener(event):
+        if isinstance(event, Progress) and event.steps == 104:
+            reported.set()
+
+    rlrun.train(small_config(backend="torch", train__overlap=True, train__steps=112), listener=listener)
+    assert was_reported == [True] * 3
+
+
+@pytest.mark.parametrize(
+    ("overlap", "log", "interval"),
+    [(False, {}, 100), (True, {}, 160), (True, {"every": "auto"}, 160), (True, {"every": 50}, 50)],
+)
+def test_rows_are_16_rounds_apart_unless_a_number_is_given(overlap, log, interval):
+    config = small_config(train__overlap=overlap, train__steps=800, algorithm__train_freq=10, eval__every=0)
+    rlrun.train(config | {"log": log}, out="run")
+    assert [row["step"] for row in metrics_of("run")] == list(range(interval, 801, interval))
+
+
+def test_a_listener_that_fails_during_a_round_loses_nothing(monkeypatch):
+    monkeypatch.setattr(ProgressHook, "next_due", lambda *_: Due(time=0))
+
+    def listener(event):
+        if isinstance(event, Progress) and event.steps == 208:
+            raise OSError("the display broke")
+
+    config = small_config(train__overlap=True, algorithm__gradient_steps=50, train__steps=300)
+    with pytest.raises(OSError, match="the display broke"):
+        rlrun.train(config, out="run", listener=listener)
+    rlrun.resume("run")
+    rlrun.train(config, out="whole")
+    assert outcome("run") == outcome("whole")
 
 
 def test_a_failing_environment_loses_nothing_and_leaves_no_thread():

@@ -1,4 +1,4 @@
-"""The Hook seam: `next_due(view)`, `run(view)` and `state_dict()`."""
+"""The Hook seam: `next_due(view)`, `uses_learner(view)`, `run(view)` and `state_dict()`."""
 
 import math
 from dataclasses import dataclass, field
@@ -66,6 +66,7 @@ class Hook:
     every_steps: int | Literal["auto"] | None = None
     """`auto` suits a run of unknown length: `first_interval` up to `FIRST_DOUBLING`, then doubled as the steps are."""
     first_interval = 1000
+    shortest_auto_interval = 0
     every_seconds = math.inf
     _due = Due()
 
@@ -78,8 +79,9 @@ class Hook:
 
     def step_after(self, step: int) -> int:
         """Gives the next multiple of the interval."""
-        every = self.every_steps
-        interval = self.first_interval << (step // FIRST_DOUBLING).bit_length() if every == "auto" else every
+        interval = self.every_steps
+        if interval == "auto":
+            interval = max(self.first_interval << (step // FIRST_DOUBLING).bit_length(), self.shortest_auto_interval)
         return (step // interval + 1) * interval if interval else NEVER
 
     def make_due(self, view: RunView) -> None:
@@ -87,6 +89,10 @@ class Hook:
 
     def start(self, view: RunView, state: StateDict | None) -> None:
         """Is called before the loop. After a resume, `state` is what `state_dict` gave."""
+
+    def uses_learner(self, view: RunView) -> bool:
+        """Whether `run` must wait for the running round of `train.overlap`, during which no environment steps."""
+        return True
 
     def run(self, view: RunView) -> None:
         """Is called when the hook is due."""
@@ -124,13 +130,16 @@ class Hooks:
         if is_early and self._counters.episodes == self._episodes:
             self.next_step = self._counters.steps + 1
             return
-        self._view.clock.timed("learn", self._view.agent.wait_for_learner)()
-        self._view.agent.learner.check_finite()
-        for hook in self._view.hooks.values():
-            due = hook.next_due(self._view)
+        view, is_checked = self._view, False
+        for hook in view.hooks.values():
+            due = hook.next_due(view)
             if self._counters.steps >= due.step or perf_counter() >= due.time:
-                hook.run(self._view)
-                hook.plan(self._view)
+                if not is_checked and (not view.agent.background or hook.uses_learner(view)):
+                    view.clock.timed("learn", view.agent.wait_for_learner)()
+                    view.agent.learner.check_finite()
+                    is_checked = True
+                hook.run(view)
+                hook.plan(view)
         self._find_next()
 
     def finish(self) -> None:

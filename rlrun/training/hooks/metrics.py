@@ -24,6 +24,7 @@ class MetricsHook(Hook):
         if config.log.tensorboard:
             require_tensorboard()
         self._config, self._closers, self.every_steps = config, closers, config.log.every
+        self.shortest_auto_interval = config.shortest_default_log_interval
         self._sums = np.zeros(4)  # of episodes, their lengths, their returns and their shaped returns
         self._info_sums: dict[str, list[float]] = {}  # by name: the count of the values, and their sum
         self._unreported, self._episodes_seen = list(config.log.info), 0
@@ -44,10 +45,14 @@ class MetricsHook(Hook):
         has_ended = "on_episode" in view.callback_methods and view.agent.counters.episodes != self._episodes_logged
         return Due(view.steps) if view.new_metrics or has_ended else self._due
 
+    def uses_learner(self, view: RunView) -> bool:
+        """Only a row has the learner's means."""
+        return bool(view.new_metrics or view.steps >= self._due.step)
+
     def run(self, view: RunView) -> None:
         self._log_episodes(view)
         # The run's last row is left to `finish`, which has the closing evaluation for it.
-        self._is_row_due = bool(view.new_metrics or view.steps >= self._due.step)
+        self._is_row_due = self.uses_learner(view)
         if self._is_row_due and view.limits.reached() in (None, "signal"):
             self._write_row(view)
 

@@ -12,6 +12,9 @@ class ProgressHook(Hook):
         self._returns: list[float] = []
         self._info: dict[str, float] = {}
 
+    def uses_learner(self, view: RunView) -> bool:
+        return False
+
     def run(self, view: RunView) -> None:
         config, self.every_seconds = view.agent.config, 0.25
         names = [prefix + name for name in ("success", *config.log.info) for prefix in ("", "eval_")]
