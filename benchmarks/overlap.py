@@ -28,8 +28,8 @@ def learning_share(result: rlrun.TrainResult) -> float:
 
 def row(train_freq: int, rounds: int) -> tuple[object, ...]:
     batch_size = 128
-    for _ in range(3):
-        share = learning_share(train(train_freq, batch_size, False, 0, 1))
+    for seconds in (1, 1, LEAST_SECONDS, LEAST_SECONDS):  # Learning's share changes as a run goes on.
+        share = learning_share(train(train_freq, batch_size, False, 0, seconds))
         batch_size = max(round(batch_size * (1 - share) / share), 1)
     pairs = [
         [train(train_freq, batch_size, flag, seed, LEAST_SECONDS) for flag in (False, True)] for seed in range(rounds)
