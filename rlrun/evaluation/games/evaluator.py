@@ -27,7 +27,9 @@ class GameEvaluator(Evaluator):
 
     def opponent(self) -> Player:
         """Builds it at the first call, since a match does without."""
-        self._opponent = self._opponent or self.player_named(self._settings.opponent, "eval.opponent")
+        if self._opponent is None:
+            name = "random" if self._settings.opponent == "auto" else self._settings.opponent
+            self._opponent = self.player if name == "self" else self.player_named(name, "eval.opponent")
         return self._opponent
 
     def player_named(self, name: str, key: str) -> Player:

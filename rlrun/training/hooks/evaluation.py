@@ -21,6 +21,7 @@ from rlrun.spaces.inputs import InputLayout
 from rlrun.training.agent import Agent
 from rlrun.training.env_source import EnvSource
 from rlrun.training.hooks.base import Due, Hook, RunView
+from rlrun.training.hooks.intervals import eval_interval
 
 _NOTICEABLE_SECONDS = 5
 _SHARES = "so evaluation uses the training copy between its episodes, as with `eval.shared_env: true`"
@@ -54,7 +55,7 @@ class EvaluationHook(Hook):
             self._selection = Selection(
                 config, Judge(config, task, agent.learner.network, selector_for, self._always_plays)
             )
-        self.every_steps = agent.config.eval.every if self._selection else None
+        self.every_steps = eval_interval(config) if self._selection else None
 
     @property
     def judge(self) -> Judge | None:
@@ -167,7 +168,7 @@ class EvaluationHook(Hook):
 class ValidationHook(Hook):
     def __init__(self, config: Config, validation: Validation) -> None:
         self._validation, self._measured_at = validation, -1
-        self.every_steps = config.eval.every if config.eval.episodes else None
+        self.every_steps = eval_interval(config) if config.eval.episodes else None
 
     def run(self, view: RunView) -> None:
         view.clock.timed("eval", self._measure)(view)

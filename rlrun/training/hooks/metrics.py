@@ -12,6 +12,7 @@ from rlrun.store.logger import EPISODE_COLUMNS, RunLogger
 from rlrun.store.tensorboard import TensorBoardWriter, require_tensorboard
 from rlrun.training.env_source import EnvSource
 from rlrun.training.hooks.base import Due, Hook, RunView
+from rlrun.training.hooks.intervals import log_interval
 
 _EPISODES_BEFORE_WARNING = 50
 
@@ -23,7 +24,7 @@ class MetricsHook(Hook):
     def __init__(self, config: Config, closers: ExitStack) -> None:
         if config.log.tensorboard:
             require_tensorboard()
-        self._config, self._closers, self.every_steps = config, closers, config.log.every
+        self._config, self._closers, self.every_steps = config, closers, log_interval(config)
         self.shortest_auto_interval = config.shortest_default_log_interval
         self._sums = np.zeros(4)  # of episodes, their lengths, their returns and their shaped returns
         self._info_sums: dict[str, list[float]] = {}  # by name: the count of the values, and their sum
