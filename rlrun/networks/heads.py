@@ -108,11 +108,15 @@ class CandidateHead(nn.Module):
         return torch.cat([score(features, *block) for block in blocks])
 
     def _score(self, features: Tensor, ids: Tensor, row: Tensor) -> Tensor:
+        return self.layer.forward(self.last_hidden(features, ids, row))
+
+    def last_hidden(self, features: Tensor, ids: Tensor, row: Tensor) -> Tensor:
+        """Gives what the last layer reads, `[candidates, hidden]`."""
         bits = torch.where((ids.unsqueeze(1) & self.bit_masks) == 0, -1.0, 1.0) * (self.bit_masks != 0)
         values: Tensor = self.norm(features.index_select(0, row) + self.from_id.forward(bits))
-        for layer in self._layers:
+        for layer in self._layers[:-1]:
             values = layer.forward(self._activation(values))
-        return values
+        return self._activation(values)
 
     def set_value_unit(self, unit: float) -> None:
         self.value_unit.fill_(unit)
