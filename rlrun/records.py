@@ -129,11 +129,14 @@ class ActionRequest(NamedTuple):
 
 SelectActions = Callable[[ActionRequest], None]
 """Writes the best legal action into `action` wherever `is_greedy` is set, and `next_carry` everywhere."""
-Capture = Callable[[Callable[[], None], str], Callable[[], None]]
-"""Takes work on static tensors and its name, and returns the same work, perhaps as a CUDA graph."""
+Capture = Callable[[Callable[[], None], str, dict[str, Any], dict[str, Any]], Callable[[], None]]
+"""Takes work on static tensors, its name, the tensors that it overwrites, and those that it reads and changes.
+
+Returns the same work, perhaps as a CUDA graph.
+"""
 
 
-def eagerly(work: Callable[[], None], name: str) -> Callable[[], None]:
+def eagerly(work: Callable[[], None], *_: object) -> Callable[[], None]:
     return work
 
 

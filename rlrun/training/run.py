@@ -61,8 +61,8 @@ def run_training(
         origin = origin_after(invocation, folder if folder.config.exists() else None)
         write_text(view.folder.config, to_yaml(agent.config))
         closers.enter_context(marking_unfinished(folder, origin))
-        steps_before, device = view.steps, str(agent.learner.network.device)
-        listener(Started(view.folder.as_given, config.name, device, agent.learner.name, steps_before))
+        steps_before = view.steps
+        listener(Started(view.folder.as_given, config.name, _device_of(view), agent.learner.name, steps_before))
         hooks = Hooks(view, saved)
         view.clock.start(saved and saved["clock"])
         view.limits.start()
@@ -125,6 +125,12 @@ def _as_failure(error: SystemExit) -> UserCodeError:
     return failure
 
 
+def _device_of(view: RunView) -> str:
+    """Names it as `device` does: `cuda`, unless the config gives the card's number."""
+    device = view.agent.config.device
+    return view.agent.learner.network.device.type if device == "auto" else device
+
+
 def _summarize(view: RunView, stopped: str, origin: Origin) -> TrainResult:
     agent, best, seconds = view.agent, view.best, view.clock.seconds
     diagnosis, env, is_offline = view.hooks["diagnosis"], agent.config.env, agent.config.is_offline
@@ -137,7 +143,7 @@ def _summarize(view: RunView, stopped: str, origin: Origin) -> TrainResult:
         seconds=seconds,
         steps_per_second=view.steps / seconds,
         timing=dict(view.clock.spent),
-        device=str(agent.learner.network.device),
+        device=_device_of(view),
         backend=agent.learner.name,
         stopped=stopped,
         exact_resume=agent.is_exact,
