@@ -370,7 +370,7 @@ class EstimateResult:
     run: str
     weights: str
     estimated_return: float
-    ci: list[float]  # 95%
+    ci: list[float]  # the noise range: it covers the luck of the log and of fitting, and not the fit's bias
     logged_return: float
     coverage: float  # the share of the logged states in which the logs at times show the policy's action
     gamma: float

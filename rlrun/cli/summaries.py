@@ -146,7 +146,7 @@ def _evaluation_rows(result: EvalResult) -> dict[str, str]:
 
 
 def _estimate_rows(result: EstimateResult) -> dict[str, str]:
-    interval = "95%: {:.4g} to {:.4g}".format(*result.ci)
+    interval = "noise: {:.4g} to {:.4g}, which leaves out any bias".format(*result.ci)
     return {
         "weights": result.weights,
         "estimated return": f"{result.estimated_return:.4g} ({interval}); nothing was played",
