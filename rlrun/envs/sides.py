@@ -1,0 +1,79 @@
+"""Finds out from random play whether a team's agents play against each other."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from rlrun.envs.random_play import advance, choose_at_random
+from rlrun.envs.registry import open_vector_env
+from rlrun.envs.task import Task
+from rlrun.errors import RunError
+from rlrun.generators import keeping_generators
+from rlrun.records import Array
+
+MOST_STEPS = 2000
+_LOOK_EVERY = 200
+_FEW_CHANGES = 5  # It takes this many steps in which one agent's reward rose as the other's fell.
+_SHARED_CHANGES = 30  # After this many changes of a reward that all agents share, they are one side.
+_STEP_CORRELATION, _EPISODE_CORRELATION = -0.5, -0.25
+
+
+class _Step(NamedTuple):
+    rewards: Array
+    acted: Array
+    ended: bool
+
+
+def opposing_agents(task: Task) -> tuple[str, str] | None:
+    """Name two agents of which one gains as the other loses, in single steps and over whole episodes.
+
+    The seed is fixed, so all runs agree. This plays in lane 0's copy, so it must come before its episode begins.
+    """
+    if task.spec.agents < 2:
+        return None
+    steps: list[_Step] = []
+    with keeping_generators(0), suppress(RunError):  # Training reports a fault of the environment.
+        for step in _play(task):
+            steps.append(step)
+            if len(steps) % _LOOK_EVERY:
+                continue
+            rewards, acted, ends = map(np.array, zip(*steps, strict=True))
+            if pair := _opposing_pair(rewards, acted, ends):
+                return task.spec.members[pair[0]].name, task.spec.members[pair[1]].name
+            if (rewards == rewards[:, :1]).all() and np.count_nonzero(np.diff(rewards[:, 0])) >= _SHARED_CHANGES:
+                break
+    return None
+
+
+def _play(task: Task) -> Iterator[_Step]:
+    envs, random = open_vector_env(task.first_lane(), 1, 0, "sides"), np.random.default_rng(0)
+    envs.stage = 0
+    envs.restart({0: 0})
+    for _ in range(MOST_STEPS):
+        choose_at_random(envs, random)
+        envs.step(0)
+        rollout = envs.rollout
+        yield _Step(rollout.reward[0, 0].copy(), np.array(rollout.alive)[0, 0], rollout.episode_end.item())
+        advance(envs)
+
+
+def _opposing_pair(rewards: Array, acted: Array, ends: Array) -> tuple[int, int] | None:
+    """`rewards` and `acted` are `[steps, agents]`. Agents that are merely paid in turn differ in steps alone."""
+    returns = np.diff(np.cumsum(rewards, axis=0)[ends], axis=0, prepend=0)
+    for first, second in zip(*np.triu_indices(rewards.shape[1], 1), strict=True):
+        both = rewards[acted[:, first] & acted[:, second]][:, [first, second]]
+        is_often = np.count_nonzero(np.diff(both, axis=0).prod(axis=1) < 0) >= _FEW_CHANGES
+        if not (is_often and _correlation(both) < _STEP_CORRELATION):
+            continue
+        has_opposite_signs = np.count_nonzero(both.prod(axis=1) < 0) >= _FEW_CHANGES
+        if has_opposite_signs if len(returns) < 5 else _correlation(returns[:, [first, second]]) < _EPISODE_CORRELATION:
+            return int(first), int(second)
+    return None
+
+
+def _correlation(columns: Array) -> float:
+    """Gives 0 if one of the two columns is constant."""
+    is_constant = np.ptp(columns, axis=0) <= 1e-9 * np.abs(columns).max(axis=0)
+    return 0.0 if is_constant.any() else float(np.corrcoef(columns.T)[0, 1])
