@@ -14,7 +14,7 @@ network:
 algorithm:
   gamma: 0.99
   n_step: 4
-  lr: {start: 1.5e-3, end: 2.0e-5, steps: 100000}
+  lr: {start: 1.5e-3, end: 2.0e-5}
   epsilon: {start: 1.0, end: 0.02, steps: 10000}
   batch_size: 128
   train_freq: 4

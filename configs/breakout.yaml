@@ -28,7 +28,7 @@ replay:
   capacity: 500000 # 3.5 GB
   prioritized: true
   alpha: 0.5
-  beta: {start: 0.4, end: 1.0, steps: 10000000}
+  beta: {start: 0.4, end: 1.0}
 
 train:
   steps: 10000000
@@ -36,6 +36,7 @@ train:
 eval:
   every: 250000
   episodes: 10
+  extra_share: 0
   epsilon: 0.01 # a greedy player that does not serve the ball waits for ever
 
 checkpoint:

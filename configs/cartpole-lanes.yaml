@@ -16,7 +16,7 @@ network:
 algorithm:
   gamma: 0.99
   n_step: 12
-  lr: {start: 3.0e-3, end: 1.0e-4, steps: 1024000}
+  lr: {start: 3.0e-3, end: 1.0e-4}
   epsilon: {start: 1.0, end: 0.05, steps: 100000}
   batch_size: 256
   train_freq: 256

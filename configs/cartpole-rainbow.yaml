@@ -18,7 +18,7 @@ algorithm:
   double: true
   gamma: 0.99
   n_step: 12
-  lr: {start: 5.0e-3, end: 1.0e-5, steps: 50000}
+  lr: {start: 5.0e-3, end: 1.0e-5}
   epsilon: 0.0 # the network's noise explores
   batch_size: 64
   train_freq: 4
@@ -30,7 +30,7 @@ algorithm:
 replay:
   prioritized: true
   alpha: 0.5
-  beta: {start: 0.4, end: 1.0, steps: 50000}
+  beta: {start: 0.4, end: 1.0}
 
 train:
   steps: 50000

@@ -14,7 +14,7 @@ network:
 algorithm:
   gamma: 0.99
   n_step: 12
-  lr: {start: 5.0e-3, end: 1.0e-5, steps: 50000} # a lower start can settle on drifting off the track
+  lr: {start: 5.0e-3, end: 1.0e-5} # a lower start can settle on drifting off the track
   epsilon: {start: 1.0, end: 0.05, steps: 10000}
   batch_size: 64
   train_freq: 2

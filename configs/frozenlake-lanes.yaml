@@ -14,7 +14,7 @@ network:
 algorithm:
   gamma: 0.997
   n_step: 1
-  lr: {start: 2.0e-3, end: 2.0e-5, steps: 5120000}
+  lr: {start: 2.0e-3, end: 2.0e-5}
   epsilon: {start: 1.0, end: 0.2, steps: 200000}
   batch_size: 256
   train_freq: 256

@@ -12,7 +12,7 @@ network:
 algorithm:
   gamma: 0.997 # the safe path is long: at 0.99 the optimal policy arrives in 86% of walks
   n_step: 1
-  lr: {start: 2.0e-3, end: 2.0e-5, steps: 300000}
+  lr: {start: 2.0e-3, end: 2.0e-5}
   epsilon: {start: 1.0, end: 0.1, steps: 30000}
   batch_size: 1024
   train_freq: 8

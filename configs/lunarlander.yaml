@@ -14,7 +14,7 @@ network:
 algorithm:
   gamma: 0.998 # with a shorter horizon, hovering looks as good as landing
   n_step: 6
-  lr: {start: 1.0e-3, end: 5.0e-5, steps: 150000}
+  lr: {start: 1.0e-3, end: 5.0e-5}
   epsilon: {start: 1.0, end: 0.03, steps: 20000}
   batch_size: 128
   train_freq: 4

@@ -13,7 +13,7 @@ algorithm:
   double: false
   gamma: 0.99
   n_step: 3
-  lr: {start: 1.0e-3, end: 4.0e-4, steps: 300000}
+  lr: {start: 1.0e-3, end: 4.0e-4}
   epsilon: {start: 1.0, end: 0.05, steps: 50000}
   batch_size: 64
   learning_starts: 5000

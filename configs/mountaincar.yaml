@@ -16,7 +16,7 @@ algorithm:
   double: false
   gamma: 0.99
   n_step: 2
-  lr: {start: 2.0e-3, end: 2.0e-5, steps: 120000}
+  lr: {start: 2.0e-3, end: 2.0e-5}
   epsilon: 0.02
   batch_size: 128
   train_freq: 4

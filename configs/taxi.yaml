@@ -11,7 +11,7 @@ network:
 algorithm:
   gamma: 0.95
   n_step: 1
-  lr: {start: 3.0e-3, end: 3.0e-4, steps: 200000}
+  lr: {start: 3.0e-3, end: 3.0e-4}
   epsilon: {start: 1.0, end: 0.3, steps: 50000} # stays high, to keep visiting all 500 states
   batch_size: 512
   train_freq: 8

@@ -159,6 +159,7 @@ def evaluate(
         if run is None:
             listener(Notice(f"estimating the latest run, {folder.path}"))
         return _estimate(source, find_weights(folder.path, last), list(map(str, path_list(data))), seed, listener)
+    source.repeat_in_eval_env()
     config = resolve(source)
     refuse_overrides_outside(source, EVAL_MAY_CHANGE, "The other settings apply to training alone")
     weights = find_weights(folder.path, last)

@@ -8,14 +8,14 @@ import sys
 import time
 from contextlib import ExitStack
 from dataclasses import replace
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
 import psutil
 from safetensors.numpy import load_file
 
-from rlrun.config.resolve import ENV_DEFAULTS, resolve
-from rlrun.config.schema import TrainConfig
+from rlrun.config.schema import Config, TrainConfig
 from rlrun.config.source import Source
 from rlrun.records import ActionRequest
 from rlrun.stopping import StopRequest
@@ -29,7 +29,14 @@ ROOT = Path(__file__).parent.parent
 LAKE = {"id": "FrozenLake8x8-v1", "kwargs": {"is_slippery": False}}
 CARTPOLE = {"id": "CartPole-v1"}
 # These overrides give `small_config` the agent that the defaults build.
-DEFAULT_AGENT = {f"{section}__{key}": value for section, keys in ENV_DEFAULTS.items() for key, value in keys.items()}
+DEFAULT_AGENT = {
+    key.replace(".", "__"): attrgetter(key)(Config())
+    for key in (
+        *("network.standardize", "network.layer_norm", "network.dueling", "algorithm.gamma", "algorithm.loss"),
+        *("algorithm.epsilon_repeat", "algorithm.reward_scale", "algorithm.target_sync_updates"),
+        "algorithm.weight_decay",
+    )
+} | {"algorithm__lr": {"start": Config().algorithm.lr.start, "end": Config().algorithm.lr.end}}
 LEFT, DOWN, RIGHT, UP = range(4)
 
 
@@ -66,7 +73,7 @@ def small_config(env=CARTPOLE, base=None, **overrides):
 
 
 def agent_of(config):
-    agent = builder.build_agent(resolve(Source(config)), ExitStack(), print)
+    agent = builder.build_agent(Source(config), ExitStack(), print)
     agent.begin()
     return agent
 

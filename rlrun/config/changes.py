@@ -6,7 +6,7 @@ from operator import attrgetter
 import msgspec
 
 from rlrun.config.objects import is_given_again
-from rlrun.config.schema import Config, DataConfig, setting_keys
+from rlrun.config.schema import Config, DataConfig, Schedule, setting_keys
 from rlrun.config.source import Source
 from rlrun.errors import ConfigError
 
@@ -28,6 +28,9 @@ def fixed_settings(config: Config) -> dict[str, str]:
     """Gives each setting that a resume must not change, as JSON. A checkpoint keeps them."""
     of_data = [f"data.{name}" for name in DataConfig.__struct_fields__ if config.data]
     keys = [key for key in setting_keys() + of_data if key != "data" and not _is_among(key, RESUME_MAY_CHANGE)]
+    for key in [key for key in keys if isinstance(attrgetter(key)(config), Schedule)]:
+        keys.remove(key)
+        keys += [f"{key}.{name}" for name in Schedule.__struct_fields__]
     return {key: json.dumps(msgspec.to_builtins(attrgetter(key)(config))) for key in keys}
 
 

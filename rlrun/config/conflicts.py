@@ -8,14 +8,25 @@ from functools import partial
 from operator import attrgetter
 
 from rlrun.cluster import EXPECTED_ADDRESS, is_address
-from rlrun.config.opponents import FORMS, kind_of
-from rlrun.config.schema import Clip, Config, DataConfig, EnvConfig, Function, Potential, Wrapper, seconds
+from rlrun.config.opponents import OPPONENT_FORMS, kind_of
+from rlrun.config.schema import (
+    Clip,
+    Config,
+    DataConfig,
+    EnvConfig,
+    Function,
+    NetworkConfig,
+    Potential,
+    Wrapper,
+    seconds,
+)
 from rlrun.errors import ConfigError
 from rlrun.spaces.task import TaskSpec
 
 Conflict = tuple[object, str, str]
 """A row of the table: a value that is true where it applies, the key to blame, and the message."""
 
+_PLAIN = Config(network=NetworkConfig(dueling=False))
 _ONE_AGENT = "needs a team of agents, and this environment has one; see env.api"
 _NO_PLAY = "a run from logged episodes plays nothing, and train.steps counts its updates"
 _ALL_KEPT = "all logged episodes stay in the host's memory, and none in a checkpoint; see data.max_episodes"
@@ -58,7 +69,9 @@ def config_conflicts(config: Config) -> Iterator[Conflict]:
     yield from _id_conflicts(config)
     yield from _data_conflicts(config)
     for key, schedule in config.schedules.items():
-        yield len(schedule.lengths) > 1, key, f"takes one length, and has {' and '.join(schedule.lengths)}"
+        written = attrgetter(key)(config)
+        lengths = [*written.lengths, *["share"] * (written.share != type(written)().share)]
+        yield len(lengths) > 1, key, f"takes one length, and has {' and '.join(lengths)}"
         yield config.is_offline and schedule.episodes, f"{key}.episodes", f"cannot apply with `data`: {_NO_PLAY}"
     if config.eval.shared_env:
         yield config.is_offline, "eval.shared_env", "cannot apply with `data`: there is no training copy"
@@ -155,7 +168,7 @@ def _game_conflicts(config: Config) -> Iterator[Conflict]:
         for key in ("self_play.target", "self_play.past_opponents", "eval.opponent"):
             yield _is_changed(config, key), key, "applies to `api: turn-based` alone"
         return
-    yield not kind_of(config.eval.opponent), "eval.opponent", f"got {config.eval.opponent!r}; expected {FORMS}"
+    yield not kind_of(config.eval.opponent), "eval.opponent", f"got {config.eval.opponent!r}; expected {OPPONENT_FORMS}"
     problem = "cannot search a live game; give `random`, a run or a function"
     yield config.env.command and kind_of(config.eval.opponent) == "mcts", "eval.opponent", problem
     for key in against_negamax(config):
@@ -178,7 +191,7 @@ def _sequence_conflicts(config: Config) -> Iterator[Conflict]:
         problem = "needs `network.memory: gru` or algorithm.td_lambda"
         yield algorithm.sequence_length and not has_memory, "algorithm.sequence_length", problem
         return
-    yield algorithm.n_step != 1, "algorithm.td_lambda", "takes the place of algorithm.n_step; set that to null"
+    yield algorithm.resolved_n_step != 1, "algorithm.td_lambda", "takes the place of algorithm.n_step; set that to null"
     problem = "mixes returns, and a mean of quantiles is no quantile of that mixture; use algorithm.n_step"
     yield config.network.head.type == "quantile", "algorithm.td_lambda", problem
 
@@ -248,8 +261,12 @@ def env_conflicts(env: EnvConfig) -> Iterator[Conflict]:
         yield env.wrappers, "env.wrappers", "cannot wrap a native vector form; use `stepping: each`"
 
 
-def task_conflicts(config: Config, task: TaskSpec) -> Iterator[Conflict]:
+def task_conflicts(config: Config, task: TaskSpec, suits_negamax: bool | None) -> Iterator[Conflict]:
     """These rows need the environment's spaces."""
+    problem = f"must be turn-based, since {config.env.name} names a Player"
+    yield task.takes_turns and not config.env.takes_turns, "env.api", problem
+    problem = f"negamax needs two players, a zero sum and nothing hidden, unlike {config.env.name}; use own_turns"
+    yield config.self_play.target == "negamax" and suits_negamax is False, "self_play.target", problem
     network, has_measures = config.network, any(part.is_measure for part in task.observation.parts)
     problem = "cannot apply: the observation holds only choices, codes or frames"
     yield network.standardize is True and not (has_measures or network.action_ids), "network.standardize", problem
@@ -271,4 +288,5 @@ def task_conflicts(config: Config, task: TaskSpec) -> Iterator[Conflict]:
 
 
 def _is_changed(config: Config, key: str) -> bool:
-    return bool(attrgetter(key)(config) != attrgetter(key)(Config()))
+    """Whether a setting departs from the value under which it does nothing, or else from its default."""
+    return bool(attrgetter(key)(config) != attrgetter(key)(_PLAIN))

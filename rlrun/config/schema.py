@@ -1,12 +1,12 @@
 """Every setting, with its type, range, default and meaning.
 
-`make docs` turns this into docs/config.md's tables and rlrun.schema.json. A docstring that ends in "Default: ..."
-says in words what `resolve.py` chooses.
+These are the defaults for a plain Gymnasium task, and `defaults.py` has those that differ elsewhere. `make docs` turns
+both into docs/config.md's tables and rlrun.schema.json.
 """
 
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import UNSET, Meta, Struct, UnsetType, field, structs
+from msgspec import Meta, Struct, field, structs
 
 _LARGEST = 1e30  # a bound keeps out NaN and infinity too, and this one fits float32
 
@@ -17,6 +17,7 @@ Number = Annotated[float, Meta(ge=-_LARGEST, le=_LARGEST)]
 NonNegative = Annotated[float, Meta(ge=0, le=_LARGEST)]
 AboveZero = Annotated[float, Meta(gt=0, le=_LARGEST)]
 Share = Annotated[float, Meta(ge=0, le=1)]
+ShareAboveZero = Annotated[float, Meta(gt=0, le=1)]
 # config/objects.py gives the second form to a Python object that has no name.
 _REFERENCE = r"(?![\w.]*\.py$)\w[\w.]*[:.][\w.]+|[\w.]+:[\w.]+@[0-9a-f]{8}"
 Reference = Annotated[str, Meta(pattern=f"^({_REFERENCE})$")]
@@ -26,6 +27,8 @@ InfoKey = Annotated[str, Meta(pattern=r'^[^,"\x00-\x1f]+$')]  # It names a colum
 Duration = NonNegative | Annotated[str, Meta(pattern=r"^\d+(\.\d+)? ?[smh]?$")]
 
 DEFAULT_STEPS = 100_000
+LONGEST_WAIT = 0.4  # for a first reward, as a share of the run
+LENGTHS = ("steps", "episodes", "seconds")
 MINARI = "minari:"
 
 
@@ -40,32 +43,30 @@ class Section(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Schedule(Section, frozen=True):
-    """A straight line from `start` to `end` over `steps`, `episodes` or `seconds` of the run, and then `end`."""
-
-    default_share: ClassVar[float] = 1.0  # of the run's limit, where no length is given
+    """A straight line from `start` to `end`, and then `end`. It takes `share` of the run, unless it has a length."""
 
     start: float
     end: float
+    share: ShareAboveZero = 1.0
     steps: Positive | None = None
-    episodes: Positive | UnsetType = UNSET
-    seconds: AboveZero | UnsetType = UNSET
+    episodes: Positive | None = None
+    seconds: AboveZero | None = None
 
     @property
     def lengths(self) -> dict[str, float]:
-        """The lengths that are given, by their units. A resolved schedule has exactly one."""
-        return {unit: length for unit in ("steps", "episodes", "seconds") if (length := getattr(self, unit))}
+        """The lengths that it has, by their units. `TrainConfig.with_length` leaves exactly one."""
+        return {unit: length for unit in LENGTHS if (length := getattr(self, unit))}
 
 
 class LrSchedule(Schedule, frozen=True):
-    start: AboveZero = 2e-3
-    end: NonNegative = 5e-5
+    start: AboveZero = 1e-3
+    end: NonNegative = 1e-6
 
 
 class EpsilonSchedule(Schedule, frozen=True):
-    default_share: ClassVar[float] = 0.2
-
     start: Share = 1.0
     end: Share = 0.05
+    share: ShareAboveZero = 0.2
 
 
 class BetaSchedule(Schedule, frozen=True):
@@ -112,7 +113,7 @@ class EnvConfig(Section, frozen=True):
     """Wrappers to put around the environment, innermost first. Each is `module:Class` or `{type: module:Class, kwargs:
     {...}}`."""
     max_episode_steps: Positive | None = None
-    """The number of steps after which an episode is truncated. Default: the registered limit"""
+    """The number of steps after which an episode is truncated. With null, that is the registered limit."""
     limit_is_truncation: bool = False
     """Treats termination at the step limit as truncation, for an environment that reports its limit wrongly."""
     mask_method: bool = True
@@ -132,7 +133,7 @@ class EnvConfig(Section, frozen=True):
     with an error."""
     ray: str | None = None
     """The address of a [Ray cluster](environments.md#workers-on-a-cluster) on which `env.workers` run: HOST:PORT, or
-    `auto`. rlrun joins it and never starts one. Default: this machine"""
+    `auto`. rlrun joins it and never starts one. With null, they run on this machine."""
     team_reward: Literal["sum", "mean"] = "sum"
     """Whether a team's reward is the `sum` of its agents' rewards or their `mean`. Use `mean` where every agent gets a
     copy of one reward."""
@@ -167,7 +168,7 @@ class DataConfig(Section, frozen=True):
     max_episodes: Positive | None = None
     """The most episodes to read. With null, all are read."""
     validation: Annotated[float, Meta(ge=0, lt=1)] = 0.1
-    """The share of the episodes that is held out from training, for validation. Default: 0.1; with `env`, 0"""
+    """The share of the episodes that is held out from training, for validation."""
     on_error: Literal["fail", "skip"] = "fail"
     """What a faulty episode does: `fail` stops with an error, and `skip` leaves the episode out and names it."""
     pad_states: bool = False
@@ -247,45 +248,41 @@ class Head(Section, frozen=True):
 class NetworkConfig(Section, frozen=True):
     hidden: tuple[Size, ...] = (64, 64)
     """The widths of the hidden layers, which follow the convolutions or your own torso. `[]` gives a linear model, or
-    a table for a discrete observation. Default: `[64, 64]`; for Atari, `[512]`; with action ids, `[128, 64]`;
-    else with memory, `[64]`"""
+    a table for a discrete observation."""
     torso: TorsoName | Wrapper = "auto"
     """What comes before the hidden layers. `auto` chooses convolutions [by the images' size](agent.md#images), `impala`
     is a deeper residual network, and `{type: module:Class, kwargs: {...}}` is [a module of your own](networks.md)."""
     activation: Literal["relu", "tanh", "silu"] = "relu"
-    """The function that follows each hidden layer. Convolutions and QMIX keep their own. Default: `relu`; with
-    action ids, `silu`"""
+    """The function that follows each hidden layer. Convolutions and QMIX keep their own."""
     head: Head = Head()
     """What the network predicts for each action: one value with `{type: scalar}`, or quantiles of the return with
-    `{type: quantile, quantiles: 32}`. Default: `{type: scalar}`"""
+    `{type: quantile, quantiles: 32}`."""
     branching: bool | Literal["auto"] = "auto"
     """Whether each dimension of a MultiDiscrete or MultiBinary action gets [a head of its own](agent.md#branching), in
     place of a value for each combination. `auto` does so past 4,096 combinations."""
-    dueling: bool | None = False
+    dueling: bool = True
     """Predicts a state's value and each action's advantage separately. Advantages are centred over all actions, legal
-    or not. Default: true; false for Atari or with `hidden: []`; with `train.init_from`, as those weights have it"""
-    layer_norm: bool | None = False
-    """Applies layer normalization in each hidden layer. Default: true; false with action ids, for Atari or with
-    `hidden: []`; with `train.init_from`, as those weights have it"""
+    or not."""
+    layer_norm: bool = True
+    """Applies layer normalization in each hidden layer."""
     noisy: bool = False
     """Gives every dense layer learned noise, which explores in place of epsilon."""
     initial_q: Number = 0.0
     """A number that is added to every Q-value at the start. A high value drives exploration."""
-    standardize: bool | Literal["auto"] | None = False
+    standardize: bool | Literal["auto"] = "auto"
     """Scales Box inputs to mean 0 and deviation 1. `auto` [follows all steps so far](agent.md#units), so that units and
     offsets do not matter. `true` measures once, before the first update or [offline](offline.md#scaling) over the log,
-    and leaves inputs that were only 0 and 1 as they are. Default: `auto`; offline, true; false for your own torso; with
-    `train.init_from`, as those weights have it"""
+    and leaves inputs that were only 0 and 1 as they are."""
     categorical: bool | Literal["auto"] = "auto"
     """Whether the integer entries of a Box are [category codes](agent.md#category-codes), read one-hot, as in MiniGrid.
     `auto` takes a Box of integers for codes if each entry has at most 16 values."""
     frame_stack: Size = 1
-    """The number of latest observations, of any kind, that the network sees together. Default: 1; for Atari, 4"""
+    """The number of latest observations, of any kind, that the network sees together."""
     channels: Literal["auto", "first", "last"] = "auto"
     """Whether an image's channels are its `first` or its `last` axis. `auto` guesses from its shape."""
     last_action: bool | Literal["auto"] = False
     """Gives the network the agent's previous action as an input. `auto` does so unless the actions branch or the
-    observation holds an image. Default: false; with memory, `auto`"""
+    observation holds an image."""
     memory: Literal["none", "gru"] = "none"
     """With `gru`, the agent [remembers](memory.md) its episode so far, and learns from sequences. That changes the
     defaults of several other settings."""
@@ -299,8 +296,7 @@ class NetworkConfig(Section, frozen=True):
     """Whether all agents of a team share one network, which then gets the agent's index as an input."""
     action_ids: bool = False
     """Whether the network [values each legal action's id](offline.md#what-is-learned), as it must for logged episodes
-    and live games. A Discrete action's id is its index. Default: true with `data` or `env.command`; with
-    `train.init_from`, as those weights have it; else false"""
+    and live games. A Discrete action's id is its index."""
 
     def __post_init__(self) -> None:
         if isinstance(self.torso, str) and self.torso not in ("auto", "impala"):
@@ -318,62 +314,53 @@ class NetworkConfig(Section, frozen=True):
 class AlgorithmConfig(Section, frozen=True):
     double: bool = True
     """Double DQN: the online network selects the next action, and the target network values it."""
-    gamma: Share = 0.99
-    """The discount factor for future rewards. Default: 0.995; with action ids, for Atari and with memory, 0.99"""
+    gamma: Share = 0.995
+    """The discount factor for future rewards."""
     n_step: Positive | None = None
     """The number of rewards that each target sums before it bootstraps. More learn control tasks sooner, and bias the
-    values of table-like ones while exploring. Default: 3; 1 if the observation holds only discrete choices, or if
-    logged episodes average at most 50 steps"""
+    values of table-like ones while exploring."""
     td_lambda: Share | None = None
     """The λ of [Peng's Q(λ)](memory.md#returns), in place of `n_step`. 0 gives the one-step target, and 1 sums the
-    rewards to the end of the sequence. Default: null; with memory 0.6, unless there is `n_step`, `data` or a quantile
-    head"""
+    rewards to the end of the sequence."""
     sequence_length: Size | None = None
-    """The number of steps in each [sequence](memory.md#sequences) that is learned from. Default: 64 with memory; 8 for
-    `td_lambda` without it"""
+    """The number of steps in each [sequence](memory.md#sequences) that is learned from."""
     burn_in: Annotated[int, Meta(ge=0, le=2**20)] = 0
     """The number of steps that only refresh the memory, before a sequence that starts in the middle of an episode."""
     lr: AboveZero | LrSchedule = LrSchedule()
-    """Adam's learning rate, as a number or a schedule. Default: 1e-3 to 1e-6 over the whole run; for Atari, 2e-3 to
-    5e-5; offline, 5e-3 to 5e-5; in [live games](live.md#from-logs-to-live) and with memory, 2e-3 to 1e-6"""
+    """Adam's learning rate, as a number or a schedule."""
     epsilon: Share | EpsilonSchedule = EpsilonSchedule()
-    """The chance of a random legal action in training, as a number or a schedule. Default: 1 to 0.05 over 20% of the
-    run; 0 for a noisy network"""
-    epsilon_repeat: Annotated[int, Meta(ge=1, le=4096)] = 1
+    """The chance of a random legal action in training, as a number or a schedule."""
+    epsilon_repeat: Annotated[int, Meta(ge=1, le=4096)] = 32
     """The most steps for which a random action is [repeated](agent.md#exploration), rounded down to a power of 2.
-    Epsilon stays the share of steps that explore. With 1, each step is drawn anew. Default: 32; for Atari, 1"""
-    epsilon_wait: Count = 0
+    Epsilon stays the share of steps that explore. With 1, each step is drawn anew."""
+    epsilon_wait: Count | Literal["auto"] = "auto"
     """The most steps for which epsilon's schedule [waits for a first reward](agent.md#exploration) before it begins.
-    Default: 40% of `train.steps`; 0 if `algorithm.epsilon` or `shaping` is given"""
-    reward_scale: Annotated[float, Meta(ge=1 / _LARGEST, le=_LARGEST)] | Literal["auto"] = 1.0
+    `auto` is 40% of `train.steps`."""
+    reward_scale: Annotated[float, Meta(ge=1 / _LARGEST, le=_LARGEST)] | Literal["auto"] = "auto"
     """A factor on the shaped rewards for learning. `auto` [fits it to the rewards](agent.md#units). It is saved with
-    the weights, and undone in all Q-values that rlrun shows or exports. Default: `auto`; for Atari, 1"""
+    the weights, and undone in all Q-values that rlrun shows or exports."""
     batch_size: Size = 128
     """The number of transitions in each update, or with memory of sequences. A team's transition holds all of its
-    agents. Default: 128; with memory, 16"""
+    agents."""
     learning_starts: Count = 1000
     """The number of steps before the first update, which also waits for a whole n-step transition."""
     train_freq: Positive = 4
-    """The number of steps between rounds of updates, counted over all copies of the environment. Default: 4; with
-    memory, 64"""
+    """The number of steps between rounds of updates, counted over all copies of the environment."""
     gradient_steps: Positive = 1
     """The number of updates in each round."""
-    target_sync_updates: Positive = 100
-    """The number of updates between syncs of the target network. Default: 50; for Atari, 100; with action ids or
-    memory, 1"""
-    target_tau: Annotated[float, Meta(gt=0, le=1)] = 1.0
-    """How far each sync moves the target network towards the online one. Below 1 this is Polyak averaging. Default: 1;
-    with action ids, 0.02; with memory, 0.03"""
-    loss: Literal["huber", "mse"] = "huber"
-    """The loss on the TD error: `huber`, or `mse` for the squared error. Default: `mse`; `huber` offline, for Atari
-    and for quantiles"""
+    target_sync_updates: Positive = 50
+    """The number of updates between syncs of the target network."""
+    target_tau: ShareAboveZero = 1.0
+    """How far each sync moves the target network towards the online one. Below 1 this is Polyak averaging."""
+    loss: Literal["huber", "mse"] = "mse"
+    """The loss on the TD error: `huber`, or `mse` for the squared error."""
     grad_clip: AboveZero | None = 10.0
     """The largest norm that a gradient may have. With null, gradients are not clipped."""
     adam_eps: AboveZero = 1e-8
     """The small number that Adam adds to its denominator."""
-    weight_decay: Share = 0.0
+    weight_decay: Share = 0.1
     """Each update shrinks all weights by this times `lr`, as in AdamW. It helps where rewards are noisy, or the same
-    few episodes are seen many times. Default: 0.1; 0 for Atari and with no hidden layer"""
+    few episodes are seen many times."""
     munchausen: bool = False
     """Uses the Munchausen target, which adds the scaled log-policy to the reward, in place of Double DQN's."""
     munchausen_alpha: Share = 0.9
@@ -384,20 +371,19 @@ class AlgorithmConfig(Section, frozen=True):
     """The lowest value that tau · log π may take in the Munchausen bonus."""
     cql: NonNegative | Literal["auto"] = 0.0
     """The weight of the [CQL penalty](offline.md#cql), for a run with logged episodes. `auto` chooses it by
-    their length. Default: `auto`; with `env`, 0"""
+    their length."""
     imitation: bool = False
     """[Clones the logged player](offline.md#imitation), and ignores the rewards. It is the baseline to beat."""
 
     @property
     def penalty_weight(self) -> float:
         """CQL's penalty is the cross-entropy of the logged action, so imitation is that penalty alone."""
-        assert self.cql != "auto", "`resolve_for_logs` settles it"
-        return 1.0 if self.imitation else self.cql
+        return 1.0 if self.imitation else float(self.cql)
 
     @property
     def resolved_n_step(self) -> int:
-        assert self.n_step is not None, "`resolve_for_task` chooses it"
-        return self.n_step
+        """Under `td_lambda` there is no `n_step`, and each stored transition is one step long."""
+        return self.n_step or 1
 
 
 class ReplayConfig(Section, frozen=True):
@@ -412,8 +398,7 @@ class ReplayConfig(Section, frozen=True):
     alpha: Share = 0.6
     """The exponent of prioritized replay: 0 samples uniformly, and 1 in proportion to the error."""
     beta: Share | BetaSchedule = BetaSchedule()
-    """How far importance weights undo the bias of prioritized replay, as a number or a schedule. Default: 0.4 to 1 over
-    the whole run"""
+    """How far importance weights undo the bias of prioritized replay, as a number or a schedule."""
 
 
 class SelfPlayConfig(Section, frozen=True):
@@ -426,17 +411,16 @@ class SelfPlayConfig(Section, frozen=True):
 
 class TrainConfig(Section, frozen=True):
     steps: Positive | None = DEFAULT_STEPS
-    """Stops after this many environment steps over all copies, or offline after this many updates. Default: 100,000;
-    offline, 10,000; null if `episodes` or `time_limit` is given"""
+    """Stops after this many environment steps over all copies, or offline after this many updates."""
     episodes: Positive | None = None
     """Stops after this many finished training episodes."""
     time_limit: Duration | None = None
-    """Stops after this duration, which is counted anew for each command."""
+    """Ends the command after this duration, with its closing evaluations. It is counted anew for each command."""
     stop_at_return: Number | None = None
     """Stops at the first evaluation whose return reaches this value."""
     init_from: str | None = None
-    """A run or a weights file whose weights the new run starts from. The spaces and the network must match. Weights
-    from logged episodes [can go on in a live game](live.md#from-logs-to-live) or a Discrete environment."""
+    """A run or a weights file whose weights the new run [starts from](runs.md#warm-starts). The spaces must match.
+    Weights from logged episodes [can go on in a live game](live.md#from-logs-to-live) or a Discrete environment."""
     callbacks: tuple[Reference | Wrapper, ...] = ()
     """[Callbacks](extending.md#callbacks) that follow or steer the run. Each is `module:Class` or `{type: module:Class,
     kwargs: {...}}`."""
@@ -446,20 +430,32 @@ class TrainConfig(Section, frozen=True):
     conv_dtype: Literal["float32", "bfloat16"] = "float32"
     """The precision of convolutions in training. `bfloat16` is faster on hardware that has it. Weights stay float32."""
 
+    def with_length(self, setting: float | Schedule, seconds_before: float = 0.0) -> float | Schedule:
+        """Gives a schedule without a length its share of the run's limit. Counts come before time, since they repeat.
+
+        A time limit counts from `seconds_before`, which the run's earlier commands took.
+        """
+        if not isinstance(setting, Schedule) or setting.lengths:
+            return setting
+        if not self.steps and self.episodes:
+            return structs.replace(setting, episodes=max(1, round(self.episodes * setting.share)))
+        if not self.steps and self.time_limit is not None:
+            total = seconds_before + seconds(self.time_limit)
+            return structs.replace(setting, seconds=max(0.001, round(total * setting.share, 3)))
+        return structs.replace(setting, steps=max(1, round((self.steps or DEFAULT_STEPS) * setting.share)))
+
 
 class EvalConfig(Section, frozen=True):
-    every: Count | Literal["auto"] | None = None
+    every: Count | Literal["auto"] | None = "auto"
     """The number of steps between evaluations. There is also one at the end, and with 0 or null only that one. `auto`
-    is 1,000 up to step 10,000, and doubles whenever the step count does. Default: a twentieth of `train.steps`, at
-    least 1,000; `auto` if the limit is `episodes` or `time_limit`"""
+    is a twentieth of `train.steps`, at least 1,000; without that limit, it is 1,000 up to step 10,000 and doubles
+    whenever the step count does. `auto` skips some where [episodes are long](runs.md#the-best-weights)."""
     episodes: Count = 10
-    """The number of episodes in each evaluation. 0 turns evaluation off during training. Default: 10; in a
-    turn-based game, 100"""
+    """The number of episodes in each evaluation. 0 turns evaluation off during training."""
     extra_share: NonNegative = 0.25
     """The most steps that are spent on [further episodes](runs.md#the-best-weights) where returns vary, as a share of
     the run's steps. They choose among the best weights, and confirm `train.stop_at_return`. Where nothing can play,
-    it pays for [estimates](offline.md#estimates) instead. Default: 0.25; 0 if `eval.episodes` is given for a task
-    that is no turn-based game"""
+    it pays for [estimates](offline.md#estimates) instead."""
     metric: str = "return"
     """What chooses the best weights and ranks sweeps, the higher the better: `return`, `success`, or a key of
     `log.info`."""
@@ -469,8 +465,8 @@ class EvalConfig(Section, frozen=True):
     """The number of episodes that an evaluation plays at once, in workers if the run has them. The episodes and their
     returns stay the same."""
     max_episode_steps: Positive | None = None
-    """The number of steps after which an evaluation's episode is stopped. Default: the environment's limit, else
-    10,000"""
+    """The number of steps after which an evaluation's episode is stopped. With null, that is the environment's limit,
+    else 10,000."""
     env: dict[str, Any] | None = None
     """Settings of `env` that differ for evaluation. For a run from logged episodes, the environment to evaluate in."""
     shared_env: bool = False
@@ -478,9 +474,10 @@ class EvalConfig(Section, frozen=True):
     allows one copy, and it is also what happens if a second copy cannot be built."""
     scorer: Reference | None = None
     """The `module:name` of a function that takes a policy and returns the number to judge it by."""
-    opponent: str = "random"
-    """In a turn-based game, [who has the other seats](games.md#opponents): `random`, `mcts:N` with N simulations a
-    move, a run or a weights file, or the `module:name` of a function of an observation and a mask."""
+    opponent: str = "auto"
+    """In a turn-based game, [who has the other seats](games.md#opponents): `random`, `self` for the policy itself,
+    `mcts:N` with N simulations a move, a run or a weights file, or the `module:name` of a function of an observation
+    and a mask. `auto` is `self` where all seats are paid alike, else `random`."""
 
 
 class CheckpointConfig(Section, frozen=True):
@@ -491,10 +488,10 @@ class CheckpointConfig(Section, frozen=True):
 
 
 class LogConfig(Section, frozen=True):
-    every: Positive | Literal["auto"] = 1000
-    """The number of steps between rows of `metrics.jsonl`. `auto` is 100 up to step 10,000, and doubles whenever the
-    step count does. Under `train.overlap`, `auto` and the default are at least 16 times `train_freq`. Default: a
-    hundredth of `train.steps`, at least 100; `auto` if the limit is `episodes` or `time_limit`"""
+    every: Positive | Literal["auto"] = "auto"
+    """The number of steps between rows of `metrics.jsonl`. `auto` is a hundredth of `train.steps`, at least 100;
+    without that limit, it is 100 up to step 10,000 and doubles whenever the step count does. Under `train.overlap`,
+    `auto` is at least 16 times `train_freq`."""
     info: tuple[InfoKey, ...] = ()
     """Keys of the `info` of an episode's last step, whose numbers are [logged](extending.md#metrics-from-info)."""
     tensorboard: bool = False
@@ -517,7 +514,7 @@ class Config(Section, frozen=True):
     data: DataConfig | None = None
     """Logged episodes to learn from, in place of `env` or beside it; see [offline.md](offline.md)."""
     shaping: tuple[AnyTerm, ...] = ()
-    """A list of [terms](shaping.md) that change the reward for learning. Default: none; for Atari, `clip`"""
+    """A list of [terms](shaping.md) that change the reward for learning."""
     network: NetworkConfig = NetworkConfig()
     """The Q-network; see [agent.md](agent.md)."""
     algorithm: AlgorithmConfig = AlgorithmConfig()
@@ -568,6 +565,12 @@ class Config(Section, frozen=True):
         return max(100, 16 * self.algorithm.train_freq) if self.train.overlap else 100
 
     @property
+    def longest_wait(self) -> int:
+        """The most steps for which epsilon waits for a first reward."""
+        wait = self.algorithm.epsilon_wait
+        return round((self.train.steps or 0) * LONGEST_WAIT) if wait == "auto" else wait
+
+    @property
     def can_be_judged(self) -> bool:
         return self.has_env or bool(self.eval.scorer)
 
@@ -583,13 +586,14 @@ class Config(Section, frozen=True):
 
     @property
     def schedules(self) -> dict[str, Schedule]:
-        """The settings that are schedules and that the run uses, by their keys."""
+        """The settings that are schedules and that the run uses, by their keys. Each has its length in this run."""
         used = {
             "algorithm.lr": self.algorithm.lr,
             "algorithm.epsilon": None if self.is_offline else self.algorithm.epsilon,
             "replay.beta": self.replay.beta if self.replay.prioritized else None,
         }
-        return {key: setting for key, setting in used.items() if isinstance(setting, Schedule)}
+        sized = {key: self.train.with_length(setting) for key, setting in used.items() if setting}
+        return {key: setting for key, setting in sized.items() if isinstance(setting, Schedule)}
 
 
 def setting_keys() -> list[str]:

@@ -9,10 +9,14 @@ from typing import Any
 
 from rlrun.config import yaml_text
 from rlrun.config.objects import local_references, reference_to
+from rlrun.config.schema import LENGTHS
 from rlrun.config.yaml_text import join_key
 from rlrun.errors import ConfigError, UserError
+from rlrun.store.migrations import migrate_config
+from rlrun.store.run_folder import RunFolder
 
 MAX_BYTES = 1 << 20
+SCHEDULES = ("algorithm.lr", "algorithm.epsilon", "replay.beta")
 JSON_SCHEMA = Path(__file__).with_name("rlrun.schema.json")
 
 ConfigLike = str | os.PathLike[str] | Mapping[str, Any]
@@ -36,6 +40,7 @@ class Source:
             self.name, self.origin, self.values = "", "", _plain("", dict(config))
         else:
             self._read(Path(config))
+        self.values = migrate_config(self.values)
         self._local_settings = {_setting_of(key) for key, _ in local_references(self.values)}
         self.overridden: list[str] = []
         for key, value in _pairs(overrides):
@@ -58,11 +63,26 @@ class Source:
             error.place = error.place or (self.places[key] if key else self.origin)
             raise
 
+    def repeat_in_eval_env(self) -> None:
+        """Lets each override of `env` change `eval.env` too, where that sets the same thing and is not overridden."""
+        names = {"id", "factory", "command"}
+        for key in list(self.overridden):
+            section, name, *_ = [*_steps(key), ""]
+            in_eval = self._at("eval.env")
+            if section != "env" or not isinstance(in_eval, dict) or f"eval.{key}" in self.overridden:
+                continue
+            if name in names and not any(f"eval.env.{one}" in self.overridden for one in names):
+                for one in names:
+                    in_eval.pop(one, None)
+            elif name in in_eval:
+                self._override(f"eval.{key}", self._at(key))
+
     def _read(self, path: Path) -> None:
         if not path.is_file():
             shipped = shipped_configs()
-            name = str(path).removesuffix(".yaml")
-            if name not in shipped:
+            if (name := str(path)) not in shipped:
+                if path.suffix and path.stem in shipped:
+                    raise UserError(f"{path}: no such config file; for the shipped config, write {path.stem} alone")
                 raise UserError(f"{path}: no such config file; the shipped configs are {', '.join(shipped)}")
             path = shipped[name]
         try:
@@ -78,6 +98,9 @@ class Source:
         if not isinstance(values, dict):
             raise ConfigError("", "expected settings such as `env: {id: CartPole-v1}`", str(path))
         self.name, self.origin, self.values = path.stem, str(path), _plain("", values)
+        folder = RunFolder(path.parent)
+        if "format" not in values and path == folder.config and (stated := folder.format_of_weights()):
+            self.values = {"format": stated} | self.values
 
     def _override(self, key: str, value: Any) -> None:
         # Another `type` has other settings. In an environment's own arguments the word means nothing to rlrun.
@@ -97,6 +120,11 @@ class Source:
         except (AttributeError, LookupError, TypeError):
             raise ConfigError(key, "the config has no such entry to change; set its parent whole", "override") from None
         self.overridden += _leaf_keys(key, value)
+        schedule, lengths = key.rpartition(".")[0], (*LENGTHS, "share")
+        if schedule in SCHEDULES and last in lengths and value is not None:  # It replaces the length that was there.
+            for other in lengths:
+                if f"{schedule}.{other}" not in self.overridden:
+                    holder.pop(other, None)
         key = re.sub(r"\.(\d+)(?=\.|$)", r"[\1]", key)
         self.places = {old: place for old, place in self.places.items() if not old.startswith((f"{key}.", f"{key}["))}
         self.places[key] = "override"

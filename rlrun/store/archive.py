@@ -69,6 +69,15 @@ def load(path: Path, kind: str, left_on_disk: Collection[str] = ()) -> StateDict
     return migrate(state, kind, header["format"])
 
 
+def format_of(path: Path) -> int | None:
+    """Gives the format that a file states, or None if it cannot be read."""
+    try:
+        with safe_open(path, "numpy") as file:
+            return int(json.loads((file.metadata() or {})["rlrun"])["format"])
+    except (OSError, SafetensorError, KeyError, TypeError, ValueError):
+        return None
+
+
 def _without_arrays(state: StateDict, prefix: str, arrays: dict[str, Array]) -> StateDict:
     rest: StateDict = {}
     for name, value in state.items():

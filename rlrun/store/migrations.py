@@ -3,6 +3,8 @@
 import json
 import re
 from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
@@ -10,10 +12,36 @@ from rlrun.records import Array, StateDict
 
 
 def migrate(state: StateDict, kind: str, version: int) -> StateDict:
-    """`kind` is "weights" or "checkpoint", and `version` is the format that `state` was written in."""
+    """`kind` is "weights", "checkpoint" or "config", and `version` is the format that `state` was written in."""
     for step in _STEPS[version - 1 :]:
         state = step[kind](state)
     return state
+
+
+def migrate_config(values: StateDict) -> StateDict:
+    """Changes only settings whose `format` is an earlier one."""
+    if type(version := values.get("format")) is not int or not 1 <= version < FORMAT_VERSION:
+        return values
+    return migrate(values, "config", version) | {"format": FORMAT_VERSION}
+
+
+def _section(values: StateDict, name: str) -> StateDict:
+    """A config may have been edited. What is wrong with it is reported once it is migrated."""
+    return section if isinstance(section := values.get(name), dict) else {}
+
+
+def _config_to_2(values: StateDict) -> StateDict:
+    """The keys that format 2 added get the values that keep the behaviour of format 1."""
+    added: dict[str, StateDict] = {"eval": {"extra_share": 0.0}}
+    if not values.get("data"):
+        added |= {
+            "env": {"mask_method": False},
+            "network": {"categorical": False},
+            "algorithm": {"epsilon_repeat": 1, "epsilon_wait": 0, "reward_scale": 1.0},
+        }
+    for name, settings in added.items():
+        _section(values, name).update(settings | _section(values, name))
+    return values
 
 
 def _arrays_to_2(arrays: dict[str, Array]) -> dict[str, Array]:
@@ -35,7 +63,8 @@ def _arrays_to_2(arrays: dict[str, Array]) -> dict[str, Array]:
 
 
 def _weights_to_2(state: StateDict) -> StateDict:
-    return state | {"weights": _arrays_to_2(state["weights"])}
+    added = {"activation": "silu", "action_ids": True} if state["task"].get("id_bits") else {}
+    return state | {"weights": _arrays_to_2(state["weights"]), "network": added | state["network"]}
 
 
 def _checkpoint_to_2(state: StateDict) -> StateDict:
@@ -66,6 +95,63 @@ def _checkpoint_to_2(state: StateDict) -> StateDict:
     return {"agent": agent, "hooks": hooks, "due": [], "settings": settings, "clock": state["clock"]}
 
 
+def _limits_of(values: StateDict) -> list[tuple[str, float]]:
+    """Gives the limit that format 2 took lengths from, with its unit.
+
+    An unused `replay.beta` still has the length of the first limit, where a later one has been raised.
+    """
+    train, replay, limits = _section(values, "train"), _section(values, "replay"), []
+    with suppress(TypeError, ValueError):
+        if unit := next(filter(train.get, ("steps", "episodes")), None):
+            limits.append((unit, float(train[unit])))
+        elif duration := str(train.get("time_limit")):
+            limits.append(("seconds", float(duration.rstrip("smh")) * {"m": 60, "h": 3600}.get(duration[-1], 1)))
+        unit, limit = limits[0]
+        if not replay.get("prioritized") and 0 < (first := _section(replay, "beta").get(unit, 0)) < limit:
+            limits.append((unit, first))
+    return limits
+
+
+def _config_to_3(values: StateDict) -> StateDict:
+    """Format 2 wrote out all that follows from the run's limit. Where a value is that, it follows the limit again."""
+    algorithm, replay = _section(values, "algorithm"), _section(values, "replay")
+    network, evaluation, log = _section(values, "network"), _section(values, "eval"), _section(values, "log")
+    shares = [(_section(algorithm, "lr"), 1.0), (_section(algorithm, "epsilon"), 0.2), (_section(replay, "beta"), 1.0)]
+    for unit, limit in _limits_of(values):
+        for schedule, share in shares:
+            if schedule.get(unit) == (round(limit * share, 3) if unit == "seconds" else max(1, round(limit * share))):
+                del schedule[unit]
+                schedule["share"] = share
+        derived = [(algorithm, "epsilon_wait", round(0.4 * limit)), (evaluation, "every", max(1000, limit // 20))]
+        for section, name, value in [*derived, (log, "every", max(100, limit // 100))] if unit == "steps" else []:
+            if section.get(name) == value:
+                section[name] = "auto"
+    for name in ("dueling", "layer_norm", "standardize"):  # A sweep's point left these to `train.init_from`.
+        if network.get(name, True) is None:
+            del network[name]
+    return values
+
+
+def _weights_to_3(state: StateDict) -> StateDict:
+    return state
+
+
+def _checkpoint_to_3(state: StateDict) -> StateDict:
+    """Of a schedule, only the start and the end are still compared with config.yaml, whose lengths may be migrated."""
+    settings: dict[str, Any] = state["settings"]
+    for key in ("algorithm.lr", "algorithm.epsilon", "replay.beta"):
+        if isinstance(schedule := json.loads(settings.get(key, "null")), dict):
+            del settings[key]
+            settings |= {f"{key}.{name}": json.dumps(schedule[name]) for name in ("start", "end")}
+    settings.pop("algorithm.epsilon_wait", None)
+    if "actor" not in state["agent"]["source"]:  # A run from logged episodes does not explore.
+        settings.pop("algorithm.epsilon_repeat", None)
+    return state
+
+
 # The first entry leads from format 1 to format 2, and so on.
-_STEPS: list[dict[str, Callable[[StateDict], StateDict]]] = [{"weights": _weights_to_2, "checkpoint": _checkpoint_to_2}]
+_STEPS: list[dict[str, Callable[[StateDict], StateDict]]] = [
+    {"weights": _weights_to_2, "checkpoint": _checkpoint_to_2, "config": _config_to_2},
+    {"weights": _weights_to_3, "checkpoint": _checkpoint_to_3, "config": _config_to_3},
+]
 FORMAT_VERSION = len(_STEPS) + 1

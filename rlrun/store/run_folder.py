@@ -15,6 +15,8 @@ from filelock import FileLock, Timeout
 from rlrun.errors import RunError, UserError
 from rlrun.files import PathLike as PathLike
 from rlrun.files import is_leftover
+from rlrun.store.archive import format_of
+from rlrun.store.checkpoints import checkpoint_files
 from rlrun.store.logger import EPISODE_COLUMNS
 
 RUNS, LOCK = Path("runs"), ".lock"
@@ -105,6 +107,11 @@ class RunFolder:
 
     def weights(self, last: bool) -> Path:
         return self.path / ("last.safetensors" if last else "best.safetensors")
+
+    def format_of_weights(self) -> int | None:
+        """Gives the format that its weights or checkpoints state. Before format 3, config.yaml stated none."""
+        files = [self.weights(last=True), self.weights(last=False), *checkpoint_files(self.checkpoints)[::-1]]
+        return next(filter(None, map(format_of, files)), None)
 
     def results(self) -> list[str]:
         """Names all that the folder holds beyond what a run writes before its first step."""

@@ -2,23 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import cached_property
 
 import msgspec
 
-from rlrun.config.objects import is_given_again
 from rlrun.config.schema import Config, Schedule, follows, value_at
 from rlrun.envs.calls import EnvCall
-from rlrun.errors import ConfigError, UserError
 from rlrun.learners.background import BackgroundLearning
 from rlrun.learners.learner import Learner
-from rlrun.networks.heads import for_bits_of
-from rlrun.policy.weights import description_of, load_weights
+from rlrun.policy.weights import description_of
 from rlrun.records import Counters, Listener, StateDict
-from rlrun.store.run_folder import find_weights
 from rlrun.training.dataset_source import DatasetSource
 from rlrun.training.env_source import EnvSource
 from rlrun.training.scaling import Scaling
 from rlrun.training.schedule import UpdateSchedule
+from rlrun.training.warm_start import initial_weights, take_weights
 
 
 @dataclass
@@ -30,6 +28,8 @@ class Agent:
     learner: Learner
     schedule: UpdateSchedule
     counters: Counters
+    seconds_before: float = 0.0
+    """The time that the run's earlier commands took."""
     background: BackgroundLearning | None = None
     scaling: Scaling | None = None
     """A data set has none, since its source fits everything once."""
@@ -70,12 +70,12 @@ class Agent:
     def epsilon(self) -> float | None:
         return self.source.actor.epsilon if isinstance(self.source, EnvSource) else None
 
+    @property
+    def lr(self) -> float:
+        return self._value_now(self._lr)
+
     def value_of(self, setting: float | Schedule) -> float:
-        """Gives the value that a number or a schedule has now."""
-        if type(setting) is float:
-            return setting
-        counters = self.counters
-        return value_at(setting, counters.steps, counters.episodes, counters.seconds)
+        return self.lr
 
     def begin(self) -> None:
         """Weights from `train.init_from` come with the scaling that they were trained under."""
@@ -100,20 +100,18 @@ class Agent:
         if self.source.replay.is_empty:
             self.schedule.skip_due_updates()
             return
-        config, self._is_learning = self.config, True
+        self._is_learning = True
         self.wait_for_learner()
         if self.scaling and not self.learner.updates:
             self._rescale(self.scaling.fit_before_first_update)
-        (self.background or self.learner).learn(
-            updates, self.value_of(config.algorithm.lr), self.value_of(config.replay.beta)
-        )
+        (self.background or self.learner).learn(updates, self.lr, self._value_now(self._beta))
         self.schedule.mark_served()
         self._is_learning = False
 
     def pretrain(self) -> None:
         """Makes one of `data.pretrain_updates`, for which the replay draws logged steps alone."""
         self._is_learning = True
-        self.learner.learn(1, self.value_of(self.config.algorithm.lr))
+        self.learner.learn(1, self.lr)
         self._is_learning = False
 
     def wait_for_learner(self) -> None:
@@ -142,6 +140,8 @@ class Agent:
     def load_state_dict(self, state: StateDict, listener: Listener) -> None:
         self.source.require_same_as(state["source"])
         vars(self.counters).update(state["counters"])
+        if self.follows_time:  # The earlier commands may have gone by counts.
+            self.counters.seconds = self.seconds_before
         self.learner.load_state_dict(state["learner"])
         self._kept_its_arithmetic = (
             state.get("arithmetic", self._arithmetic()) == self._arithmetic() or not self.counters.steps
@@ -157,6 +157,18 @@ class Agent:
         elif state["source"]["replay"] is None:
             self.schedule.warm_up_again()
 
+    @cached_property
+    def _lr(self) -> float | Schedule:
+        return self.config.train.with_length(self.config.algorithm.lr, self.seconds_before)
+
+    @cached_property
+    def _beta(self) -> float | Schedule:
+        return self.config.train.with_length(self.config.replay.beta, self.seconds_before)
+
+    def _value_now(self, setting: float | Schedule) -> float:
+        counters = self.counters
+        return value_at(setting, counters.steps, counters.episodes, counters.seconds)
+
     def _rescale(self, change: Callable[[], None]) -> None:
         was_learning, self._is_learning = self._is_learning, True
         self.wait_for_learner()
@@ -171,24 +183,10 @@ class Agent:
         return f"{self.learner.name} {device} {self.config.threads} {train.conv_dtype} {train.overlap}"
 
     def _start_from(self, run_or_file: str) -> None:
-        trained, task = description_of(saved := initial_weights(run_or_file))  # A torso that it names is not imported.
-        self.source.require_fitting(task, "train.init_from")
-        # Weights from before these two keys have their defaults, so the task tells what they are.
-        settings = msgspec.structs.asdict(trained) | {"branching": task.action.branched}
-        if not task.observation.has_codes:
-            settings["categorical"] = False
-        if task.id_bits:  # Neither of the first two applies to ids, and the task tells the third.
-            del settings["branching"], settings["categorical"], settings["action_ids"]
-        for name, theirs in settings.items():
-            if name != "initial_q" and not is_given_again(theirs, getattr(self.config.network, name)):
-                setting = f"network.{name}={msgspec.json.encode(theirs).decode()}"
-                raise ConfigError("train.init_from", f"those weights need {setting}")
+        _, task = description_of(saved := initial_weights(run_or_file))
         network = self.learner.network
-        network.load_arrays(for_bits_of(network.task, saved["weights"], task) if task.id_bits else saved["weights"])
-
-
-def initial_weights(run_or_file: str) -> StateDict:
-    try:
-        return load_weights(find_weights(run_or_file, last=False))
-    except UserError as error:
-        raise ConfigError("train.init_from", str(error)) from None
+        # The global state concerns the mixer alone, which may be new.
+        self.source.require_fitting(
+            msgspec.structs.replace(task, state_width=network.task.state_width), "train.init_from"
+        )
+        take_weights(network, saved)

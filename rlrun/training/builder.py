@@ -13,11 +13,15 @@ from rlrun.acting.actor import Actor, Exploration, MakeSelector
 from rlrun.acting.lists import ListedIndices
 from rlrun.acting.selector import torch_selector
 from rlrun.acting.self_play import SelfPlayActor
-from rlrun.config.resolve import resolve_for_logs, resolve_for_task, with_network_of, with_self_play_target
+from rlrun.config.defaults import Facts
+from rlrun.config.resolve import resolve, to_values
 from rlrun.config.schema import Config
+from rlrun.config.source import Source
 from rlrun.data.read import read_dataset
-from rlrun.envs.encoding import encoding_notices, settle_encoding
+from rlrun.envs.encoding import encoding_notices
 from rlrun.envs.registry import open_task, open_vector_env
+from rlrun.envs.resolving import resolve_with_task
+from rlrun.envs.task import Task
 from rlrun.envs.vector_env import VectorEnv
 from rlrun.evaluation.validation import Validation
 from rlrun.generators import keeping_generators
@@ -40,7 +44,7 @@ from rlrun.replay.turns import Negamax, OwnTurns, Transitions
 from rlrun.seeds import derive_key
 from rlrun.spaces.id_lists import IdLists
 from rlrun.spaces.task import TaskSpec
-from rlrun.training.agent import Agent, initial_weights
+from rlrun.training.agent import Agent
 from rlrun.training.dataset_source import DatasetSource
 from rlrun.training.env_source import EnvSource
 from rlrun.training.game_source import GameSource
@@ -59,41 +63,60 @@ from rlrun.training.id_scaling import IdScaling
 from rlrun.training.index_source import IndexSource
 from rlrun.training.scaling import Scaling
 from rlrun.training.schedule import DatasetSchedule, UpdateSchedule
+from rlrun.training.warm_start import initial_weights
 
 # An entry gives its hook for a config, or None where it does not apply.
 EXTRA_HOOKS: dict[str, Callable[[Config], Hook | None]] = {}
 
 
-def build_agent(config: Config, closers: ExitStack, listener: Listener, saved: StateDict | None = None) -> Agent:
+def build_agent(
+    given: Source | Config, closers: ExitStack, listener: Listener, saved: StateDict | None = None
+) -> Agent:
     """What needs closing goes onto `closers`. `saved` is the checkpoint that the agent is to load."""
+    given = given if isinstance(given, Source) else Source(to_values(given))
+    config, seconds_before = resolve(given), saved["clock"]["seconds"] if saved else 0.0
     choose_device(config)  # a missing device is reported before any slow work
-    trained = msgspec.convert(saved["agent"]["source"].get("task"), TaskSpec | None) if saved else None
-    if config.train.init_from and not saved:
-        trained_network, trained = description_of(initial := initial_weights(config.train.init_from))
-        if trained.finds_id_bits:
-            trained = msgspec.structs.replace(trained, id_bits=tuple(bits_of(initial["weights"]["head.bit_masks"])))
-        config = with_network_of(config, trained_network)
-    logs = None
+    trained, logs, logged_length = _trained_task(config, saved), None, None
     if config.data:
         dataset = read_dataset(config.data, listener)
-        config = resolve_for_logs(config, dataset.starts.sum() / (len(dataset.bounds) - 1))
+        logged_length = dataset.starts.sum() / (len(dataset.bounds) - 1)
+        config = resolve(given, Facts(logged_length=logged_length))
         logs = DatasetSource(config, dataset, listener)
-    if not (logs and config.is_offline):
-        return _playing_agent(config, trained, logs, closers, listener)
-    logs.go_on_from(trained)
-    learner, counters = build_learner(config, logs.spec, logs.replay, listener), Counters(0, 0, logs.episodes)
-    return Agent(config, logs, learner, DatasetSchedule(config, counters), counters)
+    if logs and config.is_offline:
+        logs.go_on_from(trained)
+        learner, counters = build_learner(config, logs.spec, logs.replay, listener), Counters(0, 0, logs.episodes)
+        return Agent(config, logs, learner, DatasetSchedule(config, counters), counters, seconds_before)
+    task = open_task(config.env, config.seed, closers, listener, config.network.mixer == "qmix")
+    widths_of = trained or (logs.spec if logs else None)
+    resolved, task = resolve_with_task(given, task, widths_of, logged_length)
+    for text in (*task.notices, *encoding_notices(config, task.spec)):
+        listener(Notice(text))
+    return _playing_agent(resolved, task, widths_of, logs, seconds_before, closers, listener)
+
+
+def _trained_task(config: Config, saved: StateDict | None) -> TaskSpec | None:
+    """Gives the task of the weights that the run goes on from, if there are any."""
+    if saved:
+        task: TaskSpec | None = msgspec.convert(saved["agent"]["source"].get("task"), TaskSpec | None)
+        return task
+    if not config.train.init_from:
+        return None
+    _, task = description_of(initial := initial_weights(config.train.init_from))
+    if task.finds_id_bits:
+        return msgspec.structs.replace(task, id_bits=tuple(bits_of(initial["weights"]["head.bit_masks"])))
+    return task
 
 
 def _playing_agent(
-    config: Config, trained: TaskSpec | None, logs: DatasetSource | None, closers: ExitStack, listener: Listener
+    config: Config,
+    task: Task,
+    widths_of: TaskSpec | None,
+    logs: DatasetSource | None,
+    seconds_before: float,
+    closers: ExitStack,
+    listener: Listener,
 ) -> Agent:
-    task, counters = open_task(config.env, config.seed, closers, listener, config.network.mixer == "qmix"), Counters()
-    widths_of = trained or (logs.spec if logs else None)
-    settled, task = settle_encoding(config, task, widths_of)
-    for text in (*task.notices, *encoding_notices(config, task.spec)):
-        listener(Notice(text))
-    config = with_self_play_target(resolve_for_task(settled, task.spec), task.suits_negamax)
+    counters = Counters()
     schedule = UpdateSchedule(config, counters)
     envs = open_vector_env(replace(task, info_keys=config.log.info), schedule.longest_rollout, config.seed, "train")
     spec, lists, turns, listed = task.spec, task.id_lists, _turns_of(config, envs), None
@@ -107,7 +130,8 @@ def _playing_agent(
     replay = _live_replay(config, spec, stored, lists, logs)
     learner = build_learner(config, spec, replay, listener)
     algorithm, key = config.algorithm, derive_key(config.seed, "explore")
-    exploration = Exploration(algorithm.epsilon, key, True, algorithm.epsilon_repeat, algorithm.epsilon_wait)
+    epsilon = config.train.with_length(algorithm.epsilon, seconds_before)
+    exploration = Exploration(epsilon, key, True, algorithm.epsilon_repeat, config.longest_wait)
     background = closers.enter_context(closing(BackgroundLearning(learner))) if config.train.overlap else None
     make_selector = selector_for(learner, background)
     acting = (envs, learner.network, make_selector, exploration, counters)
@@ -125,7 +149,7 @@ def _playing_agent(
         scaling: Scaling = IdScaling(config, learner, replay, counters, logs)
     else:
         scaling = Scaling(config, learner, replay, counters)
-    return Agent(config, source, learner, schedule, counters, background, scaling)
+    return Agent(config, source, learner, schedule, counters, seconds_before, background, scaling)
 
 
 def _turns_of(config: Config, envs: VectorEnv) -> Transitions | None:

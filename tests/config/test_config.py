@@ -153,10 +153,10 @@ def test_faulty_overrides(override, message):
         read(ENV + "algorithm: {gamma: 0.5}", override)
 
 
-def test_a_schedule_gets_its_length_once():
-    config = read(ENV + "algorithm: {lr: {start: 1.0, end: 0.5}}\ntrain: {steps: 2000}")
-    assert [value_at(config.algorithm.lr, step) for step in (0, 500, 2000, 9000)] == [1, 0.875, 0.5, 0.5]
-    assert read(to_yaml(config), "train.steps=9000").algorithm == config.algorithm
+def test_a_schedule_keeps_its_share_of_the_run():
+    config = read(ENV + "algorithm: {lr: {start: 1.0, end: 0.5, share: 0.5}}\ntrain: {steps: 4000}")
+    assert [value_at(config.schedules["algorithm.lr"], step) for step in (0, 500, 2000, 9000)] == [1, 0.875, 0.5, 0.5]
+    assert read(to_yaml(config), "train.steps=9000").schedules["algorithm.lr"].steps == 4500
 
 
 def test_another_limit_lifts_the_default_step_limit():

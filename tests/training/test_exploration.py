@@ -79,4 +79,4 @@ def test_the_wait_depends_neither_on_the_rollouts_nor_on_a_resume():
     [({}, 4000), ({"algorithm.epsilon": {"end": 0.1}}, 0), ({"shaping": [{"type": "clip"}]}, 0)],
 )
 def test_the_default_wait(overrides, wait):
-    assert resolve(Source({"env": CARTPOLE, "train": {"steps": 10_000}}, overrides)).algorithm.epsilon_wait == wait
+    assert resolve(Source({"env": CARTPOLE, "train": {"steps": 10_000}}, overrides)).longest_wait == wait

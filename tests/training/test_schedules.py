@@ -37,15 +37,21 @@ def lengths(config, overrides=None):
     ],
 )
 def test_a_schedule_takes_its_share_of_the_first_limit(train, unit, whole):
-    share = pytest.approx(whole * EpsilonSchedule.default_share)
+    share = pytest.approx(whole * 0.2)
     assert lengths(limited(**train)) == [{unit: whole}, {unit: share}, {unit: whole}]
     Path("saved.yaml").write_text(to_yaml(resolve(Source(limited(**train)))))
-    assert lengths("saved.yaml", {"train.steps": 77, "train.episodes": 7}) == lengths(limited(**train))
+    assert lengths("saved.yaml", {"train.steps": 75}) == [{"steps": 75}, {"steps": 15}, {"steps": 75}]
 
 
 def test_a_length_that_is_given_stays():
     assert lengths(limited(time_limit=60), {"algorithm.epsilon.steps": 500})[:2] == [{"seconds": 60}, {"steps": 500}]
     assert lengths(limited(steps=900), {"algorithm.epsilon.episodes": 50})[:2] == [{"steps": 900}, {"episodes": 50}]
+
+
+def test_an_overridden_length_replaces_the_one_that_was_there():
+    assert lengths(small_config(), {"algorithm.epsilon.share": 0.5})[1] == {"steps": 500}
+    assert lengths(small_config(), {"algorithm.epsilon.episodes": 9})[1] == {"episodes": 9}
+    assert lengths(small_config(algorithm__epsilon__share=0.5), {"algorithm.epsilon.steps": 9})[1] == {"steps": 9}
 
 
 def test_a_schedule_goes_by_its_own_unit():
@@ -57,6 +63,7 @@ def test_a_schedule_goes_by_its_own_unit():
     ("config", "message"),
     [
         ({"env": CARTPOLE, "algorithm": {"lr": {"steps": 5, "seconds": 5}}}, "lr: takes one length, and has steps and"),
+        ({"env": CARTPOLE, "algorithm": {"lr": {"steps": 5, "share": 0.5}}}, "lr: takes one length, and has steps and"),
         ({"data": {"path": "Data"}, "algorithm": {"lr": {"episodes": 5}}}, "lr.episodes: cannot apply with `data`"),
         ({"env": CARTPOLE, "eval": {"every": "often"}}, "eval.every: expected a number or auto, got 'often'"),
         ({"env": CARTPOLE, "log": {"every": 0}}, "log.every: expected a whole number >= 1, got 0"),
@@ -90,7 +97,8 @@ def test_by_time_epsilon_falls_and_a_resume_goes_on_from_there():
 
     rlrun.resume("run", {"train.time_limit": 0.1})
     later = metrics_of("run")[len(rows) :]
-    assert later and {row["epsilon"] for row in later} == {0.1} and later[0]["lr"] <= rows[-1]["lr"]
+    assert later and {row["epsilon"] for row in later} == {0.1}
+    assert 1e-3 <= later[-1]["lr"] <= later[0]["lr"] <= 3e-3 - 2e-3 * 0.45 / 0.55  # the line now ends 0.1 s later
 
 
 def test_a_time_limit_with_schedules_in_steps_stays_exact():

@@ -1,0 +1,313 @@
+"""The one table of defaults that depend on other settings or on the task. All other defaults stand in the schema.
+
+A setting takes the user's value, else that of the first profile that applies and has one, else the schema's. A
+condition sees the user's values with those of the profiles above it. It never asks whether a key was written, so
+writing a default's value changes nothing. `make docs` puts this table into docs/config.md.
+"""
+
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+from rlrun.config.conflicts import against_negamax
+from rlrun.config.schema import Config, EpsilonSchedule, EvalConfig, NetworkConfig, SelfPlayConfig
+from rlrun.spaces.task import TaskSpec
+
+LONG_EPISODE = 50  # steps
+GAME_EPSILON = 0.2
+INHERITED = (
+    *("hidden", "activation", "head", "dueling", "layer_norm", "noisy", "standardize", "frame_stack", "channels"),
+    *("last_action", "memory", "memory_size", "share", "action_ids"),
+)
+
+
+class Facts(NamedTuple):
+    """What is known beyond the config. A fact is None until it has been read, and where the run has no such thing."""
+
+    inherited: NetworkConfig | None = None
+    """The network of the weights that `train.init_from` names."""
+    logged_length: float | None = None
+    """The mean number of steps in the logged episodes."""
+    task: TaskSpec | None = None
+    suits_negamax: bool | None = None
+    categorical: bool | Literal["auto"] = "auto"
+    """The value of `network.categorical` that gives the task's codes again."""
+
+
+class Taken(NamedTuple):
+    """A value that is read from the facts. `words` stand for it in the docs."""
+
+    words: str
+    read: Callable[[Any], Any]
+
+
+class Profile(NamedTuple):
+    """Values by their dotted keys. With `replaces_auto`, they also take the place of `auto` and of null."""
+
+    name: str
+    applies: Callable[[Config, Facts], object]
+    values: dict[str, Any]
+    replaces_auto: bool = False
+
+
+def _inherited(name: str) -> Taken:
+    return Taken("the weights' own", lambda facts: getattr(facts.inherited, name))
+
+
+def _can_inherit(config: Config, facts: Facts) -> bool:
+    needs_ids = config.data or config.env.command or config.network.action_ids
+    return bool(facts.inherited and (facts.inherited.action_ids or not needs_ids))
+
+
+def _is_live_game_of_turns(config: Config, facts: Facts) -> bool:
+    has_game_settings = config.self_play != SelfPlayConfig() or config.eval.opponent != EvalConfig().opponent
+    return bool(config.env.command and (has_game_settings or (facts.task and facts.task.takes_turns)))
+
+
+def _suits_lambda(config: Config) -> bool:
+    return not (config.algorithm.n_step or config.data or config.network.head.type == "quantile")
+
+
+def _explores_otherwise(config: Config) -> bool:
+    usual = EpsilonSchedule(end=GAME_EPSILON) if config.env.takes_turns else EpsilonSchedule()
+    return not config.is_offline and bool(config.shaping or config.algorithm.epsilon != usual)
+
+
+def _suits_one_step(facts: Facts) -> bool:
+    """A large n speeds up control tasks, and biases table-like ones."""
+    if facts.logged_length:
+        return facts.logged_length <= LONG_EPISODE
+    return bool(facts.task and (facts.task.takes_turns or all(part.sizes for part in facts.task.observation.parts)))
+
+
+def _has_measures(task: TaskSpec) -> bool:
+    return any(part.is_measure for part in task.observation.parts)
+
+
+def _can_see_last_action(task: TaskSpec) -> bool:
+    return not task.action.branched and task.observation.kind != "frames"
+
+
+# `make scores` measures these, and the schema's defaults, on the tasks of docs/scores.md.
+PROFILES = (
+    # What one setting says about others.
+    Profile("with `train.init_from`", _can_inherit, {f"network.{name}": _inherited(name) for name in INHERITED}),
+    Profile("for a live game that names a `Player`", _is_live_game_of_turns, {"env.api": "turn-based"}),
+    Profile(
+        "with `data` or `env.command`",
+        lambda config, _: config.data or config.env.command,
+        {"network.action_ids": True},
+    ),
+    Profile(
+        "with `train.episodes` or `train.time_limit`",
+        lambda config, _: config.train.episodes or config.train.time_limit is not None,
+        {"train.steps": None},
+    ),
+    Profile(
+        "with `hidden: []`",
+        lambda config, _: not config.network.hidden,
+        {"network.dueling": False, "network.layer_norm": False, "algorithm.weight_decay": 0},
+    ),
+    Profile("for your own torso", lambda config, _: config.network.users_torso, {"network.standardize": False}),
+    Profile(
+        "for a quantile head",
+        lambda config, _: config.network.head.type == "quantile",
+        {"network.head.quantiles": 32, "algorithm.loss": "huber"},
+        replaces_auto=True,
+    ),
+    Profile(
+        "for a noisy network",
+        lambda config, _: config.network.noisy and not config.is_offline,
+        {"algorithm.epsilon": 0},
+    ),
+    Profile("for imitation", lambda config, _: config.algorithm.imitation, {"algorithm.cql": 0}),
+    Profile(
+        "in a run without an end",
+        lambda config, _: not (config.train.steps or config.train.episodes or config.train.time_limit is not None),
+        {"algorithm.lr.end": 1e-4},
+    ),
+    # Weights that have learned already.
+    Profile("with `train.init_from`", lambda config, _: config.train.init_from, {"algorithm.lr.start": 5e-4}),
+    Profile(
+        "when playing with `train.init_from` or `data`",
+        lambda config, _: (config.train.init_from or config.data) and not config.is_offline,
+        {"algorithm.epsilon.start": 0.1},
+    ),
+    # Memory and sequences.
+    Profile(
+        "with memory",
+        lambda config, _: config.network.carry_width,
+        {"algorithm.batch_size": 16, "algorithm.target_sync_updates": 1, "algorithm.target_tau": 0.03},
+    ),
+    Profile(
+        "when playing with memory",
+        lambda config, _: config.network.carry_width and not config.is_offline,
+        {"algorithm.train_freq": 64},
+    ),
+    Profile(
+        "with memory and no action ids",
+        lambda config, _: config.network.carry_width and not config.network.action_ids,
+        {"network.last_action": "auto"},
+    ),
+    Profile(
+        "with memory, outside Atari and action ids",
+        lambda config, _: config.network.carry_width and not config.network.action_ids and config.env.api != "atari",
+        {"network.hidden": [64], "algorithm.gamma": 0.99, "algorithm.lr.start": 2e-3},
+    ),
+    Profile(
+        "with memory and no `n_step`, `data` or quantile head",
+        lambda config, _: config.network.carry_width and _suits_lambda(config),
+        {"algorithm.td_lambda": 0.6},
+    ),
+    Profile(
+        "with memory",
+        lambda config, _: config.network.carry_width,
+        {"algorithm.sequence_length": 64},
+        replaces_auto=True,
+    ),
+    Profile(
+        "with `td_lambda`",
+        lambda config, _: config.algorithm.td_lambda is not None,
+        {"algorithm.sequence_length": 8},
+        replaces_auto=True,
+    ),
+    # The kinds of source.
+    Profile(
+        "offline",
+        lambda config, _: config.is_offline,
+        {
+            "algorithm.lr.start": 5e-3,
+            "algorithm.lr.end": 5e-5,
+            "algorithm.loss": "huber",
+            "algorithm.cql": "auto",
+            "train.steps": 10_000,
+        },
+    ),
+    Profile(
+        "offline",
+        lambda config, _: config.is_offline and not config.train.init_from,
+        {"network.standardize": True},
+        replaces_auto=True,
+    ),
+    Profile(
+        "with both `env` and `data`",
+        lambda config, _: config.data and not config.is_offline,
+        {"data.validation": 0, "algorithm.train_freq": 1},
+    ),
+    Profile(
+        "with action ids",
+        lambda config, _: config.network.action_ids,
+        {
+            "network.hidden": [128, 64],
+            "network.activation": "silu",
+            "network.dueling": False,
+            "network.layer_norm": False,
+            "algorithm.gamma": 0.99,
+            "algorithm.lr.start": 2e-3,
+            "algorithm.target_sync_updates": 1,
+            "algorithm.target_tau": 0.02,
+        },
+    ),
+    Profile(
+        "in a turn-based game",
+        lambda config, _: config.env.takes_turns,
+        {
+            "network.hidden": [256, 256],
+            "algorithm.gamma": 0.99,
+            "algorithm.epsilon.end": GAME_EPSILON,
+            "algorithm.epsilon_repeat": 1,
+            "algorithm.batch_size": 256,
+            "algorithm.train_freq": 16,
+            "eval.episodes": 100,
+        },
+    ),
+    Profile(
+        "for Atari",
+        lambda config, _: config.env.api == "atari",
+        {
+            "shaping": [{"type": "clip"}],
+            "network.hidden": [512],
+            "network.dueling": False,
+            "network.layer_norm": False,
+            "network.standardize": False,
+            "network.frame_stack": 4,
+            "algorithm.gamma": 0.99,
+            "algorithm.lr.start": 2e-3,
+            "algorithm.lr.end": 5e-5,
+            "algorithm.epsilon_repeat": 1,
+            "algorithm.reward_scale": 1,
+            "algorithm.target_sync_updates": 100,
+            "algorithm.loss": "huber",
+            "algorithm.weight_decay": 0,
+        },
+    ),
+    # What a user who departs from a default has taken over.
+    Profile(
+        "with `shaping`, or another epsilon than the usual one from 1",
+        lambda config, _: _explores_otherwise(config),
+        {"algorithm.epsilon_wait": 0},
+    ),
+    Profile(
+        "where `eval.episodes` is not 10, outside turn-based games",
+        lambda config, _: config.eval.episodes != EvalConfig().episodes and not config.env.takes_turns,
+        {"eval.extra_share": 0},
+    ),
+    # What the logs and the environment settle. Long episodes get n-step returns and a stronger CQL penalty.
+    Profile(
+        f"for `auto` where logged episodes average over {LONG_EPISODE} steps",
+        lambda config, facts: config.algorithm.cql == "auto" and (facts.logged_length or 0) > LONG_EPISODE,
+        {"algorithm.cql": 0.03},
+        replaces_auto=True,
+    ),
+    Profile(
+        "for `auto` with shorter ones",
+        lambda config, facts: config.algorithm.cql == "auto" and facts.logged_length,
+        {"algorithm.cql": 0.003},
+        replaces_auto=True,
+    ),
+    Profile(
+        f"for discrete observations, turn-based games, and logged episodes that average up to {LONG_EPISODE} steps",
+        lambda config, facts: config.algorithm.td_lambda is None and _suits_one_step(facts),
+        {"algorithm.n_step": 1},
+        replaces_auto=True,
+    ),
+    Profile(
+        "for other tasks, unless there is `td_lambda`",
+        lambda config, facts: config.algorithm.td_lambda is None and (facts.logged_length or facts.task),
+        {"algorithm.n_step": 3},
+        replaces_auto=True,
+    ),
+    Profile(
+        "where the observation holds only choices, codes or images",
+        lambda config, facts: facts.task and not (config.network.action_ids or _has_measures(facts.task)),
+        {"network.standardize": False},
+        replaces_auto=True,
+    ),
+    # The docs leave these out, since the schema's texts say what `auto` becomes.
+    Profile(
+        "",
+        lambda config, facts: facts.task and not config.network.action_ids,
+        {
+            "network.branching": Taken("", lambda facts: facts.task.action.branched),
+            "network.categorical": Taken("", lambda facts: facts.categorical),
+        },
+        replaces_auto=True,
+    ),
+    Profile(
+        "",
+        lambda config, facts: facts.task and config.network.last_action == "auto",
+        {"network.last_action": Taken("", lambda facts: _can_see_last_action(facts.task))},
+        replaces_auto=True,
+    ),
+    Profile(
+        "",
+        lambda config, facts: facts.suits_negamax and config.env.takes_turns and not any(against_negamax(config)),
+        {"self_play.target": "negamax"},
+        replaces_auto=True,
+    ),
+    Profile(
+        "",
+        lambda config, facts: facts.task and config.env.takes_turns,
+        {"self_play.target": "own_turns"},
+        replaces_auto=True,
+    ),
+)

@@ -1,0 +1,26 @@
+"""Resolves a config together with the environment that it names."""
+
+from rlrun.config.defaults import Facts
+from rlrun.config.resolve import resolve
+from rlrun.config.schema import Config
+from rlrun.config.source import Source
+from rlrun.envs.encoding import settle_encoding
+from rlrun.envs.task import Task
+from rlrun.spaces.task import TaskSpec
+
+
+def resolve_with_task(
+    source: Source, task: Task, trained: TaskSpec | None = None, logged_length: float | None = None
+) -> tuple[Config, Task]:
+    """Gives the config with every default settled, and the task as that config's network reads it.
+
+    `trained` is the task of the weights that a run goes on from.
+    """
+    encoded, task = settle_encoding(resolve(source), task, trained)
+    facts = Facts(
+        logged_length=logged_length,
+        task=task.spec,
+        suits_negamax=task.suits_negamax,
+        categorical=encoded.network.categorical,
+    )
+    return resolve(source, facts), task
