@@ -61,9 +61,10 @@ def _explore(
 ) -> int:
     """Gives each agent a random legal action, or marks it as greedy. Counts the greedy; -1 if one has no action.
 
-    Each branch of an action explores by itself. Its choices lie between two neighbours in `ends`.
+    Each branch of an action explores by itself. Its choices lie between two neighbours in `ends`. A draw
+    follows from its lane and column, whoever else is alive.
     """
-    draws, greedy = 0, 0
+    greedy = 0
     for lane in range(request.action.shape[0]):
         for column in range(request.action.shape[1]):
             agent, branch = divmod(column, len(ends) - 1)
@@ -75,9 +76,10 @@ def _explore(
                 choices += is_legal(request.legal, at, candidate)
             if not choices:
                 return -1
-            stream = _exploring_stream(key, time_step, draws, epsilon, lengths)
+            draw = 2 * (lane * request.action.shape[1] + column)
+            stream = _exploring_stream(key, time_step, draw, epsilon, lengths)
             if stream != 0:
-                chosen, to_skip = -1, int(random_unit(stream, draws + 1) * choices)
+                chosen, to_skip = -1, int(random_unit(stream, draw + 1) * choices)
                 while to_skip >= 0:
                     chosen += 1
                     to_skip -= is_legal(request.legal, at, ends[branch] + chosen)
@@ -85,7 +87,6 @@ def _explore(
             else:
                 request.is_greedy[lane, column] = True
                 greedy += 1
-            draws += 2
     return greedy
 
 
