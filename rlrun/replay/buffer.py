@@ -31,7 +31,7 @@ class Replay:
         self.sequences = Sequences.empty(config, slots)
         self.sampling = sampling.Sampling(
             gamma=config.algorithm.gamma,
-            n_step=config.algorithm.resolved_n_step,
+            n_step=np.array(config.algorithm.resolved_n_step),
             alpha=config.replay.alpha,
             key=derive_key(config.seed, "replay"),
             blank=blank_for(slots.obs.dtype),
@@ -169,7 +169,7 @@ class LiveReplay(Replay):
         )
         super().__init__(config, empty, layout)
         of_steps = self.ring._replace(priorities=None) if self.sequences else self.ring
-        self._add_steps = bind(ring.add, of_steps, then=(example,))
+        self._add_steps = bind(ring.add, of_steps, float(config.algorithm.gamma), then=(example,))
         self._begin_episode = bind(ring.begin_episode, of_steps, then=(example, int))
         self.add: Callable[..., None] = self._add_sequences if self.sequences else self._add_steps
         if self.sequences:

@@ -97,7 +97,21 @@ def _note_truncation(truncated: Any, alive: Any, rollout: Rollout, slot: int, t:
 
 
 @inlined
-def _store_step(ring: Ring, slot: int, rollout: Rollout, t: int, lane: int) -> None:
+def _settle(ring: Ring, alive: Any, slot: int, agent: int, steps_before: int, gamma: float) -> None:
+    """Adds the reward of an agent that did not act, discounted, to the step of this episode in which it terminated."""
+    if alive is None or alive[slot, agent] or not ring.reward[slot, agent]:
+        return
+    reward = ring.reward[slot, agent]
+    for _ in range(min(steps_before, len(ring.starts) // len(ring.written) - 1)):
+        slot = preceding(ring, slot)
+        reward *= gamma
+        if alive[slot, agent]:
+            ring.reward[slot, agent] += reward * ring.terminal[slot, agent]
+            break
+
+
+@inlined
+def _store_step(ring: Ring, slot: int, rollout: Rollout, t: int, lane: int, gamma: float) -> None:
     """Under a mixer the reward is the team's, and the team terminates when its episode ends with nobody left."""
     agents = ring.obs.shape[1]
     for column in range(ring.action.shape[1]):
@@ -108,6 +122,7 @@ def _store_step(ring: Ring, slot: int, rollout: Rollout, t: int, lane: int) -> N
         _note_truncation(ring.truncated, rollout.alive, rollout, slot, t, lane, agent)
         if ring.reward.shape[1] == agents:
             ring.reward[slot, agent], ring.terminal[slot, agent] = rollout.reward[at], rollout.terminal[at]
+            _settle(ring, ring.alive, slot, agent, rollout.episode_step[t, lane] - 1, gamma)
         else:
             team_reward += weight_at(rollout.reward_weight, at) * rollout.reward[at]
             is_over &= not is_alive(rollout.final_alive, at)
@@ -124,7 +139,7 @@ def begin_episode(ring: Ring, rollout: Rollout, lane: int) -> None:
 
 
 @kernel
-def add(ring: Ring, rollout: Rollout) -> None:
+def add(ring: Ring, gamma: float, rollout: Rollout) -> None:
     final = (
         rollout.final_obs,
         rollout.final_legal,
@@ -138,7 +153,7 @@ def add(ring: Ring, rollout: Rollout) -> None:
                 slot = cursor(ring, lane)
                 ring.starts[slot] = True
                 _give_highest_priority(ring.priorities, slot)
-                _store_step(ring, slot, rollout, t, lane)
+                _store_step(ring, slot, rollout, t, lane, gamma)
                 ring.written[lane] += 1
                 if rollout.episode_end[t, lane]:
                     _observe(ring, lane, final, t)
