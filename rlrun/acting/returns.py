@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 
 from rlrun.compiled import bind, inlined, is_alive, kernel, weight_at
+from rlrun.envs.task import Task
 from rlrun.records import Array, Counters, Rollout
 
+_FEW_PAID_STEPS = 3
 _ROWS = 4096  # of finished episodes, which are copied out together so that Python runs rarely
 
 
@@ -99,3 +101,23 @@ class ReturnTracker:
         names, finished = self.reported(), np.concatenate([*self._earlier, self._finished[: self._rows]])
         self._earlier, self._rows = [], 0
         return finished[:, :5], {name: finished[:, at] for name, at in self._columns.items() if name in names}
+
+
+class RewardCopies:
+    """Watches whether every agent of a team is paid a copy of one reward, which `env.team_reward: sum` adds up."""
+
+    def __init__(self, task: Task) -> None:
+        self._agents, self._paid_steps = task.spec.agents, 0
+        self.is_possible = self._agents > 1 and task.config.team_reward == "sum"
+
+    def record(self, rollout: Rollout) -> None:
+        acted = np.asarray(rollout.alive)[:-1]
+        greatest = rollout.reward.max(axis=2, where=acted, initial=-np.inf)
+        self.is_possible &= not (greatest > rollout.reward.min(axis=2, where=acted, initial=np.inf)).any()
+        self._paid_steps += np.count_nonzero((greatest != 0) & (acted.sum(axis=2) > 1))
+
+    def warning(self) -> str | None:
+        if not self.is_possible or self._paid_steps < _FEW_PAID_STEPS:
+            return None
+        problem = f"all {self._agents} agents get the same reward, and the team's return counts it once for each"
+        return f"{problem}; to count it once, set `env.team_reward: mean`"

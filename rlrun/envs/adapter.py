@@ -21,6 +21,10 @@ class Adapter(ABC):
     def members(self) -> list[Member]:
         """Return each agent's name and spaces. It is called after the first reset."""
 
+    def agent_key(self, agent: int) -> Any:
+        """Return what the environment calls the agent."""
+        return agent
+
     def observation_spaces(self) -> list[Any]:
         """Return each agent's Gymnasium space, or nothing if the convention has none."""
         return []

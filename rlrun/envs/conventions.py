@@ -1,7 +1,7 @@
 """Checks of what a team or a game returns, with errors that say what came and what was expected."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,8 +22,12 @@ def call_env(name: str, method: Callable[..., Any], *args: Any, returns: tuple[s
         result = method(*args, **kwargs)
     except USER_FAULTS as error:
         raise raised_by(name, error) from error
-    if returns and not (isinstance(result, tuple | list) and len(result) == len(returns)):
-        raise ConventionError(f"the result of {name}()", described(result), f"({', '.join(returns)})")
+    return require_fields(name, result, returns) if returns else result
+
+
+def require_fields(name: str, result: Any, fields: tuple[str, ...]) -> Any:
+    if not (isinstance(result, tuple | list) and len(result) == len(fields)):
+        raise ConventionError(f"the result of {name}()", described(result), f"({', '.join(fields)})")
     return result
 
 
@@ -64,17 +68,24 @@ def flags(field: str, value: Any, agents: int, or_one: bool = False) -> list[boo
     return [bool(flag) for flag in values]
 
 
-def successes(infos: list[Any]) -> list[Any]:
-    """Return each agent's `is_success` from its own info, else the first that any info gives, else None."""
-    own = [info.get("is_success") if isinstance(info, Mapping) else None for info in infos]
-    shared = next((one for one in own if one is not None), None)
-    return [shared if one is None else one for one in own]
+class Successes(NamedTuple):
+    """The values of `is_success` in one step. None stands for no report."""
+
+    own: list[Any]  # Each agent has what was reported for it alone.
+    shared: Any  # This is the first value that any info gives.
 
 
-def successes_in(info: Any, agents: int) -> list[Any]:
-    """Return each agent's `is_success` from a list of infos, or from one info that has one value or one for each."""
-    if isinstance(info, list | tuple | np.ndarray):
-        found = successes(list(info))
-        return found if len(found) == agents else (found or [None])[:1] * agents
-    (one,) = successes([info])
-    return list(np.ravel(one)) if one is not None and np.size(one) == agents > 1 else [one] * agents
+def successes(infos: list[Any], others: Sequence[Any] = ()) -> Successes:
+    """Read an info for each agent, and `others` that are no agent's."""
+    found = [info.get("is_success") if isinstance(info, Mapping) else None for info in (*infos, *others)]
+    return Successes(found[: len(infos)], next((one for one in found if one is not None), None))
+
+
+def successes_in(info: Any, agents: int) -> Successes:
+    """Read a list of infos, or one info that has one value or one for each agent."""
+    infos = list(info) if isinstance(info, list | tuple | np.ndarray) else [info]
+    if len(infos) == agents:
+        return successes(infos)
+    nobody = successes([None] * agents, infos)
+    has_each = nobody.shared is not None and np.size(nobody.shared) == agents
+    return Successes(list(np.ravel(nobody.shared)), None) if has_each else nobody

@@ -40,8 +40,15 @@ class ResetWithoutOptions(gym.Wrapper[Any, Any, Any, Any]):
 
 def make_env(config: EnvConfig, render_mode: str | None = None) -> Env:
     env = _from_registry(config, render_mode) if config.id else _from_factory(config, render_mode)
+    return corrected_and_wrapped(_with_own_limit_as_truncation(env), config)
+
+
+def with_limit(env: Env, config: EnvConfig) -> Env:
+    return TimeLimit(env, config.max_episode_steps) if config.max_episode_steps else env
+
+
+def corrected_and_wrapped(env: Env, config: EnvConfig) -> Env:
     require_limit(config, step_limit(env))
-    _lift_own_limit(env)
     if config.limit_is_truncation and config.api == "gymnasium":  # A team's flags are corrected agent by agent.
         env = LimitIsTruncation(env)
     return cast(Env, wrapped(env, config, _require_gymnasium))
@@ -57,6 +64,16 @@ def layers(env: Env) -> Iterator[Env]:
     while isinstance(env, gym.Wrapper):
         yield env
         env = env.env
+
+
+def nested_envs(env: Any) -> list[Any]:
+    """Return `env` and each environment inside it, from the outside in. The wrappers may be of any library."""
+    found: list[Any] = []
+    while hasattr(env, "step") and hasattr(env, "reset") and not any(env is one for one in found):
+        found.append(env)
+        own = getattr(env, "__dict__", {})
+        env = next((own[name] for name in ("env", "_env", "aec_env", "gym_env") if name in own), None)
+    return found
 
 
 def step_limit(env: Env) -> int | None:
@@ -138,12 +155,16 @@ def _import_for_id(name: str) -> None:
         import_users_module(entry_point.partition(":")[0], follows_chdir=True)
 
 
-def _lift_own_limit(env: Env) -> None:
-    """Level-Based Foraging and RWARE also count steps themselves, and would end before a longer limit."""
-    world, limit = env.unwrapped, step_limit(env)
-    attribute = _OWN_LIMITS.get(type(world).__module__.partition(".")[0])
-    if attribute and limit and (getattr(world, attribute, None) or limit) < limit:
-        setattr(world, attribute, limit + 1)
+def _with_own_limit_as_truncation(env: Env) -> Env:
+    """Level-Based Foraging and RWARE report their own step limit as termination, so a TimeLimit takes it over."""
+    world = env.unwrapped
+    packages = (kind.__module__.partition(".")[0] for kind in type(world).__mro__)
+    attribute = next((_OWN_LIMITS[package] for package in packages if package in _OWN_LIMITS), None)
+    if not (attribute and (own := getattr(world, attribute, None))):
+        return env
+    limit = step_limit(env)
+    setattr(world, attribute, (limit or own) + 1)
+    return env if limit else TimeLimit(env, int(own))
 
 
 def _from_factory(config: EnvConfig, render_mode: str | None) -> Env:
@@ -154,7 +175,7 @@ def _from_factory(config: EnvConfig, render_mode: str | None) -> Env:
         parameters = inspect.signature(env.reset).parameters
         if "options" not in parameters and all(one.kind != one.VAR_KEYWORD for one in parameters.values()):
             env = ResetWithoutOptions(env)
-    return TimeLimit(env, config.max_episode_steps) if config.max_episode_steps else env
+    return with_limit(env, config)
 
 
 def _require_gymnasium(env: Any, maker: str, key: str) -> Env:

@@ -34,8 +34,8 @@ class NativeVectorEnv(VectorEnv):
         mode = self._env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         if AutoresetMode(getattr(self._env, "autoreset_mode", mode)) != AutoresetMode.NEXT_STEP:
             raise ConfigError("env.stepping", f"`native` needs next-step autoreset, and {config.name} has another")
-        if task.calls_mask_method:
-            raise ConfigError("env.stepping", "`native` cannot call action_masks(); use `each`")
+        if task.mask_source:
+            raise ConfigError("env.stepping", "`native` reads a mask from `action_mask` alone; use `each`")
         indices = range(0 if spec.action.branched else spec.action.count)
         self._actions = np.array([spec.action.decode(index) for index in indices])
         self._write_obs, first = spec.observation.writer(), spec.observation.parts[0]

@@ -12,11 +12,11 @@ from rlrun.config.objects import refuse_local_references
 from rlrun.config.schema import EnvConfig
 from rlrun.envs.atari import AleVectorEnv, inspect_atari
 from rlrun.envs.copies import Copies
+from rlrun.envs.games.solitaire import make_single
 from rlrun.envs.games.vector_env import GameVectorEnv, inspect_game, make_game
 from rlrun.envs.grid import grid_of
 from rlrun.envs.live.process import GameProcess
 from rlrun.envs.live.vector_env import LiveVectorEnv, inspect_live_game
-from rlrun.envs.make import make_env
 from rlrun.envs.native import NativeVectorEnv
 from rlrun.envs.remote.transport import RayTransport, joined
 from rlrun.envs.sync import SyncVectorEnv
@@ -49,7 +49,7 @@ _STEPPINGS: dict[str, type[VectorEnv]] = {"each": SyncVectorEnv, "native": Nativ
 
 KINDS: dict[str, EnvKind] = {
     "gymnasium": EnvKind(
-        inspect_gymnasium, lambda task, setup: _STEPPINGS[task.config.stepping](task, setup), make_env
+        inspect_gymnasium, lambda task, setup: _STEPPINGS[task.config.stepping](task, setup), make_single
     ),
     "atari": EnvKind(inspect_atari, AleVectorEnv),
     "gymnasium-team": EnvKind(inspect_team, TeamVectorEnv, GymnasiumTeam),

@@ -9,7 +9,7 @@ import numpy as np
 from rlrun.envs.random_play import advance, choose_at_random
 from rlrun.envs.registry import open_vector_env
 from rlrun.envs.task import Task
-from rlrun.errors import RunError
+from rlrun.errors import ConfigError, RunError
 from rlrun.generators import keeping_generators
 from rlrun.records import Array
 
@@ -24,6 +24,12 @@ class _Step(NamedTuple):
     rewards: Array
     acted: Array
     ended: bool
+
+
+def refuse_opposing_sides(task: Task, mixer: str) -> None:
+    if mixer != "none" and (pair := opposing_agents(task)):
+        problem = f"{pair[0]} gains where {pair[1]} loses, and under {mixer} each would learn to raise their sum"
+        raise ConfigError("network.mixer", f"{problem}; set `network.mixer: none`, so that each plays for itself")
 
 
 def opposing_agents(task: Task) -> tuple[str, str] | None:

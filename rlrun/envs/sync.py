@@ -8,7 +8,7 @@ import numpy as np
 
 from rlrun.envs.copies import Copy
 from rlrun.envs.info import info_numbers
-from rlrun.envs.make import find_method, set_render_mode
+from rlrun.envs.make import set_render_mode
 from rlrun.envs.task import Task
 from rlrun.envs.vector_env import CopyPerLaneEnv, Rows, VectorEnvSetup
 from rlrun.errors import USER_FAULTS, RunError, raised_by
@@ -23,7 +23,6 @@ class SyncVectorEnv(CopyPerLaneEnv):
         super().__init__(task, setup)
         self._write_obs = task.spec.observation.writer()
         self._decode = task.spec.action.decoder(int if task.is_stock else Action)
-        self._mask_methods = [find_method(copy.env, "action_masks") for copy in self._copies if task.calls_mask_method]
         # One number goes into a memoryview several times as fast as into an array.
         out = self.rollout
         fields = (out.episode_step, out.reward[..., 0], out.terminal[..., 0], out.episode_end)
@@ -103,7 +102,7 @@ class SyncVectorEnv(CopyPerLaneEnv):
                     raise ValueError("info has an action_mask, and reset() gave none; give one there too")
             elif not needs_mask:
                 mask_row[...] = True
-            elif self._mask_methods:
+            elif self._mask_readers:
                 self.task.spec.action.write_mask(self._ask_for_mask(lane), mask_row)
             elif (mask := info.get(MASK_KEY)) is not None or (mask := mask_in(obs)) is not None:
                 self.task.spec.action.write_mask(mask, mask_row)
@@ -113,7 +112,6 @@ class SyncVectorEnv(CopyPerLaneEnv):
             raise RunError(f"{self._where(lane)}: {error}") from None
 
     def _ask_for_mask(self, lane: int) -> Any:
-        try:
-            return self._copies[lane].call(self._mask_methods[lane])
-        except USER_FAULTS as error:
-            raise raised_by(f"{self._where(lane)}: action_masks", error) from error
+        if (mask := self._located(self._sought_mask, lane)) is None:
+            raise ValueError("there is no action mask, and the first reset() gave one")
+        return mask

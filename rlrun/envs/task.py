@@ -1,19 +1,21 @@
 """What rlrun reads from an environment before it steps one: its spaces, step limit and render modes."""
 
 import dataclasses
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from gymnasium.wrappers import NormalizeObservation
 from msgspec.structs import replace
 
 from rlrun.config.schema import EnvConfig
 from rlrun.envs.copies import Copies
 from rlrun.envs.grid import Grid, grid_of
-from rlrun.envs.make import Env, find_method, layers, listed_render_modes, step_limit
+from rlrun.envs.make import Env, listed_render_modes, step_limit
+from rlrun.envs.masks import MaskSearch, MaskSource, find_mask, recording
+from rlrun.envs.statistics import may_keep_statistics, running_statistics
 from rlrun.envs.tabular import TabularModel, model_of
 from rlrun.errors import ConfigError, blaming
 from rlrun.records import Array
@@ -22,6 +24,7 @@ from rlrun.spaces.id_lists import IdLists
 from rlrun.spaces.observations import ObservationSpec, Part
 from rlrun.spaces.task import Member, TaskSpec
 
+MAX_CHOICES, MAX_ACTIONS = 1 << 22, 1 << 20
 Bounds = dict[tuple[str | int, ...], tuple[Array, Array]]
 """The least and the greatest values of each Box in an observation, flat, by its path."""
 
@@ -39,7 +42,8 @@ class Task:
     grid: Grid | None = None
     model: TabularModel | None = None
     is_stock: bool = False  # Gymnasium or OpenSpiel ships it, so it follows its seed and leaves the process alone.
-    calls_mask_method: bool = False
+    mask_source: MaskSource | None = None  # This is set if the mask is not in the convention's own place.
+    may_keep_statistics: bool = False
     info_keys: tuple[str, ...] = ()  # These are read from the info of each episode's last step.
     notices: tuple[str, ...] = ()
     refusals: tuple[ConfigError, ...] = ()  # These stop a new run, while an existing run still resumes and evaluates.
@@ -51,6 +55,25 @@ class Task:
     def first_lane(self) -> "Task":
         """Return the task of lane 0 alone, which steps the same copy."""
         return dataclasses.replace(self, config=replace(self.config, num_envs=1, stepping="each"))
+
+    def resumed_from(self, trained: TaskSpec) -> "Task":
+        """A run that learned without a mask has none in its replay, so it goes on without one that rlrun sought out."""
+        if trained.masked or not self.mask_source or self.spec.team:
+            return self
+        notice = "this run learned without the environment's action mask and goes on so; a new run will obey the mask"
+        spec = replace(self.spec, masked=False, mask_keys=())
+        return dataclasses.replace(self, spec=spec, mask_source=None, notices=(notice,))
+
+    def with_mask(self, found: MaskSearch) -> "Task":
+        """Return the task with what `find_mask` found."""
+        keys = found.source.keys_in_observation if found.source else ()
+        return dataclasses.replace(
+            self,
+            spec=replace(self.spec, masked=self.spec.masked or bool(found.source), mask_keys=keys),
+            mask_source=found.source,
+            notices=self.notices + found.notices,
+            refusals=self.refusals + found.refusals,
+        )
 
     def encoded_as(self, trained: TaskSpec) -> "Task":
         """Return the task with the category codes and the branches that a network was built for."""
@@ -71,22 +94,28 @@ def inspect_gymnasium(config: EnvConfig, env: Env, with_state: bool) -> Task:
     for name in ("observation_space", "action_space"):
         if not hasattr(env, name):
             raise ConfigError(key, f"{config.name} has no {name}; set it in the class or in its __init__")
-    if isinstance(env.action_space, spaces.Tuple):
-        raise ConfigError(key, "its actions are a Tuple; for a team of agents set `api: gymnasium-team`")
-    agent = member_of(0, env.observation_space, env.action_space, config)
-    with blaming(f"{config.name}'s reset"):
+    sees, does = env.observation_space, env.action_space
+    if isinstance(sees, spaces.Tuple) and isinstance(does, spaces.Tuple) and len(sees) == len(does):
+        remedy = "for one agent, add gymnasium.wrappers:FlattenObservation to env.wrappers"
+        raise ConfigError(key, f"its spaces are Tuples; for a team of agents set `api: gymnasium-team`, and {remedy}")
+    agent = member_of(0, sees, does, config)
+    statistics = tuple(running_statistics(env))
+    with recording(env), blaming(f"{config.name}'s reset"):
         first = env.reset(seed=0)
-    if not (isinstance(first, tuple | list) and len(first) == 2 and isinstance(first[1], Mapping | None)):
-        raise ConfigError(key, "reset() must return (observation, info), as Gymnasium defines it")
-    if (mask := (first[1] or {}).get(MASK_KEY)) is None:
-        mask = mask_in(first[0])
-    has_method = mask is None and config.mask_method and find_method(env, "action_masks") is not None
-    if has_method and config.mask_layout == "auto":  # sb3-contrib, whose method this is, joins the masks.
+        if not (isinstance(first, tuple | list) and len(first) == 2 and isinstance(first[1], Mapping | None)):
+            raise ConfigError(key, "reset() must return (observation, info), as Gymnasium defines it")
+        if (mask := (first[1] or {}).get(MASK_KEY)) is None:
+            mask = mask_in(first[0])
+        found = find_mask(config, env, agent.action, mask)
+    is_of_sb3 = found.source is not None and found.source.is_of_sb3
+    if is_of_sb3 and config.mask_layout == "auto":  # sb3-contrib joins the masks.
         agent = replace(agent, action=replace(agent.action, joins_masks=agent.action.has_two_mask_layouts))
+    elif found.source:
+        mask = found.mask
     is_stock = bool(config.id) and not config.wrappers and type(env.unwrapped).__module__.startswith("gymnasium.envs.")
     return Task(
         config,
-        TaskSpec(agent.observation, agent.action, masked=mask is not None or has_method),
+        TaskSpec(agent.observation, agent.action, masked=mask is not None),
         step_limit(env),
         has_vector_form=bool(getattr(env.unwrapped.spec, "vector_entry_point", None)),
         render_modes=listed_render_modes(env.metadata),
@@ -94,11 +123,11 @@ def inspect_gymnasium(config: EnvConfig, env: Env, with_state: bool) -> Task:
         grid=grid_of(env),
         model=model_of(env),
         is_stock=is_stock,
-        calls_mask_method=has_method,
-        notices=text_notices(env.observation_space),
-        refusals=(*ambiguous_masks(config, [agent], [mask]), *running_statistics(env)),
-        bounds=box_bounds([env.observation_space]),
-    )
+        may_keep_statistics=may_keep_statistics(env),
+        notices=text_notices(sees),
+        refusals=(*ambiguous_masks(config, [agent], [mask]), *statistics),
+        bounds=box_bounds([sees]),
+    ).with_mask(found)
 
 
 def ambiguous_masks(config: EnvConfig, members: list[Member], masks: list[Any]) -> Iterator[ConfigError]:
@@ -107,12 +136,6 @@ def ambiguous_masks(config: EnvConfig, members: list[Member], masks: list[Any]) 
             problem = f"a mask of {action.count} entries for actions of sizes {list(action.sizes)} has two readings"
             remedy = "set `dimensions` for one mask a dimension, joined, or `combinations` for an entry a combination"
             yield ConfigError("env.mask_layout", f"{problem}; {remedy}")
-
-
-def running_statistics(env: Any) -> Iterator[ConfigError]:
-    if any(isinstance(layer, NormalizeObservation) and layer.update_running_mean for layer in layers(env)):
-        problem = "NormalizeObservation keeps statistics in each copy, which evaluation and a saved policy would lack"
-        yield ConfigError("env.wrappers", f"{problem}; remove it, since `network.standardize` does its work")
 
 
 def box_bounds(alike: list[spaces.Space[Any]]) -> Bounds:
@@ -137,9 +160,18 @@ def require_same_spaces(task: Task, trained: TaskSpec, key: str) -> None:
     if task.spec.id_bits and trained.id_bits and task.spec.observation == trained.observation:
         return  # Such a network knows nothing of seats.
     if task.spec.members != trained.members or trained.id_bits or task.spec.takes_turns != trained.takes_turns:
+        _require_same_names(task, trained, key)
         theirs, ours = trained.describe(), task.spec.describe()
         difference = "as many in other spaces" if theirs == ours else ours
         raise ConfigError(key, f"the weights are for {theirs}, and {task.config.name} has {difference}")
+
+
+def _require_same_names(task: Task, trained: TaskSpec, key: str) -> None:
+    theirs, ours = ([member.name for member in spec.team] for spec in (trained, task.spec))
+    if theirs != ours and len(theirs) == len(ours):
+        difference = "lists them in the order" if sorted(theirs) == sorted(ours) else "has"
+        problem = f"the weights are for the agents {theirs}, and {task.config.name} {difference} {ours}"
+        raise ConfigError(key, f"{problem}; make its possible_agents the first list")
 
 
 def member_of(name: object, sees: spaces.Space[Any], does: spaces.Space[Any], config: EnvConfig) -> Member:
@@ -172,7 +204,11 @@ def _is_text(space: spaces.Space[Any]) -> bool:
 
 def _part(space: spaces.Space[Any], path: tuple[str | int, ...], key: str) -> Part:
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        return Part(path, tuple(space.shape or ()), str(space.dtype), *_choices(space))
+        part = Part(path, tuple(space.shape or ()), str(space.dtype), *_choices(space))
+        if part.width > MAX_CHOICES:
+            problem = f"{part.name} has {part.width:,} choices, each with an input, and the limit is {MAX_CHOICES:,}"
+            raise ConfigError(key, f"{problem}; observe the numbers that the state is made of, as a Box")
+        return part
     if isinstance(space, spaces.Box):
         brightest = float(space.high.max(initial=1)) if space.dtype == np.uint8 else 1.0
         is_frame = is_image(space.shape) or (len(space.shape) == 2 and brightest == 255)
@@ -189,16 +225,29 @@ def is_image(shape: tuple[int, ...]) -> bool:
 
 
 def action_spec(space: spaces.Space[Any], key: str) -> ActionSpec:
+    if isinstance(space, spaces.Tuple) and len(space) and all(isinstance(one, spaces.Discrete) for one in space):
+        joined = spaces.MultiDiscrete([one.n for one in space], start=[one.start for one in space])
+        return replace(action_spec(joined, key), is_tuple=True)
     if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
-        kind, remedy = "not Discrete, MultiDiscrete or MultiBinary", "turn them into one with a gymnasium.ActionWrapper"
+        kind = "not Discrete, MultiDiscrete, MultiBinary or a Tuple of Discretes"
+        remedy = "turn them into one of those with a gymnasium.ActionWrapper"
         if isinstance(space, spaces.Box):
             kind, remedy = (
                 "continuous",
                 "make them discrete with env.wrappers, such as gymnasium.wrappers:DiscretizeAction",
             )
         raise ConfigError(key, f"its actions are {kind} ({space}), and DQN chooses from a finite list; {remedy}")
+    require_few_actions(
+        2 * math.prod(space.shape) if isinstance(space, spaces.MultiBinary) else sum(_choices(space)[0]), key
+    )
     action = ActionSpec(*_choices(space), tuple(space.shape or ()), str(space.dtype))
     return replace(action, branched=bool(action.shape) and action.combinations > MAX_JOINT_ACTIONS)
+
+
+def require_few_actions(count: int, key: str) -> None:
+    if count > MAX_ACTIONS:
+        problem = f"its actions have {count:,} choices, each with an output, and the limit is {MAX_ACTIONS:,}"
+        raise ConfigError(key, f"{problem}; divide an action into small parts, as a MultiDiscrete")
 
 
 def _choices(space: Any) -> tuple[tuple[int, ...], tuple[int, ...]]:

@@ -88,6 +88,8 @@ class CopyPerLaneEnv(VectorEnv):
         mode, out = setup.render_mode, self.rollout
         self._copies = [self._copy_that_draws(mode)] if mode else task.copies.take(self.count)
         self._episodes, self._episode_steps = [0] * self.count, [0] * self.count
+        source, is_adapted = task.mask_source, bool(task.spec.team)
+        self._mask_readers = [source.reader(one.env.env if is_adapted else one.env) for one in self._copies if source]
         self._rows = self._views(out.obs, out.legal, out.alive, out.global_state)
         self._final_rows = self._views(out.final_obs, out.final_legal, out.final_alive, out.final_global_state)
 
@@ -124,6 +126,10 @@ class CopyPerLaneEnv(VectorEnv):
                 return self.task.copies.add(render_mode=mode)
         self._set_render_mode(self.task.copies.first.env, mode)
         return self.task.copies.first
+
+    def _sought_mask(self, lane: int, agent: Any = None) -> Any:
+        """Return the mask from the task's `mask_source`. `agent` is the environment's own name for one."""
+        return self._copies[lane].call(self._mask_readers[lane], agent)
 
     def _success(self, lane: int, reported: Any) -> int:
         """Return `is_success` as the rollout holds it."""

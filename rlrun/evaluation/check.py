@@ -9,22 +9,28 @@ import numpy as np
 from msgspec.structs import replace
 
 from rlrun.acting.checks import first_fault, is_sound
+from rlrun.acting.returns import RewardCopies
 from rlrun.cluster import require_reachable
-from rlrun.config.resolve import resolve_for_task, with_self_play_target
+from rlrun.config.resolve import resolve, to_values
 from rlrun.config.schema import Config
-from rlrun.envs.encoding import settle_encoding
+from rlrun.config.source import Source
+from rlrun.envs.drift import refusals_of, require_sound
 from rlrun.envs.random_play import advance, choose_at_random
 from rlrun.envs.recording import Recording
 from rlrun.envs.registry import open_task, open_vector_env
+from rlrun.envs.resolving import resolve_with_task
+from rlrun.envs.sides import refuse_opposing_sides
 from rlrun.envs.task import Task
 from rlrun.envs.vector_env import VectorEnv
 from rlrun.errors import ConfigError, NamesPlayersError, RlrunError, RunError
+from rlrun.evaluation.evaluator import open_eval_task
 from rlrun.generators import keeping_generators
 from rlrun.records import Array, CheckResult, Event, Listener, Notice
 from rlrun.spaces.task import TaskSpec
 
 SECONDS, MOST_STEPS, RECORDED_STEPS = 3.0, 20_000, 100
 LARGE_INPUT, LARGE_REWARD = 100.0, 100.0
+LIKELY_LIMIT = 20  # A single agent's task with fewer steps than this more likely has a fixed number of rounds.
 _STREAM = "check"
 
 
@@ -33,16 +39,20 @@ class Play:
     """What random play showed. The ranges are the least and the greatest value."""
 
     recording: Recording
+    reward_copies: RewardCopies
     steps: int = 0
     env_seconds: float = 0.0
     returns: list[float] = field(default_factory=list)
     lengths: list[int] = field(default_factory=list)
+    terminated_at: list[int] = field(default_factory=list)  # the lengths of those episodes that no limit cut off
     inputs: tuple[float, float] = (math.inf, -math.inf)
     rewards: tuple[float, float] = (math.inf, -math.inf)
 
 
-def run_check(config: Config) -> CheckResult:
+def run_check(source: Source | Config) -> CheckResult:
     """A fault of the environment becomes one of the result's `problems`."""
+    source = source if isinstance(source, Source) else Source(to_values(source))
+    config = resolve(source)
     result = CheckResult(config.env.name)
 
     def listener(event: Event) -> None:
@@ -59,11 +69,10 @@ def run_check(config: Config) -> CheckResult:
             env = replace(config.env, workers=0)
             task = open_task(env, config.seed, closers, listener, with_state=config.network.mixer == "qmix")
             result.spaces = _describe(task.spec)
-            result.problems += map(str, task.refusals)
+            result.problems += map(str, refusals_of(task))
             result.warnings += task.notices
-            config, task = settle_encoding(config, task)
+            config, task = resolve_with_task(source, task)
             result.spaces = _describe(task.spec)
-            config = with_self_play_target(resolve_for_task(config, task.spec), task.suits_negamax)
             if task.spec.takes_turns:
                 result.spaces["self-play target"] = config.self_play.target
             if env.stepping != "each":
@@ -79,6 +88,9 @@ def run_check(config: Config) -> CheckResult:
                     f"draw from {seeded}, and keep nothing from earlier episodes"
                 )
             _try_second_copy(config, envs, play, closers, listener, result)
+            refuse_opposing_sides(task, config.network.mixer)
+            if config.eval.env:
+                require_sound(open_eval_task(config, closers, listener, 1), "eval.")
         except NamesPlayersError:
             raise
         except RlrunError as error:
@@ -90,7 +102,8 @@ def _play_at_random(envs: VectorEnv, seed: int) -> Play:
     rollout, spec, random = envs.rollout, envs.task.spec, np.random.default_rng(seed)
     envs.restart({0: 0})
     is_sound(rollout, rollout.reward)  # It compiles now, before the clock starts.
-    play, total, deadline = Play(Recording.begin(0, rollout)), 0.0, perf_counter() + SECONDS
+    play = Play(Recording.begin(0, rollout), RewardCopies(envs.task))
+    total, deadline = 0.0, perf_counter() + SECONDS
     while play.steps < MOST_STEPS and perf_counter() < deadline:
         _step_at_random(envs, random, play)
         if not is_sound(rollout, rollout.reward):
@@ -98,6 +111,8 @@ def _play_at_random(envs: VectorEnv, seed: int) -> Play:
         if play.steps < RECORDED_STEPS and perf_counter() < deadline - SECONDS / 2:
             play.recording.add(rollout)
         play.steps += 1
+        if play.reward_copies.is_possible:
+            play.reward_copies.record(rollout)
         if rollout.player_reward is None:
             total += float(np.sum(rollout.reward * (1 if rollout.reward_weight is None else rollout.reward_weight)))
         else:
@@ -111,6 +126,8 @@ def _play_at_random(envs: VectorEnv, seed: int) -> Play:
         if rollout.episode_end.item():
             play.returns.append(total)
             play.lengths.append(rollout.episode_step.item())
+            if rollout.terminal.any() and (rollout.final_alive is None or not rollout.final_alive.any()):
+                play.terminated_at.append(play.lengths[-1])
             total = 0.0
         advance(envs)
     return play
@@ -134,6 +151,9 @@ def _summarize(play: Play, config: Config, task: Task, result: CheckResult) -> N
         result.warnings.append(
             f"no episode ended in {play.steps:,} steps; if none ever does, set env.max_episode_steps"
         )
+    if warning := play.reward_copies.warning():
+        result.warnings.append(warning)
+    _look_for_hidden_limit(play, task, result)
     are_inputs_raw = result.input_range and config.network.standardize is False
     if are_inputs_raw and (largest := max(map(abs, play.inputs))) > LARGE_INPUT:
         result.warnings.append(f"inputs reach {largest:.4g} in size; set `network.standardize: auto`, or scale them")
@@ -142,6 +162,22 @@ def _summarize(play: Play, config: Config, task: Task, result: CheckResult) -> N
         result.warnings.append(f"rewards reach {largest:.4g} in size; set `algorithm.reward_scale: auto`")
     if play.rewards == (0, 0) and not config.shaping:
         result.warnings.append("random play earned no reward, so learning may need shaping or a long exploration")
+
+
+def _look_for_hidden_limit(play: Play, task: Task, result: CheckResult) -> None:
+    """Episodes that terminate at one step, and never later, may have met a step limit that is not reported as one."""
+    longest = max(play.lengths, default=0)
+    count = play.terminated_at.count(longest)
+    if task.spec.takes_turns or longest < 2 or count < max(2, len(play.lengths) / 2):
+        return
+    which = "every episode terminates" if count == len(play.lengths) else "most episodes terminate"
+    result.spaces["episode ends"] = f"{which} at step {longest}"
+    if task.config.is_team or longest >= LIKELY_LIMIT:
+        settings = f"set `env.max_episode_steps: {longest}` and `env.limit_is_truncation: true`"
+        remedy = "report it as Truncated" if task.config.command else settings
+        result.warnings.append(
+            f"{which} at step {longest}; if that is a time limit which the observation does not show, {remedy}"
+        )
 
 
 def _try_second_copy(

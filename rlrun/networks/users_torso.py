@@ -1,12 +1,13 @@
 """A torso with the user's own module in place of the convolutions and the flattened inputs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
 import torch
 from torch import Tensor
 
 from rlrun.config.schema import NetworkConfig
+from rlrun.errors import UserCodeError
 from rlrun.networks.convolutions import ImageEncoder
 from rlrun.networks.torso import Torso
 from rlrun.networks.users_module import UsersModule, features_of
@@ -32,7 +33,10 @@ class UsersTorso(Torso):
     ) -> None:
         assert config.users_torso
         self.seed, self._name = generator.initial_seed(), config.users_torso.type
-        built = UsersModule(config.users_torso, observation_space(task, config.frame_stack), self.seed)
+        try:
+            built = UsersModule(config.users_torso, observation_space(task, config.frame_stack), self.seed)
+        except UserCodeError as error:
+            raise UserCodeError("; ".join((str(error), *_surprises(task)))) from error.__cause__
         self._features, self.draws = built.outputs, built.examine()
         super().__init__(config, task, activations, generator)
         self.module = built.module
@@ -71,6 +75,20 @@ class UsersTorso(Torso):
             self.module.train(learns)
         features = features_of(self.module, batch, self._name, rows, self._features)
         return torch.cat((features, flags.float()), dim=1) if self._layout.flag_width else features
+
+
+def _surprises(task: TaskSpec) -> Iterator[str]:
+    """Says where a torso gets other inputs than Stable-Baselines3 would give it, and what to do."""
+    for part in task.observation.parts:
+        shape = ", ".join(map(str, ("batch", *part.shape)))
+        if part.sizes:
+            kind = "MultiDiscrete" if part.shape else "Discrete"
+            remedy = "apply F.one_hot(values.long(), n) in the torso, or observe a one-hot Box"
+            yield f"{part.name} is a {kind}, which comes as [{shape}] and not one-hot: {remedy}"
+        elif part.is_frame and len(part.shape) == 3 and part.shape[2] < part.shape[0]:
+            remedy = "apply permute(0, 3, 1, 2) in the torso, or put the channels first with one of env.wrappers"
+            unscaled = ", and divide by 255, since pixels are not scaled" * (part.dtype == "uint8")
+            yield f"{part.name} comes as [{shape}], and its axes are not transposed: {remedy}{unscaled}"
 
 
 def _choices(part: Part, one_hot: Tensor) -> Tensor:

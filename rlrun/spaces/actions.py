@@ -46,6 +46,7 @@ class ActionSpec(Struct, frozen=True):
     dtype: str = "int64"
     joins_masks: bool = False  # A mask whose length fits both layouts is one mask for each dimension, joined.
     branched: bool = False
+    is_tuple: bool = False  # The space is a Tuple of Discretes, which counts as a MultiDiscrete.
 
     @property
     def combinations(self) -> int:
@@ -82,7 +83,8 @@ class ActionSpec(Struct, frozen=True):
         if not self.shape:
             return int(index) + self.starts[0]
         choices = index if self.branched else np.unravel_index(index, self.sizes)
-        return np.add(choices, self.starts).astype(self.dtype).reshape(self.shape)
+        action = np.add(choices, self.starts).astype(self.dtype).reshape(self.shape)
+        return tuple(action) if self.is_tuple else action
 
     def index_of(self, action: Any) -> int | None:
         """Undoes `decode` for actions that do not branch. Gives None for what is no action."""
@@ -138,6 +140,8 @@ class ActionSpec(Struct, frozen=True):
         return is_sequence and tuple(map(np.size, mask)) == self.sizes
 
 
-def mask_in(obs: Any) -> Any:
-    """Return the mask that a Dict observation carries, or None."""
-    return obs.get(MASK_KEY) if isinstance(obs, Mapping) else None
+def mask_in(obs: Any, keys: tuple[str, ...] = ()) -> Any:
+    """Return the mask that a Dict observation carries, or None. `keys` are the task's `mask_keys`."""
+    for key in keys or (MASK_KEY,):
+        obs = obs.get(key) if isinstance(obs, Mapping) else None
+    return obs

@@ -41,6 +41,8 @@ class TaskSpec(Struct, frozen=True):
     """Whether ids keep coming, so that the network takes in each of the 64 bits once it has varied."""
     played_in: Member | None = None
     """The spaces of the Discrete environment whose indices the ids are, if the network has played in one."""
+    mask_keys: tuple[str, ...] = ()
+    """The keys that lead to the mask in an observation, if it is there under another name than `action_mask`."""
 
     @classmethod
     def of_dataset(cls, width: int, varying_bits: list[int], pads_states: bool) -> Self:
@@ -90,7 +92,8 @@ class TaskSpec(Struct, frozen=True):
     def with_members(self, change: Callable[[Member], Member]) -> Self:
         members = list(map(change, self.members))
         if self.team:
-            return replace(self.of_team(members, self.state_width), takes_turns=self.takes_turns)
+            joined = self.of_team(members, self.state_width)
+            return replace(self, observation=joined.observation, action=joined.action, team=joined.team)
         return replace(self, observation=members[0].observation, action=members[0].action)
 
     @property

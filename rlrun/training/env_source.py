@@ -11,11 +11,13 @@ import msgspec
 from rlrun.acting.actor import Actor
 from rlrun.acting.checks import first_fault, is_sound
 from rlrun.acting.episodes import OpenEpisodes
-from rlrun.acting.returns import ReturnTracker
+from rlrun.acting.returns import ReturnTracker, RewardCopies
 from rlrun.compiled import bind
 from rlrun.config.changes import START_ANEW
 from rlrun.config.schema import Config
 from rlrun.envs.calls import EnvCall
+from rlrun.envs.drift import require_sound
+from rlrun.envs.sides import refuse_opposing_sides
 from rlrun.envs.task import require_same_spaces
 from rlrun.errors import ConfigError, RunError
 from rlrun.records import Listener, Notice, Rollout, StateDict
@@ -51,6 +53,8 @@ class EnvSource:
         self.is_exact = self.envs.can_replay_actions and self._saves_replay
         self.calls: list[EnvCall] = []  # those that callbacks have made, which a resume and evaluations repeat
         self.has_taken_calls = False
+        self.reward_copies = RewardCopies(self.task)
+        self._mixer = config.network.mixer
 
     def add(self, rollout: Rollout) -> None:
         shaped = self.shaping.apply(rollout)
@@ -58,6 +62,8 @@ class EnvSource:
             raise RunError(f"{self.task.config.name}, {first_fault(rollout, shaped.reward, self.actor.counters.steps)}")
         self.is_adding = True
         self.returns.record(rollout, shaped.reward)
+        if self.reward_copies.is_possible:
+            self.reward_copies.record(rollout)
         self.open_episodes.record(rollout)
         self._store(shaped)
         self.actor.advance(rollout)
@@ -94,8 +100,8 @@ class EnvSource:
         return not cut
 
     def begin(self) -> None:
-        for refusal in self.task.refusals:
-            raise refusal
+        require_sound(self.task)
+        refuse_opposing_sides(self.task, self._mixer)
         if self._logs:
             self.reward_extremes[:] = self._logs.reward_extremes
         everyone = list(range(self.envs.count))

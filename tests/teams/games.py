@@ -217,6 +217,10 @@ class Outcomes(Zoo):
         return *result, infos
 
 
+class StateAsData(Zoo):
+    state = "playing"
+
+
 class Nested(Zoo):
     """Its observations carry the mask, of which its space says nothing. It gives no infos."""
 

@@ -115,8 +115,8 @@ def test_mappo_gives_the_dead_an_action_that_it_offers():
 def test_a_curriculum_is_judged_at_lane_0s_stage():
     Mappo.episodes.clear()
     rlrun.train(small_config(script("mappo"), train__steps=17), out="run")
-    # Each copy is reset once to read its spaces, and the first episodes are played again at the end.
-    assert Mappo.episodes[2:10] == [0, 1, 2, 3] + [3] * 4
+    # The copies are examined at stage 0, and the first episodes are played again at the end.
+    assert [episode for episode in Mappo.episodes if episode][:7] == [1, 2, 3] + [3] * 4
     Mappo.episodes.clear()
     rlrun.evaluate("run")
     assert set(Mappo.episodes[1:]) == {3}
@@ -292,7 +292,7 @@ def test_a_lone_agent_learns_nothing_from_the_steps_that_it_missed(backend):
 
 
 def test_qmix_joins_the_observations_where_state_is_no_method():
-    env = {"id": "classic/rps-v2", "api": "pettingzoo", "kwargs": {"max_cycles": 5}}
+    env = team("StateAsData", "pettingzoo") | {"wrappers": ["pettingzoo.utils:BaseParallelWrapper"]}
     assert rlrun.train(small_config(env, train__steps=120, network__mixer="qmix"), out="run").updates == 5
     assert rlrun.load("run").network.task.state_width == 0
 

@@ -207,7 +207,7 @@ def test_auto_takes_negamax_only_where_it_is_known_to_hold(env, settings, target
         ({"id": "open_spiel:pig"}, {}, "needs `api: turn-based`"),
         (spiel("conect_four"), {}, "OpenSpiel has no game 'conect_four'; try connect_four"),
         (spiel("pig", dice=3), {}, "env.kwargs: Unknown parameter 'dice'"),
-        (spiel("goofspiel"), {}, "has players who move at once"),
+        (spiel("mfg_garnet"), {}, "is a mean-field game"),
         (spiel("2048"), {}, "has one player"),
         ({"factory": "mpe2.simple_spread_v4:parallel_env", "api": "turn-based"}, {}, "set `api: pettingzoo`"),
     ],

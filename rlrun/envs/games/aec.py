@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from rlrun.config.schema import EnvConfig
-from rlrun.envs.conventions import ConventionError, call_env, described, reward_of
+from rlrun.envs.conventions import ConventionError, call_env, described
 from rlrun.envs.games.game import Game, Move, Turn
+from rlrun.envs.games.payments import Payments
 from rlrun.envs.pettingzoo_ids import OTHER_API, make_pettingzoo
 from rlrun.envs.task import member_of
 from rlrun.errors import ConfigError
@@ -13,6 +14,7 @@ from rlrun.spaces.actions import MASK_KEY, mask_in
 from rlrun.spaces.task import Member
 
 _OPEN_ZERO_SUM = tuple(f"pettingzoo.classic.{name}." for name in ("tictactoe", "connect_four", "chess", "go"))
+_LAST_FIELDS = ("observation", "reward", "termination", "truncation", "info")
 _TABLES = ("rewards", "terminations", "truncations", "infos")
 
 
@@ -27,6 +29,9 @@ class AecGame(Game):
             raise ConfigError(config.name_key, f"{config.name} {OTHER_API['aec']}")
         if type(getattr(env, "unwrapped", env)).__module__.startswith(_OPEN_ZERO_SUM) and config.id:
             self.suits_negamax = None if config.wrappers else True
+        # PettingZoo's own `last` reads the tables, so only one that replaces it needs calling.
+        last = getattr(env, "last", None)
+        self._has_own_last = callable(last) and getattr(last, "__qualname__", "") != "AECEnv.last"
         if render_mode:
             self.set_render_mode(render_mode)
 
@@ -40,29 +45,29 @@ class AecGame(Game):
     def observation_spaces(self) -> list[Any]:
         return [call_env("observation_space", self.env.observation_space, name) for name in self._names]
 
-    def reset(self, seed: int) -> Turn:
+    def agent_key(self, agent: int) -> Any:
+        return self._names[agent]
+
+    def deal(self, seed: int) -> Turn | None:
         call_env("reset", self.env.reset, seed=seed)
         self._gone: set[Any] = set()
-        return self._turn(self._tables()[3])
+        self._payments = Payments(self._names)
+        _, terminated, truncated, _ = self._tables()
+        return None if self._has_ended(terminated, truncated) else self._next_turn()
 
     def step(self, action: Any) -> Move:
         """`rewards` holds what the last step paid, and the step that removes a player clears it."""
         call_env("step", self.env.step, action)
         rewards, terminated, truncated, infos = self._tables()
-        paid = [reward_of(name, rewards.get(name, 0.0)) for name in self._names]
+        self._payments.add(rewards)
         terminal = [bool(terminated.get(name)) and name not in self._gone for name in self._names]
-        if not (any(terminated.values()) or any(truncated.values())):
-            return Move(self._turn(infos), paid, terminal, False)
-        self._gone |= {name for name in self._names if terminated.get(name) or truncated.get(name)}
-        if self._gone.issuperset(self.env.agents):
-            waiting = self.env.agent_selection
-            is_cut_off = truncated.get(waiting) and not terminated.get(waiting)
-            return Move(self._turn(infos) if is_cut_off else None, paid, terminal, True, list(infos.values()))
-        for _ in self._names:
-            if self.env.agent_selection not in self._gone:
-                return Move(self._turn(self._tables()[3]), paid, terminal, False)
-            call_env("step", self.env.step, None)
-        raise ConventionError("agent_selection", repr(self.env.agent_selection), "a player who is still in the game")
+        if not self._has_ended(terminated, truncated):
+            turn = self._next_turn()
+            return Move(turn, self._payments.take(), terminal, False)
+        waiting, last_infos = self.env.agent_selection, list(infos.values())
+        cut_off = self._turn() if truncated.get(waiting) and not terminated.get(waiting) else None
+        self._settle_all(but=waiting if cut_off else None)
+        return Move(cut_off, self._payments.take(), terminal, True, last_infos)
 
     def observe(self, player: int) -> Any:
         return call_env("observe", self.env.observe, self._names[player])
@@ -74,8 +79,55 @@ class AecGame(Game):
                 raise ConventionError(name, described(table), "a dict with an entry for each player")
         return tables  # type: ignore[return-value]
 
-    def _turn(self, infos: Mapping[Any, Any]) -> Turn:
+    def _has_ended(self, terminated: Mapping[Any, Any], truncated: Mapping[Any, Any]) -> bool:
+        """Notes who has left, and gives whether all have."""
+        if not (any(terminated.values()) or any(truncated.values())):
+            return False
+        self._gone |= {name for name in self._names if terminated.get(name) or truncated.get(name)}
+        return self._gone.issuperset(self.env.agents)
+
+    def _next_turn(self) -> Turn:
+        """A player who has left takes its last step first."""
+        for _ in self._names:
+            if getattr(self.env, "agent_selection", None) not in self._gone:
+                return self._turn()
+            self._last()
+            call_env("step", self.env.step, None)
+        raise ConventionError("agent_selection", repr(self.env.agent_selection), "a player who is still in the game")
+
+    def _turn(self) -> Turn:
+        player, obs, info = self._last()
+        obs = self.observe(player) if obs is None else obs
+        mask = mask_in(obs)
+        return Turn(player, obs, (info or {}).get(MASK_KEY) if mask is None else mask)
+
+    def _last(self) -> tuple[int, Any, Any]:
+        """Settles the selected player's rewards. Gives its seat, the observation of an own `last()`, and its info."""
         if (name := getattr(self.env, "agent_selection", None)) not in self._names:
             raise ConventionError("agent_selection", repr(name), f"one of the possible_agents {self._names}")
-        mask = mask_in(obs := self.observe(player := self._names.index(name)))
-        return Turn(player, obs, (infos.get(name) or {}).get(MASK_KEY) if mask is None else mask)
+        player = self._names.index(name)
+        if not self._has_own_last:
+            self._payments.settle(player, self._cumulative())
+            return player, None, self.env.infos.get(name)
+        obs, reward, terminated, truncated, info = call_env("last", self.env.last, returns=_LAST_FIELDS)
+        if (terminated or truncated) and name not in self._gone:
+            expected = "the flags of `terminations` and `truncations`; end the game there, or set env.max_episode_steps"
+            raise ConventionError("last()", f"an end for {name!r}", expected)
+        self._payments.settle(player, self._cumulative(), reward)
+        return player, obs, info
+
+    def _settle_all(self, but: Any) -> None:
+        """Follows the game's end. `last()` speaks of one player, so for an own one each takes its last step."""
+        waiting = [name for name in self._names if name in self.env.agents and name != but]
+        for _ in range(len(self._names) * self._has_own_last):
+            if (name := self.env.agent_selection) in waiting:
+                self._last()
+                waiting.remove(name)
+            if not waiting:
+                break
+            call_env("step", self.env.step, None)
+        for name in waiting:
+            self._payments.settle(self._names.index(name), self._cumulative())
+
+    def _cumulative(self) -> Mapping[Any, Any]:
+        return getattr(self.env, "_cumulative_rewards", None) or {}

@@ -1,10 +1,14 @@
 """The interface that each convention for turn-based games is adapted to."""
 
+import random
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from rlrun.envs.adapter import Adapter
+from rlrun.envs.conventions import ConventionError
+
+_MOST_DEALS = 100
 
 
 class Turn(NamedTuple):
@@ -31,9 +35,18 @@ class Game(Adapter):
     suits_negamax: bool | None = None
     """Whether it is a zero-sum game with nothing hidden, or None where that is not known."""
 
-    @abstractmethod
     def reset(self, seed: int) -> Turn:
-        """Begin a game, whose chance follows from the seed."""
+        """Begin a game, whose chance follows from the seed. One that is over before any move is dealt again."""
+        seeds = random.Random(seed)
+        for _ in range(_MOST_DEALS):
+            if turn := self.deal(seed):
+                return turn
+            seed = seeds.getrandbits(31)
+        raise ConventionError("reset()", f"every player terminated, in {_MOST_DEALS} deals", "a first move")
+
+    @abstractmethod
+    def deal(self, seed: int) -> Turn | None:
+        """Begin a game from the seed, and return its first turn if it has one."""
 
     @abstractmethod
     def step(self, action: Any) -> Move:

@@ -1,7 +1,9 @@
 """OpenSpiel's games, named as `open_spiel:connect_four`. rlrun draws their chance."""
 
 import random
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from difflib import get_close_matches
 from typing import Any
 
@@ -9,7 +11,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rlrun.config.schema import EnvConfig
-from rlrun.envs.conventions import ConventionError, call_env
+from rlrun.envs.conventions import call_env
 from rlrun.envs.games.game import Game, Move, Turn
 from rlrun.envs.make import import_extra
 from rlrun.envs.task import member_of
@@ -26,19 +28,24 @@ class OpenSpielGame(Game):
     def __init__(self, config: EnvConfig, render_mode: str | None = None) -> None:
         super().__init__(config, render_mode)
         self._pyspiel = import_extra("pyspiel", "open-spiel")
-        self.env = game = _load(self._pyspiel, config)
-        kind = game.get_type()
+        game = _load(self._pyspiel, config)
+        if game.get_type().dynamics.name == "SIMULTANEOUS":  # They move in turn, and none sees the others' moves.
+            game = self._pyspiel.convert_to_turn_based(game)
+        self.env, kind = game, game.get_type()
         if kind.dynamics.name != "SEQUENTIAL" or kind.chance_mode.name == "SAMPLED_STOCHASTIC":
             has_turns = kind.dynamics.name == "SEQUENTIAL"
-            problem = "draws its own chance, which follows no seed" if has_turns else "has players who move at once"
-            raise ConfigError("env.id", f"{config.name} {problem}")
+            problem = "draws its own chance, which follows no seed" if has_turns else "is a mean-field game"
+            raise ConfigError("env.id", f"{config.name} {problem}, and rlrun cannot play it")
         self._is_open = kind.information.name == "PERFECT_INFORMATION"
         self.suits_negamax = self._is_open and kind.utility.name == "ZERO_SUM"
         recalls = kind.provides_information_state_tensor and not (self._is_open and kind.provides_observation_tensor)
-        if not (recalls or kind.provides_observation_tensor):
-            raise ConfigError("env.id", f"{config.name} gives no observation as numbers")
         self._tensor = "information_state_tensor" if recalls else "observation_tensor"
-        self._shape, self._players = tuple(getattr(game, f"{self._tensor}_shape")()), game.num_players()
+        self._shape, self._players = (), game.num_players()
+        with suppress(self._pyspiel.SpielError):  # Some games promise a tensor that they lack.
+            self._shape = tuple(getattr(game, f"{self._tensor}_shape")())
+        if not (self._shape and (recalls or kind.provides_observation_tensor)):
+            remedy = "write a Gymnasium or PettingZoo environment around it that does, and name that in env.factory"
+            raise ConfigError("env.id", f"{config.name} gives no observation as numbers; {remedy}")
 
     def members(self) -> list[Member]:
         actions = spaces.Discrete(self.env.num_distinct_actions())
@@ -47,12 +54,10 @@ class OpenSpielGame(Game):
     def observation_spaces(self) -> list[Any]:
         return [spaces.Box(-np.inf, np.inf, self._shape, np.float32)] * self._players
 
-    def reset(self, seed: int) -> Turn:
+    def deal(self, seed: int) -> Turn | None:
         self._state, self._returns = self.env.new_initial_state(), [0.0] * self._players
         self._dice = random.Random(seed)
-        if (turn := self._next_turn()) is None:
-            raise ConventionError("reset()", "a game that chance has ended", "a first move")
-        return turn
+        return self._next_turn()
 
     def step(self, action: Any) -> Move:
         call_env("apply_action", self._state.apply_action, action)
@@ -101,11 +106,20 @@ class OpenSpielGame(Game):
 
 def _load(pyspiel: Any, config: EnvConfig) -> Any:
     text = config.name.removeprefix(PREFIX)
+    if not set(re.findall(r"(?:^|game=)(\w+)", text)) <= set(pyspiel.registered_names()):
+        import_extra("open_spiel.python.games", "open-spiel")  # The import registers the games written in Python.
     if (name := text.partition("(")[0]) not in pyspiel.registered_names():
         similar = get_close_matches(name, pyspiel.registered_names(), 1)
         raise ConfigError("env.id", f"OpenSpiel has no game {name!r}" + "".join(f"; try {one}" for one in similar))
+    if name == "chat_game":  # Loading it by its name crashes the process.
+        raise ConfigError("env.id", f"{config.name} is played with a language model, and rlrun cannot play it")
     try:
         given = {key: value for key, value in pyspiel.game_parameters_from_string(text).items() if key != "name"}
         return pyspiel.load_game(name, given | config.kwargs)
-    except (pyspiel.SpielError, TypeError) as error:
-        raise ConfigError("env.kwargs" if config.kwargs else "env.id", str(error).splitlines()[0]) from None
+    except (pyspiel.SpielError, TypeError, LookupError, ValueError) as error:
+        problem = str(error).splitlines()[0]
+        if "Available parameters" not in problem:
+            (kind,) = (kind for kind in pyspiel.registered_games() if kind.short_name == name)
+            remedy = f"give its parameters in env.kwargs, which are {', '.join(kind.parameter_specification) or 'none'}"
+            problem = f"OpenSpiel cannot load {name} ({problem}); {remedy}"
+        raise ConfigError("env.kwargs" if config.kwargs else "env.id", problem) from None

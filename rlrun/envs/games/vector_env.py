@@ -13,6 +13,8 @@ from rlrun.envs.games.aec import AecGame
 from rlrun.envs.games.game import Game, Move, Turn
 from rlrun.envs.games.open_spiel import PREFIX, OpenSpielGame
 from rlrun.envs.info import info_numbers
+from rlrun.envs.masks import find_mask
+from rlrun.envs.statistics import may_keep_statistics
 from rlrun.envs.task import Task, ambiguous_masks, box_bounds, text_notices
 from rlrun.envs.vector_env import CopyPerLaneEnv, Rows, VectorEnvSetup
 from rlrun.errors import ConfigError
@@ -31,11 +33,14 @@ def inspect_game(config: EnvConfig, game: Game, with_state: bool) -> Task:
         first, members = game.reset(0), list(map(_with_flat_boards, game.members()))
     except ConventionError as error:
         raise ConfigError(config.name_key, f"{config.name} is no turn-based game: {error}") from None
+    is_stock = isinstance(game, OpenSpielGame)
     if len(members) < 2:
-        raise ConfigError(config.name_key, f"{config.name} has one player, and self-play needs two or more")
+        remedy = "set `api: gymnasium`" if is_stock else "write it as a gymnasium.Env, with `api: gymnasium`"
+        raise ConfigError(config.name_key, f"{config.name} has one player, and self-play needs two or more; {remedy}")
     if any(member.action.branched for member in members):
         raise ConfigError(config.name_key, "its actions have too many combinations; number the moves as one Discrete")
     spaces, is_alike = game.observation_spaces(), len({member.observation for member in members}) == 1
+    found = find_mask(config, game.env, members[first.player].action, first.mask, game.agent_key(first.player))
     return Task(
         config,
         replace(TaskSpec.of_team(members, 0), takes_turns=True),
@@ -43,12 +48,13 @@ def inspect_game(config: EnvConfig, game: Game, with_state: bool) -> Task:
         has_vector_form=False,
         render_modes=game.render_modes(),
         render_fps=game.metadata().get("render_fps"),
-        is_stock=isinstance(game, OpenSpielGame),
+        is_stock=is_stock,
+        may_keep_statistics=may_keep_statistics(game.env),
         notices=tuple(dict.fromkeys(notice for space in spaces for notice in text_notices(space))),
-        refusals=tuple(ambiguous_masks(config, [members[first.player]], [first.mask])),
+        refusals=tuple(ambiguous_masks(config, [members[first.player]], [found.mask if found.source else first.mask])),
         bounds=box_bounds(spaces) if is_alike else {},
         suits_negamax=len(members) == 2 and game.suits_negamax,
-    )
+    ).with_mask(found)
 
 
 def _with_flat_boards(member: Member) -> Member:
@@ -68,6 +74,7 @@ class GameVectorEnv(CopyPerLaneEnv):
         self._decoders = [member.action.decoder() for member in self._members]
         self._writers = [(member.observation.writer(), member.observation.width) for member in self._members]
         self._gave_a_mask: set[int] = set()
+        self._terminated = [[False] * len(self._members) for _ in range(self.count)]
         self._player: Any = self.rollout.player
 
     @property
@@ -105,7 +112,8 @@ class GameVectorEnv(CopyPerLaneEnv):
 
     def _reset_copy(self, lane: int, seed: int, rows: Rows) -> None:
         copy = self._copies[lane]
-        self._begin_turn(lane, copy.reset(partial(copy.env.reset, seed), seed), rows)
+        self._terminated[lane] = [False] * len(self._members)
+        self._begin_turn(lane, self._with_mask(lane, copy.reset(partial(copy.env.reset, seed), seed)), rows)
 
     def _record_move(self, lane: int, t: int) -> bool:
         out: Any = self.rollout
@@ -122,19 +130,31 @@ class GameVectorEnv(CopyPerLaneEnv):
         return move.ended
 
     def _move(self, lane: int, action: int, rows: Rows, final_rows: Rows) -> Move:
-        """Moves under the step limit. After an end, `next` is a turn only if its value can be estimated."""
+        """Moves under the step limit. After an end, `next` is a turn only if its value can be estimated.
+
+        A player may still be paid after it has terminated, so `terminal` names it only when the game ends.
+        """
         self._episode_steps[lane] += 1
         move: Move = self._copies[lane].step(self._decoders[self.turns[lane].player](action))
         if not math.isfinite(sum(move.rewards)):
             raise ConventionError("rewards", str(move.rewards), "finite numbers")
+        if any(move.terminal):
+            self._terminated[lane] = list(map(max, self._terminated[lane], move.terminal))
+            move = move._replace(terminal=[False] * len(self._members))
+        turn = move.next and self._with_mask(lane, move.next)
         if not (move.ended or self._episode_steps[lane] == self.task.step_limit):
-            assert move.next
-            self._begin_turn(lane, move.next, rows)
+            assert turn
+            self._begin_turn(lane, turn, rows)
             return move
-        if move.next and self._write(move.next, final_rows):
-            return move._replace(ended=True)
-        final_rows[0][...], final_rows[1][...] = 0, True
-        return move._replace(next=None, ended=True)
+        if not (turn and self._write(turn, final_rows)):
+            final_rows[0][...], final_rows[1][...] = 0, True
+            turn = None
+        return move._replace(next=turn, terminal=self._terminated[lane], ended=True)
+
+    def _with_mask(self, lane: int, turn: Turn) -> Turn:
+        if not self._mask_readers:
+            return turn
+        return turn._replace(mask=self._sought_mask(lane, self._copies[lane].env.agent_key(turn.player)))
 
     def _begin_turn(self, lane: int, turn: Turn, rows: Rows) -> None:
         self.turns[lane] = turn

@@ -29,7 +29,6 @@ class GymnasiumTeam(Team):
             self.close()
             found = f"the observation space is {sees} and the action space {does}"
             raise ConfigError("env.api", f"needs two Tuple spaces with an entry for each agent, and {found}")
-        self._mask_method = self._find("action_masks") if config.mask_method else None
         self._spaces = list(zip(sees, does, strict=True))
         self._idle = [action_spec(space, config.name_key).decoder()(0) for space in does]
 
@@ -52,28 +51,18 @@ class GymnasiumTeam(Team):
         if self.config.limit_is_truncation and all(cut) and all(terminal):
             terminal = [False] * agents
         alive = [was and not (over or off) for was, over, off in zip(acted, terminal, cut, strict=True)]
-        after = self._observation([None] * agents if obs is None else obs, info, acted, alive, not all(terminal))
-        return TeamStep(
-            after,
-            numbers("rewards", rewards, agents).tolist(),
-            terminal,
-            not any(alive),
-            successes_in(info, agents),
-            info,
-        )
+        after = self._observation([None] * agents if obs is None else obs, info, acted, alive)
+        paid = numbers("rewards", rewards, agents).tolist()
+        return TeamStep(after, paid, terminal, not any(alive), successes_in(info, agents), info)
 
     def _find(self, name: str) -> Any:
         return find_method(self.env, name)
 
-    def _observation(
-        self, obs: Any, info: Any, shown: list[bool], alive: list[bool], needs_masks: bool = True
-    ) -> TeamObservation:
+    def _observation(self, obs: Any, info: Any, shown: list[bool], alive: list[bool]) -> TeamObservation:
         if not isinstance(info := {} if info is None else info, Mapping):
             raise ConventionError("info", described(info), "a dict")
         obs = self._one_each("obs", obs)
         masks = self._one_each("action_mask", info[MASK_KEY]) if MASK_KEY in info else list(map(mask_in, obs))
-        if self._mask_method and needs_masks and all(mask is None for mask in masks):
-            masks = self._one_each("action_masks()", call_env("action_masks", self._mask_method))
         shown_obs = [own if is_shown else None for own, is_shown in zip(obs, shown, strict=True)]
         return TeamObservation(shown_obs, masks, alive)
 

@@ -1,5 +1,6 @@
 """`api: mappo`: the convention of MAPPO code bases. docs/teams.md defines it."""
 
+import inspect
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
@@ -8,38 +9,57 @@ from typing import Any
 import numpy as np
 
 from rlrun.config.schema import EnvConfig
-from rlrun.envs.conventions import ConventionError, call_env, described, flags, numbers, successes_in
+from rlrun.envs.conventions import ConventionError, call_env, described, flags, numbers, require_fields, successes_in
 from rlrun.envs.copies import Copy
 from rlrun.envs.make import call_factory, wrapped
-from rlrun.envs.task import is_image
+from rlrun.envs.task import is_image, require_few_actions
 from rlrun.envs.teams.team import Team, TeamObservation, TeamStep
 from rlrun.errors import ConfigError
 from rlrun.spaces.actions import ActionSpec
 from rlrun.spaces.observations import ObservationSpec, Part
 from rlrun.spaces.task import Member
 
+_RESET_FIELDS = ("obs", "active_mask", "available_actions")
 _STEP_FIELDS = ("obs", "rewards", "dones", "info", "active_mask", "bad_mask", "available_actions")
 
 
 class MappoTeam(Team):
+    """In the plain form, which light_mappo's environments have, `reset` and `step` give no masks."""
+
+    state_method = "get_global_state"
+
     def __init__(self, config: EnvConfig, render_mode: str | None = None) -> None:
         super().__init__(config, render_mode)
         self.env = wrapped(call_factory(config, render_mode), config)
         for name in ("reset", "step", "action_space"):
             if not hasattr(self.env, name):
                 raise ConfigError("env.factory", f"{config.name} returned {described(self.env)}, which has no `{name}`")
+        self._takes_episode = bool(inspect.signature(self.env.reset).parameters)
 
     def members(self) -> list[Member]:
+        def parts(own: Any) -> tuple[Part, ...]:
+            return (
+                tuple(_part((key,), own[key]) for key in sorted(own, key=str)) if self._has_keys else (_part((), own),)
+            )
+
         return [
-            Member(str(agent), ObservationSpec(tuple(_part(key, own[key]) for key in sorted(own, key=str))), action)
+            Member(str(agent), ObservationSpec(parts(own)), action)
             for agent, (own, action) in enumerate(zip(self._obs, self._actions, strict=True))
         ]
 
     def reset(self, seed: int, episode: int) -> TeamObservation:
         if callable(getattr(self.env, "seed", None)):
             call_env("seed", self.env.seed, seed)
-        fields = ("obs", "active_mask", "available_actions")
-        obs, active, available = call_env("reset", self.env.reset, episode, returns=fields)
+        result = call_env("reset", self.env.reset, *((episode,) if self._takes_episode else ()))
+        is_triple = isinstance(result, tuple | list) and len(result) == len(_RESET_FIELDS)
+        self._is_plain = not (is_triple and isinstance(result[0], Mapping)) and not isinstance(result, tuple)
+        if self._is_plain:
+            rows = next(iter(result.values()), None) if isinstance(result, Mapping) else result
+            if not _has_rows(rows):
+                raise ConventionError("the result of reset()", described(result), "a first axis of agents")
+            result = (result, [1] * len(rows), None)
+        obs, active, available = require_fields("reset", result, _RESET_FIELDS)
+        self._has_keys = isinstance(obs, Mapping)
         if np.ndim(active) == 0:
             raise ConventionError("active_mask", described(active), "shape (agents,) or (agents, 1)")
         self._agents, self._actions = len(active), self._action_specs(len(active))
@@ -47,9 +67,11 @@ class MappoTeam(Team):
         return self._observation(obs, available, alive, alive)
 
     def step(self, actions: list[Any]) -> TeamStep:
-        result = call_env("step", self.env.step, self._joint(actions), returns=_STEP_FIELDS)
-        obs, rewards, dones, info, active, bad, available = result
+        result = call_env("step", self.env.step, self._joint(actions))
         agents, timeout = self._agents, bool(self.config.timeout_mask)
+        if self._is_plain:
+            result = (*require_fields("step", result, _STEP_FIELDS[:4]), [1] * agents, self._bad_mask(result[3]), None)
+        obs, rewards, dones, info, active, bad, available = require_fields("step", result, _STEP_FIELDS)
         done, active = np.array(flags("dones", dones, agents, True)), np.array(flags("active_mask", active, agents))
         timed_out = np.equal(flags("bad_mask", bad, agents, True), timeout)
         if (timed_out & ~done).any():
@@ -64,9 +86,6 @@ class MappoTeam(Team):
             after, numbers("rewards", rewards, agents).tolist(), terminal.tolist(), all(done), success, info
         )
 
-    def state(self) -> Any:
-        return self.env.get_global_state() if hasattr(self.env, "get_global_state") else None
-
     def render_modes(self) -> tuple[str, ...] | None:
         return super().render_modes() or (None if hasattr(self.env, "render") else ())
 
@@ -75,6 +94,12 @@ class MappoTeam(Team):
 
     def render(self) -> Any:
         return self.env.render(mode=self.render_mode)
+
+    def _bad_mask(self, info: Any) -> list[bool]:
+        """In the plain form, `bad_transition` in an agent's info marks a time-out."""
+        infos = info if _has_rows(info) and len(info) == self._agents else [info] * self._agents
+        timed_out = [isinstance(own, Mapping) and bool(own.get("bad_transition")) for own in infos]
+        return [is_cut == bool(self.config.timeout_mask) for is_cut in timed_out]
 
     def _joint(self, actions: list[Any]) -> Any:
         """Return the joint action, in which an agent that is not alive takes its first available action."""
@@ -93,35 +118,40 @@ class MappoTeam(Team):
         # The class is compared by its name, since these code bases often use the spaces of the older gym.
         if not hasattr(each, "__len__") or [type(one).__name__ for one in each] != ["Discrete"] * agents:
             raise ConventionError("action_space", str(space), f"one Discrete, or a list of {agents}")
+        require_few_actions(max(int(one.n) for one in each), "env.factory")
         return [ActionSpec((int(one.n),), (int(getattr(one, "start", 0)),)) for one in each]
 
     def _observation(self, obs: Any, available: Any, shown: list[bool], alive: list[bool]) -> TeamObservation:
         agents = self._agents
-        if not isinstance(obs, Mapping) or not obs:
+        if self._has_keys and not (isinstance(obs, Mapping) and obs):
             raise ConventionError("obs", described(obs), "a dict of arrays whose first axis is the agent")
         self._masks = [None] * agents if available is None else available
-        for field, value in (("available_actions", self._masks), *((f"obs[{key!r}]", obs[key]) for key in obs)):
-            has_axis = isinstance(value, list | tuple | np.ndarray) and getattr(value, "ndim", 1) > 0
-            if not has_axis or len(value) != agents:
+        arrays = {f"obs[{key!r}]": obs[key] for key in obs} if self._has_keys else {"obs": obs}
+        for field, value in (("available_actions", self._masks), *arrays.items()):
+            if not _has_rows(value) or len(value) != agents:
                 raise ConventionError(field, described(value), f"a first axis of {agents} agents")
         widest = max(spec.count for spec in self._actions)
         for mask, spec in zip(self._masks, self._actions, strict=True):
             if mask is not None and np.size(mask) not in (spec.count, widest):
                 raise ConventionError("available_actions", described(available), f"shape ({agents}, {widest})")
-        self._obs = [{key: value[agent] for key, value in obs.items()} for agent in range(agents)]
+        self._obs = [{key: obs[key][agent] for key in obs} if self._has_keys else obs[agent] for agent in range(agents)]
         if self.render_mode == "human":
             call_env("render", self.render)
         shown_obs = [own if is_shown else None for own, is_shown in zip(self._obs, shown, strict=True)]
         return TeamObservation(shown_obs, list(self._masks), alive)
 
 
-def _part(key: str, value: Any) -> Part:
+def _has_rows(value: Any) -> bool:
+    return isinstance(value, list | tuple | np.ndarray) and getattr(value, "ndim", 1) > 0
+
+
+def _part(path: tuple[str, ...], value: Any) -> Part:
     array = np.asarray(value)
     if array.dtype.kind not in "biuf":
-        raise ConventionError(f"obs[{key!r}]", f"values of type {array.dtype}", "numbers")
+        raise ConventionError("obs" + "".join(f"[{key!r}]" for key in path), f"values of type {array.dtype}", "numbers")
     is_frame = is_image(array.shape)
     scale = 1 / 255 if is_frame and array.dtype == np.uint8 else 1.0
-    return Part((key,), array.shape, str(array.dtype), is_frame=is_frame, scale=scale)
+    return Part(path, array.shape, str(array.dtype), is_frame=is_frame, scale=scale)
 
 
 def try_render_modes(copy: Copy) -> tuple[str, ...]:

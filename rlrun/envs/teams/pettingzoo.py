@@ -29,6 +29,9 @@ class PettingZooTeam(Team):
     def members(self) -> list[Member]:
         return [member_of(name, *self._spaces(name), self.config) for name in self._names]
 
+    def agent_key(self, agent: int) -> Any:
+        return self._names[agent]
+
     def observation_spaces(self) -> list[Any]:
         return [self._spaces(name)[0] for name in self._names]
 
@@ -56,7 +59,7 @@ class PettingZooTeam(Team):
         terminal = [bool(terminated.get(name)) for name in self._names]
         paid = [reward_of(name, rewards.get(name, 0.0)) for name in self._names]
         others = [info for name, info in infos.items() if name not in self._names]
-        success = successes([*map(infos.get, self._names), *others])[: len(paid)]
+        success = successes(list(map(infos.get, self._names)), others)
         return TeamStep(after, paid, terminal, not staying, success, list(infos.values()))
 
     def _spaces(self, name: Any) -> tuple[Any, Any]:

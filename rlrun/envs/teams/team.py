@@ -4,6 +4,7 @@ from abc import abstractmethod
 from typing import Any, NamedTuple
 
 from rlrun.envs.adapter import Adapter
+from rlrun.envs.conventions import Successes
 
 
 class TeamObservation(NamedTuple):
@@ -21,7 +22,7 @@ class TeamStep(NamedTuple):
     rewards: list[float]
     terminal: list[bool]
     ended: bool  # The episode is over for the whole team.
-    success: list[Any]  # Each agent has its `is_success`, or None.
+    success: Successes
     infos: Any = ()  # This is the step's one info, or a list of them.
 
 
@@ -30,6 +31,8 @@ class Team(Adapter):
 
     Every list has an entry for each agent, whether it is present or not.
     """
+
+    state_method = "state"
 
     @abstractmethod
     def reset(self, seed: int, episode: int) -> TeamObservation:
@@ -41,7 +44,7 @@ class Team(Adapter):
 
     def state(self) -> Any:
         """Return the global state as the environment gives it, or None if it has none."""
-        state = self._find("state")
+        state = self._find(self.state_method)
         try:
             return state() if callable(state) else None
         except NotImplementedError:

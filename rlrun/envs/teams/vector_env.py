@@ -9,8 +9,10 @@ import numpy as np
 from rlrun.config.schema import EnvConfig
 from rlrun.envs.conventions import ConventionError, call_env, described
 from rlrun.envs.info import info_numbers
-from rlrun.envs.make import require_limit
-from rlrun.envs.task import Task, ambiguous_masks, box_bounds, running_statistics, text_notices
+from rlrun.envs.make import nested_envs, require_limit
+from rlrun.envs.masks import find_mask, recording
+from rlrun.envs.statistics import may_keep_statistics, running_statistics
+from rlrun.envs.task import Task, ambiguous_masks, box_bounds, text_notices
 from rlrun.envs.teams.team import Team, TeamObservation, TeamStep
 from rlrun.envs.vector_env import CopyPerLaneEnv, Rows, VectorEnvSetup
 from rlrun.errors import ConfigError
@@ -18,22 +20,45 @@ from rlrun.records import Array
 from rlrun.spaces.task import TaskSpec
 
 _STATE = "the global state"
+_STATE_METHODS = ("get_state", "get_global_state", "global_state", "state")
 
 
 def inspect_team(config: EnvConfig, team: Team, with_state: bool) -> Task:
     require_limit(config, team.step_limit)
+    statistics = tuple(running_statistics(team.env))
     try:
-        first = team.reset(0, 0)
-        state, members = call_env(_STATE, team.state) if with_state else None, team.members()
+        with recording(team.env):
+            first = team.reset(0, 0)
+            members, one = team.members(), int(np.argmax(first.alive))
+            found = find_mask(config, team.env, members[one].action, first.masks[one], team.agent_key(one))
+        state = call_env(_STATE, team.state) if with_state else None
         spec = TaskSpec.of_team(members, 0 if state is None else len(_flat(state)))
     except ConventionError as error:
         raise ConfigError(config.name_key, f"{config.name} is no {config.api} environment: {error}") from None
     notices = tuple(dict.fromkeys(notice for space in team.observation_spaces() for notice in text_notices(space)))
-    refusals = (*ambiguous_masks(config, members, first.masks), *running_statistics(team.env))
-    modes, fps = team.render_modes(), team.metadata().get("render_fps")
+    masks = [found.mask if found.source and agent == one else mask for agent, mask in enumerate(first.masks)]
     is_alike = len({member.observation for member in members}) == 1
-    bounds = box_bounds(list(team.observation_spaces())) if is_alike else {}
-    return Task(config, spec, team.step_limit, False, modes, fps, notices=notices, refusals=refusals, bounds=bounds)
+    return Task(
+        config,
+        spec,
+        team.step_limit,
+        has_vector_form=False,
+        render_modes=team.render_modes(),
+        render_fps=team.metadata().get("render_fps"),
+        may_keep_statistics=may_keep_statistics(team.env),
+        notices=notices + ((_without_state(team),) if with_state and state is None else ()),
+        refusals=(*ambiguous_masks(config, members, masks), *statistics),
+        bounds=box_bounds(list(team.observation_spaces())) if is_alike else {},
+    ).with_mask(found)
+
+
+def _without_state(team: Team) -> str:
+    """Names the method that rlrun calls, and one of the environment's that may be meant as the state."""
+    others = [name for name in _STATE_METHODS if name != team.state_method]
+    names = (name for layer in nested_envs(team.env) for name in others if callable(getattr(layer, name, None)))
+    unread = next((f", which can return {name}()" for name in names), "")
+    notice = "the mixer reads the agents' joined observations, since rlrun finds no global state"
+    return f"{notice}; to give one, add a method {team.state_method}(){unread}"
 
 
 class TeamVectorEnv(CopyPerLaneEnv):
@@ -45,6 +70,8 @@ class TeamVectorEnv(CopyPerLaneEnv):
         self._own_actions = np.arange(task.spec.action.count) < [[member.action.count] for member in self._members]
         self._alive: list[list[bool]] = [[] for _ in range(self.count)]
         self._gave_a_mask: set[int] = set()
+        # Each agent that has left has the success that was reported for it then, or -1.
+        self._left_with: list[dict[int, int]] = [{} for _ in range(self.count)]
 
     def step(self, t: int) -> None:
         for lane in range(self.count):
@@ -65,6 +92,7 @@ class TeamVectorEnv(CopyPerLaneEnv):
         first = copy.reset(partial(copy.env.reset, seed, episode), seed)
         if (agents := len(first.alive)) != len(self._members):
             raise ConventionError("reset()", f"{agents} agents", f"{len(self._members)}, as in the first episode")
+        self._left_with[lane] = {}
         self._observe(lane, first, [False] * agents, rows)
 
     def _record_step(self, lane: int, t: int) -> TeamStep:
@@ -75,11 +103,20 @@ class TeamVectorEnv(CopyPerLaneEnv):
         if rollout.reward_weight is not None and self.task.config.team_reward == "mean":
             rollout.reward_weight[t, lane] = np.divide(acted, sum(acted)) if any(acted) else 1 / len(acted)
         if step.ended or any(step.terminal):
-            rollout.success[t, lane] = [self._success(lane, reported) for reported in step.success]
+            rollout.success[t, lane] = self._successes(lane, step, acted)
         if step.ended and rollout.info is not None:
             infos = step.infos if isinstance(step.infos, list | tuple | np.ndarray) else [step.infos]
             rollout.info[t, lane] = info_numbers(infos, self.task, self._where(lane))
         return step
+
+    def _successes(self, lane: int, step: TeamStep, acted: list[bool]) -> list[int]:
+        """An agent without a report of its own takes the step's shared one, or else has failed if others report."""
+        left_with, shared = self._left_with[lane], self._success(lane, step.success.shared)
+        own = [max(self._success(lane, one), left_with.get(agent, -1)) for agent, one in enumerate(step.success.own)]
+        if step.ended and shared < 0 and max(left_with.values(), default=-1) >= 0:
+            shared = 0
+        took_part = [acts or agent in left_with for agent, acts in enumerate(acted)]
+        return [shared if one < 0 and is_in else one for one, is_in in zip(own, took_part, strict=True)]
 
     def _step(self, lane: int, action: Array, rows: Rows, final_rows: Rows) -> TeamStep:
         """Step one copy under the step limit. At an episode's end, `alive` marks the agents that were truncated."""
@@ -96,6 +133,9 @@ class TeamVectorEnv(CopyPerLaneEnv):
         at_limit, after = self._episode_steps[lane] == self.task.step_limit, step.next
         if at_limit and self.task.config.limit_is_truncation and terminal == acted:
             terminal = [acts and own is None for acts, own in zip(acted, after.obs, strict=True)]
+        if after.alive != acted and not step.ended:
+            left = (agent for agent, acts in enumerate(acted) if acts and not after.alive[agent])
+            self._left_with[lane] |= {agent: self._success(lane, step.success.own[agent]) for agent in left}
         if ended := step.ended or at_limit:
             truncated = [own is not None and not over for own, over in zip(after.obs, terminal, strict=True)]
             after = after._replace(alive=truncated)
@@ -112,7 +152,7 @@ class TeamVectorEnv(CopyPerLaneEnv):
             try:
                 write(team.obs[agent], obs[agent, :width])
                 if not terminal[agent]:
-                    self._write_mask(agent, team.masks[agent], legal[agent])
+                    self._write_mask(agent, self._mask_of(lane, agent, team), legal[agent])
             except (TypeError, ValueError) as error:
                 raise ValueError(f"agent {self._members[agent].name}: {error}") from None
         if alive is not None:
@@ -122,6 +162,11 @@ class TeamVectorEnv(CopyPerLaneEnv):
             if len(values) != state.size:
                 raise ConventionError(_STATE, f"{len(values)} values", f"{state.size}, as after the first reset")
             state[...] = values
+
+    def _mask_of(self, lane: int, agent: int, team: TeamObservation) -> Any:
+        if not self._mask_readers:
+            return team.masks[agent]
+        return self._sought_mask(lane, self._copies[lane].env.agent_key(agent))
 
     def _write_mask(self, agent: int, mask: Any, row: Array) -> None:
         if mask is None:
