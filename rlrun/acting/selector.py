@@ -33,7 +33,7 @@ def torch_selector(
             if carry is not None and next_carry is not None:
                 carry.copy_(next_carry)
 
-    run_forward = capture(forward, "acting")
+    run_forward = capture(forward, "acting", {"Q-values": q_values}, {} if carry is None else {"memory": carry})
 
     def select_actions(request: ActionRequest) -> None:
         obs.copy_(pinned(torch.from_numpy(request.inputs), obs.device), non_blocking=True)

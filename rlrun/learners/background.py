@@ -12,7 +12,7 @@ from rlrun.errors import ConfigError
 from rlrun.learners.fused.learner import FusedLearner
 from rlrun.learners.fused.thread import FusedThread
 from rlrun.learners.learner import Learner, flatten_parameters
-from rlrun.learners.users_modules import move_buffers, users_buffers
+from rlrun.learners.users_modules import move_buffers, refuse_moved_weights, users_buffers
 from rlrun.records import StateDict
 
 
@@ -30,6 +30,7 @@ class BackgroundLearning:
         self._learner, self.network = learner, deepcopy(learner.network).requires_grad_(False)
         self.weights = flatten_parameters(self.network)
         self._buffers, self._learners_buffers = users_buffers(self.network), users_buffers(learner.network)
+        self._has_users_torso = bool(self.network.users_torsos)
         self._thread = FusedThread(learner) if isinstance(learner, FusedLearner) else PythonThread(learner)
         # NumPy copies a small network several times as fast as torch does.
         self._take_weights = (
@@ -44,6 +45,8 @@ class BackgroundLearning:
 
     def learn(self, count: int, lr: float, beta: float) -> None:
         """Starts a round. It follows a call of `wait`."""
+        if self._has_users_torso:
+            refuse_moved_weights(self.network, self.weights)
         self._take_weights()
         move_buffers(self._buffers, self._learners_buffers)
         self._thread.start(count, lr, beta)

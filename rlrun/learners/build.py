@@ -34,14 +34,21 @@ LOSS_TERMS: dict[str, Callable[[Config], LossTerm | None]] = {
 
 
 def build_learner(
-    config: Config, task: TaskSpec, replay: Replay, listener: Listener, adds_terms: bool = True
+    config: Config,
+    task: TaskSpec,
+    replay: Replay,
+    listener: Listener,
+    adds_terms: bool = True,
+    earlier_device: str | None = None,
 ) -> Learner:
     """Takes the fused learner on a CPU, where it supports all of the agent, and else the torch learner.
 
     Without `adds_terms`, it leaves out the loss terms that were added to the table, as a fit for an estimate must.
+    `earlier_device` is the kind of device that a resumed run has used so far.
     """
-    device = choose_device(config)
-    network = build_network(config.network, task, derive_key(config.seed, "network")).to(device)
+    network = build_network(config.network, task, derive_key(config.seed, "network"))
+    device = choose_device(config, network, listener, earlier_device)
+    network.to(device)
     terms = {
         name: term
         for name, make in LOSS_TERMS.items()

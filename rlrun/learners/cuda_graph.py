@@ -1,41 +1,61 @@
 """Runs a function of static buffers as one CUDA graph."""
 
+import gc
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import torch
+from torch import Tensor
 
 from rlrun.errors import UserCodeError
 from rlrun.records import Listener, Notice
 
 WARM_UP_CALLS = 3
 
+# A replay may differ from the eager call by the sum of these three.
+SHARE_OF_CHANGE = 0.02  # of the largest change in a tensor; bfloat16 rounds in steps of up to 0.008
+SHARE_OF_VALUE = 1e-5  # of each value, for a change that is lost in float32's rounding
+TIMES_NOISE = 10  # times the largest difference between two eager calls
+
 # A capture begins by waiting for the whole device, which would spoil one under way on another thread.
 _one_at_a_time = threading.Lock()
 
 
 class Graphed:
-    """Each call runs `work` exactly once: eagerly at first, then by replaying its capture.
+    """Each call has the effect of one call of `work`: eagerly at first, then by replaying its capture.
 
-    `work` must read and write tensors that stay in place, and never wait for the device.
+    `work` must read and write tensors that stay in place, and never wait for the device. It overwrites `outputs`, and
+    reads and changes `state`. If the first replay leaves other values in them than `work` does, the graph is dropped.
     """
 
-    def __init__(self, work: Callable[[], None], name: str, device: torch.device, listener: Listener) -> None:
+    def __init__(
+        self,
+        work: Callable[[], None],
+        name: str,
+        outputs: dict[str, Tensor],
+        state: dict[str, Tensor],
+        *,
+        device: torch.device,
+        listener: Listener,
+    ) -> None:
         self._work, self._name, self._device, self._listener = work, name, device, listener
+        self._outputs, self._written = outputs, outputs | state
         self._warm_ups_left = WARM_UP_CALLS
         self._run = self._warm_up
+        self._is_settled = False
         self.is_captured = False
         try:
             self._stream = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
         except RuntimeError as error:
-            self._fall_back(error)
+            self._fall_back(f"cannot be captured as a CUDA graph, and runs eagerly: {error}")
 
     def __call__(self) -> None:
-        if self._warm_ups_left:
+        if self._is_settled:
+            self._run()
+        else:
             with _one_at_a_time:
                 self._run()
-        else:
-            self._run()
 
     def _warm_up(self) -> None:
         """Libraries set themselves up on first use, which a capture must not see. Torch asks for a side stream."""
@@ -52,18 +72,71 @@ class Graphed:
         """Capturing computes nothing, so a failure leaves the weights as they were."""
         graph = torch.cuda.CUDAGraph()
         try:
-            # The outer context gives the stream back even where ending the capture raises.
+            # The outer stream context gives the stream back even where ending the capture raises.
             capturing = torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local")
-            with torch.cuda.stream(self._stream), capturing:
+            with _without_garbage_collection(), torch.cuda.stream(self._stream), capturing:
                 self._work()
         except (RuntimeError, UserCodeError) as error:
             # A capture that fails can leave the generator marked as capturing, and dropout would then raise.
-            generator = torch.cuda.default_generators[self._stream.device.index]
-            generator.graphsafe_set_state(generator.clone_state())
-            self._fall_back(error)
+            self._generator.graphsafe_set_state(self._generator.clone_state())
+            self._fall_back(f"cannot be captured as a CUDA graph, and runs eagerly: {error}")
         else:
-            self._run, self.is_captured = graph.replay, True
+            self._run = lambda: self._check(graph.replay)
 
-    def _fall_back(self, error: Exception) -> None:
-        self._run, self._warm_ups_left = self._work, 0
-        self._listener(Notice(f"{self._name} cannot be captured as a CUDA graph, and runs eagerly: {error}", True))
+    def _check(self, replay: Callable[[], None]) -> None:
+        """Runs the replay and `work` from one state, on inputs that the capture has not seen. Keeps `work`'s result."""
+        for output in self._outputs.values():
+            output.zero_()
+        start, random_state = self._copies(), self._generator.get_state()
+
+        def result_of(run: Callable[[], None]) -> list[Tensor]:
+            for tensor, value in zip(self._written.values(), start, strict=True):
+                tensor.copy_(value)
+            self._generator.set_state(random_state)
+            run()
+            return self._copies()
+
+        replayed, eager, eager_again = map(result_of, (replay, self._work, self._work))
+        results = zip(self._written, start, replayed, eager, eager_again, strict=True)
+        if differing := [name for name, *values in results if not _agrees(*values)]:
+            problem = f"as a CUDA graph gives other {', '.join(differing)} than without one"
+            self._fall_back(f"{problem}, so it runs eagerly; nothing from the graph was used")
+        else:
+            self._run = replay
+            self._is_settled = self.is_captured = True
+
+    @property
+    def _generator(self) -> torch.Generator:
+        generator: torch.Generator = torch.cuda.default_generators[self._stream.device.index]
+        return generator
+
+    def _copies(self) -> list[Tensor]:
+        return [tensor.clone() for tensor in self._written.values()]
+
+    def _fall_back(self, reason: str) -> None:
+        self._run = self._work
+        self._is_settled = True
+        self._listener(Notice(f"{self._name} {reason}", is_warning=True))
+
+
+def _agrees(start: Tensor, replayed: Tensor, eager: Tensor, eager_again: Tensor) -> bool:
+    """Whether a replay's result is within the rounding of a card whose kernels add in any order."""
+    if not eager.is_floating_point() or not eager.numel():
+        return torch.equal(replayed, eager) or not torch.equal(eager, eager_again)
+    change, noise = (float((eager - other).nan_to_num(0, 0, 0).abs().max()) for other in (start, eager_again))
+    allowed = SHARE_OF_CHANGE * change + TIMES_NOISE * noise
+    return torch.allclose(replayed, eager, rtol=SHARE_OF_VALUE, atol=allowed, equal_nan=True)
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """A collection may destroy an earlier run's graph, and CUDA then rejects the capture that is under way."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    gc.freeze()  # Even a `gc.collect()` in a user's code leaves frozen objects alone.
+    try:
+        yield
+    finally:
+        gc.unfreeze()
+        if was_enabled:
+            gc.enable()

@@ -86,12 +86,12 @@ class BatchLoader:
 
     def set_errors(self, errors: Tensor) -> None:
         """Keeps the loss's priorities in a tensor that stays in place."""
-        self._errors.copy_(errors)
+        self.errors.copy_(errors)
 
     def update_priorities(self) -> None:
         """Passes those errors on. On a device, this waits for the update."""
         if self._sampled.weight is not None:
-            self._replay.update_priorities(self._sampled.slot, self._errors.cpu().numpy())
+            self._replay.update_priorities(self._sampled.slot, self.errors.cpu().numpy())
 
     def _connect(self, replay: Replay, arrays: list[Any], tensors: list[Any]) -> None:
         """`arrays` are filled on the host, and the update reads them as `tensors`."""
@@ -103,7 +103,7 @@ class BatchLoader:
         self._tensors = kinds[0]._make(batch)
         rows = {name: _joined(field) for name, field in self._tensors._asdict().items() if name in kinds[1]._fields}
         self._batch = kinds[1](**rows, noise=(None,) * 3 if noise is None else tuple(noise))
-        self._errors = self._batch.reward.new_zeros(replay.empty_errors().size)
+        self.errors = self._batch.reward.new_zeros(replay.empty_errors().size)
 
 
 class StaticBatchLoader(BatchLoader):
@@ -151,9 +151,9 @@ class StaticBatchLoader(BatchLoader):
         if not self._writes_back_late or self._sampled.weight is None:
             return super().update_priorities()
         # A copy from CUDA that does not block goes into pinned memory, and the event marks its arrival.
-        errors, arrival = self._errors.to("cpu", non_blocking=True, copy=True), None
-        if self._errors.is_cuda:
-            arrival = torch.cuda.current_stream(self._errors.device).record_event()
+        errors, arrival = self.errors.to("cpu", non_blocking=True, copy=True), None
+        if self.errors.is_cuda:
+            arrival = torch.cuda.current_stream(self.errors.device).record_event()
         earlier, self._on_its_way = (
             self._on_its_way,
             (self._sampled.slot.copy(), self._replay.ring.written.copy(), errors, arrival),

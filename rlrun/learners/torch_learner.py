@@ -1,7 +1,5 @@
 """The reference learner, for every network, loss and device."""
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor
 
@@ -10,7 +8,7 @@ from rlrun.learners.adam import adam_step
 from rlrun.learners.learner import CLIP_EPS, FLUSH_BELOW, FLUSH_EVERY, Learner, learned_parameters
 from rlrun.learners.loaders import BatchLoader
 from rlrun.learners.loss import Loss
-from rlrun.learners.users_modules import in_training_mode, move_buffers, users_buffers
+from rlrun.learners.users_modules import in_training_mode, move_buffers, refuse_moved_weights, users_buffers
 from rlrun.networks.network import Network
 from rlrun.records import Capture, eagerly
 
@@ -24,15 +22,21 @@ class TorchLearner(Learner):
         super().__init__(network, algorithm, loss.metric_names)
         self.loss, self.loader, self.capture, self._parameters = loss, loader, capture, learned_parameters(network)
         self._adam, self._scratch = adam_step(), torch.empty_like(self.weights)
-        self.update: Callable[[], None] = capture(self._update, "the update")
-        self._run_update = in_training_mode(network, self.update, lambda: self.updates)
         self._buffers, self._target_buffers = users_buffers(network), users_buffers(self.target_network)
+        # Adam magnifies the rounding of a gradient near 0. As a graph of its own, its step is checked on one gradient.
+        outputs = {"gradient": self.gradient, "priorities": loader.errors}
+        buffers = {f"buffer {name}": buffer for name, buffer in self._buffers.items()}
+        self.differentiate = capture(self._differentiate, "the update", outputs, {"loss": self._sums, **buffers})
+        state = {"weights": self.weights, "first moments": self.moments[0], "second moments": self.moments[1]}
+        self.optimize = capture(lambda: self._adam_step(self._clipped()), "Adam's step", {}, state)
+        self._run_differentiate = in_training_mode(network, self.differentiate, lambda: self.updates)
 
     def learn(self, count: int, lr: float, beta: float = 1.0) -> None:
         self.loader.catch_up()
         for _ in range(count):
             self.loader.load(self.updates, lr, beta)
-            self._run_update()
+            self._run_differentiate()
+            self.optimize()
             self.loader.update_priorities()
             self.updates += 1
             if self.updates % self.algorithm.target_sync_updates == 0:
@@ -41,8 +45,10 @@ class TorchLearner(Learner):
             if self.updates % FLUSH_EVERY == 0:
                 for moment, smallest in zip(self.moments, FLUSH_BELOW, strict=True):
                     moment.masked_fill_(moment.abs() < smallest, 0)
+        refuse_moved_weights(self.network, self.weights)
+        refuse_moved_weights(self.target_network, self.target_weights)
 
-    def _update(self) -> None:
+    def _differentiate(self) -> None:
         """Has static shapes and never waits for the device, so that it can be captured."""
         batch = self.loader.batch()
         with torch.enable_grad():
@@ -53,7 +59,6 @@ class TorchLearner(Learner):
             self._sums += torch.stack((loss, *map(metrics.__getitem__, self.loss.metric_names)))
             if batch.weight is not None:
                 self.loader.set_errors(priorities)
-        self._adam_step(self._clipped())
 
     def _clipped(self) -> Tensor:
         if self.algorithm.grad_clip is None:

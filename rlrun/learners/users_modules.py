@@ -18,6 +18,18 @@ def refuse_batch_norm(network: Network) -> None:
             raise ConfigError("network.torso", f"{problem}; with memory or td_lambda, use LayerNorm or GroupNorm")
 
 
+def refuse_moved_weights(network: Network, flat: Tensor) -> None:
+    """The learner updates `flat`, so a parameter that no longer views it would stop learning."""
+    for torso in network.users_torsos:
+        for name, parameter in torso.module.named_parameters():
+            if name not in torso.frozen and parameter.untyped_storage().data_ptr() != flat.untyped_storage().data_ptr():
+                problem = f"has moved `{name}` to new memory, where it would stop learning"
+                remedy = (
+                    "change it in place under torch.no_grad(), as with `copy_`, and assign nothing to it or its `data`"
+                )
+                raise ConfigError("network.torso", f"{type(torso.module).__name__} {problem}; {remedy}")
+
+
 def users_buffers(network: Network) -> dict[str, Tensor]:
     """Gives the buffers that learning may change, such as batch norm's statistics. They stay in place."""
     torsos = enumerate(network.users_torsos)

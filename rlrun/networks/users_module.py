@@ -67,6 +67,9 @@ class UsersModule:
             module = deepcopy(module)
         for parameter in module.parameters():
             parameter.data = parameter.data.contiguous()
+        for layer in module.modules():
+            if isinstance(layer, nn.RNNBase):
+                vars(layer)["flatten_parameters"] = _leave_in_place
         return module, outputs
 
     def _refuse_dtypes(self, module: nn.Module) -> None:
@@ -139,6 +142,10 @@ class UsersModule:
     def _refuse_if(self, applies: object, problem: str) -> None:
         if applies:
             raise ConfigError(KEY, f"{self._torso.type} {problem}")
+
+
+def _leave_in_place() -> None:
+    """Replaces an RNN's `flatten_parameters`, which on a GPU moves its weights out of the learner's buffer."""
 
 
 def _example(space: Any, random: np.random.Generator, rows: int) -> Any:

@@ -1,4 +1,4 @@
-"""What the CUDA path needs, as far as a machine without a GPU can show it."""
+"""What the CUDA path needs, shown on the CPU and on the meta device."""
 
 from copy import deepcopy
 from functools import partial
@@ -116,7 +116,8 @@ def test_the_update_reads_no_value_back_and_has_static_shapes(kind, replay_on_de
         adam(*tensors, lr=0.0 if lr.is_meta else lr, **settings)
 
     monkeypatch.setattr(torch, "_fused_adam_", adam_on_meta)
-    static_twin(advance(agent_for(kind, replay__prioritized=True), 10), torch.device("meta"), replay_on_device).update()
+    prioritized = advance(agent_for(kind, replay__prioritized=True), 10)
+    static_twin(prioritized, torch.device("meta"), replay_on_device).differentiate()
     learner = static_twin(advance(agent_for(kind), 10), torch.device("meta"), replay_on_device)
     learner.updates = 119  # past a sync and a flush
     learner.learn(10, 1e-3)
@@ -126,18 +127,23 @@ def test_the_update_reads_no_value_back_and_has_static_shapes(kind, replay_on_de
 @pytest.mark.parametrize("kind", ["masks", "rainbow masks", "memory"])
 def test_one_recorded_update_serves_every_later_batch_and_rate(kind):
     """A trace, like a CUDA graph, keeps the operations and the buffers and forgets the Python."""
-    recorded = []
 
     class Recorder(TorchDispatchMode):
+        def __init__(self, recorded):
+            super().__init__()
+            self.recorded = recorded
+
         def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
             result = operation(*args, **kwargs or {})
-            recorded.append((operation, args, kwargs or {}, result))
+            self.recorded.append((operation, args, kwargs or {}, result))
             return result
 
-    def capture(work, name):
+    def capture(work, *_):
+        recorded = []
+
         def run():
             if not recorded:
-                with Recorder():
+                with Recorder(recorded):
                     return work()
             fresh = {}
             with torch.no_grad():
@@ -179,4 +185,4 @@ def test_a_capture_that_fails_runs_eagerly_with_a_warning():
     for learner in (agent.learner, fallen):
         learner.learn(8, 1e-3)
     assert torch.equal(fallen.weights, agent.learner.weights)
-    assert [notice.is_warning and "runs eagerly" in notice.text for notice in notices] == [True]
+    assert [notice.is_warning and "runs eagerly" in notice.text for notice in notices] == [True, True]
