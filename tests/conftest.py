@@ -4,6 +4,8 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
+from tests.gpu import stand_in
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, database=None, suppress_health_check=list(HealthCheck)
 )
@@ -19,6 +21,17 @@ def in_scratch_folder(tmp_path, monkeypatch):
         monkeypatch.delenv(name, raising=False)
 
 
-def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
-        pytest.skip("needs a CUDA device")
+@pytest.fixture
+def card():
+    """Installs the stand-in for a CUDA device, also where there is a real one, and gives its `Card`."""
+    with stand_in.installed() as card:
+        yield card
+
+
+@pytest.fixture(autouse=True)
+def on_stand_in(request):
+    """A test that is marked `gpu` runs on a real CUDA device if there is one, and else on the stand-in."""
+    if request.node.get_closest_marker("gpu") and not torch.cuda.is_available():
+        request.getfixturevalue("card")
+        return True
+    return False

@@ -1,3 +1,5 @@
+"""These run on a real CUDA device if there is one, and else on the stand-in."""
+
 from functools import partial
 
 import numpy as np
@@ -8,7 +10,7 @@ import rlrun
 from examples.ledger import game as ledger
 from rlrun.acting.selector import torch_selector
 from rlrun.config.source import shipped_configs
-from rlrun.learners.cuda_graph import Graphed
+from rlrun.learners.cuda_graph import WARM_UP_CALLS, Graphed
 from tests.learners.test_device_path import AGENTS, CPU, agent_for, static_twin
 from tests.networks.torsos import torso
 from tests.support import advance, game, greedy_actions, small_agent, small_config, weights_of
@@ -18,7 +20,7 @@ pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("error:.*runs eagerly"
 
 @pytest.mark.parametrize("kind", AGENTS)
 @pytest.mark.parametrize("replay_device", ["auto", "cpu"])
-def test_the_graph_agrees_with_eager_and_with_the_cpu(kind, replay_device, monkeypatch):
+def test_the_graph_agrees_with_eager_and_with_the_cpu(kind, replay_device, monkeypatch, on_stand_in):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     agent = agent_for(kind, device="cuda", replay__device=replay_device, algorithm__adam_eps=1e-4)
     graphed, eager, on_cpu = (
@@ -26,11 +28,11 @@ def test_the_graph_agrees_with_eager_and_with_the_cpu(kind, replay_device, monke
         static_twin(agent, agent.learner.network.device, False),
         static_twin(agent, CPU, False),
     )
-    for cycle in range(10):
+    for cycle in range(3 if on_stand_in else 10):
         advance(agent, 10)
         for learner in (graphed, eager, on_cpu):
             learner.learn(2, 1e-3 / (cycle + 1))
-    assert graphed.update.is_captured
+    assert graphed.differentiate.is_captured and graphed.optimize.is_captured
     torch.testing.assert_close(graphed.weights, eager.weights, atol=1e-5, rtol=0)
     torch.testing.assert_close(graphed.weights.cpu(), on_cpu.weights, atol=1e-4, rtol=0)
 
@@ -45,9 +47,8 @@ def test_captured_acting_follows_the_observations_and_the_weights():
 
 def test_work_that_waits_for_the_device_falls_back():
     total, notices = torch.zeros(1, device="cuda"), []
-    work = Graphed(
-        lambda: total.copy_(total.new_full((1,), total.item() + 1)), "counting", total.device, notices.append
-    )
+    graphed = partial(Graphed, device=total.device, listener=notices.append)
+    work = graphed(lambda: total.fill_(total.item() + 1), "counting", {}, {"total": total})
     for _ in range(6):
         work()
     assert (total.item(), work.is_captured, len(notices)) == (6, False, 1)
@@ -58,7 +59,7 @@ def test_captured_dropout_follows_the_updates_number():
     graphed, eager = agent.learner, static_twin(agent, agent.learner.network.device, False)
     for learner in (graphed, eager):
         learner.learn(12, 1e-4)
-    assert graphed.update.is_captured and graphed.network.torso.module.rest[0].num_batches_tracked == 12
+    assert graphed.differentiate.is_captured and graphed.network.torso.module.rest[0].num_batches_tracked == 12
     torch.testing.assert_close(graphed.gradient, eager.gradient, atol=1e-3, rtol=0)
 
 
@@ -69,12 +70,28 @@ def test_a_torso_that_waits_for_the_device_trains_without_a_graph():
     assert torch.rand(1, device="cuda") < 1
 
 
+def shortened(name):
+    """The stand-in is slow, so it makes a few updates of small batches."""
+    if name == "offline":
+        return {"train.steps": 6, "eval.extra_share": 0}
+    algorithm = {"learning_starts": 100, "train_freq": 8, "gradient_steps": 1, "batch_size": 4}
+    short = {"train.steps": 160, "env.num_envs": 2, "replay.capacity": 2000}
+    if name != "stock":  # Its callback needs the `info` of a whole episode.
+        short["eval.max_episode_steps"] = 10
+    return short | {"algorithm": algorithm}
+
+
 @pytest.mark.parametrize("name", shipped_configs())
-def test_each_shipped_config_trains(name):
-    ledger.export("Data", 20, 0)
-    own = {"eval.scorer": "examples.ledger.score:choosing"} if name == "offline" else {"algorithm.learning_starts": 999}
-    result = rlrun.train(name, {"train.steps": 2000, "eval.episodes": 1, "eval.max_episode_steps": 200, **own})
-    assert (result.device, result.backend, result.exact_resume) == ("cuda", "torch", False) and result.updates > 0
+def test_each_shipped_config_trains(name, on_stand_in):
+    settings = {"device": "cuda", "train.steps": 2000, "eval.episodes": 1, "eval.max_episode_steps": 200}
+    if name == "offline":
+        ledger.export("Data", 20, 0)
+        settings["eval.scorer"] = "examples.ledger.score:choosing"
+    else:
+        settings["algorithm.learning_starts"] = 999
+    result = rlrun.train(name, settings | (shortened(name) if on_stand_in else {}))
+    assert (result.device, result.backend, result.exact_resume) == ("cuda", "torch", False)
+    assert result.updates > WARM_UP_CALLS + 1
     assert all(np.isfinite(array).all() for array in rlrun.load(result.run, last=True).network.arrays().values())
     assert rlrun.evaluate(result.run, episodes=1).weights.endswith("best.safetensors")
 
