@@ -8,7 +8,7 @@ import torch
 from rlrun.config.schema import Config
 from rlrun.errors import ConfigError
 from rlrun.learners.cuda_graph import Graphed
-from rlrun.learners.devices import choose_device, keep_freed_memory
+from rlrun.learners.devices import choose_device, keep_freed_memory, plan_device, runs_that_fit
 from rlrun.learners.fused import support
 from rlrun.learners.fused.guard import installation_fault
 from rlrun.learners.fused.learner import FusedLearner
@@ -20,6 +20,7 @@ from rlrun.learners.sequence_loss import SequenceLoss
 from rlrun.learners.torch_learner import TorchLearner
 from rlrun.learners.users_modules import refuse_batch_norm
 from rlrun.networks.build import build_network
+from rlrun.networks.network import Network
 from rlrun.records import Listener, Notice
 from rlrun.replay.buffer import Replay
 from rlrun.replay.dataset import DatasetReplay
@@ -81,3 +82,14 @@ def build_learner(
         replay, device, config.replay.device == "auto", network.noise_width, writes_back_late=True
     )
     return make_learner(loader, partial(Graphed, device=device, listener=listener))
+
+
+def runs_on_card(config: Config, network: Network, replay: Replay, listener: Listener, most: int) -> int | None:
+    """Says how many such runs, up to `most`, can share their card. Gives None if they take the CPU."""
+    device, notice = plan_device(config, network)
+    if notice:
+        listener(notice)
+    if device == "cpu":
+        return None
+    stays_on_host = config.replay.device == "cpu" or isinstance(replay, DatasetReplay | ListReplay)
+    return runs_that_fit(device, network, 0 if stays_on_host else replay.ring.obs.nbytes, most)
