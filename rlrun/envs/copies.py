@@ -1,8 +1,8 @@
 """The copies of one environment: each is built when it is first needed, and all are closed together at the end."""
 
 import os
-from collections.abc import Callable
-from contextlib import chdir
+from collections.abc import Callable, Iterator
+from contextlib import chdir, contextmanager
 from functools import partial
 from typing import Any
 
@@ -54,8 +54,12 @@ class Copy:
         """Do `work`, which resets the environment outside any episode, from a fixed seed."""
         with keeping_generators(0):
             result = self.reset(work, 0)
-        self._last_seed = None
+        self.forget_seed()
         return result
+
+    def forget_seed(self) -> None:
+        """Follows a change of the generators from outside, which must not count as the environment's draw."""
+        self._last_seed = None
 
     def look_for_draws(self) -> None:
         """Note whether the episode has drawn from the generators so far. That spoils their states."""
@@ -98,6 +102,16 @@ class Copies:
         """Build something that is no lane's copy, such as a vector form or a copy that draws."""
         self._others.append(self._new(build or self._build, render_mode, None))
         return self._others[-1]
+
+    @contextmanager
+    def probing(self) -> Iterator[None]:
+        """The block may play episodes that are none of the run's. It leaves the global generators as they were."""
+        with keeping_generators(0):
+            try:
+                yield
+            finally:
+                for copy in self._copies:
+                    copy.forget_seed()
 
     def needs_isolating(self) -> bool:
         """Whether a copy has changed the working directory, or has drawn from the global generators."""

@@ -10,7 +10,6 @@ from rlrun.envs.statistics import statistics_error
 from rlrun.envs.task import Task
 from rlrun.envs.vector_env import VectorEnv
 from rlrun.errors import ConfigError, RunError
-from rlrun.generators import keeping_generators
 from rlrun.records import Array
 
 _STEPS, _OTHER_EPISODES, _REPEATS = 10, 3, (7, 8)
@@ -29,7 +28,7 @@ def refusals_of(task: Task) -> tuple[ConfigError, ...]:
     config = task.config
     if task.refusals or task.is_stock or task.model or config.command or config.api == "atari":
         return task.refusals
-    with keeping_generators(0), suppress(RunError):  # Training reports a fault of the environment.
+    with task.copies.probing(), suppress(RunError):  # Training reports a fault of the environment.
         if of := _settling_numbers(task):
             return (statistics_error(config.name_key, f"a part of {config.name}", of),)
     return ()

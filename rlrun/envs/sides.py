@@ -10,7 +10,6 @@ from rlrun.envs.random_play import advance, choose_at_random
 from rlrun.envs.registry import open_vector_env
 from rlrun.envs.task import Task
 from rlrun.errors import ConfigError, RunError
-from rlrun.generators import keeping_generators
 from rlrun.records import Array
 
 MOST_STEPS = 2000
@@ -40,7 +39,7 @@ def opposing_agents(task: Task) -> tuple[str, str] | None:
     if task.spec.agents < 2:
         return None
     steps: list[_Step] = []
-    with keeping_generators(0), suppress(RunError):  # Training reports a fault of the environment.
+    with task.copies.probing(), suppress(RunError):  # Training reports a fault of the environment.
         for step in _play(task):
             steps.append(step)
             if len(steps) % _LOOK_EVERY:

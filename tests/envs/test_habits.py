@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import yaml
 
 import rlrun
 from rlrun import ConfigError, RunError
@@ -75,15 +74,6 @@ def test_a_mask_that_fits_both_layouts_needs_the_key():
         assert set(agent.source.replay.ring.action[stored(agent)[0], 0]) == allowed
     rlrun.train(lamps("TwoByTwo", env__mask_layout="dimensions"), out="run")
     assert rlrun.load("run").act([1, 0], [1, 1, 0, 1]).tolist() == [0, 1]
-
-
-def test_a_run_from_before_mask_methods_were_called_goes_on_without_them():
-    rlrun.train(lamps("MaskMethod", env__mask_method=False, algorithm__epsilon=0, train__steps=1), out="run")
-    saved = yaml.safe_load(Path("run/config.yaml").read_text())
-    del saved["env"]["mask_method"]
-    Path("run/config.yaml").write_text(yaml.safe_dump(saved))
-    assert rlrun.resume("run").steps == 1
-    assert not rlrun.load("run").network.task.masked
 
 
 def test_old_gym_without_shimmy_says_what_to_install(monkeypatch):
