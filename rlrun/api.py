@@ -209,7 +209,7 @@ def check(config: ConfigLike, overrides: Overrides = None) -> CheckResult:
     from rlrun.evaluation.check import run_check
 
     try:
-        return run_check(resolved)
+        return run_check(source)
     except NamesPlayersError as error:
         return run_check(_as_turn_based(source, error))
 

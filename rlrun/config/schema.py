@@ -98,7 +98,8 @@ class Wrapper(Section, frozen=True):
 class EnvConfig(Section, frozen=True):
     id: str | None = None
     """The environment's id: anything that `gymnasium.make` takes, `package:Id` too. For `api: pettingzoo`, a module or
-    an id of PettingZoo's registry. For `api: turn-based`, one of those or `open_spiel:NAME`."""
+    an id of PettingZoo's registry. For `api: turn-based`, one of those or `open_spiel:NAME`, which needs no `api` if it
+    has one player."""
     factory: Reference | None = None
     """The `module:name` of a function or class that returns one environment. Give either this or `env.id`."""
     command: Annotated[tuple[str | int | float, ...], Meta(min_length=1)] | None = None
@@ -117,7 +118,8 @@ class EnvConfig(Section, frozen=True):
     limit_is_truncation: bool = False
     """Treats termination at the step limit as truncation, for an environment that reports its limit wrongly."""
     mask_method: bool = True
-    """Whether the environment's `action_masks()` method gives the legal actions, if `reset` returns no mask."""
+    """Whether to look for a [mask](environments.md#action-masks) in a method, under another name or inside a wrapper,
+    if `reset` returns no `action_mask`."""
     mask_layout: Literal["auto", "dimensions", "combinations"] = "auto"
     """How to read a mask for a MultiDiscrete or MultiBinary whose length fits both layouts: `dimensions` is one mask
     for each dimension, joined end to end, and `combinations` has an entry for each combination."""
@@ -502,8 +504,8 @@ class Config(Section, frozen=True):
     seed: Count = 0
     """The seed that every random stream of the run is derived from."""
     device: Device = "auto"
-    """The device to compute on: `cpu`, `cuda`, `cuda:1`, or `auto`, which takes CUDA where there is one unless
-    `backend` is `fused`."""
+    """The device to compute on: `cpu`, `cuda`, `cuda:1`, or `auto`, which takes a GPU for images and large networks,
+    and else the CPU. See [devices](devices.md)."""
     backend: Literal["auto", "fused", "torch"] = "auto"
     """The learner: `fused`, `torch`, or `auto`, which takes the fused one on a CPU [where it
     applies](agent.md#which-learner-runs)."""

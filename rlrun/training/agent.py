@@ -190,3 +190,9 @@ class Agent:
             msgspec.structs.replace(task, state_width=network.task.state_width), "train.init_from"
         )
         take_weights(network, saved)
+
+
+def device_of(state: StateDict) -> str | None:
+    """Gives the kind of device that a saved agent has trained on, unless its arithmetic has changed on the way."""
+    arithmetic: str | None = state.get("arithmetic")
+    return arithmetic.split()[1] if arithmetic else None

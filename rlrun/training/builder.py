@@ -28,7 +28,7 @@ from rlrun.generators import keeping_generators
 from rlrun.learners.background import BackgroundLearning
 from rlrun.learners.build import LOSS_TERMS as LOSS_TERMS
 from rlrun.learners.build import build_learner
-from rlrun.learners.devices import choose_device
+from rlrun.learners.devices import check_device
 from rlrun.learners.fused.learner import FusedLearner
 from rlrun.learners.fused.selector import fused_selector
 from rlrun.learners.learner import Learner, flatten_parameters
@@ -44,7 +44,7 @@ from rlrun.replay.turns import Negamax, OwnTurns, Transitions
 from rlrun.seeds import derive_key
 from rlrun.spaces.id_lists import IdLists
 from rlrun.spaces.task import TaskSpec
-from rlrun.training.agent import Agent
+from rlrun.training.agent import Agent, device_of
 from rlrun.training.dataset_source import DatasetSource
 from rlrun.training.env_source import EnvSource
 from rlrun.training.game_source import GameSource
@@ -59,6 +59,7 @@ from rlrun.training.hooks.metrics import MetricsHook
 from rlrun.training.hooks.past_weights import PastWeightsHook
 from rlrun.training.hooks.progress import ProgressHook
 from rlrun.training.hooks.repeatability import RepeatabilityHook
+from rlrun.training.hooks.team_reward import TeamRewardHook
 from rlrun.training.id_scaling import IdScaling
 from rlrun.training.index_source import IndexSource
 from rlrun.training.scaling import Scaling
@@ -75,7 +76,10 @@ def build_agent(
     """What needs closing goes onto `closers`. `saved` is the checkpoint that the agent is to load."""
     given = given if isinstance(given, Source) else Source(to_values(given))
     config, seconds_before = resolve(given), saved["clock"]["seconds"] if saved else 0.0
-    choose_device(config)  # a missing device is reported before any slow work
+    check_device(config)  # a missing device is reported before any slow work
+    make_learner = partial(
+        build_learner, listener=listener, earlier_device=device_of(saved["agent"]) if saved else None
+    )
     trained, logs, logged_length = _trained_task(config, saved), None, None
     if config.data:
         dataset = read_dataset(config.data, listener)
@@ -84,14 +88,16 @@ def build_agent(
         logs = DatasetSource(config, dataset, listener)
     if logs and config.is_offline:
         logs.go_on_from(trained)
-        learner, counters = build_learner(config, logs.spec, logs.replay, listener), Counters(0, 0, logs.episodes)
+        learner, counters = make_learner(config, logs.spec, logs.replay), Counters(0, 0, logs.episodes)
         return Agent(config, logs, learner, DatasetSchedule(config, counters), counters, seconds_before)
     task = open_task(config.env, config.seed, closers, listener, config.network.mixer == "qmix")
+    if saved and trained:
+        task = task.resumed_from(trained)
     widths_of = trained or (logs.spec if logs else None)
     resolved, task = resolve_with_task(given, task, widths_of, logged_length)
     for text in (*task.notices, *encoding_notices(config, task.spec)):
         listener(Notice(text))
-    return _playing_agent(resolved, task, widths_of, logs, seconds_before, closers, listener)
+    return _playing_agent(resolved, task, widths_of, logs, seconds_before, closers, make_learner)
 
 
 def _trained_task(config: Config, saved: StateDict | None) -> TaskSpec | None:
@@ -114,7 +120,7 @@ def _playing_agent(
     logs: DatasetSource | None,
     seconds_before: float,
     closers: ExitStack,
-    listener: Listener,
+    make_learner: Callable[[Config, TaskSpec, LiveReplay], Learner],
 ) -> Agent:
     counters = Counters()
     schedule = UpdateSchedule(config, counters)
@@ -128,7 +134,7 @@ def _playing_agent(
     if logs:
         logs.require_playable_in(spec, config)
     replay = _live_replay(config, spec, stored, lists, logs)
-    learner = build_learner(config, spec, replay, listener)
+    learner = make_learner(config, spec, replay)
     algorithm, key = config.algorithm, derive_key(config.seed, "explore")
     epsilon = config.train.with_length(algorithm.epsilon, seconds_before)
     exploration = Exploration(epsilon, key, True, algorithm.epsilon_repeat, config.longest_wait)
@@ -195,6 +201,8 @@ def build_hooks(agent: Agent, closers: ExitStack, listener: Listener, callbacks:
     hooks: dict[str, Hook] = {}
     if isinstance(source, EnvSource):
         hooks["repeatability"] = RepeatabilityHook(source, evaluation.second_copy)
+        if source.reward_copies.is_possible:
+            hooks["team_reward"] = TeamRewardHook(source.reward_copies)
     if agent.learner.network.task.observation.has_codes:
         hooks["codes"] = CodeRangeHook()
     hooks["evaluation"] = evaluation
