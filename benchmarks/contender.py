@@ -19,9 +19,9 @@ def run_rlrun(work: Workload, seed: int, device: str, trainer: str) -> Figures:
     from rlrun.records import Event, Progress
 
     if trainer == "eager":
-        from rlrun.training import builder
+        from rlrun.learners import build
 
-        builder.Graphed = lambda work, name, **_: work
+        build.Graphed = lambda work, *_, **__: work
     api = "atari" if work.is_atari else "gymnasium"
     config = {
         "seed": seed,
