@@ -14,7 +14,7 @@ from rlrun.errors import ConfigError
 from rlrun.networks.network import Network
 from rlrun.records import Listener, Notice
 
-GPU_FROM = 30_000_000
+GPU_FROM = 32_000_000
 """The `update_size` from which `auto` takes the GPU. It is an estimate, which `benchmarks/gpu.py` can measure."""
 FEWEST_ROWS = 32  # Adam's step costs about as much as this many rows.
 CHOICE_PREFIX = "device: auto takes"

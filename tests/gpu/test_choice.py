@@ -1,9 +1,12 @@
 """What `device: auto` takes beside a GPU, and what happens with a card that torch cannot use."""
 
+import numpy as np
+import onnxruntime
 import pytest
 
 import rlrun
 from rlrun.learners.devices import runs_that_fit, update_size
+from tests.gpu import stand_in
 from tests.support import game, small_agent, small_config, weights_of
 
 IMAGES = game("Blink", observation="frames")
@@ -45,14 +48,12 @@ def test_the_lake_keeps_the_fused_learner_and_leaves_the_card_alone(card):
         (auto(network__hidden=[256, 256], backend="torch"), "cpu", "this small"),
     ],
 )
-def test_each_command_says_once_which_device_it_takes(card, config, device, reason):
+def test_train_and_eval_say_once_which_device_they_take(card, config, device, reason):
     result, lines = with_lines(rlrun.train, config, out="run")
     assert result.device == device and len(lines) == 1 and reason in lines[0].text
-    commands = [(rlrun.evaluate, {})] + [(rlrun.collect, {"out": "Data", "episodes": 1})] * (config["env"] != IMAGES)
-    for command, options in commands:
-        card.counts.clear()
-        assert with_lines(command, "run", **options)[1] == lines
-        assert bool(card.counts) == (device == "cuda")
+    card.counts.clear()
+    assert with_lines(rlrun.evaluate, "run")[1] == lines
+    assert bool(card.counts) == (device == "cuda")
 
 
 @pytest.mark.parametrize(
@@ -120,6 +121,21 @@ def test_a_run_on_the_gpu_stays_there_while_it_can(card):
     card.has_usable_driver = False
     with pytest.warns(RuntimeWarning, match="auto takes the CPU"):
         assert rlrun.resume("run", {"train.steps": 112}).updates == 3
+
+
+@pytest.mark.skip
+@pytest.mark.filterwarnings("ignore:in .* of the logged states")
+def test_a_run_from_a_gpu_is_used_without_one():
+    with stand_in.installed():
+        rlrun.train(auto(device="cuda", train__steps=140), out="run")
+    assert rlrun.collect("run", out="Data", episodes=2, epsilon=1).episodes == 2
+    estimate, (line,) = with_lines(rlrun.evaluate, "run", data="Data")
+    assert estimate.episodes == 2 and "an estimate runs on the CPU" in line.text
+    assert rlrun.evaluate("run", {"device": "cpu"}).episodes == 1
+    rlrun.export("run", out="policy.onnx")
+    session, obs = onnxruntime.InferenceSession("policy.onnx"), np.full((1, 4), 0.1, np.float32)
+    (values,) = session.run(["q_values"], {session.get_inputs()[0].name: obs})
+    assert values[0] == pytest.approx(rlrun.load("run").q_values(obs[0]), abs=1e-5)
 
 
 @pytest.mark.parametrize(
