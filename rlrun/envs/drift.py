@@ -1,6 +1,8 @@
 """Finds running statistics anywhere in an environment, by beginning the same episode in it again and again."""
 
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
@@ -12,7 +14,10 @@ from rlrun.envs.vector_env import VectorEnv
 from rlrun.errors import ConfigError, RunError
 from rlrun.records import Array
 
-_STEPS, _OTHER_EPISODES, _REPEATS = 10, 3, (7, 8)
+_STEPS = 10
+_OTHERS = (1, 2, 3)
+_ROUNDS = ((2, 4), (2, 6), (4, 3), (3, 5))  # Each plays the other episodes so many times, and then episode 0.
+_SETTLING_REPEATS = 12
 
 
 def require_sound(task: Task, section: str = "") -> None:
@@ -29,35 +34,59 @@ def refusals_of(task: Task) -> tuple[ConfigError, ...]:
     if task.refusals or task.is_stock or task.model or config.command or config.api == "atari":
         return task.refusals
     with task.copies.probing(), suppress(RunError):  # Training reports a fault of the environment.
-        if of := _settling_numbers(task):
+        if of := _statistics_in(task):
             return (statistics_error(config.name_key, f"a part of {config.name}", of),)
     return ()
 
 
-def _settling_numbers(task: Task) -> str | None:
-    """Statistics settle while one episode is repeated, and other episodes move them back.
-
-    A clock keeps its pace, a curriculum never moves back, and the numbers of an unseeded environment never settle.
-    Other episodes may have the same rewards, so for those it is enough that they settle.
-    """
+def _statistics_in(task: Task) -> str | None:
+    """Gives "observations" or "rewards" if they follow running statistics."""
     envs = open_vector_env(task.first_lane(), 1, 0, "drift")
     envs.stage = 0
-    steps, last_change = _STEPS * task.may_keep_statistics, 0.0
-    for repeats in _REPEATS:
-        for episode in range(_OTHER_EPISODES if last_change or steps else 1):
-            _play(envs, 1 + episode, steps)
-        before, changes = _play(envs, 0, steps), list[float]()
-        for _ in range(repeats):
-            now = _play(envs, 0, steps)
-            if now["rewards"].shape != before["rewards"].shape:
-                return None
-            of = "rewards" if np.array_equal(now["observations"], before["observations"]) else "observations"
-            changes.append(float(np.linalg.norm(now[of] - before[of])))
-            if not 0 < changes[-1] < (0.9999 * changes[-2] if changes[1:] else np.inf):
-                return None
-            before = now
-        has_moved_back, last_change = changes[0] > last_change, changes[-1]
-    return of if has_moved_back or of == "rewards" else None
+    play = partial(_play, envs, steps=_STEPS * task.may_keep_statistics)
+    *_, first, again = map(play, (*_OTHERS, 0, 0))
+    of = next((of for of in first if not np.array_equal(first[of], again[of])), None)
+    if of is None:
+        return None
+
+    def numbers(episode: int) -> Array:
+        return play(episode)[of].ravel()
+
+    with suppress(ValueError):  # The episode's length varies, so the environment ignores its seed.
+        if (of == "rewards" and _settles(numbers)) or _moves_back_and_forth(numbers):
+            return of
+    return None
+
+
+def _moves_back_and_forth(numbers: Callable[[int], Array]) -> bool:
+    """Statistics move one way while an episode is repeated, and other episodes move them back.
+
+    A clock or a curriculum never moves back, and the numbers of an unseeded environment keep no direction.
+    """
+    last = direction = None
+    for between, repeats in _ROUNDS:
+        for episode in _OTHERS * between:
+            numbers(episode)
+        seen = [numbers(0)]
+        if direction is not None and (seen[0] - last) @ direction >= 0:
+            return False
+        for _ in range(repeats - 1):
+            seen.append(numbers(0))
+            if len(seen) > 2 and (seen[-1] - seen[-2]) @ (seen[-2] - seen[-3]) <= 0:
+                return False
+        last, direction = seen[-1], seen[-1] - seen[0]
+    return True
+
+
+def _settles(numbers: Callable[[int], Array]) -> bool:
+    """Whether each repeat changes less than the last. Where all episodes pay alike, none moves statistics back."""
+    before, change = numbers(0), np.inf
+    for _ in range(_SETTLING_REPEATS):
+        now = numbers(0)
+        if not 0 < (size := float(np.linalg.norm(now - before))) < 0.9999 * change:
+            return False
+        before, change = now, size
+    return True
 
 
 def _play(envs: VectorEnv, episode: int, steps: int) -> dict[str, Array]:

@@ -40,9 +40,11 @@ def running_statistics(env: Any) -> Iterator[ConfigError]:
 
 
 def may_keep_statistics(env: Any) -> bool:
-    """Whether a layer applies a user's function, or has an attribute that is named as statistics are."""
+    """Whether a layer applies a user's function, or it or an object of its has an attribute named as statistics are."""
     layers = nested_envs(env)
-    names = (name for layer in layers if not _is_gymnasiums(layer) for name in getattr(layer, "__dict__", ()))
+    own = [getattr(layer, "__dict__", {}) for layer in layers if not _is_gymnasiums(layer)]
+    helpers = [getattr(value, "__dict__", {}) for attributes in own for value in attributes.values()]
+    names = (str(name) for attributes in own + helpers for name in attributes)
     return any(type(layer) in _TRANSFORMS for layer in layers) or any(map(_NAME.search, names))
 
 
