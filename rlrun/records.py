@@ -337,6 +337,10 @@ class TrainResult:
     best_metric: float | None = None  # its value for them
     diagnosis: list[Finding] = dataclasses.field(default_factory=list)  # empty for a healthy run
     source: Literal["environment", "turn-based", "live", "logs"] = "environment"  # of the experience
+    best_error: float | None = None  # the standard error of `best_return`, where two or more episodes gave it
+    last_error: float | None = None
+    best_episodes: int | None = None  # how many gave it. If `last_episodes` is as many, they were the same ones.
+    last_episodes: int | None = None
 
 
 @dataclass(frozen=True)
@@ -407,11 +411,12 @@ class SeatResult:
     draws: int
     losses: int
     score: float
+    mean_return: float
 
 
 @dataclass(frozen=True)
 class MatchResult:
-    """The figures are those of `a`. In `score` a draw counts half, and `ci` is its 95% interval."""
+    """The figures are those of `a`. Its `score` is from 0 to 1, and `ci` is the score's 95% interval."""
 
     a: str
     b: str
@@ -424,6 +429,9 @@ class MatchResult:
     by_seat: list[SeatResult]
     mean_return: float
     opening: int  # the random moves that began each game
+    return_ci: list[float] | None = None  # of `mean_return`; it takes two deals
+    scored_by: str = "wins"  # or `return` in a game of points, or `own_returns` in a cooperative one
+    own_returns: list[float] | None = None  # in a cooperative game, what `a` and `b` each earn in all seats
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from rlrun.config.opponents import FORMS
 
 def match(
     a: Annotated[str, typer.Argument(metavar="A", help=f"The player whose score is given: {FORMS}.")],
-    b: Annotated[str, typer.Argument(metavar="B", help="The player in all other seats.")],
+    b: Annotated[str, typer.Argument(metavar="B", help="The player in all other seats, or `self`.")],
     games: Annotated[int, typer.Option(metavar="N")] = 100,
     opening: Annotated[
         int | None,

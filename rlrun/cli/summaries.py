@@ -93,8 +93,7 @@ def _training_rows(result: TrainResult) -> dict[str, str]:
         "time": ", ".join(f"{name} {seconds / result.seconds:.0%}" for name, seconds in timing.items() if seconds),
     }
     if result.best_return is not None:
-        last = "" if result.last_return is None else f", last {result.last_return:.4g}"
-        rows["return"] = f"best {result.best_return:.4g} at step {result.best_step:,}{last}"
+        rows["return"] = _best_and_last(result)
     if result.metric == "estimated_return" and result.best_metric is not None:
         rows["estimate"] = (
             f"{result.best_metric:.4g} for the best weights, of step {result.best_step:,}; nothing was played"
@@ -108,6 +107,21 @@ def _training_rows(result: TrainResult) -> dict[str, str]:
         rows["diagnosis"] = "\n".join(finding.text for finding in result.diagnosis)
     then = "rlrun resume {}" if result.stopped == "signal" else _NEXT[result.source]
     return rows | {"next": then.format(shlex.quote(result.run))}
+
+
+def _best_and_last(result: TrainResult) -> str:
+    def figure(mean: float | None, error: float | None) -> str:
+        return f"{mean:.4g}" + (f" ± {error:.2g}" if error else "")
+
+    text = f"best {figure(result.best_return, result.best_error)} at step {result.best_step:,}"
+    if result.last_return is not None:
+        text += f", last {figure(result.last_return, result.last_error)}"
+    if not (result.best_error or result.last_error):
+        return text
+    if result.best_episodes == result.last_episodes:
+        return f"{text} (standard errors, on the same {result.best_episodes:,} episodes)"
+    counts = " and ".join(f"{count:,}" for count in (result.best_episodes, result.last_episodes) if count)
+    return f"{text} (standard errors{f', on {counts} episodes' * bool(counts)})"
 
 
 def validation_rows(found: dict[str, float]) -> dict[str, str]:
@@ -161,8 +175,20 @@ def _match_rows(result: MatchResult) -> dict[str, str]:
         return f"{of.wins:,} won, {of.draws:,} drawn, {of.losses:,} lost"
 
     opening = f", each from {result.opening} random moves" * bool(result.opening)
-    return {
-        "match": f"{result.a} against {result.b}, {result.games:,} games{opening}",
-        "score": f"{result.score:.3f} (95%: {result.ci[0]:.3f} to {result.ci[1]:.3f}); {counts(result)}",
-        **{f"in seat {seat.seat}": f"{seat.score:.3f}; {counts(seat)}" for seat in result.by_seat},
-    }
+    score = f"{result.score:.3f} (95%: {result.ci[0]:.3f} to {result.ci[1]:.3f})"
+    earned = f"{result.mean_return:.4g} a game" + (
+        " (95%: {:.4g} to {:.4g})".format(*result.return_ci) if result.return_ci else ""
+    )
+    if result.own_returns:
+        return {
+            "match": f"{result.a} with {result.b}, {result.games:,} games{opening}; all seats are paid alike",
+            "return": f"{earned}, together",
+            "in all seats": "A earns {:.4g}, and B {:.4g}".format(*result.own_returns),
+            "score": f"{score}, by those two returns",
+        }
+    rows = {"match": f"{result.a} against {result.b}, {result.games:,} games{opening}"}
+    if result.scored_by == "wins":
+        rows["score"] = f"{score}; {counts(result)}"
+        return rows | {f"in seat {seat.seat}": f"{seat.score:.3f}; {counts(seat)}" for seat in result.by_seat}
+    rows |= {"return": earned, "score": f"{score}, by points; {counts(result)}"}
+    return rows | {f"in seat {seat.seat}": f"{seat.mean_return:.4g} a game; {counts(seat)}" for seat in result.by_seat}

@@ -34,7 +34,6 @@ from rlrun.records import Array, Counters, EvalResult, Listener, Notice, Rollout
 from rlrun.seeds import derive_key
 from rlrun.spaces.id_lists import IdLists
 from rlrun.spaces.inputs import InputLayout
-from rlrun.stopping import Stopped
 
 DEFAULT_CAP = 10_000
 
@@ -81,7 +80,7 @@ class Evaluator:
         self.is_memoryless = network.layout == InputLayout() and not network.config.carry_width
         limit = self.task.step_limit
         self._cap = config.eval.max_episode_steps or limit or DEFAULT_CAP
-        self._horizon = min(self._cap, limit or self._cap)
+        self.horizon = min(self._cap, limit or self._cap)
 
     def open(self, render_mode: str | None = None) -> None:
         """Opens the vector environment, which `play` needs."""
@@ -121,15 +120,11 @@ class Evaluator:
             actor.advance(rollout)
         return self._episode(trace, None, 0)
 
-    def play_all(self, numbers: range, should_stop: Callable[[], bool] = lambda: False) -> list[Episode]:
-        """Plays these episodes, as many at once as there are lanes. Raises `Stopped` if told to stop first."""
+    def episodes(self, numbers: range, on_step: Callable[[], None] = lambda: None) -> Iterator[Episode]:
+        """Plays these episodes, as many at once as there are lanes. `on_step` may raise to cut that short."""
         if isinstance(self._actor, IndependentLanes):
-            played = self._play_together(self._actor, numbers, should_stop)
-        else:
-            played = [self.play(episode) for episode in numbers if not should_stop()]
-        if len(played) < len(numbers):
-            raise Stopped
-        return played
+            return self._play_together(self._actor, numbers, on_step)
+        return (self.play(episode, on_step=on_step) for episode in numbers)
 
     @property
     def is_exact(self) -> bool:
@@ -138,10 +133,10 @@ class Evaluator:
     def exact_return(self) -> float | None:
         if (model := self.task.model) is None or not self.is_exact:
             return None
-        return expected_return(model, best_legal(self.q_table(), model.legal), self._horizon, self._settings.epsilon)
+        return expected_return(model, best_legal(self.q_table(), model.legal), self.horizon, self._settings.epsilon)
 
     def optimal_return(self) -> float | None:
-        return None if self.task.model is None or self.calls else optimal_return(self.task.model, self._horizon)
+        return None if self.task.model is None or self.calls else optimal_return(self.task.model, self.horizon)
 
     def q_table(self) -> Array:
         """Gives `[states, actions]`, for a discrete observation."""
@@ -173,13 +168,15 @@ class Evaluator:
             raise RunError(f"{self.task.config.name}, in an evaluation, {fault}")
         return rollout
 
-    def _play_together(self, actor: IndependentLanes, wanted: range, should_stop: Callable[[], bool]) -> list[Episode]:
+    def _play_together(self, actor: IndependentLanes, wanted: range, on_step: Callable[[], None]) -> Iterator[Episode]:
         """A lane that is free takes the next episode. One that finds none left plays on, and does not count."""
         envs, begun, count, played = self.envs, wanted.start, wanted.stop, {}
         playing: dict[int, tuple[int, Trace]] = {}  # by lane, with the episode's number
         envs.stage = self.stage
         self._make_new_calls()
-        while (playing or begun < count) and not should_stop():
+        given = wanted.start
+        while playing or begun < count:
+            on_step()
             free = [lane for lane in range(envs.count) if lane not in playing]
             # A vector form resets all of its lanes at once, so there the next episodes wait for the longest.
             if begun < count and free and (envs.can_replay_actions or not playing):
@@ -198,7 +195,9 @@ class Evaluator:
                     del playing[lane]
             actor.time_steps += 1
             actor.advance(rollout)
-        return [played[number] for number in sorted(played)]
+            while given in played:
+                yield played.pop(given)
+                given += 1
 
 
 def _team_reward(rollout: Rollout, lane: int) -> float:

@@ -4,29 +4,39 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rlrun.evaluation.best import Candidate, Endings, ranked
+from rlrun.evaluation.best import Candidate, Choice, Endings, mean_and_error, ranked
 from rlrun.evaluation.judge import Judge
-from rlrun.evaluation.race import CLEAR, MEASURING_FROM, mean_and_error
+from rlrun.evaluation.race import CLEAR, against_inherited, measured, steps_to_measure
 
 MOST_DEALS = 100
 CLEAR_WIN = 2  # standard errors
 
 
-def choose_by_play_off(candidates: Sequence[Candidate], judge: Judge, batch: int, budget: float) -> Candidate:
+def choose_by_play_off(candidates: Sequence[Candidate], judge: Judge, batch: int, budget: float) -> Choice:
     """The latest of the tied weights stand, unless earlier ones clearly beat them. `budget` counts moves.
 
-    The winner comes with figures from `batch` games that had no part in the choice.
+    Where it covers them, the figures come from `batch` games that had no part in the choice.
     """
     champion, *challengers = sorted(tied(candidates), key=lambda one: -one.step)
-    deals = judge.deals_within(budget / max(len(challengers), 1), champion.mean_length, MOST_DEALS)
-    for challenger in challengers if deals > 1 else ():
-        score, error = mean_and_error(np.array(judge.duel(challenger.weights, champion.weights, deals)))
-        if score - 0.5 > CLEAR_WIN * error:
+    inherited = [one for one in candidates if one.is_inherited]
+    kept = batch * steps_to_measure(champion, candidates)
+    is_measured = len(candidates) > 1 and kept <= budget
+    duels = max(len(challengers) + len(inherited), 1)
+    deals = judge.deals_within((budget - kept * is_measured) / duels, champion.mean_length, MOST_DEALS)
+
+    def clearly_beats(one: Candidate, other: Candidate) -> bool:
+        if deals < 2 or one.step == other.step:
+            return False
+        score, error = mean_and_error(np.array(judge.duel(one.weights, other.weights, deals)))
+        return score - 0.5 > CLEAR_WIN * error
+
+    for challenger in challengers:
+        if clearly_beats(challenger, champion):
             champion = challenger
-    if len(candidates) == 1:
-        return champion
-    played = judge.play(champion.weights, range(MEASURING_FROM, MEASURING_FROM + batch))
-    return judge.candidate(champion.step, champion.weights, played)
+    has_proved_itself = all(clearly_beats(champion, one) for one in inherited)
+    if is_measured:
+        champion, candidates = measured(champion, candidates, judge, batch)
+    return Choice(champion if has_proved_itself else against_inherited(champion, candidates), candidates[-1])
 
 
 def tied(candidates: Sequence[Candidate]) -> list[Candidate]:

@@ -6,10 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from rlrun.evaluation.best import Candidate, ranked
+from rlrun.evaluation.best import Candidate, Choice, mean_and_error, ranked
 from rlrun.evaluation.evaluator import Episode
 from rlrun.evaluation.judge import Judge
-from rlrun.records import Array
 
 CLEAR = 2.5  # A difference of this many standard errors is taken as real.
 MOST_RACED, MOST_TIED, MOST_MEASURED = 300, 50, 100  # episodes of one candidate
@@ -18,20 +17,50 @@ MEASURING_SHARE = 0.2
 MEASURING_FROM, _CONFIRMING_FROM = 1 << 28, 1 << 29
 
 
-def choose_best(candidates: Sequence[Candidate], judge: Judge, batch: int, budget: float) -> Candidate:
-    """Races the candidates, and gives the winner with figures from episodes that had no part in the choice.
+def choose_best(candidates: Sequence[Candidate], judge: Judge, batch: int, budget: float) -> Choice:
+    """Races the candidates, of which the newest comes last. The figures are of episodes that had no part in the race.
 
-    It gives the leader as it is if no contender's episodes vary, or if the budget does not cover a `batch` of them.
+    The evaluations stand if no contender's episodes vary, or if the budget does not cover a `batch` for those figures.
     """
     racing = contenders(candidates)
-    leader = racing[0]
-    kept = max(batch * leader.mean_length, min(MEASURING_SHARE * budget, MOST_MEASURED * leader.mean_length))
-    if len(candidates) == 1 or not any(one.varies for one in racing) or kept > budget:
-        return leader
-    winner, spent = _race(racing, judge, batch, budget - kept)
-    count = max(min(int((budget - spent) / winner.mean_length), MOST_MEASURED), batch)
-    played = judge.play(winner.weights, range(MEASURING_FROM, MEASURING_FROM + count))
-    return judge.candidate(winner.step, winner.weights, played)
+    winner, cost = racing[0], steps_to_measure(racing[0], candidates)
+    kept = max(batch * cost, min(MEASURING_SHARE * budget, MOST_MEASURED * cost))
+    if len(candidates) > 1 and any(one.varies for one in racing) and kept <= budget:
+        winner, spent = _race(racing, judge, batch, budget - kept)
+        count = max(min(int((budget - spent) / steps_to_measure(winner, candidates)), MOST_MEASURED), batch)
+        winner, candidates = measured(winner, candidates, judge, count)
+    return Choice(against_inherited(winner, candidates), candidates[-1])
+
+
+def measured(
+    winner: Candidate, candidates: Sequence[Candidate], judge: Judge, count: int
+) -> tuple[Candidate, list[Candidate]]:
+    """Lets the winner, any inherited weights and the last play the same new episodes. Gives the winner, and all."""
+    numbers = range(MEASURING_FROM, MEASURING_FROM + count)
+    finalists = {one.step: one for one in (winner, *_compared(candidates))}
+    anew = {
+        step: judge.candidate(step, one.weights, judge.play(one.weights, numbers)) for step, one in finalists.items()
+    }
+    return anew[winner.step], [anew[step] for step in sorted(anew)]
+
+
+def steps_to_measure(winner: Candidate, candidates: Sequence[Candidate]) -> float:
+    """Gives the most steps that `measured` is expected to take for each episode."""
+    return sum(one.mean_length for one in (winner, *_compared(candidates)))
+
+
+def against_inherited(winner: Candidate, candidates: Sequence[Candidate]) -> Candidate:
+    """Inherited weights stay the best, unless the winner leads them by a standard error on the same episodes."""
+    inherited = next((one for one in candidates if one.is_inherited), winner)
+    if len(inherited.values) == len(winner.values) > 1:
+        lead, error = mean_and_error(np.subtract(winner.values, inherited.values))
+        if lead < error < math.inf:
+            return inherited
+    return ranked((winner, inherited))[0]
+
+
+def _compared(candidates: Sequence[Candidate]) -> list[Candidate]:
+    return [one for one in candidates if one.is_inherited or one is candidates[-1]]
 
 
 def contenders(candidates: Sequence[Candidate]) -> list[Candidate]:
@@ -60,13 +89,6 @@ def confirm_return(
         spent += _steps_of(new)
         lead, error = mean_and_error(np.array([episode.total_reward for episode in played]) - enough)
     return judge.candidate(candidate.step, candidate.weights, played) if lead >= error else None, spent
-
-
-def mean_and_error(values: Array) -> tuple[float, float]:
-    """Gives the mean and its standard error, without the values that are NaN. One value has an infinite error."""
-    values = values[~np.isnan(values)]
-    error = values.std(ddof=1) / math.sqrt(len(values)) if len(values) > 1 else math.inf
-    return float(values.mean()) if len(values) else math.nan, float(error)
 
 
 def _race(racing: list[Candidate], judge: Judge, batch: int, budget: float) -> tuple[Candidate, int]:

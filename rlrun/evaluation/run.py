@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from rlrun.config.schema import Config
+from rlrun.envs.drift import require_sound
 from rlrun.envs.grid import Grid
 from rlrun.envs.registry import render_modes
 from rlrun.errors import UserError
 from rlrun.evaluation.build import evaluator_of_weights
 from rlrun.evaluation.evaluator import Episode, Evaluator, missing_key_warning, result_of, users_score
+from rlrun.evaluation.garbage import collecting_garbage
 from rlrun.generators import keeping_generators
 from rlrun.learners.devices import using_threads
 from rlrun.policy.weights import load_network
@@ -33,6 +35,7 @@ class Viewing:
     video: Path | None
 
 
+@collecting_garbage()
 def run_evaluation(
     config: Config,
     weights: Path,
@@ -51,6 +54,10 @@ def run_evaluation(
     with ExitStack() as closers:
         lanes = 1 if viewing.render or viewing.video else min(config.eval.num_envs, episodes)
         evaluator = evaluator_of_weights(config, weights, seed, "score", closers, listener, lanes)
+        if not repeats_calls:  # The command names another environment than the run's.
+            require_sound(evaluator.task)
+        for refusal in evaluator.task.refusals:
+            listener(Notice(f"the result may be wrong: {refusal.problem}", is_warning=True))
         if calls := evaluator.calls:
             verb = "repeating" if repeats_calls else "the environment is overridden, so it plays without"
             listener(Notice(f"{verb} the calls of the run's callbacks: {len(calls):,} in all, and last {calls[-1]}"))
@@ -112,7 +119,11 @@ def _play(evaluator: Evaluator, count: int, mode: str | None, sinks: list[Sink])
             sink(frame, episode, step)
 
     evaluator.open(mode)
-    return [evaluator.play(episode, watch) for episode in range(count)] if sinks else evaluator.play_all(range(count))
+    return (
+        [evaluator.play(episode, watch) for episode in range(count)]
+        if sinks
+        else list(evaluator.episodes(range(count)))
+    )
 
 
 def _grid_policy(evaluator: Evaluator, grid: Grid, played: list[Episode]) -> GridPolicy:

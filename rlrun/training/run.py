@@ -7,15 +7,18 @@ from contextlib import ExitStack, chdir, suppress
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
+from time import perf_counter
 from typing import Any
 
 import msgspec
 
 from rlrun.compiled import announcing_compilation
-from rlrun.config.resolve import to_yaml
+from rlrun.config.resolve import resolve, to_yaml
 from rlrun.config.schema import Config
+from rlrun.config.source import Source
 from rlrun.envs.live.log import collecting_output
 from rlrun.errors import Interrupted, RunError, UserCodeError
+from rlrun.evaluation.garbage import collecting_garbage
 from rlrun.evaluation.validation import overestimate_warning
 from rlrun.files import replacing, write_text
 from rlrun.generators import keeping_generators
@@ -29,6 +32,7 @@ from rlrun.training.builder import build_agent, build_hooks
 from rlrun.training.hooks import checkpoint
 from rlrun.training.hooks.base import Hooks, RunView
 from rlrun.training.hooks.diagnosis import DiagnosisHook
+from rlrun.training.hooks.evaluation import EvaluationHook
 from rlrun.training.hooks.repeatability import RepeatabilityHook
 from rlrun.training.limits import Limits
 from rlrun.training.loop import run_loop
@@ -36,10 +40,21 @@ from rlrun.training.loop import run_loop
 OpenFolder = Callable[[ExitStack], RunFolder]
 
 
+@collecting_garbage()
 def run_training(
-    config: Config, saved: StateDict | None, open_folder: OpenFolder, listener: Listener, callbacks: Sequence[Any] = ()
+    source: Source | Config,
+    saved: StateDict | None,
+    open_folder: OpenFolder,
+    listener: Listener,
+    callbacks: Sequence[Any] = (),
+    began: float | None = None,
 ) -> TrainResult:
-    """Continues from `saved` where given. The folder is opened last, so that a faulty config leaves no trace."""
+    """Continues from `saved` where given. The folder is opened last, so that a faulty config leaves no trace.
+
+    `began` is when the command did, by `time.perf_counter`, if that was before this call.
+    """
+    began = began or perf_counter()
+    config = resolve(source) if isinstance(source, Source) else source
     listener = keeping_generators()(listener)  # What a listener draws must not change the environment's episodes.
     invocation = this_invocation()
     with ExitStack() as closers:
@@ -48,10 +63,12 @@ def run_training(
         closers.enter_context(using_threads(config.threads))
         write_output_to = closers.enter_context(collecting_output())
         with announcing_compilation(listener):
-            agent = build_agent(config, closers, listener, saved)
+            agent = build_agent(source, closers, listener, saved)
             built_hooks = build_hooks(agent, closers, listener, callbacks)
         if saved is None:
             agent.begin()
+            if isinstance(evaluation := built_hooks["evaluation"], EvaluationHook):
+                evaluation.require_sound_env()
         else:
             agent.load_state_dict(saved.pop("agent"), listener)
         stop = closers.enter_context(catching_signals())
@@ -65,7 +82,7 @@ def run_training(
         listener(Started(view.folder.as_given, config.name, _device_of(view), agent.learner.name, steps_before))
         hooks = Hooks(view, saved)
         view.clock.start(saved and saved["clock"])
-        view.limits.start()
+        view.limits.start(began)
         stopped = _run_and_save(view, hooks)
         if view.steps == steps_before and stopped not in ("signal", "callback"):
             listener(Notice(f"the run is at its limit ({stopped}) already; to go on, override that key of `train`"))
@@ -84,6 +101,7 @@ def _run_and_save(view: RunView, hooks: Hooks) -> str:
     stop = view.limits.stop
     stop.can_interrupt = lambda: view.agent.is_whole
     try:
+        hooks.run_first()
         stopped = run_loop(view, hooks)
         if not stop.is_made():
             hooks.finish()
@@ -135,6 +153,7 @@ def _summarize(view: RunView, stopped: str, origin: Origin) -> TrainResult:
     agent, best, seconds = view.agent, view.best, view.clock.seconds
     diagnosis, env, is_offline = view.hooks["diagnosis"], agent.config.env, agent.config.is_offline
     assert isinstance(diagnosis, DiagnosisHook)
+    has_last = best.last_step == view.steps
     result = TrainResult(
         run=str(view.folder.as_given),
         steps=view.steps,
@@ -149,7 +168,11 @@ def _summarize(view: RunView, stopped: str, origin: Origin) -> TrainResult:
         exact_resume=agent.is_exact,
         best_return=best.best_return,
         best_step=best.best_step,
-        last_return=best.last_return if best.last_step == view.steps else None,
+        last_return=best.last_return if has_last else None,
+        best_error=best.best_error,
+        last_error=best.last_error if has_last else None,
+        best_episodes=best.best_episodes,
+        last_episodes=best.last_episodes if has_last else None,
         validation=view.validation or None,
         metric=agent.config.metric if "estimate" in view.hooks else agent.config.eval.metric,
         best_metric=best.best_metric,

@@ -13,6 +13,7 @@ from gymnasium import spaces
 import rlrun
 from rlrun.config.resolve import resolve
 from rlrun.config.source import Source
+from rlrun.evaluation.baseline import Baseline
 from rlrun.evaluation.best import Endings
 from rlrun.evaluation.loops import Trace
 from rlrun.records import Notice
@@ -20,6 +21,7 @@ from rlrun.training.diagnosis.figures import Figures, Rewards, Series, series_of
 from rlrun.training.diagnosis.rules import diagnose, value_range
 from rlrun.training.hooks.diagnosis import DiagnosisHook
 from tests.support import CARTPOLE, LAKE, game, run_cli, save_config, small_config, weights_of
+from tests.training.judged_tasks import config_of, task
 
 NEVER = (math.inf, -math.inf)
 
@@ -91,6 +93,9 @@ FAULTY = {
         "Raise train.steps",
         quiz(40_000, train__steps=30_000, algorithm__train_freq=10, algorithm__batch_size=64, eval__every=3000),
     ),
+    "a goal out of reach": ("no_better_than_random", "earn -15, and random play -15.", config_of(task("Bits"), 4000)),
+    "nothing to see": ("no_better_than_random", "Check that the", config_of(task("Quiz", blind=True), 4000)),
+    "a table that is not learned": ("no_better_than_random", "shaping", small_config(LAKE, algorithm__lr=1e-9)),
     "only the warm-up": ("no_updates", "learning_starts (100)", small_config(train__steps=90)),
 }
 
@@ -112,6 +117,8 @@ def test_a_fault_is_named_with_a_setting_to_try(fault):
         quiz(8, prize=0.001, algorithm__lr=1e-3),
         quiz(8, prize=0.0, shaping=[{"type": "function", "function": f"{__name__}:own_reward"}]),
         quiz(8, algorithm__munchausen=True, algorithm__gamma=0.9),
+        config_of(task("Quiz", noise=3), 10_000),
+        config_of({"id": "Blackjack-v1"}, 10_000, algorithm__lr=0.003, algorithm__gamma=0.99),
         "frozenlake",
     ],
 )
@@ -219,6 +226,17 @@ def test_what_cannot_be_beaten_is_healthy():
     assert diagnose(replace(balancing, optimal_return=100.0)) == diagnose(replace(balancing, stopped="return")) == []
     assert [len(diagnose(replace(balancing, reward_threshold=value))) for value in (99.0, 99.5)] == [0, 2]
     assert diagnose(figures(raw_rewards=Rewards((1, 1), NEVER))) == []
+
+
+def test_a_lead_over_random_play_is_believed_if_it_is_clear_or_training_bears_it_out():
+    def found(returns, best, random, **changes):
+        return codes(diagnose(figures(returns, [best] * 20, random_play=Baseline(*random), **changes)))
+
+    wobble, alarm = np.tile([-0.001, 0.001], 50), ["no_better_than_random"]
+    foraging = np.minimum(np.linspace(0, 0.05, 100), 0.02) + wobble
+    assert found(foraging, 0.02, (0.095, 0.015)) == found(foraging, 0.11, (0.095, 0.015), best_error=0.05) == alarm
+    assert found(foraging, 0.2, (0.095, 0.015)) == found(foraging + 0.13, 0.14, (0.095, 0.015), best_error=0.05) == []
+    assert found([5] * 100, 5, (5, 0)) == [] and found([5] * 100, 5, (5, 0), best_success=0.0) == alarm
 
 
 def test_a_rise_that_has_slowed_is_healthy():

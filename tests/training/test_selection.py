@@ -1,7 +1,6 @@
 """The best weights are chosen with further episodes where an evaluation's few cannot decide."""
 
 from collections import Counter
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -44,7 +43,7 @@ class Dice:
         return Candidate(step, weights, np.mean(values), np.mean(values), values, 10)
 
     def evaluated(self, *means):
-        return [self.candidate(step, mean, self.play(mean, range(10))) for step, mean in enumerate(means)]
+        return [self.candidate(step, mean, self.play(mean, range(10))) for step, mean in enumerate(means, 1)]
 
 
 def test_only_a_clear_loser_is_dropped():
@@ -58,8 +57,8 @@ def test_a_race_finds_the_best_more_often_and_reports_no_luck():
     trials = []
     for seed in range(100):
         dice = Dice(seed, deviation=20)
-        field = dice.evaluated(0, 2, 4, 6, 12, -60)
-        lucky, winner = max(field, key=lambda one: one.value), choose_best(field, dice, 10, budget=4000)
+        field = dice.evaluated(-60, 0, 2, 4, 6, 12)
+        lucky, winner = max(field, key=lambda one: one.value), choose_best(field, dice, 10, budget=4000).best
         assert dice.played.total() <= 60 + 400 and dice.played[-60] <= 20
         trials.append(
             (lucky.weights == 12, lucky.value - lucky.weights, winner.weights == 12, winner.value - winner.weights)
@@ -82,7 +81,7 @@ def test_a_return_is_confirmed_on_new_episodes(mean, least, most):
 @pytest.mark.parametrize("backend", ["fused", "torch"])
 def test_the_further_steps_are_a_quarter_at_most_and_change_nothing_learned(backend):
     config = with_default_episodes(backend=backend)
-    plain, plain_steps = steps_played(config, {"eval.episodes": 10}, "plain")
+    plain, plain_steps = steps_played(config, {"eval.extra_share": 0}, "plain")
     raced, steps = steps_played(config, None, "raced")
     assert 400 < steps - plain_steps <= 750 and weights_of("plain") == weights_of("raced")
     returns = [row["eval_return"] for row in metrics_of("raced") if "eval_return" in row]
@@ -109,7 +108,7 @@ def test_no_further_episode_is_played(config, monkeypatch):
 
 def test_with_many_lanes_a_race_at_most_doubles_the_evaluations():
     config = with_default_episodes(env__num_envs=10, train__steps=8000, eval__every=2000)
-    assert 200 < steps_played(config)[1] - steps_played(config, {"eval.episodes": 10})[1] <= 4 * 100
+    assert 200 < steps_played(config)[1] - steps_played(config, {"eval.extra_share": 0})[1] <= 4 * 100
 
 
 def outcome(result):
@@ -132,25 +131,23 @@ def test_any_way_through_the_run_gives_the_same_best_weights(monkeypatch):
     with pytest.raises(rlrun.Interrupted) as stop:
         steps_played(config, None, "stopped")
     assert stop.value.result.steps == 3000 and outcome(rlrun.resume("stopped")) == outcome(whole)
-    assert metrics_of("stopped")[-1]["eval_return"] == whole.last_return
+    assert metrics_of("stopped")[-1]["eval_return"] == metrics_of(whole.run)[-1]["eval_return"]
 
 
 def test_luck_does_not_stop_the_run():
     """No policy earns more than 10, but some do in the evaluation's ten episodes."""
     config = with_default_episodes(seed=2)
-    luckiest = rlrun.train(config, {"eval.episodes": 10}).best_return
+    luckiest = rlrun.train(config, {"eval.extra_share": 0}).best_return
     assert luckiest > 12
-    assert rlrun.train(config, {"train.stop_at_return": luckiest, "eval.episodes": 10}).stopped == "return"
+    assert rlrun.train(config, {"train.stop_at_return": luckiest, "eval.extra_share": 0}).stopped == "return"
     assert rlrun.train(config, {"train.stop_at_return": luckiest}).stopped == "steps"
     reached = rlrun.train(config, {"train.stop_at_return": 6}, out="run")
     assert (reached.stopped, reached.best_step) == ("return", reached.steps) and reached.best_return >= 6
     assert outcome(rlrun.resume("run")) == outcome(reached)
 
 
-def test_a_folder_from_before_the_setting_goes_on_without_a_race():
-    rlrun.train(small_config(NOISY, eval__episodes=10), out="run")
-    path = Path("run/config.yaml")
-    path.write_text(path.read_text().replace("  extra_share: 0.0\n", ""))
+def test_a_resume_may_turn_the_race_on():
+    rlrun.train(small_config(NOISY, eval__episodes=10, eval__extra_share=0), out="run")
     result = rlrun.resume("run", {"train.steps": 3000})
     assert result.best_return == max(row["eval_return"] for row in metrics_of("run") if "eval_return" in row)
     assert rlrun.resume("run", {"train.steps": 4000, "eval.extra_share": 1}).best_return != result.best_return

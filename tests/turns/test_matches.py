@@ -123,7 +123,7 @@ def test_tied_weights_play_each_other(runs, earlier, later, chosen):
     level = [candidate(step, [1, 1], 0, weights[name]) for step, name in enumerate((earlier, later), 1)]
     with ExitStack() as closers:
         judge = build_hooks(agent, closers, print)["evaluation"].judge
-        assert choose_by_play_off(level, judge, 4, 500).step == chosen
+        assert choose_by_play_off(level, judge, 4, 500).best.step == chosen
 
 
 def test_a_run_is_judged_against_another_from_every_seat(runs):

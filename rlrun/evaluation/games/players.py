@@ -15,17 +15,12 @@ from rlrun.config.source import Source
 from rlrun.envs.task import Task, require_same_spaces
 from rlrun.errors import ConfigError, RunError, UserError, blaming
 from rlrun.evaluation.games.search import SearchPlayer
-from rlrun.evaluation.games.table import Player, Position
+from rlrun.evaluation.games.table import Player, Position, RandomPlayer
 from rlrun.networks.network import Network
 from rlrun.policy.observing import ObservingPolicy
 from rlrun.policy.weights import Trust, description_of, load_weights, network_from, policy_of
 from rlrun.records import Array
 from rlrun.store.run_folder import RunFolder, find_weights
-
-
-class RandomPlayer(Player):
-    def choose(self, position: Position) -> int:
-        return position.random_move()
 
 
 class PolicyPlayer(Player):

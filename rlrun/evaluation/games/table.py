@@ -4,6 +4,7 @@ import random
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from rlrun.records import Array
 from rlrun.seeds import derive_key
 
 OPENING = 2
+TRIAL_GAMES, TRIAL_MOVES, POLICYS_TRIAL_GAMES = 100, 5000, 8  # the most, to find out how the seats are paid
 
 
 @dataclass
@@ -26,6 +28,11 @@ class Played:
     is_over: bool = False
     has_terminated: bool = False
     info: dict[str, float] = field(default_factory=dict)
+    has_paid: bool = False
+
+    @property
+    def is_level(self) -> bool:
+        return bool(np.allclose(self.returns, self.returns[0], atol=0))
 
     def score_of(self, seat: int) -> float:
         """Is 1 for a return above all others, a half for a shared best one, and else 0."""
@@ -64,6 +71,11 @@ class Player(ABC):
 
     def follow(self, position: Position, move: int) -> None:  # noqa: B027
         """Is called in place of `choose` for a move of the opening, which is made for the player."""
+
+
+class RandomPlayer(Player):
+    def choose(self, position: Position) -> int:
+        return position.random_move()
 
 
 class Table:
@@ -105,6 +117,7 @@ class Table:
             rollout.action[0, 0, 0] = move
             envs.step(0)
             played.returns += rollout.player_reward[0, 0]
+            played.has_paid = played.has_paid or bool(np.count_nonzero(played.returns))
             played.is_over, played.has_terminated = rollout.episode_end.item(), rollout.terminal.item()
         if played.is_over and rollout.info is not None:
             reported = zip(envs.task.info_keys, rollout.info[0, 0].tolist(), strict=True)
@@ -126,3 +139,25 @@ class Table:
         first = next(games)
         is_repeated = all(game.moves == first.moves and (game.returns == first.returns).all() for game in games)
         return OPENING * is_repeated
+
+    def pays_alike(self, player: Player) -> bool:
+        """Whether the game is cooperative. Random play may never earn anything, so a policy's own games count too."""
+        if self._pays_random_play_alike is False:
+            return False
+        own = self._try_pay(player, POLICYS_TRIAL_GAMES) if player.is_policy else None
+        return bool(self._pays_random_play_alike) if own is None else own
+
+    @cached_property
+    def _pays_random_play_alike(self) -> bool | None:
+        return self._try_pay(RandomPlayer(), TRIAL_GAMES)
+
+    def _try_pay(self, player: Player, games: int) -> bool | None:
+        """Whether all seats had the same return in each game. Gives None if nobody was ever paid."""
+        has_paid, moves = False, 0
+        for deal in range(games):
+            if not (game := self.play(deal, [player] * self.seats)).is_level:
+                return False
+            has_paid = has_paid or game.has_paid
+            if (moves := moves + len(game.moves)) > TRIAL_MOVES:
+                break
+        return has_paid or None

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rlrun.config.schema import Config
+from rlrun.evaluation.baseline import Baseline
 from rlrun.evaluation.best import Endings
 from rlrun.records import Array
 
@@ -80,6 +81,11 @@ class Figures:
     optimal_return: float | None = None
     reward_threshold: float | None = None
     """The return at which Gymnasium calls the task solved."""
+    best_error: float = 0.0
+    best_success: float | None = None
+    """The highest rate of success in an evaluation."""
+    random_play: Baseline | None = None
+    has_opposing_sides: bool = False
 
 
 def series_of(rows: Sequence[dict[str, Any]], key: str, counted: str, step_after: Callable[[int], int]) -> Series:

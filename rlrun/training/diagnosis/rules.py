@@ -4,10 +4,12 @@ A false alarm costs as much as a miss, so each rule asks for a clear case. None 
 """
 
 import math
+from operator import attrgetter
 
 import numpy as np
 
 from rlrun.config import schema
+from rlrun.evaluation.baseline import Baseline
 from rlrun.records import Finding
 from rlrun.training.diagnosis.figures import LIMITS, Figures, Rewards, Series
 
@@ -15,6 +17,7 @@ STANDARD_ERRORS = 3
 DEAD_SHARE = 0.9
 LOOPING_SHARE = 0.2
 HIGH_EPSILON = 0.5
+SOLVING_RATE = 0.9  # of success
 VALUE_MARGIN = 0.5  # as a share of the bound
 _LONGEST_HORIZON = 1e9  # stands for that of gamma 1
 _ADDS_NO_GOAL = (schema.GoalDistance, schema.Potential, schema.Scale, schema.Clip)
@@ -28,7 +31,8 @@ def diagnose(figures: Figures) -> list[Finding]:
         rules = [no_updates] if _has_reached_limit(figures) else []
     else:
         rules = [no_reward, values_too_large, dead_units, epsilon_high]
-        rules += [stuck_in_loop, eval_below_training, still_rising] if _has_reached_limit(figures) else []
+        if _has_reached_limit(figures) and not figures.has_opposing_sides:  # Their summed return is no measure.
+            rules += [no_better_than_random, stuck_in_loop, eval_below_training, still_rising]
     return [Finding(rule.__name__, text) for rule in rules if (text := rule(figures))]
 
 
@@ -113,8 +117,9 @@ def epsilon_high(run: Figures) -> str | None:
     if epsilon is None or epsilon <= HIGH_EPSILON:
         return None
     if isinstance(setting, schema.Schedule) and epsilon > setting.end:
-        ((unit, length),) = setting.lengths.items()
-        remedy = f"Set algorithm.epsilon.{unit} ({length:,.10g}) to a part of the run, or train for longer."
+        remedy = f"Lower algorithm.epsilon.share ({setting.share:g}), or give the run only the limit that ends it."
+        for unit, length in setting.lengths.items():
+            remedy = f"Set algorithm.epsilon.{unit} ({length:,.10g}) to a part of the run, or train for longer."
     elif _has_reached_limit(run) and not _is_solved(run):
         remedy = "Let algorithm.epsilon end lower, such as at 0.05."
     else:
@@ -122,6 +127,42 @@ def epsilon_high(run: Figures) -> str | None:
     if not _has_reached_limit(run):
         return f"Epsilon will not fall in time: it is still {epsilon:.2f} at the step limit. {remedy}"
     return f"Epsilon never fell: it ended at {epsilon:.2f}, so most actions in training were random. {remedy}"
+
+
+def no_better_than_random(run: Figures) -> str | None:
+    """A small lead over random play may be luck. It is trusted if training's many episodes bear it out."""
+    random, best, success = run.random_play, run.best_return, run.best_success
+    if random is None or best is None or _is_solved(run) or (success or 0) >= SOLVING_RATE:
+        return None
+    lead, rounding = best - random.mean, 1e-6 * abs(random.mean)
+    doubt = STANDARD_ERRORS * math.hypot(run.best_error, random.error) + rounding
+    training = np.empty(0) if run.config.env.takes_turns else run.returns.mean  # A game logs seat 0's against itself.
+    if lead > doubt or (lead > -doubt and len(training) and not run.has_exact_returns and _has_learned(run, random)):
+        return None
+    returns_vary = random.error > rounding or lead < -rounding or np.ptp(training.tolist() or 0) > rounding
+    if not (returns_vary or success == 0):  # For all that was seen, every way of playing earns the same.
+        return None
+    figures = f"the best weights earn {best:.4g}, and random play {random.mean:.4g}"
+    remedy = (
+        "Check that the observation shows what the reward depends on. If rewards are rare, train for longer or reward "
+        "progress (shaping)."
+    )
+    if run.config.is_offline:
+        remedy = "Log more episodes, or better ones."
+    return f"The policy is no better than random play: {figures}. {remedy}"
+
+
+def _has_learned(run: Figures, random: Baseline) -> bool:
+    """Whether training's last fifth is clearly above random play, or clearly above its start and level with random."""
+    early, late = run.returns.between(0, 0.1 * run.steps), run.returns.between(0.8 * run.steps, run.steps)
+    if len(late.mean) < 2 or run.config.eval.env:
+        return False
+    trained, variance = late.average(), _episode_variance(late)
+    error, rounding = math.sqrt(variance / late.weight.sum()), 1e-6 * abs(random.mean)
+    if trained - random.mean > STANDARD_ERRORS * math.hypot(error, random.error) + rounding:
+        return True
+    early_error = math.sqrt(variance / max(early.weight.sum(), 1))
+    return trained > random.mean and trained - early.average() > STANDARD_ERRORS * math.hypot(error, early_error)
 
 
 def stuck_in_loop(run: Figures) -> str | None:
@@ -147,7 +188,7 @@ def eval_below_training(run: Figures) -> str | None:
     trained, best = late.average(), max(float(run.evaluations.mean.max()), run.best_return)
     progress = trained - min(best, np.nanmin(_tenths(run.returns, run.steps)))
     # If both played alike, an evaluation's episodes would vary as those of training do.
-    variance = np.sum(late.weight * (late.mean - trained) ** 2) / (len(late.mean) - 1)
+    variance = _episode_variance(late)
     error = math.sqrt(variance * (1 / late.weight.sum() + (0 if run.has_exact_returns else 1 / settings.episodes)))
     if trained - best <= max(STANDARD_ERRORS * error, 0.5 * progress, 0.1 * max(abs(trained), abs(best))):
         return None
@@ -167,17 +208,17 @@ def still_rising(run: Figures) -> str | None:
         best, lowest = evaluations.mean.max(), np.nanmin([*evaluations.mean, *_tenths(run.returns, run.steps)])
         is_near_best = evaluations.mean >= best - 0.1 * (best - lowest)
         is_explained = evaluations.step[is_near_best][0] <= 0.8 * run.steps
-    elif isinstance(epsilon := run.config.algorithm.epsilon, schema.Schedule):
+    elif epsilon := run.config.schedules.get("algorithm.epsilon"):
         is_explained = run.final_epsilon != epsilon.end or (epsilon.steps or 0) > 0.7 * run.steps
     rise = late_rise(evaluations if run.config.is_offline or run.config.env.takes_turns else run.returns, run.steps)
     if rise is None or is_explained or _is_solved(run):
         return None
     train = run.config.train
     limit = "train.steps" if train.steps else "train.episodes" if train.episodes else "train.time_limit"
-    return (
-        f"The return was still rising: from {rise[0]:.4g} to {rise[1]:.4g} in the last 30% of the run. Raise {limit}, "
-        "best in a new run, whose schedules then stretch with it."
-    )
+    remedy = f"Raise {limit}: `rlrun resume` takes it, and goes on from here."
+    if written := [key for key in run.config.schedules if attrgetter(key)(run.config).lengths]:
+        remedy = f"Raise {limit} in a new run, and with it the length of {' and '.join(written)}."
+    return f"The return was still rising: from {rise[0]:.4g} to {rise[1]:.4g} in the last 30% of the run. {remedy}"
 
 
 def late_rise(series: Series, steps: int) -> tuple[float, float] | None:
@@ -197,6 +238,11 @@ def late_rise(series: Series, steps: int) -> tuple[float, float] | None:
     goes_on = last > np.nanmax(tenths[7:9]) and last - np.nanmin(tenths[7:9]) > 0.1 * progress
     keeps_pace = last - np.nanmax(tenths[:5]) > 0.45 * progress
     return (earlier, last) if is_clear and goes_on and keeps_pace else None
+
+
+def _episode_variance(series: Series) -> float:
+    """Estimates one episode's variance from how the entries' means scatter."""
+    return float(np.sum(series.weight * (series.mean - series.average()) ** 2) / (len(series.mean) - 1))
 
 
 def _tenths(series: Series, steps: int) -> list[float]:

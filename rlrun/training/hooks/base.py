@@ -123,6 +123,11 @@ class Hooks:
                 hook.make_due(view)
         self._find_next()
 
+    def run_first(self) -> None:
+        """Runs the hooks that are due before a new run's first step."""
+        if self._due_step <= self._counters.steps:
+            self.run_due()
+
     def run_due(self) -> None:
         if self._counters.steps < self.next_step and perf_counter() < self._next_time:
             return

@@ -5,6 +5,7 @@ from dataclasses import replace
 import gymnasium
 
 from rlrun.config.schema import Config, follows, value_at
+from rlrun.evaluation.baseline import Baseline
 from rlrun.evaluation.best import Endings
 from rlrun.evaluation.judge import Judge
 from rlrun.records import Finding, Notice, StateDict
@@ -13,6 +14,7 @@ from rlrun.training.diagnosis.rules import diagnose
 from rlrun.training.diagnosis.units import dead_share
 from rlrun.training.env_source import EnvSource
 from rlrun.training.hooks.base import Hook, RunView
+from rlrun.training.hooks.evaluation import EvaluationHook
 
 
 class DiagnosisHook(Hook):
@@ -48,6 +50,7 @@ class DiagnosisHook(Hook):
         source, log, dead, endings = agent.source, view.hooks["metrics"], None, Endings(*best.best_endings)
         if isinstance(source, EnvSource) and config.network.hidden and agent.schedule.has_begun:
             dead = dead_share(network, source.replay, self._batch)
+        evaluation = view.hooks["evaluation"]
         is_exact = bool(self._judge and self._judge.is_exact)
         if self._judge and is_exact and best.weights and stopped in LIMITS:
             endings = Endings(looping=self._judge.share_never_ending(best.weights))
@@ -67,12 +70,16 @@ class DiagnosisHook(Hook):
             actions=network.task.action.combinations,
             returns=series_of(view.rows, "return", "episodes", log.step_after),
             values=series_of(view.rows, "mean_q", "updates", log.step_after),
-            evaluations=evaluations_of(view.rows, view.hooks["evaluation"].step_after, best.best_step),
+            evaluations=evaluations_of(view.rows, evaluation.step_after, best.best_step),
             best_return=best.best_return,
             dead_share=dead,
             endings=endings,
             has_exact_returns=is_exact,
             reward_threshold=_reward_threshold(config),
+            best_error=best.best_error or 0.0,
+            best_success=max((row["eval_success"] for row in view.rows if "eval_success" in row), default=None),
+            random_play=Baseline(*best.random_play) if best.random_play else None,
+            has_opposing_sides=isinstance(evaluation, EvaluationHook) and evaluation.takes_last,
         )
 
 
@@ -84,7 +91,8 @@ def _reward_threshold(config: Config) -> float | None:
 
 
 def _final_epsilon(view: RunView, stopped: str | None) -> float | None:
-    config, epsilon = view.agent.config, view.agent.config.algorithm.epsilon
+    config = view.agent.config
+    epsilon = config.train.with_length(config.algorithm.epsilon)
     if config.is_offline:
         return None
     if stopped in LIMITS:

@@ -88,9 +88,9 @@ class MetricsHook(Hook):
             self._logger.add_episodes(episodes, info, may_raise)
 
     def _write_row(self, view: RunView) -> None:
-        step, agent, algorithm = view.steps, view.agent, self._config.algorithm
+        step, agent = view.steps, view.agent
         added, view.new_metrics = view.new_metrics, {}
-        if step == (view.rows[-1]["step"] if view.rows else 0):
+        if (step == view.rows[-1]["step"]) if view.rows else not (step or added):
             return
         row = {"step": step, "seconds": round(view.clock.seconds, 4)}
         row |= {"updates": agent.learner.updates, "episodes": agent.counters.episodes}
@@ -103,7 +103,7 @@ class MetricsHook(Hook):
         row |= agent.learner.take_means()
         if agent.epsilon is not None:
             row["epsilon"] = agent.epsilon
-        view.rows.append(row := row | {"lr": agent.value_of(algorithm.lr), **added})
+        view.rows.append(row := row | {"lr": agent.lr, **added})
         view.tell("on_metrics", row, is_closing=not self._is_row_due)
         self._is_row_due = False
         self._logger.add_metrics(row)

@@ -68,6 +68,8 @@ class RepeatabilityHook(Hook):
         stop = view.limits.stop
         if stop.was_repeated() or self._source.has_taken_calls:  # The environment may hang, or is another by now.
             return
+        if view.limits.is_overdue():
+            return
         with suppress(Stopped):
             stop.can_interrupt = lambda: True
             for task, problem in ((self._source.task, _IGNORES_SEED), (self._eval_task, _COPIES_DIFFER)):
