@@ -57,7 +57,7 @@ class LossFromTargets:
         goal: Tensor,
         valid: Tensor | None,
     ) -> LossOutput:
-        """`taken` has each agent's value of its action. Only `terms` need the `values` of all actions."""
+        """`taken` has each agent's value of its action. `values` are those of all actions, if they are at hand."""
         if online.mixer is not None:
             taken = online.mixer(taken, batch.alive, batch.obs, batch.global_state)
         if online.config.head.type == "quantile":
@@ -65,6 +65,9 @@ class LossFromTargets:
         else:
             each = td.td_loss(taken.squeeze(1), goal.squeeze(1), self._algorithm.loss)
             priorities = (taken.detach() - goal).squeeze(1)
+            if self._algorithm.reward_scale == "auto" and online.mixer is None and not batch.candidates:
+                assert values is not None
+                each = each * _gap_weights(online, values.detach(), taken.detach(), batch.legal)
         if self._algorithm.imitation:
             each = torch.zeros_like(each)
         metrics = {"mean_q": td.mean_over(mean_of(taken.detach()) * online.value_unit, valid)}
@@ -91,7 +94,7 @@ class TDLoss(LossFromTargets):
     def __call__(self, online: Network, target: Network, batch: TensorBatch) -> LossOutput:
         goal, extras = self.target(online, target, batch), Extras(batch.noise[0], batch.candidates)
         valid = batch.draws if batch.draws is not None else batch.alive if online.mixer is None else None
-        if not self._terms:
+        if batch.candidates and not self._terms:
             return self._compare(online, batch, None, _value_of(online, batch.obs, batch.action, extras), goal, valid)
         values = online.forward(batch.obs, None, extras)[0]
         return self._compare(online, batch, values, pick(online, values, batch.action), goal, valid)
@@ -118,6 +121,11 @@ class TDLoss(LossFromTargets):
         if target.mixer is not None:
             next_value = target.mixer(next_value, batch.next_alive, batch.next_obs, batch.next_global_state)
         return td.td_target(reward, batch.discount, next_value)
+
+
+def _gap_weights(online: Network, values: Tensor, taken: Tensor, legal: Tensor | None) -> Tensor:
+    best = pick(online, values, branches.best_action(mean_of(values), legal, online.task.action.branch_sizes))
+    return td.gap_weights((best - taken).squeeze(1) * online.value_unit, online.close_gap)
 
 
 def _best_next(q: Tensor, batch: TensorBatch, sizes: branches.Sizes) -> Tensor:

@@ -51,6 +51,14 @@ def td_loss(taken: Tensor, target: Tensor, kind: str) -> Tensor:
     return functional.mse_loss(taken, target, reduction="none")
 
 
+def gap_weights(gap: Tensor, close_gap: Tensor) -> Tensor:
+    """Is 1 for an action whose value is within `close_gap` of the best one's, and falls with the cube beyond.
+
+    The weight follows the prediction and not the target, so each value's optimum is still the mean of its targets.
+    """
+    return (close_gap / torch.maximum(gap, close_gap)) ** 3
+
+
 def quantile_loss(taken: Tensor, target: Tensor) -> Tensor:
     """The quantile Huber loss (Dabney et al., 2018): a sum over predicted quantiles of the mean over the target's."""
     count = taken.shape[1]

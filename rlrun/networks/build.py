@@ -22,8 +22,7 @@ def build_network(config: NetworkConfig, task: TaskSpec, seed: int = 0) -> Netwo
     if config.mixer == "vdn":
         network.mixer = Mixer(task, network.layout)
     elif config.mixer == "qmix":
-        is_running = config.standardize == "auto"
-        network.mixer = QMixer(task, network.layout, config.mixer_width, derive_key(seed, "mixer"), is_running)
+        network.mixer = QMixer(task, network.layout, config.mixer_width, derive_key(seed, "mixer"), config.standardize)
     return network
 
 

@@ -6,11 +6,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rlrun.networks.dense import Dense
-from rlrun.networks.standardizer import RunningStandardizer, Standardizer
+from rlrun.networks.outliers import evenly_sampled
+from rlrun.networks.standardizer import Readings, standardizer_for
 from rlrun.networks.torso import stored_values
 from rlrun.records import StoredSteps
 from rlrun.spaces.inputs import InputLayout
 from rlrun.spaces.task import TaskSpec
+
+_MOST_JOINED_VALUES = 1 << 20  # of earlier steps, which are copied for each fit
 
 
 class Mixer(nn.Module):
@@ -24,9 +27,6 @@ class Mixer(nn.Module):
         """Gives `[teams, 1]`. `values`, `alive` and `obs` have a row for each agent, `global_state` for each team."""
         return self._by_team(values, alive).sum(dim=1, keepdim=True)
 
-    def fit_scaling(self, stored: StoredSteps) -> None:
-        """A sum has no inputs to scale."""
-
     def _by_team(self, rows: Tensor, alive: Tensor) -> Tensor:
         """Joins the rows of each team, with zeros for agents that are not alive."""
         return (rows * alive.unsqueeze(1)).view(-1, self._task.agents * rows.shape[1])
@@ -38,11 +38,11 @@ class QMixer(Mixer):
     Where the task has no global state, the agents' newest observations, joined, take its place.
     """
 
-    def __init__(self, task: TaskSpec, layout: InputLayout, width: int, seed: int, is_running: bool = False) -> None:
+    def __init__(self, task: TaskSpec, layout: InputLayout, width: int, seed: int, standardize: bool | str) -> None:
         super().__init__(task, layout)
         generator = torch.Generator().manual_seed(seed)
         inputs = task.state_width or task.agents * task.observation.inputs
-        self.standardizer = RunningStandardizer(inputs) if is_running else Standardizer(inputs)
+        self.standardizer = standardizer_for(standardize, inputs)
         # One product gives the first bias, and the hidden units behind both weights and the last bias.
         self._widths = (width, 2 * width, 2 * width, width)
         self.from_state = Dense(inputs, sum(self._widths), generator)
@@ -63,12 +63,15 @@ class QMixer(Mixer):
         mixed = functional.elu(weighted.sum(dim=1) + first_bias)
         return (mixed * last_weight.abs()).sum(dim=1, keepdim=True) + last_bias
 
-    def fit_scaling(self, stored: StoredSteps) -> None:
-        if stored.global_state is None:
-            obs, alive = (torch.from_numpy(array).flatten(0, 1) for array in (stored.obs[stored.slots], stored.alive))
-            self.standardizer.fit(self._joined(obs, alive).numpy(), np.arange(len(stored.slots)))
-        else:
-            self.standardizer.fit(stored.global_state[:, 0], stored.slots)
+    def readings(self, stored: StoredSteps, sample: StoredSteps) -> Readings:
+        """Gives what the standardizer reads of `stored`. `sample` stands for all stored steps."""
+        if stored.global_state is not None:
+            return Readings(stored.global_state[:, 0], stored.slots, sample.slots)
+        kept = evenly_sampled(np.arange(len(sample.slots)), 1 + _MOST_JOINED_VALUES // len(self.standardizer.shift))
+        slots, firsts = np.unique(np.concatenate((stored.slots, sample.slots[kept])), return_index=True)
+        alive = np.concatenate((stored.alive, sample.alive[kept]))[firsts]
+        joined = self._joined(*(torch.from_numpy(array).flatten(0, 1) for array in (stored.obs[slots], alive)))
+        return Readings(joined.numpy(), np.searchsorted(slots, stored.slots), np.arange(len(slots)))
 
     def _joined(self, newest: Tensor, alive: Tensor) -> Tensor:
         if self._task.observation.kind == "frames":

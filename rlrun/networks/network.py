@@ -1,6 +1,7 @@
 """The Network seam: `(obs, carry, extras) -> (values, carry)`."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,7 +14,8 @@ from rlrun.errors import ConfigError
 from rlrun.networks.cores import Carry, GRUCore, NoMemory, Unroll
 from rlrun.networks.heads import CandidateHead, Candidates, ValueHead
 from rlrun.networks.mixers import Mixer, QMixer
-from rlrun.networks.standardizer import Standardizer
+from rlrun.networks.outliers import evenly_sampled
+from rlrun.networks.standardizer import LARGEST_FLOAT32, Readings, Standardizer
 from rlrun.networks.torso import Torso, input_layout
 from rlrun.networks.users_torso import UsersTorso
 from rlrun.records import Array, StoredSteps
@@ -35,10 +37,17 @@ NO_EXTRAS = Extras()
 class Network(nn.Module, ABC):
     """Values actions for input rows as `layout` describes them. A team's rows come in the order of its agents."""
 
+    reward_sizes: Tensor
+    """`[2]`: the typical and the largest size of the rewards that it has learned from, or zeros."""
+    close_gap: Tensor
+    """`[1]`, in units of the reward. The loss of an action that is worse than the best by more counts for less."""
+
     def __init__(self, config: NetworkConfig, task: TaskSpec) -> None:
         super().__init__()
         self.config, self.task, self.layout, self.noise_width = config, task, input_layout(config, task), 0
         self.mixer: Mixer | None = None
+        self.register_buffer("reward_sizes", torch.zeros(2))
+        self.register_buffer("close_gap", torch.full((1,), LARGEST_FLOAT32))
 
     @abstractmethod
     def forward(self, obs: Tensor, carry: Carry = None, extras: Extras = NO_EXTRAS) -> tuple[Tensor, Carry]:
@@ -108,14 +117,31 @@ class Network(nn.Module, ABC):
     def _standardizers(self) -> list[Standardizer]:
         return [module for module in self.modules() if isinstance(module, Standardizer)]
 
-    def fit_scaling(self, stored: StoredSteps) -> None:
-        """Fits each standardizer to the observations of the agents that it serves, where they acted."""
-        rows = stored.slots[:, None] * self.task.agents + np.arange(self.task.agents)
-        for index, network in enumerate(networks := self.q_networks):
+    def fit_scaling(self, stored: StoredSteps, all_stored: StoredSteps | None = None) -> None:
+        """`all_stored` has the earlier steps too, where `stored` are only the newest."""
+        for standardizer, readings in self._readings(stored, all_stored or stored):
+            standardizer.fit(readings)
+
+    def adapt_scaling(self, stored: StoredSteps) -> None:
+        """For inherited weights: fits anew the inputs whose unit or offset has changed."""
+        for standardizer, readings in self._readings(stored, stored):
+            standardizer.adapt(readings)
+
+    def _readings(self, stored: StoredSteps, all_stored: StoredSteps) -> Iterator[tuple[Standardizer, Readings]]:
+        """Pairs each standardizer with the observations of the agents that it serves, where they acted."""
+        kept = evenly_sampled(np.arange(len(all_stored.slots)))
+        sample = all_stored._replace(slots=all_stored.slots[kept], alive=all_stored.alive[kept])
+        obs, networks = stored.obs.reshape(-1, stored.obs.shape[2]), self.q_networks
+
+        def rows_of(steps: StoredSteps, agents: slice) -> Array:
+            rows = steps.slots[:, None] * self.task.agents + np.arange(self.task.agents)
+            return np.asarray(rows[:, agents][steps.alive[:, agents]])
+
+        for index, network in enumerate(networks):
             own = slice(index, None, len(networks))
-            network.torso.fit_scaling(stored.obs.reshape(-1, stored.obs.shape[2]), rows[:, own][stored.alive[:, own]])
-        if self.mixer is not None:
-            self.mixer.fit_scaling(stored)
+            yield network.torso.standardizer, network.torso.readings(obs, rows_of(stored, own), rows_of(sample, own))
+        if isinstance(self.mixer, QMixer):
+            yield self.mixer.standardizer, self.mixer.readings(stored, sample)
 
     def arrays(self) -> dict[str, Array]:
         return {name: tensor.cpu().numpy().copy() for name, tensor in self.state_dict().items()}

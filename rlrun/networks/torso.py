@@ -12,7 +12,8 @@ from rlrun.networks.codes import OneHotCodes
 from rlrun.networks.convolutions import ImageEncoder
 from rlrun.networks.dense import Dense
 from rlrun.networks.impala import ImpalaEncoder
-from rlrun.networks.standardizer import RunningStandardizer, Standardizer
+from rlrun.networks.outliers import fences
+from rlrun.networks.standardizer import Readings, standardizer_for
 from rlrun.records import Array
 from rlrun.spaces.inputs import InputLayout
 from rlrun.spaces.observations import Part
@@ -46,8 +47,8 @@ class Torso(nn.Module):
         observation, stack, flag_width = task.observation, config.frame_stack, self._layout.flag_width
         self._observation, self._kind = observation, observation.kind
         self._vector_width = sum(part.width for part in observation.vector_parts)
-        scaled, is_running = stack * self._vector_width + flag_width, config.standardize == "auto"
-        self.standardizer = RunningStandardizer(scaled) if is_running else Standardizer(scaled, bool(task.id_bits))
+        scaled = stack * self._vector_width + flag_width
+        self.standardizer = standardizer_for(config.standardize, scaled, ignores_constants=bool(task.id_bits))
         encoders, features = self._encoders_and_width(generator)
         widths = [features + flag_width, *config.hidden]
         self.codes = OneHotCodes(observation, self._layout) if observation.has_codes else None
@@ -97,21 +98,22 @@ class Torso(nn.Module):
             noise = None if noise is None else noise[:, layer.noise_width :]
         return values
 
-    def fit_scaling(self, obs: Array, rows: Array) -> None:
-        """Fits the standardizer to these `rows` of stored observations, `[rows, width]`."""
+    def readings(self, obs: Array, rows: Array, all_rows: Array) -> Readings:
+        """Gives what the standardizer reads of stored observations, `[rows, width]`."""
         parts = self._observation.vector_parts
         vectors = obs[:, : 4 * self._vector_width // obs.itemsize].view(np.float32)
-        is_measure = np.repeat([part.is_measure for part in parts], [part.width for part in parts])
-        self.standardizer.fit(vectors, rows, is_measure, self._layout.stack)
+        is_measure = np.array([part.is_measure for part in parts], bool).repeat([part.width for part in parts])
+        return Readings(vectors, rows, all_rows, is_measure, self._layout.stack)
 
     def take_in_columns(self, states: Array) -> None:
         """Begins to read ignored columns that vary in these states. Their weights start at 0."""
-        scale, shift = self.standardizer.scale, self.standardizer.shift
-        offsets = torch.from_numpy(states).to(shift.device) - shift
-        if (is_new := (scale == 0) & (offsets != 0).any(dim=0)).any():
-            scale[is_new] = 1 / offsets[:, is_new].abs().amax(dim=0).clamp(min=1e-30)
+        scale, shift = self.standardizer.scale, self.standardizer.shift.cpu().numpy()
+        for column in np.flatnonzero((scale.cpu().numpy() == 0) & (states != shift).any(axis=0)).tolist():
+            offsets = states[:, column].astype(np.float64) - shift[column]
+            size = min(np.abs(offsets).max(), np.abs(fences(offsets[offsets != 0])).max())
+            scale[column] = 1 / max(size, 1e-30)
             if not self._config.users_torso:
-                self._layers[0].weight.data[is_new] = 0
+                self._layers[0].weight.data[column] = 0
 
     def _standardized(self, vectors: Tensor) -> Tensor:
         scaled = self.standardizer.forward(vectors) if self._config.standardize else vectors

@@ -34,7 +34,7 @@ def csharp_source(network: Network, file_stem: str) -> tuple[str, list[str]]:
     environment = jinja2.Environment(trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True)
     environment.filters |= {"floats": _floats, "ints": _ints}
     name = _class_name(file_stem)
-    values |= {"eps": LAYER_NORM_EPS, "limit": min(network.q_networks[0].torso.standardizer.limit, 3e38)}
+    values |= {"eps": LAYER_NORM_EPS, "limits": network.q_networks[0].torso.standardizer.limits}
     source = environment.from_string(_TEMPLATE).render(
         name=name, task=task, layout=network.layout, activation=network.config.activation, **values
     )

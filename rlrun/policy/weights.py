@@ -28,8 +28,7 @@ def snapshot(network: Network) -> StateDict:
 
 def description_of(snapshot: StateDict) -> tuple[NetworkConfig, TaskSpec]:
     task = msgspec.convert(snapshot["task"], TaskSpec)
-    before_the_key = {"activation": "silu"} if task.id_bits else {}
-    return msgspec.convert(before_the_key | snapshot["network"], NetworkConfig), task
+    return msgspec.convert(snapshot["network"], NetworkConfig), task
 
 
 def network_from(snapshot: StateDict, trust: Trust = False) -> Network:

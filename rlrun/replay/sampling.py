@@ -20,7 +20,7 @@ _is_flag_set = inlined(is_flag_set)
 
 class Sampling(NamedTuple):
     gamma: float
-    n_step: int
+    n_step: Array  # a variable
     alpha: float
     key: int
     blank: int  # fills a stack where it reaches back before its episode

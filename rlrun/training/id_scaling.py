@@ -22,7 +22,7 @@ class IdScaling(Scaling):
     ) -> None:
         super().__init__(config, learner, replay, counters)
         self.next_step, self._logs = config.algorithm.train_freq, logs
-        self._networks = (*learner.network.q_networks, *learner.target_network.q_networks)
+        self._members = (*learner.network.q_networks, *learner.target_network.q_networks)
         if logs:
             logs.scale_rewards(1.0)
 
@@ -42,9 +42,9 @@ class IdScaling(Scaling):
         lists = (self._replay.joined_lists(piece)[0] for piece in pieces)
         # These two numbers differ in just the bits that vary among the ids.
         self._take_in_bits(np.ravel([(np.bitwise_or.reduce(ids), np.bitwise_and.reduce(ids)) for ids in lists]))
-        for network in self._networks if self._config.network.standardize is True else ():
+        for network in self._members if self._config.network.standardize is True else ():
             network.torso.take_in_columns(self._replay.ring.obs[slots, 0])
 
     def _take_in_bits(self, ids: Array) -> None:
-        for network in self._networks:
+        for network in self._members:
             network.head.take_in_bits(ids, keeps_values=bool(self._learner.updates or self._config.train.init_from))

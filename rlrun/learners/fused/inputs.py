@@ -1,10 +1,11 @@
 """From stored observations to the first layer's input."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from rlrun.compiled import row_of, step_kernel
+from rlrun.compiled import inlined, row_of, step_kernel
 from rlrun.learners.fused.passes import ONE, ZERO, Activations, Pass
 from rlrun.learners.fused.program import variable
 from rlrun.records import Array
@@ -15,7 +16,7 @@ def standardized(run: Pass, standardizer: Any, observations: list[Array]) -> Act
     inputs = Activations.hidden(run.capacity, observations[0].shape[1], is_input=True)
     shift, scale = standardizer.shift.numpy(), standardizer.scale.numpy()
     for values, obs in zip(np.split(inputs.values, len(observations)), observations, strict=True):
-        run.program.add(_standardize, values, obs, shift, scale, standardizer.limit)
+        run.program.add(_standardize, values, obs, shift, scale, standardizer.limits.numpy())
     return inputs
 
 
@@ -40,14 +41,25 @@ def distinct_states(run: Pass, states: int, observations: list[Array]) -> tuple[
     return state_of_row, rows
 
 
+@inlined
+def compressed(value: Any, limits: Array) -> Any:
+    """Gives what a `Standardizer` makes of a scaled value that lies beyond the first of its `limits`."""
+    size = limits[0] + np.float32(math.log1p(abs(value) - limits[0]))
+    size = size if size < limits[1] else limits[1]
+    return size if value > 0 else -size
+
+
 @step_kernel
-def _standardize(inputs: Array, obs: Array, shift: Array, scale: Array, limit: float) -> None:
-    high = np.float32(limit)
+def _standardize(inputs: Array, obs: Array, shift: Array, scale: Array, limits: Array) -> None:
+    linear = limits[0]
     for row in range(len(obs)):
-        values, stored = row_of(inputs, row), row_of(obs, row)
+        values, stored, is_far = row_of(inputs, row), row_of(obs, row), False
         for column in range(len(values)):
-            value = (stored[column] - shift[column]) * scale[column]
-            values[column] = high if value > high else -high if value < -high else value
+            values[column] = value = (stored[column] - shift[column]) * scale[column]
+            is_far |= abs(value) > linear
+        for column in range(len(values) if is_far else 0):
+            if abs(values[column]) > linear:
+                values[column] = compressed(values[column], limits)
 
 
 @step_kernel

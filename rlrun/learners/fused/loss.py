@@ -109,6 +109,8 @@ class FusedLoss:
         program, batch, ((values, *_), outputs, passes) = self.program, self.batch, online
         taken = td.value_of(program, values, batch.action.ravel(), self.online.network.config.head.atoms)
         if self.online.network.mixer is None:
+            if self.algorithm.reward_scale == "auto" and self.online.network.config.head.type != "quantile":
+                self._weigh_by_gaps(values, taken)
             slopes = self._slopes(taken, next_value)
         else:
             run, agents = self._mixer_pass(self.online, taken)
@@ -120,6 +122,12 @@ class FusedLoss:
         td.value_of_backward(program, outputs.delta, values, batch.action.ravel(), slopes)
         for run in passes:
             run.backward()
+
+    def _weigh_by_gaps(self, values: Values, taken: Array) -> None:
+        program, given, close_gap = self.program, self.transitions, self.online.network.close_gap.numpy()
+        best = td.value_of(program, values, td.best_actions(program, values, self.batch.legal), 1)
+        weight = td.gap_weights(program, given.weight, taken, best, given.value_unit, close_gap)
+        self.transitions = given._replace(weight=weight)
 
     def _of_teams(self, value: Array, alive: Array, obs: Array, global_state: Array | None) -> Array:
         """Mixes the target network's values, if there is a mixer."""

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rlrun.compiled import row_of, step_kernel
+from rlrun.learners.fused.inputs import compressed
 from rlrun.learners.fused.passes import ONE, ZERO, Activations, Pass, clear
 from rlrun.learners.fused.products import floats
 from rlrun.records import Array
@@ -33,8 +34,9 @@ def one_hot_codes(run: Pass, torso: Any, observations: list[Array]) -> SparseInp
     shape = (run.capacity, columns + _AT_ONCE)
     lists = (np.zeros(shape, np.uint32), floats(*shape), np.zeros(run.capacity, np.int64))
     ranges = (codes.firsts.astype(np.float32), codes.sizes.astype(np.int32), codes.starts.astype(np.int32))
+    fitted = (scaling.shift.numpy(), scaling.scale.numpy(), scaling.limits.numpy())
     for *own, obs in zip(*(np.split(array, len(observations)) for array in lists), observations, strict=True):
-        run.program.add(_list_inputs, *own, obs, *ranges, scaling.shift.numpy(), scaling.scale.numpy())
+        run.program.add(_list_inputs, *own, obs, *ranges, *fitted)
     return SparseInputs(*lists, columns + codes.added_inputs)
 
 
@@ -57,6 +59,7 @@ def _list_inputs(
     starts: Array,
     shift: Array,
     scale: Array,
+    limits: Array,
 ) -> None:
     """Each list is padded with zeros for a whole last sweep."""
     for row in range(len(obs)):
@@ -69,6 +72,8 @@ def _list_inputs(
             values[column] = ONE if rank > 0 else ZERO if sizes[column] else number
         for column in range(len(stored)):
             value = values[column]
+            if abs(value) > limits[0]:
+                value = compressed(value, limits)
             indices[np.uint64(count)], values[np.uint64(count)] = indices[column], value
             count += value != 0
         for extra in range(_AT_ONCE):

@@ -86,6 +86,12 @@ def td_loss(
     program.add(_td_loss, slopes.ravel(), taken.ravel(), next_value.ravel(), *transitions, is_huber)
 
 
+def gap_weights(program: Program, weight: Array, taken: Array, best: Array, unit: Array, close_gap: Array) -> Array:
+    """Gives `weight` times each entry's weight for the gap between `best` and `taken`, which are `[entries, 1]`."""
+    program.add(_gap_weights, product := floats(len(weight)), weight, taken.ravel(), best.ravel(), unit, close_gap)
+    return product
+
+
 @inlined
 def share_of_each(is_valid: Array) -> Any:
     """Gives the weight of a valid entry in the mean over all valid ones."""
@@ -149,6 +155,14 @@ def _spread_atoms(delta: Array, slopes: Array, rows: Array, actions: Array) -> N
         target, source = span(row_of(delta, rows[entry]), actions[entry] * atoms, atoms), row_of(slopes, entry)
         for atom in range(atoms):
             target[atom] += source[atom]
+
+
+@step_kernel
+def _gap_weights(product: Array, weight: Array, taken: Array, best: Array, unit: Array, close_gap: Array) -> None:
+    for entry in range(len(taken)):
+        gap = (best[entry] - taken[entry]) * unit[0]
+        share = close_gap[0] / gap if gap > close_gap[0] else ONE
+        product[entry] = weight[entry] * share * share * share
 
 
 @step_kernel
