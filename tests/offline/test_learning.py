@@ -12,7 +12,7 @@ from examples.ledger.score import mean_return
 from rlrun import ConfigError
 from rlrun.evaluation.validation import Validation
 from rlrun.losses.candidates import best_candidate, cql_penalty
-from rlrun.networks.standardizer import Standardizer
+from rlrun.networks.standardizer import Readings, standardizer_for
 from rlrun.training.dataset_source import hold_out
 from tests.offline.logs import CHAIN, cut, offline_config, save_log, step
 from tests.support import agent_of, metrics_of, run_cli, save_config, weights_of
@@ -154,9 +154,9 @@ def test_rewards_are_divided_and_never_shifted():
 def test_state_scaling_by_hand():
     """A measure, a flag, a constant and a column far from 0. The last row is not among those fitted."""
     states = np.array([[1, 0, 5e6, 1e6], [5, 1, 5e6, 1e6 + 1], [9, 9, 9, 9]], np.float32)
-    logged, live = Standardizer(4, ignores_constants=True), Standardizer(4)
+    logged, live = standardizer_for(True, 4, ignores_constants=True), standardizer_for(True, 4)
     for standardizer in (logged, live):
-        standardizer.fit(states, np.arange(2))
+        standardizer.fit(Readings(states, np.arange(2), np.arange(2)))
     assert (logged.shift.tolist(), logged.scale.tolist()) == ([3, 0, 5e6, 1e6 + 0.5], [0.5, 1, 0, 2])
     assert (live.shift.tolist(), live.scale.tolist()) == ([3, 0, 0, 1e6 + 0.5], [0.5, 1, 1, 2])
 

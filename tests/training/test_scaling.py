@@ -4,8 +4,8 @@ import pytest
 import torch
 
 import rlrun
-from rlrun.networks.standardizer import RunningStandardizer
-from rlrun.training.scaling import typical_return
+from rlrun.networks.standardizer import Readings, RunningStandardizer
+from rlrun.training.reward_sizes import RewardSizes
 from tests.habits import Lamps
 from tests.support import DEFAULT_AGENT, ROOT, episodes_of, small_config
 
@@ -62,28 +62,44 @@ def trained(out, game=InUnits, steps=1500, backend="fused", **kwargs):
         ([2, -2, 2, -2], 100, 20),  # 2 * sqrt(100)
         ([3, 0, 0, 0], 100, 15),  # a quarter of the steps pay: 3 * sqrt(25)
         ([3, 0, 0, 0], 2, 3),  # never less than one reward
-        ([1, 1, 1, -500], 4, 50),  # a tenth of the largest, above 1 * sqrt(4)
+        ([1, -500, -500, -500], 4, 2),  # Penalties that stand apart are left out, however many they are.
+        ([-1e-9, *[-3] * 15], 4, 6),  # One cost near 0 is no group.
     ],
 )
 def test_the_typical_return_by_hand(rewards, horizon, expected):
-    assert typical_return(np.float32(rewards), horizon) == pytest.approx(expected)
+    assert RewardSizes.of(np.float32(rewards)).typical_return(horizon) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("large", "among", "largest_before", "expected"),
+    [
+        (500, 3, 0, 50),  # a tenth of the largest
+        (-1e5, 3, 0, 100),  # a common penalty: 100 gains
+        (-1e8, 3, 0, 1e4),  # but at most 10,000 units
+        (-1e5, 999, 0, 1e4),  # a rare one: a tenth
+        (-1e5, 999, 1e5, 100),  # a known one
+    ],
+)
+def test_the_least_unit_by_hand(large, among, largest_before, expected):
+    assert RewardSizes.of(np.float32([large] + [1] * among)).least_unit(largest_before) == pytest.approx(expected)
 
 
 def test_running_statistics_by_hand():
     standardizer = RunningStandardizer(3)
     values = np.float32([[1, 7, 0], [3, 7, 0], [5, 7, 0], [7, 7, 4]])
-    standardizer.fit(values, np.arange(2))
+    standardizer.fit(Readings(values, np.arange(2), np.arange(2)))
     assert standardizer(torch.tensor([4.0, 9, 4])).tolist() == [2, 0, 0]  # The columns that have not varied give 0.
-    standardizer.fit(values, np.arange(2, 4))
+    standardizer.fit(Readings(values, np.arange(2, 4), np.arange(4)))
     # The means are 4 and 1, and the variances 5 and 3.
     assert standardizer(torch.tensor([9.0, 9, 4])).tolist() == pytest.approx([5**0.5, 0, 3**0.5])
-    assert standardizer(torch.tensor([1e6, 7, -1e6])).tolist() == [10, 0, -10]
+    # 8 deviations give 5 + ln(1 + 3), and nothing gives more than 15.
+    assert standardizer(torch.tensor([4 + 8 * 5**0.5, 7, -3e38])).tolist() == pytest.approx([5 + np.log(4), 0, -15])
 
 
 def test_a_rare_input_stays_within_five():
     values = np.zeros((10_000, 1), np.float32)
     values[5] = 0.001
-    (standardizer := RunningStandardizer(1)).fit(values, np.arange(len(values)))
+    (standardizer := RunningStandardizer(1)).fit(Readings(values, *[np.arange(len(values))] * 2))
     assert standardizer(torch.tensor([0.001])).item() == pytest.approx(5)
 
 
