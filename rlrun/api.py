@@ -16,6 +16,7 @@ from rlrun.config.changes import (
     START_ANEW,
     refuse_edits,
     refuse_overrides_outside,
+    schedule_notices,
 )
 from rlrun.config.convert import convert
 from rlrun.config.objects import MOVE_IT, is_unnamed, local_references, reference_to
@@ -113,6 +114,8 @@ def resume(
         saved = load_checkpoint(folder.checkpoints, listener)
         with source.locating_errors():
             refuse_edits(config, saved["settings"] if saved else {})
+        for text in schedule_notices(resolve(Source(folder.config)), config):
+            listener(Notice(text))
 
         from rlrun.training.run import run_training
 
@@ -254,7 +257,9 @@ def collect(
     folder = RunFolder.find(run)
     if episodes < 1 or not 0 <= epsilon <= 1:
         raise UserError(f"--episodes must be at least 1 and --epsilon from 0 to 1, got {episodes} and {epsilon}")
-    source = Source(folder.config, {"eval.epsilon": epsilon} | ({} if seed is None else {"seed": seed}))
+    source = Source(
+        folder.config, {"eval.epsilon": epsilon, "device": "cpu"} | ({} if seed is None else {"seed": seed})
+    )
     config, weights = resolve(source), find_weights(folder.path, last)
     refuse_unless_empty(out, advice="name a new one")
     if run is None:

@@ -1,6 +1,8 @@
 """Which settings a later command on the same run may change."""
 
 import json
+import math
+from collections.abc import Iterator
 from operator import attrgetter
 
 import msgspec
@@ -42,6 +44,16 @@ def refuse_edits(config: Config, saved: dict[str, str]) -> None:
         first, others = edited[0], f" (also changed: {', '.join(edited[1:])})" if edited[1:] else ""
         problem = f"is {now.get(first, 'missing')}, and the checkpoint was trained with {saved[first]}{others}"
         raise ConfigError(first, f"{problem}; put config.yaml back as it was. {START_ANEW}")
+
+
+def schedule_notices(before: Config, now: Config) -> Iterator[str]:
+    """Says what a resume under another limit does to the schedules."""
+    if moved := [key for key, schedule in now.schedules.items() if schedule != before.schedules[key]]:
+        yield f"these schedules follow the new limit: {', '.join(moved)}"
+    lr, steps = now.algorithm.lr, before.train.steps or 0
+    is_spent = isinstance(lr, Schedule) and lr.steps and lr.steps <= steps and lr.end < lr.start / 50
+    if is_spent and (now.train.steps or math.inf) > steps:
+        yield f"algorithm.lr has a fixed length and has run out, so further steps learn little. {START_ANEW}"
 
 
 def _is_among(key: str, names: tuple[str, ...]) -> bool:

@@ -114,11 +114,3 @@ def _with_default(values: Any, key: str, default: Any, replaces_auto: bool) -> A
         return values | {name: _with_default(values.get(name, {}), rest, default, replaces_auto)}
     is_open = name not in values or (replaces_auto and values[name] in ("auto", None))
     return values | {name: default} if is_open else values
-
-
-def resolve_for_task(config: Config, task: Any) -> Config:
-    return resolve(Source(to_values(config)), Facts(task=task, categorical=config.network.categorical))
-
-
-def with_self_play_target(config: Config, suits_negamax: bool | None) -> Config:
-    return config

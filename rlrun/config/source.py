@@ -42,6 +42,7 @@ class Source:
             self._read(Path(config))
         self.values = migrate_config(self.values)
         self._local_settings = {_setting_of(key) for key, _ in local_references(self.values)}
+        self._has_env = "env" in self.values
         self.overridden: list[str] = []
         for key, value in _pairs(overrides):
             self._override(key, _plain(key, value))
@@ -64,18 +65,20 @@ class Source:
             raise
 
     def repeat_in_eval_env(self) -> None:
-        """Lets each override of `env` change `eval.env` too, where that sets the same thing and is not overridden."""
+        """Lets the overrides of `env` win over the `eval.env` of a run. A run from logs has only that one."""
+        if not isinstance(in_eval := self._at("eval.env"), dict):
+            return
         names = {"id", "factory", "command"}
-        for key in list(self.overridden):
-            section, name, *_ = [*_steps(key), ""]
-            in_eval = self._at("eval.env")
-            if section != "env" or not isinstance(in_eval, dict) or f"eval.{key}" in self.overridden:
-                continue
-            if name in names and not any(f"eval.env.{one}" in self.overridden for one in names):
+        for key in [key for key in self.overridden if key.startswith("env.") and f"eval.{key}" not in self.overridden]:
+            if (name := _steps(key)[1]) in names:
+                if any(f"eval.env.{one}" in self.overridden for one in names):
+                    continue
                 for one in names:
                     in_eval.pop(one, None)
-            elif name in in_eval:
+            if name in in_eval or not self._has_env:
                 self._override(f"eval.{key}", self._at(key))
+        if not self._has_env:
+            self.values.pop("env", None)
 
     def _read(self, path: Path) -> None:
         if not path.is_file():
