@@ -17,6 +17,9 @@ WARM_UP_CALLS = 3
 SHARE_OF_CHANGE = 0.02  # of the largest change in a tensor; bfloat16 rounds in steps of up to 0.008
 SHARE_OF_VALUE = 1e-5  # of each value, for a change that is lost in float32's rounding
 TIMES_NOISE = 10  # times the largest difference between two eager calls
+# An output may be nothing but rounding, as the gradient of a bias before batch norm is. So its change counts as at
+# least this share of the largest output.
+SMALLEST_OUTPUT = 1e-3
 
 # A capture begins by waiting for the whole device, which would spoil one under way on another thread.
 _one_at_a_time = threading.Lock()
@@ -97,9 +100,14 @@ class Graphed:
             return self._copies()
 
         replayed, eager, eager_again = map(result_of, (replay, self._work, self._work))
-        results = zip(self._written, start, replayed, eager, eager_again, strict=True)
-        if differing := [name for name, *values in results if not _agrees(*values)]:
-            problem = f"as a CUDA graph gives other {', '.join(differing)} than without one"
+        least = SMALLEST_OUTPUT * max(map(_largest, self._outputs.values()), default=0)
+        differing = [
+            name
+            for name, *values in zip(self._written, start, replayed, eager, eager_again, strict=True)
+            if not _agrees(*values, least_change=least if name in self._outputs else 0)
+        ]
+        if differing:
+            problem = f"as a CUDA graph gives other results than without one, first in {differing[0]}"
             self._fall_back(f"{problem}, so it runs eagerly; nothing from the graph was used")
         else:
             self._run = replay
@@ -119,13 +127,17 @@ class Graphed:
         self._listener(Notice(f"{self._name} {reason}", is_warning=True))
 
 
-def _agrees(start: Tensor, replayed: Tensor, eager: Tensor, eager_again: Tensor) -> bool:
+def _agrees(start: Tensor, replayed: Tensor, eager: Tensor, eager_again: Tensor, least_change: float = 0) -> bool:
     """Whether a replay's result is within the rounding of a card whose kernels add in any order."""
-    if not eager.is_floating_point() or not eager.numel():
+    if not eager.is_floating_point():
         return torch.equal(replayed, eager) or not torch.equal(eager, eager_again)
-    change, noise = (float((eager - other).nan_to_num(0, 0, 0).abs().max()) for other in (start, eager_again))
-    allowed = SHARE_OF_CHANGE * change + TIMES_NOISE * noise
+    allowed = SHARE_OF_CHANGE * max(_largest(eager - start), least_change) + TIMES_NOISE * _largest(eager - eager_again)
     return torch.allclose(replayed, eager, rtol=SHARE_OF_VALUE, atol=allowed, equal_nan=True)
+
+
+def _largest(values: Tensor) -> float:
+    """Gives the largest finite magnitude."""
+    return float(values.nan_to_num(0, 0, 0).abs().max()) if values.numel() else 0.0
 
 
 @contextmanager

@@ -29,13 +29,8 @@ class DeviceChoice(NamedTuple):
     notice: Notice | None = None
 
 
-def choose_device(
-    config: Config, network: Network | None = None, listener: Listener = lambda _: None, earlier: str | None = None
-) -> torch.device:
+def choose_device(config: Config, network: Network, listener: Listener, earlier: str | None = None) -> torch.device:
     """Tries the card that `plan_device` gives. `earlier` is the kind of device that a resumed run has used so far."""
-    if network is None:
-        check_device(config)
-        return torch.device("cpu")
     name, notice = plan_device(config, network, earlier)
     if name != "cpu" and (fault := _fault_in_use(name)):
         name, notice = _without_card(config, fault)

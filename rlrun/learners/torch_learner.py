@@ -24,7 +24,7 @@ class TorchLearner(Learner):
         self._adam, self._scratch = adam_step(), torch.empty_like(self.weights)
         self._buffers, self._target_buffers = users_buffers(network), users_buffers(self.target_network)
         # Adam magnifies the rounding of a gradient near 0. As a graph of its own, its step is checked on one gradient.
-        outputs = {"gradient": self.gradient, "priorities": loader.errors}
+        outputs = {"priorities": loader.errors, **self._gradient_parts()}
         buffers = {f"buffer {name}": buffer for name, buffer in self._buffers.items()}
         self.differentiate = capture(self._differentiate, "the update", outputs, {"loss": self._sums, **buffers})
         state = {"weights": self.weights, "first moments": self.moments[0], "second moments": self.moments[1]}
@@ -59,6 +59,12 @@ class TorchLearner(Learner):
             self._sums += torch.stack((loss, *map(metrics.__getitem__, self.loss.metric_names)))
             if batch.weight is not None:
                 self.loader.set_errors(priorities)
+
+    def _gradient_parts(self) -> dict[str, Tensor]:
+        """Gives a view for each parameter, since an early layer's gradient may be far smaller than the head's."""
+        names = {id(parameter): name for name, parameter in self.network.named_parameters()}
+        parts = self.gradient.split([parameter.numel() for parameter in self._parameters])
+        return {f"the gradient of {names[id(one)]}": part for one, part in zip(self._parameters, parts, strict=True)}
 
     def _clipped(self) -> Tensor:
         if self.algorithm.grad_clip is None:

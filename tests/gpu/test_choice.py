@@ -102,7 +102,6 @@ def test_a_card_that_is_not_listed_may_still_run_the_kernels(card, state):
     assert small_agent(IMAGES, device="auto").learner.weights.is_cuda
 
 
-@pytest.mark.skip
 def test_a_run_that_began_without_a_gpu_resumes_exactly_beside_one(card, monkeypatch):
     with monkeypatch.context() as no_card:
         no_card.setattr("torch.cuda.device_count", lambda: 0)
@@ -114,7 +113,6 @@ def test_a_run_that_began_without_a_gpu_resumes_exactly_beside_one(card, monkeyp
     assert rlrun.resume("parts", {"train.steps": 170, "device": "cuda"}).device == "cuda"
 
 
-@pytest.mark.skip
 def test_a_run_on_the_gpu_stays_there_while_it_can(card):
     rlrun.train(auto(device="cuda"), out="run")
     assert rlrun.resume("run", {"train.steps": 108, "device": "auto"}).device == "cuda"
@@ -123,7 +121,6 @@ def test_a_run_on_the_gpu_stays_there_while_it_can(card):
         assert rlrun.resume("run", {"train.steps": 112}).updates == 3
 
 
-@pytest.mark.skip
 @pytest.mark.filterwarnings("ignore:in .* of the logged states")
 def test_a_run_from_a_gpu_is_used_without_one():
     with stand_in.installed():

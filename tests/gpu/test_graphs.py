@@ -7,13 +7,13 @@ import pytest
 import torch
 
 import rlrun
-from rlrun.learners.cuda_graph import WARM_UP_CALLS, Graphed, _agrees
+from rlrun.learners.cuda_graph import SHARE_OF_CHANGE, WARM_UP_CALLS, Graphed, _agrees
 from rlrun.records import eagerly
 from tests.gpu import stand_in
 from tests.gpu.torsos import torso
 from tests.learners.test_device_path import MEMORY, agent_for, static_twin
 from tests.networks import torsos
-from tests.support import advance, small_agent, small_config, weights_of
+from tests.support import advance, game, small_agent, small_config, weights_of
 
 aten = torch.ops.aten
 BRIEF = {"train__steps": 140, "eval__episodes": 0}
@@ -60,6 +60,23 @@ def test_a_spoiled_graph_is_reported_and_leaves_no_trace(card, monkeypatch, chan
     assert weights_of("spoiled") == weights_of("sound")
 
 
+def test_a_wrong_gradient_is_found_beside_far_larger_ones(card, monkeypatch):
+    def halved(*args):
+        return [part if part is None else part / 2 for part in aten.convolution_backward(*args)]
+
+    halved.tags = ()
+    spoil = {aten.convolution_backward.default: halved}
+    replay_with(monkeypatch, lambda steps: [(spoil.get(operation, operation), *rest) for operation, *rest in steps])
+    learner = advance(small_agent(game("Blink", observation="frames"), device="cuda"), 30).learner
+    with torch.no_grad():
+        for parameter in learner.network.head.parameters():
+            parameter /= 50
+    learner.learn(WARM_UP_CALLS + 1, 1e-6)
+    parts = learner._gradient_parts()
+    largest = max(part.abs().max() for name, part in parts.items() if "encoders" in name)
+    assert largest < SHARE_OF_CHANGE * learner.gradient.abs().max() and not learner.differentiate.is_captured
+
+
 def test_a_number_that_the_capture_froze_is_found(card):
     total, steps, notices = torch.zeros(1, device="cuda"), [0], []
     graphed = partial(Graphed, device=total.device, listener=notices.append)
@@ -67,7 +84,7 @@ def test_a_number_that_the_capture_froze_is_found(card):
     for steps[0] in range(10):
         work()
     assert (total.item(), work.is_captured) == (45, False)
-    assert [notice.is_warning and "gives other total" in notice.text for notice in notices] == [True]
+    assert [notice.is_warning and "first in total" in notice.text for notice in notices] == [True]
 
 
 def test_the_check_leaves_training_as_it_would_be(card):
