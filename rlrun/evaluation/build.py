@@ -8,6 +8,7 @@ from rlrun.config.schema import Config
 from rlrun.envs.calls import EnvCall
 from rlrun.envs.live.log import collecting_output
 from rlrun.envs.task import Task
+from rlrun.evaluation.calls import CallFilter
 from rlrun.evaluation.evaluator import Evaluator, open_eval_task
 from rlrun.evaluation.games.evaluator import GameEvaluator
 from rlrun.generators import keeping_generators
@@ -34,5 +35,6 @@ def evaluator_of_weights(
     network.to(choose_device(config, network, listener))
     task = open_eval_task(config, closers, listener, lanes)
     evaluator = evaluator_class(task)(config, task, network, seed, stream)
-    evaluator.stage, evaluator.calls = saved["stage"], list(map(EnvCall._make, saved.get("calls", ())))
+    evaluator.stage = saved["stage"]
+    evaluator.calls = CallFilter(config, closers, listener).taken(list(map(EnvCall._make, saved.get("calls", ()))))
     return evaluator
