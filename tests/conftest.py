@@ -22,10 +22,11 @@ def in_scratch_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def card():
+def card(monkeypatch):
     """Installs the stand-in for a CUDA device, also where there is a real one, and gives its `Card`."""
     with stand_in.installed() as card:
         yield card
+        monkeypatch.undo()  # Undoing a patch of torch.cuda later would put the stand-in's function back.
 
 
 @pytest.fixture(autouse=True)

@@ -43,6 +43,7 @@ INDEXING = {aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_}
 class Card:
     """What torch reports about the card. A test may change these at any time."""
 
+    is_present: bool = True
     capability: tuple = (8, 6)
     arch_list: tuple = ("sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120", "compute_120")
     has_usable_driver: bool = True
@@ -364,8 +365,8 @@ def installed():
     """Gives the `Card`. Within the block, this thread and those that it starts see one CUDA device."""
     card = Card()
     replacements = {
-        "is_available": lambda: card.has_usable_driver,
-        "device_count": lambda: 1,
+        "is_available": lambda: card.is_present and card.has_usable_driver,
+        "device_count": lambda: int(card.is_present),
         "get_arch_list": lambda: list(card.arch_list),
         "get_device_capability": lambda device=None: card.capability,
         "get_device_properties": lambda device=None: SimpleNamespace(total_memory=card.total_memory),

@@ -64,8 +64,8 @@ def test_the_users_choice_holds_without_a_line(card, settings):
     assert (result.device, lines) == (settings.get("device", "cpu"), [])
 
 
-def test_without_a_gpu_there_is_no_line(card, monkeypatch):
-    monkeypatch.setattr("torch.cuda.device_count", lambda: 0)
+def test_without_a_gpu_there_is_no_line(card):
+    card.is_present = False
     result, lines = with_lines(rlrun.train, auto(IMAGES))
     assert (result.device, lines) == ("cpu", [])
 
@@ -102,11 +102,11 @@ def test_a_card_that_is_not_listed_may_still_run_the_kernels(card, state):
     assert small_agent(IMAGES, device="auto").learner.weights.is_cuda
 
 
-def test_a_run_that_began_without_a_gpu_resumes_exactly_beside_one(card, monkeypatch):
-    with monkeypatch.context() as no_card:
-        no_card.setattr("torch.cuda.device_count", lambda: 0)
-        rlrun.train(auto(IMAGES, train__steps=160), out="whole")
-        rlrun.train(auto(IMAGES), out="parts")
+def test_a_run_that_began_without_a_gpu_resumes_exactly_beside_one(card):
+    card.is_present = False
+    rlrun.train(auto(IMAGES, train__steps=160), out="whole")
+    rlrun.train(auto(IMAGES), out="parts")
+    card.is_present = True
     result, (line,) = with_lines(rlrun.resume, "parts", {"train.steps": 160})
     assert result.exact_resume and weights_of("parts") == weights_of("whole")
     assert "the CPU, because this run has trained there so far; device=cuda" in line.text
