@@ -239,6 +239,19 @@ def test_a_lead_over_random_play_is_believed_if_it_is_clear_or_training_bears_it
     assert found([5] * 100, 5, (5, 0)) == [] and found([5] * 100, 5, (5, 0), best_success=0.0) == alarm
 
 
+def test_a_lucky_evaluation_does_not_hide_a_rise():
+    # Each tenth of a run of 2048, with the scatter of its rows, and its evaluations of ten games.
+    tenths = [1089, 1116, 1316, 1502, 1707, 1915, 2062, 2090, 2213, 2328]
+    early, late = [985, 1025, 1177, 1266, 1443, 1374, 1564, 1220, 2138, 1621], [1652, 2928, 2745, 2935, 2658]
+    evaluations, random = [*early, *late, 2896, 2966, 2297, 2361, 2766], np.random.default_rng(0)
+
+    def alarms(means):
+        runs = (figures(np.repeat(means, 10) + random.normal(0, 200, 100), evaluations) for _ in range(100))
+        return sum("still_rising" in codes(diagnose(replace(run, evaluation_error=500))) for run in runs)
+
+    assert alarms(tenths) >= 60 and alarms(np.minimum(tenths, 1707)) <= 3
+
+
 def test_a_rise_that_has_slowed_is_healthy():
     # Each tenth of a run of minatar-breakout, with its evaluations.
     returns = np.repeat([0.76, 3.66, 6.22, 7.03, 7.79, 8.69, 9.12, 9.46, 9.83, 11.3], 10)

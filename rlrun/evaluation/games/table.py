@@ -16,7 +16,7 @@ from rlrun.records import Array
 from rlrun.seeds import derive_key
 
 OPENING = 2
-TRIAL_GAMES, TRIAL_MOVES, POLICYS_TRIAL_GAMES = 100, 5000, 8  # the most, to find out how the seats are paid
+TRIAL_GAMES, TRIAL_MOVES, OWN_TRIAL_GAMES = 100, 5000, 8  # the most, to find out how the seats are paid
 
 
 @dataclass
@@ -144,7 +144,7 @@ class Table:
         """Whether the game is cooperative. Random play may never earn anything, so a policy's own games count too."""
         if self._pays_random_play_alike is False:
             return False
-        own = self._try_pay(player, POLICYS_TRIAL_GAMES) if player.is_policy else None
+        own = self._try_pay(player, OWN_TRIAL_GAMES) if player.is_policy else None
         return bool(self._pays_random_play_alike) if own is None else own
 
     @cached_property

@@ -82,6 +82,8 @@ class Figures:
     reward_threshold: float | None = None
     """The return at which Gymnasium calls the task solved."""
     best_error: float = 0.0
+    evaluation_error: float = 0.0
+    """The standard error that the best weights would have in one evaluation."""
     best_success: float | None = None
     """The highest rate of success in an evaluation."""
     random_play: Baseline | None = None

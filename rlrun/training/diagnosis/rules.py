@@ -202,16 +202,9 @@ def eval_below_training(run: Figures) -> str | None:
 
 
 def still_rising(run: Figures) -> str | None:
-    """Training's return also rises as exploration or the rate falls, so the evaluations must agree."""
-    evaluations, is_explained = run.evaluations, False
-    if len(evaluations.mean) >= 3:
-        best, lowest = evaluations.mean.max(), np.nanmin([*evaluations.mean, *_tenths(run.returns, run.steps)])
-        is_near_best = evaluations.mean >= best - 0.1 * (best - lowest)
-        is_explained = evaluations.step[is_near_best][0] <= 0.8 * run.steps
-    elif epsilon := run.config.schedules.get("algorithm.epsilon"):
-        is_explained = run.final_epsilon != epsilon.end or (epsilon.steps or 0) > 0.7 * run.steps
-    rise = late_rise(evaluations if run.config.is_offline or run.config.env.takes_turns else run.returns, run.steps)
-    if rise is None or is_explained or _is_solved(run):
+    is_logged = not (run.config.is_offline or run.config.env.takes_turns)
+    rise = late_rise(run.returns if is_logged else run.evaluations, run.steps)
+    if rise is None or _has_peaked(run) or _is_solved(run):
         return None
     train = run.config.train
     limit = "train.steps" if train.steps else "train.episodes" if train.episodes else "train.time_limit"
@@ -221,11 +214,25 @@ def still_rising(run: Figures) -> str | None:
     return f"The return was still rising: from {rise[0]:.4g} to {rise[1]:.4g} in the last 30% of the run. {remedy}"
 
 
+def _has_peaked(run: Figures) -> bool:
+    """Training's return also rises as exploration or the rate falls, so the evaluations must agree.
+
+    Where they are too few, or so noisy that an early one may come near the best by luck, epsilon must have settled.
+    """
+    evaluations = run.evaluations
+    if len(evaluations.mean) >= 3:
+        best, lowest = evaluations.mean.max(), np.nanmin([*evaluations.mean, *_tenths(run.returns, run.steps)])
+        if run.evaluation_error <= (margin := 0.1 * (best - lowest)):
+            return bool(evaluations.step[evaluations.mean >= best - margin][0] <= 0.8 * run.steps)
+    epsilon = run.config.schedules.get("algorithm.epsilon")
+    return bool(epsilon and (run.final_epsilon != epsilon.end or (epsilon.steps or 0) > 0.7 * run.steps))
+
+
 def late_rise(series: Series, steps: int) -> tuple[float, float] | None:
-    """Gives the level before the run's last 30% and at its end, if a fifth of all progress lies between the two.
+    """Gives the level before the run's last 30% and at its end, if a tenth of all progress lies between the two.
 
     The earlier level is the best tenth's, so a recovery from a dip is no rise. The rise must also go on to the end,
-    and the second half must gain nearly as much as the first: on a large task, returns creep up for ever.
+    and the second half must bring over a third of the progress: on a large task, returns creep up for ever.
     """
     tenths, late = _tenths(series, steps), series.between(0.5 * steps, steps)
     if len(late.mean) < 5 or np.isnan(tenths[:5]).all() or np.isnan(tenths[7:9]).all():
@@ -234,9 +241,9 @@ def late_rise(series: Series, steps: int) -> tuple[float, float] | None:
     progress = last - np.nanmin(tenths)
     # Second differences measure the noise without the trend. Each has six times an entry's variance.
     error = math.sqrt(np.mean(np.diff(late.mean, 2) ** 2) / 6 * 2 / (len(late.mean) / 5))
-    is_clear = last - earlier > max(0.2 * progress, STANDARD_ERRORS * error, 1e-6 * abs(last))
-    goes_on = last > np.nanmax(tenths[7:9]) and last - np.nanmin(tenths[7:9]) > 0.1 * progress
-    keeps_pace = last - np.nanmax(tenths[:5]) > 0.45 * progress
+    is_clear = last - earlier > max(0.1 * progress, error / 2, 1e-6 * abs(last))
+    goes_on = last > np.nanmax(tenths[7:9]) - error and last - np.nanmin(tenths[7:9]) > 0.1 * progress
+    keeps_pace = last - np.nanmax(tenths[:5]) > max(0.35 * progress, STANDARD_ERRORS * error)
     return (earlier, last) if is_clear and goes_on and keeps_pace else None
 
 

@@ -1,5 +1,6 @@
 """Gathers the figures for the diagnosis, and warns as soon as a finding is sure."""
 
+import math
 from dataclasses import replace
 
 import gymnasium
@@ -77,6 +78,8 @@ class DiagnosisHook(Hook):
             has_exact_returns=is_exact,
             reward_threshold=_reward_threshold(config),
             best_error=best.best_error or 0.0,
+            evaluation_error=(best.best_error or 0.0)
+            * math.sqrt((best.best_episodes or 0) / (config.eval.episodes or 1)),
             best_success=max((row["eval_success"] for row in view.rows if "eval_success" in row), default=None),
             random_play=Baseline(*best.random_play) if best.random_play else None,
             has_opposing_sides=isinstance(evaluation, EvaluationHook) and evaluation.takes_last,
