@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from time import perf_counter
 from typing import TYPE_CHECKING, Any
 from warnings import warn
 
@@ -63,6 +64,7 @@ def train(
     listener: Listener = pass_on_warnings,
 ) -> TrainResult:
     """Train from a config file, a shipped config's name or a dict, into `out` or a new folder under runs/."""
+    began = perf_counter()
     source = Source(config, overrides)
     resolved = resolve(source)
     if out is not None:
@@ -81,7 +83,7 @@ def train(
 
     with source.locating_errors():
         try:
-            return run_training(resolved, None, open_folder, listener, _listed(callbacks))
+            return run_training(source, None, open_folder, listener, _listed(callbacks), began=began)
         except NamesPlayersError as error:
             return run_training(_as_turn_based(source, error), None, open_folder, listener, _listed(callbacks))
 
@@ -102,6 +104,7 @@ def resume(
     listener: Listener = pass_on_warnings,
 ) -> TrainResult:
     """Continue a run, by default the latest, from its newest whole checkpoint."""
+    began = perf_counter()
     folder = RunFolder.find(run)
     if not has_checkpoint(folder.checkpoints):
         _refuse_unless_just_begun(folder)
@@ -120,7 +123,7 @@ def resume(
         from rlrun.training.run import run_training
 
         with source.locating_errors():
-            return run_training(config, saved, lambda _: folder, listener, _listed(callbacks))
+            return run_training(source, saved, lambda _: folder, listener, _listed(callbacks), began=began)
 
 
 def _listed(callbacks: Callbacks) -> list[object]:

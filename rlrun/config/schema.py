@@ -545,12 +545,6 @@ class Config(Section, frozen=True):
         return self.data is not None and not self.env.name
 
     @property
-    def starts_trained(self) -> bool:
-        """Whether a network of action ids has learned something before it plays its first step."""
-        has_learned = self.train.init_from or (self.data and self.data.pretrain_updates)
-        return bool(has_learned and self.network.action_ids and not self.is_offline)
-
-    @property
     def has_env(self) -> bool:
         """Whether there is one to evaluate in."""
         return not self.is_offline or bool(self.eval.env)

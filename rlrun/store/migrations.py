@@ -132,12 +132,31 @@ def _config_to_3(values: StateDict) -> StateDict:
     return values
 
 
+def _add_scaling_of_3(state: Any) -> None:
+    """Finds each network's arrays in `state`. Format 2 cut running scaling off at 10, and kept no sizes of rewards."""
+    if isinstance(state, dict | list):
+        for inner in state.values() if isinstance(state, dict) else state:
+            _add_scaling_of_3(inner)
+    largest = np.finfo(np.float32).max
+    for name in list(state) if isinstance(state, dict) else ():
+        if found := re.fullmatch(r"((?:members\.\d+\.)?(?:torso|mixer)\.standardizer\.)shift", name):
+            state[f"{found[1]}limits"] = np.full(2, 10 if f"{found[1]}statistics" in state else largest, np.float32)
+        if found := re.fullmatch(r"(members\.\d+\.|)head\.value_unit", name):
+            for network in ("", found[1]):
+                state[f"{network}reward_sizes"] = np.zeros(2, np.float32)
+                state[f"{network}close_gap"] = np.full(1, largest, np.float32)
+
+
 def _weights_to_3(state: StateDict) -> StateDict:
+    _add_scaling_of_3(state)
     return state
 
 
 def _checkpoint_to_3(state: StateDict) -> StateDict:
     """Of a schedule, only the start and the end are still compared with config.yaml, whose lengths may be migrated."""
+    _add_scaling_of_3(state)
+    if scaling := state["agent"].get("scaling"):
+        scaling |= {"inherits_inputs": False, "inherits_unit": False}
     settings: dict[str, Any] = state["settings"]
     for key in ("algorithm.lr", "algorithm.epsilon", "replay.beta"):
         if isinstance(schedule := json.loads(settings.get(key, "null")), dict):

@@ -74,9 +74,6 @@ class Agent:
     def lr(self) -> float:
         return self._value_now(self._lr)
 
-    def value_of(self, setting: float | Schedule) -> float:
-        return self.lr
-
     def begin(self) -> None:
         """Weights from `train.init_from` come with the scaling that they were trained under."""
         source, network = self.source, self.learner.network
