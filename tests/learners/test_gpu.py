@@ -92,7 +92,8 @@ def test_each_shipped_config_trains(name, on_stand_in):
     result = rlrun.train(name, settings | (shortened(name) if on_stand_in else {}))
     assert (result.device, result.backend, result.exact_resume) == ("cuda", "torch", False)
     assert result.updates > WARM_UP_CALLS + 1
-    assert all(np.isfinite(array).all() for array in rlrun.load(result.run, last=True).network.arrays().values())
+    network = rlrun.load(result.run, last=True, trust_code=True).network
+    assert all(np.isfinite(array).all() for array in network.arrays().values())
     assert rlrun.evaluate(result.run, episodes=1).weights.endswith("best.safetensors")
 
 
