@@ -89,7 +89,8 @@ def _with_codes(task: Task, part: Part, seen: Array | None = None) -> Part:
     if sizes.sum() > MOST_INPUTS:
         problem = f"the codes of {part.name} would take {sizes.sum():,.0f} inputs, and the limit is {MOST_INPUTS:,}"
         raise ConfigError("network.categorical", problem)
-    return part.as_codes(tuple(sizes.astype(int).tolist()), tuple(first.astype(int).tolist()))
+    is_guess = np.dtype(part.dtype).kind == "f" or bool((sizes < _declared_sizes(task, part)).any())
+    return part.as_codes(tuple(sizes.astype(int).tolist()), tuple(first.astype(int).tolist()), is_guess)
 
 
 def _watch(task: Task, part: Part) -> Iterator[Array]:

@@ -18,7 +18,7 @@ class Part(Struct, frozen=True):
 
     A Discrete or MultiDiscrete leaf has `sizes` and `starts`, with the number of choices and the first of each entry.
     A Box of category codes has `codes` and `first_codes` alike, with 0 for an entry that is a number. Codes are stored
-    as they come, and the network makes them one-hot.
+    as they come, and the network makes them one-hot. With `guesses_codes`, the space allows other values too.
     """
 
     path: tuple[str | int, ...]
@@ -30,9 +30,10 @@ class Part(Struct, frozen=True):
     scale: float = 1.0  # A frame's values times this lie between 0 and 1.
     codes: tuple[int, ...] = ()
     first_codes: tuple[int, ...] = ()
+    guesses_codes: bool = False
 
-    def as_codes(self, codes: tuple[int, ...], first_codes: tuple[int, ...]) -> "Part":
-        return replace(self, is_frame=False, scale=1.0, codes=codes, first_codes=first_codes)
+    def as_codes(self, codes: tuple[int, ...], first_codes: tuple[int, ...], is_guess: bool) -> "Part":
+        return replace(self, is_frame=False, scale=1.0, codes=codes, first_codes=first_codes, guesses_codes=is_guess)
 
     def describe_codes(self) -> str:
         ranges = [(first, first + size - 1) for first, size in zip(self.first_codes, self.codes, strict=True) if size]
@@ -96,6 +97,11 @@ class Part(Struct, frozen=True):
     def name(self) -> str:
         return "the observation" + "".join(f"[{key!r}]" for key in self.path)
 
+    def entry_name(self, entry: int) -> str:
+        """`entry` counts the part's values in C order."""
+        index = ", ".join(map(str, np.unravel_index(entry, self.shape))) if self.shape else ""
+        return f"{self.name}[{index}]" if index else self.name
+
 
 class ObservationSpec(Struct, frozen=True):
     """Describes the row that an observation is stored as.
@@ -117,7 +123,8 @@ class ObservationSpec(Struct, frozen=True):
     def with_codes_of(self, other: "ObservationSpec") -> Self:
         coded = {(part.path, part.shape): part for part in other.parts if part.codes}
         pairs = ((part, coded.get((part.path, part.shape))) for part in self.parts)
-        return replace(self, parts=tuple(own.as_codes(of.codes, of.first_codes) if of else own for own, of in pairs))
+        parts = (own.as_codes(of.codes, of.first_codes, of.guesses_codes) if of else own for own, of in pairs)
+        return replace(self, parts=tuple(parts))
 
     @property
     def has_codes(self) -> bool:

@@ -84,6 +84,45 @@ def test_each_code_adds_its_row_and_any_other_value_counts_as_the_nearest():
     assert network.q_values(seen)[:, 0].tolist() == [100, 121, 112, 120, 111]
 
 
+def test_a_value_beside_guessed_codes_adds_the_root_of_its_distance():
+    agent = small_agent(shows((1, 3, (2,), "float32"), 2), network__hidden=[], network__categorical=True)
+    layer = agent.learner.network.head.layer
+    layer.weight.data[:, 0], layer.bias.data[0] = torch.tensor([1000, 2000, 1, 2, 10, 20]), 100
+    seen = np.float32([[2, 3], [7, 1], [1, -8], [2.25, 1], [1e9, 1]])
+    assert agent.learner.network.q_values(seen)[:, 0].tolist() == [121, 2102, -5900, 601, 16_102]
+
+
+class Ladder(gym.Env):
+    """A rung's number among bytes, which random play keeps under 16. The right action changes at rung 20."""
+
+    action_space = gym.spaces.Discrete(2)
+
+    def __init__(self, shape):
+        self.observation_space = Box(0, 255, tuple(shape), np.uint8)
+
+    def show(self):
+        obs = np.zeros(self.observation_space.shape, np.uint8)
+        obs.flat[0] = self.rung
+        return obs
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.rung = 0
+        return self.show(), {}
+
+    def step(self, action):
+        right = bool(action == (self.rung >= 20))
+        self.rung += right
+        return self.show(), float(right), not right or self.rung == 40, False, {}
+
+
+@pytest.mark.parametrize(("shape", "categorical"), [([32], "auto"), ([4, 4, 2], True)])
+def test_a_value_that_random_play_never_showed_is_learned(shape, categorical):
+    env, network = {"factory": f"{__name__}:Ladder", "kwargs": {"shape": shape}}, {"categorical": categorical}
+    result = rlrun.train({"device": "cpu", "env": env, "network": network, "train": {"steps": 30_000}}, out="run")
+    assert rlrun.load("run").network.task.observation.has_codes and result.best_return == 40
+
+
 def test_only_the_numbers_beside_codes_are_standardized():
     config = small_config(game("AnySpace", observation="codes"), network__standardize=True, train__steps=120)
     rlrun.train(config, out="run")
@@ -92,7 +131,7 @@ def test_only_the_numbers_beside_codes_are_standardized():
 
 
 def test_a_resume_keeps_the_choice_and_warns_of_a_code_out_of_range(monkeypatch):
-    config = small_config(shows(BYTES, 11), train__steps=200)
+    config = small_config(shows((0, 15, (5, 5), "uint8"), 11), train__steps=200)
     rlrun.train(config, out="whole")
     rlrun.train(config, {"train.steps": 150}, out="run")
     rlrun.resume("run", {"train.steps": 200})

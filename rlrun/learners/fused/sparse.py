@@ -8,6 +8,7 @@ from rlrun.compiled import row_of, step_kernel
 from rlrun.learners.fused.inputs import compressed
 from rlrun.learners.fused.passes import ONE, ZERO, Activations, Pass, clear
 from rlrun.learners.fused.products import floats
+from rlrun.networks.codes import LARGEST_REST
 from rlrun.records import Array
 
 _AT_ONCE = 4  # rows of the weight that are summed in one sweep
@@ -31,12 +32,12 @@ class SparseInputs(NamedTuple):
 def one_hot_codes(run: Pass, torso: Any, observations: list[Array]) -> SparseInputs:
     """The observations, `[rows, width]` each, take the pass's rows in turn."""
     codes, scaling, columns = torso.codes, torso.standardizer, observations[0].shape[1]
-    shape = (run.capacity, columns + _AT_ONCE)
+    shape = (run.capacity, columns + int(codes.guessed.sum()) + _AT_ONCE)
     lists = (np.zeros(shape, np.uint32), floats(*shape), np.zeros(run.capacity, np.int64))
     ranges = (codes.firsts.astype(np.float32), codes.sizes.astype(np.int32), codes.starts.astype(np.int32))
     fitted = (scaling.shift.numpy(), scaling.scale.numpy(), scaling.limits.numpy())
     for *own, obs in zip(*(np.split(array, len(observations)) for array in lists), observations, strict=True):
-        run.program.add(_list_inputs, *own, obs, *ranges, *fitted)
+        run.program.add(_list_inputs, *own, obs, *ranges, codes.guessed, *fitted)
     return SparseInputs(*lists, columns + codes.added_inputs)
 
 
@@ -57,6 +58,7 @@ def _list_inputs(
     firsts: Array,
     sizes: Array,
     starts: Array,
+    guessed: Array,
     shift: Array,
     scale: Array,
     limits: Array,
@@ -64,9 +66,11 @@ def _list_inputs(
     """Each list is padded with zeros for a whole last sweep."""
     for row in range(len(obs)):
         indices, values, stored, count = row_of(all_indices, row), row_of(all_values, row), row_of(obs, row), 0
+        has_rest = False
         for column in range(len(stored)):
             rank, last = np.ceil(stored[column] - firsts[column] - np.float32(0.5)), np.float32(sizes[column] - 1)
             rank = last if rank > last else rank
+            has_rest |= guessed[column] & (stored[column] != firsts[column] + (rank if rank > 0 else ZERO))
             number = (stored[column] - shift[column]) * scale[column]
             indices[column] = starts[column] + np.int32(rank) - 1 if rank > 0 else column
             values[column] = ONE if rank > 0 else ZERO if sizes[column] else number
@@ -76,6 +80,12 @@ def _list_inputs(
                 value = compressed(value, limits)
             indices[np.uint64(count)], values[np.uint64(count)] = indices[column], value
             count += value != 0
+        for column in range(len(stored) if has_rest else 0):
+            rank = min(max(np.ceil(stored[column] - firsts[column] - np.float32(0.5)), 0), sizes[column] - 1)
+            rest = stored[column] - np.float32(firsts[column] + rank)
+            if guessed[column] and rest != 0:
+                indices[count], values[count] = column, np.sign(rest) * min(np.sqrt(abs(rest)), LARGEST_REST)
+                count += 1
         for extra in range(_AT_ONCE):
             indices[count + extra], values[count + extra] = 0, ZERO
         counts[row] = count

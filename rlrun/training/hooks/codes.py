@@ -1,4 +1,4 @@
-"""Warns of category codes that the network was not built for."""
+"""Warns of category codes outside of their Box's bounds. Where the codes are a guess, the network reads those too."""
 
 import numpy as np
 
@@ -16,7 +16,7 @@ class CodeRangeHook(Hook):
         acted = np.zeros((*steps.obs.shape[:2], 1), bool)
         acted[steps.slots, :, 0] = steps.alive
         for part, span in view.agent.learner.network.task.observation.spans():
-            if not (part.codes and self.every_steps):
+            if not (part.codes and self.every_steps) or part.guesses_codes:
                 continue
             values, firsts, sizes = steps.obs[:, :, span].view(np.float32), np.array(part.first_codes), part.codes
             least = values.min(axis=(0, 1), where=acted, initial=np.inf)
