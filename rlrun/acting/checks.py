@@ -8,13 +8,15 @@ from rlrun.compiled import inlined, kernel
 from rlrun.records import Array, Rollout
 
 _LARGEST = float(np.finfo(np.float32).max)
+LARGEST_REWARD = float(np.float32(1e30))  # Sums of rewards, and the errors of values, must fit float32 too.
+REWARD_LIMIT = f"the limit for the size of a reward is {LARGEST_REWARD:g}; scale the rewards down"
 
 
 @inlined
-def _fits_float32(values: Array) -> bool:
+def _lie_within(values: Array, largest: float) -> bool:
     fits = True
     for value in values.flat:
-        fits &= abs(value) <= _LARGEST
+        fits &= abs(value) <= largest
     return fits
 
 
@@ -27,12 +29,13 @@ def _allows_an_action(legal: Any, at: Any) -> bool:
 
 @kernel
 def is_sound(rollout: Rollout, shaped_reward: Array) -> bool:
-    """All values must be finite in float32. A truncated agent needs a legal action, or its state has no value."""
-    sound = _fits_float32(rollout.obs) & _fits_float32(rollout.reward) & _fits_float32(shaped_reward)
+    """Values must lie within their limits. A truncated agent needs a legal action, or its state has no value."""
+    sound = _lie_within(rollout.obs, _LARGEST)
+    sound &= _lie_within(rollout.reward, LARGEST_REWARD) & _lie_within(shaped_reward, LARGEST_REWARD)
     for t in range(len(rollout.action)):
         for lane in range(rollout.action.shape[1]):
             if rollout.episode_end[t, lane]:
-                sound &= _fits_float32(rollout.final_obs[t, lane])
+                sound &= _lie_within(rollout.final_obs[t, lane], _LARGEST)
                 for agent in range(rollout.terminal.shape[2]):
                     at = (t, lane, agent)
                     sound &= rollout.terminal[at] or _allows_an_action(rollout.final_legal, at)
@@ -54,6 +57,8 @@ def first_fault(rollout: Rollout, shaped_reward: Array, steps_before: int) -> st
         ):
             if len(bad := values[~(np.abs(values) <= _LARGEST)]):
                 return f"{where}: the {name} holds {bad[0]}, and must be finite in float32"
+            if name.endswith("reward") and len(bad := values[np.abs(values) > np.float64(LARGEST_REWARD)]):
+                return f"{where}: the {name} is {bad[0]:g}, and {REWARD_LIMIT}"
         if rollout.final_legal is not None and rollout.episode_end[t, lane]:
             for agent in np.flatnonzero(~rollout.terminal[t, lane] & ~rollout.final_legal[t, lane].any(axis=-1)):
                 return f"{where}: agent {agent} has no legal action where it was truncated, so that state has no value"

@@ -45,7 +45,7 @@ def discounted_returns(rewards: Array, starts: Array, gamma: float) -> Array:
 
 def unit_of(returns: Array) -> float:
     """Rewards are divided by the returns' root mean square. A shift would change the task."""
-    return max(float(np.sqrt(np.mean(np.square(returns)))), 1e-30) if returns.any() else 1.0
+    return max(float(np.sqrt(np.mean(np.square(returns, dtype=np.float64)))), 1e-30) if returns.any() else 1.0
 
 
 @kernel

@@ -4,6 +4,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
+from rlrun.acting.checks import LARGEST_REWARD, REWARD_LIMIT
 from rlrun.config.schema import Config, Function, Potential
 from rlrun.data.dataset import Dataset
 from rlrun.errors import ConfigError
@@ -29,6 +30,7 @@ class DatasetSource:
         self.spec = TaskSpec.of_dataset(dataset.state.shape[1], dataset.varying_bits(), data.pad_states)
         is_held_out = hold_out(len(dataset.bounds) - 1, data.validation, config.seed)
         self.episodes, self._is_trained_on = int(np.sum(~is_held_out)), np.repeat(~is_held_out, np.diff(dataset.bounds))
+        _require_within_limit(dataset.reward, dataset, "data.path")
         self._shaped = _shaped_rewards(dataset, config, self.spec) if config.shaping else dataset.reward
         kinds = (dataset.starts & ~dataset.terminal, dataset.terminal)
         self.reward_extremes = np.array(
@@ -119,8 +121,13 @@ def _shaped_rewards(dataset: Dataset, config: Config, spec: TaskSpec) -> Array:
         )
         rollout.success[:] = -1
         shaped[rows] = np.where(dataset.starts[rows], shaping.apply(rollout).reward[:, 0, 0], 0)
-    for row in np.flatnonzero(~(np.abs(shaped) <= np.finfo(np.float32).max)):
+    _require_within_limit(shaped, dataset, "shaping")
+    return shaped
+
+
+def _require_within_limit(rewards: Array, dataset: Dataset, key: str) -> None:
+    for row in np.flatnonzero(~(np.abs(rewards) <= LARGEST_REWARD)):
         episode = np.searchsorted(dataset.bounds, row, side="right") - 1
         where = f"step {row - dataset.bounds[episode] + 1} of logged episode {episode + 1}"
-        raise ConfigError("shaping", f"gives {shaped[row]} at {where}, and a reward must be finite in float32")
-    return shaped
+        rule = REWARD_LIMIT if np.isfinite(rewards[row]) else "a reward must be finite in float32"
+        raise ConfigError(key, f"gives {rewards[row]:g} at {where}, and {rule}")
