@@ -127,7 +127,7 @@ class Graphed:
         self._listener(Notice(f"{self._name} {reason}", is_warning=True))
 
 
-def _agrees(start: Tensor, replayed: Tensor, eager: Tensor, eager_again: Tensor, least_change: float = 0) -> bool:
+def _agrees(start: Tensor, replayed: Tensor, eager: Tensor, eager_again: Tensor, *, least_change: float = 0) -> bool:
     """Whether a replay's result is within the rounding of a card whose kernels add in any order."""
     if not eager.is_floating_point():
         return torch.equal(replayed, eager) or not torch.equal(eager, eager_again)
