@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from rlrun.data.files import is_gzipped
 
@@ -42,6 +43,13 @@ class FileFault(Exception):
     def __init__(self, line: int, problem: str, corrupts_file: bool = False) -> None:
         super().__init__(problem)
         self.line, self.corrupts_file = line, corrupts_file
+
+
+class EpisodeFault(NamedTuple):
+    """Stands in the place of a faulty episode's lines, where the source numbers its episodes."""
+
+    episode: int
+    problem: str
 
 
 def numbered_lines(path: Path, report: Callable[[int], None]) -> Iterator[tuple[int, bytes]]:

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rlrun.config.schema import MINARI, DataConfig
-from rlrun.data.lines import FileFault, numbered_lines
+from rlrun.data.lines import EpisodeFault, FileFault, numbered_lines
 from rlrun.data.rows import Rows
-from rlrun.data.steps import LineFault, Step, StepParser, ends_episode
+from rlrun.data.steps import LineFault, NamesPlayer, Step, StepParser, ends_episode
 from rlrun.errors import UserError
 from rlrun.records import Listener, Reading
 
@@ -30,6 +30,7 @@ class _OpenEpisode:
     faults: list[str] = field(default_factory=list)
     missing: str | None = None  # what the last line lacks, which is a fault only if the episode goes on
     has_odd_width: bool = False
+    player: bytes | None = None
 
 
 class Scan:
@@ -59,7 +60,10 @@ class Scan:
             earlier = self.rows.episodes
             try:
                 for number, line in _lines_of(self._path, report):
-                    self._take(number, line)
+                    if isinstance(line, EpisodeFault):
+                        self._give_up_episode(line)
+                    else:
+                        self._take(number, line)
                     if self.rows.episodes == self._data.max_episodes:
                         break
                 self._end_episode()
@@ -85,6 +89,12 @@ class Scan:
         self._open.last, self._open.missing = number, None
         try:
             step = self._parse(line)
+            if player := self._parse.player:
+                if self._open.player not in (None, player):
+                    raise NamesPlayer
+                self._open.player = player
+        except NamesPlayer as fault:
+            raise FileFault(number, str(fault)) from None
         except LineFault as fault:
             self._fault(number, str(fault))
             if ends_episode(line):
@@ -116,13 +126,16 @@ class Scan:
 
     def _fault(self, number: int, problem: str) -> None:
         message = f"{self._place(number)}: {problem}"
-        if self._data.on_error == "fail":
-            hint = "`rlrun inspect` lists all problems; data.on_error: skip leaves faulty episodes out"
-            raise UserError(f"{message} ({hint})") from None
+        self._raise_unless_skipping(message)
         if len(self._open.faults) < MAX_PROBLEMS_PER_EPISODE:
             self._open.faults.append(message)
         elif len(self._open.faults) == MAX_PROBLEMS_PER_EPISODE:
             self._open.faults.append(f"{self._place(number)}: this episode's further problems are not listed")
+
+    def _raise_unless_skipping(self, message: str) -> None:
+        if self._data.on_error == "fail":
+            hint = "`rlrun inspect` lists all problems; data.on_error: skip leaves faulty episodes out"
+            raise UserError(f"{message} ({hint})") from None
 
     def _end_episode(self) -> None:
         if self._open.faults:
@@ -131,6 +144,12 @@ class Scan:
         else:
             self.rows.close_episode()
             self._open = _OpenEpisode()
+
+    def _give_up_episode(self, fault: EpisodeFault) -> None:
+        message = f"{self._path}, episode {fault.episode}: {fault.problem}"
+        self._raise_unless_skipping(message)
+        self.problems.append(message)
+        self.skipped.append(message)
 
     def _give_up_file(self, fault: FileFault, earlier: int) -> None:
         del self._open.faults[MAX_PROBLEMS_PER_EPISODE - 1 :]  # This leaves room for the file's fault.
@@ -151,7 +170,7 @@ class Scan:
         return f"{self._path}, line {number}"
 
 
-def _lines_of(path: Path, report: Callable[[int], None]) -> Iterator[tuple[int, bytes]]:
+def _lines_of(path: Path, report: Callable[[int], None]) -> Iterator[tuple[int, bytes | EpisodeFault]]:
     if not (name := path.as_posix()).startswith(MINARI):
         return numbered_lines(path, report)
     from rlrun.data.minari_sets import minari_lines  # It imports Gymnasium, which `inspect` can do without.

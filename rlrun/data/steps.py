@@ -23,10 +23,12 @@ TYPES: dict[str, Any] = {
     "State": tuple[Number, ...],
     "Actions": list[_Id],
     "SelectedAction": _Id,
-    "Reward": Number,
+    "Reward": Number | list[Any],  # A list gets this far, so that the line's Player is seen.
     "Done": bool,
     "Truncated": bool,
+    "Player": Raw,
 }
+_SEAT = re.compile(rb'"?([-+.\d]+|true|false)"?')
 _NO_NUMBER = "must be a finite number within float32's range"
 _PLAIN_WORDS = {
     r"Expected `float` [<>].*|Number out of range": _NO_NUMBER,
@@ -37,6 +39,16 @@ _PLAIN_WORDS = {
 
 class LineFault(Exception):
     """What is wrong with a line. Whoever reads the file adds the place."""
+
+
+class NamesPlayer(LineFault):
+    """The log is of a turn-based game, so none of its lines can be used."""
+
+    def __str__(self) -> str:
+        return (
+            "the line names a Player, and logs of several players cannot be learned; log one player's steps without "
+            "it, each with the rewards that this player got until its next turn. With one player, rename that field"
+        )
 
 
 class Step(NamedTuple):
@@ -50,11 +62,19 @@ class Step(NamedTuple):
 
 
 class StepParser:
+    """`player` is the last line's `Player` where that is a name. A seat's number is refused."""
+
     def __init__(self) -> None:
+        self.player: bytes | None = None
         self._values = LineDecoder(TYPES)
 
     def __call__(self, line: bytes) -> Step:
-        state, actions, selected, reward, done, truncated = self._values(line)
+        state, actions, selected, reward, done, truncated, player = self._values(line)
+        self.player = None if player is UNSET or bytes(player) == b"null" else bytes(player)
+        if self.player and (_SEAT.fullmatch(self.player) or type(reward) is list):
+            raise NamesPlayer
+        if type(reward) is list:
+            raise LineFault("Reward: expected `float`, got `array`")
         if not state:
             raise LineFault("State is missing or empty")
         if not actions:
@@ -116,7 +136,7 @@ class LineDecoder:
         return msgspec.json.encode({key: fields[key] for key in spelling.values()})
 
     def _known_name(self, key: str) -> str | None:
-        return self._names.get(re.sub(r"[ _-]", "", key.lower()))
+        return self._names.get(plain_name(key))
 
     def _refuse_repeated_names(self, line: bytes, values: tuple[Any, ...]) -> None:
         """msgspec keeps the last of a repeated name. A line with more colons than values may have one."""
@@ -128,6 +148,11 @@ class LineDecoder:
             for key, count in Counter(key for key, _ in pairs).items():
                 if count > 1 and self._known_name(key):
                     raise LineFault(f"{key} is there twice; keep one")
+
+
+def plain_name(key: str) -> str:
+    """Gives one form for all accepted spellings of a name."""
+    return re.sub(r"[ _-]", "", key.lower())
 
 
 def ends_episode(faulty_line: bytes) -> bool:
@@ -145,7 +170,7 @@ def ends_episode(faulty_line: bytes) -> bool:
 @lru_cache(64)
 def _decoder(known: tuple[Any, ...], keys: tuple[str, ...]) -> Callable[[bytes], Any]:
     """`keys` spells the names of the `known` types in their order, and goes on with the names to ignore."""
-    types = [*(kind | None for kind in known), *[Raw] * (len(keys) - len(known))]
+    types = [*(kind if kind is Raw else kind | None for kind in known), *[Raw] * (len(keys) - len(known))]
     fields = [(f"field{place}", kind, UNSET) for place, kind in enumerate(types)]
     rename = {field[0]: key for field, key in zip(fields, keys, strict=True)}
     struct = msgspec.defstruct("Line", fields, rename=rename, forbid_unknown_fields=True)

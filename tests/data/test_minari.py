@@ -63,3 +63,51 @@ def test_a_missing_data_set_and_continuous_actions_are_named():
     save([episode(np.zeros((2, 1), "f"), np.zeros((1, 1), "f"), np.True_)], observation_space=box, action_space=box)
     with pytest.raises(UserError, match="rlrun reads Discrete ones"):
         rlrun.inspect("minari:own/test-v0")
+
+
+def faulty(**changes):
+    """Saves three episodes of three steps, of which the second has these changes."""
+    good = {
+        "observations": {"action_mask": np.ones((4, 2), np.int8), "x": np.zeros((4, 1), "f")},
+        "actions": np.zeros(3, int),
+        "rewards": [1.0] * 3,
+        "terminations": [False] * 3,
+        "truncations": [False, False, True],
+        "infos": {},
+    }
+    changes["observations"] = good["observations"] | changes.get("observations", {})
+    sees = spaces.Dict(action_mask=spaces.MultiBinary(2), x=spaces.Box(0, 9, (1,)))
+    episodes = [EpisodeBuffer(**fields) for fields in (good, good | changes, good)]
+    save(episodes, observation_space=sees, action_space=spaces.Discrete(2))
+
+
+@pytest.mark.parametrize(
+    ("changes", "problem"),
+    [
+        ({"observations": {"x": np.zeros((3, 1), "f")}}, "observations['x'] has 3 entries for 3 steps"),
+        ({"observations": {"x": np.zeros((5, 1), "f")}}, "observations['x'] has 5 entries for 3 steps"),
+        ({"observations": {"action_mask": np.ones((3, 2), np.int8)}}, "action_mask has the shape (3, 2)"),
+        ({"infos": {"action_mask": np.ones((3, 2), np.int8)}}, "store the reset's mask"),
+        ({"infos": {"action_mask": np.ones((4, 3), np.int8)}}, "must have (4, 2)"),
+        ({"rewards": [0.0, 1.0, 1.0, 1.0]}, "rewards has 4 values for 3 steps"),
+        ({"terminations": [False] * 2}, "terminations has 2 values for 3 steps"),
+        ({"truncations": [True, False, True]}, "it ends at step 1 of 3"),
+        ({"terminations": [False, True, False]}, "it ends at step 2 of 3"),
+        ({"actions": np.array([0, 2, 0])}, "the action 2 is not in Discrete(2)"),
+    ],
+)
+def test_arrays_that_do_not_line_up_name_their_episode(changes, problem):
+    faulty(**changes)
+    found = rlrun.inspect("minari:own/test-v0")
+    (message,) = found.problems
+    assert message.startswith("minari:own/test-v0, episode 1: ") and problem in message
+    assert (found.episodes, found.skipped, found.mean_return) == (2, 1, 3)
+    with pytest.raises(UserError, match="episode 1: "):
+        read_dataset(DataConfig("minari:own/test-v0"), print)
+
+
+def test_episodes_without_their_last_observation_are_not_merged():
+    episodes = [episode(np.full((3, 1), number, "f"), np.zeros(3, int), np.False_) for number in range(20)]
+    save(episodes, observation_space=spaces.Box(0, 99, (1,)), action_space=spaces.Discrete(2))
+    found = rlrun.inspect("minari:own/test-v0")
+    assert (found.episodes, len(found.problems)) == (0, 20)
