@@ -1,5 +1,6 @@
 """Safe writes, which leave either the old file or the whole new one, and leave other people's files alone."""
 
+import errno
 import mmap
 import os
 import shutil
@@ -14,6 +15,10 @@ from rlrun.errors import RunError, UserError
 
 PathLike = str | os.PathLike[str]
 RETRY_SECONDS = (0.01, 0.04, 0.15, 0.3, 0.5)
+
+
+class WriteError(RunError):
+    """One of rlrun's own files could not be written."""
 
 
 def path_list(paths: PathLike | Sequence[PathLike]) -> list[str]:
@@ -51,10 +56,22 @@ def writing_to(path: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, SafetensorError) as error:
-        cause = getattr(error, "strerror", None) or error
-        is_locked = isinstance(error, PermissionError)
-        advice = "close any program that has it open, such as Excel," if is_locked else "free some disk space"
-        raise RunError(f"cannot write {path}: {cause}; {advice} and check the folder's rights") from error
+        raise write_error(path, error) from error
+
+
+def write_error(path: Path, error: BaseException | None) -> RunError:
+    cause = getattr(error, "strerror", None) or error
+    is_locked = isinstance(error, PermissionError)
+    advice = "close any program that has it open, such as Excel," if is_locked else "free some disk space"
+    return WriteError(f"cannot write {path}: {cause}; {advice} and check the folder's rights")
+
+
+def is_disk_fault(error: BaseException | None) -> bool:
+    """Says whether the cause is a full disk, in rlrun's code or the user's, or a file that rlrun cannot write."""
+    if error is None:
+        return False
+    is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    return is_full or isinstance(error, WriteError) or is_disk_fault(error.__cause__ or error.__context__)
 
 
 @contextmanager

@@ -56,7 +56,12 @@ namespace Rlrun
     {
         readonly StreamWriter writer;
 
-        public EpisodeLog(string path) => writer = new StreamWriter(path, false, Encoding.UTF8);
+        /// <summary>Makes the file's folder if there is none.</summary>
+        public EpisodeLog(string path)
+        {
+            Directory.CreateDirectory(Path.GetDirectoryName(Path.GetFullPath(path)));
+            writer = new StreamWriter(path, false, Encoding.UTF8);
+        }
 
         /// <summary>Logs what the player saw and chose, and the reward that followed.</summary>
         public void Add(float[] state, ulong[] actions, ulong selected, float reward, bool done) =>

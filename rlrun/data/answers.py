@@ -1,13 +1,16 @@
 """The lines of a live game's protocol. An answer has the names and the accepted forms of a logged step."""
 
+import re
 from array import array
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, NamedTuple
 
-from msgspec import UNSET, Meta
+import msgspec
+from msgspec import UNSET, Meta, Raw
 
-from rlrun.data.steps import TYPES, LineDecoder, LineFault, Number, distinct_ids
+from rlrun.data.steps import TYPES, LineDecoder, LineFault, Number, distinct_ids, plain_name
 
-RESET, SELECT = b'{"Reset":%d}\n', b'{"SelectedAction":%d}\n'
+RESET = b'{"Reset":%d}\n'
 _TYPES = {
     "State": TYPES["State"],
     "Actions": TYPES["Actions"],
@@ -16,6 +19,9 @@ _TYPES = {
     "Truncated": bool,
     "Player": Annotated[int, Meta(ge=-(2**31), lt=2**31)],
 }
+_NAMES = {name.lower() for name in _TYPES}
+_USUAL_START = re.compile(rb'\{"(%b)"' % "|".join(_NAMES).encode(), re.IGNORECASE)
+_LOOSE_KEY = re.compile(r"""[{,][\s"']*+([\w -]{1,40})["']?\s*[:=]""")
 
 
 class Answer(NamedTuple):
@@ -27,6 +33,19 @@ class Answer(NamedTuple):
     done: bool
     truncated: bool
     player: int | None
+    written: Sequence[int | str] = ()
+    """The ids as the game wrote them."""
+
+    def request_for(self, position: int) -> bytes:
+        """Selects one of `ids`. One that came in quotes goes back in quotes, since the game may round a number."""
+        assert self.ids
+        if len(self.written) == len(self.ids):
+            chosen = self.written[position]
+        else:  # Some id is listed twice.
+            chosen = next(one for one in self.written if int(one) == self.ids[position])
+        if isinstance(chosen, str):
+            return b'{"SelectedAction":"%b"}\n' % chosen.encode()
+        return b'{"SelectedAction":%d}\n' % chosen
 
 
 class AnswerParser:
@@ -49,4 +68,27 @@ class AnswerParser:
         if not (state and actions):
             missing = "Actions" if state else "State"
             raise LineFault(f"{missing} is missing or empty; only an answer with Done true may leave it out")
-        return Answer(state, distinct_ids(actions), reward, False, bool(truncated), None if player is UNSET else player)
+        player = None if player is UNSET else player
+        return Answer(state, distinct_ids(actions), reward, False, bool(truncated), player, actions)
+
+
+def is_answer(line: bytes) -> bool:
+    """Says whether a line is meant as an answer, even a faulty one: it starts with a brace and has one of the names."""
+    if _USUAL_START.match(line):
+        return True
+    return line.lstrip().startswith(b"{") and bool(_names_in(line))
+
+
+def hides_answer(line: bytes) -> bool:
+    """Says whether an answer follows other text on this line."""
+    names = _names_in(line[max(line.find(b"{"), 0) :])
+    return names >= {"state", "actions"} or names >= {"reward", "done"}
+
+
+def _names_in(line: bytes) -> set[str]:
+    keys: Iterable[str]
+    try:
+        keys = msgspec.json.decode(line, type=dict[str, Raw])
+    except (ValueError, RecursionError):  # It may be a dictionary as the game's language prints one.
+        keys = _LOOSE_KEY.findall(line.decode(errors="replace"))
+    return _NAMES.intersection(map(plain_name, keys))

@@ -14,7 +14,7 @@ static class Game { static void Main() {
     var culture = (CultureInfo)CultureInfo.InvariantCulture.Clone();
     culture.NumberFormat.NumberDecimalSeparator = ",";
     CultureInfo.CurrentCulture = culture;
-    using (var log = new EpisodeLog($"episode_{System.Guid.NewGuid()}.jsonl")) {
+    using (var log = new EpisodeLog($"Data/Today/episode_{System.Guid.NewGuid()}.jsonl")) {
         log.Add(new[] { 1e-7f }, new[] { ulong.MaxValue }, ulong.MaxValue, 0.5f, false);
         log.Truncate(new[] { 2f }, new[] { 1UL });
     }
@@ -49,7 +49,7 @@ def test_the_file_for_games_is_csharp_7_in_any_culture_and_serves_turns():
     Path("Game.cs").write_text(TURNS), Path("Game.csproj").write_text(PROJECT)
     checked = rlrun.check({"env": {"command": csharp.build(Path())}})
     assert not checked.problems and checked.random_return == 0.25 and checked.spaces["players"] == "0, 1"
-    logged = rlrun.inspect(".")
+    logged = rlrun.inspect("Data/Today")
     assert not logged.problems and logged.mean_return == 0.5 and logged.truncated == logged.episodes > 0
 
 

@@ -2,16 +2,40 @@
 
 import logging
 import os
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from logging.handlers import MemoryHandler, RotatingFileHandler
 from pathlib import Path
+
+from rlrun.files import write_error
 
 MAX_BYTES = 32 << 20
 
 OUTPUT = logging.getLogger("rlrun.games")
 OUTPUT.propagate = False
 OUTPUT.setLevel(logging.INFO)
+_UNRAISED: list[Exception] = []
+
+
+class _LogFile(RotatingFileHandler):
+    """Ends at its first failure, and keeps the error for the main thread, since other threads write too."""
+
+    has_failed = False
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if not self.has_failed:
+            super().emit(record)
+
+    def handleError(self, record: logging.LogRecord) -> None:
+        self.has_failed = True
+        _UNRAISED.append(write_error(Path(self.baseFilename), sys.exception()))
+
+
+def raise_if_unwritten() -> None:
+    """Raises once if the log could not be written."""
+    if _UNRAISED:
+        raise _UNRAISED.pop()
 
 
 @contextmanager
@@ -21,13 +45,16 @@ def collecting_output() -> Iterator[Callable[[Path], None]]:
 
         def write_to(path: Path) -> None:
             if os.access(path.parent, os.W_OK):  # A run in a folder that is only readable can still be evaluated.
-                waiting.setTarget(RotatingFileHandler(path, "a", MAX_BYTES, 1, encoding="utf-8", delay=True))
+                waiting.setTarget(_LogFile(path, "a", MAX_BYTES, 1, encoding="utf-8", delay=True))
                 waiting.flush()
 
         OUTPUT.addHandler(waiting)
         try:
             yield write_to
+            raise_if_unwritten()
         finally:
             OUTPUT.removeHandler(waiting)
+            _UNRAISED.clear()
             if waiting.target:
-                waiting.target.close()
+                with suppress(OSError):  # Each line is flushed, so this can only repeat a failure.
+                    waiting.target.close()

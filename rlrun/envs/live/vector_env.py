@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from rlrun.config.schema import EnvConfig
-from rlrun.data.answers import RESET, SELECT, Answer, AnswerParser
+from rlrun.data.answers import RESET, Answer, AnswerParser
 from rlrun.data.steps import LineFault
 from rlrun.envs.calls import EnvCall
 from rlrun.envs.games.game import Turn
+from rlrun.envs.live.log import raise_if_unwritten
 from rlrun.envs.live.process import GameProcess
 from rlrun.envs.task import Task
 from rlrun.envs.vector_env import CopyPerLaneEnv, Rows, VectorEnvSetup
@@ -31,7 +32,7 @@ def inspect_live_game(config: EnvConfig, game: GameProcess, with_state: bool) ->
         if config.takes_turns:
             if first.player is None:
                 raise LineFault("Player is missing, and a turn-based game must say whose turn it is")
-            game.ask(SELECT % first.ids[0])
+            game.ask(first.request_for(0))
             rewards = parse(game.answer(), False).reward
             if not isinstance(rewards, list) or (players := len(rewards)) < 2:
                 raise LineFault("Reward must be a list with an entry for each of two or more players")
@@ -73,6 +74,7 @@ class LiveVectorEnv(CopyPerLaneEnv):
             self._observe(lane, self._answer(lane, True), 0)
 
     def step(self, t: int) -> None:
+        raise_if_unwritten()
         actions, episode_steps, rewards, terminals, ends = self._columns[t]
         for lane in range(self.count):
             self._select(lane, actions[lane])
@@ -115,8 +117,7 @@ class LiveVectorEnv(CopyPerLaneEnv):
 
     def _select(self, lane: int, position: int) -> None:
         self._episode_steps[lane] += 1
-        ids: Any = self._now[lane].ids
-        self._games[lane].ask(SELECT % ids[position])
+        self._games[lane].ask(self._now[lane].request_for(position))
 
     def _is_last(self, lane: int, answer: Answer) -> bool:
         return answer.done or answer.truncated or self._episode_steps[lane] == self.task.step_limit
