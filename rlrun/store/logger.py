@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from codecs import BOM_UTF8
 from contextlib import suppress
 from pathlib import Path
@@ -129,7 +130,7 @@ class _Table(_Log):
     def restore(self, state: StateDict | int) -> None:
         saved = {} if isinstance(state, int) else state
         self.columns, self._is_widened = saved.get("columns", list(EPISODE_COLUMNS)), saved.get("is_widened", False)
-        self.header = ",".join(self.columns) + "\n"
+        self.header = _header_of(self.columns) + "\n"
         super().restore(state)
 
     def _rows_in(self, contents: bytes) -> list[bytes]:
@@ -137,7 +138,7 @@ class _Table(_Log):
         rows, width = super()._rows_in(contents), len(self.columns)
         if not rows or (width == len(EPISODE_COLUMNS) and rows[0].count(b",") < width):
             return rows
-        cells = [",".join(self.columns).encode(), *(row[:-1] + b"," * width for row in rows[1:])]
+        cells = [_header_of(self.columns).encode(), *(row[:-1] + b"," * width for row in rows[1:])]
         return [b",".join(row.split(b",")[:width]) + b"\n" for row in cells]
 
     def _write(self) -> None:
@@ -162,6 +163,11 @@ def read_metrics(path: Path) -> list[dict[str, Any]]:
             raise UserError(f"{path}, line {number}: damaged; expected JSON with `step` and `seconds`")
         rows.append(row)
     return rows
+
+
+def _header_of(columns: list[str]) -> str:
+    """An apostrophe keeps a spreadsheet from running a name as a formula. Some also start a cell at a semicolon."""
+    return re.sub(r"(?<=[,;])(?=\s*[-+=@])", "'", ",".join(columns))
 
 
 def _lines_of(path: Path, contents: bytes) -> list[bytes]:
