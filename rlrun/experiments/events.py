@@ -34,6 +34,7 @@ class TrialEnded:
     error: str | None = None
     traceback: str = ""
     is_users_traceback: bool = False
+    is_disk_fault: bool = False
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from rlrun.config.resolve import eval_env, resolve
 from rlrun.config.schema import Config
 from rlrun.config.source import Overrides, Source
 from rlrun.errors import RunError, UserError
+from rlrun.experiments.pruning import Curve
 from rlrun.files import write_text
 from rlrun.records import EstimateResult, EvalResult, Finding, Listener
 from rlrun.store.logger import read_metrics
@@ -109,12 +110,12 @@ def was_pruned(run: Path) -> bool:
     return bool(summary_of(run).get("stopped") == "pruned")
 
 
-def evaluations_in(rows: Sequence[dict[str, Any]], metric: str) -> list[float]:
-    """Gives the figures that chose a run's best weights, from the rows of its metrics.jsonl."""
-    return [row[f"eval_{metric}"] for row in rows if f"eval_{metric}" in row]
+def evaluations_in(rows: Sequence[dict[str, Any]], metric: str) -> Curve:
+    """Gives the evaluations in the rows of a metrics.jsonl. Those before the first update say nothing of settings."""
+    return {row["step"]: row[f"eval_{metric}"] for row in rows if f"eval_{metric}" in row and row["updates"]}
 
 
-def evaluations_of(run: Path) -> list[float]:
+def evaluations_of(run: Path) -> Curve:
     return evaluations_in(read_metrics(run / "metrics.jsonl"), config_of(run).metric)
 
 

@@ -59,7 +59,8 @@ class Wage(gym.Env):
 
 def wage_config(**overrides):
     env = {"factory": "tests.experiments.support:Wage"}
-    return small_config(env, **{"train__steps": 200, "eval__every": 50, "eval__episodes": 1} | overrides)
+    settings = {"train__steps": 200, "eval__every": 50, "eval__episodes": 1, "algorithm__learning_starts": 20}
+    return small_config(env, **settings | overrides)
 
 
 def write_project(gate):

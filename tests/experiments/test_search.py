@@ -92,25 +92,47 @@ def test_the_own_search_fits_the_config():
     assert "network.mixer" in keys("spread-qmix") - keys("spread-qmix", "network.mixer_width=8")
 
 
+def curve(*values):
+    return {100 * number: value for number, value in enumerate(values, 1)}
+
+
 def test_a_trial_is_pruned_at_a_quarter_if_it_is_behind_the_median():
-    curves = [[1, 2, 3, 4, 5, 6, 7, 8], [0, 5, 5, 5], [5, 5, 1, 1], [9, 9]]
-    cutoffs = cutoffs_from(curves, 8)
-    assert cutoffs == {2: (5, 2.5), 4: (5, 3)}  # Only one trial has come to 6.
-    assert falls_short([4, 4], cutoffs) and not falls_short([0, 6], cutoffs)
-    assert falls_short([0, 0, 0, 5], cutoffs) and not falls_short([0, 5], cutoffs) and not falls_short([0] * 3, cutoffs)
-    assert not falls_short([0.3], cutoffs_from([[0.1 + 0.2]] * 5, 4))
-    assert cutoffs_from([[1]] * 5, 1) == {}
-    assert cutoffs_from([[value] for value in range(9, 0, -1)], 4) == {1: (7, 7)}  # The best five count.
+    cutoffs = cutoffs_from([curve(1, 2, 3, 4, 5, 6, 7, 8), curve(0, 5, 5, 5), curve(5, 5, 1, 1), curve(9, 9)])
+    assert cutoffs == {
+        100: (1, 1),
+        200: (5, 2.5),
+        300: (5, pytest.approx(10 / 3)),
+        400: (5, 3),
+    }  # One trial has come further.
+
+    def is_pruned(*values):
+        return falls_short(curve(*values), cutoffs, 800, 0)
+
+    assert is_pruned(4, 4) and not is_pruned(0, 6) and is_pruned(0, 0, 0, 5)
+    assert not is_pruned(0, 5) and not is_pruned(0, 0, 0) and not is_pruned()
+    assert not falls_short(curve(0.3), cutoffs_from([curve(0.1 + 0.2)] * 5), 400, 0)
+    assert cutoffs_from([curve(value) for value in range(9, 0, -1)]) == {100: (7, 7)}  # The best five count.
+
+
+def test_trials_that_skip_evaluations_are_compared_at_the_same_step():
+    cutoffs = cutoffs_from([{100: 1, 400: 5, 800: 9}] * 3)
+    assert not falls_short({300: 2}, cutoffs, 800, 0) and falls_short({300: 0}, cutoffs, 800, 0)
+    assert falls_short({100: 1, 500: 4}, cutoffs, None, 0) and not falls_short({400: 4, 500: 4}, cutoffs, None, 0)
+
+
+def test_a_trial_learns_for_half_of_its_steps_before_it_is_judged():
+    cutoffs = cutoffs_from([curve(9, 9, 9, 9)] * 3)
+    assert [falls_short(curve(*[0] * count), cutoffs, 400, 90) for count in (1, 2)] == [False, True]
 
 
 def test_equal_figures_are_ranked_by_how_soon_they_came():
     trials = [
         Trial(0, {}, "failed"),
-        Trial(1, {}, "pruned", curve=[400]),
-        Trial(2, {}, "pruned", curve=[9, 9]),
-        Trial(3, {}, "complete", curve=[500, 500, 500], value=499),
-        Trial(4, {}, "complete", curve=[9, 9, 500], value=500),
-        Trial(5, {}, "complete", curve=[9, 500], value=500),  # as after train.stop_at_return
+        Trial(1, {}, "pruned", 100, curve=[400], curve_steps=[100]),
+        Trial(2, {}, "pruned", 200, curve=[9, 9], curve_steps=[100, 200]),
+        Trial(3, {}, "complete", curve=[500, 500, 500], value=499, curve_steps=[100, 200, 300]),
+        Trial(4, {}, "complete", curve=[9, 500], value=500, curve_steps=[200, 300]),
+        Trial(5, {}, "complete", curve=[9, 500], value=500, curve_steps=[100, 200]),  # as after train.stop_at_return
         Trial(6, {}, "failed"),
         Trial(7, {}, "running"),
     ]

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Protocol
 from rlrun.config import yaml_text
 from rlrun.config.source import Source
 from rlrun.errors import RlrunError
-from rlrun.experiments.pruning import Cutoffs
+from rlrun.experiments.pruning import Curve, Cutoffs
 from rlrun.records import Notice, Progress
 
 POLL_SECONDS = 0.25
@@ -30,16 +30,17 @@ class Job(NamedTuple):
 class JobEnded(NamedTuple):
     """The last message of a job. A job "failed" with an error that rlrun knows, and "crashed" in any other way.
 
+    A "disk fault" says nothing of the job's settings.
     The last outcome is for a game that can be built only once in a process. The local executor acts on it.
     """
 
-    outcome: Literal["done", "stopped", "failed", "crashed", "needs a new process"]
+    outcome: Literal["done", "stopped", "failed", "crashed", "disk fault", "needs a new process"]
     error: RlrunError | None = None
     traceback: str = ""
 
 
 class Evaluated(NamedTuple):
-    curve: list[float]  # All of the job's evaluations so far.
+    curve: Curve  # All of the job's evaluations so far.
 
 
 JobEvent = Notice | Progress | Evaluated | JobEnded

@@ -15,11 +15,14 @@ class PruningHook(Hook):
         self._cutoffs, self._send = cutoffs, send
 
     def next_due(self, view: RunView) -> Due:
-        return Due(view.steps) if evaluations_in([view.new_metrics], view.agent.config.metric) else Due()
+        return Due(view.steps) if f"eval_{view.agent.config.metric}" in view.new_metrics else Due()
 
     def run(self, view: RunView) -> None:
-        curve = evaluations_in([*view.rows, view.new_metrics], view.agent.config.metric)
-        if not view.limits.reached() and falls_short(curve, self._cutoffs):
+        config = view.agent.config
+        newest = {"step": view.steps, "updates": view.agent.learner.updates} | view.new_metrics
+        curve = evaluations_in([*view.rows, newest], config.metric)
+        learning_starts = 0 if config.is_offline else config.algorithm.learning_starts
+        if not view.limits.reached() and falls_short(curve, self._cutoffs, config.train.steps, learning_starts):
             view.limits.stop_for("pruned")
         self._send(Evaluated(curve))
 

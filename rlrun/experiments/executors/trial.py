@@ -1,6 +1,7 @@
 """Does one job in a worker process: checks a config, or trains a run and gives it its final evaluation."""
 
 import dataclasses
+import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
@@ -15,6 +16,7 @@ from rlrun.errors import CannotBuildError, ConfigError, RlrunError, RunError, Us
 from rlrun.experiments.executors.jobs import Job, JobEnded, JobEvent
 from rlrun.experiments.executors.pruning_hook import pruning
 from rlrun.experiments.results import config_of, final_evaluation, is_trained, save_final, was_pruned
+from rlrun.files import is_disk_fault
 from rlrun.learners.devices import using_threads
 from rlrun.processes import traceback_text
 from rlrun.records import Event, Listener, Notice, Progress
@@ -22,8 +24,25 @@ from rlrun.store.checkpoints import drop_checkpoints
 from rlrun.store.run_folder import RunFolder
 from rlrun.training.builder import build_agent, build_hooks
 
+DISK_RETRY_SECONDS = (1, 4)
+
 
 def run_job(job: Job, send: Callable[[JobEvent], None]) -> JobEnded:
+    """A job that meets a full disk goes on from its run folder after a pause, as other programs may make room."""
+    ended = _attempt(job, send)
+    for seconds in DISK_RETRY_SECONDS:
+        if ended.outcome != "disk fault":
+            break
+        send(Notice(f"{ended.error}; trying again in {seconds} s", is_warning=True))
+        try:
+            time.sleep(seconds)
+        except KeyboardInterrupt:
+            return JobEnded("stopped")
+        ended = _attempt(job, send)
+    return ended
+
+
+def _attempt(job: Job, send: Callable[[JobEvent], None]) -> JobEnded:
     def listener(event: Event) -> None:
         if isinstance(event, Notice | Progress):
             send(dataclasses.replace(event, returns=[]) if isinstance(event, Progress) else event)
@@ -44,9 +63,10 @@ def run_job(job: Job, send: Callable[[JobEvent], None]) -> JobEnded:
         if isinstance(error, ConfigError) and error.key:
             error.place = ""  # Only the sweep knows where the setting was written.
         cause = error.__cause__ if isinstance(error, UserCodeError) else None
-        return JobEnded("failed", error, traceback_text(cause or error))
+        return JobEnded("disk fault" if is_disk_fault(error) else "failed", error, traceback_text(cause or error))
     except Exception as error:
-        return JobEnded("crashed", RunError(f"{type(error).__name__}: {error}"), traceback_text(error))
+        failure = RunError(f"{type(error).__name__}: {error}")
+        return JobEnded("disk fault" if is_disk_fault(error) else "crashed", failure, traceback_text(error))
     return JobEnded("done")
 
 

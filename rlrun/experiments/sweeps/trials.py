@@ -73,7 +73,8 @@ def cut_short(name: str, event: JobEnded, is_stopping: bool) -> TrialEnded:
     if is_stopping and not event.traceback:  # A worker that is told to stop while it is not training just exits.
         return TrialEnded(name)
     text = str(event.error or "a signal stopped this trial alone")
-    return TrialEnded(name, None, text, event.traceback, isinstance(event.error, UserCodeError))
+    is_disk_fault = event.outcome == "disk fault"
+    return TrialEnded(name, None, text, event.traceback, isinstance(event.error, UserCodeError), is_disk_fault)
 
 
 def result_of(

@@ -2,9 +2,10 @@
 
 import json
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,8 +17,8 @@ from rlrun.config.schema import Config
 from rlrun.config.source import Source
 from rlrun.errors import UserError
 from rlrun.experiments.executors.local import GRACE_SECONDS
-from rlrun.experiments.pruning import progress
-from rlrun.experiments.results import read_json
+from rlrun.experiments.pruning import Curve, progress
+from rlrun.experiments.results import evaluations_of, read_json
 from rlrun.experiments.settings import ABSENT, differing
 from rlrun.experiments.statistics import rounded
 from rlrun.experiments.sweeps.folder import SweepFolder, holds_files
@@ -29,7 +30,7 @@ STUDY_FILE, START = "study.json", "starting config"
 
 
 class Trial(Struct):
-    """One proposal, and how its run went. A trial that a signal or a kill cut short stays "running"."""
+    """One proposal, and how its run went. A trial that a signal, a kill or a full disk cut short stays "running"."""
 
     number: int
     overrides: dict[str, Any]
@@ -39,21 +40,30 @@ class Trial(Struct):
     curve: list[float] = field(default_factory=list)  # The evaluations during training.
     value: float | None = None  # The final evaluation of a complete trial.
     error: str | None = None
+    curve_steps: list[int] = field(default_factory=list)  # The step of each evaluation.
 
     @property
     def name(self) -> str:
         return f"trial {self.number}"
 
+    @property
+    def evaluations(self) -> Curve:
+        return dict(zip(self.curve_steps, self.curve, strict=False))
+
+    def set_evaluations(self, curve: Curve) -> None:
+        self.curve_steps = list(curve)
+        self.curve = list(curve.values())
+
     def merit(self) -> tuple[float, ...]:
         """Complete trials come first, then pruned ones by how long they lasted, and then failed ones."""
         if self.value is not None:
-            return 2, rounded(self.value), -regret(self.value, self.curve)
-        return (1, len(self.curve), *progress(self.curve)) if self.state == "pruned" else (0,)
+            return 2, rounded(self.value), -regret(self.value, self.evaluations)
+        return (1, self.steps, *progress(self.curve)) if self.state == "pruned" else (0,)
 
 
-def regret(value: float, curve: Sequence[float]) -> float:
+def regret(value: float, curve: Curve) -> float:
     """The area between a run's evaluations and its final figure. It is less for learning sooner."""
-    return sum(rounded(value) - rounded(evaluation) for evaluation in curve)
+    return sum((rounded(value) - rounded(curve[step])) * (step - before) for before, step in pairwise([0, *curve]))
 
 
 class Study(Struct):
@@ -133,5 +143,8 @@ class StudyFolder:
                 if run.is_dir():  # The trials of a command that was killed may still be saving.
                     with RunFolder(run).locked(wait_seconds=2 * GRACE_SECONDS):
                         pass
+            for trial in study.trials:  # An earlier release did not keep the steps.
+                if trial.curve and not trial.curve_steps and (self.run_of(trial) / "metrics.jsonl").exists():
+                    trial.set_evaluations(evaluations_of(self.run_of(trial)) or {trial.steps: max(trial.curve)})
             self.save(study)
             yield study

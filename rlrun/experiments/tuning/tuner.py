@@ -9,7 +9,7 @@ from time import monotonic
 from msgspec.structs import replace
 
 from rlrun.config.resolve import to_yaml
-from rlrun.errors import ConfigError
+from rlrun.errors import ConfigError, RunError
 from rlrun.experiments.events import Failure, SearchTrialEnded, SweepEvent, SweepListener, SweepStarted, TrialEnded
 from rlrun.experiments.executors.jobs import Evaluated, Executor, Job, JobEnded, run_jobs
 from rlrun.experiments.pruning import Cutoffs, cutoffs_from
@@ -41,19 +41,21 @@ class Tuner:
     def __post_init__(self) -> None:
         self._deadline = monotonic() + self.seconds
         self._begun_at: dict[int, float] = {}
+        self._disk_fault: str | None = None
 
     def search(self, trials: int | None, slots: int) -> None:
         """Saves the study whenever a trial begins or ends."""
         for number, event in run_jobs(self._jobs(trials), self.executor, slots, self._should_stop):
             trial = self.study.trials[number]
             if isinstance(event, Evaluated):
-                trial.curve = event.curve
+                trial.set_evaluations(event.curve)
                 self.executor.set_cutoffs(self._cutoffs())
             elif isinstance(event, JobEnded):
                 self._end(trial, event)
             else:
                 trial.steps = event.steps if isinstance(event, Progress) else trial.steps
                 self.listener(relayed(trial.name, event))
+        self._raise_if_disk_fault()
 
     def compare(self, finalists: list[Point]) -> list[Failure]:
         """Runs the fresh seeds. The first of them runs even past the time limit, or there would be no winner."""
@@ -68,15 +70,32 @@ class Tuner:
         def listener(event: SweepEvent) -> None:
             if isinstance(event, TrialEnded):
                 has_ended.add(event.trial)
+                self._note_disk_fault(event)
             self.listener(event)
 
         def should_stop() -> bool:
-            return self.stop.is_made() or (first <= has_ended and self._should_stop())
+            return self._must_stop() or (first <= has_ended and self._should_stop())
 
-        return run_trials(pending, self.executor, self.slots, should_stop, episodes, listener, keeps_checkpoints=False)
+        failed = run_trials(
+            pending, self.executor, self.slots, should_stop, episodes, listener, keeps_checkpoints=False
+        )
+        self._raise_if_disk_fault()
+        return failed
+
+    def _note_disk_fault(self, ended: TrialEnded) -> None:
+        """Further trials would meet the same disk, and no ranking may count that against their settings."""
+        if ended.is_disk_fault and not self._disk_fault:
+            self._disk_fault = f"{ended.trial}: {ended.error}"
+
+    def _raise_if_disk_fault(self) -> None:
+        if self._disk_fault:
+            raise RunError(f"{self._disk_fault}\nOnce the disk has room, the same command goes on with that trial")
+
+    def _must_stop(self) -> bool:
+        return self.stop.is_made() or bool(self._disk_fault)
 
     def _should_stop(self) -> bool:
-        return self.stop.is_made() or self._seconds_left() <= 0
+        return self._must_stop() or self._seconds_left() <= 0
 
     def _seconds_left(self) -> float:
         return self._deadline - monotonic()
@@ -92,7 +111,7 @@ class Tuner:
         study = self.study
         cut = [trial for trial in study.trials[:trials] if trial.state == "running"]
         while cut or trials is None or len(study.trials) < trials:
-            if self.stop.is_made() or self._seconds_left() <= self._seconds_to_compare():
+            if self._must_stop() or self._seconds_left() <= self._seconds_to_compare():
                 return
             if not cut:
                 study.trials.append(Trial(len(study.trials), propose(study)))
@@ -110,14 +129,10 @@ class Tuner:
     def _cutoffs(self) -> Cutoffs:
         if not self.prunes:
             return {}
-        config = self.plan.points[0].config
-        complete = [trial.curve for trial in self.study.ranked() if trial.state == "complete"]
-        running = [trial.curve for trial in self.study.trials if trial.state == "running"]
-        if config.train.steps and config.eval.every and config.eval.every != "auto":
-            length = math.ceil(config.train.steps / config.eval.every)
-        else:
-            length = median_low(list(map(len, complete)) or [0])
-        return cutoffs_from(complete + running, length)
+        rivals = [trial for trial in self.study.ranked() if trial.state == "complete"]
+        if self.plan.points[0].config.train.steps:  # Otherwise only complete trials show how long a run is.
+            rivals += [trial for trial in self.study.trials if trial.state == "running"]
+        return cutoffs_from([trial.evaluations for trial in rivals])
 
     def _end(self, trial: Trial, event: JobEnded) -> None:
         run = self.folder.run_of(trial)
@@ -125,10 +140,13 @@ class Tuner:
         if event.outcome == "done":
             final = final_of(run)
             trial.state, trial.value = ("complete", final.value) if final else ("pruned", None)
-            trial.steps, trial.curve = summary_of(run)["steps"], evaluations_of(run)
+            trial.steps = summary_of(run)["steps"]
+            trial.set_evaluations(evaluations_of(run))
             self.folder.save(self.study)
             self.listener(SearchTrialEnded(trial.name, trial.overrides, trial.steps, trial.value))
-        elif (ended := cut_short(trial.name, event, self._should_stop())).error:
+        elif (ended := cut_short(trial.name, event, self._should_stop())).is_disk_fault:
+            self._note_disk_fault(ended)
+        elif ended.error:
             self._fail(trial, ended)
         else:
             self.folder.save(self.study)
