@@ -78,13 +78,13 @@ def measure(name: str, seed: int) -> None:
 
     with tempfile.TemporaryDirectory() as scratch:
         case.write_log(log := Path(scratch, "Data"), seed)
-        header = ("policy", "return", "discounted", "estimate (95% interval)", "coverage")
+        header = ("policy", "return", "discounted", "estimate (noise range)", "coverage")
         print_table(f"{name}, seed {seed}", header, (row(*policy) for policy in case.policies(log)))
     plain, discounted, estimates, low, high = np.array(figures).T
     errors, inside = estimates - discounted, np.sum((low <= discounted) & (discounted <= high))
     print(f"\nRank correlation: {against(spearmanr(plain, estimates).statistic, LEAST_CORRELATION)}.")
     print(f"Error: mean {errors.mean():.3g}, mean size {abs(errors).mean():.3g}, largest {abs(errors).max():.3g}.")
-    print(f"The interval holds the real value for {inside} of {len(errors)}.")
+    print(f"The noise range holds the real value for {inside} of {len(errors)}.")
 
 
 def main() -> None:

@@ -80,7 +80,7 @@ def measure_of(config: Config) -> str:
         return f"estimated return, from logged episodes alone and discounted by {config.algorithm.gamma:g}"
     if not config.has_env:
         return "logged episodes without an evaluation"
-    against = f" against {config.eval.opponent}" * config.env.takes_turns
+    against = f" against {config.eval.opponent}" * (config.env.takes_turns and config.eval.opponent != "auto")
     return f"{config.eval.metric} on {eval_env(config).name}{against}"
 
 

@@ -4,8 +4,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import msgspec
-
+from rlrun.config.resolve import to_values
 from rlrun.config.schema import Config
 from rlrun.config.yaml_text import join_key
 
@@ -30,7 +29,7 @@ def value_in(settings: dict[str, Any], key: str) -> Any:
 
 def differing(configs: Sequence[Config]) -> dict[str, list[str]]:
     """Maps each setting in which the configs differ, the seed aside, to its value in each config."""
-    flat = [dict(_leaves("", msgspec.to_builtins(config))) for config in configs]
+    flat = [dict(_leaves("", to_values(config))) for config in configs]
     keys = dict.fromkeys(key for settings in flat for key in settings if key != "seed")
     return {
         key: [shown(settings[key]) if key in settings else ABSENT for settings in flat]

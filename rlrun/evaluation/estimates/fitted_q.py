@@ -3,12 +3,12 @@
 import math
 
 import numpy as np
-import torch
 from scipy.special import stdtrit
 
 from rlrun.data.dataset import Dataset
-from rlrun.evaluation.estimates.choices import chosen_positions, valued_lists
+from rlrun.evaluation.estimates.choices import chosen_positions
 from rlrun.evaluation.estimates.fitting import Fitting
+from rlrun.evaluation.estimates.least_squares import PolicySteps, start_value
 from rlrun.networks.network import Network
 from rlrun.records import Array
 from rlrun.replay.dataset import discounted_returns, unit_of
@@ -24,12 +24,14 @@ class FittedQ:
     """
 
     def __init__(self, dataset: Dataset, gamma: float, fitting: Fitting) -> None:
-        self.dataset, self._fit, self._algorithm = dataset, fitting, _ALGORITHM | {"gamma": gamma}
+        self.dataset, self._fit, self._gamma = dataset, fitting, gamma
         lengths, stride = np.diff(dataset.bounds), math.ceil(len(dataset.starts) / MOST_ROWS)
         episode, rest = np.divmod(np.repeat(np.arange(len(lengths)), lengths), stride)
         self.rows, self.episode = np.flatnonzero(rest == 0), episode[rest == 0]
         returns = discounted_returns(dataset.reward, dataset.starts, gamma)
         self.logged_returns, self._unit = returns[dataset.bounds[:-1]], unit_of(returns[dataset.starts])
+        self._returns = returns[self.rows]
+        self._time = self.rows - dataset.bounds[self.episode * stride]
 
     def estimate(self, policy: Network) -> float:
         return self.fits(chosen_positions(policy, self.dataset, self.rows), folds=1)[0]
@@ -40,12 +42,13 @@ class FittedQ:
         `chosen` holds the policy's position in each row's list.
         """
         steps, origin = along_policy(self.dataset, self.rows, chosen)
-        firsts, estimates = np.flatnonzero(np.diff(self.episode[origin], prepend=-1)), []
+        deviates = np.diff(origin, prepend=-1) == 0
+        logged = PolicySteps(steps, self._time[origin], deviates, self._returns[origin])
+        algorithm, estimates = _ALGORITHM | {"gamma": self._gamma}, []
         for fold in range(folds):
             is_used = (self.episode[origin] % folds != fold) | (folds == 1)
-            network = self._fit(steps, steps.starts & is_used, self._algorithm, UPDATES, self._unit)
-            values = torch.cat([q for q, _, _ in valued_lists(network, steps, firsts[is_used[firsts]])])
-            estimates.append(float(values.double().mean()) * self._unit)
+            network = self._fit(steps, steps.starts & is_used, algorithm, UPDATES, self._unit)
+            estimates.append(start_value(network, logged, is_used, self._gamma))
         return estimates
 
 
@@ -76,7 +79,7 @@ def along_policy(dataset: Dataset, rows: Array, chosen: Array) -> tuple[Dataset,
 
 
 def jackknife_interval(estimates: list[float]) -> list[float]:
-    """Gives the 95% interval from estimates that each left out one fold."""
+    """Gives Student's interval from estimates that each left out one fold. It covers their noise, and no bias."""
     folds, middle = len(estimates), float(np.mean(estimates))
     half_width = float(stdtrit(folds - 1, 0.975) * math.sqrt((folds - 1) * np.var(estimates)))
     return [middle - half_width, middle + half_width]

@@ -24,7 +24,7 @@ def run_estimate(config: Config, weights: Path, data: DataConfig, seed: int, lis
     with using_threads(config.threads), announcing_compilation(listener):
         fitted_q = FittedQ(dataset, config.algorithm.gamma, fitting := Fitting(seed))
         if (folds := min(FOLDS, int(fitted_q.episode[-1]) + 1)) < 2:
-            raise UserError("--data: an estimate with an interval needs at least two episodes")
+            raise UserError("--data: an estimate with a noise range needs at least two episodes")
         estimates = fitted_q.fits(chosen_positions(policy, dataset, fitted_q.rows), folds)
         clone = Clone(dataset, fitting)
         coverage = clone.coverage(chosen_positions(policy, dataset, clone.rows))
@@ -32,7 +32,7 @@ def run_estimate(config: Config, weights: Path, data: DataConfig, seed: int, lis
         problem = (
             f"in {1 - coverage:.0%} of the logged states, the policy picks an action that the logs seldom show there"
         )
-        remedy = "the estimate may be far outside its interval; log a player who explores more, or this policy"
+        remedy = "the estimate may be far outside its noise range; log a player who explores more, or this policy"
         listener(Notice(f"{problem}, so {remedy}", is_warning=True))
     return EstimateResult(
         run=str(weights.parent),

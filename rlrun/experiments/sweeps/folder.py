@@ -5,11 +5,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import msgspec
 from msgspec.structs import replace
 
 from rlrun.config import yaml_text
-from rlrun.config.resolve import resolve
+from rlrun.config.resolve import resolve, to_values
 from rlrun.config.schema import Config
 from rlrun.config.source import Source
 from rlrun.errors import ConfigError, UserError
@@ -86,7 +85,7 @@ class SweepFolder:
 
     def add(self, point: Point) -> None:
         make_folder(self.path / point.folder_name)
-        record = {"overrides": point.overrides, "config": msgspec.to_builtins(point.config)}
+        record = {"overrides": point.overrides, "config": to_values(point.config)}
         write_text(self.path / point.folder_name / POINT_FILE, yaml_text.dump(record))
 
 
@@ -102,7 +101,7 @@ def runs_in(point_folder: Path) -> list[Path]:
 def _read_point(path: Path) -> Point:
     match yaml_text.parse(path.read_bytes(), str(path))[0]:
         case {"overrides": dict(overrides), "config": dict(values)}:
-            source = Source(values)
+            source = Source({"format": 2} | values)
             source.origin = str(path)
             return Point(overrides, resolve(source))
     raise UserError(f"{path}: damaged; expected `overrides` and `config`")

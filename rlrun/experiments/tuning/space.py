@@ -52,9 +52,13 @@ def _candidates(config: Config) -> Iterator[tuple[str, Axis]]:
         yield "algorithm.weight_decay", choices([algorithm.weight_decay, 0.0, 0.01, 0.03, 0.1, 0.3])
     else:
         yield "algorithm.train_freq", _multiples(algorithm.train_freq, 0.5, 2)
-        if isinstance(epsilon := algorithm.epsilon, Schedule) and epsilon.steps and config.train.steps:
-            steps = [max(1, round(config.train.steps * share)) for share in (0.05, 0.1, 0.2, 0.3, 0.5)]
-            yield "algorithm.epsilon.steps", choices([epsilon.steps, *steps])
+        if isinstance(epsilon := algorithm.epsilon, Schedule) and config.train.steps:
+            shares = (0.05, 0.1, 0.2, 0.3, 0.5)
+            if epsilon.steps:
+                steps = [max(1, round(config.train.steps * share)) for share in shares]
+                yield "algorithm.epsilon.steps", choices([epsilon.steps, *steps])
+            elif not epsilon.lengths:
+                yield "algorithm.epsilon.share", choices([epsilon.share, *shares])
     if config.train.init_from is None:  # Given weights fit one network only.
         widths = [[max(1, round(width * factor)) for width in network.hidden] for factor in (0.5, 1, 2)]
         yield "network.hidden", choices(widths)

@@ -77,7 +77,7 @@ class Study(Struct):
 
     @property
     def start(self) -> Config:
-        return resolve(Source(self.config))
+        return resolve(Source({"format": 2} | self.config))
 
     @property
     def has_only_failed(self) -> bool:

@@ -8,9 +8,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, cast
 
-import msgspec
-
 from rlrun.config.convert import convert
+from rlrun.config.resolve import to_values
 from rlrun.config.schema import Config, Duration, seconds
 from rlrun.config.source import ConfigLike, Overrides
 from rlrun.errors import ConfigError, Interrupted, RlrunError, RunError, UserError, install_hint
@@ -30,6 +29,7 @@ from rlrun.experiments.tuning.study import START, Study, StudyFolder
 from rlrun.records import Notice
 from rlrun.stopping import catching_signals
 from rlrun.store.run_folder import RUNS, PathLike
+from rlrun.training.hooks.intervals import eval_interval
 
 TRIALS = 30
 _COMBINATIONS_TRIED = 64
@@ -64,11 +64,11 @@ def tune(
     start = plan.points[0].config
     address = None if ray is None else cluster_address(ray, [start])
     folder = StudyFolder(RUNS / written.folder_name if out is None else Path(out))
-    new = Study(msgspec.to_builtins(start), axes, episodes)
+    new = Study(to_values(start), axes, episodes)
     folder.continued(new)
     if not find_spec("optuna"):
         raise UserError(f"tuning needs Optuna; {install_hint('tune')}")
-    every = start.eval.every
+    every = eval_interval(start)
     if prune and not (start.eval.episodes and every and (every == "auto" or every < (start.train.steps or math.inf))):
         listener(Notice("no trial can be pruned, as none is evaluated before its end; see eval.every"))
 

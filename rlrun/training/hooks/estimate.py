@@ -8,6 +8,7 @@ from rlrun.evaluation.estimates.fitting import Fitting
 from rlrun.policy.weights import snapshot
 from rlrun.records import StateDict
 from rlrun.training.hooks.base import Hook, RunView
+from rlrun.training.hooks.intervals import eval_interval
 
 COST = 500  # An estimate takes about as long as this many of a run's updates.
 CLEAR_LEAD = 0.1  # as a share of the logged returns' deviation
@@ -21,7 +22,7 @@ class EstimateHook(Hook):
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         self._config, self._dataset, affordable = config, dataset, round(COST / config.eval.extra_share)
-        every = config.eval.every
+        every = eval_interval(config)
         self.first_interval = max(self.first_interval, affordable)
         self.every_steps = every if every == "auto" or not every else every * -(-affordable // every)
         self._kept: dict[str, Candidate] = {}  # the leader and the newest
