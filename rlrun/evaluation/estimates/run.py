@@ -19,6 +19,8 @@ LEAST_COVERAGE = 0.9
 
 
 def run_estimate(config: Config, weights: Path, data: DataConfig, seed: int, listener: Listener) -> EstimateResult:
+    if config.device.startswith("cuda"):
+        listener(Notice("device: an estimate runs on the CPU, because the networks that it fits are small"))
     require_estimable(policy := load_network(weights, config.network))
     require_fitting(policy, dataset := read_dataset(data, listener))
     with using_threads(config.threads), announcing_compilation(listener):

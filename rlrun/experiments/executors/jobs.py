@@ -37,6 +37,7 @@ class JobEnded(NamedTuple):
     outcome: Literal["done", "stopped", "failed", "crashed", "disk fault", "needs a new process"]
     error: RlrunError | None = None
     traceback: str = ""
+    on_card: int | None = None  # From a check: how many such trials their GPU can hold, if they take one.
 
 
 class Evaluated(NamedTuple):

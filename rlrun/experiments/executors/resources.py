@@ -9,6 +9,7 @@ from rlrun.config.schema import Config
 from rlrun.errors import ConfigError, UserError, install_hint
 
 GPU_SHARE = 0.25
+TRIALS_ON_A_CARD = round(1 / GPU_SHARE)
 
 
 def cores_for(config: Config) -> int:
@@ -16,9 +17,18 @@ def cores_for(config: Config) -> int:
 
 
 def fitting_here(configs: Sequence[Config]) -> int:
-    """Says how many such trials this machine's cores can run at once."""
+    """Says how many such trials this machine can run at once, as far as their configs tell."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, cores // max(map(cores_for, configs)))
+    fitting = max(1, cores // max(cores_for(config) + _further_threads(config) for config in configs))
+    return min(fitting, TRIALS_ON_A_CARD) if any(config.device.startswith("cuda") for config in configs) else fitting
+
+
+def _further_threads(config: Config) -> int:
+    """Counts the learner's thread under overlap, and Atari's, which step the lanes while the main thread waits."""
+    emulators = config.env.num_envs if config.env.api == "atari" else 1
+    if isinstance(given := config.env.kwargs.get("num_threads"), int) and 0 < given < emulators:
+        emulators = given
+    return config.train.overlap + emulators - 1
 
 
 def check_options(counts: Mapping[str, int | None], ray: str | None, gpu_share: float | None) -> None:

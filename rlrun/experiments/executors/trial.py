@@ -15,9 +15,11 @@ from rlrun.config.source import Source
 from rlrun.errors import CannotBuildError, ConfigError, RlrunError, RunError, UserCodeError
 from rlrun.experiments.executors.jobs import Job, JobEnded, JobEvent
 from rlrun.experiments.executors.pruning_hook import pruning
+from rlrun.experiments.executors.resources import TRIALS_ON_A_CARD
 from rlrun.experiments.results import config_of, final_evaluation, is_trained, save_final, was_pruned
 from rlrun.files import is_disk_fault
-from rlrun.learners.devices import using_threads
+from rlrun.learners.build import runs_on_card
+from rlrun.learners.devices import CHOICE_PREFIX, using_threads
 from rlrun.processes import traceback_text
 from rlrun.records import Event, Listener, Notice, Progress
 from rlrun.store.checkpoints import drop_checkpoints
@@ -44,17 +46,18 @@ def run_job(job: Job, send: Callable[[JobEvent], None]) -> JobEnded:
 
 def _attempt(job: Job, send: Callable[[JobEvent], None]) -> JobEnded:
     def listener(event: Event) -> None:
+        if job.run and isinstance(event, Notice) and event.text.startswith(CHOICE_PREFIX) and not event.is_warning:
+            return  # The check has said that once for all trials.
         if isinstance(event, Notice | Progress):
             send(dataclasses.replace(event, returns=[]) if isinstance(event, Progress) else event)
 
     try:
         if job.run is None:
-            _check(job.source, listener)
-        else:
-            with pruning(job.cutoffs, send):
-                _train_and_evaluate(Path(job.run), job.source, job.episodes, listener)
-            if not job.keeps_checkpoints:
-                drop_checkpoints(RunFolder(Path(job.run)).checkpoints)
+            return JobEnded("done", on_card=_check(job.source, listener))
+        with pruning(job.cutoffs, send):
+            _train_and_evaluate(Path(job.run), job.source, job.episodes, listener)
+        if not job.keeps_checkpoints:
+            drop_checkpoints(RunFolder(Path(job.run)).checkpoints)
     except KeyboardInterrupt:
         return JobEnded("stopped")
     except RlrunError as error:
@@ -70,14 +73,20 @@ def _attempt(job: Job, send: Callable[[JobEvent], None]) -> JobEnded:
     return JobEnded("done")
 
 
-def _check(source: Source, listener: Listener) -> None:
-    """Builds everything that a run would build. That fills the kernel cache, so that no trial has to compile."""
+def _check(source: Source, listener: Listener) -> int | None:
+    """Builds everything that a run would build. That fills the kernel cache, so that no trial has to compile.
+
+    It builds on the CPU, so that checks take nothing of a GPU, and gives `JobEnded.on_card`.
+    """
     config = resolve(source)
     config = replace(config, eval=replace(config.eval, episodes=1))  # A sweep always evaluates.
+    on_cpu = replace(config, device="cpu", backend="torch" if config.device.startswith("cuda") else config.backend)
     with ExitStack() as closers, using_threads(config.threads), announcing_compilation(listener):
-        agent = build_agent(config, closers, listener)
+        agent = build_agent(on_cpu, closers, listener)
         build_hooks(agent, closers, listener)
         agent.begin()
+        config = replace(agent.config, device=config.device, backend=config.backend)
+        return runs_on_card(config, agent.learner.network, agent.source.replay, listener, TRIALS_ON_A_CARD)
 
 
 def _train_and_evaluate(run: Path, source: Source, episodes: int | None, listener: Listener) -> None:

@@ -55,7 +55,8 @@ def sweep(
         local = closers.enter_context(LocalExecutor(prestarted=0 if address else slots))
         if points:
             listener(Notice(f"checking {len(points)} config{'s' * (len(points) > 1)}"))
-        check_points(plan, points, local, fitting if address else slots, listener, on_cpu=bool(address))
+        on_card = check_points(plan, points, local, fitting if address else slots, listener, on_cpu=bool(address))
+        slots = slots if jobs else min([slots, *on_card])
         executor: Executor = local
         if address and pending:
             local.stop()

@@ -19,11 +19,15 @@ from rlrun.records import Notice, Progress
 
 def check_points(
     plan: Grid, points: list[Point], local: Executor, slots: int, listener: SweepListener, on_cpu: bool
-) -> None:
-    """Builds each point once. `on_cpu` is for a cluster, whose GPUs this machine need not have."""
+) -> list[int]:
+    """Builds each point once. Gives how many trials the card can hold, for each point that takes a GPU.
+
+    `on_cpu` is for a cluster, whose GPUs this machine need not have.
+    """
     configs = [replace(point.config, device="cpu") if on_cpu else point.config for point in points]
     jobs = [Job(number, to_yaml(config), None) for number, config in enumerate(configs)]
     notices = []
+    on_card = []
     for number, event in run_jobs(jobs, local, slots, lambda: False):
         if isinstance(event, Notice) and event not in notices:
             notices.append(event)
@@ -33,6 +37,9 @@ def check_points(
             cause = RemoteTraceback(f"in the worker process:\n{event.traceback}") if event.traceback else None
             with plan.source(overrides).locating_errors(), naming_point(overrides):
                 raise event.error or RunError("a signal stopped the check") from cause
+        elif isinstance(event, JobEnded) and event.on_card:
+            on_card.append(event.on_card)
+    return on_card
 
 
 def run_trials(

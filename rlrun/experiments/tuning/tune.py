@@ -73,11 +73,11 @@ def tune(
         listener(Notice("no trial can be pruned, as none is evaluated before its end; see eval.every"))
 
     with ExitStack() as closers:
-        slots = jobs or fitting_here([start])
         executor: Executor = closers.enter_context(LocalExecutor(prestarted=1))
         from rlrun.experiments.tuning.tuner import Tuner  # Optuna loads while the worker does.
 
-        _check(written, axes, executor, listener, on_cpu=bool(address))
+        on_card = _check(written, axes, executor, listener, on_cpu=bool(address))
+        slots = jobs or min([fitting_here([start]), *on_card])
         if address:
             executor.stop()
             from rlrun.experiments.executors.ray_cluster import joining_cluster
@@ -126,15 +126,18 @@ def _search_for(written: Grid, search: SearchLike, keep: Sequence[str], listener
     return axes
 
 
-def _check(written: Grid, search: Search, local: Executor, listener: SweepListener, on_cpu: bool) -> None:
-    """Builds the starting config and one combination of the search. A search in which none builds is an error."""
+def _check(written: Grid, search: Search, local: Executor, listener: SweepListener, on_cpu: bool) -> list[int]:
+    """Builds the starting config and one combination of the search. A search in which none builds is an error.
+
+    Gives what `check_points` gives for the two.
+    """
     listener(Notice("checking the config and the search"))
-    check_points(written, written.points, local, 1, listener, on_cpu)
+    on_card = check_points(written, written.points, local, 1, listener, on_cpu)
     dice, errors = random.Random(0), []
     draws = [{key: axis.at(dice.random()) for key, axis in search.items()} for _ in range(_COMBINATIONS_TRIED)]
     for overrides in {label_of(draw): draw for draw in draws}.values():
         try:
-            return check_points(written, [written.point(overrides)], local, 1, lambda _: None, on_cpu)
+            return on_card + check_points(written, [written.point(overrides)], local, 1, lambda _: None, on_cpu)
         except RlrunError as error:
             errors.append(error)
     raise errors[0]
