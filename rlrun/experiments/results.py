@@ -80,7 +80,10 @@ def measure_of(config: Config) -> str:
         return f"estimated return, from logged episodes alone and discounted by {config.algorithm.gamma:g}"
     if not config.has_env:
         return "logged episodes without an evaluation"
-    against = f" against {config.eval.opponent}" * (config.env.takes_turns and config.eval.opponent != "auto")
+    opponent = (
+        "random (or with itself, if all are paid alike)" if config.eval.opponent == "auto" else config.eval.opponent
+    )
+    against = f" against {opponent}" * config.env.takes_turns
     return f"{config.eval.metric} on {eval_env(config).name}{against}"
 
 

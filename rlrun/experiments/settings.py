@@ -4,9 +4,12 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from rlrun.config.resolve import to_values
 from rlrun.config.schema import Config
 from rlrun.config.yaml_text import join_key
+from rlrun.training.hooks.intervals import eval_interval, log_interval
 
 ABSENT = "-"
 
@@ -36,6 +39,25 @@ def differing(configs: Sequence[Config]) -> dict[str, list[str]]:
         for key in keys
         if len({_as_json(settings[key]) if key in settings else ABSENT for settings in flat}) > 1
     }
+
+
+def changes(before: Config, now: Config) -> dict[str, list[str]]:
+    """As `differing`, but a length or an interval that is written out equals one that follows from the run's limit."""
+    written = differing([before, now])
+    return written if differing([_written_out(before), _written_out(now)]) else {}
+
+
+def _written_out(config: Config) -> Config:
+    sections: dict[str, dict[str, Any]] = {
+        "algorithm": {"epsilon_wait": config.longest_wait},
+        "replay": {"beta": config.train.with_length(config.replay.beta)},
+        "eval": {"every": eval_interval(config)},
+        "log": {"every": log_interval(config)},
+    }
+    for key, schedule in config.schedules.items():
+        section, _, name = key.partition(".")
+        sections[section][name] = schedule
+    return replace(config, **{name: replace(getattr(config, name), **values) for name, values in sections.items()})
 
 
 def _leaves(key: str, value: Any) -> Iterator[tuple[str, Any]]:

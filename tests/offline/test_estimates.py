@@ -98,6 +98,14 @@ def test_earlier_weights_with_a_clear_lead_are_the_best():
     assert [rlrun.load("run", last).act([0], actions=[STOP, WALK]) for last in (False, True)] == [WALK, STOP]
 
 
+def test_inherited_weights_stay_the_best_if_training_spoils_them():
+    chain(0.3)
+    rlrun.train(offline_config(eval__episodes=0), out="first")
+    config = offline_config(train__init_from="first", algorithm__imitation=True, **ESTIMATED)
+    result = rlrun.train(config, {"train.steps": 200}, "run")
+    assert result.best_step == 0 and result.best_metric == pytest.approx(0.81, abs=0.02)
+
+
 def test_sweeps_and_reports_rank_by_estimates_and_say_so():
     chain(0.3)
     config = offline_config(eval__episodes=0)

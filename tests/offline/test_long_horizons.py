@@ -9,6 +9,7 @@ from rlrun.data.read import read_dataset
 from rlrun.evaluation.estimates.fitted_q import FittedQ
 from rlrun.evaluation.estimates.fitting import Fitting
 from rlrun.evaluation.estimates.least_squares import _stable_ridge
+from rlrun.learners.devices import using_threads
 from tests.offline.logs import cut, offline_config, save_log, step
 
 ACTIONS = [0, 1]
@@ -33,8 +34,10 @@ def log(length, state, reward, is_cut=False, episodes=20):
 
 
 def value_of_always(action, gamma):
-    fitted_q = FittedQ(read_dataset(DataConfig("Data"), print), gamma, Fitting(0))
-    return fitted_q.fits(np.full(len(fitted_q.rows), action), folds=1)[0]
+    dataset = read_dataset(DataConfig("Data"), print)
+    chosen = np.minimum(action, np.diff(dataset.offsets) - 1)  # The row after Done has one id.
+    with using_threads(1):
+        return FittedQ(dataset, gamma, Fitting(0)).fits(chosen, folds=1)[0]
 
 
 def test_the_command_sums_a_reward_of_1_over_400_steps():

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from rlrun.config.schema import EnvConfig
 from rlrun.data.answers import RESET, Answer, AnswerParser
@@ -14,7 +15,7 @@ from rlrun.envs.live.log import raise_if_unwritten
 from rlrun.envs.live.process import GameProcess
 from rlrun.envs.task import Task
 from rlrun.envs.vector_env import CopyPerLaneEnv, Rows, VectorEnvSetup
-from rlrun.errors import NamesPlayersError, RunError
+from rlrun.errors import RunError
 from rlrun.records import NOBODY, Array
 from rlrun.spaces.id_lists import IdLists
 from rlrun.spaces.task import TaskSpec
@@ -28,7 +29,7 @@ def inspect_live_game(config: EnvConfig, game: GameProcess, with_state: bool) ->
         first = parse(game.answer(), True)
         assert first.state and first.ids
         if first.player is not None and not config.takes_turns:
-            raise NamesPlayersError("env.api", f"must be turn-based, since {config.name} names a Player")
+            config = replace(config, api="turn-based")
         if config.takes_turns:
             if first.player is None:
                 raise LineFault("Player is missing, and a turn-based game must say whose turn it is")

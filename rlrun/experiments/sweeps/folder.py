@@ -13,7 +13,7 @@ from rlrun.config.schema import Config
 from rlrun.config.source import Source
 from rlrun.errors import ConfigError, UserError
 from rlrun.experiments.results import config_of, final_of
-from rlrun.experiments.settings import differing
+from rlrun.experiments.settings import changes
 from rlrun.experiments.sweeps.grid import Grid, Point
 from rlrun.files import make_folder, write_text
 from rlrun.store.run_folder import RunFolder
@@ -108,6 +108,6 @@ def _read_point(path: Path) -> Point:
 
 
 def _refuse_change(place: Path, before: Config, now: Config) -> None:
-    if changes := differing([before, now]):
-        listed = "; ".join(f"{key} is {old} there and {new} here" for key, (old, new) in changes.items())
+    if changed := changes(before, now):
+        listed = "; ".join(f"{key} is {old} there and {new} here" for key, (old, new) in changed.items())
         raise UserError(f"{place} was run with other settings: {listed}. Name another --out")

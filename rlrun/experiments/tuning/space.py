@@ -9,6 +9,8 @@ from rlrun.config.source import Source
 from rlrun.errors import ConfigError, UserError
 from rlrun.experiments.tuning.search import Axis, Choices, Range, Search, choices, overlap
 
+EPSILON_STEPS, EPSILON_SHARE = "algorithm.epsilon.steps", "algorithm.epsilon.share"
+
 
 def own_search(settings: dict[str, Any], keep: Sequence[str]) -> Search:
     """Leaves out the keys in `keep`, and every value that conflicts with the config's `settings`."""
@@ -18,6 +20,7 @@ def own_search(settings: dict[str, Any], keep: Sequence[str]) -> Search:
             axis = Choices([value for value in axis.values if _applies(settings, key, value)])
         if len(axis.values) > 1 if isinstance(axis, Choices) else _applies(settings, key, axis.high):
             search[key] = axis
+    keep = [EPSILON_SHARE if kept == EPSILON_STEPS and EPSILON_SHARE in search else kept for kept in keep]
     for kept in keep:
         if not any(overlap(kept, key) for key in search):
             raise UserError(f"--keep {kept}: that is not searched; this config's search has {', '.join(search)}")
@@ -56,9 +59,9 @@ def _candidates(config: Config) -> Iterator[tuple[str, Axis]]:
             shares = (0.05, 0.1, 0.2, 0.3, 0.5)
             if epsilon.steps:
                 steps = [max(1, round(config.train.steps * share)) for share in shares]
-                yield "algorithm.epsilon.steps", choices([epsilon.steps, *steps])
+                yield EPSILON_STEPS, choices([epsilon.steps, *steps])
             elif not epsilon.lengths:
-                yield "algorithm.epsilon.share", choices([epsilon.share, *shares])
+                yield EPSILON_SHARE, choices([epsilon.share, *shares])
     if config.train.init_from is None:  # Given weights fit one network only.
         widths = [[max(1, round(width * factor)) for width in network.hidden] for factor in (0.5, 1, 2)]
         yield "network.hidden", choices(widths)

@@ -19,10 +19,11 @@ from rlrun.errors import UserError
 from rlrun.experiments.executors.local import GRACE_SECONDS
 from rlrun.experiments.pruning import Curve, progress
 from rlrun.experiments.results import evaluations_of, read_json
-from rlrun.experiments.settings import ABSENT, differing
+from rlrun.experiments.settings import ABSENT, changes
 from rlrun.experiments.statistics import rounded
 from rlrun.experiments.sweeps.folder import SweepFolder, holds_files
 from rlrun.experiments.tuning.search import Choices, Range
+from rlrun.experiments.tuning.space import EPSILON_SHARE, EPSILON_STEPS
 from rlrun.files import make_folder, write_text
 from rlrun.store.run_folder import RunFolder
 
@@ -122,12 +123,16 @@ class StudyFolder:
             if holds_files(self.path):
                 raise UserError(f"{self.path} exists and is not a tuning folder; name a new one with --out")
             return new
-        changes = differing([old.start, new.start])
-        changes["seed"] = [str(study.start.seed) for study in (old, new)]
-        changes["--episodes"] = [str(study.episodes or ABSENT) for study in (old, new)]
+        changed = changes(old.start, new.start)
+        changed["seed"] = [str(study.start.seed) for study in (old, new)]
+        changed["--episodes"] = [str(study.episodes or ABSENT) for study in (old, new)]
+        # The default search of an earlier release had exploration's length in steps. Such a study keeps its search.
+        is_in_steps = EPSILON_STEPS in old.search and EPSILON_SHARE in new.search
         for key in old.search | new.search:
-            changes[f"the search of {key}"] = [str(study.search.get(key, ABSENT)) for study in (old, new)]
-        if listed := [f"{key} is {was} there and {now} here" for key, (was, now) in changes.items() if was != now]:
+            if is_in_steps and key in (EPSILON_STEPS, EPSILON_SHARE):
+                continue
+            changed[f"the search of {key}"] = [str(study.search.get(key, ABSENT)) for study in (old, new)]
+        if listed := [f"{key} is {was} there and {now} here" for key, (was, now) in changed.items() if was != now]:
             raise UserError(f"{self.path} was tuned with other settings: {'; '.join(listed)}. Name another --out")
         return old
 

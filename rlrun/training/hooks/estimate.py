@@ -1,5 +1,7 @@
 """Chooses the best weights of a run that nothing can play, by estimates from its logged episodes."""
 
+from time import perf_counter
+
 from rlrun.config.schema import Config
 from rlrun.data.dataset import Dataset
 from rlrun.evaluation.best import Candidate
@@ -7,7 +9,7 @@ from rlrun.evaluation.estimates.fitted_q import FittedQ
 from rlrun.evaluation.estimates.fitting import Fitting
 from rlrun.policy.weights import snapshot
 from rlrun.records import StateDict
-from rlrun.training.hooks.base import Hook, RunView
+from rlrun.training.hooks.base import Due, Hook, RunView
 from rlrun.training.hooks.intervals import eval_interval
 
 COST = 500  # An estimate takes about as long as this many of a run's updates.
@@ -26,6 +28,7 @@ class EstimateHook(Hook):
         self.first_interval = max(self.first_interval, affordable)
         self.every_steps = every if every == "auto" or not every else every * -(-affordable // every)
         self._kept: dict[str, Candidate] = {}  # the leader and the newest
+        self._seconds = 0.0  # of the last estimate
 
     def start(self, view: RunView, state: StateDict | None) -> None:
         fitting = Fitting(self._config.seed, view.limits.stop.is_made)
@@ -33,6 +36,15 @@ class EstimateHook(Hook):
         self._kept = {name: Candidate(**one) for name, one in (state or {}).items()}
         if self._kept:
             self._choose(view, self._kept["newest"])
+        view.limits.keep_seconds(
+            "estimate", lambda: self._seconds or COST * view.clock.spent["learn"] / max(view.steps, 1)
+        )
+
+    def plan(self, view: RunView) -> None:
+        """Inherited weights are estimated before any update, so that they can stay the best."""
+        super().plan(view)
+        if self._config.train.init_from and not view.steps and not self._kept:
+            self._due = Due(0)
 
     def run(self, view: RunView) -> None:
         view.clock.timed("eval", self._keep_newest)(view)
@@ -55,7 +67,9 @@ class EstimateHook(Hook):
 
     def _estimate(self, view: RunView) -> Candidate:
         network = view.agent.learner.network
+        began = perf_counter()
         view.new_metrics["eval_estimated_return"] = value = self._fitted_q.estimate(network)
+        self._seconds = perf_counter() - began
         return Candidate(view.steps, snapshot(network), value, None)
 
     def _choose(self, view: RunView, newest: Candidate) -> None:
