@@ -16,7 +16,8 @@ from rlrun.records import Array
 
 _STEPS = 10
 _OTHERS = (1, 2, 3)
-_ROUNDS = ((2, 4), (2, 6), (4, 3), (3, 5))  # Each plays the other episodes so many times, and then episode 0.
+# Each round plays the other episodes so many times, and then episode 0. They are uneven, so that no cycle fits them.
+_ROUNDS = ((2, 4), (2, 9), (8, 3), (3, 3), (5, 7), (2, 3))
 _SETTLING_REPEATS = 12
 
 
@@ -79,14 +80,15 @@ def _moves_back_and_forth(numbers: Callable[[int], Array]) -> bool:
 
 
 def _settles(numbers: Callable[[int], Array]) -> bool:
-    """Whether each repeat changes less than the last. Where all episodes pay alike, none moves statistics back."""
-    before, change = numbers(0), np.inf
+    """Whether the changes between repeats die away. If all episodes pay alike, none moves statistics back."""
+    before, changes = numbers(0), [np.inf]
     for _ in range(_SETTLING_REPEATS):
         now = numbers(0)
-        if not 0 < (size := float(np.linalg.norm(now - before))) < 0.9999 * change:
+        changes.append(float(np.linalg.norm(now - before)))
+        if not 0 < changes[-1] < changes[-2]:
             return False
-        before, change = now, size
-    return True
+        before = now
+    return changes[-1] < 0.6 * changes[1] and changes[-1] / changes[-2] > 0.98 * changes[2] / changes[1]
 
 
 def _play(envs: VectorEnv, episode: int, steps: int) -> dict[str, Array]:

@@ -72,6 +72,21 @@ def guarded_once_a_file_exists():
     return Guarded("method", "action_mask" if Path("found").exists() else "unknown")
 
 
+def test_a_run_that_learned_without_a_mask_that_is_found_now_resumes_as_it_began():
+    config, events = quiz(f"{__name__}:guarded_once_a_file_exists"), []
+    rlrun.train(config, {"train.steps": 205}, "run")
+    Path("found").touch()
+    result = rlrun.resume("run", {"train.steps": 400}, listener=events.append)
+    assert (result.last_return, result.exact_resume) == (50, True)
+    assert any("learned without the environment's action mask" in getattr(event, "text", "") for event in events)
+    assert rlrun.train(config, {"train.init_from": "run"}).last_return <= 10
+
+
+def test_a_policy_reads_the_mask_where_training_did():
+    rlrun.train(quiz("Guarded", kwargs={"key": "mask"}, train__steps=20), out="run")
+    assert [rlrun.load("run").act({"obs": np.eye(4)[0], "mask": mask}) for mask in np.eye(4)] == [0, 1, 2, 3]
+
+
 class ZooWithMethod(teams.Zoo):
     def action_mask(self, agent):
         return self.masks["ab".index(agent)]

@@ -159,6 +159,7 @@ def test_agents_that_are_paid_in_turn_are_one_side():
 def test_copies_of_one_reward_are_named(name, rule, is_named):
     config = small_config(game(name), env__team_reward=rule, train__steps=60)
     assert "\n".join(rlrun.check(config).warnings).count("env.team_reward: mean") == is_named
+    assert texts_of(config).count("env.team_reward: mean") == is_named
 
 
 @pytest.mark.parametrize("name", ["Copies", "CopiesWithState"])
