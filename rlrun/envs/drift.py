@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from rlrun.envs.precision import precision_error
 from rlrun.envs.random_play import advance, choose_at_random
 from rlrun.envs.registry import open_vector_env
 from rlrun.envs.statistics import statistics_error
@@ -35,6 +36,8 @@ def refusals_of(task: Task) -> tuple[ConfigError, ...]:
     if task.refusals or task.is_stock or task.model or config.command or config.api == "atari":
         return task.refusals
     with task.copies.probing(), suppress(RunError):  # Training reports a fault of the environment.
+        if error := precision_error(task):
+            return (error,)
         if of := _statistics_in(task):
             return (statistics_error(config.name_key, f"a part of {config.name}", of),)
     return ()

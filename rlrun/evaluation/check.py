@@ -26,6 +26,7 @@ from rlrun.errors import ConfigError, NamesPlayersError, RlrunError, RunError
 from rlrun.evaluation.evaluator import open_eval_task
 from rlrun.generators import keeping_generators
 from rlrun.records import Array, CheckResult, Event, Listener, Notice
+from rlrun.spaces.clocks import ClockWatch
 from rlrun.spaces.task import TaskSpec
 
 SECONDS, MOST_STEPS, RECORDED_STEPS = 3.0, 20_000, 100
@@ -40,6 +41,7 @@ class Play:
 
     recording: Recording
     reward_copies: RewardCopies
+    clocks: ClockWatch
     steps: int = 0
     env_seconds: float = 0.0
     returns: list[float] = field(default_factory=list)
@@ -102,7 +104,7 @@ def _play_at_random(envs: VectorEnv, seed: int) -> Play:
     rollout, spec, random = envs.rollout, envs.task.spec, np.random.default_rng(seed)
     envs.restart({0: 0})
     is_sound(rollout, rollout.reward)  # It compiles now, before the clock starts.
-    play = Play(Recording.begin(0, rollout), RewardCopies(envs.task))
+    play = Play(Recording.begin(0, rollout), RewardCopies(envs.task), ClockWatch(spec.observation))
     total, deadline = 0.0, perf_counter() + SECONDS
     while play.steps < MOST_STEPS and perf_counter() < deadline:
         _step_at_random(envs, random, play)
@@ -111,6 +113,7 @@ def _play_at_random(envs: VectorEnv, seed: int) -> Play:
         if play.steps < RECORDED_STEPS and perf_counter() < deadline - SECONDS / 2:
             play.recording.add(rollout)
         play.steps += 1
+        play.clocks.record(rollout)
         if play.reward_copies.is_possible:
             play.reward_copies.record(rollout)
         if rollout.player_reward is None:
@@ -152,6 +155,8 @@ def _summarize(play: Play, config: Config, task: Task, result: CheckResult) -> N
             f"no episode ended in {play.steps:,} steps; if none ever does, set env.max_episode_steps"
         )
     if warning := play.reward_copies.warning():
+        result.warnings.append(warning)
+    if warning := play.clocks.warning():
         result.warnings.append(warning)
     _look_for_hidden_limit(play, task, result)
     are_inputs_raw = result.input_range and config.network.standardize is False

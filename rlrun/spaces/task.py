@@ -43,6 +43,10 @@ class TaskSpec(Struct, frozen=True):
     """The spaces of the Discrete environment whose indices the ids are, if the network has played in one."""
     mask_keys: tuple[str, ...] = ()
     """The keys that lead to the mask in an observation, if it is there under another name than `action_mask`."""
+    gives_masks: tuple[bool, ...] = ()
+    """Whether the environment gives each member a mask. A team is `masked` in any case, for its padding."""
+    wrappers: tuple[str, ...] = ()
+    """Names what the observations and actions passed through, innermost first."""
 
     @classmethod
     def of_dataset(cls, width: int, varying_bits: list[int], pads_states: bool) -> Self:
@@ -56,6 +60,12 @@ class TaskSpec(Struct, frozen=True):
         spec = replace(cls.of_dataset(width, list(range(64)), False), finds_id_bits=True)
         seats = tuple(Member(str(seat), spec.observation, spec.action) for seat in range(players))
         return replace(spec, team=seats, takes_turns=bool(players))
+
+    def needs_mask(self, member: int | None = None) -> bool:
+        """Whether that member, or any, was given masks. Without `gives_masks`, a game is taken to have them."""
+        if not self.gives_masks:
+            return self.masked and (self.takes_turns or not self.team)
+        return any(self.gives_masks) if member is None else self.gives_masks[member]
 
     def takes_states_of(self, width: int) -> bool:
         """For a network of action ids: whether it can read states of this many values."""

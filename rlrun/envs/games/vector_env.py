@@ -41,9 +41,10 @@ def inspect_game(config: EnvConfig, game: Game, with_state: bool) -> Task:
         raise ConfigError(config.name_key, "its actions have too many combinations; number the moves as one Discrete")
     spaces, is_alike = game.observation_spaces(), len({member.observation for member in members}) == 1
     found = find_mask(config, game.env, members[first.player].action, first.mask, game.agent_key(first.player))
+    gives_masks = (bool(found.source) or first.mask is not None,) * len(members)
     return Task(
         config,
-        replace(TaskSpec.of_team(members, 0), takes_turns=True),
+        replace(TaskSpec.of_team(members, 0), takes_turns=True, gives_masks=gives_masks),
         game.step_limit,
         has_vector_form=False,
         render_modes=game.render_modes(),

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from rlrun.config.schema import EnvConfig
 from rlrun.envs.conventions import ConventionError, call_env, described
@@ -38,9 +39,11 @@ def inspect_team(config: EnvConfig, team: Team, with_state: bool) -> Task:
     notices = tuple(dict.fromkeys(notice for space in team.observation_spaces() for notice in text_notices(space)))
     masks = [found.mask if found.source and agent == one else mask for agent, mask in enumerate(first.masks)]
     is_alike = len({member.observation for member in members}) == 1
+    has_masks = bool(found.source) or any(mask is not None for mask in masks)
+    lacks_one = (mask is None and alive and not found.source for mask, alive in zip(masks, first.alive, strict=True))
     return Task(
         config,
-        spec,
+        replace(spec, gives_masks=tuple(has_masks and not lacks for lacks in lacks_one)),
         team.step_limit,
         has_vector_form=False,
         render_modes=team.render_modes(),
