@@ -114,7 +114,7 @@ class RewardCopies:
         acted = np.asarray(rollout.alive)[:-1]
         greatest = rollout.reward.max(axis=2, where=acted, initial=-np.inf)
         self.is_possible &= not (greatest > rollout.reward.min(axis=2, where=acted, initial=np.inf)).any()
-        self._paid_steps += np.count_nonzero((greatest != 0) & (acted.sum(axis=2) > 1))
+        self._paid_steps += int(np.count_nonzero((greatest != 0) & (acted.sum(axis=2) > 1)))
 
     def warning(self) -> str | None:
         if not self.is_possible or self._paid_steps < _FEW_PAID_STEPS:

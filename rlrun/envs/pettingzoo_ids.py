@@ -39,7 +39,7 @@ def _naming_missing_packages(config: EnvConfig) -> Iterator[None]:
         cause: BaseException | None = error
         while cause and not isinstance(cause, ModuleNotFoundError):
             cause = cause.__cause__ or cause.__context__
-        module = ((cause and cause.name) or "").partition(".")[0]
+        module = (getattr(cause, "name", None) or "").partition(".")[0]
         if module not in _PACKAGES:
             raise
         problem = f"{config.name} needs the package {_PACKAGES[module]}, which is not installed"

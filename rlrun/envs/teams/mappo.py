@@ -54,7 +54,7 @@ class MappoTeam(Team):
         is_triple = isinstance(result, tuple | list) and len(result) == len(_RESET_FIELDS)
         self._is_plain = not (is_triple and isinstance(result[0], Mapping)) and not isinstance(result, tuple)
         if self._is_plain:
-            rows = next(iter(result.values()), None) if isinstance(result, Mapping) else result
+            rows: Any = next(iter(result.values()), None) if isinstance(result, Mapping) else result
             if not _has_rows(rows):
                 raise ConventionError("the result of reset()", described(result), "a first axis of agents")
             result = (result, [1] * len(rows), None)
