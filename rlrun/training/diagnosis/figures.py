@@ -88,6 +88,8 @@ class Figures:
     """The highest rate of success in an evaluation."""
     random_play: Baseline | None = None
     has_opposing_sides: bool = False
+    clocks: Sequence[str] = ()
+    """Names the inputs that move one way across episodes."""
 
 
 def series_of(rows: Sequence[dict[str, Any]], key: str, counted: str, step_after: Callable[[int], int]) -> Series:

@@ -11,6 +11,7 @@ import numpy as np
 from rlrun.config import schema
 from rlrun.evaluation.baseline import Baseline
 from rlrun.records import Finding
+from rlrun.spaces.clocks import clock_warning
 from rlrun.training.diagnosis.figures import LIMITS, Figures, Rewards, Series
 
 STANDARD_ERRORS = 3
@@ -30,7 +31,7 @@ def diagnose(figures: Figures) -> list[Finding]:
     if not figures.updates:
         rules = [no_updates] if _has_reached_limit(figures) else []
     else:
-        rules = [no_reward, values_too_large, dead_units, epsilon_high]
+        rules = [no_reward, values_too_large, dead_units, epsilon_high, clock_input]
         if _has_reached_limit(figures) and not figures.has_opposing_sides:  # Their summed return is no measure.
             rules += [no_better_than_random, stuck_in_loop, eval_below_training, still_rising]
     return [Finding(rule.__name__, text) for rule in rules if (text := rule(figures))]
@@ -110,6 +111,10 @@ def dead_units(run: Figures) -> str | None:
         f"Most units are dead: {run.dead_share:.0%} of the last hidden layer give the same output for every input. "
         f"Lower algorithm.lr{', or turn on ' + ' or '.join(others) if others else ''}."
     )
+
+
+def clock_input(run: Figures) -> str | None:
+    return clock_warning(run.clocks)
 
 
 def epsilon_high(run: Figures) -> str | None:

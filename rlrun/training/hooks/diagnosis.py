@@ -10,6 +10,7 @@ from rlrun.evaluation.baseline import Baseline
 from rlrun.evaluation.best import Endings
 from rlrun.evaluation.judge import Judge
 from rlrun.records import Finding, Notice, StateDict
+from rlrun.training.diagnosis.clocks import clocks_in
 from rlrun.training.diagnosis.figures import LIMITS, Figures, Rewards, evaluations_of, series_of
 from rlrun.training.diagnosis.rules import diagnose
 from rlrun.training.diagnosis.units import dead_share
@@ -74,6 +75,7 @@ class DiagnosisHook(Hook):
             evaluations=evaluations_of(view.rows, evaluation.step_after, best.best_step),
             best_return=best.best_return,
             dead_share=dead,
+            clocks=clocks_in(source.replay, network.task.observation),
             endings=endings,
             has_exact_returns=is_exact,
             reward_threshold=_reward_threshold(config),
