@@ -14,6 +14,7 @@ from rlrun.spaces.task import TaskSpec
 
 LONG_EPISODE = 50  # steps
 GAME_EPSILON = 0.2
+TRAINED_EPSILON = 0.1
 INHERITED = (
     *("hidden", "activation", "head", "dueling", "layer_norm", "noisy", "standardize", "frame_stack", "channels"),
     *("last_action", "memory", "memory_size", "share", "action_ids"),
@@ -126,11 +127,15 @@ PROFILES = (
         {"algorithm.lr.end": 1e-4},
     ),
     # Weights that have learned already.
-    Profile("with `train.init_from`", lambda config, _: config.train.init_from, {"algorithm.lr.start": 5e-4}),
+    Profile(
+        "with `train.init_from` and action ids",
+        lambda config, _: config.train.init_from and config.network.action_ids,
+        {"algorithm.lr.start": 5e-4},
+    ),
     Profile(
         "when playing with `train.init_from` or `data`",
         lambda config, _: (config.train.init_from or config.data) and not config.is_offline,
-        {"algorithm.epsilon.start": 0.1},
+        {"algorithm.epsilon.start": TRAINED_EPSILON},
     ),
     # Memory and sequences.
     Profile(

@@ -148,13 +148,15 @@ def _add_scaling_of_3(state: Any) -> None:
 
 
 def _weights_to_3(state: StateDict) -> StateDict:
+    """Earlier weights do not say how long they trained. Those of action ids had no gentle start, and get none."""
     _add_scaling_of_3(state)
-    return state
+    return state | {"record": {"steps": 0 if state["task"].get("id_bits") else 40_000}}
 
 
 def _checkpoint_to_3(state: StateDict) -> StateDict:
     """Of a schedule, only the start and the end are still compared with config.yaml, whose lengths may be migrated."""
     _add_scaling_of_3(state)
+    state["agent"]["warm_start"] = {}
     if scaling := state["agent"].get("scaling"):
         scaling |= {"inherits_inputs": False, "inherits_unit": False}
     settings: dict[str, Any] = state["settings"]

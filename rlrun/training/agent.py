@@ -1,11 +1,12 @@
 """The one agent: a source of experience with its replay, a learner, and the schedule between them."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 
 import msgspec
 
+from rlrun.config.defaults import TRAINED_EPSILON
 from rlrun.config.schema import Config, Schedule, follows, value_at
 from rlrun.envs.calls import EnvCall
 from rlrun.learners.background import BackgroundLearning
@@ -14,9 +15,10 @@ from rlrun.policy.weights import description_of
 from rlrun.records import Counters, Listener, StateDict
 from rlrun.training.dataset_source import DatasetSource
 from rlrun.training.env_source import EnvSource
+from rlrun.training.inherited import initial_weights, take_weights
 from rlrun.training.scaling import Scaling
 from rlrun.training.schedule import UpdateSchedule
-from rlrun.training.warm_start import initial_weights, take_weights
+from rlrun.training.warm_start import EPSILON_IF_CHANGED, Record, WarmStart
 
 
 @dataclass
@@ -33,6 +35,7 @@ class Agent:
     background: BackgroundLearning | None = None
     scaling: Scaling | None = None
     """A data set has none, since its source fits everything once."""
+    warm_start: WarmStart = field(default_factory=WarmStart)
     _is_learning: bool = False
     _kept_its_arithmetic: bool = True
 
@@ -72,7 +75,14 @@ class Agent:
 
     @property
     def lr(self) -> float:
-        return self._value_now(self._lr)
+        lr = self._value_now(self._lr)
+        return lr * self.warm_start.rate_factor(self.counters.steps) if self.begins_gently else lr
+
+    @cached_property
+    def begins_gently(self) -> bool:
+        """Logged episodes fill the replay from the start, and a rate that is a plain number is taken as it stands."""
+        config = self.config
+        return bool(config.train.init_from and not config.data and isinstance(config.algorithm.lr, Schedule))
 
     def begin(self) -> None:
         """Weights from `train.init_from` come with the scaling that they were trained under."""
@@ -88,6 +98,15 @@ class Agent:
             source.scale_rewards(float(network.value_unit))
         else:
             source.begin()
+
+    def follow(self, warm_start: WarmStart) -> None:
+        """In a task that has changed, the low epsilon of a warm start gives way to a new exploration."""
+        self.warm_start = warm_start
+        if warm_start.has_changed and isinstance(self.source, EnvSource) and not self.config.data:
+            actor = self.source.actor
+            if isinstance(epsilon := actor.exploration.epsilon, Schedule) and epsilon.start == TRAINED_EPSILON:
+                epsilon = msgspec.structs.replace(epsilon, start=EPSILON_IF_CHANGED)
+                actor.exploration = replace(actor.exploration, epsilon=epsilon)
 
     def learn(self, updates: int) -> None:
         if self.scaling and self.counters.steps >= self.scaling.next_step:
@@ -130,6 +149,7 @@ class Agent:
         parts["scaling"] = self.scaling and self.scaling.state_dict()
         return {
             "counters": asdict(self.counters),
+            "warm_start": msgspec.to_builtins(self.warm_start),
             "arithmetic": self._arithmetic() if self._kept_its_arithmetic else "",
             **parts,
         }
@@ -140,6 +160,7 @@ class Agent:
         if self.follows_time:  # The earlier commands may have gone by counts.
             self.counters.seconds = self.seconds_before
         self.learner.load_state_dict(state["learner"])
+        self.follow(msgspec.convert(state["warm_start"], WarmStart))
         self._kept_its_arithmetic = (
             state.get("arithmetic", self._arithmetic()) == self._arithmetic() or not self.counters.steps
         )
@@ -187,6 +208,7 @@ class Agent:
             msgspec.structs.replace(task, state_width=network.task.state_width), "train.init_from"
         )
         take_weights(network, saved)
+        self.warm_start = WarmStart(msgspec.convert(saved.get("record", {}), Record))
 
 
 def device_of(state: StateDict) -> str | None:

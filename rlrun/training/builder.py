@@ -60,11 +60,12 @@ from rlrun.training.hooks.past_weights import PastWeightsHook
 from rlrun.training.hooks.progress import ProgressHook
 from rlrun.training.hooks.repeatability import RepeatabilityHook
 from rlrun.training.hooks.team_reward import TeamRewardHook
+from rlrun.training.hooks.warm_start import WarmStartHook
 from rlrun.training.id_scaling import IdScaling
 from rlrun.training.index_source import IndexSource
+from rlrun.training.inherited import initial_weights
 from rlrun.training.scaling import Scaling
 from rlrun.training.schedule import DatasetSchedule, UpdateSchedule
-from rlrun.training.warm_start import initial_weights
 
 # An entry gives its hook for a config, or None where it does not apply.
 EXTRA_HOOKS: dict[str, Callable[[Config], Hook | None]] = {}
@@ -206,6 +207,8 @@ def build_hooks(agent: Agent, closers: ExitStack, listener: Listener, callbacks:
     if agent.learner.network.task.observation.has_codes:
         hooks["codes"] = CodeRangeHook()
     hooks["evaluation"] = evaluation
+    if config.train.init_from:
+        hooks["warm_start"] = WarmStartHook()
     if isinstance(source, GameSource):
         hooks["past_weights"] = PastWeightsHook(source.past_network, evaluation.judge)
     if isinstance(source, DatasetSource):

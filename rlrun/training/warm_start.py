@@ -1,46 +1,49 @@
-"""Starts a network from the weights that `train.init_from` names."""
+"""How a run that starts from trained weights begins to learn and to explore.
 
-import msgspec
+Fitting a small replay undoes a good policy, even at a hundredth of the usual rate. So the rate stays near 0 until the
+run has data to match what the weights have seen, unless their return shows that the task has changed.
+"""
 
-from rlrun.config.objects import is_given_again
-from rlrun.config.schema import NetworkConfig
-from rlrun.errors import ConfigError, UserError
-from rlrun.networks.heads import for_bits_of
-from rlrun.networks.network import Network
-from rlrun.policy.weights import description_of, load_weights
-from rlrun.records import StateDict
-from rlrun.spaces.task import TaskSpec
-from rlrun.store.run_folder import find_weights
+import math
 
+from msgspec import Struct
 
-def initial_weights(run_or_file: str) -> StateDict:
-    try:
-        return load_weights(find_weights(run_or_file, last=False))
-    except UserError as error:
-        raise ConfigError("train.init_from", str(error)) from None
+EPSILON_IF_CHANGED = 1.0
+STEPS_IF_CHANGED = 2000
+STEPS_IF_UNKNOWN = 20_000
+_STANDARD_ERRORS = 3
+_LEAST_CHANGE = 0.1  # as a share of the earlier return
 
 
-def take_weights(network: Network, saved: StateDict) -> None:
-    """The agents' network must have the saved shape. A mixer stays new unless the saved one is the same."""
-    trained, task = description_of(saved)  # A torso that it names is not imported.
-    _require_same_shape(network.config, trained, task)
-    arrays = for_bits_of(network.task, saved["weights"], task) if task.id_bits else saved["weights"]
-    if _mixer_of(trained, task) != _mixer_of(network.config, network.task):
-        arrays = {name: (own if name.startswith("mixer.") else arrays[name]) for name, own in network.arrays().items()}
-    network.load_arrays(arrays)
+class Record(Struct, frozen=True):
+    """What a weights file says of its training: the steps played, its ancestors' too, and the weights' evaluation."""
+
+    steps: int = 0
+    mean_return: float | None = None
+    error: float | None = None
+    episodes: int | None = None
 
 
-def _mixer_of(config: NetworkConfig, task: TaskSpec) -> tuple[str, int, int]:
-    return config.mixer, config.mixer_width, task.state_width
+class WarmStart(Struct, frozen=True):
+    """The default is a run from nothing, which has its full rate at once."""
+
+    inherited: Record = Record()
+    has_changed: bool | None = None
+    """Whether the inherited weights earn another return than they did. It is None until both are known."""
+
+    @property
+    def ramp_steps(self) -> float:
+        most = STEPS_IF_UNKNOWN if self.has_changed is None else STEPS_IF_CHANGED if self.has_changed else math.inf
+        return min(self.inherited.steps / 2, most)
+
+    def rate_factor(self, steps: int) -> float:
+        return (steps / ramp) ** 4 if steps < (ramp := self.ramp_steps) else 1.0
 
 
-def _require_same_shape(config: NetworkConfig, trained: NetworkConfig, task: TaskSpec) -> None:
-    # Where these two are `auto`, the task tells what they became.
-    settings = msgspec.structs.asdict(trained) | {"branching": task.action.branched}
-    if not task.observation.has_codes:
-        settings["categorical"] = False
-    free = {"initial_q", "mixer", "mixer_width", *(("branching", "categorical") if task.id_bits else ())}
-    for name, theirs in settings.items():
-        if name not in free and not is_given_again(theirs, getattr(config, name)):
-            setting = f"network.{name}={msgspec.json.encode(theirs).decode()}"
-            raise ConfigError("train.init_from", f"those weights need {setting}")
+def differ(before: Record, now: Record) -> bool:
+    """A few episodes may all happen to go well, so both means get the larger of the two deviations."""
+    then, gap = before.mean_return or 0, abs((before.mean_return or 0) - (now.mean_return or 0))
+    counts = [record.episodes or 1 for record in (before, now)]
+    deviation = max((record.error or 0) * math.sqrt(count) for record, count in zip((before, now), counts, strict=True))
+    error = deviation * math.sqrt(sum(1 / count for count in counts))
+    return gap > max(_STANDARD_ERRORS * error, _LEAST_CHANGE * abs(then))

@@ -1,0 +1,46 @@
+"""Starts a network from the weights that `train.init_from` names."""
+
+import msgspec
+
+from rlrun.config.objects import is_given_again
+from rlrun.config.schema import NetworkConfig
+from rlrun.errors import ConfigError, UserError
+from rlrun.networks.heads import for_bits_of
+from rlrun.networks.network import Network
+from rlrun.policy.weights import description_of, load_weights
+from rlrun.records import StateDict
+from rlrun.spaces.task import TaskSpec
+from rlrun.store.run_folder import find_weights
+
+
+def initial_weights(run_or_file: str) -> StateDict:
+    try:
+        return load_weights(find_weights(run_or_file, last=False))
+    except UserError as error:
+        raise ConfigError("train.init_from", str(error)) from None
+
+
+def take_weights(network: Network, saved: StateDict) -> None:
+    """The agents' network must have the saved shape. A mixer stays new unless the saved one is the same."""
+    trained, task = description_of(saved)  # A torso that it names is not imported.
+    _require_same_shape(network.config, trained, task)
+    arrays = for_bits_of(network.task, saved["weights"], task) if task.id_bits else saved["weights"]
+    if _mixer_of(trained, task) != _mixer_of(network.config, network.task):
+        arrays = {name: (own if name.startswith("mixer.") else arrays[name]) for name, own in network.arrays().items()}
+    network.load_arrays(arrays)
+
+
+def _mixer_of(config: NetworkConfig, task: TaskSpec) -> tuple[str, int, int]:
+    return config.mixer, config.mixer_width, task.state_width
+
+
+def _require_same_shape(config: NetworkConfig, trained: NetworkConfig, task: TaskSpec) -> None:
+    # Where these two are `auto`, the task tells what they became.
+    settings = msgspec.structs.asdict(trained) | {"branching": task.action.branched}
+    if not task.observation.has_codes:
+        settings["categorical"] = False
+    free = {"initial_q", "mixer", "mixer_width", *(("branching", "categorical") if task.id_bits else ())}
+    for name, theirs in settings.items():
+        if name not in free and not is_given_again(theirs, getattr(config, name)):
+            setting = f"network.{name}={msgspec.json.encode(theirs).decode()}"
+            raise ConfigError("train.init_from", f"those weights need {setting}")
