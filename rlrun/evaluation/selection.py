@@ -5,7 +5,7 @@ from collections.abc import Callable
 import msgspec
 import numpy as np
 
-from rlrun.config.schema import Config
+from rlrun.config.schema import Config, EvalConfig
 from rlrun.errors import ConfigError
 from rlrun.evaluation.baseline import random_baseline
 from rlrun.evaluation.best import BestModelTracker, Candidate, Choice, ranked
@@ -131,8 +131,9 @@ class Selection:
                 self._sure_return = self._best.last_return
         if self._cut_short or self._takes_last:
             return
-        is_contest, budget = bool(share) and self.judge.plays_contests, share * step
-        if not is_contest:
+        # Random play is measured even where `eval.extra_share` allows no race.
+        budget = (share or EvalConfig().extra_share) * step
+        if not (is_contest := bool(share) and self.judge.plays_contests):
             # Many lanes may train far faster than evaluation plays, so there a race at most doubles evaluation's work.
             budget = min(budget, max(budget / self._lanes, self.evaluated)) - self._spent
         budget -= self._play_at_random(shortlist, min(budget, self.judge.steps_within(seconds_left())), mean_length)

@@ -93,7 +93,11 @@ FAULTY = {
         "Raise train.steps",
         quiz(40_000, train__steps=30_000, algorithm__train_freq=10, algorithm__batch_size=64, eval__every=3000),
     ),
-    "a goal out of reach": ("no_better_than_random", "earn -15, and random play -15.", config_of(task("Bits"), 4000)),
+    "a goal out of reach": (
+        "no_better_than_random",
+        "earn -15, and random play -15.",
+        config_of(task("Bits"), 4000, eval__episodes=50),
+    ),
     "nothing to see": ("no_better_than_random", "Check that the", config_of(task("Quiz", blind=True), 4000)),
     "a table that is not learned": ("no_better_than_random", "shaping", small_config(LAKE, algorithm__lr=1e-9)),
     "only the warm-up": ("no_updates", "learning_starts (100)", small_config(train__steps=90)),
@@ -236,6 +240,9 @@ def test_a_lead_over_random_play_is_believed_if_it_is_clear_or_training_bears_it
     foraging = np.minimum(np.linspace(0, 0.05, 100), 0.02) + wobble
     assert found(foraging, 0.02, (0.095, 0.015)) == found(foraging, 0.11, (0.095, 0.015), best_error=0.05) == alarm
     assert found(foraging, 0.2, (0.095, 0.015)) == found(foraging + 0.13, 0.14, (0.095, 0.015), best_error=0.05) == []
+    # A bot at Leduc poker, whose training says nothing. Its lead is in doubt, and that is no clear case.
+    poker = {"settings": {"env.api": "turn-based"}, "best_error": 0.5}
+    assert (found(wobble, 1.18, (-0.13, 0.4), **poker), found(wobble, -0.2, (-0.13, 0.4), **poker)) == ([], alarm)
     assert found([5] * 100, 5, (5, 0)) == [] and found([5] * 100, 5, (5, 0), best_success=0.0) == alarm
 
 

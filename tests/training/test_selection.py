@@ -108,7 +108,8 @@ def test_no_further_episode_is_played(config, monkeypatch):
 
 def test_with_many_lanes_a_race_at_most_doubles_the_evaluations():
     config = with_default_episodes(env__num_envs=10, train__steps=8000, eval__every=2000)
-    assert 200 < steps_played(config)[1] - steps_played(config, {"eval.extra_share": 0})[1] <= 4 * 100
+    training, evaluations, check_of_the_seed = 8000, 4 * 100, 100
+    assert 200 < steps_played(config)[1] - training - evaluations - check_of_the_seed <= evaluations
 
 
 def outcome(result):

@@ -135,16 +135,19 @@ def epsilon_high(run: Figures) -> str | None:
 
 
 def no_better_than_random(run: Figures) -> str | None:
-    """A small lead over random play may be luck. It is trusted if training's many episodes bear it out."""
+    """A small lead over random play may be luck. It is trusted unless training's many episodes speak against it."""
     random, best, success = run.random_play, run.best_return, run.best_success
     if random is None or best is None or _is_solved(run) or (success or 0) >= SOLVING_RATE:
         return None
     lead, rounding = best - random.mean, 1e-6 * abs(random.mean)
     doubt = STANDARD_ERRORS * math.hypot(run.best_error, random.error) + rounding
-    training = np.empty(0) if run.config.env.takes_turns else run.returns.mean  # A game logs seat 0's against itself.
-    if lead > doubt or (lead > -doubt and len(training) and not run.has_exact_returns and _has_learned(run, random)):
+    # A game logs seat 0's returns against itself, and `eval.env` is another task.
+    is_alike = not (run.config.env.takes_turns or run.config.eval.env or run.has_exact_returns)
+    training = run.returns if is_alike else run.returns.between(0, 0)
+    has_learned = _has_learned(training, run.steps, random)
+    if lead > doubt or (lead > rounding if has_learned is None else lead > -doubt and has_learned):
         return None
-    returns_vary = random.error > rounding or lead < -rounding or np.ptp(training.tolist() or 0) > rounding
+    returns_vary = random.error > rounding or lead < -rounding or np.ptp(training.mean.tolist() or 0) > rounding
     if not (returns_vary or success == 0):  # For all that was seen, every way of playing earns the same.
         return None
     figures = f"the best weights earn {best:.4g}, and random play {random.mean:.4g}"
@@ -157,14 +160,17 @@ def no_better_than_random(run: Figures) -> str | None:
     return f"The policy is no better than random play: {figures}. {remedy}"
 
 
-def _has_learned(run: Figures, random: Baseline) -> bool:
-    """Whether training's last fifth is clearly above random play, or clearly above its start and level with random."""
-    early, late = run.returns.between(0, 0.1 * run.steps), run.returns.between(0.8 * run.steps, run.steps)
-    if len(late.mean) < 2 or run.config.eval.env:
-        return False
+def _has_learned(returns: Series, steps: int, random: Baseline) -> bool | None:
+    """Whether training's last fifth is well above random play, or a little above that and clearly above its start.
+
+    Gives None if it has too few episodes to tell.
+    """
+    early, late = returns.between(0, 0.1 * steps), returns.between(0.8 * steps, steps)
+    if len(late.mean) < 2 or late.weight.sum() < 10:
+        return None
     trained, variance = late.average(), _episode_variance(late)
     error, rounding = math.sqrt(variance / late.weight.sum()), 1e-6 * abs(random.mean)
-    if trained - random.mean > STANDARD_ERRORS * math.hypot(error, random.error) + rounding:
+    if trained - random.mean > 2 * math.hypot(error, random.error) + rounding:
         return True
     early_error = math.sqrt(variance / max(early.weight.sum(), 1))
     return trained > random.mean and trained - early.average() > STANDARD_ERRORS * math.hypot(error, early_error)
