@@ -2,9 +2,10 @@
 
 import dataclasses
 
+import msgspec
 from msgspec.structs import replace
 
-from rlrun.config.schema import Config
+from rlrun.config.schema import Config, EnvConfig
 from rlrun.envs.codes import all_codes, likely_codes, may_hold_codes
 from rlrun.envs.task import Task
 from rlrun.errors import ConfigError
@@ -18,6 +19,7 @@ def settle_encoding(config: Config, task: Task, trained: TaskSpec | None = None)
 
     The config that results has `true` or `false` in place of `auto`, where that makes the same choice.
     """
+    task = dataclasses.replace(task, spec=replace(task.spec, wrappers=wrapper_names(config.env)))
     if config.network.action_ids:
         return config, task.encoded_as(trained) if trained else task
     task = task.encoded_as(trained) if trained else _with_codes(config, _with_branches(config, task))
@@ -30,6 +32,15 @@ def settle_encoding(config: Config, task: Task, trained: TaskSpec | None = None)
         elif all(part.codes for part in parts if may_hold_codes(task, part)):
             categorical = True
     return replace(config, network=replace(config.network, categorical=categorical, branching=branching)), task
+
+
+def wrapper_names(env: EnvConfig) -> tuple[str, ...]:
+    """Describes what lies between the environment and the policy, for the weights and the exports."""
+    names = ["ale-py's Atari preprocessing"] if env.api == "atari" else []
+    for one in env.wrappers:
+        kind, kwargs = (one, {}) if isinstance(one, str) else (one.type, one.kwargs)
+        names.append(f"{kind} {msgspec.json.encode(kwargs).decode()}" if kwargs else kind)
+    return tuple(names)
 
 
 def encoding_notices(config: Config, spec: TaskSpec) -> list[str]:

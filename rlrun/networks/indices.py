@@ -44,7 +44,8 @@ def ids_for_indices(played: TaskSpec, widths_of: TaskSpec | None) -> TaskSpec:
     """Describes a Discrete environment as states and ids. It takes a wider state from `widths_of`, if that pads."""
     _require_indices(played)
     spec = replace(TaskSpec.of_live_ids(played.observation.inputs), played_in=played.members[0])
-    return spec.with_states_of(widths_of) if widths_of else spec
+    spec = spec.with_states_of(widths_of) if widths_of else spec
+    return replace(spec, gives_masks=(played.masked,), mask_keys=played.mask_keys, wrappers=played.wrappers)
 
 
 def _require_indices(played: TaskSpec) -> None:

@@ -11,14 +11,16 @@ import torch
 from torch import Tensor
 
 from rlrun.errors import UserError
+from rlrun.networks.codes import LARGEST_REST
 from rlrun.networks.dense import LAYER_NORM_EPS
 from rlrun.networks.network import Network, QNetwork, mean_of
+from rlrun.policy.duties import callers_duties
 
 _TEMPLATE = files("rlrun.policy").joinpath("policy.cs.jinja").read_text(encoding="utf-8")
 
 
 def csharp_source(network: Network, file_stem: str) -> tuple[str, list[str]]:
-    """Gives the source and the signatures of its public methods. Only the class's name is the user's text."""
+    """Gives the source and the signatures of its public methods. The user's text is made safe first."""
     task = network.task
     if task.observation.kind == "frames":
         raise UserError("C# export is for MLP policies, and this one has convolutions; export it as FILE.onnx")
@@ -30,15 +32,17 @@ def csharp_source(network: Network, file_stem: str) -> tuple[str, list[str]]:
     else:
         values = {"members": [_mlp(member) for member in network.q_networks]}
         values["codes"] = network.q_networks[0].torso.codes
+        values["largest_rest"] = LARGEST_REST
     values["cores"] = [member.core for member in network.q_networks if network.config.carry_width]
     environment = jinja2.Environment(trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True)
     environment.filters |= {"floats": _floats, "ints": _ints}
     name = _class_name(file_stem)
     values |= {"eps": LAYER_NORM_EPS, "limits": network.q_networks[0].torso.standardizer.limits}
+    values["notes"] = [f"{about}: {text}" for about, text in callers_duties(task).items()]
     source = environment.from_string(_TEMPLATE).render(
         name=name, task=task, layout=network.layout, activation=network.config.activation, **values
     )
-    return source, [f"{name}.{call}" for call in re.findall(r"public static \S+ (\w+\(.*\))", source)]
+    return source, [f"{name}.{call}" for call in re.findall(r"\n +public static \S+ (\w+\(.*\))", source)]
 
 
 def _class_name(file_stem: str) -> str:

@@ -8,6 +8,7 @@ from rlrun.errors import UserError, blaming, install_hint
 from rlrun.files import make_folder, refuse_foreign_file, write_bytes
 from rlrun.networks.network import Network
 from rlrun.policy.csharp import csharp_source
+from rlrun.policy.duties import callers_duties
 
 _MARK = b"Written by `rlrun export`"
 # ONNX models that were exported before the mark existed are known by the names of their weights.
@@ -15,7 +16,7 @@ _OLDER_ONNX_NAMES = (b"members.0.input_shift", b"members.0.layers.0.weight", b"s
 
 
 def export_network(network: Network, path: Path) -> list[str]:
-    """Writes the file, and gives the signatures by which another program calls it."""
+    """Writes the file, and gives the signatures by which another program calls it, and what else that must do."""
     refuse_foreign_file(path, _MARK, *_OLDER_ONNX_NAMES)
     if path.suffix.lower() == ".cs":
         source, signature = csharp_source(network, path.stem)
@@ -30,4 +31,4 @@ def export_network(network: Network, path: Path) -> list[str]:
             contents, signature = onnx_model(network)
     make_folder(path.parent)
     write_bytes(path, contents)
-    return signature
+    return signature + [f"{about}: {text}" for about, text in callers_duties(network.task).items()]

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from rlrun.networks.indices import IndicesAsIds
 from rlrun.networks.network import Network
 from rlrun.policy.observing import ObservingPolicy
@@ -16,7 +18,8 @@ class IndexPolicy(Policy):
 
     def __init__(self, network: Network, played_in: Member) -> None:
         super().__init__(network)
-        played = TaskSpec(played_in.observation, played_in.action, masked=True)
+        masks = {"gives_masks": network.task.gives_masks or (False,), "mask_keys": network.task.mask_keys}
+        played = replace(TaskSpec(played_in.observation, played_in.action, masked=True), **masks)
         self._by_ids, self._by_index = ScoringPolicy(network), ObservingPolicy(IndicesAsIds(network, played, ""))
 
     def reset(self, agent: Agent = None) -> None:

@@ -61,8 +61,12 @@ class ObservingPolicy(Policy):
 
     def _legal(self, obs: Any, mask: Any, index: int) -> Array:
         legal = np.ones(self.network.task.action.count, bool)
-        if mask is not None or (mask := mask_in(obs)) is not None:
+        if mask is not None or (mask := mask_in(obs, self.network.task.mask_keys)) is not None:
             self._members[index].action.write_mask(mask, legal)
+        elif self.network.task.needs_mask(index):
+            problem = "this policy learned with an action mask, and without one it would choose illegal actions"
+            remedy = f"to allow all actions, pass [True] * {self._members[index].action.count}"
+            raise ValueError(f"{problem}; pass the environment's as `mask`, or `masks` for a batch; {remedy}")
         if not (legal := legal[: self._members[index].action.count]).any():
             raise ValueError("the mask allows no action")
         return legal

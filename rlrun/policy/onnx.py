@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from rlrun.errors import RunError
 from rlrun.networks.network import Network, candidate_values, mean_of
+from rlrun.policy.duties import callers_duties
 from rlrun.records import Array
 from rlrun.spaces.inputs import NO_ACTION, is_flag_set
 from rlrun.spaces.observations import Part
@@ -134,7 +135,7 @@ def onnx_model(network: Network) -> tuple[bytes, list[str]]:
     for node in model.graph.node:
         del node.metadata_props[:]  # Python stack traces, with this machine's paths
     model.doc_string = "Written by `rlrun export`."
-    for key, value in _metadata(network.task).items():
+    for key, value in (_metadata(network.task) | callers_duties(network.task)).items():
         model.metadata_props.add(key=key, value=value)
     contents = model.SerializeToString()
 

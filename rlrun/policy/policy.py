@@ -30,7 +30,10 @@ class Policy(ABC):
 
     @abstractmethod
     def act(self, obs: Any, mask: Any = None, *, agent: Agent = None, actions: Ids = None) -> Any:
-        """Gives the best legal action. Without `mask`, a Dict observation's own `action_mask` counts."""
+        """Gives the best legal action. Without `mask`, a Dict observation's own mask counts.
+
+        A policy that learned with a mask raises ValueError if it gets none.
+        """
 
     @abstractmethod
     def act_batch(self, observations: Any, masks: Any = None, *, agent: Agent = None, actions: Any = None) -> Array:

@@ -8,6 +8,7 @@ import torch
 
 from examples.ledger import game as ledger
 from rlrun.policy.weights import policy_of, save_weights, snapshot
+from tests.networks.test_codes import shows
 from tests.networks.torsos import torso
 from tests.offline.logs import offline_config
 from tests.support import CARTPOLE, advance, agent_of, game, small_agent
@@ -22,6 +23,8 @@ MLPS = {
     "index": (game("AnySpace"), {"hidden": []}),
     "parts": (game("AnySpace", observation="dict", action="multi"), {"dueling": True, "activation": "tanh"}),
     "codes": (game("AnySpace", observation="codes"), RAINBOW | {"standardize": True, "frame_stack": 2}),
+    "guessed codes": (shows((1, 3, (4,), "float32"), 9), {"categorical": True, "frame_stack": 2}),
+    "glitches": ({"factory": "tests.training.signs:Sign", "kwargs": {"glitches": 0.3}}, {"standardize": "auto"}),
     "branches": (game("AnySpace", action="multi"), RAINBOW | {"branching": True}),
     "team branches": (
         game("AnyTeam", observation="box", action="multi") | {"api": "gymnasium-team"},

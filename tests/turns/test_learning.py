@@ -28,7 +28,7 @@ def test_the_game_in_the_docs_is_learned_perfectly(target):
         assert policy.act(np.arange(13) < left, mask=np.arange(1, 4) <= left, agent=seat) == left % 4
     assert not result.diagnosis
     assert (
-        "Sticks.Choose(float[] observation, int agent, bool[] mask = null)"
+        "Sticks.Choose(float[] observation, int agent, bool[] mask)"
         in rlrun.export(result.run, out="Sticks.cs").signature
     )
 
