@@ -108,6 +108,13 @@ class Network(nn.Module, ABC):
         for head in heads:
             head.value_unit.fill_(unit)
 
+    def replace_value_unit(self, unit: float) -> None:
+        """For rewards in other units. The weights stay, so the values take the new size and the policy is the same."""
+        self.reward_sizes.zero_()
+        self.close_gap.fill_(LARGEST_FLOAT32)
+        for network in self.q_networks:
+            network.value_unit.fill_(unit)
+
     def copy_scaling(self, other: "Network") -> None:
         for own, fitted in zip(self._standardizers, other._standardizers, strict=True):
             own.shift.copy_(fitted.shift)

@@ -9,13 +9,14 @@ from rlrun.config.schema import Config, Function, Potential
 from rlrun.data.dataset import Dataset
 from rlrun.errors import ConfigError
 from rlrun.networks.network import Network
-from rlrun.records import Array, Listener, Notice, Rollout, StateDict
+from rlrun.records import Array, Listener, Notice, Rollout, StateDict, StoredSteps
 from rlrun.replay.dataset import DatasetReplay, discounted_returns, unit_of
 from rlrun.seeds import derive_key
 from rlrun.shaping import Shaping
 from rlrun.spaces.task import TaskSpec
 
 _ROWS_AT_ONCE = 2048
+_OTHER_UNITS = 50  # the factor by which returns must differ from the unit of inherited weights to get their own
 
 
 class DatasetSource:
@@ -50,10 +51,26 @@ class DatasetSource:
     def fit_scaling(self, network: Network) -> None:
         """Imitation learns no values, so its outputs have no unit."""
         if network.config.standardize:
-            network.fit_scaling(self.replay.stored_steps(np.flatnonzero(self._is_trained_on & self.dataset.is_line())))
+            network.fit_scaling(self._steps_trained_on())
         if not self._algorithm.imitation:
             scale = self._algorithm.reward_scale
             network.set_value_unit(unit_of(self.returns[self.replay.ring.starts]) if scale == "auto" else 1 / scale)
+
+    def adapt_scaling(self, network: Network, target: Network) -> None:
+        """For inherited weights, before their first update: follows the inputs and the rewards into other units."""
+        if network.config.standardize:
+            network.adapt_scaling(self._steps_trained_on())
+            target.copy_scaling(network)
+        if self._algorithm.imitation or self._algorithm.reward_scale != "auto" or not self.returns.any():
+            return
+        unit = unit_of(self.returns[self.replay.ring.starts])
+        if not 1 / _OTHER_UNITS < unit / float(network.value_unit) < _OTHER_UNITS:
+            network.replace_value_unit(unit)
+            target.replace_value_unit(unit)
+            self.scale_rewards(float(network.value_unit))
+
+    def _steps_trained_on(self) -> StoredSteps:
+        return self.replay.stored_steps(np.flatnonzero(self._is_trained_on & self.dataset.is_line()))
 
     def scale_rewards(self, unit: float) -> None:
         self.replay.ring.reward[:, 0] = self._shaped / unit

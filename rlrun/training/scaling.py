@@ -102,7 +102,8 @@ class Scaling:
         if not (sizes := RewardSizes.of(self._replay.ring.reward[slots])).largest:
             return
         if self._inherits_unit and self._are_in_other_units(sizes):
-            self._replace_inherited_unit(self._unit_for(sizes, largest_before=0))
+            for each in self._networks:
+                each.replace_value_unit(self._unit_for(sizes, largest_before=0))
         self._inherits_unit = False
         typical, largest = network.reward_sizes.tolist()
         if (unit := self._unit_for(sizes, largest)) > REFIT_FACTOR * float(network.value_unit) * self._has_unit:
@@ -121,14 +122,6 @@ class Scaling:
             return sizes.largest < float(self._learner.network.value_unit) / _MOST_REWARDS_IN_UNIT
         are_smaller = _OTHER_UNITS * sizes.typical < typical and _OTHER_UNITS * sizes.largest < largest
         return bool(are_smaller or (sizes.typical > _OTHER_UNITS * typical and sizes.largest > _OTHER_UNITS * largest))
-
-    def _replace_inherited_unit(self, unit: float) -> None:
-        """The weights stay, so the values take the rewards' new size and the policy is the same."""
-        for network in self._networks:
-            network.reward_sizes.zero_()
-            network.close_gap.fill_(LARGEST_FLOAT32)
-            for member in network.q_networks:
-                member.value_unit.fill_(unit)
 
     def _unit_for(self, sizes: RewardSizes, largest_before: float) -> float:
         config, counters = self._config, self._counters

@@ -19,6 +19,7 @@ from rlrun.learners.learner import FLUSH_EVERY
 from rlrun.records import ActionRequest
 from rlrun.training.builder import build_learner, selector_for
 from tests.networks.test_branching import dials
+from tests.networks.test_codes import shows
 from tests.offline.logs import cut, offline_config, save_log, step
 from tests.support import CARTPOLE, advance, agent_of, game, greedy_actions, small_agent
 from tests.teams.games import NEVER, script
@@ -56,6 +57,7 @@ def both_learners(agent, network_options, algorithm_options, seed=1):
                 source.fit_scaling(own)
             elif network.standardize and task.observation.kind == "vector":
                 own.fit_scaling(source.replay.stored_steps())
+            own.close_gap.copy_(agent.learner.network.close_gap)
         # The two networks move apart from each other and from their starting values, so that no mix-up can hide.
         generator = torch.Generator().manual_seed(2)
         for weights in (learner.weights, learner.target_weights):
@@ -180,6 +182,17 @@ def test_the_learners_agree_on_small_images(task):
     agent = advance(small_agent(IMAGES[task][0], **IMAGES[task][1]), 100)
     networks = every(hidden=[(), (9,)], head=HEADS, noisy=FLAGS, dueling=[True], layer_norm=[True])
     assert_all_agree(agent, networks, TARGETS, updates=8)
+
+
+@pytest.mark.parametrize("task", ["vector", "masked vector", "guessed codes"])
+@pytest.mark.parametrize("settings", [{}, {"algorithm__td_lambda": 0.5}, {"replay__prioritized": True}])
+def test_the_learners_agree_on_outliers_and_far_worse_actions(task, settings):
+    env, is_coded = TASKS.get(task) or shows((1, 3, (4,), "float32"), 9, halves=True), task not in TASKS
+    agent = advance(small_agent(env, network__categorical=is_coded, **settings), 150)
+    agent.source.replay.ring.obs[::19, :, -1], agent.source.replay.ring.obs[::23, :, 0] = 9999, -3e38
+    agent.learner.network.close_gap.fill_(0.1)
+    networks = every(hidden=[(19, 7)], standardize=(True, "auto"), layer_norm=[True])
+    assert_all_agree(agent, networks, [{"reward_scale": "auto"}], updates=8)
 
 
 @pytest.mark.parametrize("task", ["one agent", "shared", "separate"])
