@@ -200,7 +200,7 @@ def test_auto_takes_negamax_only_where_it_is_known_to_hold(env, settings, target
         (TICTACTOE, {"self_play__target": "negamax", "network__frame_stack": 2}, "network.frame_stack: cannot apply"),
         (TICTACTOE, {"network__mixer": "vdn"}, "network.mixer: "),
         (TICTACTOE, {"eval__num_envs": 2}, "eval.num_envs: cannot apply to a game"),
-        (TICTACTOE, {"eval__opponent": "mcts:many"}, "eval.opponent: got 'mcts:many'; expected random, mcts:N"),
+        (TICTACTOE, {"eval__opponent": "mcts:many"}, "eval.opponent: got 'mcts:many'; expected .*random, mcts:N"),
         (TICTACTOE, {"eval__opponent": "runs/gone"}, "eval.opponent: got 'runs/gone'"),
         (aec("Uneven"), {"shaping": [{"type": "potential", "function": "a:b"}]}, "needs the same spaces"),
         ({"id": "CartPole-v1"}, {"eval__opponent": "mcts:5"}, "eval.opponent: applies to `api: turn-based` alone"),
@@ -234,6 +234,6 @@ def test_a_faulty_game_is_named(kwargs, message):
 
 def test_a_game_has_defaults_of_its_own_and_other_tasks_none_of_its_keys():
     config = resolve(Source({"env": TICTACTOE}))
-    assert (config.algorithm.epsilon_repeat, config.eval.episodes, config.eval.opponent) == (1, 100, "random")
+    assert (config.algorithm.epsilon_repeat, config.eval.episodes, config.eval.opponent) == (1, 100, "auto")
     run = rlrun.train(game_config({"id": "CartPole-v1"}, train__steps=5), out="a").run
     assert "self_play" not in Source(f"{run}/config.yaml").values

@@ -52,8 +52,8 @@ class AecGame(Game):
         call_env("reset", self.env.reset, seed=seed)
         self._gone: set[Any] = set()
         self._payments = Payments(self._names)
-        _, terminated, truncated, _ = self._tables()
-        return None if self._has_ended(terminated, truncated) else self._next_turn()
+        _, terminated, truncated, infos = self._tables()
+        return None if self._has_ended(terminated, truncated) else self._next_turn(infos)
 
     def step(self, action: Any) -> Move:
         """`rewards` holds what the last step paid, and the step that removes a player clears it."""
@@ -62,10 +62,10 @@ class AecGame(Game):
         self._payments.add(rewards)
         terminal = [bool(terminated.get(name)) and name not in self._gone for name in self._names]
         if not self._has_ended(terminated, truncated):
-            turn = self._next_turn()
+            turn = self._next_turn(infos)
             return Move(turn, self._payments.take(), terminal, False)
         waiting, last_infos = self.env.agent_selection, list(infos.values())
-        cut_off = self._turn() if truncated.get(waiting) and not terminated.get(waiting) else None
+        cut_off = self._turn(infos) if truncated.get(waiting) and not terminated.get(waiting) else None
         self._settle_all(but=waiting if cut_off else None)
         return Move(cut_off, self._payments.take(), terminal, True, last_infos)
 
@@ -86,39 +86,40 @@ class AecGame(Game):
         self._gone |= {name for name in self._names if terminated.get(name) or truncated.get(name)}
         return self._gone.issuperset(self.env.agents)
 
-    def _next_turn(self) -> Turn:
+    def _next_turn(self, infos: Mapping[Any, Any]) -> Turn:
         """A player who has left takes its last step first."""
         for _ in self._names:
-            if getattr(self.env, "agent_selection", None) not in self._gone:
-                return self._turn()
+            if not self._gone or self.env.agent_selection not in self._gone:
+                return self._turn(infos)
             self._last()
             call_env("step", self.env.step, None)
+            infos = self._tables()[3]
         raise ConventionError("agent_selection", repr(self.env.agent_selection), "a player who is still in the game")
 
-    def _turn(self) -> Turn:
-        player, obs, info = self._last()
-        obs = self.observe(player) if obs is None else obs
+    def _turn(self, infos: Mapping[Any, Any]) -> Turn:
+        player, shown = self._last()
+        obs, info = shown or (self.observe(player), infos.get(self._names[player]))
         mask = mask_in(obs)
         return Turn(player, obs, (info or {}).get(MASK_KEY) if mask is None else mask)
 
-    def _last(self) -> tuple[int, Any, Any]:
-        """Settles the selected player's rewards. Gives its seat, the observation of an own `last()`, and its info."""
+    def _last(self) -> tuple[int, tuple[Any, Any] | None]:
+        """Settles the selected player's rewards. Gives its seat, and the observation and info of an own `last()`."""
         if (name := getattr(self.env, "agent_selection", None)) not in self._names:
             raise ConventionError("agent_selection", repr(name), f"one of the possible_agents {self._names}")
         player = self._names.index(name)
         if not self._has_own_last:
             self._payments.settle(player, self._cumulative())
-            return player, None, self.env.infos.get(name)
+            return player, None
         obs, reward, terminated, truncated, info = call_env("last", self.env.last, returns=_LAST_FIELDS)
         if (terminated or truncated) and name not in self._gone:
             expected = "the flags of `terminations` and `truncations`; end the game there, or set env.max_episode_steps"
             raise ConventionError("last()", f"an end for {name!r}", expected)
         self._payments.settle(player, self._cumulative(), reward)
-        return player, obs, info
+        return player, (obs, info)
 
     def _settle_all(self, but: Any) -> None:
         """Follows the game's end. `last()` speaks of one player, so for an own one each takes its last step."""
-        waiting = [name for name in self._names if name in self.env.agents and name != but]
+        waiting = [name for name in self.env.agents if name != but]
         for _ in range(len(self._names) * self._has_own_last):
             if (name := self.env.agent_selection) in waiting:
                 self._last()

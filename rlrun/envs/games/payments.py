@@ -34,8 +34,10 @@ class Payments:
         self._accumulates = self._accumulates or any(cumulative.values())
         kept = reward_of(name, cumulative.get(name, 0.0))
         shown = kept if from_last is None else reward_of(name, from_last)
+        if shown == counted or _is_close(shown, counted):
+            return
         is_departure = not self._accumulates or name not in cumulative or _is_close(kept, self._total[player])
-        if not (_is_close(shown, counted) or (is_departure and _is_close(shown, kept))):
+        if not (is_departure and _is_close(shown, kept)):
             self._due[player] += shown - counted
 
     def take(self) -> list[float]:

@@ -19,6 +19,7 @@ class TeamRewardHook(Hook):
         if self.every_steps and (warning := self._copies.warning()):
             view.listener(Notice(warning, is_warning=True))
             self.every_steps = None
+            self._copies.is_possible = False  # The source stops watching.
 
     def finish(self, view: RunView) -> None:
         self.run(view)
