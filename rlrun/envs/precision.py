@@ -1,17 +1,17 @@
 """Finds an input whose changes are lost when it is stored as float32, as those of a Unix time are."""
 
 import dataclasses
-from collections import defaultdict
+import re
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from rlrun.envs.random_play import advance, choose_at_random
 from rlrun.envs.registry import open_vector_env
 from rlrun.envs.task import Task
-from rlrun.errors import ConfigError
+from rlrun.errors import ConfigError, RunError
 from rlrun.records import Array
 from rlrun.spaces.observations import ObservationSpec, Part
 
@@ -19,52 +19,53 @@ _STEPS = 60
 _FEWEST_CHANGES = 5
 _LEAST_CHANGE = 1e-4  # A smaller one may be a simulation's own rounding.
 _LEAST_SIZE = 512  # Below this, float32 keeps such changes.
+_LOSS = (
+    "where storing it as float32 loses its changes from step to step; "
+    "subtract a fixed offset in the environment, or leave that input out"
+)
 
-Seen = dict[Part, list[Array]]
 
-
-class _Recorded(ObservationSpec, frozen=True):
-    """Also lists the values of each part that come in a type that float32 cannot hold."""
-
-    seen: Any = None
+class _Compared(ObservationSpec, frozen=True):
+    """Its writer compares what it is given with what is stored. It may run in a worker, so it reports by raising."""
 
     def writer(self) -> Callable[[Any, Array], None]:
         write = super().writer()
+        seen: dict[Part, list[Array]] = {part: [] for part in self.parts if part.is_measure}
 
-        def write_and_list(obs: Any, row: Array) -> None:
+        def write_and_compare(obs: Any, row: Array) -> None:
             write(obs, row)
-            for part in self.parts:
-                if part.is_measure and not np.can_cast((values := np.array(part.pick(obs))).dtype, np.float32):
-                    self.seen[part].append(values.ravel())
+            for part, rows in seen.items():
+                rows.append(np.array(part.pick(obs)).ravel())
+                for entry in np.flatnonzero(_loses_changes(np.array(rows))).tolist() if len(rows) == _STEPS else ():
+                    raise ValueError(f"{part.entry_name(entry)} is near {rows[0][entry]:.6g}, {_LOSS}")
 
-        return write_and_list
+        return write_and_compare
 
 
 def precision_error(task: Task) -> ConfigError | None:
-    """Plays at random in lane 0's copy, and stops at once unless an input is both large and of a wide type."""
-    if not any(part.is_measure for member in task.spec.members for part in member.observation.parts):
+    """Plays at random in lane 0's copy, and stops at once unless an input is large."""
+    spec = task.spec
+    spans = [span for part, span in spec.observation.spans() if part.is_measure]
+    if not spans:
         return None
-    each: list[Seen] = [defaultdict(list) for _ in task.spec.members]
-    recorded = [
-        replace(member, observation=_Recorded(member.observation.parts, member.observation.one_hot, seen))
-        for member, seen in zip(task.spec.members, each, strict=True)
-    ]
-    spec = replace(task.spec, team=tuple(recorded))
-    spec = spec if task.spec.team else replace(task.spec, observation=recorded[0].observation)
+    members = [replace(one, observation=_Compared(*astuple(one.observation))) for one in spec.members]
+    spec = replace(spec, team=tuple(members)) if spec.team else replace(spec, observation=members[0].observation)
     envs = open_vector_env(dataclasses.replace(task.first_lane(), spec=spec), 1, 0, "precision")
     envs.restart({0: 0})
-    if not any(np.abs(rows, dtype=np.float64).max() >= _LEAST_SIZE for seen in each for rows in seen.values()):
+    if not any(
+        (np.abs(envs.rollout.obs[0, 0, :, span].copy().view(np.float32)) >= _LEAST_SIZE).any() for span in spans
+    ):
         return None
     random = np.random.default_rng(0)
-    for _ in range(_STEPS):
-        choose_at_random(envs, random)
-        envs.step(0)
-        advance(envs)
-    for part, rows in (pair for seen in each for pair in seen.items()):
-        for entry in np.flatnonzero(_loses_changes(np.array(rows))).tolist():
-            problem = f"{part.entry_name(entry)} is near {rows[0][entry]:.6g}, where storing it as float32 loses its"
-            remedy = "subtract a fixed offset in the environment, or leave that input out"
-            return ConfigError(task.config.name_key, f"{problem} changes from step to step; {remedy}")
+    try:
+        for _ in range(_STEPS * len(members) // spec.agents):
+            choose_at_random(envs, random)
+            envs.step(0)
+            advance(envs)
+    except RunError as error:
+        if not (found := re.search(f"the observation.*{_LOSS}", str(error))):
+            raise
+        return ConfigError(task.config.name_key, found[0])
     return None
 
 
