@@ -120,6 +120,8 @@ class Agent:
         self.wait_for_learner()
         if self.scaling and not self.learner.updates:
             self._rescale(self.scaling.fit_before_first_update)
+        elif not self.learner.updates and self.config.train.init_from and isinstance(self.source, DatasetSource):
+            self.source.adapt_scaling(self.learner.network, self.learner.target_network)
         (self.background or self.learner).learn(updates, self.lr, self._value_now(self._beta))
         self.schedule.mark_served()
         self._is_learning = False
