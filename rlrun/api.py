@@ -25,7 +25,7 @@ from rlrun.config.opponents import FORMS, kind_of
 from rlrun.config.resolve import is_as_written, resolve
 from rlrun.config.schema import Config, DataConfig, EvalConfig
 from rlrun.config.source import ConfigLike, Overrides, Source
-from rlrun.errors import ConfigError, NamesPlayersError, UserError
+from rlrun.errors import ConfigError, UserError
 from rlrun.files import path_list
 from rlrun.records import (
     CheckResult,
@@ -82,18 +82,7 @@ def train(
     from rlrun.training.run import run_training
 
     with source.locating_errors():
-        try:
-            return run_training(source, None, open_folder, listener, _listed(callbacks), began=began)
-        except NamesPlayersError as error:
-            return run_training(_as_turn_based(source, error), None, open_folder, listener, _listed(callbacks))
-
-
-def _as_turn_based(source: Source, error: NamesPlayersError) -> Config:
-    """A live game need not be told what it says itself. That changes the defaults, so the config is resolved anew."""
-    if error.key != "env.api" or "api" in source.values["env"]:
-        raise error
-    source.values["env"]["api"] = "turn-based"
-    return resolve(source)
+        return run_training(source, None, open_folder, listener, _listed(callbacks), began)
 
 
 def resume(
@@ -123,7 +112,7 @@ def resume(
         from rlrun.training.run import run_training
 
         with source.locating_errors():
-            return run_training(source, saved, lambda _: folder, listener, _listed(callbacks), began=began)
+            return run_training(source, saved, lambda _: folder, listener, _listed(callbacks), began)
 
 
 def _listed(callbacks: Callbacks) -> list[object]:
@@ -214,10 +203,7 @@ def check(config: ConfigLike, overrides: Overrides = None) -> CheckResult:
 
     from rlrun.evaluation.check import run_check
 
-    try:
-        return run_check(source)
-    except NamesPlayersError as error:
-        return run_check(_as_turn_based(source, error))
+    return run_check(source)
 
 
 def load(
@@ -292,16 +278,20 @@ def export(
     if run is None:
         listener(Notice(f"exporting the latest run, {weights.parent}"))
 
+    from rlrun.envs.encoding import wrapper_names
     from rlrun.policy.export import export_network
     from rlrun.policy.weights import Trust, description_of, load_weights, network_from
 
     saved = load_weights(weights)
+    config = RunFolder(weights.parent).config if run is None or Path(run).is_dir() else None
+    if config and "wrappers" not in saved["task"]:  # Before format 3, only config.yaml named them.
+        saved["task"]["wrappers"] = wrapper_names(resolve(Source(config)).env)
     trust: Trust = trust_code
     if torso := description_of(saved)[0].users_torso:
         if path.suffix.lower() == ".cs":
             raise UserError(f"C# export cannot hold the torso {torso.type} of network.torso; export it as FILE.onnx")
-        if not trust_code and (run is None or Path(run).is_dir()):
-            trust = resolve(Source(RunFolder(weights.parent).config)).network
+        if config and not trust_code:
+            trust = resolve(Source(config)).network
     return ExportResult(str(weights), str(path), export_network(network_from(saved, trust), path))
 
 

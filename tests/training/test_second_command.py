@@ -137,3 +137,10 @@ def test_it_wins_in_a_run_from_logs_too():
     rlrun.train({"data": {"path": "Data"}, "device": "cpu"}, settings, "run", listener=print)
     assert rlrun.evaluate("run", ["env.max_episode_steps=5"], episodes=1).mean_length == 5
     assert rlrun.evaluate("run", ["env.id=CartPole-v1"], episodes=1).mean_length == 3
+
+
+def test_the_export_of_an_old_run_names_the_wrappers_of_its_config():
+    config = Path(shutil.copytree(ROOT / "tests/formats/v2/single", "run"), "config.yaml")
+    config.write_text(config.read_text().replace("wrappers: []", "wrappers: [mygame:Mirrored]"))
+    rlrun.export("run", out="Bot.cs")
+    assert "mygame:Mirrored" in Path("Bot.cs").read_text()
