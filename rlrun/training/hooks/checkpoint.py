@@ -3,12 +3,15 @@
 import math
 from time import perf_counter
 
+import msgspec
+
 from rlrun.config.changes import fixed_settings
 from rlrun.config.schema import Config, seconds
 from rlrun.policy.weights import save_weights, snapshot
 from rlrun.records import StateDict
 from rlrun.store.checkpoints import save_checkpoint
 from rlrun.training.hooks.base import Hook, RunView
+from rlrun.training.hooks.warm_start import record_of
 
 MAX_SAVING_SHARE = 0.05
 
@@ -44,5 +47,6 @@ def save(view: RunView) -> None:
 def _save_weights(view: RunView) -> None:
     last, now = snapshot(view.agent.learner.network), {"stage": view.agent.stage, "calls": view.agent.calls}
     now["network"] = last["network"]  # A resume may have been given the torso again, under another name.
-    save_weights(view.folder.weights(last=True), last | now)
-    save_weights(view.folder.weights(last=False), (view.best.weights or last) | now)
+    for is_last, weights in ((True, last), (False, view.best.weights or last)):
+        record = {"record": msgspec.to_builtins(record_of(view, is_last))}
+        save_weights(view.folder.weights(is_last), weights | now | record)
