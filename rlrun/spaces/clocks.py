@@ -20,7 +20,7 @@ def clock_inputs(observation: ObservationSpec, rows: Array, episodes: int) -> li
     """
     if episodes < _FEWEST_EPISODES or len(rows) < 4 * _BLOCKS:
         return []
-    names = []
+    names: list[str] = []
     for part, span in observation.spans():
         if part.is_measure:
             blocks = np.array_split(rows[:, span].copy().view(np.float32), _BLOCKS)
