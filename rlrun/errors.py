@@ -28,10 +28,6 @@ class ConfigError(UserError):
         return ": ".join(part for part in (self.place, self.key, self.problem) if part)
 
 
-class NamesPlayersError(ConfigError):
-    """A live game turned out to be turn-based, which its config did not say."""
-
-
 class DamagedFileError(UserError):
     """A file of weights or a checkpoint is not as it was written."""
 

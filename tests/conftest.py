@@ -24,6 +24,8 @@ def in_scratch_folder(tmp_path, monkeypatch):
 @pytest.fixture
 def card(monkeypatch):
     """Installs the stand-in for a CUDA device, also where there is a real one, and gives its `Card`."""
+    # Drawing is slow beside these short runs, and uses no device.
+    monkeypatch.setattr("rlrun.views.curve.draw_curve", lambda rows, name, path: path.touch())
     with stand_in.installed() as card:
         yield card
         monkeypatch.undo()  # Undoing a patch of torch.cuda later would put the stand-in's function back.

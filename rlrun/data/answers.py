@@ -76,19 +76,23 @@ def is_answer(line: bytes) -> bool:
     """Says whether a line is meant as an answer, even a faulty one: it starts with a brace and has one of the names."""
     if _USUAL_START.match(line):
         return True
-    return line.lstrip().startswith(b"{") and bool(_names_in(line))
-
-
-def hides_answer(line: bytes) -> bool:
-    """Says whether an answer follows other text on this line."""
-    names = _names_in(line[max(line.find(b"{"), 0) :])
-    return names >= {"state", "actions"} or names >= {"reward", "done"}
-
-
-def _names_in(line: bytes) -> set[str]:
+    if not line.lstrip().startswith(b"{"):
+        return False
     keys: Iterable[str]
     try:
         keys = msgspec.json.decode(line, type=dict[str, Raw])
     except (ValueError, RecursionError):  # It may be a dictionary as the game's language prints one.
         keys = _LOOSE_KEY.findall(line.decode(errors="replace"))
-    return _NAMES.intersection(map(plain_name, keys))
+    return not _NAMES.isdisjoint(map(plain_name, keys))
+
+
+def hides_answer(line: bytes, follows_reset: bool) -> bool:
+    """Says whether a faultless answer follows other text on this line."""
+    _, brace, rest = line.rpartition(b"{")
+    if not is_answer(brace + rest):
+        return False
+    try:
+        AnswerParser()(brace + rest, follows_reset)
+    except LineFault:
+        return False
+    return True

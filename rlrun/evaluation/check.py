@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from rlrun.acting.checks import first_fault, is_sound
 from rlrun.acting.returns import RewardCopies
 from rlrun.cluster import require_reachable
-from rlrun.config.resolve import resolve, to_values
+from rlrun.config.resolve import resolve
 from rlrun.config.schema import Config
 from rlrun.config.source import Source
 from rlrun.envs.drift import refusals_of, require_sound
@@ -22,7 +22,7 @@ from rlrun.envs.resolving import resolve_with_task
 from rlrun.envs.sides import refuse_opposing_sides
 from rlrun.envs.task import Task
 from rlrun.envs.vector_env import VectorEnv
-from rlrun.errors import ConfigError, NamesPlayersError, RlrunError, RunError
+from rlrun.errors import ConfigError, RlrunError, RunError
 from rlrun.evaluation.evaluator import open_eval_task
 from rlrun.generators import keeping_generators
 from rlrun.records import Array, CheckResult, Event, Listener, Notice
@@ -51,9 +51,8 @@ class Play:
     rewards: tuple[float, float] = (math.inf, -math.inf)
 
 
-def run_check(source: Source | Config) -> CheckResult:
+def run_check(source: Source) -> CheckResult:
     """A fault of the environment becomes one of the result's `problems`."""
-    source = source if isinstance(source, Source) else Source(to_values(source))
     config = resolve(source)
     result = CheckResult(config.env.name)
 
@@ -93,8 +92,6 @@ def run_check(source: Source | Config) -> CheckResult:
             refuse_opposing_sides(task, config.network.mixer)
             if config.eval.env:
                 require_sound(open_eval_task(config, closers, listener, 1), "eval.")
-        except NamesPlayersError:
-            raise
         except RlrunError as error:
             result.problems.append(str(error))
     return result

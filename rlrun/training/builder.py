@@ -14,7 +14,7 @@ from rlrun.acting.lists import ListedIndices
 from rlrun.acting.selector import torch_selector
 from rlrun.acting.self_play import SelfPlayActor
 from rlrun.config.defaults import Facts
-from rlrun.config.resolve import resolve, to_values
+from rlrun.config.resolve import resolve
 from rlrun.config.schema import Config
 from rlrun.config.source import Source
 from rlrun.data.read import read_dataset
@@ -71,11 +71,8 @@ from rlrun.training.schedule import DatasetSchedule, UpdateSchedule
 EXTRA_HOOKS: dict[str, Callable[[Config], Hook | None]] = {}
 
 
-def build_agent(
-    given: Source | Config, closers: ExitStack, listener: Listener, saved: StateDict | None = None
-) -> Agent:
+def build_agent(given: Source, closers: ExitStack, listener: Listener, saved: StateDict | None = None) -> Agent:
     """What needs closing goes onto `closers`. `saved` is the checkpoint that the agent is to load."""
-    given = given if isinstance(given, Source) else Source(to_values(given))
     config, seconds_before = resolve(given), saved["clock"]["seconds"] if saved else 0.0
     check_device(config)  # a missing device is reported before any slow work
     make_learner = partial(

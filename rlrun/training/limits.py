@@ -13,7 +13,7 @@ NEVER = sys.maxsize
 # Each of these is a share of `train.time_limit` and a number of seconds.
 _LEEWAY = (0.04, 0.5)  # The closing work is planned to end this long after the limit, by whichever is more.
 _GRACE = (0.03, 1.0)  # It is cut short this much later, by whichever is more.
-_SUMMARY = (0.1, 1.5)  # Saving and drawing the curve follow, and are given whichever is less.
+_SUMMARY = (0.1, 1.5)  # Saving and drawing the curve get at most the first, and else at least the second.
 _MOST_SPARED = 1 / 3  # of the limit: for starting up, and again for closing
 
 
@@ -52,7 +52,9 @@ class Limits:
         self._close_by = self._cut_at = self._ends_at = math.inf
         if (limit := self.time_limit) < math.inf:
             began = max(min(began, self._started), self._started - _MOST_SPARED * limit)
-            self._close_by = began + limit + max(_LEEWAY[0] * limit, _LEEWAY[1]) - min(_SUMMARY[0] * limit, _SUMMARY[1])
+            # Loading Matplotlib and leaving Python take about half as long as starting up did.
+            summary = min(_SUMMARY[0] * limit, max(_SUMMARY[1], (self._started - began) / 2))
+            self._close_by = began + limit + max(_LEEWAY[0] * limit, _LEEWAY[1]) - summary
             self._cut_at = self._close_by + max(_GRACE[0] * limit, _GRACE[1])
             self._ends_at = min(self._started + limit, self._close_by)
         self._deadline = -math.inf if self.stopped_by else min(self._started + limit / 4, self._ends_at)

@@ -14,7 +14,6 @@ import msgspec
 
 from rlrun.compiled import announcing_compilation
 from rlrun.config.resolve import resolve, to_yaml
-from rlrun.config.schema import Config
 from rlrun.config.source import Source
 from rlrun.envs.live.log import collecting_output
 from rlrun.errors import Interrupted, RunError, UserCodeError
@@ -42,7 +41,7 @@ OpenFolder = Callable[[ExitStack], RunFolder]
 
 @collecting_garbage()
 def run_training(
-    source: Source | Config,
+    source: Source,
     saved: StateDict | None,
     open_folder: OpenFolder,
     listener: Listener,
@@ -54,7 +53,7 @@ def run_training(
     `began` is when the command did, by `time.perf_counter`, if that was before this call.
     """
     began = began or perf_counter()
-    config = resolve(source) if isinstance(source, Source) else source
+    config = resolve(source)
     listener = keeping_generators()(listener)  # What a listener draws must not change the environment's episodes.
     invocation = this_invocation()
     with ExitStack() as closers:

@@ -18,7 +18,9 @@ class Recorder(Wage):
     """Meets a full disk in mid-run while the file `full` and the folder that it names exist. `once` frees the disk."""
 
     def step(self, action):
-        if self.steps == 120 and Path("full").exists() and Path(Path("full").read_text()).exists():
+        is_due = self.steps == 120 or Path("met").exists()
+        if is_due and Path("full").exists() and Path(Path("full").read_text()).exists():
+            Path("met").touch()
             if Path("once").exists():
                 Path("full").unlink()
             raise OSError(errno.ENOSPC, "No space left on device")

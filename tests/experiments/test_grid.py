@@ -7,7 +7,10 @@ import numpy as np
 import pytest
 
 from rlrun import UserError
+from rlrun.config.resolve import resolve
+from rlrun.config.source import Source
 from rlrun.experiments import sweep
+from rlrun.experiments.settings import changes
 from rlrun.experiments.sweeps.grid import Grid
 from tests.support import ROOT
 
@@ -83,3 +86,11 @@ def test_importing_is_cheap():
     program = "import sys, rlrun.experiments; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True).stdout.split()
     assert "rlrun.experiments" in loaded and not {"torch", "scipy", "matplotlib", "ray", "jinja2"} & set(loaded)
+
+
+def test_a_length_that_is_written_out_is_no_change_of_a_sweep():
+    def config(*overrides):
+        return resolve(Source({"env": {"id": "CartPole-v1"}, "train": {"steps": 40_000}}, overrides))
+
+    assert changes(config(), config("algorithm.lr.steps=40000", "eval.every=2000")) == {}
+    assert changes(config(), config("eval.every=3000")) == {"eval.every": ["auto", "3000"]}

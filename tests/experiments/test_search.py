@@ -81,10 +81,12 @@ def test_the_own_search_fits_the_config():
     def keys(config, *overrides, keep=()):
         return set(own_search(Source(config, overrides).values, keep))
 
-    assert {"algorithm.lr.start", "algorithm.epsilon.steps", "network.hidden"} <= keys(PLAIN)
+    assert {"algorithm.lr.start", "algorithm.epsilon.share", "network.hidden"} <= keys(PLAIN)
     assert "algorithm.lr" in keys(PLAIN, "algorithm.lr=1e-5")
     assert keys(PLAIN) - keys(PLAIN, keep=["algorithm.lr"]) == {"algorithm.lr.start"}
-    assert "algorithm.epsilon.steps" not in keys(PLAIN, "network.noisy=true")
+    assert "algorithm.epsilon.share" not in keys(PLAIN, "network.noisy=true")
+    assert "algorithm.epsilon.steps" in keys(PLAIN, "algorithm.epsilon.steps=500")
+    assert keys(PLAIN) - keys(PLAIN, keep=["algorithm.epsilon.steps"]) == {"algorithm.epsilon.share"}
     assert "network.hidden" not in keys(PLAIN, "train.init_from=run") | keys(
         "cartpole", "network={}", "train.init_from=a"
     )
@@ -98,12 +100,8 @@ def curve(*values):
 
 def test_a_trial_is_pruned_at_a_quarter_if_it_is_behind_the_median():
     cutoffs = cutoffs_from([curve(1, 2, 3, 4, 5, 6, 7, 8), curve(0, 5, 5, 5), curve(5, 5, 1, 1), curve(9, 9)])
-    assert cutoffs == {
-        100: (1, 1),
-        200: (5, 2.5),
-        300: (5, pytest.approx(10 / 3)),
-        400: (5, 3),
-    }  # One trial has come further.
+    # Only one trial has come past 400.
+    assert cutoffs == {100: (1, 1), 200: (5, 2.5), 300: (5, pytest.approx(10 / 3)), 400: (5, 3)}
 
     def is_pruned(*values):
         return falls_short(curve(*values), cutoffs, 800, 0)

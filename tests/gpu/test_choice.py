@@ -131,7 +131,7 @@ def test_a_run_from_a_gpu_is_used_without_one():
     assert rlrun.evaluate("run", {"device": "cpu"}).episodes == 1
     rlrun.export("run", out="policy.onnx")
     session, obs = onnxruntime.InferenceSession("policy.onnx"), np.full((1, 4), 0.1, np.float32)
-    (values,) = session.run(["q_values"], {session.get_inputs()[0].name: obs})
+    (values,) = session.run(["q"], {session.get_inputs()[0].name: obs})
     assert values[0] == pytest.approx(rlrun.load("run").q_values(obs[0]), abs=1e-5)
 
 

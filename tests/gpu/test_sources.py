@@ -19,7 +19,7 @@ from tests.turns.games import spiel
 
 pytestmark = [
     pytest.mark.gpu,
-    pytest.mark.filterwarnings("error:.*runs eagerly", "ignore:the predicted start value"),
+    pytest.mark.filterwarnings("error:.*runs eagerly", "ignore:the predicted start value", "ignore:all 3 agents"),
 ]
 
 BRIEF = {"train.steps": 128, "algorithm.batch_size": 8, "eval.episodes": 2, "device": "cuda"}

@@ -8,7 +8,7 @@ import pytest
 
 import rlrun
 from rlrun import RunError
-from rlrun.data.answers import AnswerParser, is_answer
+from rlrun.data.answers import AnswerParser, hides_answer, is_answer
 from tests.live.support import live_config
 from tests.support import run_cli
 
@@ -62,6 +62,12 @@ def test_lines_without_the_protocols_names_are_logged():
 )
 def test_a_faulty_answer_is_not_taken_for_a_log_line(line):
     assert is_answer(line.encode())
+
+
+def test_only_a_faultless_answer_counts_as_hidden_behind_text():
+    assert hides_answer(b'Day 2{"Reward":1,"Done":true}', False)
+    assert not hides_answer(b"ready, state: 4, actions: 2", True)
+    assert not hides_answer(b'INFO {"state":"loading","actions":4}', True)
 
 
 def test_a_banner_without_a_newline_is_shown_and_the_remedy_works():

@@ -104,7 +104,7 @@ class GameProcess:
                 elif line.strip():
                     self._log(line)
                     self._other_lines.append(line)
-                    self._has_hidden_answer = self._has_hidden_answer or hides_answer(line)
+                    self._has_hidden_answer |= hides_answer(line, b"Reset" in self.request)
             self.line = answers[-1] if answers else self._unread
             if len(answers) > 1:
                 raise LineFault(

@@ -79,8 +79,10 @@ def _check(source: Source, listener: Listener) -> int | None:
     It builds on the CPU, so that checks take nothing of a GPU, and gives `JobEnded.on_card`.
     """
     config = resolve(source)
-    config = replace(config, eval=replace(config.eval, episodes=1))  # A sweep always evaluates.
-    on_cpu = replace(config, device="cpu", backend="torch" if config.device.startswith("cuda") else config.backend)
+    backend = "torch" if config.device.startswith("cuda") else config.backend
+    on_cpu = Source(
+        source.values, {"device": "cpu", "backend": backend, "eval.episodes": 1}
+    )  # A sweep always evaluates.
     with ExitStack() as closers, using_threads(config.threads), announcing_compilation(listener):
         agent = build_agent(on_cpu, closers, listener)
         build_hooks(agent, closers, listener)

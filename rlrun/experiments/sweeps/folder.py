@@ -10,10 +10,9 @@ from msgspec.structs import replace
 from rlrun.config import yaml_text
 from rlrun.config.resolve import resolve, to_values
 from rlrun.config.schema import Config
-from rlrun.config.source import Source
 from rlrun.errors import ConfigError, UserError
 from rlrun.experiments.results import config_of, final_of
-from rlrun.experiments.settings import changes
+from rlrun.experiments.settings import changes, recorded_source
 from rlrun.experiments.sweeps.grid import Grid, Point
 from rlrun.files import make_folder, write_text
 from rlrun.store.run_folder import RunFolder
@@ -101,7 +100,7 @@ def runs_in(point_folder: Path) -> list[Path]:
 def _read_point(path: Path) -> Point:
     match yaml_text.parse(path.read_bytes(), str(path))[0]:
         case {"overrides": dict(overrides), "config": dict(values)}:
-            source = Source({"format": 2} | values)
+            source = recorded_source(values)
             source.origin = str(path)
             return Point(overrides, resolve(source))
     raise UserError(f"{path}: damaged; expected `overrides` and `config`")

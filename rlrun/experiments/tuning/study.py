@@ -14,12 +14,11 @@ from msgspec import Struct, field
 
 from rlrun.config.resolve import resolve
 from rlrun.config.schema import Config
-from rlrun.config.source import Source
 from rlrun.errors import UserError
 from rlrun.experiments.executors.local import GRACE_SECONDS
 from rlrun.experiments.pruning import Curve, progress
 from rlrun.experiments.results import evaluations_of, read_json
-from rlrun.experiments.settings import ABSENT, changes
+from rlrun.experiments.settings import ABSENT, changes, recorded_source
 from rlrun.experiments.statistics import rounded
 from rlrun.experiments.sweeps.folder import SweepFolder, holds_files
 from rlrun.experiments.tuning.search import Choices, Range
@@ -78,7 +77,7 @@ class Study(Struct):
 
     @property
     def start(self) -> Config:
-        return resolve(Source({"format": 2} | self.config))
+        return resolve(recorded_source(self.config))
 
     @property
     def has_only_failed(self) -> bool:
