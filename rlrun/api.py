@@ -26,7 +26,6 @@ from rlrun.config.resolve import is_as_written, resolve
 from rlrun.config.schema import Config, DataConfig, EvalConfig
 from rlrun.config.source import ConfigLike, Overrides, Source
 from rlrun.errors import ConfigError, UserError
-from rlrun.files import path_list
 from rlrun.records import (
     CheckResult,
     CollectResult,
@@ -40,6 +39,7 @@ from rlrun.records import (
 )
 from rlrun.store.checkpoints import has_checkpoint, load_checkpoint
 from rlrun.store.run_folder import PathLike, RunFolder, find_weights, refuse_unless_empty
+from rlrun.system.files import path_list
 from rlrun.training.callback import Callback
 
 if TYPE_CHECKING:
@@ -278,7 +278,7 @@ def export(
     if run is None:
         listener(Notice(f"exporting the latest run, {weights.parent}"))
 
-    from rlrun.envs.encoding import wrapper_names
+    from rlrun.envs.probes.encoding import wrapper_names
     from rlrun.policy.export import export_network
     from rlrun.policy.weights import Trust, description_of, load_weights, network_from
 

@@ -7,14 +7,14 @@ from typing import Any, assert_never
 
 import numpy as np
 
-from rlrun.compiled import bind, kernel
 from rlrun.config import schema
 from rlrun.config.references import load_reference
 from rlrun.errors import ConfigError, blaming
-from rlrun.generators import generator_states
+from rlrun.kernels.compiled import bind, kernel
 from rlrun.records import Array, Rollout
 from rlrun.spaces.id_lists import IdLists
 from rlrun.spaces.task import TaskSpec
+from rlrun.system.generators import generator_states
 
 WATCHED_ROLLOUTS = 200
 

@@ -11,6 +11,7 @@ import pytest
 
 import rlrun
 from rlrun.training import builder
+from rlrun.training.hooks import build
 from tests.support import ROOT, game, metrics_of, small_config
 
 LOSS_TERM, HOOK, ENV_KIND = re.findall(r"```python\n(.*?)```", (ROOT / "docs/architecture.md").read_text("utf-8"), re.S)
@@ -18,7 +19,7 @@ LOSS_TERM, HOOK, ENV_KIND = re.findall(r"```python\n(.*?)```", (ROOT / "docs/arc
 
 @pytest.fixture(autouse=True)
 def own_tables():
-    with patch.dict(builder.LOSS_TERMS), patch.dict(builder.EXTRA_HOOKS):
+    with patch.dict(builder.LOSS_TERMS), patch.dict(build.EXTRA_HOOKS):
         yield
 
 

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import pytest
 
-from rlrun.kernel_cache import UNUSED_DAYS
+from rlrun.kernels.cache import UNUSED_DAYS
 from tests.support import ROOT
 
 # Slot 0 of two is an episode's first, so the frame before it is `BEFORE_EPISODE`.
 SCRIPT = """
 import numpy as np
-from rlrun.compiled import announcing_compilation
+from rlrun.kernels.compiled import announcing_compilation
 from rlrun.replay.sampling import _fill_earlier_frames
 {before}
 frame_indices = np.zeros((1, 2), np.int64)
@@ -76,7 +76,7 @@ def test_a_changed_constant_in_a_file_without_kernels_gives_no_stale_kernel():
 def test_a_numba_without_the_private_parts_still_runs_kernels():
     before = """
 from numba.core import compiler, dispatcher
-from rlrun.compiled import bind
+from rlrun.kernels.compiled import bind
 del compiler.CompileResult._reduce
 compile = dispatcher.Dispatcher.compile
 dispatcher.Dispatcher.compile = lambda *arguments: compile(*arguments) and None

@@ -40,7 +40,7 @@ WINDOWS_SCRIPT = """
 import os, signal, sys
 from types import SimpleNamespace
 
-import rlrun.cli.app, rlrun.envs.workers, rlrun.training.run
+import rlrun.cli.app, rlrun.envs.workers.vector_env, rlrun.training.run
 
 kept = "SIGABRT SIGFPE SIGILL SIGINT SIGSEGV SIGTERM SIG_DFL SIG_IGN signal getsignal raise_signal strsignal Signals"
 kept += " set_wakeup_fd default_int_handler"
@@ -54,7 +54,7 @@ stand_ins = dict(
 for name in [name for name in sys.modules if name.startswith("rlrun")]:
     del sys.modules[name]
 sys.modules["signal"] = stand_ins["signal"]
-import rlrun.cli.app, rlrun.envs.workers, rlrun.training.run
+import rlrun.cli.app, rlrun.envs.workers.vector_env, rlrun.training.run
 sys.modules["signal"] = signal
 for name, module in list(sys.modules.items()):
     if name.startswith("rlrun."):

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 import rlrun
-from tests.support import CARTPOLE, DOWN, LAKE, LEFT, RIGHT, UP, advance, game, small_agent, small_config, stored
+from tests.agents import advance, small_agent, stored
+from tests.support import CARTPOLE, DOWN, LAKE, LEFT, RIGHT, UP, game, small_config
 
 TO_THE_GOAL = [RIGHT] * 7 + [DOWN] * 7
 INTO_HOLE_19 = [RIGHT] * 3 + [DOWN] * 2

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from rlrun.acting.history import push_inputs, reset_carries
-from rlrun.compiled import bind, inlined, is_alive, is_legal, kernel, random_bits, random_unit
 from rlrun.config.schema import Schedule, follows, value_at
 from rlrun.envs.vector_env import VectorEnv
 from rlrun.errors import RunError
+from rlrun.kernels.compiled import bind, inlined, is_alive, is_legal, kernel, random_bits, random_unit
 from rlrun.networks.network import Network
 from rlrun.networks.noise import draw_noise
 from rlrun.records import ActionRequest, Array, Counters, Rollout, SelectActions, StateDict

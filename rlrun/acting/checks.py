@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from rlrun.compiled import inlined, kernel
+from rlrun.kernels.compiled import inlined, kernel
 from rlrun.records import Array, Rollout
 
 _LARGEST = float(np.finfo(np.float32).max)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlrun.compiled import bind, kernel
 from rlrun.envs.calls import EnvCall
 from rlrun.envs.vector_env import VectorEnv
+from rlrun.kernels.compiled import bind, kernel
 from rlrun.records import Array, Rollout, StateDict
 
 

@@ -3,7 +3,7 @@
 `push_row` is the compiled twin of `InputStacker.push`.
 """
 
-from rlrun.compiled import copy_into, inlined, is_alive, kernel, span
+from rlrun.kernels.compiled import copy_into, inlined, is_alive, kernel, span
 from rlrun.records import Array, Rollout
 from rlrun.spaces.inputs import NO_ACTION, InputLayout, is_flag_set
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from rlrun.compiled import bind, inlined, is_alive, kernel, weight_at
 from rlrun.envs.task import Task
+from rlrun.kernels.compiled import bind, inlined, is_alive, kernel, weight_at
 from rlrun.records import Array, Counters, Rollout
 
 _FEW_PAID_STEPS = 3

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from rlrun.losses.candidates import best_candidate
-from rlrun.networks.heads import Candidates
+from rlrun.networks.id_head import Candidates
 from rlrun.networks.network import Extras, Network, best_choices, mean_of
 from rlrun.records import ActionRequest, Capture, SelectActions, eagerly
 from rlrun.replay.device import pinned

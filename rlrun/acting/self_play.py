@@ -6,8 +6,8 @@ import numpy as np
 
 from rlrun.acting.actor import Actor, Exploration, MakeSelector, for_lists_of
 from rlrun.acting.history import push_row
-from rlrun.compiled import bind, copy_into, kernel, random_bits, random_unit
 from rlrun.envs.vector_env import VectorEnv
+from rlrun.kernels.compiled import bind, copy_into, kernel, random_bits, random_unit
 from rlrun.networks.network import Network
 from rlrun.records import NOBODY, ActionRequest, Array, Counters, SelectActions, StateDict
 from rlrun.seeds import derive_key

@@ -18,7 +18,7 @@ from rlrun.cli.display import Display
 from rlrun.cli.streams import ClosedStreamError, Stream, stdout_to_stderr
 from rlrun.cli.summaries import Result, print_result
 from rlrun.errors import Interrupted, RlrunError, UserCodeError
-from rlrun.stopping import STUCK_SECONDS, catching_signals, watching_for_deadlock
+from rlrun.system.stopping import STUCK_SECONDS, catching_signals, watching_for_deadlock
 
 Json = Annotated[bool, typer.Option("--json", help="Put one JSON object on stdout, and nothing else.")]
 Debug = Annotated[bool, typer.Option("--debug", help="Show the traceback of any error.")]

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from operator import attrgetter
 
-from rlrun.cluster import EXPECTED_ADDRESS, is_address
 from rlrun.config.opponents import OPPONENT_FORMS, kind_of
 from rlrun.config.schema import (
     Clip,
@@ -22,6 +21,7 @@ from rlrun.config.schema import (
 )
 from rlrun.errors import ConfigError
 from rlrun.spaces.task import TaskSpec
+from rlrun.system.cluster import EXPECTED_ADDRESS, is_address
 
 Conflict = tuple[object, str, str]
 """A row of the table: a value that is true where it applies, the key to blame, and the message."""

@@ -16,7 +16,7 @@ import msgspec
 
 from rlrun.config.yaml_text import join_key
 from rlrun.errors import ConfigError
-from rlrun.processes import has_script
+from rlrun.system.processes import has_script
 
 MOVE_IT = "define it at the top level of a module"
 _LOCAL = re.compile(r"__main__[:.][\w.]+|[\w.]+:[\w.]+@[0-9a-f]{8}")

@@ -12,7 +12,7 @@ from typing import Any, cast
 
 from rlrun.config.objects import attribute_of, is_local, local_object
 from rlrun.errors import ConfigError, blaming
-from rlrun.generators import keeping_generators
+from rlrun.system.generators import keeping_generators
 
 _FOLDERS_OF_MODULES: dict[str, Path] = {}
 

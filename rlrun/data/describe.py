@@ -9,8 +9,8 @@ import numpy as np
 from rlrun.config.schema import DataConfig
 from rlrun.data.read import no_episode, read_all
 from rlrun.errors import UserError
-from rlrun.files import PathLike, path_list
 from rlrun.records import Array, Listener
+from rlrun.system.files import PathLike, path_list
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ import numpy as np
 
 from rlrun.data.files import is_gzipped
 from rlrun.errors import RunError
-from rlrun.files import write_bytes
 from rlrun.records import Array
+from rlrun.system.files import write_bytes
 
 
 class Line(NamedTuple):

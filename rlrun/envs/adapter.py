@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from rlrun.config.schema import EnvConfig
-from rlrun.envs.make import listed_render_modes, set_render_mode
+from rlrun.envs.making.make import listed_render_modes, set_render_mode
 from rlrun.spaces.task import Member
 
 

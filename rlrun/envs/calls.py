@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlrun.envs.copies import Copy
+from rlrun.envs.making.copies import Copy
 from rlrun.errors import RunError, blaming
-from rlrun.generators import keeping_generators
 from rlrun.seeds import derive_key, global_seed
+from rlrun.system.generators import keeping_generators
 
 
 class EnvCall(NamedTuple):

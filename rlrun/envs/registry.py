@@ -10,24 +10,24 @@ import numpy as np
 
 from rlrun.config.objects import refuse_local_references
 from rlrun.config.schema import EnvConfig
-from rlrun.envs.atari import AleVectorEnv, inspect_atari
-from rlrun.envs.copies import Copies
 from rlrun.envs.games.solitaire import make_single
 from rlrun.envs.games.vector_env import GameVectorEnv, inspect_game, make_game
-from rlrun.envs.grid import grid_of
 from rlrun.envs.live.process import GameProcess
 from rlrun.envs.live.vector_env import LiveVectorEnv, inspect_live_game
-from rlrun.envs.native import NativeVectorEnv
+from rlrun.envs.making.copies import Copies
+from rlrun.envs.reading.grid import grid_of
 from rlrun.envs.remote.transport import RayTransport, joined
-from rlrun.envs.sync import SyncVectorEnv
-from rlrun.envs.table import TableVectorEnv
+from rlrun.envs.single.atari import AleVectorEnv, inspect_atari
+from rlrun.envs.single.native import NativeVectorEnv
+from rlrun.envs.single.sync import SyncVectorEnv
+from rlrun.envs.single.table import TableVectorEnv
 from rlrun.envs.task import Task, inspect_gymnasium
 from rlrun.envs.teams.gymnasium_team import GymnasiumTeam
 from rlrun.envs.teams.mappo import MappoTeam, try_render_modes
 from rlrun.envs.teams.pettingzoo import PettingZooTeam
 from rlrun.envs.teams.vector_env import TeamVectorEnv, inspect_team
 from rlrun.envs.vector_env import VectorEnv, VectorEnvSetup
-from rlrun.envs.workers import LocalTransport, Workers, WorkerVectorEnv
+from rlrun.envs.workers.vector_env import LocalTransport, Workers, WorkerVectorEnv
 from rlrun.errors import ConfigError
 from rlrun.records import Listener, Notice, Rollout
 

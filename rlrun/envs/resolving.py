@@ -4,7 +4,7 @@ from rlrun.config.defaults import Facts
 from rlrun.config.resolve import resolve
 from rlrun.config.schema import Config
 from rlrun.config.source import Source
-from rlrun.envs.encoding import settle_encoding
+from rlrun.envs.probes.encoding import settle_encoding
 from rlrun.envs.task import Task
 from rlrun.spaces.task import TaskSpec
 

@@ -11,12 +11,12 @@ from gymnasium import spaces
 from msgspec.structs import replace
 
 from rlrun.config.schema import EnvConfig
-from rlrun.envs.copies import Copies
-from rlrun.envs.grid import Grid, grid_of
-from rlrun.envs.make import Env, listed_render_modes, step_limit
-from rlrun.envs.masks import MaskSearch, MaskSource, find_mask, recording
-from rlrun.envs.statistics import may_keep_statistics, running_statistics
-from rlrun.envs.tabular import TabularModel, model_of
+from rlrun.envs.making.copies import Copies
+from rlrun.envs.making.make import Env, listed_render_modes, step_limit
+from rlrun.envs.reading.grid import Grid, grid_of
+from rlrun.envs.reading.masks import MaskSearch, MaskSource, find_mask, recording
+from rlrun.envs.reading.statistics import may_keep_statistics, running_statistics
+from rlrun.envs.reading.tabular import TabularModel, model_of
 from rlrun.errors import ConfigError, blaming
 from rlrun.records import Array
 from rlrun.spaces.actions import MASK_KEY, MAX_JOINT_ACTIONS, ActionSpec, mask_in

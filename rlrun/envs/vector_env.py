@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rlrun.envs.calls import EnvCall
-from rlrun.envs.copies import Copy
-from rlrun.envs.make import takes_render_mode
+from rlrun.envs.making.copies import Copy
+from rlrun.envs.making.make import takes_render_mode
 from rlrun.envs.task import Task
 from rlrun.errors import CannotBuildError, RunError, UserCodeError, blaming
 from rlrun.records import Array, Rollout

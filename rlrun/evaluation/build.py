@@ -3,7 +3,6 @@
 from contextlib import ExitStack
 from pathlib import Path
 
-from rlrun.compiled import announcing_compilation
 from rlrun.config.schema import Config
 from rlrun.envs.calls import EnvCall
 from rlrun.envs.live.log import collecting_output
@@ -11,12 +10,13 @@ from rlrun.envs.task import Task
 from rlrun.evaluation.calls import CallFilter
 from rlrun.evaluation.evaluator import Evaluator, open_eval_task
 from rlrun.evaluation.games.evaluator import GameEvaluator
-from rlrun.generators import keeping_generators
+from rlrun.kernels.compiled import announcing_compilation
 from rlrun.learners.devices import choose_device, using_threads
 from rlrun.policy.weights import load_weights, network_from
 from rlrun.records import Listener
 from rlrun.seeds import global_seed
 from rlrun.store.run_folder import RunFolder
+from rlrun.system.generators import keeping_generators
 
 
 def evaluator_class(task: Task) -> type[Evaluator]:

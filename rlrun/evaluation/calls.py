@@ -11,11 +11,11 @@ import msgspec
 from rlrun.config.resolve import eval_env
 from rlrun.config.schema import Config
 from rlrun.envs.calls import EnvCall
-from rlrun.envs.copies import Copy
+from rlrun.envs.making.copies import Copy
 from rlrun.errors import RlrunError
 from rlrun.evaluation.evaluator import open_eval_task
-from rlrun.generators import keeping_generators
 from rlrun.records import Listener, Notice
+from rlrun.system.generators import keeping_generators
 
 
 class CallFilter:

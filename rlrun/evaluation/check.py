@@ -10,24 +10,24 @@ from msgspec.structs import replace
 
 from rlrun.acting.checks import first_fault, is_sound
 from rlrun.acting.returns import RewardCopies
-from rlrun.cluster import require_reachable
 from rlrun.config.resolve import resolve
 from rlrun.config.schema import Config
 from rlrun.config.source import Source
-from rlrun.envs.drift import refusals_of, require_sound
-from rlrun.envs.random_play import advance, choose_at_random
-from rlrun.envs.recording import Recording
+from rlrun.envs.probes.drift import refusals_of, require_sound
+from rlrun.envs.probes.random_play import advance, choose_at_random
+from rlrun.envs.probes.recording import Recording
+from rlrun.envs.probes.sides import refuse_opposing_sides
 from rlrun.envs.registry import open_task, open_vector_env
 from rlrun.envs.resolving import resolve_with_task
-from rlrun.envs.sides import refuse_opposing_sides
 from rlrun.envs.task import Task
 from rlrun.envs.vector_env import VectorEnv
 from rlrun.errors import ConfigError, RlrunError, RunError
 from rlrun.evaluation.evaluator import open_eval_task
-from rlrun.generators import keeping_generators
 from rlrun.records import Array, CheckResult, Event, Listener, Notice
 from rlrun.spaces.clocks import ClockWatch
 from rlrun.spaces.task import TaskSpec
+from rlrun.system.cluster import require_reachable
+from rlrun.system.generators import keeping_generators
 
 SECONDS, MOST_STEPS, RECORDED_STEPS = 3.0, 20_000, 100
 LARGE_INPUT, LARGE_REWARD = 100.0, 100.0

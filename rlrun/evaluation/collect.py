@@ -12,9 +12,9 @@ from rlrun.envs.task import Task
 from rlrun.errors import UserError
 from rlrun.evaluation.build import evaluator_of_weights
 from rlrun.evaluation.evaluator import Episode, Evaluator
-from rlrun.files import writing_to
 from rlrun.records import Array, CollectResult, Listener
 from rlrun.spaces.id_lists import MAX_ACTIONS
+from rlrun.system.files import writing_to
 
 
 def run_collection(

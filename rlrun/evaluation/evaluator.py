@@ -15,18 +15,17 @@ from rlrun.acting.actor import Actor, Exploration, MakeSelector
 from rlrun.acting.checks import first_fault, is_sound
 from rlrun.acting.lists import ListedIndices
 from rlrun.acting.selector import torch_selector
-from rlrun.compiled import bind
 from rlrun.config.references import load_reference
 from rlrun.config.resolve import eval_env
 from rlrun.config.schema import Config
 from rlrun.envs.calls import EnvCall
+from rlrun.envs.reading.tabular import expected_return, optimal_return
 from rlrun.envs.registry import open_task, open_vector_env
-from rlrun.envs.tabular import expected_return, optimal_return
 from rlrun.envs.task import Task, require_same_spaces
 from rlrun.errors import ConfigError, RunError, blaming
 from rlrun.evaluation.lanes import IndependentLanes
 from rlrun.evaluation.loops import Trace
-from rlrun.generators import keeping_generators
+from rlrun.kernels.compiled import bind
 from rlrun.networks.indices import IndicesAsIds
 from rlrun.networks.network import Network, best_legal
 from rlrun.policy.weights import policy_of
@@ -34,6 +33,7 @@ from rlrun.records import Array, Counters, EvalResult, Listener, Notice, Rollout
 from rlrun.seeds import derive_key
 from rlrun.spaces.id_lists import IdLists
 from rlrun.spaces.inputs import InputLayout
+from rlrun.system.generators import keeping_generators
 
 DEFAULT_CAP = 10_000
 

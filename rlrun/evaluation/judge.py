@@ -22,12 +22,12 @@ from rlrun.evaluation.games.evaluator import GameEvaluator
 from rlrun.evaluation.games.players import PolicyPlayer
 from rlrun.evaluation.games.table import Player, RandomPlayer
 from rlrun.evaluation.loops import share_never_ending
-from rlrun.generators import keeping_generators
 from rlrun.networks.network import Network, best_legal
 from rlrun.policy.weights import snapshot
 from rlrun.records import EvalResult, StateDict
 from rlrun.seeds import derive_key, global_seed
-from rlrun.stopping import Stopped
+from rlrun.system.generators import keeping_generators
+from rlrun.system.stopping import Stopped
 
 
 class OutOfTimeError(Exception):

@@ -4,7 +4,7 @@ from collections import deque
 
 import numpy as np
 
-from rlrun.envs.tabular import TabularModel
+from rlrun.envs.reading.tabular import TabularModel
 from rlrun.records import Array
 
 WATCHED_STEPS = 64

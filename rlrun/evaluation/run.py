@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 
 from rlrun.config.schema import Config
-from rlrun.envs.drift import require_sound
-from rlrun.envs.grid import Grid
+from rlrun.envs.probes.drift import require_sound
+from rlrun.envs.reading.grid import Grid
 from rlrun.envs.registry import render_modes
 from rlrun.errors import UserError
 from rlrun.evaluation.build import evaluator_of_weights
 from rlrun.evaluation.evaluator import Episode, Evaluator, missing_key_warning, result_of, users_score
 from rlrun.evaluation.garbage import collecting_garbage
-from rlrun.generators import keeping_generators
 from rlrun.learners.devices import using_threads
 from rlrun.policy.weights import load_network
 from rlrun.records import EvalResult, GridPolicy, Listener, Notice, TextFrame
 from rlrun.seeds import global_seed
+from rlrun.system.generators import keeping_generators
 from rlrun.views.video import Video
 from rlrun.views.window import finds_display, open_window
 

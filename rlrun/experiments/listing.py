@@ -12,13 +12,13 @@ from rlrun.api import pass_on_warnings
 from rlrun.config.source import Source
 from rlrun.errors import UserError
 from rlrun.experiments.results import read_json
-from rlrun.files import PathLike
 from rlrun.records import Finding, Listener, Notice
 from rlrun.store import archive
 from rlrun.store.checkpoints import checkpoint_files, drop_checkpoints, saved_steps
 from rlrun.store.logger import read_metrics
 from rlrun.store.origin import origin_of
 from rlrun.store.run_folder import RUNS, RunFolder
+from rlrun.system.files import PathLike
 
 SORT_KEYS = ("started", "run", "task", "state", "steps", "best_return", "checkpoint_bytes")
 State = Literal["running", "finished", "interrupted", "failed", "damaged"]

@@ -15,10 +15,10 @@ from rlrun.config.schema import Config
 from rlrun.config.source import Overrides, Source
 from rlrun.errors import RunError, UserError
 from rlrun.experiments.pruning import Curve
-from rlrun.files import write_text
 from rlrun.records import EstimateResult, EvalResult, Finding, Listener
 from rlrun.store.logger import read_metrics
 from rlrun.store.run_folder import RunFolder
+from rlrun.system.files import write_text
 
 SUMMARY, FINAL = "summary.json", "final.json"
 T = TypeVar("T")

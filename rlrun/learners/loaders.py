@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlrun.networks.heads import Candidates
+from rlrun.networks.id_head import Candidates
 from rlrun.networks.noise import draw_noise
 from rlrun.records import Array, Batch, SequenceBatch
 from rlrun.replay.buffer import Replay

@@ -10,7 +10,7 @@ from rlrun.config.schema import AlgorithmConfig
 from rlrun.learners.loaders import TensorBatch, TensorSequences
 from rlrun.losses import branches, td
 from rlrun.losses.candidates import best_candidate, cql_penalty
-from rlrun.networks.heads import Candidates
+from rlrun.networks.id_head import Candidates
 from rlrun.networks.network import Extras, Network, mean_of
 
 

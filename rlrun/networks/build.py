@@ -6,7 +6,8 @@ from msgspec.structs import replace
 from rlrun.config.schema import NetworkConfig
 from rlrun.networks.cores import GRUCore, NoMemory
 from rlrun.networks.dense import ACTIVATIONS
-from rlrun.networks.heads import CandidateHead, ValueHead
+from rlrun.networks.heads import ValueHead
+from rlrun.networks.id_head import CandidateHead
 from rlrun.networks.mixers import Mixer, QMixer
 from rlrun.networks.network import Network, QNetwork, SeparateNetworks
 from rlrun.networks.torso import Torso

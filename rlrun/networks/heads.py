@@ -1,33 +1,13 @@
 """A head turns features into the values of actions. Each value has `atoms` entries: its quantiles, or just one."""
 
-from collections.abc import Sequence
-from functools import partial
-from itertools import pairwise
-from typing import NamedTuple
-
-import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
 
 from rlrun.config.schema import NetworkConfig
-from rlrun.networks.dense import ACTIVATIONS, LAYER_NORM_EPS, Dense
-from rlrun.records import Array
-from rlrun.spaces.task import TaskSpec
+from rlrun.networks.dense import Dense
 
-_CANDIDATES_AT_ONCE = 1 << 14
-_CANDIDATES_IN_CACHE = 1 << 11  # on a CPU and with no gradient, such blocks take half the time
 # Bootstrapping spreads the errors of the first values, and a memory would spend its units on predicting them.
 _START_WITH_MEMORY = 0.01
-
-
-class Candidates(NamedTuple):
-    """The legal ids of several states, with their lists joined end to end."""
-
-    ids: Tensor
-    """`[candidates]`, as int64 with the bits of the uint64."""
-    row: Tensor
-    """`[candidates]`: the row of the state that each id belongs to."""
 
 
 class ValueHead(nn.Module):
@@ -68,98 +48,3 @@ class ValueHead(nn.Module):
             return values
         advantages = values[:, :-1]
         return values[:, -1:] + advantages - advantages.mean(dim=1, keepdim=True)
-
-
-class CandidateHead(nn.Module):
-    """Values each state's own list of 64-bit ids. It reads an id's bits, so it can value one that it never saw.
-
-    The bits join the state's features in the first hidden layer. Values are in units of `value_unit`.
-    `bit_masks` has the bit that each row of `from_id` reads. Where the task's ids keep coming, the rows are put to use
-    from the last one backwards, which reads bit 0. A mask of 0 marks a row that is still free.
-    """
-
-    noise_width = 0
-    value_unit: Tensor
-    bit_masks: Tensor
-    seen_bits: Tensor
-    """`[2]`: the bits that were 1 in any id so far, and those that were 0 in any."""
-
-    def __init__(self, config: NetworkConfig, task: TaskSpec, generator: torch.Generator) -> None:
-        super().__init__()
-        self._initial_q, is_growing = config.initial_q, task.finds_id_bits
-        masks = np.pad(masks_of([0]), (63, 0)) if is_growing else masks_of(task.id_bits)
-        self.register_buffer("value_unit", torch.ones(1))
-        self.register_buffer("bit_masks", torch.from_numpy(masks), persistent=is_growing)
-        self.register_buffer("seen_bits", torch.zeros(2, dtype=torch.int64), persistent=is_growing)
-        self.from_id = Dense(len(masks), config.hidden[0], generator)
-        self.norm = nn.LayerNorm(config.hidden[0], eps=LAYER_NORM_EPS) if config.layer_norm else nn.Identity()
-        self._layers = [Dense(*pair, generator, normalized=config.layer_norm) for pair in pairwise(config.hidden)]
-        self._layers.append(Dense(config.hidden[-1], config.head.atoms, generator))
-        self.layers, self._activation = nn.ModuleList(self._layers), ACTIVATIONS[config.activation]
-
-    def forward(self, features: Tensor, noise: None, candidates: Candidates) -> Tensor:
-        """From `[rows, features]` to `[candidates, atoms]`."""
-        at_once = _CANDIDATES_IN_CACHE if features.is_cpu and not torch.is_grad_enabled() else _CANDIDATES_AT_ONCE
-        if torch.compiler.is_exporting() or len(candidates.ids) <= at_once:
-            return self._score(features, *candidates)
-        # Each block's activations are dropped, and computed again for the gradient, so memory stays bounded.
-        score = partial(checkpoint, self._score, use_reentrant=False) if torch.is_grad_enabled() else self._score
-        blocks = zip(*(field.split(at_once) for field in candidates), strict=True)
-        return torch.cat([score(features, *block) for block in blocks])
-
-    def _score(self, features: Tensor, ids: Tensor, row: Tensor) -> Tensor:
-        return self.layer.forward(self.last_hidden(features, ids, row))
-
-    def last_hidden(self, features: Tensor, ids: Tensor, row: Tensor) -> Tensor:
-        """Gives what the last layer reads, `[candidates, hidden]`."""
-        bits = torch.where((ids.unsqueeze(1) & self.bit_masks) == 0, -1.0, 1.0) * (self.bit_masks != 0)
-        values: Tensor = self.norm(features.index_select(0, row) + self.from_id.forward(bits))
-        for layer in self._layers[:-1]:
-            values = layer.forward(self._activation(values))
-        return self._activation(values)
-
-    def set_value_unit(self, unit: float) -> None:
-        self.value_unit.fill_(unit)
-        self._layers[-1].bias.data += self._initial_q / unit
-
-    @property
-    def layer(self) -> Dense:
-        """The last layer."""
-        return self._layers[-1]
-
-    @property
-    def bits_in_use(self) -> list[int]:
-        """The bits that the last rows of `from_id` read, in the rows' order. 0 is the lowest bit."""
-        return bits_of(self.bit_masks)
-
-    def take_in_bits(self, ids: Array, keeps_values: bool) -> None:
-        """Begins to read the bits that vary once these int64 ids are counted. With `keeps_values`, they start at 0."""
-        self.seen_bits |= self.seen_bits.new_tensor([np.bitwise_or.reduce(ids), ~np.bitwise_and.reduce(ids)])
-        varying, used = int(self.seen_bits[0] & self.seen_bits[1]), self.bits_in_use
-        new = [bit for bit in range(64) if varying >> bit & 1 and bit not in used]
-        rows = slice(64 - len(used) - len(new), 64 - len(used))
-        self.bit_masks[rows] = torch.from_numpy(masks_of(new))
-        if keeps_values:
-            self.from_id.weight.data[rows] = 0
-
-
-def masks_of(bits: Sequence[int]) -> Array:
-    return np.array([1 << bit for bit in bits], np.uint64).view(np.int64)
-
-
-def for_bits_of(task: TaskSpec, weights: dict[str, Array], trained: TaskSpec) -> dict[str, Array]:
-    """Lays out weights that read the id bits of `trained` for a network for `task`. New bits start at 0."""
-    if task.finds_id_bits and trained.finds_id_bits:
-        return weights
-    weights = dict(weights)
-    masks, rows = weights.pop("head.bit_masks", masks_of(trained.id_bits)), weights["head.from_id.weight"]
-    weights.pop("head.seen_bits", None)
-    wanted = np.pad(masks, (64 - len(masks), 0)) if task.finds_id_bits else masks_of(task.id_bits)
-    weights["head.from_id.weight"] = (wanted[:, None] == masks).astype(np.float32) @ rows
-    if task.finds_id_bits:
-        weights |= {"head.bit_masks": wanted, "head.seen_bits": np.full(2, np.bitwise_or.reduce(masks))}
-    return weights
-
-
-def bits_of(masks: Array | Tensor) -> list[int]:
-    return [(mask % 2**64).bit_length() - 1 for mask in masks.tolist() if mask]

@@ -12,7 +12,8 @@ from torch import Tensor, nn
 from rlrun.config.schema import NetworkConfig
 from rlrun.errors import ConfigError
 from rlrun.networks.cores import Carry, GRUCore, NoMemory, Unroll
-from rlrun.networks.heads import CandidateHead, Candidates, ValueHead
+from rlrun.networks.heads import ValueHead
+from rlrun.networks.id_head import CandidateHead, Candidates
 from rlrun.networks.mixers import Mixer, QMixer
 from rlrun.networks.outliers import evenly_sampled
 from rlrun.networks.standardizer import LARGEST_FLOAT32, Readings, Standardizer

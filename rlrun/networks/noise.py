@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from rlrun.compiled import Step, kernel, random_bits
+from rlrun.kernels.compiled import Step, kernel, random_bits
 from rlrun.records import Array
 
 _LEVEL_BITS = 12  # a draw takes one of 4,096 equally likely quantiles of the normal distribution

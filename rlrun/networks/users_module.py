@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from rlrun.config.references import call, load_reference
 from rlrun.config.schema import Wrapper
 from rlrun.errors import ConfigError, blaming
-from rlrun.generators import generator_states, keeping_generators
 from rlrun.seeds import global_seed
+from rlrun.system.generators import generator_states, keeping_generators
 
 KEY = "network.torso"
 _ROWS = 5

@@ -5,10 +5,10 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from rlrun.errors import UserError, blaming, install_hint
-from rlrun.files import make_folder, refuse_foreign_file, write_bytes
 from rlrun.networks.network import Network
 from rlrun.policy.csharp import csharp_source
 from rlrun.policy.duties import callers_duties
+from rlrun.system.files import make_folder, refuse_foreign_file, write_bytes
 
 _MARK = b"Written by `rlrun export`"
 # ONNX models that were exported before the mark existed are known by the names of their weights.

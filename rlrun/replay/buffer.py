@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import psutil
 
-from rlrun.compiled import Step, bind
 from rlrun.config.schema import Config
 from rlrun.errors import ConfigError
+from rlrun.kernels.compiled import Step, bind
 from rlrun.records import Array, Batch, DiskArray, Rollout, SequenceBatch, StateDict, StoredSteps
 from rlrun.replay import ring, sampling, sequences
 from rlrun.replay.sequences import Sequences

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from rlrun.compiled import kernel
 from rlrun.config.schema import Config
 from rlrun.data.dataset import Dataset
+from rlrun.kernels.compiled import kernel
 from rlrun.records import Array
 from rlrun.replay.buffer import Replay
 from rlrun.replay.ring import Ring

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from rlrun.compiled import copy_into, inlined, is_alive, kernel, weight_at
+from rlrun.kernels.compiled import copy_into, inlined, is_alive, kernel, weight_at
 from rlrun.records import Array, Rollout
 from rlrun.replay.sum_tree import HIGHEST, set_leaf
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlrun.compiled import Step, copy_into, inlined, kernel, random_bits, random_unit, row_of
+from rlrun.kernels.compiled import Step, copy_into, inlined, kernel, random_bits, random_unit, row_of
 from rlrun.records import BEFORE_EPISODE, Array, Batch, SequenceBatch
 from rlrun.replay.ring import Ring
 from rlrun.replay.sum_tree import ROOT, find_leaves, leaf, set_leaves

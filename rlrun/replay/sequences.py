@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlrun.compiled import Step, copy_into, inlined, kernel, row_of
 from rlrun.config.schema import Config
+from rlrun.kernels.compiled import Step, copy_into, inlined, kernel, row_of
 from rlrun.records import Array, Rollout, SequenceBatch
 from rlrun.replay import sampling
 from rlrun.replay.ring import Ring

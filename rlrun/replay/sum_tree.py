@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rlrun.compiled import inlined, kernel
+from rlrun.kernels.compiled import inlined, kernel
 from rlrun.records import Array, StateDict
 
 HIGHEST, ROOT = 0, 1

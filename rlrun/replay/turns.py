@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlrun.compiled import bind, copy_into, kernel
 from rlrun.errors import RunError
+from rlrun.kernels.compiled import bind, copy_into, kernel
 from rlrun.records import NOBODY, Array, Rollout, StateDict
 from rlrun.spaces.id_lists import IdLists
 

@@ -13,9 +13,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from rlrun.errors import DamagedFileError, UserError
-from rlrun.files import replacing
 from rlrun.records import Array, DiskArray, StateDict
 from rlrun.store.migrations import FORMAT_VERSION, migrate
+from rlrun.system.files import replacing
 
 _PIECE = 1 << 20
 

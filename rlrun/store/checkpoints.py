@@ -5,9 +5,9 @@ from functools import partial
 from pathlib import Path
 
 from rlrun.errors import DamagedFileError, UserError
-from rlrun.files import is_leftover, retrying, writing_to
 from rlrun.records import Listener, Notice, StateDict
 from rlrun.store import archive
+from rlrun.system.files import is_leftover, retrying, writing_to
 
 KEPT = 2
 _NAME = "step-" + "[0-9]" * 12

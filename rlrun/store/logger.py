@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from rlrun.errors import RunError, UserError
-from rlrun.files import retrying, write_bytes, writing_to
 from rlrun.records import Array, StateDict
+from rlrun.system.files import retrying, write_bytes, writing_to
 
 EPISODE_COLUMNS = ("step", "lane", "length", "return", "shaped_return")
 

@@ -13,8 +13,8 @@ import msgspec
 from msgspec.structs import replace
 
 from rlrun.errors import RunError
-from rlrun.files import retrying, write_text, writing_to
 from rlrun.store.run_folder import RunFolder
+from rlrun.system.files import retrying, write_text, writing_to
 
 
 class Invocation(msgspec.Struct, frozen=True):

@@ -13,11 +13,11 @@ from typing import Self
 from filelock import FileLock, Timeout
 
 from rlrun.errors import RunError, UserError
-from rlrun.files import PathLike as PathLike
-from rlrun.files import is_leftover
 from rlrun.store.archive import format_of
 from rlrun.store.checkpoints import checkpoint_files
 from rlrun.store.logger import EPISODE_COLUMNS
+from rlrun.system.files import PathLike as PathLike
+from rlrun.system.files import is_leftover
 
 RUNS, LOCK = Path("runs"), ".lock"
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rlrun.errors import ConfigError, install_hint
-from rlrun.files import writing_to
+from rlrun.system.files import writing_to
 
 
 def require_tensorboard() -> None:

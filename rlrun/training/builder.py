@@ -1,11 +1,10 @@
 """Chooses the implementation behind each seam. config/conflicts.py has the settings that exclude each other."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import msgspec
 
@@ -18,13 +17,11 @@ from rlrun.config.resolve import resolve
 from rlrun.config.schema import Config
 from rlrun.config.source import Source
 from rlrun.data.read import read_dataset
-from rlrun.envs.encoding import encoding_notices
+from rlrun.envs.probes.encoding import encoding_notices
 from rlrun.envs.registry import open_task, open_vector_env
 from rlrun.envs.resolving import resolve_with_task
 from rlrun.envs.task import Task
 from rlrun.envs.vector_env import VectorEnv
-from rlrun.evaluation.validation import Validation
-from rlrun.generators import keeping_generators
 from rlrun.learners.background import BackgroundLearning
 from rlrun.learners.build import LOSS_TERMS as LOSS_TERMS
 from rlrun.learners.build import build_learner
@@ -32,7 +29,7 @@ from rlrun.learners.devices import check_device
 from rlrun.learners.fused.learner import FusedLearner
 from rlrun.learners.fused.selector import fused_selector
 from rlrun.learners.learner import Learner, flatten_parameters
-from rlrun.networks.heads import bits_of
+from rlrun.networks.id_head import bits_of
 from rlrun.networks.indices import IndicesAsIds, ids_for_indices
 from rlrun.networks.network import Network
 from rlrun.networks.torso import input_layout
@@ -48,27 +45,11 @@ from rlrun.training.agent import Agent, device_of
 from rlrun.training.dataset_source import DatasetSource
 from rlrun.training.env_source import EnvSource
 from rlrun.training.game_source import GameSource
-from rlrun.training.hooks.base import Hook
-from rlrun.training.hooks.callbacks import CallbackHook
-from rlrun.training.hooks.checkpoint import CheckpointHook
-from rlrun.training.hooks.codes import CodeRangeHook
-from rlrun.training.hooks.diagnosis import DiagnosisHook
-from rlrun.training.hooks.estimate import EstimateHook
-from rlrun.training.hooks.evaluation import EvaluationHook, ValidationHook
-from rlrun.training.hooks.metrics import MetricsHook
-from rlrun.training.hooks.past_weights import PastWeightsHook
-from rlrun.training.hooks.progress import ProgressHook
-from rlrun.training.hooks.repeatability import RepeatabilityHook
-from rlrun.training.hooks.team_reward import TeamRewardHook
-from rlrun.training.hooks.warm_start import WarmStartHook
 from rlrun.training.id_scaling import IdScaling
 from rlrun.training.index_source import IndexSource
 from rlrun.training.inherited import initial_weights
 from rlrun.training.scaling import Scaling
 from rlrun.training.schedule import DatasetSchedule, UpdateSchedule
-
-# An entry gives its hook for a config, or None where it does not apply.
-EXTRA_HOOKS: dict[str, Callable[[Config], Hook | None]] = {}
 
 
 def build_agent(given: Source, closers: ExitStack, listener: Listener, saved: StateDict | None = None) -> Agent:
@@ -187,36 +168,3 @@ def selector_for_evaluation(learner: Learner, network: Network) -> MakeSelector:
     if isinstance(learner, FusedLearner):
         return partial(fused_selector, network, flatten_parameters(network))
     return partial(torch_selector, network)
-
-
-def build_hooks(agent: Agent, closers: ExitStack, listener: Listener, callbacks: Sequence[Any] = ()) -> dict[str, Hook]:
-    """Hooks that are due together run in this order, so whatever adds metrics comes before the row is written."""
-    config, source = agent.config, agent.source
-    with keeping_generators():
-        users = CallbackHook(config, callbacks)
-    make_selector = partial(selector_for_evaluation, agent.learner)
-    evaluation = EvaluationHook(agent, make_selector, closers, listener, has_callbacks=bool(users.callbacks))
-    hooks: dict[str, Hook] = {}
-    if isinstance(source, EnvSource):
-        hooks["repeatability"] = RepeatabilityHook(source, evaluation.second_copy)
-        if source.reward_copies.is_possible:
-            hooks["team_reward"] = TeamRewardHook(source.reward_copies)
-    if agent.learner.network.task.observation.has_codes:
-        hooks["codes"] = CodeRangeHook()
-    hooks["evaluation"] = evaluation
-    if config.train.init_from:
-        hooks["warm_start"] = WarmStartHook()
-    if isinstance(source, GameSource):
-        hooks["past_weights"] = PastWeightsHook(source.past_network, evaluation.judge)
-    if isinstance(source, DatasetSource):
-        hooks["validation"] = ValidationHook(config, Validation(config, source.replay, source.returns, agent.learner))
-        if config.is_estimated and config.eval.episodes and config.eval.extra_share:
-            hooks["estimate"] = EstimateHook(config, source.dataset)
-    hooks |= {name: hook for name, make in EXTRA_HOOKS.items() if (hook := make(config))}
-    return hooks | {
-        "metrics": MetricsHook(config, closers),
-        "callbacks": users,
-        "diagnosis": DiagnosisHook(evaluation.judge),
-        "checkpoint": CheckpointHook(config),
-        "progress": ProgressHook(),
-    }

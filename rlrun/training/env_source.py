@@ -12,14 +12,14 @@ from rlrun.acting.actor import Actor
 from rlrun.acting.checks import first_fault, is_sound
 from rlrun.acting.episodes import OpenEpisodes
 from rlrun.acting.returns import ReturnTracker, RewardCopies
-from rlrun.compiled import bind
 from rlrun.config.changes import START_ANEW
 from rlrun.config.schema import Config
 from rlrun.envs.calls import EnvCall
-from rlrun.envs.drift import require_sound
-from rlrun.envs.sides import refuse_opposing_sides
+from rlrun.envs.probes.drift import require_sound
+from rlrun.envs.probes.sides import refuse_opposing_sides
 from rlrun.envs.task import require_same_spaces
 from rlrun.errors import ConfigError, RunError
+from rlrun.kernels.compiled import bind
 from rlrun.records import Listener, Notice, Rollout, StateDict
 from rlrun.replay.buffer import LiveReplay
 from rlrun.replay.lists import ListReplay

@@ -5,7 +5,7 @@ import msgspec
 from rlrun.config.objects import is_given_again
 from rlrun.config.schema import NetworkConfig
 from rlrun.errors import ConfigError, UserError
-from rlrun.networks.heads import for_bits_of
+from rlrun.networks.id_head import for_bits_of
 from rlrun.networks.network import Network
 from rlrun.policy.weights import description_of, load_weights
 from rlrun.records import StateDict

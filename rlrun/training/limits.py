@@ -7,7 +7,7 @@ from time import perf_counter
 
 from rlrun.config.schema import TrainConfig, seconds
 from rlrun.records import Counters
-from rlrun.stopping import StopRequest
+from rlrun.system.stopping import StopRequest
 
 NEVER = sys.maxsize
 # Each of these is a share of `train.time_limit` and a number of seconds.

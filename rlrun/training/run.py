@@ -12,24 +12,25 @@ from typing import Any
 
 import msgspec
 
-from rlrun.compiled import announcing_compilation
 from rlrun.config.resolve import resolve, to_yaml
 from rlrun.config.source import Source
 from rlrun.envs.live.log import collecting_output
 from rlrun.errors import Interrupted, RunError, UserCodeError
 from rlrun.evaluation.garbage import collecting_garbage
 from rlrun.evaluation.validation import overestimate_warning
-from rlrun.files import replacing, write_text
-from rlrun.generators import keeping_generators
+from rlrun.kernels.compiled import announcing_compilation
 from rlrun.learners.devices import using_threads
 from rlrun.records import Listener, Notice, Started, StateDict, TrainResult
 from rlrun.seeds import global_seed
-from rlrun.stopping import Stopped, catching_signals
 from rlrun.store.origin import Origin, marking_unfinished, origin_after, this_invocation
 from rlrun.store.run_folder import RunFolder
-from rlrun.training.builder import build_agent, build_hooks
+from rlrun.system.files import replacing, write_text
+from rlrun.system.generators import keeping_generators
+from rlrun.system.stopping import Stopped, catching_signals
+from rlrun.training.builder import build_agent
 from rlrun.training.hooks import checkpoint
 from rlrun.training.hooks.base import Hooks, RunView
+from rlrun.training.hooks.build import build_hooks
 from rlrun.training.hooks.diagnosis import DiagnosisHook
 from rlrun.training.hooks.evaluation import EvaluationHook
 from rlrun.training.hooks.repeatability import RepeatabilityHook

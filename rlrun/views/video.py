@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image
 
 from rlrun.errors import RunError, UserError, install_hint
-from rlrun.files import make_folder, refuse_foreign_file, replacing
 from rlrun.records import Array, Listener, Notice
+from rlrun.system.files import make_folder, refuse_foreign_file, replacing
 
 MARK = "Written by `rlrun eval`"
 MAX_GIF_PIXELS = 10**9  # Each pixel takes a byte of memory until the file is written.

@@ -11,7 +11,8 @@ from rlrun.config.resolve import resolve
 from rlrun.config.source import Source
 from rlrun.envs.registry import open_task, open_vector_env
 from rlrun.seeds import episode_seed
-from tests.support import advance, small_agent, small_config, stored
+from tests.agents import advance, small_agent, stored
+from tests.support import small_config
 
 
 def atari(name, **settings):

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import rlrun
-from rlrun.generators import generator_states
+from rlrun.system.generators import generator_states
 from tests.envs.lamps import lamps, why_not_exact
 from tests.support import weights_of
 

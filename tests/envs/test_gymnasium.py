@@ -6,7 +6,8 @@ from gymnasium.utils.env_checker import data_equivalence
 import rlrun
 from rlrun import ConfigError, RunError
 from tests import games
-from tests.support import CARTPOLE, LAKE, advance, game, small_agent, small_config, stored
+from tests.agents import advance, small_agent, stored
+from tests.support import CARTPOLE, LAKE, game, small_config
 
 
 def test_lanes_that_end_at_different_times_store_true_next_observations():

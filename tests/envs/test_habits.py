@@ -10,8 +10,9 @@ import pytest
 import rlrun
 from rlrun import ConfigError, RunError
 from rlrun.errors import UserCodeError
+from tests.agents import advance, agent_of, stored
 from tests.envs.lamps import lamps
-from tests.support import CARTPOLE, advance, agent_of, run_cli, save_config, small_config, stored
+from tests.support import CARTPOLE, run_cli, save_config, small_config
 
 HABITS = "QuitsPygame ExitsOnClose OneAtATime WiredWhenBuilt GlobalDice MaskMethod JoinedMask Switches BareNumber"
 

@@ -9,8 +9,9 @@ from pettingzoo.utils import BaseParallelWrapper, BaseWrapper
 
 import rlrun
 from rlrun import ConfigError
+from tests.agents import advance, agent_of, small_agent, stored
 from tests.envs.quiz import Guarded, quiz
-from tests.support import advance, agent_of, small_agent, small_config, stored
+from tests.support import small_config
 from tests.teams import games as teams
 from tests.turns import games as turns
 

@@ -10,8 +10,9 @@ from torch.nn import functional
 
 import rlrun
 from rlrun import ConfigError, RlrunError
+from tests.agents import advance, agent_of
 from tests.envs.quiz import quiz
-from tests.support import advance, agent_of, small_config
+from tests.support import small_config
 from tests.turns.games import game_config, spiel
 
 

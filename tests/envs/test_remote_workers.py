@@ -14,7 +14,7 @@ from rlrun.envs import registry
 from rlrun.envs.remote.journal import Journal
 from rlrun.envs.remote.node import Node, Reply
 from rlrun.envs.remote.relay import Relay
-from rlrun.envs.workers import Workers
+from rlrun.envs.workers.vector_env import Workers
 from rlrun.records import Notice
 from tests.support import CARTPOLE, metrics_of, small_config, weights_of
 
@@ -189,7 +189,7 @@ def test_refusals(overrides, message, dead_address):
 
 
 def test_a_missing_extra_is_named(dead_address, monkeypatch):
-    monkeypatch.setattr("rlrun.cluster.find_spec", lambda name: None)
+    monkeypatch.setattr("rlrun.system.cluster.find_spec", lambda name: None)
     with pytest.raises(ConfigError, match=r"env\.ray: install the `ray` extra"):
         rlrun.train(small_config(CARTPOLE | {"workers": 1, "ray": dead_address}))
 

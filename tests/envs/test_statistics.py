@@ -6,8 +6,8 @@ import pytest
 
 import rlrun
 from rlrun import ConfigError
+from tests.agents import advance, agent_of
 from tests.envs.quiz import quiz
-from tests.support import advance, agent_of
 
 
 @pytest.mark.parametrize(

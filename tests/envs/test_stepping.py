@@ -8,7 +8,8 @@ import pytest
 from scipy.stats import chi2, chi2_contingency
 
 import rlrun
-from tests.support import CARTPOLE, LAKE, advance, small_agent, small_config, stored
+from tests.agents import advance, small_agent, stored
+from tests.support import CARTPOLE, LAKE, small_config
 
 TABLES = [
     ("FrozenLake-v1", {}),

@@ -2,7 +2,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from rlrun.envs.tabular import expected_return, model_of, optimal_return
+from rlrun.envs.reading.tabular import expected_return, model_of, optimal_return
 from tests.games import WindyLake
 
 

@@ -20,7 +20,7 @@ from rlrun.experiments import report
 from rlrun.experiments.reports.charts import curve_of
 from rlrun.experiments.reports.entries import Entry, Run, read_entries
 from rlrun.experiments.reports.page import time_spent
-from rlrun.stopping import keeping_signal_handlers
+from rlrun.system.stopping import keeping_signal_handlers
 from tests.support import game, metrics_of, small_config
 
 

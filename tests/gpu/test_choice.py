@@ -6,8 +6,9 @@ import pytest
 
 import rlrun
 from rlrun.learners.devices import runs_that_fit, update_size
+from tests.agents import small_agent
 from tests.gpu import stand_in
-from tests.support import game, small_agent, small_config, weights_of
+from tests.support import game, small_config, weights_of
 
 IMAGES = game("Blink", observation="frames")
 BRIEF = {"train__steps": 104, "eval__episodes": 1, "eval__max_episode_steps": 5}

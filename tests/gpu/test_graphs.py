@@ -9,11 +9,12 @@ import torch
 import rlrun
 from rlrun.learners.cuda_graph import SHARE_OF_CHANGE, WARM_UP_CALLS, Graphed, _agrees
 from rlrun.records import eagerly
+from tests.agents import advance, small_agent
 from tests.gpu import stand_in
 from tests.gpu.torsos import torso
 from tests.learners.test_device_path import MEMORY, agent_for, static_twin
 from tests.networks import torsos
-from tests.support import advance, game, small_agent, small_config, weights_of
+from tests.support import game, small_config, weights_of
 
 aten = torch.ops.aten
 BRIEF = {"train__steps": 140, "eval__episodes": 0}

@@ -11,17 +11,18 @@ import torch
 from msgspec.structs import replace
 
 from rlrun.config.schema import Head, setting_keys
+from rlrun.kernels.program import run
 from rlrun.learners.fused import support
 from rlrun.learners.fused.candidates import BLOCK
-from rlrun.learners.fused.program import run
 from rlrun.learners.fused.selector import fused_selector
 from rlrun.learners.learner import FLUSH_EVERY
 from rlrun.records import ActionRequest
 from rlrun.training.builder import build_learner, selector_for
+from tests.agents import advance, agent_of, greedy_actions, small_agent
 from tests.networks.test_branching import dials
 from tests.networks.test_codes import shows
 from tests.offline.logs import cut, offline_config, save_log, step
-from tests.support import CARTPOLE, advance, agent_of, game, greedy_actions, small_agent
+from tests.support import CARTPOLE, game
 from tests.teams.games import NEVER, script
 from tests.turns.games import spiel
 

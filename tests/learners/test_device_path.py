@@ -11,8 +11,9 @@ from torch.utils._pytree import tree_leaves, tree_map
 from rlrun.learners.cuda_graph import Graphed
 from rlrun.learners.loaders import BatchLoader, StaticBatchLoader
 from rlrun.learners.torch_learner import TorchLearner
+from tests.agents import advance, small_agent
 from tests.networks.torsos import torso
-from tests.support import CARTPOLE, advance, game, small_agent
+from tests.support import CARTPOLE, game
 
 CPU = torch.device("cpu")
 USUAL = {"network__dueling": True, "network__layer_norm": True, "algorithm__n_step": 3, "algorithm__target_tau": 0.5}

@@ -11,9 +11,10 @@ from examples.ledger import game as ledger
 from rlrun.acting.selector import torch_selector
 from rlrun.config.source import shipped_configs
 from rlrun.learners.cuda_graph import WARM_UP_CALLS, Graphed
+from tests.agents import advance, greedy_actions, small_agent
 from tests.learners.test_device_path import AGENTS, CPU, agent_for, static_twin
 from tests.networks.torsos import torso
-from tests.support import advance, game, greedy_actions, small_agent, small_config, weights_of
+from tests.support import game, small_config, weights_of
 
 pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("error:.*runs eagerly")]
 

@@ -10,13 +10,15 @@ import numpy as np
 import pytest
 
 import rlrun
-from rlrun.compiled import step_kernel
-from rlrun.learners.fused import blas, products, program
+from rlrun.kernels import program
+from rlrun.kernels.compiled import step_kernel
+from rlrun.kernels.program import Program, variable
+from rlrun.learners.fused import blas, products
 from rlrun.learners.fused.activations import exp
 from rlrun.learners.fused.products import ProductProgram
-from rlrun.learners.fused.program import Program, variable
 from rlrun.records import Notice
-from tests.support import ROOT, advance, game, small_agent, small_config
+from tests.agents import advance, small_agent
+from tests.support import ROOT, game, small_config
 
 
 @step_kernel

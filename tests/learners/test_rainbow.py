@@ -11,8 +11,9 @@ import rlrun
 from rlrun.losses import td
 from rlrun.networks.dense import Dense
 from rlrun.networks.noise import draw_noise
+from tests.agents import advance, small_agent
 from tests.learners.test_targets import learner_with, target_of
-from tests.support import advance, game, small_agent, small_config
+from tests.support import game, small_config
 
 on_both_learners = pytest.mark.parametrize("backend", ["fused", "torch"])
 QUANTILES = {"type": "quantile", "quantiles": 2}

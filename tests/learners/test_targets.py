@@ -6,7 +6,8 @@ import torch
 
 from rlrun.losses import td
 from rlrun.training.builder import selector_for
-from tests.support import advance, game, greedy_actions, small_agent
+from tests.agents import advance, greedy_actions, small_agent
+from tests.support import game
 
 pytestmark = pytest.mark.parametrize("backend", ["fused", "torch"])
 

@@ -6,10 +6,11 @@ import pytest
 
 import rlrun
 from rlrun import ConfigError
+from tests.agents import advance, agent_of
 from tests.live.game import HIGH
 from tests.live.support import command, live_config
 from tests.offline.logs import offline_config, save_log, step
-from tests.support import advance, agent_of, metrics_of, small_config, weights_of
+from tests.support import metrics_of, small_config, weights_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:the predicted start value")
 IDS = [HIGH, HIGH + 1]

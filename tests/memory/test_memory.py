@@ -10,9 +10,10 @@ from rlrun import ConfigError
 from rlrun.config.resolve import resolve
 from rlrun.config.source import Source
 from rlrun.networks.cores import GRUCore
+from tests.agents import agent_of, small_agent
 from tests.networks.torsos import torso
 from tests.offline.logs import offline_config, save_log, step
-from tests.support import agent_of, game, small_agent, small_config
+from tests.support import game, small_config
 
 
 class Cue(gym.Env):

@@ -7,7 +7,8 @@ import pytest
 import torch
 
 from rlrun.losses.sequences import priorities, returns
-from tests.support import advance, game, small_agent
+from tests.agents import advance, small_agent
+from tests.support import game
 from tests.teams.games import NEVER, script
 
 GRU = {"memory": "gru", "memory_size": 5}

@@ -14,7 +14,8 @@ from gymnasium import spaces
 import rlrun
 from rlrun import ConfigError, RunError, UserError
 from rlrun.losses import branches, td
-from tests.support import advance, game, small_agent, small_config, stored, weights_of
+from tests.agents import advance, small_agent, stored
+from tests.support import game, small_config, weights_of
 
 
 class Dials(gym.Env):

@@ -12,7 +12,8 @@ from gymnasium.spaces import Box
 import rlrun
 from rlrun import ConfigError
 from rlrun.policy.weights import load_weights, save_weights
-from tests.support import game, small_agent, small_config, weights_of
+from tests.agents import small_agent
+from tests.support import game, small_config, weights_of
 
 BYTES = (0, 255, (5, 5), "uint8")
 

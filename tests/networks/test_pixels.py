@@ -8,7 +8,8 @@ from rlrun.networks.convolutions import ImageEncoder
 from rlrun.networks.impala import ImpalaEncoder
 from rlrun.spaces.observations import Part
 from tests import games
-from tests.support import advance, game, small_agent, small_config
+from tests.agents import advance, small_agent
+from tests.support import game, small_config
 
 
 @pytest.mark.parametrize(

@@ -10,12 +10,13 @@ from torch.utils._pytree import tree_leaves, tree_structure
 
 import rlrun
 from rlrun import ConfigError, RunError, UserError
-from rlrun.generators import generator_states
 from rlrun.policy.weights import load_weights, policy_of, save_weights
+from rlrun.system.generators import generator_states
+from tests.agents import advance, small_agent
 from tests.games import SPACES
 from tests.networks.torsos import Spy, torso
 from tests.offline.logs import CHAIN, offline_config, save_log
-from tests.support import CARTPOLE, LAKE, ROOT, advance, game, small_agent, small_config, weights_of
+from tests.support import CARTPOLE, LAKE, ROOT, game, small_config, weights_of
 from tests.teams.games import NEVER, script, team
 
 DROPPING, SHORT = torso("Anything", dropout=0.3), {"train__steps": 200, "eval__episodes": 0}

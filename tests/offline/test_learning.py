@@ -14,8 +14,9 @@ from rlrun.evaluation.validation import Validation
 from rlrun.losses.candidates import best_candidate, cql_penalty
 from rlrun.networks.standardizer import Readings, standardizer_for
 from rlrun.training.dataset_source import hold_out
+from tests.agents import agent_of
 from tests.offline.logs import CHAIN, cut, offline_config, save_log, step
-from tests.support import agent_of, metrics_of, run_cli, save_config, weights_of
+from tests.support import metrics_of, run_cli, save_config, weights_of
 
 
 def trained(*episodes, **overrides):
@@ -138,8 +139,8 @@ def test_candidates_in_blocks_give_the_same_gradient(monkeypatch):
     game.export("Data", 5, 0)
     whole, in_blocks = (agent_of(offline_config(backend="torch", algorithm__cql=0.5)).learner for _ in range(2))
     whole.learn(1, 1e-3)
-    monkeypatch.setattr("rlrun.networks.heads._CANDIDATES_AT_ONCE", 7)
-    monkeypatch.setattr("rlrun.networks.heads._CANDIDATES_IN_CACHE", 5)
+    monkeypatch.setattr("rlrun.networks.id_head._CANDIDATES_AT_ONCE", 7)
+    monkeypatch.setattr("rlrun.networks.id_head._CANDIDATES_IN_CACHE", 5)
     in_blocks.learn(1, 1e-3)
     torch.testing.assert_close(in_blocks.gradient, whole.gradient)
 

@@ -8,10 +8,11 @@ import torch
 
 from examples.ledger import game as ledger
 from rlrun.policy.weights import policy_of, save_weights, snapshot
+from tests.agents import advance, agent_of, small_agent
 from tests.networks.test_codes import shows
 from tests.networks.torsos import torso
 from tests.offline.logs import offline_config
-from tests.support import CARTPOLE, advance, agent_of, game, small_agent
+from tests.support import CARTPOLE, game
 from tests.teams.games import NEVER, script, team
 from tests.turns.games import aec, spiel
 

@@ -7,9 +7,10 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 
 import rlrun
 from rlrun.policy.weights import policy_of
+from tests.agents import small_agent
 from tests.games import SPACES
 from tests.policy.cases import observing, scoring
-from tests.support import game, small_agent, small_config
+from tests.support import game, small_config
 
 
 def test_a_policy_plays_from_its_weights_file_alone():

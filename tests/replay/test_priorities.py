@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 
 import rlrun
 from rlrun.replay.sum_tree import ROOT, empty_tree, find_leaves, set_leaves
-from tests.support import advance, game, small_agent, small_config, weights_of
+from tests.agents import advance, small_agent
+from tests.support import game, small_config, weights_of
 
 
 def put(tree, slots, values):

@@ -12,7 +12,8 @@ from rlrun.records import Rollout
 from rlrun.replay.buffer import LiveReplay
 from rlrun.replay.sum_tree import ROOT
 from rlrun.spaces.inputs import InputLayout
-from tests.support import advance, game, small_agent
+from tests.agents import advance, small_agent
+from tests.support import game
 
 GAMMA = 0.9
 

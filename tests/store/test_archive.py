@@ -5,8 +5,8 @@ import pytest
 
 from rlrun import RunError, UserError
 from rlrun.errors import DamagedFileError
-from rlrun.files import replacing
 from rlrun.store import archive
+from rlrun.system.files import replacing
 
 PATH = Path("state.safetensors")
 STATE = {

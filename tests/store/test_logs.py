@@ -34,7 +34,7 @@ def edit_logs(run, edit):
 @pytest.fixture
 def hold(monkeypatch):
     """`hold(method, pattern, times)` makes that method of Path refuse matching files as Windows does."""
-    monkeypatch.setattr("rlrun.files.RETRY_SECONDS", (0, 0, 0))
+    monkeypatch.setattr("rlrun.system.files.RETRY_SECONDS", (0, 0, 0))
 
     def start(method, pattern, times=10**6):
         original, refusals = getattr(Path, method), [None] * times

@@ -5,7 +5,8 @@ import pytest
 
 import rlrun
 from rlrun import ConfigError, RunError
-from tests.support import advance, run_cli, small_agent, small_config, stored
+from tests.agents import advance, small_agent, stored
+from tests.support import run_cli, small_config
 from tests.teams.games import NEVER, Mappo, Script, script, team
 
 APIS = ["mappo", "pettingzoo", "gymnasium-team"]

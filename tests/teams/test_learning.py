@@ -8,7 +8,8 @@ import rlrun
 from rlrun.learners.loaders import StaticBatchLoader
 from rlrun.learners.torch_learner import TorchLearner
 from rlrun.policy.weights import policy_of
-from tests.support import CARTPOLE, LAKE, advance, game, small_agent, small_config, weights_of
+from tests.agents import advance, small_agent
+from tests.support import CARTPOLE, LAKE, game, small_config, weights_of
 from tests.teams.games import NEVER, script, team
 
 DRAGON = {"factory": "examples.dragon:Dragon", "api": "mappo", "team_reward": "mean", "num_envs": 2}

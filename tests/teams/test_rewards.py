@@ -10,7 +10,8 @@ from pettingzoo import ParallelEnv
 import rlrun
 from rlrun import ConfigError
 from rlrun.evaluation import check
-from tests.support import advance, episodes_of, small_agent, small_config
+from tests.agents import advance, small_agent
+from tests.support import episodes_of, small_config
 from tests.teams.games import NEVER, script, team
 
 FORAGING = {"id": "Foraging-8x8-2p-2f-coop-v3", "api": "gymnasium-team"}

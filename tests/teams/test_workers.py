@@ -7,17 +7,8 @@ import pytest
 
 import rlrun
 from rlrun import ConfigError, RunError
-from tests.support import (
-    CARTPOLE,
-    has_ended,
-    run_cli,
-    save_config,
-    small_agent,
-    small_config,
-    start_cli,
-    wait_until,
-    weights_of,
-)
+from tests.agents import small_agent
+from tests.support import CARTPOLE, has_ended, run_cli, save_config, small_config, start_cli, wait_until, weights_of
 from tests.teams.games import script, team
 
 PROTOCOLS = {

@@ -5,8 +5,9 @@ from gymnasium.spaces import Discrete
 import rlrun
 from rlrun.config.resolve import resolve
 from rlrun.config.source import Source
+from tests.agents import advance, small_agent
 from tests.habits import Lamps
-from tests.support import CARTPOLE, advance, episodes_of, metrics_of, small_agent, small_config, weights_of
+from tests.support import CARTPOLE, episodes_of, metrics_of, small_config, weights_of
 
 
 class Keys(Lamps):

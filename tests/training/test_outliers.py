@@ -8,8 +8,9 @@ import rlrun
 from rlrun.losses.td import gap_weights
 from rlrun.networks.outliers import fences
 from rlrun.networks.standardizer import Readings, RunningStandardizer, standardizer_for
+from tests.agents import advance, agent_of, small_agent
 from tests.offline.logs import offline_config, save_log, step
-from tests.support import advance, agent_of, small_agent, weights_of
+from tests.support import weights_of
 from tests.teams.games import NEVER, script
 from tests.training.signs import Cliff, Lottery, Sign, config_of, readings, score, trained
 

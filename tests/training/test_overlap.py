@@ -14,9 +14,10 @@ from rlrun.records import Progress
 from rlrun.training.hooks.base import Due
 from rlrun.training.hooks.metrics import MetricsHook
 from rlrun.training.hooks.progress import ProgressHook
+from tests.agents import advance, small_agent
 from tests.offline.logs import offline_config
 from tests.soak import outcome
-from tests.support import CARTPOLE, advance, game, metrics_of, small_agent, small_config, weights_of
+from tests.support import CARTPOLE, game, metrics_of, small_config, weights_of
 from tests.teams.test_learning import DRAGON
 
 CASES = {

@@ -8,16 +8,15 @@ import torch
 
 import rlrun
 from rlrun.store.checkpoints import load_checkpoint
+from tests.agents import advance, small_agent
 from tests.support import (
     CARTPOLE,
     DEFAULT_AGENT,
     LAKE,
-    advance,
     game,
     metrics_of,
     run_cli,
     save_config,
-    small_agent,
     small_config,
     weights_of,
 )

@@ -7,7 +7,8 @@ import torch
 
 import rlrun
 from rlrun.records import Progress
-from tests.support import LAKE, advance, game, metrics_of, run_cli, save_config, small_agent, small_config, weights_of
+from tests.agents import advance, small_agent
+from tests.support import LAKE, game, metrics_of, run_cli, save_config, small_config, weights_of
 
 
 def test_the_shipped_lake_is_solved_by_the_fused_learner():

@@ -18,8 +18,9 @@ from rlrun.evaluation.games.match import wilson_interval
 from rlrun.evaluation.games.ratings import elo_ratings
 from rlrun.evaluation.play_off import choose_by_play_off, tied
 from rlrun.policy.weights import load_weights
-from rlrun.training.builder import build_hooks
-from tests.support import CARTPOLE, ROOT, agent_of, run_cli
+from rlrun.training.hooks.build import build_hooks
+from tests.agents import agent_of
+from tests.support import CARTPOLE, ROOT, run_cli
 from tests.turns.games import TICTACTOE, aec, first_legal, game_config, last_legal, spiel
 
 FIRST = "tests.turns.games:first_legal"

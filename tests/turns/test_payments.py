@@ -7,7 +7,7 @@ from pettingzoo.utils import BaseWrapper
 
 import rlrun
 from rlrun import RlrunError
-from tests.support import advance, agent_of, stored
+from tests.agents import advance, agent_of, stored
 from tests.turns.games import Base, game_config
 
 

@@ -8,7 +8,8 @@ import rlrun
 from rlrun import ConfigError, RunError
 from rlrun.config.resolve import resolve
 from rlrun.config.source import Source
-from tests.support import advance, agent_of, episodes_of
+from tests.agents import advance, agent_of
+from tests.support import episodes_of
 from tests.turns.games import TICTACTOE, aec, game_config, spiel
 
 OVER = [0, 1]

@@ -7,7 +7,7 @@ from rlrun.config.schema import EnvConfig
 from rlrun.envs.conventions import ConventionError, call_env, described
 from rlrun.envs.games.game import Game, Move, Turn
 from rlrun.envs.games.payments import Payments
-from rlrun.envs.pettingzoo_ids import OTHER_API, make_pettingzoo
+from rlrun.envs.making.pettingzoo_ids import OTHER_API, make_pettingzoo
 from rlrun.envs.task import member_of
 from rlrun.errors import ConfigError
 from rlrun.spaces.actions import MASK_KEY, mask_in

@@ -13,7 +13,7 @@ from gymnasium import spaces
 from rlrun.config.schema import EnvConfig
 from rlrun.envs.conventions import call_env
 from rlrun.envs.games.game import Game, Move, Turn
-from rlrun.envs.make import import_extra
+from rlrun.envs.making.make import import_extra
 from rlrun.envs.task import member_of
 from rlrun.errors import ConfigError
 from rlrun.spaces.task import Member

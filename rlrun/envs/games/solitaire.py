@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 from rlrun.config.schema import EnvConfig
 from rlrun.envs.games.open_spiel import PREFIX, OpenSpielGame
-from rlrun.envs.make import Env, corrected_and_wrapped, make_env, with_limit
+from rlrun.envs.making.make import Env, corrected_and_wrapped, make_env, with_limit
 from rlrun.errors import ConfigError
 from rlrun.spaces.actions import MASK_KEY
 

@@ -13,8 +13,8 @@ from rlrun.envs.games.aec import AecGame
 from rlrun.envs.games.game import Game, Move, Turn
 from rlrun.envs.games.open_spiel import PREFIX, OpenSpielGame
 from rlrun.envs.info import info_numbers
-from rlrun.envs.masks import find_mask
-from rlrun.envs.statistics import may_keep_statistics
+from rlrun.envs.reading.masks import find_mask
+from rlrun.envs.reading.statistics import may_keep_statistics
 from rlrun.envs.task import Task, ambiguous_masks, box_bounds, text_notices
 from rlrun.envs.vector_env import CopyPerLaneEnv, Rows, VectorEnvSetup
 from rlrun.errors import ConfigError

@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager, suppress
 from logging.handlers import MemoryHandler, RotatingFileHandler
 from pathlib import Path
 
-from rlrun.files import write_error
+from rlrun.system.files import write_error
 
 MAX_BYTES = 32 << 20
 

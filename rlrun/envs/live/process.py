@@ -15,7 +15,7 @@ from rlrun.data.lines import MAX_LINE_BYTES
 from rlrun.data.steps import LineFault
 from rlrun.envs.live.log import OUTPUT
 from rlrun.errors import ConfigError
-from rlrun.processes import Program, describe_status
+from rlrun.system.processes import Program, describe_status
 
 LINES_SHOWN, CHARACTERS_SHOWN = 10, 300
 SECONDS_TO_END = 3.0

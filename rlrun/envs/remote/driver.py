@@ -16,15 +16,15 @@ import ray
 from ray.exceptions import GetTimeoutError, RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy, PlacementGroupSchedulingStrategy
 
-from rlrun.cluster import join
 from rlrun.envs.remote.node import Node, Reply
 from rlrun.envs.remote.relay import Relay
-from rlrun.envs.worker import Command, Failure, worker_name
-from rlrun.envs.workers import CLOSE_SECONDS, START_SECONDS
+from rlrun.envs.workers.process import Command, Failure, worker_name
+from rlrun.envs.workers.vector_env import CLOSE_SECONDS, START_SECONDS
 from rlrun.errors import ConfigError, RlrunError, RunError
-from rlrun.processes import traceback_text
 from rlrun.records import Listener, Notice
-from rlrun.stopping import STOP_SIGNALS
+from rlrun.system.cluster import join
+from rlrun.system.processes import traceback_text
+from rlrun.system.stopping import STOP_SIGNALS
 
 _RESERVE_SECONDS = 5  # Ray has this long to reserve CPUs that are free.
 _SILENCE_SECONDS = 120  # A node reports a time-out itself. One that is silent for this much longer counts as dead.

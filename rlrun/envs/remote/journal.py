@@ -4,7 +4,7 @@ from itertools import chain, count
 from typing import NamedTuple
 
 from rlrun.envs.remote.node import Reply
-from rlrun.envs.worker import Command
+from rlrun.envs.workers.process import Command
 
 
 class Entry(NamedTuple):

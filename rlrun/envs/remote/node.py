@@ -5,12 +5,12 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
-from rlrun.cluster import version_mismatch
-from rlrun.envs.worker import Command, Failure, rollout_in
-from rlrun.envs.workers import CLOSE_SECONDS, Worker, shared_copy
+from rlrun.envs.workers.process import Command, Failure, rollout_in
+from rlrun.envs.workers.vector_env import CLOSE_SECONDS, Worker, shared_copy
 from rlrun.errors import RlrunError
-from rlrun.processes import close_all
 from rlrun.records import Array, Rollout
+from rlrun.system.cluster import version_mismatch
+from rlrun.system.processes import close_all
 
 Rows = dict[str, Array]
 """One row of some fields of a rollout, by the fields' names. Each is `[lanes, ...]`."""

@@ -7,7 +7,7 @@ from typing import Any, NoReturn, Protocol
 
 from rlrun.envs.remote.journal import Journal
 from rlrun.envs.remote.node import Reply, Rows
-from rlrun.envs.worker import Command, Failure, rollout_in
+from rlrun.envs.workers.process import Command, Failure, rollout_in
 from rlrun.records import Listener, Notice, Rollout
 
 MOST_REBUILDS = 3

@@ -9,13 +9,13 @@ from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
-from rlrun.cluster import require_reachable
 from rlrun.config.schema import EnvConfig, seconds
-from rlrun.envs.worker import Command, Failure
-from rlrun.envs.workers import CLOSE_SECONDS
+from rlrun.envs.workers.process import Command, Failure
+from rlrun.envs.workers.vector_env import CLOSE_SECONDS
 from rlrun.errors import RlrunError, RunError
-from rlrun.processes import DEAD, Child, close_all
 from rlrun.records import Listener, Notice
+from rlrun.system.cluster import require_reachable
+from rlrun.system.processes import DEAD, Child, close_all
 
 WITHOUT_CLUSTER = "With env.ray=null, the workers run on this machine"
 

@@ -7,7 +7,7 @@ from gymnasium import spaces
 
 from rlrun.config.schema import EnvConfig
 from rlrun.envs.conventions import ConventionError, call_env, described, flags, numbers, successes_in
-from rlrun.envs.make import find_method, make_env, step_limit
+from rlrun.envs.making.make import find_method, make_env, step_limit
 from rlrun.envs.task import action_spec, member_of
 from rlrun.envs.teams.team import Team, TeamObservation, TeamStep
 from rlrun.errors import ConfigError

@@ -5,7 +5,7 @@ from typing import Any
 
 from rlrun.config.schema import EnvConfig
 from rlrun.envs.conventions import ConventionError, call_env, described, reward_of, successes
-from rlrun.envs.pettingzoo_ids import OTHER_API, make_pettingzoo
+from rlrun.envs.making.pettingzoo_ids import OTHER_API, make_pettingzoo
 from rlrun.envs.task import member_of
 from rlrun.envs.teams.team import Team, TeamObservation, TeamStep
 from rlrun.errors import ConfigError

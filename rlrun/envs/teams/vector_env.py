@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from rlrun.config.schema import EnvConfig
 from rlrun.envs.conventions import ConventionError, call_env, described
 from rlrun.envs.info import info_numbers
-from rlrun.envs.make import nested_envs, require_limit
-from rlrun.envs.masks import find_mask, recording
-from rlrun.envs.statistics import may_keep_statistics, running_statistics
+from rlrun.envs.making.make import nested_envs, require_limit
+from rlrun.envs.reading.masks import find_mask, recording
+from rlrun.envs.reading.statistics import may_keep_statistics, running_statistics
 from rlrun.envs.task import Task, ambiguous_masks, box_bounds, text_notices
 from rlrun.envs.teams.team import Team, TeamObservation, TeamStep
 from rlrun.envs.vector_env import CopyPerLaneEnv, Rows, VectorEnvSetup

@@ -9,7 +9,7 @@ from torch import Tensor
 from rlrun.data.dataset import Dataset
 from rlrun.errors import UserError
 from rlrun.losses.candidates import best_candidate
-from rlrun.networks.heads import Candidates
+from rlrun.networks.id_head import Candidates
 from rlrun.networks.network import Extras, Network
 from rlrun.records import Array
 

@@ -14,7 +14,7 @@ from rlrun.networks.network import Network
 from rlrun.records import Array
 from rlrun.replay.dataset import DatasetReplay
 from rlrun.spaces.task import TaskSpec
-from rlrun.stopping import Stopped
+from rlrun.system.stopping import Stopped
 
 _LR, _UPDATES_AT_ONCE = 5e-3, 10
 # The layer norm keeps the values of actions that were never logged from running away.

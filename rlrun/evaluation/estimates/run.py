@@ -3,7 +3,6 @@
 from pathlib import Path
 from statistics import fmean
 
-from rlrun.compiled import announcing_compilation
 from rlrun.config.schema import Config, DataConfig
 from rlrun.data.read import read_dataset
 from rlrun.errors import UserError
@@ -11,6 +10,7 @@ from rlrun.evaluation.estimates.choices import chosen_positions, require_estimab
 from rlrun.evaluation.estimates.coverage import Clone
 from rlrun.evaluation.estimates.fitted_q import FOLDS, FittedQ, jackknife_interval
 from rlrun.evaluation.estimates.fitting import Fitting
+from rlrun.kernels.compiled import announcing_compilation
 from rlrun.learners.devices import using_threads
 from rlrun.policy.weights import load_network
 from rlrun.records import EstimateResult, Listener, Notice

@@ -7,13 +7,13 @@ from functools import partial
 
 import numpy as np
 
-from rlrun.envs.copies import Copy
 from rlrun.envs.games.game import Turn
 from rlrun.envs.games.open_spiel import UCT_C, OpenSpielGame
+from rlrun.envs.making.copies import Copy
 from rlrun.errors import RunError
 from rlrun.evaluation.games.table import Player, Position
-from rlrun.generators import keeping_generators
 from rlrun.spaces.task import Member
+from rlrun.system.generators import keeping_generators
 
 
 @dataclass

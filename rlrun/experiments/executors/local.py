@@ -8,7 +8,7 @@ from rlrun.errors import RunError
 from rlrun.experiments.executors.jobs import POLL_SECONDS, Job, JobEnded, Message
 from rlrun.experiments.executors.worker import serve
 from rlrun.experiments.pruning import Cutoffs
-from rlrun.processes import DEAD, Child, close_all
+from rlrun.system.processes import DEAD, Child, close_all
 
 GRACE_SECONDS = 10  # A trial has this long to save once the sweep has ended.
 

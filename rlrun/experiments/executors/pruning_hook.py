@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from rlrun.experiments.executors.jobs import Evaluated
 from rlrun.experiments.pruning import Cutoffs, falls_short
 from rlrun.experiments.results import evaluations_in
-from rlrun.training.builder import EXTRA_HOOKS
 from rlrun.training.hooks.base import Due, Hook, RunView
+from rlrun.training.hooks.build import EXTRA_HOOKS
 
 
 class PruningHook(Hook):

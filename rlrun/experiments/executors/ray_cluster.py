@@ -10,7 +10,6 @@ import ray
 from ray.exceptions import RayError, TaskCancelledError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from rlrun.cluster import join
 from rlrun.config.resolve import resolve
 from rlrun.config.schema import Config
 from rlrun.errors import RunError, UserError
@@ -21,6 +20,7 @@ from rlrun.experiments.executors.resources import resources_for
 from rlrun.experiments.executors.transfer import inputs_of, pack_input, pack_run, replace_run, upload_excludes
 from rlrun.experiments.pruning import Cutoffs
 from rlrun.records import Notice
+from rlrun.system.cluster import join
 
 RETRIES = 3
 

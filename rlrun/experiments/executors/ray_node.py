@@ -6,13 +6,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from rlrun.cluster import version_mismatch
 from rlrun.config.resolve import resolve, to_yaml
 from rlrun.experiments.executors.jobs import Job, JobEnded, Message, run_jobs
 from rlrun.experiments.executors.local import LocalExecutor
 from rlrun.experiments.executors.transfer import Files, pack_run, rewrite_paths, unpack, with_inputs_under
 from rlrun.experiments.pruning import Cutoffs
 from rlrun.records import Notice
+from rlrun.system.cluster import version_mismatch
 
 
 class Mailbox:

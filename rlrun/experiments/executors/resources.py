@@ -4,9 +4,9 @@ import os
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 
-from rlrun.cluster import checked_address
 from rlrun.config.schema import Config
 from rlrun.errors import ConfigError, UserError, install_hint
+from rlrun.system.cluster import checked_address
 
 GPU_SHARE = 0.25
 TRIALS_ON_A_CARD = round(1 / GPU_SHARE)

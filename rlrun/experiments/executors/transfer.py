@@ -8,14 +8,14 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from rlrun.cluster import NEVER_SENT
 from rlrun.config.opponents import kind_of
 from rlrun.config.resolve import to_yaml
 from rlrun.config.schema import Config, DataConfig
 from rlrun.data.files import episode_files
 from rlrun.experiments.results import SUMMARY, config_of, summary_of
-from rlrun.files import make_folder, replacing_folder, write_bytes, write_text
 from rlrun.store.run_folder import RunFolder, find_weights
+from rlrun.system.cluster import NEVER_SENT
+from rlrun.system.files import make_folder, replacing_folder, write_bytes, write_text
 
 Files = dict[str, bytes]  # The keys are relative paths.
 

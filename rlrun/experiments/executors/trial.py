@@ -9,7 +9,6 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from rlrun import api
-from rlrun.compiled import announcing_compilation
 from rlrun.config.resolve import resolve
 from rlrun.config.source import Source
 from rlrun.errors import CannotBuildError, ConfigError, RlrunError, RunError, UserCodeError
@@ -17,14 +16,16 @@ from rlrun.experiments.executors.jobs import Job, JobEnded, JobEvent
 from rlrun.experiments.executors.pruning_hook import pruning
 from rlrun.experiments.executors.resources import TRIALS_ON_A_CARD
 from rlrun.experiments.results import config_of, final_evaluation, is_trained, save_final, was_pruned
-from rlrun.files import is_disk_fault
+from rlrun.kernels.compiled import announcing_compilation
 from rlrun.learners.build import runs_on_card
 from rlrun.learners.devices import CHOICE_PREFIX, using_threads
-from rlrun.processes import traceback_text
 from rlrun.records import Event, Listener, Notice, Progress
 from rlrun.store.checkpoints import drop_checkpoints
 from rlrun.store.run_folder import RunFolder
-from rlrun.training.builder import build_agent, build_hooks
+from rlrun.system.files import is_disk_fault
+from rlrun.system.processes import traceback_text
+from rlrun.training.builder import build_agent
+from rlrun.training.hooks.build import build_hooks
 
 DISK_RETRY_SECONDS = (1, 4)
 
@@ -80,9 +81,8 @@ def _check(source: Source, listener: Listener) -> int | None:
     """
     config = resolve(source)
     backend = "torch" if config.device.startswith("cuda") else config.backend
-    on_cpu = Source(
-        source.values, {"device": "cpu", "backend": backend, "eval.episodes": 1}
-    )  # A sweep always evaluates.
+    # A sweep always evaluates.
+    on_cpu = Source(source.values, {"device": "cpu", "backend": backend, "eval.episodes": 1})
     with ExitStack() as closers, using_threads(config.threads), announcing_compilation(listener):
         agent = build_agent(on_cpu, closers, listener)
         build_hooks(agent, closers, listener)

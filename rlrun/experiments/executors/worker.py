@@ -9,7 +9,7 @@ from queue import SimpleQueue
 from threading import Thread
 
 from rlrun.experiments.executors.jobs import Job
-from rlrun.stopping import Stopped, StopRequest
+from rlrun.system.stopping import Stopped, StopRequest
 
 
 def serve(sweep: Connection) -> None:

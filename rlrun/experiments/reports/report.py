@@ -10,9 +10,9 @@ from rlrun.experiments.events import warn_of_problems
 from rlrun.experiments.reports.entries import Run, read_entries, read_studies
 from rlrun.experiments.results import final_evaluation, final_of, info_of, measure_of, value_of
 from rlrun.experiments.statistics import ranking
-from rlrun.files import make_folder, path_list, refuse_foreign_file, write_bytes
 from rlrun.records import Listener, Notice
 from rlrun.store.run_folder import PathLike, RunFolder
+from rlrun.system.files import make_folder, path_list, refuse_foreign_file, write_bytes
 
 ANIMATION_STEPS = 500
 _MARK = b"rlrun report</title>"

@@ -14,8 +14,8 @@ from rlrun.errors import ConfigError, UserError
 from rlrun.experiments.results import config_of, final_of
 from rlrun.experiments.settings import changes, recorded_source
 from rlrun.experiments.sweeps.grid import Grid, Point
-from rlrun.files import make_folder, write_text
 from rlrun.store.run_folder import RunFolder
+from rlrun.system.files import make_folder, write_text
 
 POINT_FILE = "point.yaml"
 

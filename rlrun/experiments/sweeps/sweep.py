@@ -19,8 +19,8 @@ from rlrun.experiments.sweeps.folder import SweepFolder
 from rlrun.experiments.sweeps.grid import Grid, GridLike
 from rlrun.experiments.sweeps.trials import check_points, result_of, run_trials
 from rlrun.records import Notice
-from rlrun.stopping import catching_signals
 from rlrun.store.run_folder import RUNS, PathLike
+from rlrun.system.stopping import catching_signals
 
 SEEDS = 5
 

@@ -13,8 +13,8 @@ from rlrun.experiments.results import shared_findings, summary_of
 from rlrun.experiments.statistics import ranking
 from rlrun.experiments.sweeps.folder import SweepFolder, Trial
 from rlrun.experiments.sweeps.grid import Grid, Point, naming_point
-from rlrun.processes import RemoteTraceback
 from rlrun.records import Notice, Progress
+from rlrun.system.processes import RemoteTraceback
 
 
 def check_points(

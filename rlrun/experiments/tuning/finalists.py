@@ -13,7 +13,7 @@ from rlrun.experiments.statistics import rounded, standings
 from rlrun.experiments.sweeps.folder import Trial
 from rlrun.experiments.sweeps.grid import Grid, Point
 from rlrun.experiments.tuning.study import START, Study, StudyFolder, regret
-from rlrun.files import write_text
+from rlrun.system.files import write_text
 
 FINALISTS = 3
 FRESH_SEEDS_FROM = 1_000_000  # Past the config's seed. Trials count up from that seed.

@@ -23,8 +23,8 @@ from rlrun.experiments.statistics import rounded
 from rlrun.experiments.sweeps.folder import SweepFolder, holds_files
 from rlrun.experiments.tuning.search import Choices, Range
 from rlrun.experiments.tuning.space import EPSILON_SHARE, EPSILON_STEPS
-from rlrun.files import make_folder, write_text
 from rlrun.store.run_folder import RunFolder
+from rlrun.system.files import make_folder, write_text
 
 STUDY_FILE, START = "study.json", "starting config"
 

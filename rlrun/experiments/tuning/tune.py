@@ -27,8 +27,8 @@ from rlrun.experiments.tuning.search import Search, SearchLike, overlap, read_se
 from rlrun.experiments.tuning.space import own_search
 from rlrun.experiments.tuning.study import START, Study, StudyFolder
 from rlrun.records import Notice
-from rlrun.stopping import catching_signals
 from rlrun.store.run_folder import RUNS, PathLike
+from rlrun.system.stopping import catching_signals
 from rlrun.training.hooks.intervals import eval_interval
 
 TRIALS = 30

@@ -20,9 +20,9 @@ from rlrun.experiments.tuning.finalists import FINALISTS, fresh_runs
 from rlrun.experiments.tuning.sampler import propose
 from rlrun.experiments.tuning.study import Study, StudyFolder, Trial
 from rlrun.records import Notice, Progress
-from rlrun.stopping import StopRequest
 from rlrun.store.checkpoints import drop_checkpoints
 from rlrun.store.run_folder import RunFolder
+from rlrun.system.stopping import StopRequest
 
 
 @dataclass

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from rlrun.compiled import inlined, row_of, step_kernel
+from rlrun.kernels.compiled import inlined, row_of, step_kernel
 from rlrun.learners.fused.loops import map_into
 from rlrun.learners.fused.passes import ONE, ZERO, Activations, Pass
 from rlrun.records import Array

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from rlrun.compiled import step_kernel
+from rlrun.kernels.compiled import step_kernel
+from rlrun.kernels.program import Program, variable
 from rlrun.learners.fused.passes import ZERO
-from rlrun.learners.fused.program import Program, variable
 from rlrun.learners.learner import ADAM_BETAS, CLIP_EPS, FLUSH_BELOW, FLUSH_EVERY, Learner
 from rlrun.records import Array
 

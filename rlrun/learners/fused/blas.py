@@ -9,7 +9,7 @@ from numba.core import cgutils
 from numba.extending import get_cython_function_address, intrinsic
 from threadpoolctl import ThreadpoolController
 
-from rlrun.compiled import step_kernel
+from rlrun.kernels.compiled import step_kernel
 from rlrun.records import Array
 
 Matrix = tuple[int, int, int, int]

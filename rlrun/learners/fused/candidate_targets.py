@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from rlrun.compiled import row_of, step_kernel
+from rlrun.kernels.compiled import row_of, step_kernel
+from rlrun.kernels.program import variable
 from rlrun.learners.fused.candidates import Lists, StoredLists, head, torso
 from rlrun.learners.fused.passes import ZERO, Pass, Weights
 from rlrun.learners.fused.products import ProductProgram, floats
-from rlrun.learners.fused.program import variable
 from rlrun.records import Array, Batch
 
 

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlrun.compiled import row_of, step_kernel
+from rlrun.kernels.compiled import row_of, step_kernel
+from rlrun.kernels.program import Program, variable
 from rlrun.learners.fused.activations import activate
 from rlrun.learners.fused.dense import Affine, affine
 from rlrun.learners.fused.inputs import number_distinct, standardized
@@ -14,7 +15,6 @@ from rlrun.learners.fused.layer_norm import layer_norm
 from rlrun.learners.fused.network import dense, mean_of_atoms
 from rlrun.learners.fused.passes import ONE, Activations, Pass, Weights
 from rlrun.learners.fused.products import ProductProgram, floats
-from rlrun.learners.fused.program import Program, variable
 from rlrun.records import Array
 
 BLOCK = 128  # candidates at a time, however long the lists are

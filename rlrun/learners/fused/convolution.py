@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from rlrun.compiled import inlined, row_of, step_kernel
+from rlrun.kernels.compiled import inlined, row_of, step_kernel
 from rlrun.learners.fused.passes import Activations, Pass, clear
 from rlrun.learners.fused.products import floats
 from rlrun.networks.convolutions import SMALL, has_channels_first

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from rlrun.compiled import row_of, step_kernel
+from rlrun.kernels.compiled import row_of, step_kernel
 from rlrun.learners.fused.activations import exp
 from rlrun.learners.fused.candidates import Lists, restart
 from rlrun.learners.fused.layer_norm import mean_of

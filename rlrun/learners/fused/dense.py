@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlrun.compiled import row_of, step_kernel
+from rlrun.kernels.compiled import row_of, step_kernel
 from rlrun.learners.fused.passes import Activations, Pass, clear
 from rlrun.learners.fused.products import floats
 from rlrun.learners.fused.sparse import SparseInputs, sparse_affine

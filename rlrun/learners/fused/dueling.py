@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rlrun.compiled import row_of, span, step_kernel
+from rlrun.kernels.compiled import row_of, span, step_kernel
 from rlrun.learners.fused.layer_norm import mean_of
 from rlrun.learners.fused.passes import ONE, ZERO, Activations, Pass
 from rlrun.learners.fused.products import floats

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from rlrun.compiled import row_of, step_kernel
+from rlrun.kernels.compiled import row_of, step_kernel
+from rlrun.kernels.program import variable
 from rlrun.learners.fused.passes import Activations, Pass
-from rlrun.learners.fused.program import variable
 from rlrun.records import Array
 
 _FEWEST_ROWS, _WEIGHTS_AN_INPUT = 128, 400  # below these, the search costs much of what it can save

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlrun.compiled import inlined, row_of, span, step_kernel
+from rlrun.kernels.compiled import inlined, row_of, span, step_kernel
+from rlrun.kernels.program import variable
 from rlrun.learners.fused.activations import activate, exp
 from rlrun.learners.fused.dense import affine, mean_weights, transpose
 from rlrun.learners.fused.layer_norm import layer_norm
 from rlrun.learners.fused.passes import ONE, ZERO, Activations, Pass, clear
 from rlrun.learners.fused.products import floats
-from rlrun.learners.fused.program import variable
 from rlrun.networks.cores import GRUCore
 from rlrun.records import Array
 

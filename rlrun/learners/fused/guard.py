@@ -4,9 +4,9 @@ import sys
 
 import numpy as np
 
+from rlrun.kernels.program import variable
 from rlrun.learners.fused.passes import clear
 from rlrun.learners.fused.products import ProductProgram
-from rlrun.learners.fused.program import variable
 
 
 def installation_fault() -> str | None:

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from rlrun.compiled import inlined, row_of, step_kernel
+from rlrun.kernels.compiled import inlined, row_of, step_kernel
+from rlrun.kernels.program import variable
 from rlrun.learners.fused.passes import ONE, ZERO, Activations, Pass
-from rlrun.learners.fused.program import variable
 from rlrun.records import Array
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from rlrun.compiled import inlined, row_of, span, step_kernel
+from rlrun.kernels.compiled import inlined, row_of, span, step_kernel
 from rlrun.learners.fused.passes import ONE, ZERO, Activations, Pass, clear
 from rlrun.learners.fused.products import floats
 from rlrun.networks.dense import LAYER_NORM_EPS

@@ -3,13 +3,13 @@
 import numpy as np
 
 from rlrun.config.schema import AlgorithmConfig
+from rlrun.kernels.program import variable
 from rlrun.learners.fused import sequences
 from rlrun.learners.fused.adam import apply_gradient
 from rlrun.learners.fused.candidates import StoredLists
 from rlrun.learners.fused.loss import FusedLoss
 from rlrun.learners.fused.passes import Weights
 from rlrun.learners.fused.products import ProductProgram, floats
-from rlrun.learners.fused.program import variable
 from rlrun.learners.fused.td import Transitions
 from rlrun.learners.learner import Learner
 from rlrun.networks.network import Network

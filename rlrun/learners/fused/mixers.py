@@ -4,7 +4,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from rlrun.compiled import row_of, span, step_kernel
+from rlrun.kernels.compiled import row_of, span, step_kernel
 from rlrun.learners.fused.activations import exp, relu
 from rlrun.learners.fused.dense import affine, mean_weights
 from rlrun.learners.fused.inputs import standardized

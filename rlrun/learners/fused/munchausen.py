@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from rlrun.compiled import row_of, span, step_kernel
 from rlrun.config.schema import AlgorithmConfig
+from rlrun.kernels.compiled import row_of, span, step_kernel
+from rlrun.kernels.program import Program
 from rlrun.learners.fused.activations import exp
 from rlrun.learners.fused.network import Values
 from rlrun.learners.fused.passes import ZERO
 from rlrun.learners.fused.products import floats
-from rlrun.learners.fused.program import Program
 from rlrun.learners.fused.td import atoms_of, legal_rows, mean_of_branches, value_of
 from rlrun.records import Array
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlrun.compiled import row_of, span, step_kernel
+from rlrun.kernels.compiled import row_of, span, step_kernel
 from rlrun.learners.fused import inputs
 from rlrun.learners.fused.activations import activate, relu
 from rlrun.learners.fused.convolution import convolution

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rlrun.compiled import row_of, step_kernel
+from rlrun.kernels.compiled import row_of, step_kernel
 from rlrun.learners.fused.dense import Affine, affine, mean_weights
 from rlrun.learners.fused.passes import Activations, Pass
 from rlrun.learners.fused.products import floats

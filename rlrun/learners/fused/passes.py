@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from rlrun.compiled import step_kernel
+from rlrun.kernels.compiled import step_kernel
+from rlrun.kernels.program import Count
 from rlrun.learners.fused.products import ProductProgram, floats
-from rlrun.learners.fused.program import Count
 from rlrun.records import Array
 
 ZERO, ONE = np.float32(0), np.float32(1)

@@ -7,9 +7,9 @@ from functools import cache
 import numpy as np
 from llvmlite import binding
 
-from rlrun.compiled import Step, row_of, step_kernel
+from rlrun.kernels.compiled import Step, row_of, step_kernel
+from rlrun.kernels.program import Count, Program, variable
 from rlrun.learners.fused import blas
-from rlrun.learners.fused.program import Count, Program, variable
 from rlrun.learners.fused.tiles import AVX2_LANES, AVX512_LANES, PANEL_FLOATS, tiled_matmul
 from rlrun.learners.fused.zero_skipping import STRIP, WORD, choose_product, mark_columns, mark_rows, skipping_matmul
 from rlrun.records import Array

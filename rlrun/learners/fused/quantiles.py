@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from rlrun.compiled import row_of, step_kernel
+from rlrun.kernels.compiled import row_of, step_kernel
+from rlrun.kernels.program import Program
 from rlrun.learners.fused.passes import ONE, ZERO
 from rlrun.learners.fused.products import floats
-from rlrun.learners.fused.program import Program
 from rlrun.learners.fused.td import Transitions, share_of_each
 from rlrun.records import Array
 

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from rlrun.compiled import bind, copy_into, inlined, kernel
+from rlrun.kernels.compiled import bind, copy_into, inlined, kernel
+from rlrun.kernels.program import run
 from rlrun.learners.fused.lists import list_selector
 from rlrun.learners.fused.network import TimeSteps, forward
 from rlrun.learners.fused.passes import Weights
 from rlrun.learners.fused.products import ProductProgram
-from rlrun.learners.fused.program import run
 from rlrun.learners.fused.td import best_actions
 from rlrun.networks.network import Network
 from rlrun.records import ActionRequest, Array, SelectActions

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from rlrun.compiled import row_of, step_kernel
 from rlrun.config.schema import AlgorithmConfig
+from rlrun.kernels.compiled import row_of, step_kernel
+from rlrun.kernels.program import Program
 from rlrun.learners.fused.passes import ONE, ZERO
 from rlrun.learners.fused.products import floats
-from rlrun.learners.fused.program import Program
 from rlrun.losses.sequences import SHARE_OF_LARGEST
 from rlrun.records import Array, SequenceBatch
 

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlrun.compiled import inlined, row_of, span, step_kernel
+from rlrun.kernels.compiled import inlined, row_of, span, step_kernel
+from rlrun.kernels.program import Program
 from rlrun.learners.fused.network import Values
 from rlrun.learners.fused.passes import ONE, ZERO
 from rlrun.learners.fused.products import floats
-from rlrun.learners.fused.program import Program
 from rlrun.records import Array
 
 

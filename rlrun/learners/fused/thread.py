@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from rlrun.compiled import bind, kernel, nogil_kernel
+from rlrun.kernels.compiled import bind, kernel, nogil_kernel
+from rlrun.kernels.program import run
 from rlrun.learners.fused.learner import FusedLearner
-from rlrun.learners.fused.program import run
 from rlrun.records import Array
 
 # A thread that slept wakes late, and often on the other's core. So it keeps trying for about 300 µs an update first.

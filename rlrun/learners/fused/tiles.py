@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 from functools import cache
 
-from rlrun.compiled import step_kernel
+from rlrun.kernels.compiled import step_kernel
 from rlrun.learners.fused.vectors import copier_of, tile_of, transposer_of
 
 Matrix = tuple[int, int, int]

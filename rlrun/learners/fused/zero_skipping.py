@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from rlrun.compiled import row_of, step_kernel
+from rlrun.kernels.compiled import row_of, step_kernel
 from rlrun.learners.fused.loops import counting, each_set_bit
 from rlrun.learners.fused.tiles import AVX2_LANES, Matrix
 from rlrun.learners.fused.vectors import Vectors, copier_of, transposer_of

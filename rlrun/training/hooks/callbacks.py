@@ -13,11 +13,11 @@ import msgspec
 from rlrun.config.references import call, load_reference
 from rlrun.config.schema import Config, Wrapper
 from rlrun.errors import ConfigError, RunError, blaming
-from rlrun.generators import keeping_generators
 from rlrun.policy.policy import Policy
 from rlrun.policy.weights import policy_of
 from rlrun.records import EvalResult, Notice, StateDict
 from rlrun.seeds import derive_key, global_seed
+from rlrun.system.generators import keeping_generators
 from rlrun.training.callback import Callback
 from rlrun.training.env_source import EnvSource
 from rlrun.training.hooks.base import Due, Hook, RunView

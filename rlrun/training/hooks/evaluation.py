@@ -9,9 +9,9 @@ import msgspec
 
 from rlrun.acting.actor import MakeSelector
 from rlrun.config.schema import Config
-from rlrun.envs.drift import require_sound
+from rlrun.envs.probes.drift import require_sound
+from rlrun.envs.probes.sides import opposing_agents
 from rlrun.envs.registry import open_task
-from rlrun.envs.sides import opposing_agents
 from rlrun.envs.task import Task
 from rlrun.errors import RlrunError
 from rlrun.evaluation.calls import CallFilter

@@ -7,11 +7,11 @@ import numpy as np
 
 from rlrun.evaluation.games.ratings import elo_ratings, pairings
 from rlrun.evaluation.judge import Judge, OutOfTimeError
-from rlrun.files import write_text
 from rlrun.networks.network import Network
 from rlrun.policy.weights import snapshot
 from rlrun.records import StateDict
 from rlrun.seeds import derive_key
+from rlrun.system.files import write_text
 from rlrun.training.hooks.base import Hook, RunView
 
 MOST_KEPT = 12

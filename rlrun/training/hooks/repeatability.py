@@ -4,12 +4,12 @@ from contextlib import suppress
 
 import msgspec
 
-from rlrun.envs.recording import Recording
+from rlrun.envs.probes.recording import Recording
 from rlrun.envs.registry import open_vector_env
 from rlrun.envs.task import Task
 from rlrun.errors import RunError
 from rlrun.records import Notice, StateDict
-from rlrun.stopping import Stopped
+from rlrun.system.stopping import Stopped
 from rlrun.training.env_source import EnvSource
 from rlrun.training.hooks.base import Hook, RunView
 

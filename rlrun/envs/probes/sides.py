@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlrun.envs.random_play import advance, choose_at_random
+from rlrun.envs.probes.random_play import advance, choose_at_random
 from rlrun.envs.registry import open_vector_env
 from rlrun.envs.task import Task
 from rlrun.errors import ConfigError, RunError

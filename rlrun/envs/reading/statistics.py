@@ -11,10 +11,10 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces, wrappers
 
-from rlrun.envs.make import nested_envs
+from rlrun.envs.making.make import nested_envs
 from rlrun.errors import USER_FAULTS, ConfigError
-from rlrun.generators import keeping_generators
 from rlrun.records import Array
+from rlrun.system.generators import keeping_generators
 
 _EPISODES, _LENGTH, _FIRST_LOOK, _MOST_CALLS = 5, 30, 2, 5000
 _TOLERANCE = 1e-5

@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from rlrun.errors import ConfigError, RunError, UserError, install_hint
-from rlrun.stopping import keeping_signal_handlers
+from rlrun.system.stopping import keeping_signal_handlers
 
 NEVER_SENT = ("/runs", "**/checkpoints/step-*.safetensors", ".venv*", ".*_cache")
 """Gitignore patterns for what stays behind when the working directory goes to the nodes."""

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv
 from gymnasium.envs.toy_text.frozen_lake import MAPS
 
-from rlrun.envs.make import Env, layers
+from rlrun.envs.making.make import Env, layers
 from rlrun.records import Array
 
 _CLIFF_ARROWS = "↑→↓←"

@@ -14,7 +14,7 @@ import numpy as np
 from llvmlite import binding, ir
 from numba.extending import intrinsic
 
-from rlrun.compiled import Step, bind, nogil_kernel
+from rlrun.kernels.compiled import Step, bind, nogil_kernel
 from rlrun.records import Array
 
 Count = int | Array

@@ -7,8 +7,14 @@ from functools import partial
 from typing import Any
 
 from rlrun.errors import CannotBuildError, RlrunError, UserCodeError, blaming
-from rlrun.generators import OwnGenerators, generator_states, have_moved_from, keeping_generators, seed_generators
 from rlrun.seeds import global_seed
+from rlrun.system.generators import (
+    OwnGenerators,
+    generator_states,
+    have_moved_from,
+    keeping_generators,
+    seed_generators,
+)
 
 Build = Callable[[str | None], Any]
 """Makes one copy for a render mode."""

@@ -11,7 +11,7 @@ import numpy as np
 from numba.core import cgutils, cpu, event
 from numba.extending import intrinsic
 
-from rlrun.kernel_cache import KernelCache
+from rlrun.kernels.cache import KernelCache
 from rlrun.records import Array, Listener, Notice
 
 Function = TypeVar("Function", bound=Callable[..., Any])

@@ -11,7 +11,7 @@ import numpy as np
 
 from rlrun.config.schema import EnvConfig
 from rlrun.envs.conventions import call_env
-from rlrun.envs.make import nested_envs
+from rlrun.envs.making.make import nested_envs
 from rlrun.errors import ConfigError, UserCodeError
 from rlrun.spaces.actions import MASK_KEY, ActionSpec
 

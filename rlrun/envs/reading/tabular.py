@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import wrappers
 from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 
-from rlrun.envs.make import Env, layers
+from rlrun.envs.making.make import Env, layers
 from rlrun.records import Array
 
 _HARMLESS = (wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker, wrappers.RecordEpisodeStatistics)

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from rlrun.envs.copies import Copy
 from rlrun.envs.info import info_numbers
-from rlrun.envs.make import set_render_mode
+from rlrun.envs.making.copies import Copy
+from rlrun.envs.making.make import set_render_mode
 from rlrun.envs.task import Task
 from rlrun.envs.vector_env import CopyPerLaneEnv, Rows, VectorEnvSetup
 from rlrun.errors import USER_FAULTS, RunError, raised_by

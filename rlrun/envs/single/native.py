@@ -9,7 +9,7 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import iterate
 
 from rlrun.envs.info import info_numbers
-from rlrun.envs.make import registry_errors
+from rlrun.envs.making.make import registry_errors
 from rlrun.envs.task import Task
 from rlrun.envs.vector_env import VectorEnv, VectorEnvSetup
 from rlrun.errors import ConfigError, RunError, blaming

@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from rlrun.config.schema import EnvConfig
-from rlrun.envs.make import import_extra, registry_errors
+from rlrun.envs.making.make import import_extra, registry_errors
 from rlrun.envs.task import Task
 from rlrun.envs.vector_env import VectorEnv, VectorEnvSetup
 from rlrun.errors import ConfigError, blaming

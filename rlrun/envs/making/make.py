@@ -14,9 +14,9 @@ from gymnasium.wrappers import TimeLimit
 
 from rlrun.config.references import call, import_users_module, load_reference, search_working_directory
 from rlrun.config.schema import EnvConfig, Wrapper
-from rlrun.envs.foraging import Foraging
-from rlrun.envs.minatar import MinAtar
-from rlrun.envs.old_gym import from_old_gym, is_old_gym
+from rlrun.envs.making.foraging import Foraging
+from rlrun.envs.making.minatar import MinAtar
+from rlrun.envs.making.old_gym import from_old_gym, is_old_gym
 from rlrun.errors import ConfigError, blaming, install_hint
 
 Env = gym.Env[Any, Any]

@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from rlrun.config.schema import Config, EnvConfig
-from rlrun.envs.codes import all_codes, likely_codes, may_hold_codes
+from rlrun.envs.probes.codes import all_codes, likely_codes, may_hold_codes
 from rlrun.envs.task import Task
 from rlrun.errors import ConfigError
 from rlrun.records import Array

@@ -20,7 +20,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from rlrun.files import write_bytes
+from rlrun.system.files import write_bytes
 
 UNUSED_DAYS = 30  # after which a folder is deleted
 _CHECKSUM_BYTES = 16

@@ -16,13 +16,13 @@ import numpy as np
 from rlrun.config.references import search_working_directory
 from rlrun.config.schema import EnvConfig, seconds
 from rlrun.envs.calls import EnvCall
-from rlrun.envs.copies import Copies
+from rlrun.envs.making.copies import Copies
 from rlrun.envs.task import Task
 from rlrun.envs.vector_env import VectorEnv, VectorEnvSetup
-from rlrun.envs.worker import Command, Failure, SharedArray, rollout_in, serve, worker_name
+from rlrun.envs.workers.process import Command, Failure, SharedArray, rollout_in, serve, worker_name
 from rlrun.errors import RlrunError, RunError, UserCodeError
-from rlrun.processes import DEAD, SPAWN, Child, RemoteTraceback, close_all
 from rlrun.records import Array, Rollout
+from rlrun.system.processes import DEAD, SPAWN, Child, RemoteTraceback, close_all
 
 START_SECONDS, CLOSE_SECONDS = 600, 3
 

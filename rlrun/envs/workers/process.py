@@ -18,9 +18,9 @@ from rlrun.envs.calls import EnvCall
 from rlrun.envs.task import Task
 from rlrun.envs.vector_env import VectorEnv, VectorEnvSetup
 from rlrun.errors import RlrunError, UserCodeError
-from rlrun.processes import RemoteTraceback, traceback_text
 from rlrun.records import Array, Rollout
-from rlrun.stopping import STOP_SIGNALS
+from rlrun.system.processes import RemoteTraceback, traceback_text
+from rlrun.system.stopping import STOP_SIGNALS
 
 Command = tuple[Any, ...]
 """The name of a method of `Server`, and its arguments."""

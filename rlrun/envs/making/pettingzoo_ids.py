@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from rlrun.config.references import call, import_users_module
 from rlrun.config.schema import EnvConfig
-from rlrun.envs.make import call_factory, wrapped
+from rlrun.envs.making.make import call_factory, wrapped
 from rlrun.errors import ConfigError, blaming, install_hint
 
 Api = Literal["parallel", "aec"]

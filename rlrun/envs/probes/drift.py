@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from rlrun.envs.precision import precision_error
-from rlrun.envs.random_play import advance, choose_at_random
+from rlrun.envs.probes.precision import precision_error
+from rlrun.envs.probes.random_play import advance, choose_at_random
+from rlrun.envs.reading.statistics import statistics_error
 from rlrun.envs.registry import open_vector_env
-from rlrun.envs.statistics import statistics_error
 from rlrun.envs.task import Task
 from rlrun.envs.vector_env import VectorEnv
 from rlrun.errors import ConfigError, RunError

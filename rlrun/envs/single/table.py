@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlrun.compiled import bind, inlined, kernel, random_bits, random_unit
-from rlrun.envs.tabular import TabularModel
+from rlrun.envs.reading.tabular import TabularModel
 from rlrun.envs.task import Task
 from rlrun.envs.vector_env import VectorEnv, VectorEnvSetup
 from rlrun.errors import ConfigError
+from rlrun.kernels.compiled import bind, inlined, kernel, random_bits, random_unit
 from rlrun.records import Array, Rollout
 from rlrun.seeds import derive_key
 

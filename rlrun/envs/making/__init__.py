@@ -1,0 +1,1 @@
+"""Builds copies of an environment from its config."""

@@ -1,0 +1,1 @@
+"""Plays an environment before training, to learn what its spaces do not say."""

@@ -1,0 +1,1 @@
+"""Reads masks, maps and transition tables from an environment and its wrappers."""

@@ -1,0 +1,1 @@
+"""The vector environments for one agent."""

@@ -1,0 +1,1 @@
+"""Steps lanes in other processes."""

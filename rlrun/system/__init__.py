@@ -1,0 +1,1 @@
+"""Files, processes, signals, clusters and the global random generators."""
