@@ -60,7 +60,7 @@ def speed_at(width: int, batch: int, device: str, seed: int, seconds: int) -> tu
     """Gives the size that `device: auto` goes by, and the steps a second of CartPole with an update each 4 steps."""
     import rlrun
     from rlrun.config.resolve import resolve
-    from rlrun.config.source import Source
+    from rlrun.config.settings import Settings
     from rlrun.learners.devices import update_size
 
     config = {
@@ -74,7 +74,7 @@ def speed_at(width: int, batch: int, device: str, seed: int, seconds: int) -> tu
     }
     with tempfile.TemporaryDirectory() as run:
         result = rlrun.train(config, out=run, listener=lambda _: None)
-        size = update_size(resolve(Source(Path(run, "config.yaml"))), rlrun.load(run, last=True).network)
+        size = update_size(resolve(Settings(Path(run, "config.yaml"))), rlrun.load(run, last=True).network)
     return size, result.steps_per_second
 
 

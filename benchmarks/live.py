@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import rlrun
 from benchmarks.harness import against, print_table
 from examples.ledger import csharp
-from rlrun.config.source import laid_over
+from rlrun.config.settings import laid_over
 from rlrun.store.logger import read_metrics
 
 STEPS, STEPS_WITH_LOGS, GOAL, GOOD = 100_000, 20_000, 4.7, 4.5

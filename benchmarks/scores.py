@@ -16,7 +16,7 @@ import rlrun
 from benchmarks import offline_data
 from benchmarks.harness import print_table
 from rlrun.config.resolve import resolve
-from rlrun.config.source import Source
+from rlrun.config.settings import Settings
 from rlrun.experiments import sweep
 from rlrun.experiments.results import final_of, summary_of, value_of
 
@@ -73,7 +73,7 @@ def offline(make_data: Callable[[Path], None], least: float | None, config: Any 
 
 def with_and_without_memory(config: str, least: float, seeds: int = 5, episodes: int = 100) -> dict[str, Goal]:
     """Without memory, the settings that would follow from it stay, and a batch has as many steps."""
-    goal, settings = replace(median_of(config, least, seeds), episodes=episodes), resolve(Source(config))
+    goal, settings = replace(median_of(config, least, seeds), episodes=episodes), resolve(Settings(config))
     forgetful = msgspec.to_builtins({"network": settings.network, "algorithm": settings.algorithm})
     forgetful["network"]["memory"] = "none"
     forgetful["algorithm"]["batch_size"] *= settings.algorithm.sequence_length

@@ -24,7 +24,7 @@ from rlrun.config.objects import MOVE_IT, is_unnamed, local_references, referenc
 from rlrun.config.opponents import FORMS, kind_of
 from rlrun.config.resolve import is_as_written, resolve
 from rlrun.config.schema import Config, DataConfig, EvalConfig
-from rlrun.config.source import ConfigLike, Overrides, Source
+from rlrun.config.settings import ConfigLike, Overrides, Settings
 from rlrun.errors import ConfigError, UserError
 from rlrun.records import (
     CheckResult,
@@ -65,7 +65,7 @@ def train(
 ) -> TrainResult:
     """Train from a config file, a shipped config's name or a dict, into `out` or a new folder under runs/."""
     began = perf_counter()
-    source = Source(config, overrides)
+    source = Settings(config, overrides)
     resolved = resolve(source)
     if out is not None:
         refuse_unless_empty(out)
@@ -98,7 +98,7 @@ def resume(
     if not has_checkpoint(folder.checkpoints):
         _refuse_unless_just_begun(folder)
     with folder.locked():
-        source = Source(folder.config, overrides)
+        source = Settings(folder.config, overrides)
         config = resolve(source)
         refuse_overrides_outside(source, RESUME_MAY_CHANGE, START_ANEW)
         if "train.init_from" in source.overridden:
@@ -106,7 +106,7 @@ def resume(
         saved = load_checkpoint(folder.checkpoints, listener)
         with source.locating_errors():
             refuse_edits(config, saved["settings"] if saved else {})
-        for text in schedule_notices(resolve(Source(folder.config)), config):
+        for text in schedule_notices(resolve(Settings(folder.config)), config):
             listener(Notice(text))
 
         from rlrun.training.run import run_training
@@ -147,7 +147,7 @@ def evaluate(
     With `data`, nothing is played: an `EstimateResult` says what they would earn, by those logged episodes.
     """
     folder = RunFolder.find(run)
-    source = Source(folder.config, overrides)
+    source = Settings(folder.config, overrides)
     if data is not None:
         if render or video or fps or episodes is not None:
             raise UserError("--data plays nothing, so --episodes, --render, --fps and --video cannot apply")
@@ -182,11 +182,13 @@ def evaluate(
         return run_evaluation(_with_own_seed(config, folder), weights, episodes, seed, viewing, listener, repeats_calls)
 
 
-def _estimate(source: Source, weights: Path, paths: list[str], seed: int | None, listener: Listener) -> EstimateResult:
+def _estimate(
+    source: Settings, weights: Path, paths: list[str], seed: int | None, listener: Listener
+) -> EstimateResult:
     """The logs are read as the run read its own, if it had any."""
     refuse_overrides_outside(source, ESTIMATE_MAY_CHANGE, "The other settings do not change an estimate")
     reading = source.values.get("data") or {}
-    config = resolve(source if "path" in reading else Source(source.values, {"data": None}))
+    config = resolve(source if "path" in reading else Settings(source.values, {"data": None}))
     with source.locating_errors():
         data = convert(reading | {"path": paths}, DataConfig, "data")
 
@@ -197,7 +199,7 @@ def _estimate(source: Source, weights: Path, paths: list[str], seed: int | None,
 
 def check(config: ConfigLike, overrides: Overrides = None) -> CheckResult:
     """Play a config's environment at random for a few seconds, and train nothing. Faults go into `problems`."""
-    resolved = resolve(source := Source(config, overrides))
+    resolved = resolve(source := Settings(config, overrides))
     if resolved.is_offline:
         raise UserError(f"this config learns from logged episodes; check those with `rlrun inspect {resolved.name}`")
 
@@ -246,7 +248,7 @@ def collect(
     folder = RunFolder.find(run)
     if episodes < 1 or not 0 <= epsilon <= 1:
         raise UserError(f"--episodes must be at least 1 and --epsilon from 0 to 1, got {episodes} and {epsilon}")
-    source = Source(
+    source = Settings(
         folder.config, {"eval.epsilon": epsilon, "device": "cpu"} | ({} if seed is None else {"seed": seed})
     )
     config, weights = resolve(source), find_weights(folder.path, last)
@@ -285,13 +287,13 @@ def export(
     saved = load_weights(weights)
     config = RunFolder(weights.parent).config if run is None or Path(run).is_dir() else None
     if config and "wrappers" not in saved["task"]:  # Before format 3, only config.yaml named them.
-        saved["task"]["wrappers"] = wrapper_names(resolve(Source(config)).env)
+        saved["task"]["wrappers"] = wrapper_names(resolve(Settings(config)).env)
     trust: Trust = trust_code
     if torso := description_of(saved)[0].users_torso:
         if path.suffix.lower() == ".cs":
             raise UserError(f"C# export cannot hold the torso {torso.type} of network.torso; export it as FILE.onnx")
         if config and not trust_code:
-            trust = resolve(Source(config)).network
+            trust = resolve(Settings(config)).network
     return ExportResult(str(weights), str(path), export_network(network_from(saved, trust), path))
 
 
@@ -346,7 +348,7 @@ def _opened_game(
     run: PathLike | None, last: bool, seed: int | None, stream: str, listener: Listener
 ) -> Iterator[tuple["GameEvaluator", Path]]:
     folder = RunFolder.find(run)
-    config, weights = resolve(Source(folder.config, {"device": "cpu"})), find_weights(folder.path, last)
+    config, weights = resolve(Settings(folder.config, {"device": "cpu"})), find_weights(folder.path, last)
     if not config.env.takes_turns:
         raise UserError(
             f"{stream} needs a run of a game with `api: turn-based`, and {folder.path} learned {config.name}"
@@ -369,4 +371,4 @@ def _opened_game(
 
 def _with_own_seed(config: Config, folder: RunFolder) -> Config:
     """Another seed gives other episodes, but the environment is still built from the seed that it was trained with."""
-    return replace(config, seed=resolve(Source(folder.config)).seed)
+    return replace(config, seed=resolve(Settings(folder.config)).seed)

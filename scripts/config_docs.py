@@ -15,7 +15,7 @@ import msgspec
 
 from rlrun.config import schema
 from rlrun.config.defaults import PROFILES, Taken
-from rlrun.config.source import JSON_SCHEMA
+from rlrun.config.settings import JSON_SCHEMA
 from rlrun.store.migrations import FORMAT_VERSION
 
 PAGE = Path(__file__).parent.parent / "docs" / "config.md"

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from rlrun.config.schema import TrainConfig
-from rlrun.config.source import Source
+from rlrun.config.settings import Settings
 from rlrun.records import ActionRequest
 from rlrun.system.stopping import StopRequest
 from rlrun.training import builder
@@ -18,7 +18,7 @@ from tests.support import CARTPOLE, small_config
 
 
 def agent_of(config):
-    agent = builder.build_agent(Source(config), ExitStack(), print)
+    agent = builder.build_agent(Settings(config), ExitStack(), print)
     agent.begin()
     return agent
 

@@ -13,7 +13,7 @@ import psutil
 from safetensors.numpy import load_file
 
 from rlrun.config.schema import Config
-from rlrun.config.source import Source
+from rlrun.config.settings import Settings
 
 ROOT = Path(__file__).parent.parent
 LAKE = {"id": "FrozenLake8x8-v1", "kwargs": {"is_slippery": False}}
@@ -59,7 +59,7 @@ def small_config(env=CARTPOLE, base=None, **overrides):
         "eval": {"every": 500, "episodes": 2},
         "log": {"every": 100},
     }
-    return Source(base, {key.replace("__", "."): value for key, value in overrides.items()}).values
+    return Settings(base, {key.replace("__", "."): value for key, value in overrides.items()}).values
 
 
 def weights_of(folder, name="last"):

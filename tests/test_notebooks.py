@@ -15,7 +15,7 @@ import pytest
 import rlrun
 from rlrun import ConfigError
 from rlrun.config import objects
-from rlrun.config.source import Source
+from rlrun.config.settings import Settings
 from rlrun.records import Progress
 from tests.habits import Lamps
 from tests.networks.torsos import Anything
@@ -70,7 +70,7 @@ def kernel(monkeypatch):
 
 
 def test_what_a_module_defines_is_saved_by_its_name():
-    values = Source({"env": {"factory": Lamps}}, {"env.wrappers": [gym.wrappers.FlattenObservation]}).values
+    values = Settings({"env": {"factory": Lamps}}, {"env.wrappers": [gym.wrappers.FlattenObservation]}).values
     assert values["env"] == {
         "factory": "tests.habits:Lamps",
         "wrappers": ["gymnasium.wrappers.transform_observation:FlattenObservation"],

@@ -15,7 +15,7 @@ from rlrun.cli.experiments import report, sweep, tune
 from rlrun.cli.games import match, play
 from rlrun.cli.inspect import inspect
 from rlrun.cli.runs import runs
-from rlrun.config.source import JSON_SCHEMA, shipped_configs
+from rlrun.config.settings import JSON_SCHEMA, shipped_configs
 from rlrun.errors import UserError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)

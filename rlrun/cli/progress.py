@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 
 from rlrun import api
 from rlrun.api import Callbacks, pass_on_warnings
-from rlrun.config.source import ConfigLike, Overrides
+from rlrun.config.settings import ConfigLike, Overrides
 from rlrun.records import Event, Listener, TrainResult
 from rlrun.store.run_folder import PathLike
 

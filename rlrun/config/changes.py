@@ -9,7 +9,7 @@ import msgspec
 
 from rlrun.config.objects import is_given_again
 from rlrun.config.schema import Config, DataConfig, Schedule, setting_keys
-from rlrun.config.source import Source
+from rlrun.config.settings import Settings
 from rlrun.errors import ConfigError
 
 _HARDWARE = ("device", "threads", "replay.device", "env.workers", "env.worker_timeout", "env.ray")
@@ -20,7 +20,7 @@ ESTIMATE_MAY_CHANGE = ("seed", "device", "threads", "data.max_episodes", "data.o
 START_ANEW = "To go on from these weights under other settings, use `rlrun train CONFIG train.init_from=RUN`"
 
 
-def refuse_overrides_outside(source: Source, allowed: tuple[str, ...], advice: str) -> None:
+def refuse_overrides_outside(source: Settings, allowed: tuple[str, ...], advice: str) -> None:
     for key in source.changed:
         if not _is_among(key, allowed):
             raise ConfigError(key, f"cannot change here (only {', '.join(allowed)} can). {advice}", "override")

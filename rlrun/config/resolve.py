@@ -12,8 +12,8 @@ from rlrun.config.conflicts import NOT_WITH_DATA, config_conflicts, env_conflict
 from rlrun.config.convert import convert
 from rlrun.config.defaults import PROFILES, Facts, Taken
 from rlrun.config.schema import Config, EnvConfig, NetworkConfig
+from rlrun.config.settings import SCHEDULES, Settings, laid_over
 from rlrun.config.sizes import size_conflicts
-from rlrun.config.source import SCHEDULES, Source, laid_over
 from rlrun.errors import ConfigError, UserError
 from rlrun.store import archive
 from rlrun.store.migrations import FORMAT_VERSION
@@ -23,7 +23,7 @@ _HEADINGS = {"env", "shaping", "network", "algorithm", "replay", "self_play", "t
 _NO_FACTS = Facts()
 
 
-def resolve(source: Source, facts: Facts = _NO_FACTS) -> Config:
+def resolve(source: Settings, facts: Facts = _NO_FACTS) -> Config:
     """Without `facts`, the settings that the environment or the logs decide stay `auto` or null."""
     with source.locating_errors():
         # A heading whose keys are all commented out reads as null.
@@ -86,12 +86,12 @@ def to_yaml(config: Config) -> str:
 
 def is_as_written(path: Path) -> bool:
     """Says whether this config file is just as `to_yaml` writes one, so that writing it again loses nothing."""
-    values = Source(path).values
+    values = Settings(path).values
     return {"seed", "network", "log"} <= values.keys() and path.read_bytes() == yaml_text.dump(values).encode()
 
 
 def _require_known_format(stated: Any) -> None:
-    """`Source` has brought an earlier format to today's."""
+    """`Settings` has brought an earlier format to today's."""
     if stated != FORMAT_VERSION:
         remedy = "upgrade rlrun" if type(stated) is int and stated > FORMAT_VERSION else "leave the key out"
         raise ConfigError("format", f"is {stated!r}, and this rlrun reads 1 to {FORMAT_VERSION}; {remedy}")

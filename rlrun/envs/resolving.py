@@ -3,14 +3,14 @@
 from rlrun.config.defaults import Facts
 from rlrun.config.resolve import resolve
 from rlrun.config.schema import Config
-from rlrun.config.source import Source
+from rlrun.config.settings import Settings
 from rlrun.envs.probes.encoding import settle_encoding
 from rlrun.envs.task import Task
 from rlrun.spaces.task import TaskSpec
 
 
 def resolve_with_task(
-    source: Source, task: Task, trained: TaskSpec | None = None, logged_length: float | None = None
+    source: Settings, task: Task, trained: TaskSpec | None = None, logged_length: float | None = None
 ) -> tuple[Config, Task]:
     """Gives the config with every default settled, and the task as that config's network reads it.
 

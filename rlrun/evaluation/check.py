@@ -12,7 +12,7 @@ from rlrun.acting.checks import first_fault, is_sound
 from rlrun.acting.returns import RewardCopies
 from rlrun.config.resolve import resolve
 from rlrun.config.schema import Config
-from rlrun.config.source import Source
+from rlrun.config.settings import Settings
 from rlrun.envs.probes.drift import refusals_of, require_sound
 from rlrun.envs.probes.random_play import advance, choose_at_random
 from rlrun.envs.probes.recording import Recording
@@ -51,7 +51,7 @@ class Play:
     rewards: tuple[float, float] = (math.inf, -math.inf)
 
 
-def run_check(source: Source) -> CheckResult:
+def run_check(source: Settings) -> CheckResult:
     """A fault of the environment becomes one of the result's `problems`."""
     config = resolve(source)
     result = CheckResult(config.env.name)

@@ -9,7 +9,7 @@ from typing import Literal
 import msgspec
 
 from rlrun.api import pass_on_warnings
-from rlrun.config.source import Source
+from rlrun.config.settings import Settings
 from rlrun.errors import UserError
 from rlrun.experiments.results import read_json
 from rlrun.records import Finding, Listener, Notice
@@ -114,7 +114,7 @@ def _task_of(folder: RunFolder) -> str:
     """The config is not checked, so that a run of a later version is listed too."""
     if not folder.config.is_file():
         raise UserError(f"{folder.config} is missing")
-    match Source(folder.config).values:
+    match Settings(folder.config).values:
         case {"data": {"path": paths}}:
             return ", ".join(map(str, paths)) if isinstance(paths, list) else str(paths)
         case {"env": {"id": str(name)}} | {"env": {"factory": str(name)}}:

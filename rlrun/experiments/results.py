@@ -12,7 +12,7 @@ import msgspec
 from rlrun import api
 from rlrun.config.resolve import eval_env, resolve
 from rlrun.config.schema import Config
-from rlrun.config.source import Overrides, Source
+from rlrun.config.settings import Overrides, Settings
 from rlrun.errors import RunError, UserError
 from rlrun.experiments.pruning import Curve
 from rlrun.records import EstimateResult, EvalResult, Finding, Listener
@@ -88,7 +88,7 @@ def measure_of(config: Config) -> str:
 
 
 def config_of(run: Path) -> Config:
-    return resolve(Source(RunFolder(run).config))
+    return resolve(Settings(RunFolder(run).config))
 
 
 def summary_of(run: Path) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from rlrun.config.conflicts import NOT_WITH_DATA
 from rlrun.config.resolve import to_values
 from rlrun.config.schema import Config
-from rlrun.config.source import Source
+from rlrun.config.settings import Settings
 from rlrun.config.yaml_text import join_key
 from rlrun.training.hooks.intervals import eval_interval, log_interval
 
@@ -33,16 +33,16 @@ def value_in(settings: dict[str, Any], key: str) -> Any:
     return value
 
 
-def recorded_source(values: dict[str, Any]) -> Source:
+def recorded_source(values: dict[str, Any]) -> Settings:
     """Reads the config in a point.yaml or a study.json. Format 2 stated no format, and wrote unused settings too."""
     if "format" in values:
-        return Source(values)
+        return Settings(values)
     values, env = deepcopy(values), values.get("env") or {}
     is_offline = values.get("data") and not any(map(env.get, ("id", "factory", "command")))
     for key in (*(NOT_WITH_DATA if is_offline else ()), *(() if env.get("api") == "turn-based" else ["eval.opponent"])):
         section, _, name = key.rpartition(".")
         values.get(section, values).pop(name, None)
-    return Source({"format": 2} | values)
+    return Settings({"format": 2} | values)
 
 
 def differing(configs: Sequence[Config]) -> dict[str, list[str]]:

@@ -15,7 +15,7 @@ from rlrun.acting.self_play import SelfPlayActor
 from rlrun.config.defaults import Facts
 from rlrun.config.resolve import resolve
 from rlrun.config.schema import Config
-from rlrun.config.source import Source
+from rlrun.config.settings import Settings
 from rlrun.data.read import read_dataset
 from rlrun.envs.probes.encoding import encoding_notices
 from rlrun.envs.registry import open_task, open_vector_env
@@ -52,7 +52,7 @@ from rlrun.training.scaling import Scaling
 from rlrun.training.schedule import DatasetSchedule, UpdateSchedule
 
 
-def build_agent(given: Source, closers: ExitStack, listener: Listener, saved: StateDict | None = None) -> Agent:
+def build_agent(given: Settings, closers: ExitStack, listener: Listener, saved: StateDict | None = None) -> Agent:
     """What needs closing goes onto `closers`. `saved` is the checkpoint that the agent is to load."""
     config, seconds_before = resolve(given), saved["clock"]["seconds"] if saved else 0.0
     check_device(config)  # a missing device is reported before any slow work

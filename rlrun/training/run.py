@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 
 from rlrun.config.resolve import resolve, to_yaml
-from rlrun.config.source import Source
+from rlrun.config.settings import Settings
 from rlrun.envs.live.log import collecting_output
 from rlrun.errors import Interrupted, RunError, UserCodeError
 from rlrun.evaluation.garbage import collecting_garbage
@@ -42,7 +42,7 @@ OpenFolder = Callable[[ExitStack], RunFolder]
 
 @collecting_garbage()
 def run_training(
-    source: Source,
+    source: Settings,
     saved: StateDict | None,
     open_folder: OpenFolder,
     listener: Listener,

@@ -7,7 +7,7 @@ import pytest
 
 import rlrun
 from rlrun.cli.display import sparkline
-from rlrun.config.source import shipped_configs
+from rlrun.config.settings import shipped_configs
 from tests.support import game, run_cli, save_config, small_config, start_cli, weights_of
 
 CP1252 = {"PYTHONIOENCODING": "cp1252"}

@@ -17,7 +17,7 @@ from rlrun.config import schema, yaml_text
 from rlrun.config.other_names import OTHER_NAMES
 from rlrun.config.resolve import eval_env, resolve, to_yaml
 from rlrun.config.schema import Config, seconds, value_at
-from rlrun.config.source import Source, shipped_configs
+from rlrun.config.settings import Settings, shipped_configs
 from scripts import config_docs
 from tests.support import ROOT, run_cli
 
@@ -29,7 +29,7 @@ ENV = "env: {id: CartPole-v1}\n"
 
 def read(text, *overrides):
     Path("my.yaml").write_bytes(text if isinstance(text, bytes) else text.encode())
-    return resolve(Source("my.yaml", overrides))
+    return resolve(Settings("my.yaml", overrides))
 
 
 @pytest.mark.parametrize(
@@ -135,7 +135,7 @@ def test_overrides_are_yaml_and_leave_their_neighbours():
     assert read(text, "shaping[0]={type: step, reward: 1}").shaping == (schema.EveryStep(1),)
     assert read(text, "env.kwargs={}").env.kwargs == {}
     assert read(text, "env.kwargs={type: hard}").env.kwargs == {"a": 1, "type": "hard"}
-    nested = resolve(Source("my.yaml", {"env": {"kwargs": {"b": np.arange(2)}}, "train.steps": np.int64(7)}))
+    nested = resolve(Settings("my.yaml", {"env": {"kwargs": {"b": np.arange(2)}}, "train.steps": np.int64(7)}))
     assert (nested.env.kwargs, nested.train.steps) == ({"a": 1, "b": [0, 1]}, 7)
 
 
@@ -175,7 +175,7 @@ def test_eval_env_is_laid_over_env():
 
 @pytest.mark.parametrize("name", shipped_configs())
 def test_shipped_configs_survive_config_yaml(name):
-    config = resolve(Source(name))
+    config = resolve(Settings(name))
     assert read(to_yaml(config)) == config
 
 
@@ -197,7 +197,7 @@ VALUES = st.recursive(
 def test_any_value_is_taken_or_refused_in_words(section, data):
     key = data.draw(st.sampled_from([section, *(key for key in all_keys() if key.startswith(section))]))
     try:
-        config = resolve(Source({"env": {"id": "X-v0"}}, {key: data.draw(VALUES)}))
+        config = resolve(Settings({"env": {"id": "X-v0"}}, {key: data.draw(VALUES)}))
     except ConfigError as error:
         assert error.key and error.problem
     else:
@@ -254,21 +254,21 @@ def test_the_json_schema_takes_what_rlrun_takes():
     run_cli("init", "--schema")
     validator = Draft202012Validator(json.loads(Path("rlrun.schema.json").read_text("utf-8")))
     for name in shipped_configs():
-        validator.validate(Source(name).values)
-        validator.validate(yaml_text.parse(to_yaml(resolve(Source(name))), name)[0])
+        validator.validate(Settings(name).values)
+        validator.validate(yaml_text.parse(to_yaml(resolve(Settings(name))), name)[0])
     for wrong in ({"algorithm": {"gamma": 2}}, {"eval": {"env": {"kwarg": {}}}}, {"shaping": [{"type": "scale"}]}):
         assert not validator.is_valid(wrong)
 
 
 def test_every_hint_for_another_librarys_name_starts_with_a_real_key():
-    values = msgspec.to_builtins(resolve(Source({"env": {"id": "X-v0"}})))
+    values = msgspec.to_builtins(resolve(Settings({"env": {"id": "X-v0"}})))
     for hint in OTHER_NAMES.values():
         *parents, last = re.match(r"[\w.]+", hint)[0].split(".")
         assert last in reduce(dict.get, parents, values), hint
 
 
 def test_one_override_needs_no_list():
-    assert resolve(Source("cartpole", "algorithm.gamma=0.5")).algorithm.gamma == 0.5
+    assert resolve(Settings("cartpole", "algorithm.gamma=0.5")).algorithm.gamma == 0.5
 
 
 @pytest.mark.parametrize(
@@ -281,7 +281,7 @@ def test_one_override_needs_no_list():
     ],
 )
 def test_a_default_gives_way_where_it_would_conflict(overrides, expected):
-    config = resolve(Source({"env": {"id": "CartPole-v1"}}, overrides))
+    config = resolve(Settings({"env": {"id": "CartPole-v1"}}, overrides))
     network, algorithm = config.network, config.algorithm
     found = network.standardize, network.layer_norm, network.dueling, algorithm.loss, algorithm.reward_scale
     assert (*found, algorithm.weight_decay) == expected

@@ -10,7 +10,7 @@ import rlrun
 from rlrun.config.defaults import PROFILES, Facts
 from rlrun.config.resolve import resolve, to_values
 from rlrun.config.schema import DataConfig, setting_keys
-from rlrun.config.source import Source
+from rlrun.config.settings import Settings
 from rlrun.spaces.actions import ActionSpec
 from rlrun.spaces.observations import ObservationSpec
 from rlrun.spaces.task import TaskSpec
@@ -44,28 +44,28 @@ def leaves(values, prefix=""):
 def test_writing_a_defaults_value_changes_nothing(name):
     given = SOURCES[name]
     facts = Facts(logged_length=9 if "data" in given else None, task=VECTORS if "env" in given else None)
-    config = resolve(Source(given), facts)
-    written = [*leaves(to_values(config)), *leaves(to_values(resolve(Source(given))))]
+    config = resolve(Settings(given), facts)
+    written = [*leaves(to_values(config)), *leaves(to_values(resolve(Settings(given))))]
     assert len(written) > 100
-    assert [key for key, value in written if resolve(Source(given, {key: value}), facts) != config] == []
+    assert [key for key, value in written if resolve(Settings(given, {key: value}), facts) != config] == []
 
 
 @pytest.mark.parametrize("name", SOURCES)
 def test_nothing_in_config_yaml_follows_from_the_runs_length(name):
-    short = to_values(resolve(Source(SOURCES[name], {"train.steps": 5000})))
+    short = to_values(resolve(Settings(SOURCES[name], {"train.steps": 5000})))
     longer = {"train.steps": 600_000}
-    assert resolve(Source(short, longer)) == resolve(Source(SOURCES[name], longer))
+    assert resolve(Settings(short, longer)) == resolve(Settings(SOURCES[name], longer))
 
 
 def test_the_task_settles_what_was_left_open():
-    config = resolve(Source(SOURCES["memory"], {"algorithm.td_lambda": None}), Facts(task=VECTORS, categorical=False))
+    config = resolve(Settings(SOURCES["memory"], {"algorithm.td_lambda": None}), Facts(task=VECTORS, categorical=False))
     network = config.network
     assert (network.branching, network.categorical, network.last_action) == (False, False, True)
     assert config.algorithm.n_step == 3
     for length, expected in ((50, (1, 0.003)), (51, (3, 0.03))):
-        algorithm = resolve(Source(SOURCES["offline"]), Facts(logged_length=length)).algorithm
+        algorithm = resolve(Settings(SOURCES["offline"]), Facts(logged_length=length)).algorithm
         assert (algorithm.n_step, algorithm.cql) == expected
-    assert resolve(Source(SOURCES["mixed"]), Facts(logged_length=51)).algorithm.cql == 0
+    assert resolve(Settings(SOURCES["mixed"]), Facts(logged_length=51)).algorithm.cql == 0
 
 
 def test_every_profile_sets_real_settings():
@@ -87,7 +87,7 @@ def test_the_docs_have_the_defaults_of_games_and_atari(key, line):
 
 
 def test_a_run_without_an_end_keeps_a_rate_that_learns():
-    config = resolve(Source({"env": CARTPOLE, "train": {"steps": None, "stop_at_return": 500}}))
+    config = resolve(Settings({"env": CARTPOLE, "train": {"steps": None, "stop_at_return": 500}}))
     assert config.algorithm.lr.end == 1e-4
 
 
@@ -95,30 +95,30 @@ def test_a_run_without_an_end_keeps_a_rate_that_learns():
 def test_a_copied_config_gets_todays_default_for_a_missing_key(version):
     text = (ROOT / "tests/formats" / version / "single/config.yaml").read_text()
     Path("config.yaml").write_text(text.replace("  mask_method: true\n", ""))
-    assert resolve(Source("config.yaml")).env.mask_method
+    assert resolve(Settings("config.yaml")).env.mask_method
 
 
 @pytest.mark.parametrize(("version", "expected"), [("v1", False), ("v2", True)])
 def test_in_a_run_folder_the_stated_format_decides(version, expected):
     config = Path(shutil.copytree(ROOT / "tests/formats" / version / "single", "run"), "config.yaml")
     config.write_text(config.read_text().replace("  mask_method: true\n", ""))
-    assert resolve(Source(config)).env.mask_method == expected
+    assert resolve(Settings(config)).env.mask_method == expected
     for path in Path("run").glob("*.safetensors"):
         path.write_bytes(b"")
-    assert resolve(Source(config)).env.mask_method == expected  # The checkpoint states it too.
+    assert resolve(Settings(config)).env.mask_method == expected  # The checkpoint states it too.
 
 
 @pytest.mark.parametrize(("stated", "remedy"), [(99, "upgrade rlrun"), ("yaml", "leave the key out")])
 def test_an_unknown_format_is_refused_before_its_keys(stated, remedy):
     with pytest.raises(rlrun.ConfigError, match=f"format: is .*{remedy}"):
-        resolve(Source({"format": stated, "env": CARTPOLE, "later_key": 1}))
+        resolve(Settings({"format": stated, "env": CARTPOLE, "later_key": 1}))
 
 
 @pytest.mark.parametrize("name", ["offline.yaml", "frozenlake.yml", "mine/cartpole.yaml"])
 def test_a_missing_file_is_not_taken_for_a_shipped_config(name):
     with pytest.raises(rlrun.UserError, match=f"no such config file; for the shipped config, write {Path(name).stem} "):
         rlrun.train(name)
-    assert Source(Path(name).stem).values and not Path("runs").exists()
+    assert Settings(Path(name).stem).values and not Path("runs").exists()
 
 
 @pytest.mark.parametrize(
@@ -135,14 +135,14 @@ def test_a_missing_file_is_not_taken_for_a_shipped_config(name):
 )
 def test_sizes_past_the_limits_are_refused_by_name(overrides, key):
     with pytest.raises(rlrun.ConfigError, match=rf"{key}: .* and the limit is [\d,]+$"):
-        resolve(Source({"env": CARTPOLE}, overrides))
+        resolve(Settings({"env": CARTPOLE}, overrides))
 
 
 def test_the_spaces_count_towards_the_limit():
     wide = TaskSpec(ObservationSpec.of_floats(10**6), ActionSpec((2,), (0,)), False)
     # A million inputs to 256 units, and those to 2 actions.
     with pytest.raises(rlrun.ConfigError, match="256,000,512 weights for 1,000,000 inputs and 2 actions"):
-        resolve(Source({"env": CARTPOLE}, {"network.hidden": [256]}), Facts(task=wide))
+        resolve(Settings({"env": CARTPOLE}, {"network.hidden": [256]}), Facts(task=wide))
 
 
 def test_the_command_refuses_a_huge_network_and_leaves_nothing():

@@ -8,7 +8,7 @@ from ale_py import AtariVectorEnv
 
 import rlrun
 from rlrun.config.resolve import resolve
-from rlrun.config.source import Source
+from rlrun.config.settings import Settings
 from rlrun.envs.registry import open_task, open_vector_env
 from rlrun.seeds import episode_seed
 from tests.agents import advance, small_agent, stored
@@ -71,7 +71,7 @@ def test_an_id_brings_its_sticky_actions(name, is_sticky):
 
 
 def test_the_drawn_game_is_the_played_one():
-    config = resolve(Source({"env": atari("ALE/Breakout-v5")})).env
+    config = resolve(Settings({"env": atari("ALE/Breakout-v5")})).env
     envs, random = (
         open_vector_env(open_task(config, 0, ExitStack(), print), 1, 0, "score", "rgb_array"),
         np.random.default_rng(0),

@@ -6,7 +6,7 @@ import gymnasium as gym
 import psutil
 
 import rlrun
-from rlrun.config.source import laid_over
+from rlrun.config.settings import laid_over
 from tests.support import small_config, wait_until, weights_of
 
 GAME = '''

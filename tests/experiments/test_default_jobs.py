@@ -7,7 +7,7 @@ import pytest
 
 import rlrun
 from rlrun.config.resolve import resolve
-from rlrun.config.source import Source
+from rlrun.config.settings import Settings
 from rlrun.experiments.executors.resources import fitting_here
 from rlrun.experiments.executors.trial import run_job
 from tests.support import game, small_config
@@ -61,7 +61,7 @@ def executor(monkeypatch):
     ],
 )
 def test_what_the_config_tells(name, overrides, jobs):
-    assert fitting_here([resolve(Source(name, overrides))]) == jobs
+    assert fitting_here([resolve(Settings(name, overrides))]) == jobs
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 
 from rlrun import UserError
 from rlrun.config.resolve import resolve
-from rlrun.config.source import Source
+from rlrun.config.settings import Settings
 from rlrun.experiments import sweep
 from rlrun.experiments.settings import changes
 from rlrun.experiments.sweeps.grid import Grid
@@ -90,7 +90,7 @@ def test_importing_is_cheap():
 
 def test_a_length_that_is_written_out_is_no_change_of_a_sweep():
     def config(*overrides):
-        return resolve(Source({"env": {"id": "CartPole-v1"}, "train": {"steps": 40_000}}, overrides))
+        return resolve(Settings({"env": {"id": "CartPole-v1"}, "train": {"steps": 40_000}}, overrides))
 
     assert changes(config(), config("algorithm.lr.steps=40000", "eval.every=2000")) == {}
     assert changes(config(), config("eval.every=3000")) == {"eval.every": ["auto", "3000"]}

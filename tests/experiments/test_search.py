@@ -9,7 +9,7 @@ import pytest
 
 import rlrun
 from rlrun.config.resolve import resolve
-from rlrun.config.source import Source, shipped_configs
+from rlrun.config.settings import Settings, shipped_configs
 from rlrun.experiments.pruning import cutoffs_from, falls_short
 from rlrun.experiments.tuning.importance import importance
 from rlrun.experiments.tuning.sampler import propose
@@ -21,7 +21,7 @@ PLAIN = {"env": {"id": "CartPole-v1"}}
 
 
 def study_of(search, trials=(), config=PLAIN):
-    return Study(msgspec.to_builtins(resolve(Source(config))), read_search(search, config), None, list(trials))
+    return Study(msgspec.to_builtins(resolve(Settings(config))), read_search(search, config), None, list(trials))
 
 
 def test_each_form_of_a_search_gives_its_values():
@@ -69,17 +69,17 @@ def test_bad_input_is_refused_before_anything_is_written(options, message):
 
 @pytest.mark.parametrize("name", shipped_configs())
 def test_no_two_ends_of_the_own_search_conflict_with_a_shipped_config(name):
-    settings = Source(name).values
+    settings = Settings(name).values
     search = own_search(settings, [])
     assert len(search) >= 6
     for shares in product((0, 1), repeat=2):
         overrides = {key: axis.at(shares[index % 2]) for index, (key, axis) in enumerate(search.items())}
-        assert resolve(Source(settings, overrides)) != resolve(Source(settings))
+        assert resolve(Settings(settings, overrides)) != resolve(Settings(settings))
 
 
 def test_the_own_search_fits_the_config():
     def keys(config, *overrides, keep=()):
-        return set(own_search(Source(config, overrides).values, keep))
+        return set(own_search(Settings(config, overrides).values, keep))
 
     assert {"algorithm.lr.start", "algorithm.epsilon.share", "network.hidden"} <= keys(PLAIN)
     assert "algorithm.lr" in keys(PLAIN, "algorithm.lr=1e-5")
@@ -141,7 +141,7 @@ def test_equal_figures_are_ranked_by_how_soon_they_came():
 
 def test_the_sampler_begins_at_the_config_and_closes_in_on_the_best():
     search = ["algorithm.gamma=uniform(0,1)", "algorithm.loss=[huber,mse]"]
-    study = study_of(search, config=Source(PLAIN, {"algorithm": {"gamma": 0.95, "loss": "huber"}}).values)
+    study = study_of(search, config=Settings(PLAIN, {"algorithm": {"gamma": 0.95, "loss": "huber"}}).values)
     for number in range(30):
         overrides = propose(study)
         value = (overrides["algorithm.loss"] == "mse") - abs(overrides["algorithm.gamma"] - 0.3)

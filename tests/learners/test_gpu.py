@@ -9,7 +9,7 @@ import torch
 import rlrun
 from examples.ledger import game as ledger
 from rlrun.acting.selector import torch_selector
-from rlrun.config.source import shipped_configs
+from rlrun.config.settings import shipped_configs
 from rlrun.learners.cuda_graph import WARM_UP_CALLS, Graphed
 from tests.agents import advance, greedy_actions, small_agent
 from tests.learners.test_device_path import AGENTS, CPU, agent_for, static_twin

@@ -8,7 +8,7 @@ import torch
 import rlrun
 from rlrun import ConfigError
 from rlrun.config.resolve import resolve
-from rlrun.config.source import Source
+from rlrun.config.settings import Settings
 from rlrun.networks.cores import GRUCore
 from tests.agents import agent_of, small_agent
 from tests.networks.torsos import torso
@@ -118,7 +118,7 @@ def test_logged_episodes_that_outlast_a_sequence_get_a_warning(capsys):
     ],
 )
 def test_the_other_defaults_follow(settings, expected):
-    config = resolve(Source(cue_config(), settings))
+    config = resolve(Settings(cue_config(), settings))
     algorithm = config.algorithm
     assert (algorithm.td_lambda, algorithm.n_step, algorithm.sequence_length, config.draws) == expected
 

@@ -12,7 +12,7 @@ from gymnasium import spaces
 
 import rlrun
 from rlrun.config.resolve import resolve
-from rlrun.config.source import Source
+from rlrun.config.settings import Settings
 from rlrun.evaluation.baseline import Baseline
 from rlrun.evaluation.best import Endings
 from rlrun.evaluation.loops import Trace
@@ -183,7 +183,7 @@ def series(means):
 def figures(returns=(5,) * 100, evaluations=None, settings=None, **changes):
     """By default, a run that has long been at a plateau."""
     evaluations = returns[4::5] if evaluations is None else evaluations
-    config = resolve(Source(small_config(CARTPOLE, algorithm__munchausen=False), settings))
+    config = resolve(Settings(small_config(CARTPOLE, algorithm__munchausen=False), settings))
     rewards = Rewards((-1.0, 1.0), (-3.0, 20.0))
     usual = {"steps": 100_000, "updates": 9, "episodes": 1000, "final_epsilon": 0.1, "value_unit": 1.0, "agents": 1}
     usual |= {"raw_rewards": rewards, "shaped_rewards": rewards, "actions": 2, "dead_share": 0.5, "endings": Endings()}

@@ -4,7 +4,7 @@ from gymnasium.spaces import Discrete
 
 import rlrun
 from rlrun.config.resolve import resolve
-from rlrun.config.source import Source
+from rlrun.config.settings import Settings
 from tests.agents import advance, small_agent
 from tests.habits import Lamps
 from tests.support import CARTPOLE, episodes_of, metrics_of, small_config, weights_of
@@ -80,4 +80,4 @@ def test_the_wait_depends_neither_on_the_rollouts_nor_on_a_resume():
     [({}, 4000), ({"algorithm.epsilon": {"end": 0.1}}, 0), ({"shaping": [{"type": "clip"}]}, 0)],
 )
 def test_the_default_wait(overrides, wait):
-    assert resolve(Source({"env": CARTPOLE, "train": {"steps": 10_000}}, overrides)).longest_wait == wait
+    assert resolve(Settings({"env": CARTPOLE, "train": {"steps": 10_000}}, overrides)).longest_wait == wait

@@ -8,7 +8,7 @@ import pytest
 import rlrun
 from rlrun.config.resolve import resolve, to_yaml
 from rlrun.config.schema import EpsilonSchedule, value_at
-from rlrun.config.source import Source
+from rlrun.config.settings import Settings
 from rlrun.training.hooks.base import Hook
 from tests.support import CARTPOLE, metrics_of, small_config, weights_of
 
@@ -23,7 +23,7 @@ def limited(**train):
 
 
 def lengths(config, overrides=None):
-    return [schedule.lengths for schedule in resolve(Source(config, overrides)).schedules.values()]
+    return [schedule.lengths for schedule in resolve(Settings(config, overrides)).schedules.values()]
 
 
 @pytest.mark.parametrize(
@@ -39,7 +39,7 @@ def lengths(config, overrides=None):
 def test_a_schedule_takes_its_share_of_the_first_limit(train, unit, whole):
     share = pytest.approx(whole * 0.2)
     assert lengths(limited(**train)) == [{unit: whole}, {unit: share}, {unit: whole}]
-    Path("saved.yaml").write_text(to_yaml(resolve(Source(limited(**train)))))
+    Path("saved.yaml").write_text(to_yaml(resolve(Settings(limited(**train)))))
     assert lengths("saved.yaml", {"train.steps": 75}) == [{"steps": 75}, {"steps": 15}, {"steps": 75}]
 
 
@@ -71,12 +71,12 @@ def test_a_schedule_goes_by_its_own_unit():
 )
 def test_faulty_lengths_are_refused(config, message):
     with pytest.raises(rlrun.ConfigError, match=message):
-        resolve(Source(config))
+        resolve(Settings(config))
 
 
 @pytest.mark.parametrize("overlap", [False, True])
 def test_by_episodes_a_run_is_the_same_however_it_is_cut(overlap):
-    config = Source(limited(episodes=60, overlap=overlap), {"env.num_envs": 3, "algorithm.train_freq": 48}).values
+    config = Settings(limited(episodes=60, overlap=overlap), {"env.num_envs": 3, "algorithm.train_freq": 48}).values
     config["algorithm"]["epsilon"]["episodes"] = 40
     whole = rlrun.train(config, {"log.every": 10**6}, "whole")
     rlrun.train(config, {"log.every": 1}, "single steps")
@@ -113,7 +113,7 @@ def test_offline_the_rate_follows_the_time_limit():
 
 
 def test_intervals_double_with_the_steps_where_those_are_unknown():
-    config, hook, steps = resolve(Source({"env": CARTPOLE, "train": {"episodes": 9}})), Hook(), [0]
+    config, hook, steps = resolve(Settings({"env": CARTPOLE, "train": {"episodes": 9}})), Hook(), [0]
     assert config.eval.every == config.log.every == "auto"
     hook.every_steps = "auto"
     while steps[-1] < 80_000:

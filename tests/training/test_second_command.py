@@ -8,7 +8,7 @@ import pytest
 
 import rlrun
 from rlrun.config.resolve import resolve
-from rlrun.config.source import Source
+from rlrun.config.settings import Settings
 from rlrun.records import Notice
 from tests.support import CARTPOLE, ROOT, game, metrics_of, run_cli, save_config, small_config, weights_of
 
@@ -100,9 +100,9 @@ def test_an_old_config_follows_its_limit_again(limit):
         "log": {"every": 1000},
     }
     longer = {"train.steps": 600_000}
-    assert resolve(Source(old, longer)) == resolve(Source({"env": CARTPOLE}, longer))
+    assert resolve(Settings(old, longer)) == resolve(Settings({"env": CARTPOLE}, longer))
     old["algorithm"]["lr"]["steps"] = 70_000
-    assert resolve(Source(old, longer)).schedules["algorithm.lr"].steps == 70_000
+    assert resolve(Settings(old, longer)).schedules["algorithm.lr"].steps == 70_000
 
 
 def test_an_edited_schedule_is_refused_in_an_old_folder_too():

@@ -5,7 +5,7 @@ import pytest
 
 import rlrun
 from rlrun.config.resolve import resolve
-from rlrun.config.source import Source
+from rlrun.config.settings import Settings
 from rlrun.training.warm_start import Record, WarmStart, differ
 from tests.support import CARTPOLE, ROOT, metrics_of, small_config, weights_of
 from tests.training.judged_tasks import Quiz
@@ -97,7 +97,7 @@ def test_the_network_is_that_of_the_weights(donor):
     donor = ROOT / "tests/formats" / donor
     config = {"env": CARTPOLE, "device": "cpu", "train": {"steps": 20, "init_from": str(donor)}}
     rlrun.train(config, out="heir")
-    assert resolve(Source("heir/config.yaml")).network.hidden == (4,)
+    assert resolve(Settings("heir/config.yaml")).network.hidden == (4,)
     np.testing.assert_allclose(*(rlrun.load(run).q_values(np.ones(4)) for run in ("heir", donor)), rtol=1e-5)
 
 

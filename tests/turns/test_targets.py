@@ -7,7 +7,7 @@ import torch
 import rlrun
 from rlrun import ConfigError, RunError
 from rlrun.config.resolve import resolve
-from rlrun.config.source import Source
+from rlrun.config.settings import Settings
 from tests.agents import advance, agent_of
 from tests.support import episodes_of
 from tests.turns.games import TICTACTOE, aec, game_config, spiel
@@ -234,7 +234,7 @@ def test_a_faulty_game_is_named(kwargs, message):
 
 
 def test_a_game_has_defaults_of_its_own_and_other_tasks_none_of_its_keys():
-    config = resolve(Source({"env": TICTACTOE}))
+    config = resolve(Settings({"env": TICTACTOE}))
     assert (config.algorithm.epsilon_repeat, config.eval.episodes, config.eval.opponent) == (1, 100, "auto")
     run = rlrun.train(game_config({"id": "CartPole-v1"}, train__steps=5), out="a").run
-    assert "self_play" not in Source(f"{run}/config.yaml").values
+    assert "self_play" not in Settings(f"{run}/config.yaml").values

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rlrun.config.resolve import resolve
-from rlrun.config.source import Source
+from rlrun.config.settings import Settings
 from rlrun.data.dataset import Dataset
 from rlrun.learners.build import build_learner
 from rlrun.networks.network import Network
@@ -36,7 +36,7 @@ class Fitting:
         self, dataset: Dataset, starts: Array, algorithm: dict[str, Any], updates: int, unit: float = 1
     ) -> Network:
         """Learns from the rows that `starts` marks, with the rewards in this `unit`."""
-        config = resolve(Source(_SETTINGS, {"seed": self.seed, "device": "cpu", "algorithm": algorithm}))
+        config = resolve(Settings(_SETTINGS, {"seed": self.seed, "device": "cpu", "algorithm": algorithm}))
         replay = DatasetReplay(config, dataset, starts, (dataset.reward[:, None] / unit).astype(np.float32))
         task = TaskSpec.of_dataset(dataset.state.shape[1], dataset.varying_bits(), False)
         learner = build_learner(config, task, replay, lambda event: None, adds_terms=False)

@@ -11,7 +11,7 @@ import numpy as np
 from rlrun.config.opponents import FORMS, kind_of
 from rlrun.config.references import load_reference
 from rlrun.config.resolve import resolve
-from rlrun.config.source import Source
+from rlrun.config.settings import Settings
 from rlrun.envs.task import Task, require_same_spaces
 from rlrun.errors import ConfigError, RunError, UserError, blaming
 from rlrun.evaluation.games.search import SearchPlayer
@@ -94,7 +94,7 @@ def _network_in(run_or_file: str, task: Task, key: str) -> Network:
     try:
         path = find_weights(run_or_file, last=False)
         (config, trained), folder = description_of(saved := load_weights(path)), RunFolder(path.parent)
-        trust: Trust = bool(config.users_torso and folder.config.is_file()) and resolve(Source(folder.config)).network
+        trust: Trust = bool(config.users_torso and folder.config.is_file()) and resolve(Settings(folder.config)).network
         network = network_from(saved, trust)
     except UserError as error:
         raise ConfigError(key, str(error)) from None

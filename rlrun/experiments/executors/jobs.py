@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Literal, NamedTuple, Protocol
 
 from rlrun.config import yaml_text
-from rlrun.config.source import Source
+from rlrun.config.settings import Settings
 from rlrun.errors import RlrunError
 from rlrun.experiments.pruning import Curve, Cutoffs
 from rlrun.records import Notice, Progress
@@ -23,8 +23,8 @@ class Job(NamedTuple):
     cutoffs: Cutoffs | None = None  # With these, it reports its evaluations, and ends early if they fall short.
 
     @property
-    def source(self) -> Source:
-        return Source(yaml_text.parse(self.config, "")[0])
+    def source(self) -> Settings:
+        return Settings(yaml_text.parse(self.config, "")[0])
 
 
 class JobEnded(NamedTuple):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from rlrun import api
 from rlrun.config.resolve import resolve
-from rlrun.config.source import Source
+from rlrun.config.settings import Settings
 from rlrun.errors import CannotBuildError, ConfigError, RlrunError, RunError, UserCodeError
 from rlrun.experiments.executors.jobs import Job, JobEnded, JobEvent
 from rlrun.experiments.executors.pruning_hook import pruning
@@ -74,7 +74,7 @@ def _attempt(job: Job, send: Callable[[JobEvent], None]) -> JobEnded:
     return JobEnded("done")
 
 
-def _check(source: Source, listener: Listener) -> int | None:
+def _check(source: Settings, listener: Listener) -> int | None:
     """Builds everything that a run would build. That fills the kernel cache, so that no trial has to compile.
 
     It builds on the CPU, so that checks take nothing of a GPU, and gives `JobEnded.on_card`.
@@ -82,7 +82,7 @@ def _check(source: Source, listener: Listener) -> int | None:
     config = resolve(source)
     backend = "torch" if config.device.startswith("cuda") else config.backend
     # A sweep always evaluates.
-    on_cpu = Source(source.values, {"device": "cpu", "backend": backend, "eval.episodes": 1})
+    on_cpu = Settings(source.values, {"device": "cpu", "backend": backend, "eval.episodes": 1})
     with ExitStack() as closers, using_threads(config.threads), announcing_compilation(listener):
         agent = build_agent(on_cpu, closers, listener)
         build_hooks(agent, closers, listener)
@@ -91,7 +91,7 @@ def _check(source: Source, listener: Listener) -> int | None:
         return runs_on_card(config, agent.learner.network, agent.source.replay, listener, TRIALS_ON_A_CARD)
 
 
-def _train_and_evaluate(run: Path, source: Source, episodes: int | None, listener: Listener) -> None:
+def _train_and_evaluate(run: Path, source: Settings, episodes: int | None, listener: Listener) -> None:
     if not RunFolder(run).config.exists():
         api.train(source.values, None, run, listener=listener)
     elif not is_trained(run):

@@ -12,7 +12,7 @@ from rlrun.config import yaml_text
 from rlrun.config.objects import refuse_local_references
 from rlrun.config.resolve import resolve, to_yaml
 from rlrun.config.schema import Config
-from rlrun.config.source import ConfigLike, Overrides, Source
+from rlrun.config.settings import ConfigLike, Overrides, Settings
 from rlrun.errors import ConfigError, RlrunError, UserError
 from rlrun.experiments.settings import label_of
 
@@ -47,7 +47,7 @@ class Grid:
 
     def __init__(self, config: ConfigLike, overrides: Overrides, grid: GridLike, command: str = "sweep") -> None:
         self._config, self._overrides = config, [overrides] if isinstance(overrides, str) else overrides
-        base = Source(config, overrides)
+        base = Settings(config, overrides)
         axes = _axes([grid] if isinstance(grid, str) else grid)
         for key in axes.keys() & base.overridden:
             raise ConfigError(key, "is in the grid too; give it in one place", "override")
@@ -57,11 +57,11 @@ class Grid:
         settings = {key: value for key, value in base.values.items() if key != "seed"}
         self.folder_name = f"{_safe_name(base.name or 'config')}-{command}-{_digest(settings)}"
 
-    def source(self, overrides: dict[str, Any]) -> Source:
+    def source(self, overrides: dict[str, Any]) -> Settings:
         if isinstance(self._overrides, Mapping):
-            return Source(self._config, {**self._overrides, **overrides})
+            return Settings(self._config, {**self._overrides, **overrides})
         written = [f"{key}={yaml_text.dump(value)}" for key, value in overrides.items()]
-        return Source(self._config, [*(self._overrides or ()), *written])
+        return Settings(self._config, [*(self._overrides or ()), *written])
 
     def point(self, overrides: dict[str, Any]) -> Point:
         with naming_point(overrides):
@@ -89,7 +89,7 @@ def naming_point(overrides: Mapping[str, Any]) -> Iterator[None]:
 def _axes(grid: GridLike) -> dict[str, list[Any]]:
     axes: dict[str, list[Any]] = {}
     for key, given in grid.items() if isinstance(grid, Mapping) else map(_parse_axis, grid or ()):
-        values = Source({key: list(given) if isinstance(given, range) else given}).values[key]
+        values = Settings({key: list(given) if isinstance(given, range) else given}).values[key]
         if not isinstance(values, list) or not values:
             raise ConfigError(key, f"expected a list of values such as [1,2], got {values!r}", "--grid")
         if key in axes:

@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 from pathlib import Path
 
-from rlrun.config.source import ConfigLike, Overrides
+from rlrun.config.settings import ConfigLike, Overrides
 from rlrun.errors import Interrupted
 from rlrun.experiments.events import (
     SweepListener,

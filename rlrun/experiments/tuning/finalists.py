@@ -5,7 +5,7 @@ from pathlib import Path
 from statistics import fmean
 
 from rlrun.config import yaml_text
-from rlrun.config.source import laid_over
+from rlrun.config.settings import laid_over
 from rlrun.experiments.events import Failure, Finalist
 from rlrun.experiments.executors.transfer import inputs_of, weights_named_in
 from rlrun.experiments.results import evaluations_of, shared_findings, summary_of

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from rlrun.config import yaml_text
 from rlrun.config.convert import convert
 from rlrun.config.schema import Config
-from rlrun.config.source import Source
+from rlrun.config.settings import Settings
 from rlrun.errors import ConfigError, UserError
 from rlrun.experiments.settings import shown
 
@@ -116,7 +116,7 @@ def _axis(key: str, given: Any) -> Axis:
     if isinstance(given, str) and (call := re.fullmatch(r"\s*(log|uniform|int)\s*\((.*)\)\s*", given)):
         return _range(key, call[1], [_parse(key, end) for end in call[2].split(",")])
     values = _parse(key, given) if isinstance(given, str) else list(given) if isinstance(given, range) else given
-    values = Source({key: values}).values[key]
+    values = Settings({key: values}).values[key]
     if not isinstance(values, list) or not values:
         raise ConfigError(key, f"expected {_FORMS}, got {given!r}")
     return choices(values)
@@ -144,7 +144,7 @@ def _fitted(key: str, axis: Axis, settings: dict[str, Any]) -> Axis:
 
     def check(values: list[Any]) -> None:
         for value in values:
-            changed = Source(settings, {key: value}).values
+            changed = Settings(settings, {key: value}).values
             convert({name: section for name, section in changed.items() if section is not None}, Config)
 
     check(axis.values if isinstance(axis, Choices) else [axis.low, axis.high])

@@ -5,7 +5,7 @@ from typing import Any
 
 from rlrun.config.resolve import resolve
 from rlrun.config.schema import Config, Schedule
-from rlrun.config.source import Source
+from rlrun.config.settings import Settings
 from rlrun.errors import ConfigError, UserError
 from rlrun.experiments.tuning.search import Axis, Choices, Range, Search, choices, overlap
 
@@ -15,7 +15,7 @@ EPSILON_STEPS, EPSILON_SHARE = "algorithm.epsilon.steps", "algorithm.epsilon.sha
 def own_search(settings: dict[str, Any], keep: Sequence[str]) -> Search:
     """Leaves out the keys in `keep`, and every value that conflicts with the config's `settings`."""
     search: Search = {}
-    for key, axis in _candidates(resolve(Source(settings))):
+    for key, axis in _candidates(resolve(Settings(settings))):
         if isinstance(axis, Choices):
             axis = Choices([value for value in axis.values if _applies(settings, key, value)])
         if len(axis.values) > 1 if isinstance(axis, Choices) else _applies(settings, key, axis.high):
@@ -75,7 +75,7 @@ def _multiples(value: int, *factors: float) -> Choices:
 
 def _applies(settings: dict[str, Any], key: str, value: Any) -> bool:
     try:
-        resolve(Source(settings, {key: value}))
+        resolve(Settings(settings, {key: value}))
     except ConfigError:
         return False
     return True

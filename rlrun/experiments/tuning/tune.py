@@ -11,7 +11,7 @@ from typing import Any, cast
 from rlrun.config.convert import convert
 from rlrun.config.resolve import to_values
 from rlrun.config.schema import Config, Duration, seconds
-from rlrun.config.source import ConfigLike, Overrides
+from rlrun.config.settings import ConfigLike, Overrides
 from rlrun.errors import ConfigError, Interrupted, RlrunError, RunError, UserError, install_hint
 from rlrun.experiments.events import Failure, Finalist, SearchStarted, SweepListener, TuneResult, warn_of_problems
 from rlrun.experiments.executors.jobs import Executor

@@ -30,7 +30,7 @@ def shipped_configs() -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.yaml"), key=lambda path: path.stem)}
 
 
-class Source:
+class Settings:
     """Unchecked settings that remember where each one was written."""
 
     def __init__(self, config: ConfigLike, overrides: Overrides = None) -> None:
@@ -144,7 +144,7 @@ class Source:
 
 def laid_over(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
     """The rule of overrides: a mapping merges unless it is empty or names a `type`, and all else replaces."""
-    return Source(base, top).values
+    return Settings(base, top).values
 
 
 def _pairs(overrides: Overrides) -> Iterator[tuple[str, Any]]:
