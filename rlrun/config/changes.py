@@ -41,7 +41,8 @@ def refuse_edits(config: Config, saved: dict[str, str]) -> None:
     now = fixed_settings(config)
     kept = [key for key in saved.keys() & now if is_given_again(json.loads(saved[key]), json.loads(now[key]))]
     if edited := [key for key in saved if key not in kept]:
-        first, others = edited[0], f" (also changed: {', '.join(edited[1:])})" if edited[1:] else ""
+        first = edited[0]
+        others = f" (also changed: {', '.join(edited[1:])})" if edited[1:] else ""
         problem = f"is {now.get(first, 'missing')}, and the checkpoint was trained with {saved[first]}{others}"
         raise ConfigError(first, f"{problem}; put config.yaml back as it was. {START_ANEW}")
 

@@ -1,4 +1,4 @@
-"""Plain values to the typed schema, with msgspec's complaints put in a user's words."""
+"""Converts plain values to the typed schema, and rewords msgspec's errors for users."""
 
 import re
 from difflib import get_close_matches

@@ -79,7 +79,7 @@ def local_references(settings: Any, key: str = "") -> Iterator[tuple[str, str]]:
 
 
 def refuse_local_references(settings: Any, key: str, process: str, imports_script: bool = False) -> None:
-    """`process` is the one that would have to find them. If it `imports_script`, it finds a script's top level too."""
+    """Refuses references that another `process` cannot import. With `imports_script`, it can import `__main__`."""
     finds_main = imports_script and has_script()
     for own_key, reference in local_references(settings, key):
         if is_unnamed(reference) or not finds_main:

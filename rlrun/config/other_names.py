@@ -16,7 +16,7 @@ OTHER_NAMES = {
     "start_e": "algorithm.epsilon.start",
     "exploration_final_eps": "algorithm.epsilon.end",
     "end_e": "algorithm.epsilon.end",
-    "exploration_fraction": "algorithm.epsilon.steps, which is a number of steps and not a fraction of the run",
+    "exploration_fraction": "algorithm.epsilon.share",
     "optimizer_kwargs": "algorithm.adam_eps or algorithm.weight_decay",
     "double_q": "algorithm.double",
     "net_arch": "network.hidden",

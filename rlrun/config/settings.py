@@ -1,4 +1,4 @@
-"""Where settings come from: a file, a shipped config or a dict, with overrides laid over it."""
+"""Reads settings from a file, a shipped config or a dict, and applies overrides."""
 
 import os
 import re
@@ -49,7 +49,7 @@ class Settings:
 
     @property
     def changed(self) -> list[str]:
-        """The overridden keys, without those that give the code behind a local reference again."""
+        """The overridden keys, except those that only replace a local reference with the same code."""
         return [key for key in self.overridden if _setting_of(key) not in self._local_settings]
 
     @contextmanager
@@ -106,7 +106,7 @@ class Settings:
             self.values = {"format": stated} | self.values
 
     def _override(self, key: str, value: Any) -> None:
-        # Another `type` has other settings. In an environment's own arguments the word means nothing to rlrun.
+        # A mapping with a `type` replaces the old one whole, unless it lies inside the user's `kwargs`.
         is_typed = isinstance(value, dict) and "type" in value and "kwargs" not in _steps(key)
         if isinstance(value, dict) and value and not is_typed and isinstance(self._at(key), dict):
             for name, inner in value.items():
@@ -143,7 +143,7 @@ class Settings:
 
 
 def laid_over(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
-    """The rule of overrides: a mapping merges unless it is empty or names a `type`, and all else replaces."""
+    """Applies `top` as overrides: a mapping merges unless it is empty or names a `type`, and all else replaces."""
     return Settings(base, top).values
 
 
@@ -174,7 +174,7 @@ def _leaf_keys(key: str, value: Any) -> list[str]:
 
 
 def _plain(key: str, value: Any) -> Any:
-    """A copy as config.yaml will give it back, so that a resumed run sees what the first one saw."""
+    """Copies a value into the types that YAML holds, so that a resumed run reads the same value."""
     if isinstance(value, Mapping):
         return {name: _plain(join_key(key, name), inner) for name, inner in value.items()}
     if isinstance(value, list | tuple):

@@ -70,15 +70,14 @@ class Program:
     """A process of any program, with its descendants. Ctrl-C does not reach them, and they end with this process."""
 
     def __init__(self, command: list[str], **pipes: Any) -> None:
-        own_group = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)  # That is Windows's.
+        own_group = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)  # Only Windows has this flag.
         self.process = subprocess.Popen(command, start_new_session=True, creationflags=own_group, **pipes)
         self._guard = None
-        if (
-            os.name == "posix"
-        ):  # Its stdin closes however this process ends. The program gets a moment to end by itself.
+        if os.name == "posix":
+            # A shell kills the program's group a second after its stdin closes, which happens however rlrun ends.
             guard = ["/bin/sh", "-c", f"read _; sleep 1; kill -s KILL -- -{self.process.pid}"]
-            unheard: Any = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
-            self._guard = subprocess.Popen(guard, stdin=subprocess.PIPE, start_new_session=True, **unheard)
+            silenced: Any = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
+            self._guard = subprocess.Popen(guard, stdin=subprocess.PIPE, start_new_session=True, **silenced)
 
     def end(self, seconds: float) -> None:
         """Kills what is left of the program after `seconds`."""
@@ -105,7 +104,7 @@ def describe_status(status: int) -> str:
 
 
 def has_script() -> bool:
-    """A notebook has none, nor has code that Python reads from stdin."""
+    """Whether `__main__` is a file. In a notebook, or for code from stdin, it is not."""
     return Path(getattr(sys.modules["__main__"], "__file__", None) or "").is_file()
 
 
