@@ -1,16 +1,25 @@
+import os
 import sys
+from pathlib import Path
 
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
 from tests.gpu import stand_in
+from tests.startup import no_curve
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
 torch.set_num_threads(1)
+
+# No run draws its curve, here or in a child process, unless the test asks for the fixture `real_curve`.
+no_curve.install()
+os.environ["PYTHONPATH"] = os.pathsep.join([str(Path(no_curve.__file__).parent), str(Path(__file__).parents[1])])
+# Container images often set this, and then each child process compiles all of rlrun again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 @pytest.fixture(autouse=True)
@@ -19,13 +28,24 @@ def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     for name in ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER"):
         monkeypatch.delenv(name, raising=False)
+    known = set(sys.modules)
+    yield
+    for name in set(sys.modules) - known:  # The next test may write a module of the same name.
+        if str(getattr(sys.modules[name], "__file__", None)).startswith(str(tmp_path)):
+            del sys.modules[name]
+
+
+@pytest.fixture
+def real_curve(monkeypatch):
+    monkeypatch.delenv("PYTHONPATH")
+    del sys.modules[no_curve.REPLACED]
+    yield
+    no_curve.install()
 
 
 @pytest.fixture
 def card(monkeypatch):
     """Installs the stand-in for a CUDA device, also where there is a real one, and gives its `Card`."""
-    # Drawing is slow beside these short runs, and uses no device.
-    monkeypatch.setattr("rlrun.views.curve.draw_curve", lambda rows, name, path: path.touch())
     with stand_in.installed() as card:
         yield card
         monkeypatch.undo()  # Undoing a patch of torch.cuda later would put the stand-in's function back.

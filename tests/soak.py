@@ -17,7 +17,7 @@ import gymnasium as gym
 from examples.ledger import game
 from examples.ledger.score import mean_return
 from tests.offline.logs import offline_config
-from tests.support import metrics_of, run_cli, save_config, small_config, start_cli, weights_of
+from tests.support import metrics_of, save_config, small_config, spawn_cli, start_cli, weights_of
 
 
 def troubled(role):
@@ -130,12 +130,12 @@ def soak(kind, endings, seed):
     """Works in the working directory, and returns the counts of what happened."""
     chance, counts, config = random.Random(f"{kind} {seed}"), Counter(), save_config(KINDS[kind], "soak.yaml")
     game.export("Data", 30, 0)
-    run_cli("train", config, "--out", "unbroken")
+    spawn_cli("train", config, "--out", "unbroken")
     waiting = list(endings)
     while waiting or Path("run").exists():
         command = ("resume", "run") if Path("run/config.yaml").exists() else ("train", config, "--out", "run")
         if not waiting:
-            run_cli(*command)
+            spawn_cli(*command)
         elif end(command, waiting[0], chance):
             counts.update({waiting.pop(0): 1, "endings that left half a checkpoint": is_saving()})
             continue

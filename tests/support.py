@@ -5,13 +5,19 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
+import warnings
+from contextlib import contextmanager
 from operator import attrgetter
 from pathlib import Path
+from unittest.mock import patch
 
 import psutil
+import pytest
 from safetensors.numpy import load_file
 
+from rlrun.cli.app import app
 from rlrun.config.schema import Config
 from rlrun.config.settings import Settings
 
@@ -81,16 +87,65 @@ def save_config(config, name="config.yaml"):
 
 
 def start_cli(*arguments, env=None, python=(), encoding="utf-8"):
-    environment = os.environ | {"PYTHONPATH": str(ROOT), "COLUMNS": "120", "PYTHONUTF8": "1"} | (env or {})
+    """Starts a command in a process of its own. `python` holds flags for the interpreter."""
+    search_path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    environment = os.environ | {"PYTHONPATH": search_path, "COLUMNS": "120", "PYTHONUTF8": "1"} | (env or {})
     command = [sys.executable, *python, "-m", "rlrun", *map(str, arguments)]
     return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, encoding=encoding)
 
 
-def run_cli(*arguments, status=0, **options):
+def spawn_cli(*arguments, status=0, **options):
+    """Runs a command in a process of its own, which costs seconds: for signals, pipes, encodings and imports."""
     process = start_cli(*arguments, **options)
     stdout, stderr = process.communicate()
     assert process.returncode == status, stderr
     return subprocess.CompletedProcess(arguments, status, stdout, stderr)
+
+
+def run_cli(*arguments, status=0, env=None):
+    """Runs a command in this process. One that a signal is to end gets a process of its own."""
+    if not 0 <= status <= 128:
+        return spawn_cli(*arguments, status=status, env=env)
+    with (
+        patch.dict(os.environ, {"COLUMNS": "120"} | (env or {})),
+        _capturing("stdout", 1) as stdout,
+        _capturing("stderr", 2) as stderr,
+        _printing_warnings(),
+        pytest.raises(SystemExit) as ended,
+    ):
+        app(list(map(str, arguments)), prog_name="rlrun")
+    assert ended.value.code == status, stderr[0]
+    return subprocess.CompletedProcess(arguments, status, stdout[0], stderr[0])
+
+
+@contextmanager
+def _capturing(name, descriptor):
+    """Yields a list that afterwards holds what was written to the stream, also by C code and by child processes."""
+    captured = []
+    original = os.dup(descriptor)
+    with tempfile.TemporaryFile("w+", encoding="utf-8") as file:
+        os.dup2(file.fileno(), descriptor)
+        try:
+            with open(descriptor, "w", encoding="utf-8", closefd=False) as stream, patch.object(sys, name, stream):
+                yield captured
+        finally:
+            os.dup2(original, descriptor)
+            os.close(original)
+        file.seek(0)
+        captured.append(file.read())
+
+
+@contextmanager
+def _printing_warnings():
+    """Sends warnings to stderr, as Python does where pytest does not record them."""
+
+    def show(message, category, filename, lineno, file=None, line=None):
+        sys.stderr.write(warnings.formatwarning(message, category, filename, lineno, line))
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)
+        warnings.showwarning = show
+        yield
 
 
 def wait_until(is_so, seconds=300):

@@ -8,7 +8,7 @@ import pytest
 import rlrun
 from rlrun.cli.display import sparkline
 from rlrun.config.settings import shipped_configs
-from tests.support import game, run_cli, save_config, small_config, start_cli, weights_of
+from tests.support import game, run_cli, save_config, small_config, spawn_cli, start_cli, weights_of
 
 CP1252 = {"PYTHONIOENCODING": "cp1252"}
 
@@ -76,7 +76,7 @@ def test_sparkline():
     ],
 )
 def test_help_and_errors_come_without_torch(arguments, status, message):
-    done = run_cli(*arguments, status=status, python=["-X", "importtime"])
+    done = spawn_cli(*arguments, status=status, python=["-X", "importtime"])
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported and not imported & {"torch", "numba", "gymnasium", "matplotlib"}
     assert message in done.stdout + done.stderr and "Traceback" not in done.stderr
@@ -91,7 +91,7 @@ def test_an_error_found_late_still_names_its_line():
 
 def test_the_users_own_code_is_found_here_and_its_traceback_shown():
     Path("mygame.py").write_text("from tests.games import Faulty\ndef make():\n    return Faulty('raise', 50)\n")
-    done = run_cli("train", save_config(small_config({"factory": "mygame:make"})), status=1, python=["-P"])
+    done = spawn_cli("train", save_config(small_config({"factory": "mygame:make"})), status=1, python=["-P"])
     assert 'raise ZeroDivisionError("the simulator broke")' in done.stderr
     assert "error: mygame:make, lane 0" in done.stderr
 
@@ -123,6 +123,6 @@ def test_a_live_run_refuses_a_second_trainer_and_can_be_evaluated():
 
 def test_only_the_first_run_compiles_and_the_cache_changes_no_bit(tmp_path):
     config, cache = save_config(small_config()), {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
-    notices = ["compiling" in run_cli("train", config, "--out", out, env=cache).stderr for out in ("cold", "warm")]
+    notices = ["compiling" in spawn_cli("train", config, "--out", out, env=cache).stderr for out in ("cold", "warm")]
     assert notices == [True, False]
     assert weights_of("cold") == weights_of("warm")

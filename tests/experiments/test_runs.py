@@ -14,7 +14,7 @@ import pytest
 import rlrun
 from rlrun.records import Progress
 from rlrun.store.run_folder import RunFolder
-from tests.support import ROOT, run_cli, save_config, small_config, start_cli, wait_until
+from tests.support import ROOT, save_config, small_config, spawn_cli, start_cli, wait_until
 
 SHORT = small_config(backend="torch", train__steps=200)
 
@@ -139,7 +139,7 @@ def test_the_command_asks_first_and_needs_no_torch():
         return done.returncode, json.loads(done.stdout)
 
     old_runs("runs/[bold]a")
-    listed = run_cli("runs", python=["-X", "importtime"])
+    listed = spawn_cli("runs", python=["-X", "importtime"])
     imported = {line.rpartition("|")[2].strip() for line in listed.stderr.splitlines()}
     assert "typer" in imported and not imported & {"torch", "numba", "gymnasium"}
     assert "runs/[bold]a" in listed.stdout and "finished" in listed.stdout

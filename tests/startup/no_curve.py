@@ -1,0 +1,13 @@
+"""Stands in for `rlrun.views.curve`, since loading Matplotlib and drawing take longer than a short run."""
+
+import sys
+
+REPLACED = "rlrun.views.curve"
+
+
+def install():
+    sys.modules[REPLACED] = sys.modules[__name__]
+
+
+def draw_curve(rows, title, path):
+    path.touch()
