@@ -107,7 +107,7 @@ def _open_sinks(
         else:
             listener(Notice(f"{task.config.name} has no render mode, so there is nothing to show", is_warning=True))
     if video:
-        recording = closers.enter_context(Video(video, fps, listener, is_in_run=viewing.video is None))
+        recording = closers.enter_context(Video(video, fps, listener))
         pixels.append(lambda frame, *_: recording.add(frame))
     return ({"rgb_array": pixels, **others} if pixels else others or {None: []}), video
 
