@@ -5,20 +5,20 @@ from dataclasses import dataclass
 from functools import cache, partial
 from itertools import count
 from time import perf_counter
-from typing import Any
 
 import numpy as np
 
 from rlrun.acting.history import push_inputs, reset_carries
+from rlrun.actions.exploring import explorer
+from rlrun.actions.sets import action_set
 from rlrun.config.schema import Schedule, follows, value_at
 from rlrun.envs.vector_env import VectorEnv
 from rlrun.errors import RunError
-from rlrun.kernels.compiled import bind, inlined, is_alive, is_legal, kernel, random_bits, random_unit
+from rlrun.kernels.compiled import bind
 from rlrun.networks.network import Network
 from rlrun.networks.noise import draw_noise
 from rlrun.records import ActionRequest, Array, Counters, Rollout, SelectActions, StateDict
 from rlrun.seeds import derive_key
-from rlrun.spaces.id_lists import SIZE
 from rlrun.spaces.inputs import NO_ACTION, InputLayout, InputStacker, blank_for
 
 MakeSelector = Callable[..., SelectActions]
@@ -34,74 +34,6 @@ class Exploration:
     uses_noise: bool
     longest_repeat: int = 1
     longest_wait: int = 0
-
-
-@inlined
-def _exploring_stream(key: int, time_step: int, draw: int, epsilon: float, lengths: int) -> Any:
-    """Gives the random stream that an agent's exploring action comes from, or 0 if the agent is to be greedy.
-
-    A random action lasts 1, 2, 4 or more steps, much as in Dabney et al. (2021). Single steps take half of `epsilon`,
-    and the other `lengths` share the rest. Time is cut into blocks of each length and a block has one stream, so there
-    is no state.
-    """
-    taken = 0.0
-    for power in range(lengths - 1, -1, -1):
-        share = epsilon / 2 / (lengths - 1) if power else epsilon - taken
-        stream = random_bits(np.uint64(key) + np.uint64(power), time_step >> power)
-        # This is the chance that is left for this length, where no longer one has taken the step.
-        if random_unit(stream, draw) * (1 - taken) < share:
-            return stream
-        taken += share
-    return np.uint64(0)
-
-
-@kernel
-def _explore(
-    key: int, lengths: int, ends: Array, alive: Array | None, request: ActionRequest, time_step: int, epsilon: float
-) -> int:
-    """Gives each agent a random legal action, or marks it as greedy. Counts the greedy; -1 if one has no action.
-
-    Each branch of an action explores by itself. Its choices lie between two neighbours in `ends`. A draw
-    follows from its lane and column, whoever else is alive.
-    """
-    greedy = 0
-    for lane in range(request.action.shape[0]):
-        for column in range(request.action.shape[1]):
-            agent, branch = divmod(column, len(ends) - 1)
-            at, choices = (lane, agent), 0
-            request.action[lane, column], request.is_greedy[lane, column] = 0, False
-            if not is_alive(alive, at):
-                continue
-            for candidate in range(ends[branch], ends[branch + 1]):
-                choices += is_legal(request.legal, at, candidate)
-            if not choices:
-                return -1
-            draw = 2 * (lane * request.action.shape[1] + column)
-            stream = _exploring_stream(key, time_step, draw, epsilon, lengths)
-            if stream != 0:
-                chosen, to_skip = -1, int(random_unit(stream, draw + 1) * choices)
-                while to_skip >= 0:
-                    chosen += 1
-                    to_skip -= is_legal(request.legal, at, ends[branch] + chosen)
-                request.action[lane, column] = chosen
-            else:
-                request.is_greedy[lane, column] = True
-                greedy += 1
-    return greedy
-
-
-@kernel
-def _explore_lists(
-    key: int, lengths: int, ends: Array, alive: None, request: Any, time_step: int, epsilon: float
-) -> int:
-    """Is `_explore` where an action is a position in a list of ids."""
-    greedy = 0
-    for lane in range(request.action.shape[0]):
-        stream = _exploring_stream(key, time_step, 2 * lane, epsilon, lengths)
-        request.is_greedy[lane, 0] = stream == 0
-        request.action[lane, 0] = int(random_unit(stream, 2 * lane + 1) * request.legal[lane, 0, SIZE])
-        greedy += stream == 0
-    return greedy
 
 
 def for_lists_of(envs: VectorEnv, make_selector: MakeSelector) -> MakeSelector:
@@ -147,10 +79,9 @@ class Actor:
             for carries in [(_row(self.carries, t), _row(self.carries, t + 1))]
         ]
         self._alive = [_row(rollout.alive, t) for t in range(len(rollout.action))]
-        example = (self._alive[0], self._requests[0], int, float)
-        ends = np.cumsum((0, *network.task.action.branch_sizes))
-        explore = _explore_lists if envs.task.id_lists else _explore
-        self._explore = bind(explore, exploration.key, exploration.longest_repeat.bit_length(), ends, then=example)
+        self._explore = explorer(
+            action_set(network.task), exploration.key, exploration.longest_repeat, self._alive[0], self._requests[0]
+        )
         self.select_actions = for_lists_of(envs, make_selector)(self._requests[0])
 
     @property

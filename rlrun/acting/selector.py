@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from rlrun.losses.candidates import best_candidate
+from rlrun.actions.sets import ActionSet, action_set
 from rlrun.networks.id_head import Candidates
-from rlrun.networks.network import Extras, Network, best_choices, mean_of
-from rlrun.records import ActionRequest, Capture, SelectActions, eagerly
+from rlrun.networks.network import Extras, Network, mean_of
+from rlrun.records import ActionRequest, Array, Capture, SelectActions, eagerly
 from rlrun.replay.device import pinned
 from rlrun.spaces.id_lists import SIZE, IdLists
 
@@ -18,13 +19,13 @@ def torch_selector(
     network: Network, example: ActionRequest, capture: Capture = eagerly, lists: IdLists | None = None
 ) -> SelectActions:
     """Answers requests shaped like `example`. Its tensors stay in place, so that `capture` can make a CUDA graph."""
+    actions = action_set(network.task)
     if lists:
-        return partial(_select_from_lists, network, lists)
+        return partial(_select_from_lists, network, actions, lists)
     obs = torch.zeros_like(torch.from_numpy(example.inputs), device=network.device)
     q_values = torch.zeros((example.inputs[..., 0].size, network.task.action.count), device=obs.device)
     noise = None if example.noise is None else torch.zeros(example.noise.shape, device=obs.device)
     carry = None if example.carry is None else torch.zeros((len(q_values), example.carry.shape[2]), device=obs.device)
-    branches = network.task.action.branches
 
     def forward() -> None:
         with torch.no_grad():
@@ -36,31 +37,32 @@ def torch_selector(
     run_forward = capture(forward, "acting", {"Q-values": q_values}, {} if carry is None else {"memory": carry})
 
     def select_actions(request: ActionRequest) -> None:
-        obs.copy_(pinned(torch.from_numpy(request.inputs), obs.device), non_blocking=True)
-        if noise is not None:
-            noise.copy_(pinned(torch.from_numpy(request.noise), obs.device), non_blocking=True)
-        if carry is not None:
-            carry.copy_(pinned(torch.from_numpy(request.carry).flatten(0, 1), obs.device), non_blocking=True)
+        _send(obs, request.inputs)
+        _send(noise, request.noise)
+        _send(carry, request.carry)
         run_forward()
         if carry is not None:
             torch.from_numpy(request.next_carry).flatten(0, 1).copy_(carry)
-        best = best_choices(q_values.cpu().numpy().reshape(*obs.shape[:2], -1), request.legal, branches)
+        best = actions.greedy(q_values.cpu().numpy().reshape(*obs.shape[:2], -1), request.legal)
         np.copyto(request.action, best.reshape(request.action.shape), where=request.is_greedy)
 
     return select_actions
 
 
+def _send(target: Tensor | None, values: Array | None) -> None:
+    if target is not None and values is not None:
+        target.copy_(pinned(torch.from_numpy(values.reshape(target.shape)), target.device), non_blocking=True)
+
+
 @torch.no_grad()
-def _select_from_lists(network: Network, lists: IdLists, request: Any) -> None:
-    sizes, device = request.legal[:, 0, SIZE], network.device
-    ids, row = (
-        torch.from_numpy(one).to(device) for one in (lists.joined(request.legal), np.arange(len(sizes)).repeat(sizes))
-    )
-    carry = None if request.carry is None else torch.from_numpy(request.carry[:, 0]).to(device)
-    values, carry = network.forward(
-        torch.from_numpy(request.inputs[:, 0]).to(device), carry, Extras(candidates=Candidates(ids, row))
-    )
+def _select_from_lists(network: Network, actions: ActionSet, lists: IdLists, request: Any) -> None:
+    """Runs eagerly, since the lists' lengths change."""
+    sizes = request.legal[:, 0, SIZE]
+    candidates = Candidates.of(lists.joined(request.legal), sizes, network.device)
+    states = torch.from_numpy(request.inputs[:, 0]).to(network.device)
+    carry = None if request.carry is None else torch.from_numpy(request.carry[:, 0]).to(network.device)
+    values, carry = network.forward(states, carry, Extras(candidates=candidates))
     if carry is not None:
         request.next_carry[:, 0] = carry.cpu().numpy()
-    positions = best_candidate(mean_of(values), row, len(sizes)).cpu().numpy() - (sizes.cumsum() - sizes)
+    positions = actions.best(mean_of(values), candidates).cpu().numpy() - (sizes.cumsum() - sizes)
     np.copyto(request.action, positions[:, None], where=request.is_greedy)

@@ -36,11 +36,10 @@ _LOGGED_NAMES = {
     *("loss", "mean_q"),
 }
 _NOT_WITH_IDS = {
-    **dict.fromkeys((f"network.{name}" for name in ("branching", "dueling", "noisy", "frame_stack")), _SCORES_IDS),
-    **dict.fromkeys((f"network.{name}" for name in ("channels", "last_action", "mixer", "share")), _SCORES_IDS),
+    **dict.fromkeys((f"network.{name}" for name in ("branching", "noisy", "channels")), _SCORES_IDS),
+    **dict.fromkeys((f"network.{name}" for name in ("last_action", "mixer", "share")), _SCORES_IDS),
     "network.categorical": "a state holds numbers; write its categories one-hot",
     "train.conv_dtype": "a state holds no image",
-    "algorithm.munchausen": "the target is the best legal id's value",
 }
 NOT_WITH_DATA = {
     "env": "to play as well, give env.id, env.factory or env.command; to evaluate alone, see eval.env",
@@ -126,11 +125,6 @@ def _id_conflicts(config: Config) -> Iterator[Conflict]:
         yield _is_changed(config, key), key, f"cannot apply with {cause}: {why}"
     yield network.torso == "impala", "network.torso", f"cannot apply with {cause}: a state holds no image"
     yield not network.hidden, "network.hidden", "needs a layer in which a state and an id meet"
-    yield (
-        config.train.overlap,
-        "train.overlap",
-        f"cannot apply with {cause}: the learner reads the actor's lists of ids",
-    )
     problem = f"cannot apply with {cause}, which needs one agent's Discrete actions or a live game"
     yield env.api != "gymnasium" and not env.command, "env.api", problem
 
@@ -139,7 +133,8 @@ def _data_conflicts(config: Config) -> Iterator[Conflict]:
     algorithm, data, is_changed = config.algorithm, config.data, partial(_is_changed, config)
     if algorithm.imitation:
         yield not config.is_offline, "algorithm.imitation", "needs `data`, and no `env`"
-        for key in ("algorithm.cql", "algorithm.td_lambda", "network.head", "replay.prioritized", "shaping"):
+        of_targets = ("algorithm.cql", "algorithm.td_lambda", "algorithm.munchausen", "shaping")
+        for key in (*of_targets, "network.head", "network.dueling", "replay.prioritized"):
             yield is_changed(key), key, "cannot apply with algorithm.imitation, which learns no values"
     if data is None:
         yield algorithm.cql, "algorithm.cql", "applies to logged episodes alone; see `data`"
@@ -204,7 +199,6 @@ def _metric_conflicts(config: Config) -> Iterator[Conflict]:
         yield key in keys[:index], f"log.info[{index}]", f"{key} is listed twice"
     yield keys and not config.has_env, "log.info", "needs an environment to play in; see eval.env"
     yield keys and config.env.stepping == "table", "log.info", "`stepping: table` has no info; use `each`"
-    yield keys and config.env.command, "log.info", "a live game reports no info"
     yield keys and config.env.api == "atari", "log.info", "ale-py's vector environment keeps no info of a game's end"
     if metric != "return":
         problem = f"got {metric!r}; expected return, success, or a key that log.info lists"

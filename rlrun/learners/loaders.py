@@ -6,26 +6,29 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rlrun.config.schema import Config
 from rlrun.networks.id_head import Candidates
+from rlrun.networks.network import Network
 from rlrun.networks.noise import draw_noise
 from rlrun.records import Array, Batch, SequenceBatch
 from rlrun.replay.buffer import Replay
-from rlrun.replay.dataset import DatasetReplay
 from rlrun.replay.device import DeviceReplay, pinned
-from rlrun.replay.lists import ListReplay
 from rlrun.seeds import derive_key
+
+Legal = Tensor | Candidates | None
+"""What an `ActionSet` reads: a mask, the legal ids, or None where every action is legal."""
 
 
 class TensorBatch(NamedTuple):
     """The fields of a `Batch`, each with its first two axes joined: a row for each agent or reward of a transition."""
 
     obs: Tensor
-    legal: Tensor | None
+    legal: Legal
     alive: Tensor | None
     global_state: Tensor | None
     action: Tensor
     next_obs: Tensor
-    next_legal: Tensor | None
+    next_legal: Legal
     next_alive: Tensor | None
     next_global_state: Tensor | None
     reward: Tensor
@@ -44,7 +47,7 @@ class TensorSequences(NamedTuple):
     """The fields of a padded `SequenceBatch`, joined as in `TensorBatch`."""
 
     obs: Tensor
-    legal: Tensor | None
+    legal: Legal
     alive: Tensor | None
     is_valued: Tensor | None
     global_state: Tensor | None
@@ -65,6 +68,9 @@ class BatchLoader:
 
     `lr` and `update_number`, counted from 1, are tensors too, so that a CUDA graph sees them change.
     """
+
+    can_be_captured = False
+    """Whether a CUDA graph can hold an update from this loader."""
 
     def __init__(self, replay: Replay, noise_width: int = 0) -> None:
         arrays = _empty_arrays(replay.empty_batch(), noise_width)
@@ -111,6 +117,8 @@ class StaticBatchLoader(BatchLoader):
 
     With `writes_back_late`, priorities reach the replay one update late, so the device never waits for the next batch.
     """
+
+    can_be_captured = True
 
     def __init__(
         self,
@@ -179,9 +187,9 @@ class StaticBatchLoader(BatchLoader):
 class RaggedBatchLoader(StaticBatchLoader):
     """Adds the legal lists of ids. Their lengths change with each batch, so no CUDA graph can hold this update."""
 
-    _replay: DatasetReplay | ListReplay
+    can_be_captured = False
 
-    def __init__(self, replay: DatasetReplay | ListReplay, device: torch.device) -> None:
+    def __init__(self, replay: Replay, device: torch.device) -> None:
         super().__init__(replay, device, replay_on_device=False)
 
     def batch(self) -> Any:
@@ -194,10 +202,10 @@ class RaggedBatchLoader(StaticBatchLoader):
         """Also gives the position at which each slot's list begins. A list that is not whole has only its first id."""
         ids, sizes = self._replay.joined_lists(slots)
         kept = np.where(is_whole, sizes, 1)
-        firsts, row = kept.cumsum() - kept, np.arange(len(slots)).repeat(kept)
-        ids = ids[np.arange(len(row)) + (sizes.cumsum() - sizes - firsts)[row]]
-        on_device = [_tensor(one).to(self._on_device.device) for one in (ids, row, firsts)]
-        return Candidates(*on_device[:2]), on_device[2]
+        firsts = kept.cumsum() - kept
+        ids = ids[np.arange(kept.sum()) + (sizes.cumsum() - sizes - firsts).repeat(kept)]
+        device = self._on_device.device
+        return Candidates.of(ids, kept, device), _tensor(firsts).to(device)
 
     def _sequences(self) -> TensorSequences:
         """Drops the time steps that are all padding. The other padding costs one id a row."""
@@ -205,20 +213,34 @@ class RaggedBatchLoader(StaticBatchLoader):
         is_used = next_row != np.arange(len(next_row))
         is_used[next_row[is_used]] = True
         rows = (np.flatnonzero(is_used)[-1] // count + 1) * count
-        candidates, firsts = self.candidates_at(self._sampled.frame_indices[:rows, 0], is_used[:rows])
+        candidates, firsts = self.candidates_at(self._sampled.frame_indices[:rows, -1], is_used[:rows])
         batch = TensorSequences._make(field[:rows] if isinstance(field, Tensor) else field for field in self._batch)
-        return batch._replace(action=firsts + batch.action, candidates=candidates)
+        return batch._replace(action=firsts + batch.action, legal=candidates, candidates=candidates)
 
     def _transitions(self) -> TensorBatch:
         """A transition that was drawn several times takes one row, since its lists may be very long."""
         slots, rows, self._row_of_draw, draws = np.unique(self._sampled.slot, True, True, True)
         candidates, firsts = self.candidates_at(slots)
-        next_candidates, _ = self.candidates_at(self._sampled.next_frame_indices[rows, 0])
+        next_candidates, _ = self.candidates_at(self._sampled.next_frame_indices[rows, -1])
         kept, drawn = (_tensor(array).to(firsts.device) for array in (rows, draws))
         batch = TensorBatch._make(field[kept] if isinstance(field, Tensor) else field for field in self._batch)
         return batch._replace(
-            action=firsts + batch.action, candidates=candidates, next_candidates=next_candidates, draws=drawn
+            action=firsts + batch.action,
+            legal=candidates,
+            next_legal=next_candidates,
+            candidates=candidates,
+            next_candidates=next_candidates,
+            draws=drawn,
         )
+
+
+def loader_for(config: Config, replay: Replay, network: Network) -> BatchLoader:
+    if replay.has_lists:
+        return RaggedBatchLoader(replay, network.device)
+    if network.device.type == "cpu":
+        return BatchLoader(replay, network.noise_width)
+    replay_on_device = config.replay.device == "auto"
+    return StaticBatchLoader(replay, network.device, replay_on_device, network.noise_width, writes_back_late=True)
 
 
 def _joined(field: Tensor | None) -> Tensor | None:

@@ -1,9 +1,10 @@
 """The head for action ids, which values each id of a state's own list."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,13 +20,33 @@ _CANDIDATES_AT_ONCE = 1 << 14
 _CANDIDATES_IN_CACHE = 1 << 11  # on a CPU and with no gradient, such blocks take half the time
 
 
-class Candidates(NamedTuple):
+@dataclass(frozen=True)
+class Candidates:
     """The legal ids of several states, with their lists joined end to end."""
 
     ids: Tensor
     """`[candidates]`, as int64 with the bits of the uint64."""
     row: Tensor
     """`[candidates]`: the row of the state that each id belongs to."""
+    rows: int = 0
+    """The number of states."""
+
+    def __iter__(self) -> Any:
+        return iter((self.ids, self.row))
+
+    @classmethod
+    def of(cls, ids: Array, sizes: Array, device: torch.device) -> "Candidates":
+        """Takes int64 lists that lie end to end, and their sizes."""
+        row = np.arange(len(sizes)).repeat(sizes)
+        return cls(torch.from_numpy(ids).to(device), torch.from_numpy(row).to(device), len(sizes))
+
+    def sums(self, values: Tensor) -> Tensor:
+        """Sums `[candidates, ...]` over each state's list."""
+        return values.new_zeros((self.rows, *values.shape[1:])).index_add(0, self.row, values)
+
+    def highest(self, q: Tensor) -> Tensor:
+        """Gives the highest of `[candidates]` in each state's list."""
+        return q.new_full((self.rows,), -torch.inf).scatter_reduce_(0, self.row, q, "amax")
 
 
 class CandidateHead(nn.Module):
@@ -34,6 +55,9 @@ class CandidateHead(nn.Module):
     The bits join the state's features in the first hidden layer. Values are in units of `value_unit`.
     `bit_masks` has the bit that each row of `from_id` reads. Where the task's ids keep coming, the rows are put to use
     from the last one backwards, which reads bit 0. A mask of 0 marks a row that is still free.
+
+    With dueling (Wang et al., 2016), the last layer gives advantages, which are centred over the list that is asked
+    about. So the mean over any list is the state's value, and the differences between ids do not depend on the list.
     """
 
     noise_width = 0
@@ -44,7 +68,8 @@ class CandidateHead(nn.Module):
 
     def __init__(self, config: NetworkConfig, task: TaskSpec, generator: torch.Generator) -> None:
         super().__init__()
-        self._initial_q, is_growing = config.initial_q, task.finds_id_bits
+        self._initial_q = config.initial_q
+        is_growing = task.finds_id_bits
         masks = np.pad(masks_of([0]), (63, 0)) if is_growing else masks_of(task.id_bits)
         self.register_buffer("value_unit", torch.ones(1))
         self.register_buffer("bit_masks", torch.from_numpy(masks), persistent=is_growing)
@@ -53,16 +78,26 @@ class CandidateHead(nn.Module):
         self.norm = nn.LayerNorm(config.hidden[0], eps=LAYER_NORM_EPS) if config.layer_norm else nn.Identity()
         self._layers = [Dense(*pair, generator, normalized=config.layer_norm) for pair in pairwise(config.hidden)]
         self._layers.append(Dense(config.hidden[-1], config.head.atoms, generator))
-        self.layers, self._activation = nn.ModuleList(self._layers), ACTIVATIONS[config.activation]
+        self.layers = nn.ModuleList(self._layers)
+        self.state_value = Dense(config.hidden[0], config.head.atoms, generator) if config.dueling else None
+        self._activation = ACTIVATIONS[config.activation]
 
     def forward(self, features: Tensor, noise: None, candidates: Candidates) -> Tensor:
         """From `[rows, features]` to `[candidates, atoms]`."""
+        scores = self._score_in_blocks(features, candidates.ids, candidates.row)
+        if self.state_value is None:
+            return scores
+        mean_advantage = candidates.sums(scores) / candidates.sums(torch.ones_like(scores))
+        baseline = self.state_value.forward(self._activation(features)) - mean_advantage
+        return scores + baseline.index_select(0, candidates.row)
+
+    def _score_in_blocks(self, features: Tensor, ids: Tensor, row: Tensor) -> Tensor:
         at_once = _CANDIDATES_IN_CACHE if features.is_cpu and not torch.is_grad_enabled() else _CANDIDATES_AT_ONCE
-        if torch.compiler.is_exporting() or len(candidates.ids) <= at_once:
-            return self._score(features, *candidates)
+        if torch.compiler.is_exporting() or len(ids) <= at_once:
+            return self._score(features, ids, row)
         # Each block's activations are dropped, and computed again for the gradient, so memory stays bounded.
         score = partial(checkpoint, self._score, use_reentrant=False) if torch.is_grad_enabled() else self._score
-        blocks = zip(*(field.split(at_once) for field in candidates), strict=True)
+        blocks = zip(ids.split(at_once), row.split(at_once), strict=True)
         return torch.cat([score(features, *block) for block in blocks])
 
     def _score(self, features: Tensor, ids: Tensor, row: Tensor) -> Tensor:
@@ -78,12 +113,17 @@ class CandidateHead(nn.Module):
 
     def set_value_unit(self, unit: float) -> None:
         self.value_unit.fill_(unit)
-        self._layers[-1].bias.data += self._initial_q / unit
+        self.last_layers[-1].bias.data += self._initial_q / unit
 
     @property
     def layer(self) -> Dense:
         """The last layer."""
         return self._layers[-1]
+
+    @property
+    def last_layers(self) -> list[Dense]:
+        """The layers whose outputs are in units of `value_unit`. The last of them sets the values' level."""
+        return [self.layer] if self.state_value is None else [self.layer, self.state_value]
 
     @property
     def bits_in_use(self) -> list[int]:
@@ -93,7 +133,8 @@ class CandidateHead(nn.Module):
     def take_in_bits(self, ids: Array, keeps_values: bool) -> None:
         """Begins to read the bits that vary once these int64 ids are counted. With `keeps_values`, they start at 0."""
         self.seen_bits |= self.seen_bits.new_tensor([np.bitwise_or.reduce(ids), ~np.bitwise_and.reduce(ids)])
-        varying, used = int(self.seen_bits[0] & self.seen_bits[1]), self.bits_in_use
+        varying = int(self.seen_bits[0] & self.seen_bits[1])
+        used = self.bits_in_use
         new = [bit for bit in range(64) if varying >> bit & 1 and bit not in used]
         rows = slice(64 - len(used) - len(new), 64 - len(used))
         self.bit_masks[rows] = torch.from_numpy(masks_of(new))
@@ -110,7 +151,8 @@ def for_bits_of(task: TaskSpec, weights: dict[str, Array], trained: TaskSpec) ->
     if task.finds_id_bits and trained.finds_id_bits:
         return weights
     weights = dict(weights)
-    masks, rows = weights.pop("head.bit_masks", masks_of(trained.id_bits)), weights["head.from_id.weight"]
+    masks = weights.pop("head.bit_masks", masks_of(trained.id_bits))
+    rows = weights["head.from_id.weight"]
     weights.pop("head.seen_bits", None)
     wanted = np.pad(masks, (64 - len(masks), 0)) if task.finds_id_bits else masks_of(task.id_bits)
     weights["head.from_id.weight"] = (wanted[:, None] == masks).astype(np.float32) @ rows

@@ -1,5 +1,6 @@
 """The Replay seam: `add(rollout)`, `sample(update) -> Batch` and `update_priorities(keys, errors)`."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -14,17 +15,20 @@ from rlrun.replay import ring, sampling, sequences
 from rlrun.replay.sequences import Sequences
 from rlrun.replay.sum_tree import empty_tree, load_tree_state, tree_state
 from rlrun.seeds import derive_key
+from rlrun.spaces.id_lists import SIZE, IdLists
 from rlrun.spaces.inputs import InputLayout, blank_for
 
 _OBSERVED = ("obs", "legal", "alive", "global_state")
 _NO_CARRIES = np.zeros((0, 0, 0, 0), np.float32)
 
 
-class Replay:
+class Replay(ABC):
     """Samples batches from a ring: a `Batch`, or a `SequenceBatch` if it has `sequences`. A subclass fills the ring."""
 
     is_empty = False
     """Is set while a game has had moves but no transition. Other tasks have one after their first step."""
+    has_lists = False
+    """Whether each slot has a list of legal ids. A stored action is then a position in that list."""
 
     def __init__(self, config: Config, slots: ring.Ring, layout: InputLayout) -> None:
         self.ring, self.lanes = slots, len(slots.written)
@@ -102,6 +106,10 @@ class Replay:
             step()
         return self._out
 
+    @abstractmethod
+    def joined_lists(self, slots: Array) -> tuple[Array, Array]:
+        """Gives these slots' lists of ids end to end, as int64, and their sizes."""
+
     def update_priorities(self, keys: Array, errors: Array) -> None:
         """`keys` are a batch's `slot`, and `errors` are shaped like `empty_errors()`."""
         if self.ring.priorities is not None:
@@ -144,10 +152,11 @@ class Replay:
 class LiveReplay(Replay):
     """Keeps the newest steps of the rollouts that it is given. They must be shaped like `example`, but for T.
 
-    With memory, `add` also takes the actor's `carries`.
+    With memory, `add` also takes the actor's `carries`. Where actions are ids, `lists` holds the lists that the
+    rollouts name.
     """
 
-    def __init__(self, config: Config, example: Rollout, layout: InputLayout) -> None:
+    def __init__(self, config: Config, example: Rollout, layout: InputLayout, lists: IdLists | None = None) -> None:
         _, lanes, agents = example.reward.shape
         # The slot before tells the last action, and whether a sequence begins its episode.
         lookback = max(layout.stack, 2 if layout.last_action_width or config.algorithm.sequence_length else 1)
@@ -168,12 +177,21 @@ class LiveReplay(Replay):
             player=None if example.player is None else np.zeros((slots, 1), np.int64),
         )
         super().__init__(config, empty, layout)
+        self.lists = lists
+        self.has_lists = lists is not None
+        if lists:
+            lists.keep(self.ring.legal)
         of_steps = self.ring._replace(priorities=None) if self.sequences else self.ring
         self._add_steps = bind(ring.add, of_steps, float(config.algorithm.gamma), then=(example,))
         self._begin_episode = bind(ring.begin_episode, of_steps, then=(example, int))
         self.add: Callable[..., None] = self._add_sequences if self.sequences else self._add_steps
         if self.sequences:
             self._mark_sequences = bind(sequences.add, self.ring, self.sequences, then=(example, _NO_CARRIES))
+
+    def joined_lists(self, slots: Array) -> tuple[Array, Array]:
+        assert self.lists and self.ring.legal is not None
+        legal = self.ring.legal[slots, 0]
+        return self.lists.joined(legal), legal[:, SIZE]
 
     def begin_episodes(self, rollout: Rollout, lanes: Iterable[int]) -> None:
         """Follows a restart of these lanes, whose first observations are in the rollout's row 0."""

@@ -19,11 +19,13 @@ class DatasetReplay(Replay):
     Only the rows that `starts` marks are sampled. `reward` is float32, `[rows, 1]`, and may be filled in later.
     """
 
+    has_lists = True
+
     def __init__(self, config: Config, dataset: Dataset, starts: Array, reward: Array) -> None:
         rows, priorities = len(starts), empty_tree(len(starts)) if config.replay.prioritized else None
         obs, action, terminal = dataset.state[:, None], dataset.selected[:, None], dataset.terminal[:, None]
         ring = Ring(obs, None, None, None, action, reward, terminal, starts, np.array([rows]), priorities, lookback=1)
-        super().__init__(config, ring, InputLayout())
+        super().__init__(config, ring, InputLayout(config.network.frame_stack))
         self.dataset, drawn = dataset, np.flatnonzero(starts)
         if sequences := self.sequences:
             episode_step = drawn - np.repeat(dataset.bounds[:-1], np.diff(dataset.bounds))[drawn]
@@ -33,7 +35,6 @@ class DatasetReplay(Replay):
             set_leaves(priorities, drawn, np.ones(len(drawn)))
 
     def joined_lists(self, slots: Array) -> tuple[Array, Array]:
-        """Gives these slots' lists end to end as int64, and their sizes."""
         return self.dataset.joined_lists(slots)
 
 

@@ -1,0 +1,1 @@
+"""The ActionSet seam: exploring, choosing, gathering and decoding, for each form that actions can have."""

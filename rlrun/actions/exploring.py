@@ -1,0 +1,94 @@
+"""Compiled epsilon-greedy exploration, for every form of `ActionSet`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rlrun.actions.sets import ActionSet
+from rlrun.kernels.compiled import bind, inlined, is_alive, is_legal, kernel, random_bits, random_unit
+from rlrun.records import ActionRequest, Array
+from rlrun.spaces.id_lists import SIZE
+
+Explore = Callable[[Array | None, ActionRequest, int, float], int]
+"""Takes `alive`, a request, the time step and epsilon. Gives each agent a random legal action, or marks it as greedy.
+
+It returns the number of greedy choices, or -1 if an agent has no legal action.
+"""
+
+
+def explorer(actions: ActionSet, key: int, longest_repeat: int, alive: Array | None, example: ActionRequest) -> Explore:
+    """`key` names the random stream. The calls' arguments must be shaped like `alive` and `example`."""
+    return bind(_explore, key, longest_repeat.bit_length(), actions.branch_ends, then=(alive, example, int, float))
+
+
+@kernel
+def _explore(
+    key: int, lengths: int, ends: Array, alive: Array | None, request: ActionRequest, time_step: int, epsilon: float
+) -> int:
+    """Each branch explores by itself. Its draw depends on its lane and column, and not on who else is alive."""
+    greedy = 0
+    lanes, columns = request.action.shape
+    branches = len(ends) - 1 if len(ends) else 1
+    for lane in range(lanes):
+        for column in range(columns):
+            agent, branch = divmod(column, branches)
+            request.action[lane, column] = 0
+            request.is_greedy[lane, column] = False
+            if not is_alive(alive, (lane, agent)):
+                continue
+            choices = _count_legal(request.legal, (lane, agent), ends, branch)
+            if not choices:
+                return -1
+            draw = 2 * (lane * columns + column)
+            stream = _exploring_stream(key, time_step, draw, epsilon, lengths)
+            if stream != 0:
+                rank = int(random_unit(stream, draw + 1) * choices)
+                request.action[lane, column] = _legal_at_rank(request.legal, (lane, agent), ends, branch, rank)
+            else:
+                request.is_greedy[lane, column] = True
+                greedy += 1
+    return greedy
+
+
+@inlined
+def _count_legal(legal: Any, at: tuple[int, int], ends: Array, branch: int) -> Any:
+    if legal is None:
+        return ends[branch + 1] - ends[branch]
+    if not len(ends):
+        return np.int64(legal[at][SIZE])
+    count = 0
+    for choice in range(ends[branch], ends[branch + 1]):
+        count += is_legal(legal, at, choice)
+    return count
+
+
+@inlined
+def _legal_at_rank(legal: Any, at: tuple[int, int], ends: Array, branch: int, rank: int) -> int:
+    """Gives the choice that has `rank` legal ones before it."""
+    if not len(ends):
+        return rank
+    choice = -1
+    while rank >= 0:
+        choice += 1
+        rank -= is_legal(legal, at, ends[branch] + choice)
+    return choice
+
+
+@inlined
+def _exploring_stream(key: int, time_step: int, draw: int, epsilon: float, lengths: int) -> Any:
+    """Gives the random stream that an agent's exploring action comes from, or 0 if the agent is to be greedy.
+
+    A random action lasts 1, 2, 4 or more steps, much as in Dabney et al. (2021). Single steps take half of `epsilon`,
+    and the other `lengths` share the rest. Time is cut into blocks of each length and a block has one stream, so there
+    is no state.
+    """
+    taken = 0.0
+    for power in range(lengths - 1, -1, -1):
+        share = epsilon / 2 / (lengths - 1) if power else epsilon - taken
+        stream = random_bits(np.uint64(key) + np.uint64(power), time_step >> power)
+        # The draw counts only where no longer block explores, so it is scaled by that chance.
+        if random_unit(stream, draw) * (1 - taken) < share:
+            return stream
+        taken += share
+    return np.uint64(0)
