@@ -1,41 +1,77 @@
-"""A head turns features into the values of actions. Each value has `atoms` entries: its quantiles, or just one."""
+"""A head turns features into the values of actions. Its `ValueKind` says what each action's outputs mean."""
 
 import torch
 from torch import Tensor, nn
 
 from rlrun.config.schema import NetworkConfig
 from rlrun.networks.dense import Dense
+from rlrun.values.build import value_kind
+from rlrun.values.kind import LastLayers
 
-# Bootstrapping spreads the errors of the first values, and a memory would spend its units on predicting them.
+# Small first outputs keep the GRU from fitting noise, which bootstrapping would spread.
 _START_WITH_MEMORY = 0.01
 
 
-class ValueHead(nn.Module):
-    """Values a fixed set of actions with one linear layer. A dueling head's last output is the state's value."""
+class Head(nn.Module):
+    """Owns the kind and the unit of its values. With dueling, its very last outputs are the state's value."""
 
     value_unit: Tensor
+    """`[1]`. A value times this is in units of the shaped reward."""
+
+    def __init__(self, config: NetworkConfig) -> None:
+        super().__init__()
+        self.kind = value_kind(config.head)
+        self._dueling = config.dueling
+        self._initial_q = config.initial_q
+        self.register_buffer("value_unit", torch.ones(1))
+
+    @property
+    def last_layers(self) -> list[Dense]:
+        """The layers whose outputs are groups of atoms."""
+        assert isinstance(self.layer, Dense)
+        return [self.layer]
+
+    def q_of(self, atoms: Tensor) -> Tensor:
+        """Gives the Q-values in units of the shaped reward."""
+        return self.kind.expected(atoms) * self.value_unit
+
+    def start_values(self) -> None:
+        """Makes a new head's values start at `initial_q`."""
+        self.kind.start_at(self._shared_bias(), self._initial_q, before=0)
+
+    def set_value_unit(self, unit: float) -> None:
+        """Gives an untrained head its unit. Its values still start at `initial_q`."""
+        self.kind.start_at(self._shared_bias(), self._initial_q / unit, self._initial_q / float(self.value_unit))
+        self.value_unit.fill_(unit)
+
+    def last_parameters(self) -> LastLayers:
+        found = LastLayers([], [])
+        for layer in self.last_layers:
+            for name, parameter in layer.named_parameters():
+                outputs_last = parameter.data.t() if layer.is_transposed else parameter.data
+                (found.biases if name == "bias" else found.others).append(outputs_last)
+        return found
+
+    def _shared_bias(self) -> Tensor:
+        """Gives the part of the last bias through which all values move together."""
+        return self.last_layers[-1].bias.data[-self.kind.atoms if self._dueling else 0 :]
+
+
+class ValueHead(Head):
+    """Values a fixed set of actions with one linear layer."""
 
     def __init__(
         self, config: NetworkConfig, actions: int, inputs: int, generator: torch.Generator, transposed: bool = False
     ) -> None:
-        super().__init__()
-        self._atoms, self._dueling = config.head.atoms, config.dueling
-        outputs = (actions + bool(config.dueling)) * self._atoms
+        super().__init__(config)
+        self._atoms = self.kind.atoms
+        outputs = (actions + config.dueling) * self._atoms
         self.layer = Dense(inputs, outputs, generator, noisy=config.noisy, transposed=transposed)
+        self.noise_width = self.layer.noise_width
         if config.carry_width:
             for parameter in (self.layer.weight, self.layer.bias):
                 parameter.data *= _START_WITH_MEMORY
-        self.noise_width, self._initial_q = self.layer.noise_width, config.initial_q
-        self.register_buffer("value_unit", torch.ones(1))
-        self._raise_values(config.initial_q)
-
-    def set_value_unit(self, unit: float) -> None:
-        """`initial_q` is in units of the reward, so it takes the new unit too."""
-        self._raise_values(self._initial_q * (1 / unit - 1 / float(self.value_unit)))
-        self.value_unit.fill_(unit)
-
-    def _raise_values(self, amount: float) -> None:
-        self.layer.bias.data[-self._atoms if self._dueling else 0 :] += amount
+        self.start_values()
 
     def forward(self, features: Tensor, noise: Tensor | None = None, candidates: None = None) -> Tensor:
         """From `[rows, features]` to `[rows, actions, atoms]`."""

@@ -21,6 +21,8 @@ from rlrun.networks.torso import Torso, input_layout
 from rlrun.networks.users_torso import UsersTorso
 from rlrun.records import Array, StoredSteps
 from rlrun.spaces.task import TaskSpec
+from rlrun.values.build import value_kind
+from rlrun.values.kind import ValueKind
 
 
 class Extras(NamedTuple):
@@ -73,6 +75,11 @@ class Network(nn.Module, ABC):
         }
         return list(filter(uses.get, uses))
 
+    @cached_property
+    def kind(self) -> ValueKind:
+        """What the outputs of `forward` mean. All agents' networks have equal ones."""
+        return value_kind(self.config.head)
+
     @property
     @abstractmethod
     def value_unit(self) -> Tensor:
@@ -84,6 +91,11 @@ class Network(nn.Module, ABC):
 
     def mean_values(self, obs: Tensor, extras: Extras = NO_EXTRAS) -> Tensor:
         return mean_of(self.forward(obs, None, extras)[0])
+
+    def predict(self, obs: Tensor, carry: Carry = None, extras: Extras = NO_EXTRAS) -> tuple[Tensor, Carry]:
+        """Is `forward`, with Q-values in units of the shaped reward in place of the atoms."""
+        atoms, carry = self.forward(obs, carry, extras)
+        return self.kind.expected(atoms) * self.value_unit, carry
 
     def q_values(self, obs: Array) -> Array:
         """Gives them in units of the shaped reward. With memory, they are those of an episode's first step."""

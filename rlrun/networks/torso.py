@@ -107,6 +107,7 @@ class Torso(nn.Module):
 
     def take_in_columns(self, states: Array) -> None:
         """Begins to read ignored columns that vary in these states. Their weights start at 0."""
+        states = np.tile(states, self._layout.stack)
         scale, shift = self.standardizer.scale, self.standardizer.shift.cpu().numpy()
         for column in np.flatnonzero((scale.cpu().numpy() == 0) & (states != shift).any(axis=0)).tolist():
             offsets = states[:, column].astype(np.float64) - shift[column]

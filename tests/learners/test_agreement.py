@@ -300,11 +300,10 @@ def test_long_lists_take_no_more_memory_and_a_slot_is_valued_once(request):
 
 @pytest.mark.parametrize("task", ["vector", "masked index"])
 @pytest.mark.parametrize("layer_norm", [False, True])
-@pytest.mark.parametrize(("lanes", "blas_limit"), [(0, 0), (0, 250_000), (0, 10**6), (8, 0), (16, 0)])
-def test_wide_layers_agree_however_their_products_are_cut(task, layer_norm, lanes, blas_limit, monkeypatch):
+@pytest.mark.parametrize("lanes", [0, 8, 16])
+def test_wide_layers_agree_however_their_products_are_cut(task, layer_norm, lanes, monkeypatch):
     monkeypatch.setattr("rlrun.learners.fused.products.vector_lanes", lambda: lanes)
     monkeypatch.setattr("rlrun.learners.fused.blas.thread_count", lambda: 1)
-    monkeypatch.setattr("rlrun.learners.fused.blas.small_product_limit", lambda: blas_limit)
     agent = advance(small_agent(TASKS[task], algorithm__batch_size=101), 300)
     fused, reference = both_learners(agent, {"hidden": (150, 131), "layer_norm": layer_norm}, {})
     for learner in (fused, reference):

@@ -13,7 +13,7 @@ from rlrun.learners.fused.mixers import mix
 from rlrun.learners.fused.network import Forward, TimeSteps, Values, forward
 from rlrun.learners.fused.passes import Activations, Pass, Weights, clear
 from rlrun.learners.fused.products import ProductProgram, floats
-from rlrun.learners.fused.quantiles import quantile_loss
+from rlrun.learners.fused.values.build import fused_kind
 from rlrun.records import Array
 
 
@@ -98,10 +98,8 @@ class FusedLoss:
 
     def _slopes(self, taken: Array, next_value: Array, out: Array | None = None) -> Array:
         slopes = floats(*taken.shape) if out is None else out
-        if self.online.network.config.head.type == "quantile":
-            quantile_loss(self.program, slopes, taken, next_value, self.transitions)
-        else:
-            td.td_loss(self.program, slopes, taken, next_value, self.transitions, self.algorithm.loss == "huber")
+        kind, values = fused_kind(self.online.network), Activations(taken, slopes, taken.shape[1])
+        kind.loss(self.program, values, next_value, self.transitions, self.algorithm.loss)
         return slopes
 
     def _learn(self, online: Forward, next_value: Array) -> None:

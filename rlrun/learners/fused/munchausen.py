@@ -23,7 +23,9 @@ def add_bonus(
 ) -> None:
     """Adds the scaled log-probability of each entry's action to `reward`, `[entries]`."""
     log_chances, tau = _log_chances(program, algorithm, now, legal)
-    taken = value_of(program, Values(log_chances, log_chances, np.arange(len(now.rows)), now.branches), action, 1)
+    taken = value_of(
+        program, Values(log_chances, log_chances, np.arange(len(now.rows)), now.branches, log_chances), action, 1
+    )
     alpha, floor = float(algorithm.munchausen_alpha), float(algorithm.munchausen_floor)
     program.add(_add_bonus, reward, taken.ravel(), alpha, tau, floor)
 

@@ -15,8 +15,9 @@ from rlrun.learners.fused.gru import Unroll, gru
 from rlrun.learners.fused.layer_norm import layer_norm, mean_of
 from rlrun.learners.fused.noisy import noisy_affine
 from rlrun.learners.fused.passes import Activations, Pass, Weights
-from rlrun.learners.fused.products import ProductProgram, floats
+from rlrun.learners.fused.products import ProductProgram
 from rlrun.learners.fused.sparse import SparseInputs, one_hot_codes
+from rlrun.learners.fused.values.build import fused_kind
 from rlrun.networks.dense import Dense
 from rlrun.records import Array
 
@@ -25,13 +26,15 @@ class Values(NamedTuple):
     """The actions' values for some entries, each of which is one agent's observation. Entries may share a row."""
 
     atoms: Array
-    """`[rows, actions * atoms]`."""
+    """`[rows, actions * atoms]`. With dueling, the state's atoms follow."""
     q: Array
-    """`[rows, actions]`: the atoms' means."""
+    """`[rows, actions]`."""
     rows: Array
     """`[entries]`: each entry's row."""
     branches: list[slice]
     """The columns of `q` among which each branch of an action chooses."""
+    samples: Array
+    """`[rows, actions * samples]`: the samples of the return that a backup carries."""
 
 
 class Forward(NamedTuple):
@@ -64,27 +67,34 @@ def forward(
 
     `noise` has one row, or one for each entry. With `steps` there is one array, and its unused rows are skipped.
     """
-    members, task, config = weights.network.q_networks, weights.network.task, weights.network.config
-    entries, atoms, actions = observations[0][..., 0].size, config.head.atoms, task.action.count
-    own_entries, width = entries // len(members), (actions + config.dueling) * atoms
+    network = weights.network
+    members, task = network.q_networks, network.task
+    entries = observations[0][..., 0].size
+    own_entries = entries // len(members)
     capacity = own_entries * len(observations)
-    outputs, rows = Activations.output(capacity * len(members), width), np.zeros((len(observations), entries), np.int64)
-    q = outputs.values[:, :actions] if atoms == 1 else floats(len(outputs.values), actions)
-    passes, entry_rows = [], list(rows)
+    outputs = Activations.output(capacity * len(members), len(members[0].head.layer.bias))
+    rows = np.zeros((len(observations), entries), np.int64)
+    entry_rows = list(rows)
+    passes = []
     for index, member in enumerate(members):
-        agents, own = slice(index, None, len(members)), slice(index * capacity, (index + 1) * capacity)
+        agents = slice(index, None, len(members))
+        own = slice(index * capacity, (index + 1) * capacity)
         own_noise = noise if noise is None or len(noise) == 1 else noise[agents]
         passes.append(run := Pass(program, weights, capacity, capacity, own_entries, own_noise))
-        own_outputs = Activations(outputs.padded[own], outputs.padded_delta[own], width)
+        own_outputs = Activations(outputs.padded[own], outputs.padded_delta[own], outputs.width)
         rows[:, agents] = np.arange(own.start, own.stop).reshape(len(observations), -1)
         own_observations = [obs.reshape(entries, -1)[agents] for obs in observations]
         unroll = _unroll(run, steps, agents, task.agents // len(members)) if steps else None
         entry_rows = _q_network(run, member, own_observations, own_outputs, unroll) or entry_rows
-        if atoms > 1:
-            program.add(mean_of_atoms, q[own], own_outputs.values, atoms, run.rows)
-    return Forward(
-        [Values(outputs.values, q, own_rows, task.action.branches) for own_rows in entry_rows], outputs, passes
-    )
+
+    # No gradient passes through these Q-values, so their pass is not kept.
+    kind = fused_kind(network)
+    in_use = passes[0].rows if len(members) == 1 else len(outputs.values)
+    of_actions = Activations(outputs.padded, outputs.padded_delta, task.action.count * network.kind.atoms)
+    q = kind.expected(Pass(program, weights, len(outputs.values), in_use, in_use), of_actions).values
+    samples = kind.target(of_actions.values, q)
+    values = [Values(outputs.values, q, own_rows, task.action.branches, samples) for own_rows in entry_rows]
+    return Forward(values, outputs, passes)
 
 
 def dense(
@@ -132,7 +142,7 @@ def _q_network(
             units = gru(run, network.core, units, unroll)
         units = dense(run, layer, units, result)
     if network.config.dueling:
-        dueling(run, outputs, network.config.head.atoms)
+        dueling(run, outputs, network.kind.atoms)
     return rows
 
 

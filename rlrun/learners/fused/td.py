@@ -4,31 +4,17 @@ These kernels, and those of `quantiles.py` and `munchausen.py`, are the twins of
 `losses/branches.py`. Change both together; tests/learners/test_agreement.py compares them.
 """
 
-from typing import Any, NamedTuple
-
 import numpy as np
 
-from rlrun.kernels.compiled import inlined, row_of, span, step_kernel
+from rlrun.kernels.compiled import row_of, span, step_kernel
 from rlrun.kernels.program import Program
 from rlrun.learners.fused.network import Values
 from rlrun.learners.fused.passes import ONE, ZERO
 from rlrun.learners.fused.products import floats
+from rlrun.learners.fused.values.kind import LossRows
 from rlrun.records import Array
 
-
-class Transitions(NamedTuple):
-    """What a loss needs besides values, with an entry for each of a batch's rewards."""
-
-    reward: Array
-    discount: Array
-    weight: Array
-    is_valid: Array
-    errors: Array
-    """The loss writes each entry's error here, for the priorities."""
-    sums: Array
-    """The loss adds its mean and the mean value taken to the first two."""
-    value_unit: Array
-    """`[1]`: what brings a value to units of the shaped reward."""
+Transitions = LossRows
 
 
 def legal_rows(legal: Array | None, values: Values) -> Array:
@@ -79,26 +65,10 @@ def mean_of_branches(program: Program, each: Array) -> Array:
     return mean
 
 
-def td_loss(
-    program: Program, slopes: Array, taken: Array, next_value: Array, transitions: Transitions, is_huber: bool
-) -> None:
-    """Writes the slopes of the mean loss in `taken`. The three arrays are `[entries, 1]`."""
-    program.add(_td_loss, slopes.ravel(), taken.ravel(), next_value.ravel(), *transitions, is_huber)
-
-
 def gap_weights(program: Program, weight: Array, taken: Array, best: Array, unit: Array, close_gap: Array) -> Array:
     """Gives `weight` times each entry's weight for the gap between `best` and `taken`, which are `[entries, 1]`."""
     program.add(_gap_weights, product := floats(len(weight)), weight, taken.ravel(), best.ravel(), unit, close_gap)
     return product
-
-
-@inlined
-def share_of_each(is_valid: Array) -> Any:
-    """Gives the weight of a valid entry in the mean over all valid ones."""
-    count = 0
-    for index in range(len(is_valid)):
-        count += is_valid[index]
-    return np.float32(1 / count if count else 1)
 
 
 @step_kernel
@@ -163,30 +133,3 @@ def _gap_weights(product: Array, weight: Array, taken: Array, best: Array, unit:
         gap = (best[entry] - taken[entry]) * unit[0]
         share = close_gap[0] / gap if gap > close_gap[0] else ONE
         product[entry] = weight[entry] * share * share * share
-
-
-@step_kernel
-def _td_loss(
-    slopes: Array,
-    taken: Array,
-    next_value: Array,
-    reward: Array,
-    discount: Array,
-    weight: Array,
-    is_valid: Array,
-    errors: Array,
-    sums: Array,
-    value_unit: Array,
-    is_huber: bool,
-) -> None:
-    share, loss, q_total = share_of_each(is_valid), 0.0, 0.0
-    for entry in range(len(taken)):
-        slopes[entry] = ZERO
-        if is_valid[entry]:
-            errors[entry] = error = taken[entry] - (reward[entry] + discount[entry] * next_value[entry])
-            slope = (-ONE if error < -ONE else ONE if error > ONE else error) if is_huber else error + error
-            loss += weight[entry] * (slope * (error - 0.5 * slope) if is_huber else error * error)
-            q_total += taken[entry]
-            slopes[entry] = weight[entry] * slope * share
-    sums[0] += loss * share
-    sums[1] += q_total * share * value_unit[0]

@@ -1,0 +1,14 @@
+"""Chooses the kind of value that `network.head` names."""
+
+from rlrun.config.schema import Head
+from rlrun.values.kind import ValueKind
+from rlrun.values.quantile import Quantile
+from rlrun.values.scalar import Scalar
+
+
+def value_kind(head: Head) -> ValueKind:
+    match head.type:
+        case "scalar":
+            return Scalar()
+        case "quantile":
+            return Quantile(head.atoms)
