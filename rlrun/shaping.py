@@ -20,7 +20,7 @@ WATCHED_ROLLOUTS = 200
 
 
 @dataclass(slots=True)
-class Transitions:
+class Steps:
     """A rollout as the terms see it. Each property is `[T, lanes, agents]`, or broadcasts to that."""
 
     rollout: Rollout
@@ -52,7 +52,7 @@ class Transitions:
         return np.where(reported < 0, self.rollout.reward > 0, reported > 0)
 
 
-Term = Callable[[Array, Transitions], Array]
+Term = Callable[[Array, Steps], Array]
 """Takes the reward as the earlier terms left it, and gives the new reward."""
 Potential = Callable[[Array, Array], Array]
 """Takes observations and a mask, and gives their potentials where the mask is set and 0 elsewhere."""
@@ -82,7 +82,7 @@ class Shaping:
         if not self._terms:
             return rollout
         shown = rollout._replace(action=self._lists.chosen(rollout)) if self._lists else rollout
-        steps, reward = Transitions(shown, self._knows_final_obs), rollout.reward
+        steps, reward = Steps(shown, self._knows_final_obs), rollout.reward
         before = self._watched and generator_states()
         for term in self._terms:
             reward = term(reward, steps)
@@ -120,7 +120,7 @@ def _build(term: schema.AnyTerm, key: str, spec: TaskSpec, gamma: float, cells: 
 def _potential_based(potential: Potential, gamma: float) -> Term:
     """Adds the discounted change in potential (Ng et al., 1999), which is 0 at termination and not at truncation."""
 
-    def term(reward: Array, steps: Transitions) -> Array:
+    def term(reward: Array, steps: Steps) -> Array:
         acted = steps.acted
         return (
             reward + gamma * potential(steps.rollout.next_obs(), acted & ~steps.terminal) - potential(steps.obs, acted)
@@ -134,7 +134,7 @@ def _potential_of_cells(potential: Array, gamma: float) -> Term:
     example, discounted = Rollout.empty(1, 1, 1, 1, np.int32, None), gamma * potential
     add = bind(_add_potential, potential, discounted, then=(_fields_of(example), example.reward))
 
-    def term(reward: Array, steps: Transitions) -> Array:
+    def term(reward: Array, steps: Steps) -> Array:
         add(_fields_of(steps.rollout), shaped := reward.copy())
         return shaped
 
@@ -167,7 +167,7 @@ def _grid_progress(cells: Array) -> Term:
     rows, columns = np.indices(cells.shape)
     area = ((rows + 1) * (columns + 1)).ravel()
 
-    def term(reward: Array, steps: Transitions) -> Array:
+    def term(reward: Array, steps: Steps) -> Array:
         progress = (
             0.1 * (area[steps.rollout.next_obs()[..., 0]] - steps.rollout.episode_step[..., None] / 2) / cells.size
         )
@@ -192,7 +192,7 @@ def _users_potential(reference: str, key: str, spec: TaskSpec) -> Potential:
 def _users_reward(reference: str, key: str, spec: TaskSpec) -> Term:
     function, members = load_reference(reference, key), spec.members
 
-    def term(reward: Array, steps: Transitions) -> Array:
+    def term(reward: Array, steps: Steps) -> Array:
         shaped, obs, next_obs = reward.copy(), steps.obs, steps.rollout.next_obs()
         at: Any
         with blaming(reference):

@@ -1,53 +1,12 @@
-"""Turns the moves of a game into the transitions that the ring stores, under either `self_play.target`."""
+"""Links each player's moves into transitions of its own, for `self_play.target: own_turns`."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlrun.errors import RunError
 from rlrun.kernels.compiled import bind, copy_into, kernel
-from rlrun.records import NOBODY, Array, Rollout, StateDict
+from rlrun.records import Array, Rollout, StateDict
 from rlrun.spaces.id_lists import IdLists
-
-
-class Transitions:
-    """Takes an example of the actor's rollouts. Each lane of the game has `seats` lanes in the ring.
-
-    `rollout` is shaped like what `of` gives, and its row 0 holds what the ring's lanes are to begin from.
-    """
-
-    def __init__(self, moves: Rollout) -> None:
-        self.rollout, self.seats = moves, 1
-        self.carries: Array | None = None
-
-    def of(self, moves: Rollout, carries: Array | None) -> Rollout:
-        """With memory, it takes the actor's carries, and leaves those of the transitions in `carries`."""
-        raise NotImplementedError
-
-    def advance(self, length: int) -> None:
-        """Moves on past time steps that were kept. Until then the state is that from before them."""
-
-    def begin_episodes(self, lanes: list[int]) -> None:
-        """Follows a restart of these lanes."""
-
-    def state_dict(self) -> StateDict:
-        return {}
-
-    def load_state_dict(self, state: StateDict) -> None:
-        pass
-
-
-class Negamax(Transitions):
-    """Each move is a transition. The replay negates the discount wherever the turn passes to the other player."""
-
-    def of(self, moves: Rollout, carries: Array | None) -> Rollout:
-        """A move that was truncated with nobody to move next has no target, so it makes no transition."""
-        rewards: Any = moves.player_reward
-        if rewards.sum(axis=2).any() and len(uneven := rewards[~np.isclose(rewards[..., 0], -rewards[..., 1], atol=0)]):
-            paid = uneven[0].tolist()
-            raise RunError(f"self_play.target: negamax needs a zero-sum game, and a move paid {paid}; use own_turns")
-        has_no_target = moves.episode_end & (~moves.terminal & (moves.final_player == NOBODY))[..., 0]
-        return moves._replace(episode_step=moves.episode_step * ~has_no_target)
 
 
 class Waiting(NamedTuple):
@@ -73,12 +32,15 @@ def _link_own_turns(out: Any, out_carries: Array, waiting: Waiting, moves: Any, 
                 number, action, reward = number + 1, moves.action[t, lane, 0], 0.0
             copy_into(out_carries[t, own], carries[t, lane] if has_moved else waiting.carry[t, own])
             reward += moves.player_reward[t, lane, seat]
-            is_terminal, has_ended = moves.player_terminal[t, lane, seat], moves.episode_end[t, lane]
+            is_terminal = moves.player_terminal[t, lane, seat]
+            has_ended = moves.episode_end[t, lane]
             has_turn = moves.player[t + 1, lane, 0] == seat
             is_next = moves.final_player[t, lane, 0] == seat if has_ended else has_turn
             is_whole = number > 0 and (is_terminal or is_next)
-            out.episode_step[t, own], out.action[t, own, 0] = number * is_whole, action
-            out.reward[t, own, 0], out.terminal[t, own, 0] = reward * is_whole, is_whole and is_terminal
+            out.episode_step[t, own] = number * is_whole
+            out.action[t, own, 0] = action
+            out.reward[t, own, 0] = reward * is_whole
+            out.terminal[t, own, 0] = is_whole and is_terminal
             out.episode_end[t, own] = is_over = number > 0 and (is_terminal or has_ended)
             if is_over:
                 copy_into(out.final_obs[t, own], moves.final_obs[t, lane] if is_next else out.obs[t, own])
@@ -90,19 +52,21 @@ def _link_own_turns(out: Any, out_carries: Array, waiting: Waiting, moves: Any, 
             copy_into(waiting.carry[t + 1, own], out_carries[t, own])
 
 
-class OwnTurns(Transitions):
+class OwnTurns:
     """Gives each player of each lane a lane of the ring. A transition leads from a player's move to its next turn.
 
     A truncation drops the last move of each player but the one who was to move next, since their outcome is unknown.
+    `moves` is the actor's rollout. `rollout` holds the transitions, and with memory `carries` holds their carries.
     """
 
     def __init__(self, moves: Rollout, memory_size: int, lists: IdLists | None = None) -> None:
         assert moves.player_reward is not None and moves.legal is not None
-        (length, lanes, self.seats), width = moves.player_reward.shape, moves.obs.shape[3]
-        out = Rollout.empty(length, lanes * self.seats, 1, width, moves.obs.dtype, moves.legal.shape[3])
+        self._moves = moves
+        length, lanes, self.seats = moves.player_reward.shape
+        out = Rollout.empty(length, lanes * self.seats, 1, moves.obs.shape[3], moves.obs.dtype, moves.legal.shape[3])
         out = lists.attached_to(out) if lists else out
         seats = np.tile(np.arange(self.seats)[:, None], (length + 1, lanes, 1))
-        self.rollout, self._moves = out._replace(player=seats, final_player=seats[1:]), moves
+        self.rollout = out._replace(player=seats, final_player=seats[1:])
         self.rollout.success[:] = -1
         self._no_carries = np.zeros((*moves.obs.shape[:3], 0), np.float32)
         own_carries = np.zeros((*out.obs.shape[:3], memory_size), np.float32)
@@ -112,7 +76,8 @@ class OwnTurns(Transitions):
         self._link = bind(_link_own_turns, self.rollout, own_carries, self._waiting, then=(moves, self._no_carries))
         self._rows = {"obs": out.obs, "legal": out.legal, **self._waiting._asdict()}
 
-    def of(self, moves: Rollout, carries: Array | None) -> Rollout:
+    def link(self, moves: Rollout, carries: Array | None) -> Rollout:
+        """Gives the transitions that these moves complete. The state stays as it was until `advance`."""
         self._link(moves, self._no_carries if carries is None else carries)
         return self.rollout.first(len(moves.action))
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
+from time import perf_counter
 
 import msgspec
 
@@ -11,13 +12,15 @@ from rlrun.config.schema import Config, Schedule, follows, value_at
 from rlrun.envs.calls import EnvCall
 from rlrun.learners.background import BackgroundLearning
 from rlrun.learners.learner import Learner
+from rlrun.networks.network import Network
 from rlrun.policy.weights import description_of
 from rlrun.records import Counters, Listener, StateDict
-from rlrun.training.dataset_source import DatasetSource
-from rlrun.training.env_source import EnvSource
 from rlrun.training.inherited import initial_weights, take_weights
 from rlrun.training.scaling import Scaling
 from rlrun.training.schedule import UpdateSchedule
+from rlrun.training.sources.dataset import DatasetSource
+from rlrun.training.sources.env import EnvSource
+from rlrun.training.sources.source import Source
 from rlrun.training.warm_start import EPSILON_IF_CHANGED, Record, WarmStart
 
 
@@ -26,18 +29,28 @@ class Agent:
     """`builder.build_agent` makes one. Call `begin` or `load_state_dict` next."""
 
     config: Config
-    source: EnvSource | DatasetSource
+    source: Source
     learner: Learner
+    scaling: Scaling
     schedule: UpdateSchedule
     counters: Counters
-    seconds_before: float = 0.0
+    seconds_before: float
     """The time that the run's earlier commands took."""
+    env_source: EnvSource | None = None
+    """`source` again, if the run plays."""
+    dataset_source: DatasetSource | None = None
+    """`source` again, if the run is offline."""
     background: BackgroundLearning | None = None
-    scaling: Scaling | None = None
-    """A data set has none, since its source fits everything once."""
+    past_network: Network | None = None
+    """In self-play, the earlier weights that the actor plays some games against."""
     warm_start: WarmStart = field(default_factory=WarmStart)
     _is_learning: bool = False
     _kept_its_arithmetic: bool = True
+
+    @property
+    def seconds(self) -> dict[str, float]:
+        """The time spent in each phase of the loop. Collecting and learning add to it."""
+        return self.source.seconds
 
     @property
     def is_whole(self) -> bool:
@@ -60,18 +73,16 @@ class Agent:
         return bool(self.config.data and self.learner.updates < self.config.data.pretrain_updates)
 
     @property
-    def stage(self) -> int:
-        """How far an environment's curriculum has come."""
-        return self.source.open_episodes.stage if isinstance(self.source, EnvSource) else 0
+    def stage(self) -> int:  # GOES
+        return self.source.stage
 
     @property
-    def calls(self) -> list[EnvCall]:
-        """The calls by which callbacks have changed the environment."""
-        return self.source.calls if isinstance(self.source, EnvSource) else []
+    def calls(self) -> list[EnvCall]:  # GOES
+        return self.source.calls
 
     @property
-    def epsilon(self) -> float | None:
-        return self.source.actor.epsilon if isinstance(self.source, EnvSource) else None
+    def epsilon(self) -> float | None:  # GOES
+        return self.source.epsilon
 
     @property
     def lr(self) -> float:
@@ -80,57 +91,53 @@ class Agent:
 
     @cached_property
     def begins_gently(self) -> bool:
-        """Logged episodes fill the replay from the start, and a rate that is a plain number is taken as it stands."""
+        """Whether the rate of a warm start ramps up. It does not with logged episodes, or if `lr` is one number."""
         config = self.config
         return bool(config.train.init_from and not config.data and isinstance(config.algorithm.lr, Schedule))
 
     def begin(self) -> None:
         """Weights from `train.init_from` come with the scaling that they were trained under."""
-        source, network = self.source, self.learner.network
         if self.config.train.init_from:
             self._start_from(self.config.train.init_from)
-        elif isinstance(source, DatasetSource):
-            source.fit_scaling(network)
-        self.learner.target_network.load_arrays(network.arrays())
-        if self.scaling:
-            self._rescale(self.scaling.begin)
-        if isinstance(source, DatasetSource):
-            source.scale_rewards(float(network.value_unit))
-        else:
-            source.begin()
+        self._rescale(self.scaling.begin)
+        self.learner.target_network.load_arrays(self.learner.network.arrays())
+        self.source.begin()
 
     def follow(self, warm_start: WarmStart) -> None:
-        """In a task that has changed, the low epsilon of a warm start gives way to a new exploration."""
+        """Takes the finding on inherited weights. If the task has changed, epsilon starts high again."""
         self.warm_start = warm_start
-        if warm_start.has_changed and isinstance(self.source, EnvSource) and not self.config.data:
-            actor = self.source.actor
+        if warm_start.has_changed and self.env_source and not self.config.data:
+            actor = self.env_source.actor
             if isinstance(epsilon := actor.exploration.epsilon, Schedule) and epsilon.start == TRAINED_EPSILON:
                 epsilon = msgspec.structs.replace(epsilon, start=EPSILON_IF_CHANGED)
                 actor.exploration = replace(actor.exploration, epsilon=epsilon)
 
     def learn(self, updates: int) -> None:
-        if self.scaling and self.counters.steps >= self.scaling.next_step:
+        """Refits the scaling if that is due, and makes this many updates."""
+        started = perf_counter()
+        if self.counters.steps >= self.scaling.next_step:
             self._rescale(self.scaling.fit_new_steps)
-        if not updates:
-            return
-        if self.source.replay.is_empty:
+        if updates and self.source.replay.is_empty:
             self.schedule.skip_due_updates()
-            return
-        self._is_learning = True
-        self.wait_for_learner()
-        if self.scaling and not self.learner.updates:
-            self._rescale(self.scaling.fit_before_first_update)
-        elif not self.learner.updates and self.config.train.init_from and isinstance(self.source, DatasetSource):
-            self.source.adapt_scaling(self.learner.network, self.learner.target_network)
-        (self.background or self.learner).learn(updates, self.lr, self._value_now(self._beta))
-        self.schedule.mark_served()
-        self._is_learning = False
+        elif updates:
+            self._is_learning = True
+            self.wait_for_learner()
+            if not self.learner.updates:
+                self._rescale(self.scaling.fit_before_first_update)
+            (self.background or self.learner).learn(updates, self.lr, self._value_now(self._beta))
+            self.schedule.mark_served()
+            self._is_learning = False
+        self.source.seconds["learn"] += perf_counter() - started
 
     def pretrain(self) -> None:
         """Makes one of `data.pretrain_updates`, for which the replay draws logged steps alone."""
+        started = perf_counter()
         self._is_learning = True
         self.learner.learn(1, self.lr)
+        if self.background:
+            self.background.catch_up()
         self._is_learning = False
+        self.source.seconds["learn"] += perf_counter() - started
 
     def wait_for_learner(self) -> None:
         """Under `train.overlap`, this comes before any use of the learner and any write to the replay."""
@@ -138,22 +145,23 @@ class Agent:
             self.background.wait()
 
     def complete_cycle(self) -> None:
-        """Follows a failure, and takes in the whole steps from before it."""
-        if isinstance(self.source, EnvSource):
+        """After a failure or a signal, stores the completed steps and makes the updates that they are due."""
+        if self.env_source:
             self.wait_for_learner()
-            self.source.add_whole_steps()
+            self.env_source.add_whole_steps()
             self.learn(self.schedule.updates_due())
             self.wait_for_learner()
 
     def state_dict(self) -> StateDict:
-        parts = {name: getattr(self, name).state_dict() for name in ("source", "learner", "schedule")}
-        parts["background"] = self.background and self.background.state_dict()
-        parts["scaling"] = self.scaling and self.scaling.state_dict()
         return {
             "counters": asdict(self.counters),
             "warm_start": msgspec.to_builtins(self.warm_start),
             "arithmetic": self._arithmetic() if self._kept_its_arithmetic else "",
-            **parts,
+            "source": self.source.state_dict(),
+            "learner": self.learner.state_dict(),
+            "schedule": self.schedule.state_dict(),
+            "background": self.background and self.background.state_dict(),
+            "scaling": self.scaling.state_dict(),
         }
 
     def load_state_dict(self, state: StateDict, listener: Listener) -> None:
@@ -170,11 +178,8 @@ class Agent:
             self.background.load_state_dict(state.get("background"))
         self.schedule.load_state_dict(state["schedule"])
         self.source.load_state_dict(state["source"], listener)
-        if self.scaling:
-            self.scaling.load_state_dict(state.get("scaling"))
-        if isinstance(self.source, DatasetSource):
-            self.source.scale_rewards(float(self.learner.network.value_unit))
-        elif state["source"]["replay"] is None:
+        self.scaling.load_state_dict(state.get("scaling"))
+        if self.env_source and state["source"]["replay"] is None:
             self.schedule.warm_up_again()
 
     @cached_property
@@ -190,7 +195,9 @@ class Agent:
         return value_at(setting, counters.steps, counters.episodes, counters.seconds)
 
     def _rescale(self, change: Callable[[], None]) -> None:
-        was_learning, self._is_learning = self._is_learning, True
+        """Changes the scaling while the learner is idle and no checkpoint can be taken."""
+        was_learning = self._is_learning
+        self._is_learning = True
         self.wait_for_learner()
         change()
         if self.background:
@@ -198,12 +205,13 @@ class Agent:
         self._is_learning = was_learning
 
     def _arithmetic(self) -> str:
-        """Lists what a resume may change although it changes the bits."""
+        """Names the settings that a resume may change, but that change the rounding."""
         train, device = self.config.train, self.learner.network.device.type
         return f"{self.learner.name} {device} {self.config.threads} {train.conv_dtype} {train.overlap}"
 
     def _start_from(self, run_or_file: str) -> None:
-        _, task = description_of(saved := initial_weights(run_or_file))
+        saved = initial_weights(run_or_file)
+        _, task = description_of(saved)
         network = self.learner.network
         # The global state concerns the mixer alone, which may be new.
         self.source.require_fitting(

@@ -1,4 +1,4 @@
-"""Fits a network's input scaling and the scale of rewards to the steps that a live run stores."""
+"""Fits a network's input scaling and its unit of value to the experience: logged episodes, stored steps, or both."""
 
 import math
 
@@ -8,66 +8,86 @@ from rlrun.config.schema import Config
 from rlrun.learners.learner import Learner
 from rlrun.networks.standardizer import LARGEST_FLOAT32
 from rlrun.records import Array, Counters, StateDict
-from rlrun.replay.buffer import Replay
+from rlrun.replay.lists import ListReplay
 from rlrun.training.reward_sizes import LARGEST_SCALED_REWARD, RewardSizes
+from rlrun.training.sources.dataset import DatasetSource
+from rlrun.training.sources.source import Source
 
-STEPS_BETWEEN_FITS, TIME_STEPS_BETWEEN_FITS = 1000, 50
-REFIT_FACTOR = 4  # Rewards must outgrow their scale this many times over before it changes.
+STEPS_BETWEEN_FITS = 1000
+TIME_STEPS_BETWEEN_FITS = 50
+REFIT_FACTOR = 4  # The unit changes only once the rewards call for one this many times as large.
 CLOSE_GAP = 10  # in typical rewards
-_OTHER_UNITS = 10  # the factor by which rewards must differ from those of inherited weights to get a new unit
+# Inherited weights get a new unit if the live rewards, or the logged returns, differ from theirs by this factor.
+_OTHER_REWARDS, _OTHER_RETURNS = 10, 50
 _MOST_REWARDS_IN_UNIT = 300
-_FEWEST_STEPS = 100  # that tell whether the inputs of inherited weights have changed
+_FEWEST_STEPS = 100  # needed to tell whether the inputs of inherited weights have changed
 _LONGEST_HORIZON = 1000
+_LISTS_AT_ONCE = 64  # A list may hold 100,000 ids.
 
 
 class Scaling:
-    """Fits are due at step counts, so neither a resume nor the length of rollouts changes them.
+    """The first fit is to `logs`, if there are any. A run that plays then keeps fitting to the steps that it stores.
 
-    Weights from `train.init_from` keep their scaling through the warm-up, whose steps then show what has changed.
+    Those fits are due at step counts, so neither a resume nor the length of rollouts changes them. Weights from
+    `train.init_from` keep their scaling until the first update, when the experience shows what has changed.
     """
 
-    def __init__(self, config: Config, learner: Learner, replay: Replay, counters: Counters) -> None:
-        self._config, self._learner, self._replay, self._counters = config, learner, replay, counters
+    def __init__(
+        self, config: Config, learner: Learner, source: Source, logs: DatasetSource | None, counters: Counters
+    ) -> None:
+        self._config = config
+        self._learner = learner
         self._networks = (learner.network, learner.target_network)
+        self._source = source
+        self._replay = source.replay
+        self._logs = logs
+        self._counters = counters
+        self._plays = source is not logs
         self._follows_inputs = config.network.standardize == "auto"
-        self._follows_rewards = config.algorithm.reward_scale == "auto"
+        self._follows_rewards = self._plays and config.algorithm.reward_scale == "auto"
         self._inherits_inputs = bool(config.train.init_from and config.network.standardize)
         self._inherits_unit = bool(config.train.init_from)
-        has_work = self._follows_inputs or self._follows_rewards or self._inherits_inputs
-        self.next_step = config.algorithm.train_freq if has_work else math.inf
-        self._starts_fitted = self._has_unit = bool(config.train.init_from or config.data)
-        self._written = np.zeros_like(replay.ring.written)
+        self._has_unit = bool(config.train.init_from or config.algorithm.imitation)
+        self._written = np.zeros_like(self._replay.ring.written)
+        has_work = self._follows_inputs or self._follows_rewards or self._inherits_inputs or source.spec.finds_id_bits
+        self.next_step = config.algorithm.train_freq if self._plays and has_work else math.inf
 
     def begin(self) -> None:
-        if (factor := self._config.algorithm.reward_scale) != "auto":
-            self._set_unit(1 / factor)
-        self._share()
+        """Fits a new run's network. Imitation learns no values, so its outputs get no unit."""
+        config, logs = self._config, self._logs
+        if logs and config.network.standardize and not config.train.init_from:
+            self._learner.network.fit_scaling(logs.training_steps())
+        if logs and self._source.spec.finds_id_bits:
+            self._take_in_bits(logs.dataset.ids.view(np.int64))
+        if config.algorithm.reward_scale != "auto" and not config.algorithm.imitation:
+            self._set_unit(1 / config.algorithm.reward_scale)
+        elif logs and not self._has_unit:
+            self._set_unit(logs.return_size())
+        self._apply()
 
     def fit_before_first_update(self) -> None:
-        """Logged episodes have given a scaling already."""
-        config, stored = self._config, self._replay.stored_steps()
-        if config.network.standardize is True and not self._starts_fitted:
-            self._learner.network.fit_scaling(stored)
-        self._adapt_inherited_inputs()
-        if self._follows_rewards:
-            self._fit_rewards(stored.slots)
-            if config.network.initial_q and not self._has_unit:
-                self._set_unit(abs(config.network.initial_q))
-        self._share()
+        if self._plays:
+            self._fit_to_warm_up()
+        elif self._logs and self._config.train.init_from:
+            self._adapt_to_logs(self._logs)
+        self._apply()
 
     def fit_new_steps(self) -> None:
-        """Takes in the steps since the last call. The calls come at doubling step counts at first, and then evenly."""
+        """Fits to the steps since the last call. The calls come at doubling step counts at first, and then evenly."""
         slots = self._replay.slots_since(self._written)
         self._written[:] = self._replay.ring.written
         self._fit_inputs(slots)
         if self._follows_rewards and self._learner.updates:
             self._fit_rewards(slots)
-        self._share()
+        self._apply()
         steps, every = self._counters.steps, self._config.algorithm.train_freq
         gap = min(steps, max(STEPS_BETWEEN_FITS, TIME_STEPS_BETWEEN_FITS * self._replay.lanes))
         self.next_step = -(-(steps + gap) // every) * every  # Every rollout ends at such a step.
 
-    def state_dict(self) -> StateDict:
+    def state_dict(self) -> StateDict | None:
+        """Logged episodes are fitted once, so an offline run has nothing to save."""
+        if not self._plays:
+            return None
         return {
             "next_step": None if math.isinf(self.next_step) else self.next_step,
             "written": self._written,
@@ -77,20 +97,57 @@ class Scaling:
         }
 
     def load_state_dict(self, state: StateDict | None) -> None:
-        """Follows the loading of the learner and of the replay, which is empty if the checkpoint held none."""
+        """Call it after loading the learner and the replay. The replay is empty if the checkpoint held none."""
         if state:
             self.next_step = math.inf if state["next_step"] is None else state["next_step"]
             self._written[:] = np.minimum(state["written"], self._replay.ring.written)
         self._has_unit = state["has_unit"] if state else True
         self._inherits_inputs = bool(state and state["inherits_inputs"])
         self._inherits_unit = bool(state and state["inherits_unit"])
-        self._share()
+        self._apply()
+
+    def _fit_to_warm_up(self) -> None:
+        config, stored = self._config, self._replay.stored_steps()
+        if config.network.standardize is True and not (config.train.init_from or self._logs):
+            self._learner.network.fit_scaling(stored)
+        self._adapt_inherited_inputs()
+        if self._follows_rewards:
+            self._fit_rewards(stored.slots)
+            if config.network.initial_q and not self._has_unit:
+                self._set_unit(abs(config.network.initial_q))
+
+    def _adapt_to_logs(self, logs: DatasetSource) -> None:
+        """Refits inherited weights where the logged inputs or rewards are in other units than theirs."""
+        algorithm, network = self._config.algorithm, self._learner.network
+        if self._config.network.standardize:
+            network.adapt_scaling(logs.training_steps())
+        if algorithm.reward_scale == "auto" and not algorithm.imitation and logs.returns.any():
+            unit = logs.return_size()
+            if not 1 / _OTHER_RETURNS < unit / float(network.value_unit) < _OTHER_RETURNS:
+                self._replace_unit(unit)
 
     def _fit_inputs(self, slots: Array) -> None:
         if self._inherits_inputs:
             self._adapt_inherited_inputs()
         elif self._follows_inputs:
             self._learner.network.fit_scaling(self._replay.stored_steps(slots), self._replay.stored_steps())
+        if isinstance(self._replay, ListReplay) and len(slots):
+            self._fit_ids(self._replay, slots)
+
+    def _fit_ids(self, replay: ListReplay, slots: Array) -> None:
+        """Makes the networks read the id bits and the columns that have begun to vary."""
+        pieces = np.array_split(slots, -(-len(slots) // _LISTS_AT_ONCE))
+        lists = (replay.joined_lists(piece)[0] for piece in pieces)
+        # These two numbers differ in just the bits that vary among the ids.
+        self._take_in_bits(np.ravel([(np.bitwise_or.reduce(ids), np.bitwise_and.reduce(ids)) for ids in lists]))
+        if self._config.network.standardize is True:
+            for network in self._networks:
+                network.q_networks[0].torso.take_in_columns(replay.ring.obs[slots, 0])
+
+    def _take_in_bits(self, ids: Array) -> None:
+        keeps_values = bool(self._learner.updates or self._config.train.init_from)
+        for network in self._networks:
+            network.q_networks[0].head.take_in_bits(ids, keeps_values)
 
     def _adapt_inherited_inputs(self) -> None:
         if self._inherits_inputs and self._counters.steps >= max(self._config.algorithm.learning_starts, _FEWEST_STEPS):
@@ -99,16 +156,17 @@ class Scaling:
 
     def _fit_rewards(self, slots: Array) -> None:
         network = self._learner.network
-        if not (sizes := RewardSizes.of(self._replay.ring.reward[slots])).largest:
+        sizes = RewardSizes.of(self._replay.ring.reward[slots])
+        if not sizes.largest:
             return
         if self._inherits_unit and self._are_in_other_units(sizes):
-            for each in self._networks:
-                each.replace_value_unit(self._unit_for(sizes, largest_before=0))
+            self._replace_unit(self._unit_for(sizes, largest_before=0))
         self._inherits_unit = False
         typical, largest = network.reward_sizes.tolist()
-        if (unit := self._unit_for(sizes, largest)) > REFIT_FACTOR * float(network.value_unit) * self._has_unit:
+        unit = self._unit_for(sizes, largest)
+        if not self._has_unit or unit > REFIT_FACTOR * float(network.value_unit):
             self._set_unit(unit)
-        # A policy that has learned to rest earns tiny rewards, which say nothing of the task.
+        # The typical size never shrinks: a policy that has learned to rest earns tiny rewards.
         sizes = sizes._replace(typical=max(typical, sizes.typical))
         network.reward_sizes[0] = sizes.typical
         network.reward_sizes[1] = max(largest, sizes.largest)
@@ -116,34 +174,41 @@ class Scaling:
             network.close_gap.fill_(CLOSE_GAP * sizes.typical)
 
     def _are_in_other_units(self, sizes: RewardSizes) -> bool:
-        """Of weights that know no sizes, the unit bounds them. Larger rewards then get a unit as late ones do."""
+        """Compares with the sizes that inherited weights recorded, or with their unit if they recorded none."""
         typical, largest = self._learner.network.reward_sizes.tolist()
         if not largest:
             return sizes.largest < float(self._learner.network.value_unit) / _MOST_REWARDS_IN_UNIT
-        are_smaller = _OTHER_UNITS * sizes.typical < typical and _OTHER_UNITS * sizes.largest < largest
-        return bool(are_smaller or (sizes.typical > _OTHER_UNITS * typical and sizes.largest > _OTHER_UNITS * largest))
+        are_smaller = _OTHER_REWARDS * sizes.typical < typical and _OTHER_REWARDS * sizes.largest < largest
+        are_larger = sizes.typical > _OTHER_REWARDS * typical and sizes.largest > _OTHER_REWARDS * largest
+        return bool(are_smaller or are_larger)
 
     def _unit_for(self, sizes: RewardSizes, largest_before: float) -> float:
         config, counters = self._config, self._counters
-        # Episodes grow longer as a policy learns to survive.
+        # The horizon allows for four times the mean length, since episodes grow as a policy learns to survive.
         longest = min(4 * counters.steps / max(counters.episodes, 1), _LONGEST_HORIZON)
         typical = sizes.typical_return(horizon=1 / max(1 - config.algorithm.gamma, 1 / longest))
         return max(typical, sizes.least_unit(largest_before), abs(config.network.initial_q) / LARGEST_SCALED_REWARD)
 
     def _set_unit(self, unit: float) -> None:
-        """Values that were learned under an earlier unit keep their meaning."""
+        """Changes the unit. Values that were learned under an earlier one stay the same."""
         for network in self._networks:
             network.set_value_unit(unit, keeps_values=self._has_unit)
         self._has_unit = True
 
-    def _share(self) -> None:
-        """Rewards count as 0 until they have a unit, so that the first one is never learned at its raw size.
+    def _replace_unit(self, unit: float) -> None:
+        """Changes the unit and keeps the weights, so all values grow or shrink with it."""
+        for network in self._networks:
+            network.replace_value_unit(unit)
 
-        Where penalties swamp the other rewards, targets take one step: a longer one would hold the penalties of later
-        random actions.
+    def _apply(self) -> None:
+        """Passes the online network's scaling on to the replay and the target network.
+
+        Rewards count as 0 until they have a unit, so that the first one is never learned at its raw size. Where
+        penalties swamp the other rewards, targets take one step: longer ones would hold the penalties of later random
+        actions.
         """
-        network, sampling = self._learner.network, self._replay.sampling
-        sampling.reward_factor[()] = self._has_unit / float(network.value_unit)
+        network = self._learner.network
+        self._source.scale_rewards(float(network.value_unit) if self._has_unit else math.inf)
         is_swamped = self._follows_rewards and float(network.close_gap) < LARGEST_FLOAT32
-        sampling.n_step[()] = 1 if is_swamped else self._config.algorithm.resolved_n_step
+        self._replay.sampling.n_step[()] = 1 if is_swamped else self._config.algorithm.resolved_n_step
         self._learner.target_network.copy_scaling(network)

@@ -3,7 +3,8 @@
 from rlrun.config.schema import Config
 from rlrun.records import Counters, StateDict
 
-# A signal waits for the end of a rollout. Under `train.overlap` the learner gets to work for one rollout.
+# Rollouts are short, since a signal waits for the end of one. Under `train.overlap` they are longer, since the
+# learner works only while one is collected.
 MAX_ROLLOUT_LENGTH, MAX_OVERLAPPED_LENGTH = 256, 1024
 
 
@@ -11,11 +12,15 @@ class UpdateSchedule:
     """`gradient_steps` updates fall due at each multiple of `train_freq` steps after the warm-up."""
 
     def __init__(self, config: Config, counters: Counters) -> None:
-        algorithm, self._lanes, self._counters = config.algorithm, config.env.num_envs, counters
-        self._every, self._gradient_steps = algorithm.train_freq, algorithm.gradient_steps
+        algorithm = config.algorithm
+        self._counters = counters
+        self._lanes = config.env.num_envs
+        self._every = algorithm.train_freq
+        self._gradient_steps = algorithm.gradient_steps
         # Until a lane has taken n steps, there may be no whole n-step transition.
         self._warm_up = max(algorithm.learning_starts, (algorithm.resolved_n_step - 1) * self._lanes)
-        self._learn_after, self._served = self._warm_up, 0
+        self._learn_after = self._warm_up
+        self._served = 0
         longest = MAX_OVERLAPPED_LENGTH if config.train.overlap else MAX_ROLLOUT_LENGTH
         self.longest_rollout = min(-(-self._every // self._lanes), longest)
 
@@ -54,7 +59,8 @@ class UpdateSchedule:
         return {"learn_after": self._learn_after}
 
     def load_state_dict(self, state: StateDict) -> None:
-        self._learn_after, self._served = state.get("learn_after", 0), self._counters.steps
+        self._learn_after = state.get("learn_after", 0)
+        self._served = self._counters.steps
 
 
 class DatasetSchedule(UpdateSchedule):

@@ -172,7 +172,7 @@ def test_each_seat_has_the_carry_of_a_policy_that_plays_it_alone():
 def test_earlier_weights_have_all_seats_but_one_in_their_share_of_games(share):
     script = [[[0, 0, 0], 1, []], [[0, 0, 0], 2, []], [[0, 0, 0], 0, [0, 1, 2]]]
     agent = agent_of(game_config(aec("Script", script=script), algorithm__epsilon=0, self_play__past_opponents=share))
-    agent.learner.network.head.layer.bias.data[0] = agent.source.past_network.head.layer.bias.data[1] = 100
+    agent.learner.network.head.layer.bias.data[0] = agent.past_network.head.layer.bias.data[1] = 100
     games = np.reshape([advance(agent).source.envs.rollout.action.item(0) for _ in range(903)], (-1, 3))[1:]
     assert set(games.sum(axis=1)) <= {0, 2}
     assert games.mean(axis=0) == pytest.approx([share * 2 / 3] * 3, abs=0.08)

@@ -1,0 +1,165 @@
+"""Experience from logged episodes: a data set, shaped once, as the replay."""
+
+from typing import Any
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from rlrun.acting.checks import LARGEST_REWARD, REWARD_LIMIT
+from rlrun.config.schema import Config, Function, Potential
+from rlrun.data.dataset import Dataset
+from rlrun.envs.calls import EnvCall
+from rlrun.errors import ConfigError, RunError
+from rlrun.records import Array, Listener, Notice, Rollout, StateDict, StoredSteps
+from rlrun.replay.dataset import DatasetReplay, discounted_returns, unit_of
+from rlrun.seeds import derive_key
+from rlrun.shaping import Shaping
+from rlrun.spaces.task import TaskSpec
+from rlrun.training.sources.source import no_seconds
+
+_ROWS_AT_ONCE = 2048
+
+
+class DatasetSource:
+    """The `Source` whose replay is full from the start. `returns` holds each row's discounted return.
+
+    `trained` is the task of the weights that the run goes on from. The network keeps the id bits that those read.
+    """
+
+    is_exact = True
+    is_adding = False
+    epsilon = None
+    stage = 0
+
+    def __init__(self, config: Config, dataset: Dataset, trained: TaskSpec | None, listener: Listener) -> None:
+        assert config.data
+        self.dataset = dataset
+        self.fingerprint = dataset.fingerprint()
+        self.seconds = no_seconds()
+        self.calls: list[EnvCall] = []
+        self.spec = TaskSpec.of_dataset(dataset.state.shape[1], dataset.varying_bits(), config.data.pad_states)
+        if trained:
+            self.spec = replace(self.spec, id_bits=tuple(sorted({*self.spec.id_bits, *trained.id_bits})))
+        is_held_out = hold_out(len(dataset.bounds) - 1, config.data.validation, config.seed)
+        self.episodes = int(np.sum(~is_held_out))
+        self._is_trained_on = np.repeat(~is_held_out, np.diff(dataset.bounds))
+        _require_within_limit(dataset.reward, dataset, "data.path")
+        self._shaped = _shaped_rewards(dataset, config, self.spec) if config.shaping else dataset.reward
+        self.reward_extremes = np.array([_extremes(dataset.reward, dataset), _extremes(self._shaped, dataset)])
+        self.returns = discounted_returns(self._shaped, dataset.starts, config.algorithm.gamma)
+        rewards = self._shaped.astype(np.float32)[:, None]
+        self.replay = DatasetReplay(config, dataset, dataset.starts & self._is_trained_on, rewards)
+        _warn_of_short_memory(config, dataset, listener)
+
+    def begin(self) -> None:
+        pass
+
+    def collect(self, time_steps: int) -> None:
+        pass
+
+    def scale_rewards(self, unit: float) -> None:
+        """Divides the stored rewards themselves, since validation samples the same array."""
+        self.replay.ring.reward[:, 0] = self._shaped / unit
+
+    def metrics(self) -> dict[str, float]:
+        return {}
+
+    def take_episodes(self) -> tuple[Array, dict[str, Array]]:
+        return np.zeros((0, 5)), {}
+
+    def reported(self) -> set[str]:
+        return set()
+
+    def call(self, method: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+        raise RunError("call_envs cannot apply with `data`: a run from logged episodes has no training copies")
+
+    def training_steps(self) -> StoredSteps:
+        """Gives the logged states of the episodes that are not held out."""
+        return self.replay.stored_steps(np.flatnonzero(self._is_trained_on & self.dataset.is_line()))
+
+    def return_size(self) -> float:
+        """Gives the root mean square of the training episodes' returns."""
+        return unit_of(self.returns[self.replay.ring.starts])
+
+    def require_playable_in(self, live: TaskSpec, config: Config) -> None:
+        """Refuses logged episodes that cannot have come from the environment with the task `live`."""
+        if (width := self.spec.observation.width) != live.observation.width:
+            problem = f"the logged states have {width} values, and {config.name} has {live.observation.width}"
+            raise ConfigError("data.path", problem)
+        if not (played := live.played_in):
+            return
+        if (highest := int(self.dataset.ids.max())) >= played.action.count:
+            problem = (
+                f"an id must be an action's index in {config.name}, below {played.action.count}, and one is {highest}"
+            )
+            raise ConfigError("data.path", problem)
+        (part, *others) = played.observation.parts
+        for index, term in enumerate(config.shaping):
+            if isinstance(term, Function | Potential) and (others or part.path or part.sizes or len(part.shape) != 1):
+                problem = "would get flat states from the logs and other observations from the environment"
+                raise ConfigError(f"shaping[{index}]", f"{problem}; flatten those with env.wrappers")
+
+    def require_fitting(self, trained: TaskSpec, key: str) -> None:
+        self.spec.require_id_weights(trained, key, "the data")
+
+    def state_dict(self) -> StateDict:
+        return {"data": self.fingerprint, "task": msgspec.to_builtins(self.spec), **self.replay.state_dict()}
+
+    def require_same_as(self, state: StateDict) -> None:
+        if state["data"] != self.fingerprint:
+            problem = "holds other episodes than the run was trained on; put those back"
+            raise ConfigError("data.path", f"{problem}, or go on in a new run with train.init_from")
+
+    def load_state_dict(self, state: StateDict, listener: Listener) -> None:
+        self.replay.load_state_dict(state)
+
+
+def hold_out(episodes: int, share: float, seed: int) -> Array:
+    """Marks whole episodes as held out, since the steps of one episode are alike."""
+    order = np.argsort([derive_key(seed, "validation", episode) for episode in range(episodes)])
+    return np.isin(np.arange(episodes), order[: min(round(share * episodes), episodes - 1)])
+
+
+def _extremes(rewards: Array, dataset: Dataset) -> list[tuple[float, float]]:
+    """Gives the least and the greatest reward of the steps that go on, and then of those that terminate."""
+    groups = (rewards[dataset.starts & ~dataset.terminal], rewards[dataset.terminal])
+    return [(group.min(initial=np.inf), group.max(initial=-np.inf)) for group in groups]
+
+
+def _warn_of_short_memory(config: Config, dataset: Dataset, listener: Listener) -> None:
+    longest = int(np.diff(dataset.bounds).max()) - 1
+    reach = config.algorithm.burn_in + (config.algorithm.sequence_length or 0)
+    if config.network.carry_width and longest > reach:
+        text = (
+            f"logged episodes have up to {longest:,} steps, and the memory learns to reach back at most {reach:,}: "
+            "later sequences start without one; for more, raise algorithm.sequence_length"
+        )
+        listener(Notice(text, is_warning=True))
+
+
+def _shaped_rewards(dataset: Dataset, config: Config, spec: TaskSpec) -> Array:
+    """The terms see the data set as one lane, in which a closing row is a time step where nobody acts."""
+    shaping = Shaping(config.shaping, spec, config.algorithm.gamma, None, knows_final_obs=False)
+    shaped = np.zeros_like(dataset.reward)
+    for first in range(0, len(shaped) - 1, _ROWS_AT_ONCE):
+        rows = slice(first, min(first + _ROWS_AT_ONCE, len(shaped) - 1))
+        rollout = Rollout.empty(rows.stop - first, 1, 1, dataset.state.shape[1], np.float32, None)._replace(
+            obs=dataset.state[first : rows.stop + 1, None, None],
+            action=dataset.ids[dataset.offsets[rows] + dataset.selected[rows], None, None],
+            reward=dataset.reward[rows, None, None],
+            terminal=dataset.terminal[rows, None, None],
+            episode_step=dataset.starts[rows, None],
+        )
+        rollout.success[:] = -1
+        shaped[rows] = np.where(dataset.starts[rows], shaping.apply(rollout).reward[:, 0, 0], 0)
+    _require_within_limit(shaped, dataset, "shaping")
+    return shaped
+
+
+def _require_within_limit(rewards: Array, dataset: Dataset, key: str) -> None:
+    for row in np.flatnonzero(~(np.abs(rewards) <= LARGEST_REWARD)):
+        episode = np.searchsorted(dataset.bounds, row, side="right") - 1
+        where = f"step {row - dataset.bounds[episode] + 1} of logged episode {episode + 1}"
+        rule = REWARD_LIMIT if np.isfinite(rewards[row]) else "a reward must be finite in float32"
+        raise ConfigError(key, f"gives {rewards[row]:g} at {where}, and {rule}")
