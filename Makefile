@@ -4,8 +4,9 @@ CONFIG ?= configs/frozenlake.yaml
 BIN := $(VENV)/bin
 BENCH_VENV := $(VENV)-bench
 OLDEST_VENV := $(VENV)-oldest
+ON_TWO_CORES := --numprocesses 2 --dist worksteal
 
-.PHONY: install install-dev train eval offline test test-gpu test-ray test-install soak lint typecheck ci docs scores bench bench-gpu
+.PHONY: install install-dev train eval offline test test-slow test-all test-gpu test-ray test-install soak lint typecheck ci docs scores bench bench-gpu
 .PHONY: bench-commits scores-games scores-defaults scores-live scores-estimates test-oldest
 .PHONY: bench-protocol bench-release bench-overlap bench-workers bench-sweep bench-reading bench-variants bench-tuning bench-memory
 
@@ -44,7 +45,13 @@ offline: install
 	$(BIN)/python -m examples.ledger $(ARGS)
 
 test: install-dev
-	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
+	$(BIN)/pytest $(ON_TWO_CORES) -m 'not slow' $(ARGS)
+
+test-slow: install-dev
+	$(BIN)/pytest $(ON_TWO_CORES) -m slow $(ARGS)
+
+test-all: install-dev
+	$(BIN)/pytest $(ON_TWO_CORES) $(ARGS)
 
 test-gpu: install-dev
 	$(BIN)/python -c 'import sys, torch; sys.exit(0 if torch.cuda.is_available() else "torch finds no CUDA device")'
@@ -54,7 +61,7 @@ test-ray: install-dev
 	tests/experiments/on_ray.sh $(BIN)/python $(ARGS)
 
 test-oldest: $(OLDEST_VENV)/.installed
-	$(OLDEST_VENV)/bin/pytest --numprocesses 2 --dist worksteal $(ARGS)
+	$(OLDEST_VENV)/bin/pytest $(ON_TWO_CORES) $(ARGS)
 
 test-install:
 	PYTHON=$(PYTHON) scripts/check_install.sh

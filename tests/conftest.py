@@ -1,5 +1,8 @@
+import atexit
+import gc
 import os
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -8,6 +11,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.gpu import stand_in
 from tests.startup import no_curve
+from tests.trials import InThisProcess
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, database=None, suppress_health_check=list(HealthCheck)
@@ -20,6 +24,16 @@ no_curve.install()
 os.environ["PYTHONPATH"] = os.pathsep.join([str(Path(no_curve.__file__).parent), str(Path(__file__).parents[1])])
 # Container images often set this, and then each child process compiles all of rlrun again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# A full collection walks all of torch's objects, which takes longer than most tests.
+gc.set_threshold(700, 10, 500)
+atexit.register(gc.freeze)
+
+
+@pytest.fixture(autouse=True)
+def without_fixed_costs(monkeypatch):
+    """No test can see a file reach the disk, and the next test need not free what a failed command left."""
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
+    monkeypatch.setattr("rlrun.evaluation.garbage._has_failed", False)
 
 
 @pytest.fixture(autouse=True)
@@ -41,6 +55,15 @@ def real_curve(monkeypatch):
     del sys.modules[no_curve.REPLACED]
     yield
     no_curve.install()
+
+
+@pytest.fixture
+def trials_in_process(monkeypatch):
+    """Makes sweeps and tuning do their trials in this process, and gives the executor."""
+    executor = InThisProcess()
+    for module in ("sweeps.sweep", "tuning.tune"):
+        monkeypatch.setattr(f"rlrun.experiments.{module}.LocalExecutor", lambda prestarted: nullcontext(executor))
+    return executor
 
 
 @pytest.fixture

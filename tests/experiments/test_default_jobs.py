@@ -1,7 +1,6 @@
 """The default number of jobs fits the cores, Atari's threads and the card."""
 
 import os
-from contextlib import nullcontext
 
 import pytest
 
@@ -9,7 +8,6 @@ import rlrun
 from rlrun.config.resolve import resolve
 from rlrun.config.settings import Settings
 from rlrun.experiments.executors.resources import fitting_here
-from rlrun.experiments.executors.trial import run_job
 from tests.support import game, small_config
 
 IMAGES = game("Blink", observation="frames")
@@ -19,34 +17,6 @@ BRIEF = {"train__steps": 4, "eval__episodes": 1, "eval__max_episode_steps": 2, "
 @pytest.fixture(autouse=True)
 def with_32_cores(monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(32), raising=False)
-
-
-class InThisProcess:
-    """An executor that does its jobs here, beside the stand-in, and notes how many trials it held at once."""
-
-    def __init__(self):
-        self.waiting = []
-        self.most_trials = 0
-
-    def submit(self, job):
-        self.waiting.append(job)
-        self.most_trials = max(self.most_trials, sum(bool(one.run) for one in self.waiting))
-
-    def poll(self):
-        job, events = self.waiting.pop(0), []
-        ended = run_job(job, events.append)
-        return [(job.number, event) for event in (*events, ended)]
-
-    def set_cutoffs(self, cutoffs):
-        pass
-
-
-@pytest.fixture
-def executor(monkeypatch):
-    executor = InThisProcess()
-    for module in ("sweeps.sweep", "tuning.tune"):
-        monkeypatch.setattr(f"rlrun.experiments.{module}.LocalExecutor", lambda prestarted: nullcontext(executor))
-    return executor
 
 
 @pytest.mark.parametrize(
@@ -68,16 +38,16 @@ def test_what_the_config_tells(name, overrides, jobs):
     ("config", "jobs", "expected"),
     [(small_config(**BRIEF), None, 5), (small_config(IMAGES, **BRIEF), None, 4), (small_config(IMAGES, **BRIEF), 5, 5)],
 )
-def test_a_sweep_shares_the_card_among_four_unless_told(card, executor, config, jobs, expected):
+def test_a_sweep_shares_the_card_among_four_unless_told(card, trials_in_process, config, jobs, expected):
     events = []
     assert not rlrun.sweep(config, jobs=jobs, listener=events.append).failed
-    assert executor.most_trials == expected
+    assert trials_in_process.most_trials == expected
     assert sum("device: auto takes" in getattr(event, "text", "") for event in events) == 1
 
 
-def test_tuning_leaves_room_for_each_replay(card, executor):
+def test_tuning_leaves_room_for_each_replay(card, trials_in_process):
     """Each replay has 512 MiB and more of observations, so a card of 4 GiB holds two processes."""
     card.total_memory = 4 << 30
     config = small_config(IMAGES, replay__capacity=17_000_000, **BRIEF)
     rlrun.tune(config, search={"algorithm.gamma": [0.8, 0.9]}, trials=1, seeds=3, prune=False)
-    assert executor.most_trials == 2
+    assert trials_in_process.most_trials == 2
