@@ -18,8 +18,9 @@ _TYPES = {
     "Done": bool,
     "Truncated": bool,
     "Player": Annotated[int, Meta(ge=-(2**31), lt=2**31)],
+    "Info": Raw,  # It is decoded only where an episode ends.
 }
-_NAMES = {name.lower() for name in _TYPES}
+_NAMES = {name.lower() for name in _TYPES} - {"info"}  # A line of a game's own log may have that name too.
 _USUAL_START = re.compile(rb'\{"(%b)"' % "|".join(_NAMES).encode(), re.IGNORECASE)
 _LOOSE_KEY = re.compile(r"""[{,][\s"']*+([\w -]{1,40})["']?\s*[:=]""")
 
@@ -33,8 +34,19 @@ class Answer(NamedTuple):
     done: bool
     truncated: bool
     player: int | None
+    raw_info: Any = UNSET
     written: Sequence[int | str] = ()
     """The ids as the game wrote them."""
+
+    def info(self) -> dict[str, Any]:
+        """Decodes `Info`. One that is no object counts as empty, like any other unknown field."""
+        if self.raw_info is UNSET:
+            return {}
+        try:
+            info = msgspec.json.decode(self.raw_info)
+        except ValueError as error:
+            raise LineFault(f"Info: {error}") from None
+        return info if isinstance(info, dict) else {}
 
     def request_for(self, position: int) -> bytes:
         """Selects one of `ids`. One that came in quotes goes back in quotes, since the game may round a number."""
@@ -53,7 +65,7 @@ class AnswerParser:
         self._values = LineDecoder(_TYPES)
 
     def __call__(self, line: bytes, follows_reset: bool) -> Answer:
-        state, actions, reward, done, truncated, player = self._values(line)
+        state, actions, reward, done, truncated, player, info = self._values(line)
         if follows_reset:
             if done or truncated:
                 raise LineFault("the episode ended at its reset; an episode needs at least one step")
@@ -62,14 +74,14 @@ class AnswerParser:
         elif done and truncated:
             raise LineFault("Done and Truncated are both true; set Done only where the episode ended for good")
         elif done:
-            return Answer(state or None, None, reward, True, False, None)
+            return Answer(state or None, None, reward, True, False, None, info)
         elif done is not False and not truncated:
             raise LineFault("Done is missing")
         if not (state and actions):
             missing = "Actions" if state else "State"
             raise LineFault(f"{missing} is missing or empty; only an answer with Done true may leave it out")
         player = None if player is UNSET else player
-        return Answer(state, distinct_ids(actions), reward, False, bool(truncated), player, actions)
+        return Answer(state, distinct_ids(actions), reward, False, bool(truncated), player, info, actions)
 
 
 def is_answer(line: bytes) -> bool:

@@ -96,10 +96,14 @@ class StepParser:
 
 
 class LineDecoder:
-    """Decodes straight into values of these `types`, by a decoder that is made for the names that lines really use."""
+    """Decodes straight into values of these `types`, with a decoder that is rebuilt for the names that lines use.
+
+    The `Raw` types must come last.
+    """
 
     def __init__(self, types: dict[str, Any]) -> None:
         self._types, self._names = tuple(types.values()), {name.lower(): name for name in types}
+        self._typed_count = sum(kind is not Raw for kind in self._types)
         self._spelling = {name: name for name in types}
         self._decode = _decoder(self._types, tuple(types))
 
@@ -141,8 +145,8 @@ class LineDecoder:
     def _refuse_repeated_names(self, line: bytes, values: tuple[Any, ...]) -> None:
         """msgspec keeps the last of a repeated name. A line with more colons than values may have one."""
         colons = len(line) - len(line.replace(b":", b""))  # This is several times as fast as `count`.
-        for other in values[len(self._types) :]:
-            colons -= bytes(other).count(b":") if other else 0
+        for raw in values[self._typed_count :]:
+            colons -= bytes(raw).count(b":") if raw else 0
         if colons > len(values) - values.count(UNSET):
             pairs = json.loads(line.decode(errors="replace"), object_pairs_hook=list)
             for key, count in Counter(key for key, _ in pairs).items():

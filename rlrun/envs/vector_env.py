@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rlrun.envs.calls import EnvCall
+from rlrun.envs.info import info_numbers
 from rlrun.envs.making.copies import Copy
 from rlrun.envs.making.make import takes_render_mode
 from rlrun.envs.task import Task
@@ -139,6 +140,12 @@ class CopyPerLaneEnv(VectorEnv):
             raise RunError(f"{self._where(lane)}: info['is_success'] is {reported!r}, and must be one true or false")
         return bool(np.asarray(reported).item())
 
+    def _record_info(self, t: int, lane: int, info: Mapping[str, Any]) -> None:
+        """Stores `is_success` and the numbers of `log.info`, from the last info of one agent's episode."""
+        self.rollout.success[t, lane, 0] = self._success(lane, info.get("is_success"))
+        if self.rollout.info is not None:
+            self.rollout.info[t, lane] = info_numbers([info], self.task, self._where(lane))
+
     def _end_episode(self, t: int, lane: int) -> None:
         if self.before_reset:
             self.before_reset()
@@ -156,6 +163,16 @@ class CopyPerLaneEnv(VectorEnv):
     def _where(self, lane: int) -> str:
         moment = f"step {self._episode_steps[lane]} of episode {self._episodes[lane]}"
         return f"{self.task.config.name}, lane {self._setup.first_lane + lane}, {moment}"
+
+    def _columns_of_one_agent(self) -> list[Any]:
+        """Gives each time step's actions, episode steps, rewards, terminal flags and ends, each `[lanes]`.
+
+        They are memoryviews, which take one number several times as fast as an array does.
+        """
+        out = self.rollout
+        actions = [row if self.task.spec.action.branched else row[:, 0].data for row in out.action]
+        fields = (out.episode_step, out.reward[..., 0], out.terminal[..., 0], out.episode_end)
+        return [(row, *(field[t].data for field in fields)) for t, row in enumerate(actions)]
 
     def _views(self, obs: Array, *others: Array | None) -> list[list[Any]]:
         """Return `Rows` by row and lane, since slicing at every step is slow. Only a team keeps the agent axis."""

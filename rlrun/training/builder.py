@@ -10,6 +10,7 @@ import msgspec
 from rlrun.acting.actor import Actor, Exploration, MakeSelector
 from rlrun.acting.selector import torch_selector
 from rlrun.acting.self_play import SelfPlayActor
+from rlrun.actions.indices import IndicesAsIds
 from rlrun.config.defaults import Facts
 from rlrun.config.resolve import resolve
 from rlrun.config.schema import Config
@@ -27,7 +28,6 @@ from rlrun.learners.fused.learner import FusedLearner
 from rlrun.learners.fused.selector import fused_selector
 from rlrun.learners.learner import Learner, flatten_parameters
 from rlrun.networks.id_head import bits_of
-from rlrun.networks.indices import IndicesAsIds
 from rlrun.networks.network import Network
 from rlrun.policy.weights import description_of
 from rlrun.records import Counters, Listener, Notice, StateDict

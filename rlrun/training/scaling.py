@@ -8,7 +8,6 @@ from rlrun.config.schema import Config
 from rlrun.learners.learner import Learner
 from rlrun.networks.standardizer import LARGEST_FLOAT32
 from rlrun.records import Array, Counters, StateDict
-from rlrun.replay.lists import ListReplay
 from rlrun.training.reward_sizes import LARGEST_SCALED_REWARD, RewardSizes
 from rlrun.training.sources.dataset import DatasetSource
 from rlrun.training.sources.source import Source
@@ -131,18 +130,18 @@ class Scaling:
             self._adapt_inherited_inputs()
         elif self._follows_inputs:
             self._learner.network.fit_scaling(self._replay.stored_steps(slots), self._replay.stored_steps())
-        if isinstance(self._replay, ListReplay) and len(slots):
-            self._fit_ids(self._replay, slots)
+        if self._source.spec.finds_id_bits and len(slots):
+            self._fit_ids(slots)
 
-    def _fit_ids(self, replay: ListReplay, slots: Array) -> None:
+    def _fit_ids(self, slots: Array) -> None:
         """Makes the networks read the id bits and the columns that have begun to vary."""
         pieces = np.array_split(slots, -(-len(slots) // _LISTS_AT_ONCE))
-        lists = (replay.joined_lists(piece)[0] for piece in pieces)
+        lists = (self._replay.joined_lists(piece)[0] for piece in pieces)
         # These two numbers differ in just the bits that vary among the ids.
         self._take_in_bits(np.ravel([(np.bitwise_or.reduce(ids), np.bitwise_and.reduce(ids)) for ids in lists]))
         if self._config.network.standardize is True:
             for network in self._networks:
-                network.q_networks[0].torso.take_in_columns(replay.ring.obs[slots, 0])
+                network.q_networks[0].torso.take_in_columns(self._replay.ring.obs[slots, 0])
 
     def _take_in_bits(self, ids: Array) -> None:
         keeps_values = bool(self._learner.updates or self._config.train.init_from)

@@ -32,6 +32,23 @@ def shop(seed):
         answer = {"Reward": action % 16, "Done": is_done, "Truncated": steps == 9 and not is_done}
 
 
+def miner(seed, info=None):
+    """Takes two steps, and ends with an `Info`. Odd seeds succeed, and are cut off where the others are done."""
+    state = {"State": [0], "Actions": [1]}
+    yield state
+    yield state | {"Reward": 0, "Done": False, "Info": {"gold": -1}}
+    info = info or {"gold": 3 + seed % 2, "is_success": bool(seed % 2), "notes": {"at": "12:00"}}
+    yield state | {"Reward": 0, "Truncated" if seed % 2 else "Done": True, "Info": info}
+
+
+def wordy_miner(seed):
+    return miner(seed, {"gold": "much"})
+
+
+def miner_with_text(seed):
+    return miner(seed, "all is well")
+
+
 def unseeded(seed):
     return shop(None)
 

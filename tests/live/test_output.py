@@ -42,6 +42,7 @@ def test_each_id_comes_back_as_it_was_written():
 
 OTHER_LINES = [
     "{hp:3}",
+    '{"info": "the shop is open"}',
     '{"level":"info","msg":"state: ready, done: 1"}',
     '{"log":{"State":1}}',
     "{}",

@@ -1,3 +1,4 @@
+import csv
 import json
 import sys
 from pathlib import Path
@@ -12,7 +13,17 @@ from rlrun import ConfigError, RunError, UserError
 from rlrun.spaces.id_lists import IdLists
 from tests.live.game import HIGH
 from tests.live.support import command, live_config
-from tests.support import ROOT, episodes_of, has_ended, run_cli, save_config, start_cli, wait_until, weights_of
+from tests.support import (
+    ROOT,
+    episodes_of,
+    has_ended,
+    run_cli,
+    save_config,
+    small_config,
+    start_cli,
+    wait_until,
+    weights_of,
+)
 
 GRU = {"network__memory": "gru", "network__memory_size": 4, "algorithm__sequence_length": 4}
 
@@ -53,6 +64,29 @@ def test_a_resume_is_exact(settings):
     rlrun.train(config, {"train.steps": 402}, "parts")
     assert rlrun.resume("parts", {"train.steps": 702}).exact_resume
     assert weights_of("parts") == weights_of("whole") and episodes_of("parts") == episodes_of("whole")
+
+
+def test_the_info_of_an_episodes_last_answer_is_logged_and_evaluated():
+    rlrun.train(live_config("miner", log__info=["gold"], train__steps=100, eval__episodes=10), out="run")
+    with Path("run/episodes.csv").open() as file:
+        assert {(float(row["success"]), float(row["gold"])) for row in csv.DictReader(file)} == {(0, 3), (1, 4)}
+    result = rlrun.evaluate("run")
+    assert 0 < result.success_rate < 1 and result.info == pytest.approx({"gold": 3 + result.success_rate})
+
+
+def test_an_info_is_refused_only_where_log_info_needs_a_number_from_it():
+    for game in ("wordy_miner", "miner_with_text"):
+        assert rlrun.train(live_config(game, train__steps=10), out=game).episodes == 5
+    with pytest.raises(RunError, match=r"lane 0, step 2 of episode 0: info\['gold'\] is 'much', and log.info needs"):
+        rlrun.train(live_config("wordy_miner", log__info=["gold"]), out="run")
+
+
+def test_a_discrete_environment_with_action_ids_gives_its_info():
+    env = {"id": "FrozenLake-v1", "kwargs": {"is_slippery": False}}
+    rlrun.train(small_config(env, network__action_ids=True, log__info=["prob"], train__steps=100), out="run")
+    with Path("run/episodes.csv").open() as file:
+        assert {float(row["prob"]) for row in csv.DictReader(file)} == {1}
+    assert rlrun.evaluate("run").info == {"prob": 1}
 
 
 def test_a_run_without_a_saved_replay_goes_on():
@@ -115,7 +149,6 @@ def test_no_process_outlives_the_run(ending):
         ({"env__workers": 1}, "env.workers: cannot apply with env.command"),
         ({"train__overlap": True}, "train.overlap: cannot apply with env.command"),
         ({"network__dueling": True}, "network.dueling: cannot apply with env.command"),
-        ({"log__info": ["gold"]}, "a live game reports no info"),
     ],
 )
 def test_refusals(settings, message):

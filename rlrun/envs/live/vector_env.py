@@ -55,13 +55,10 @@ class LiveVectorEnv(CopyPerLaneEnv):
         self._games: list[GameProcess] = [copy.env for copy in self._copies]
         self._parse, self._write_list, self._players = AnswerParser(), task.id_lists.write, len(task.spec.team)
         self._width, self._now = task.spec.observation.width, [Answer((), None, 0, False, False, None)] * self.count
-        # One number goes into a memoryview several times as fast as into an array.
-        out = self.rollout
-        for rows in (*self._rows, *self._final_rows):
+        for rows in (*self._rows, *self._final_rows):  # Memoryviews are faster to write to.
             rows[:] = [(obs, legal.data, None, None) for obs, legal, _, _ in rows]
-        fields = (out.action[..., 0], out.episode_step, out.reward[..., 0], out.terminal[..., 0], out.episode_end)
-        self._columns: list[Any] = [[field[t].data for field in fields] for t in range(len(out.action))]
-        self._player: Any = out.player
+        self._columns = self._columns_of_one_agent()
+        self._player: Any = self.rollout.player
 
     @property
     def turns(self) -> list[Turn]:
@@ -124,16 +121,15 @@ class LiveVectorEnv(CopyPerLaneEnv):
         return answer.done or answer.truncated or self._episode_steps[lane] == self.task.step_limit
 
     def _answer(self, lane: int, follows_reset: bool) -> Answer:
-        game = self._games[lane]
         try:
-            answer = self._parse(game.answer(), follows_reset)
+            answer = self._parse(self._games[lane].answer(), follows_reset)
             if self._players:
                 _check_players(answer, self._players, follows_reset)
             elif type(answer.reward) is list:
                 raise LineFault("Reward is a list, which only a game that names a Player at its reset may give")
             return answer if len(answer.state or ()) == self._width else self._with_usual_width(answer)
         except LineFault as fault:
-            raise RunError(f"{self._where(lane)}: {fault}{game.describe_exchange()}") from None
+            raise self._error(lane, fault) from None
 
     def _with_usual_width(self, answer: Answer) -> Answer:
         """No target depends on the state after `Done`, so there any other width counts as none."""
@@ -152,10 +148,17 @@ class LiveVectorEnv(CopyPerLaneEnv):
             self._player[row, lane, 0] = answer.player
 
     def _observe_last(self, lane: int, answer: Answer, t: int) -> None:
-        """After `Done` nothing is legal. One id stands in, since each stored state must have a value."""
-        (obs, legal, _, _), before = self._final_rows[t][lane], self._now[lane]
-        obs[:] = answer.state or before.state
+        """Stores the end of an episode. After `Done` the list is the id 0, since each stored state needs a value."""
+        obs, legal, _, _ = self._final_rows[t][lane]
+        obs[:] = answer.state or self._now[lane].state
         self._write_list(answer.ids.tobytes() if answer.ids else bytes(8), legal)
+        try:
+            self._record_info(t, lane, answer.info())
+        except LineFault as fault:
+            raise self._error(lane, fault) from None
+
+    def _error(self, lane: int, fault: LineFault) -> RunError:
+        return RunError(f"{self._where(lane)}: {fault}{self._games[lane].describe_exchange()}")
 
     def _pay_players(self, lane: int, answer: Answer, t: int) -> Any:
         """Gives the mover's reward."""

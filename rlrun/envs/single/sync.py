@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from rlrun.envs.info import info_numbers
 from rlrun.envs.making.copies import Copy
 from rlrun.envs.making.make import set_render_mode
 from rlrun.envs.task import Task
@@ -23,11 +22,7 @@ class SyncVectorEnv(CopyPerLaneEnv):
         super().__init__(task, setup)
         self._write_obs = task.spec.observation.writer()
         self._decode = task.spec.action.decoder(int if task.is_stock else Action)
-        # One number goes into a memoryview several times as fast as into an array.
-        out = self.rollout
-        fields = (out.episode_step, out.reward[..., 0], out.terminal[..., 0], out.episode_end)
-        actions = [row if task.spec.action.branched else row[:, 0].data for row in out.action]
-        self._columns: list[Any] = [(row, *(field[t].data for field in fields)) for t, row in enumerate(actions)]
+        self._columns = self._columns_of_one_agent()
 
     def step(self, t: int) -> None:
         rollout, rows = self.rollout, self._rows[t + 1]
@@ -43,9 +38,7 @@ class SyncVectorEnv(CopyPerLaneEnv):
                 rollout.final_obs[t, lane] = rollout.obs[t, lane]
             else:
                 self._observe(lane, obs, info, self._final_rows[t][lane], needs_mask=not terminated)
-            rollout.success[t, lane, 0] = self._success(lane, info.get("is_success"))
-            if rollout.info is not None:
-                rollout.info[t, lane] = info_numbers([info], self.task, self._where(lane))
+            self._record_info(t, lane, info)
             self._end_episode(t, lane)
 
     def replay_action(self, lane: int, action: Array) -> bool:

@@ -4,16 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from rlrun.acting.lists import ListedIndices
+from rlrun.actions.indices import ListedIndices, ids_for_indices
 from rlrun.config.schema import Config
 from rlrun.envs.vector_env import VectorEnv
 from rlrun.errors import RunError
-from rlrun.networks.indices import ids_for_indices
 from rlrun.networks.torso import input_layout
 from rlrun.records import NOBODY, Array, Rollout, StateDict
 from rlrun.replay.buffer import LiveReplay
 from rlrun.replay.dataset import DatasetReplay
-from rlrun.replay.lists import ListReplay, MixedReplay
+from rlrun.replay.mixed import MixedReplay
 from rlrun.replay.turns import OwnTurns
 from rlrun.shaping import Shaping
 from rlrun.spaces.id_lists import IdLists
@@ -24,13 +23,27 @@ class Adder:
     """The plain adder: each step of a lane is a transition.
 
     `example` is shaped like what the replay stores, and its row 0 holds the observations that the lanes begin from.
+    `spec` and `lists` describe those rollouts, where they differ from the environment's.
     """
 
-    def __init__(self, config: Config, envs: VectorEnv, example: Rollout, logs: DatasetReplay | None = None) -> None:
+    def __init__(
+        self,
+        config: Config,
+        envs: VectorEnv,
+        example: Rollout,
+        logs: DatasetReplay | None = None,
+        spec: TaskSpec | None = None,
+        lists: IdLists | None = None,
+    ) -> None:
         task = envs.task
-        self.spec = task.spec
+        self.spec = spec or task.spec
         self._example = example
-        self.replay = _replay_for(config, task.spec, example, task.id_lists, logs)
+        layout = input_layout(config.network, self.spec)
+        lists = lists or task.id_lists
+        if logs and lists:
+            self.replay: LiveReplay = MixedReplay(config, example, layout, lists, logs)
+        else:
+            self.replay = LiveReplay(config, example, layout, lists)
         cells = task.grid.cells if task.grid else None
         knows_final_obs = not (task.id_lists or task.spec.takes_turns)
         self.shaping = Shaping(config.shaping, task.spec, config.algorithm.gamma, cells, knows_final_obs, task.id_lists)
@@ -70,20 +83,17 @@ class IndexAdder(Adder):
     """Stores the steps of a Discrete environment as states and lists of ids."""
 
     def __init__(self, config: Config, envs: VectorEnv, widths_of: TaskSpec | None, logs: DatasetReplay | None) -> None:
-        task, lists = envs.task, IdLists()
-        self.spec = ids_for_indices(task.spec, widths_of)
-        self.listed = ListedIndices(task.spec, self.spec, lists)
+        spec = ids_for_indices(envs.task.spec, widths_of)
+        lists = IdLists()
+        self.listed = ListedIndices(envs.task.spec, spec, lists)
         self._played = envs.rollout
-        self._example = self.listed.like(envs.rollout)
-        self.replay = _replay_for(config, self.spec, self._example, lists, logs)
-        self.shaping = Shaping(config.shaping, task.spec, config.algorithm.gamma, task.grid and task.grid.cells)
+        super().__init__(config, envs, self.listed.like(envs.rollout), logs, spec, lists)
 
     def add(self, transitions: Rollout, carries: Array | None) -> None:
         super().add(self.listed.convert(transitions, self._example), carries)
 
     def begin_episodes(self, restarted: list[int], lanes: list[int]) -> None:
-        played, stored = self._played.first(0), self._example.first(0)
-        self.listed.write(played.obs, played.legal, stored.obs, stored.legal)
+        self.listed.convert_first(self._played, self._example)
         super().begin_episodes(restarted, lanes)
 
 
@@ -166,11 +176,3 @@ def make_adder(config: Config, envs: VectorEnv, widths_of: TaskSpec | None, logs
     if config.self_play.target == "negamax":
         return NegamaxAdder(config, envs, envs.rollout)
     return OwnTurnsAdder(config, envs)
-
-
-def _replay_for(
-    config: Config, spec: TaskSpec, example: Rollout, lists: IdLists | None, logs: DatasetReplay | None
-) -> LiveReplay:
-    if not lists:
-        return LiveReplay(config, example, input_layout(config.network, spec))
-    return MixedReplay(config, example, lists, logs) if logs else ListReplay(config, example, lists)

@@ -22,7 +22,6 @@ from rlrun.envs.task import require_same_spaces
 from rlrun.errors import ConfigError, RunError
 from rlrun.kernels.compiled import bind
 from rlrun.records import Array, Listener, Notice, Rollout, StateDict
-from rlrun.replay.lists import ListReplay
 from rlrun.spaces.task import TaskSpec
 from rlrun.training.sources.adders import Adder
 from rlrun.training.sources.dataset import DatasetSource
@@ -167,8 +166,8 @@ class EnvSource:
     def state_dict(self) -> StateDict:
         saves_replay = self._config.checkpoint.replay
         state: StateDict = {"data": self._logs.fingerprint} if self._logs else {}
-        if isinstance(replay := self.replay, ListReplay):
-            state["id_lists"] = replay.lists.state_dict(without=None if saves_replay else replay.ring.legal)
+        if self.replay.lists:
+            state["id_lists"] = self.replay.lists.state_dict(without=None if saves_replay else self.replay.ring.legal)
         return {
             **state,
             "task": msgspec.to_builtins(self.spec),
@@ -201,7 +200,7 @@ class EnvSource:
             listener(Notice(_NO_REPLAY, is_warning=True))
         self._adder.load_state_dict(state)
         self._begin_episodes(cut, cut if has_replay else lanes)
-        if isinstance(self.replay, ListReplay):
+        if self.replay.lists:
             self.replay.lists.load_state_dict(state["id_lists"])
         self.is_exact = state["is_exact"] and not cut and has_replay
 
