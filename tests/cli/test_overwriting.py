@@ -40,9 +40,14 @@ def test_a_command_writes_over_its_own_file(name):
     assert Path(name).stat().st_ino != first
 
 
-def test_a_runs_own_gif_needs_no_mark():
-    Path("run/eval.gif").write_bytes(b"from an older version")
-    assert Path(rlrun.evaluate("run", render=True).video).read_bytes().startswith(b"GIF")
+def test_a_runs_own_gif_is_replaced_and_another_file_of_that_name_is_kept():
+    Path("run/eval.gif").write_bytes(b"the user's")
+    with pytest.raises(rlrun.UserError, match="lacks rlrun's mark"):
+        rlrun.evaluate("run", render=True)
+    assert Path("run/eval.gif").read_bytes() == b"the user's"
+    Path("run/eval.gif").unlink()
+    for _ in range(2):
+        assert Path(rlrun.evaluate("run", render=True).video).read_bytes().startswith(b"GIF")
 
 
 @pytest.mark.parametrize("out", ["run", "Data", "Data/episode_00000.jsonl"])
