@@ -9,7 +9,7 @@ from torch import Tensor
 
 from rlrun.actions.sets import ActionSet, action_set
 from rlrun.networks.id_head import Candidates
-from rlrun.networks.network import Extras, Network, mean_of
+from rlrun.networks.network import Extras, Network
 from rlrun.records import ActionRequest, Array, Capture, SelectActions, eagerly
 from rlrun.replay.device import pinned
 from rlrun.spaces.id_lists import SIZE, IdLists
@@ -30,7 +30,7 @@ def torch_selector(
     def forward() -> None:
         with torch.no_grad():
             values, next_carry = network.forward(obs.flatten(0, 1), carry, Extras(noise))
-            q_values.copy_(mean_of(values))
+            q_values.copy_(network.kind.expected(values))
             if carry is not None and next_carry is not None:
                 carry.copy_(next_carry)
 
@@ -64,5 +64,5 @@ def _select_from_lists(network: Network, actions: ActionSet, lists: IdLists, req
     values, carry = network.forward(states, carry, Extras(candidates=candidates))
     if carry is not None:
         request.next_carry[:, 0] = carry.cpu().numpy()
-    positions = actions.best(mean_of(values), candidates).cpu().numpy() - (sizes.cumsum() - sizes)
+    positions = actions.best(network.kind.expected(values), candidates).cpu().numpy() - (sizes.cumsum() - sizes)
     np.copyto(request.action, positions[:, None], where=request.is_greedy)

@@ -8,7 +8,7 @@ import torch
 from msgspec.structs import replace
 from torch import Tensor
 
-from rlrun.actions.sets import candidate_values
+from rlrun.actions.sets import candidate_atoms
 from rlrun.errors import ConfigError
 from rlrun.networks.cores import Carry
 from rlrun.networks.network import NO_EXTRAS, Extras, Network
@@ -42,16 +42,14 @@ class IndicesAsIds(Network):
 
     @property
     def value_unit(self) -> Tensor:
-        """Is 1, since `candidate_values` has applied the inner network's unit."""
-        return torch.ones(1, device=self.device)
+        return self.network.value_unit
 
     def forward(self, obs: Tensor, carry: Carry = None, extras: Extras = NO_EXTRAS) -> tuple[Tensor, Carry]:
         frames, _ = self.layout.split(obs)
         if self.task.observation.kind == "index":
             frames = (frames == torch.arange(self.task.observation.inputs, device=obs.device)).float()
         ids = torch.arange(self.task.action.count, device=obs.device).expand(len(obs), -1)
-        values, carry = candidate_values(self.network, frames, ids, carry)
-        return values.unsqueeze(2), carry
+        return candidate_atoms(self.network, frames, ids, carry)
 
 
 class ListedIndices:

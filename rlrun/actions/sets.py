@@ -13,7 +13,7 @@ from torch import Tensor
 
 from rlrun.networks.cores import Carry
 from rlrun.networks.id_head import Candidates
-from rlrun.networks.network import Extras, Network, mean_of
+from rlrun.networks.network import Extras, Network
 from rlrun.records import Array
 from rlrun.spaces.actions import ActionSpec
 from rlrun.spaces.task import TaskSpec
@@ -201,17 +201,20 @@ def best_legal(q_values: Array, legal: Array | None) -> Array:
 
 
 def candidate_values(network: Network, states: Tensor, ids: Tensor, carry: Carry = None) -> tuple[Tensor, Carry]:
-    """Values `ids`, `[rows, candidates]`, in units of the shaped reward, and gives the next carry.
+    """Gives the Q-values of `candidate_atoms`, in units of the shaped reward, and the next carry."""
+    atoms, carry = candidate_atoms(network, states, ids, carry)
+    return network.kind.expected(atoms) * network.value_unit, carry
 
-    `states` is `[rows, width]`, or `[rows, stack, width]`.
-    """
+
+def candidate_atoms(network: Network, states: Tensor, ids: Tensor, carry: Carry) -> tuple[Tensor, Carry]:
+    """Values `ids`, `[rows, candidates]`, in `states`, which is `[rows, width]` or `[rows, stack, width]`."""
     if network.task.pads_states:
         missing = network.task.observation.width - states.shape[-1]
         states = torch.cat((states, states.new_zeros((*states.shape[:-1], missing))), dim=-1)
     row = torch.arange(ids.shape[0], device=ids.device).unsqueeze(1).expand_as(ids)
     candidates = Candidates(ids.flatten(), row.flatten(), ids.shape[0])
-    values, carry = network.forward(states.flatten(1), carry, Extras(candidates=candidates))
-    return mean_of(values).view(ids.shape) * network.value_unit, carry
+    atoms, carry = network.forward(states.flatten(1), carry, Extras(candidates=candidates))
+    return atoms.view(*ids.shape, network.kind.atoms), carry
 
 
 def _masked(q: Tensor, legal: Tensor | None, fill: float) -> Tensor:

@@ -13,6 +13,7 @@ from torch.utils.checkpoint import checkpoint
 
 from rlrun.config.schema import NetworkConfig
 from rlrun.networks.dense import ACTIVATIONS, LAYER_NORM_EPS, Dense
+from rlrun.networks.heads import Head
 from rlrun.records import Array
 from rlrun.spaces.task import TaskSpec
 
@@ -49,10 +50,10 @@ class Candidates:
         return q.new_full((self.rows,), -torch.inf).scatter_reduce_(0, self.row, q, "amax")
 
 
-class CandidateHead(nn.Module):
+class CandidateHead(Head):
     """Values each state's own list of 64-bit ids. It reads an id's bits, so it can value one that it never saw.
 
-    The bits join the state's features in the first hidden layer. Values are in units of `value_unit`.
+    The bits join the state's features in the first hidden layer.
     `bit_masks` has the bit that each row of `from_id` reads. Where the task's ids keep coming, the rows are put to use
     from the last one backwards, which reads bit 0. A mask of 0 marks a row that is still free.
 
@@ -61,26 +62,24 @@ class CandidateHead(nn.Module):
     """
 
     noise_width = 0
-    value_unit: Tensor
     bit_masks: Tensor
     seen_bits: Tensor
     """`[2]`: the bits that were 1 in any id so far, and those that were 0 in any."""
 
     def __init__(self, config: NetworkConfig, task: TaskSpec, generator: torch.Generator) -> None:
-        super().__init__()
-        self._initial_q = config.initial_q
+        super().__init__(config)
         is_growing = task.finds_id_bits
         masks = np.pad(masks_of([0]), (63, 0)) if is_growing else masks_of(task.id_bits)
-        self.register_buffer("value_unit", torch.ones(1))
         self.register_buffer("bit_masks", torch.from_numpy(masks), persistent=is_growing)
         self.register_buffer("seen_bits", torch.zeros(2, dtype=torch.int64), persistent=is_growing)
         self.from_id = Dense(len(masks), config.hidden[0], generator)
         self.norm = nn.LayerNorm(config.hidden[0], eps=LAYER_NORM_EPS) if config.layer_norm else nn.Identity()
         self._layers = [Dense(*pair, generator, normalized=config.layer_norm) for pair in pairwise(config.hidden)]
-        self._layers.append(Dense(config.hidden[-1], config.head.atoms, generator))
+        self._layers.append(Dense(config.hidden[-1], self.kind.atoms, generator))
         self.layers = nn.ModuleList(self._layers)
-        self.state_value = Dense(config.hidden[0], config.head.atoms, generator) if config.dueling else None
+        self.state_value = Dense(config.hidden[0], self.kind.atoms, generator) if config.dueling else None
         self._activation = ACTIVATIONS[config.activation]
+        self.start_values()
 
     def forward(self, features: Tensor, noise: None, candidates: Candidates) -> Tensor:
         """From `[rows, features]` to `[candidates, atoms]`."""
@@ -111,10 +110,6 @@ class CandidateHead(nn.Module):
             values = layer.forward(self._activation(values))
         return self._activation(values)
 
-    def set_value_unit(self, unit: float) -> None:
-        self.value_unit.fill_(unit)
-        self.last_layers[-1].bias.data += self._initial_q / unit
-
     @property
     def layer(self) -> Dense:
         """The last layer."""
@@ -122,7 +117,6 @@ class CandidateHead(nn.Module):
 
     @property
     def last_layers(self) -> list[Dense]:
-        """The layers whose outputs are in units of `value_unit`. The last of them sets the values' level."""
         return [self.layer] if self.state_value is None else [self.layer, self.state_value]
 
     @property

@@ -7,11 +7,12 @@ from torch import Tensor
 
 from rlrun.kernels.compiled import bind, copy_into, inlined, kernel
 from rlrun.kernels.program import run
-from rlrun.learners.fused.lists import list_selector
-from rlrun.learners.fused.network import TimeSteps, forward
+from rlrun.learners.fused.actions.build import action_values
+from rlrun.learners.fused.actions.fixed import MaskedStates
+from rlrun.learners.fused.id_lists import list_selector
+from rlrun.learners.fused.network import TimeSteps
 from rlrun.learners.fused.passes import Weights
 from rlrun.learners.fused.products import ProductProgram
-from rlrun.learners.fused.td import best_actions
 from rlrun.networks.network import Network
 from rlrun.records import ActionRequest, Array, SelectActions
 from rlrun.spaces.id_lists import IdLists
@@ -29,11 +30,13 @@ def fused_selector(
         return list_selector(network, flat, example, lists)
     program = ProductProgram()
     own: Any = ActionRequest._make(None if field is None else field.copy() for field in example)
-    steps, lanes = None, len(own.inputs)
+    lanes = len(own.inputs)
+    steps = None
     if own.carry is not None:
         steps = TimeSteps(np.array([0, lanes]), own.carry, None, np.zeros(lanes, np.int64), own.next_carry)
-    (values,) = forward(program, Weights(network, flat), [own.inputs], own.noise, steps).values
-    best = best_actions(program, values, own.legal).reshape(example.action.shape)
+    states = MaskedStates(own.inputs, own.legal)
+    (values,) = action_values(program, Weights(network, flat), [states], own.noise, steps)
+    best = values.best().reshape(example.action.shape)
     select = bind(_select, program.table(), own._replace(action=best, is_greedy=None), then=(example,))
     vars(select)["program"] = program  # which keeps alive the buffers whose addresses the table holds
     return select

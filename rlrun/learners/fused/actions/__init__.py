@@ -1,0 +1,1 @@
+"""The fused twin of the ActionSet seam."""
