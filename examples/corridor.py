@@ -4,14 +4,18 @@ import json
 import random
 import sys
 
-LEFT, RIGHT, END = 10, 20, 9
+LEFT, RIGHT = 10, 20
+END = 9
 cell = steps = 0
 
 for line in sys.stdin:
     request = json.loads(line)
     if "Reset" in request:
-        cell, steps, outcome = random.Random(request["Reset"]).randrange(END), 0, {}
+        cell = random.Random(request["Reset"]).randrange(END)
+        steps = 0
+        outcome = {}
     else:
-        cell, steps = cell + (1 if request["SelectedAction"] == RIGHT else -1), steps + 1
+        cell += 1 if request["SelectedAction"] == RIGHT else -1
+        steps += 1
         outcome = {"Reward": float(cell == END), "Done": cell == END, "Truncated": cell < END and steps == 30}
     print(json.dumps({"State": [cell], "Actions": [LEFT, RIGHT] if cell else [RIGHT], **outcome}), flush=True)

@@ -9,12 +9,15 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 WAIT, ADVANCE, RETREAT, STRIKE = range(4)
-CELLS, LIVES, TURNS = 4, 2, 40
+CELLS = 4
+LIVES = 2
+TURNS = 40
 
 
 class Dragon:
     def __init__(self, knights: int = 3, health: int = 20) -> None:
-        self.knights, self.full_health = knights, health
+        self.knights = knights
+        self.full_health = health
         self.action_space = Discrete(4)  # or a list, with one for each agent
         self.seed(0)
 
@@ -26,7 +29,8 @@ class Dragon:
         """`episode` counts from 0, for a curriculum."""
         self.cells = self.random.integers(1, CELLS, self.knights)
         self.lives = np.full(self.knights, LIVES)
-        self.health, self.turn = self.full_health, 0
+        self.health = self.full_health
+        self.turn = 0
         self.aim()
         return self.observe(), self.lives > 0, self.available_actions()
 
@@ -38,7 +42,8 @@ class Dragon:
         self.turn += 1
         self.aim()
 
-        alive, won = self.lives > 0, self.health == 0
+        alive = self.lives > 0
+        won = self.health == 0
         timed_out = self.turn == TURNS and not won
         rewards = np.full(self.knights, damage / self.full_health + won)  # a copy for each: `team_reward: mean`
         dones = ~alive | won | timed_out
@@ -65,7 +70,7 @@ class Dragon:
         return available
 
     def get_global_state(self) -> dict[str, np.ndarray]:
-        """For QMIX alone."""
+        """Gives the state that QMIX's mixer reads. The other learners do not use it."""
         seen = self.observe()
         return {"cells": seen["cell"], "lives": seen["lives"], "dragon": seen["dragon"][0]}
 

@@ -16,7 +16,8 @@ DAYS = 30
 
 class Stock(gym.Env):
     def __init__(self, products: int = 3, demand: float = 4) -> None:
-        self.products, self.mean_demand = products, demand
+        self.products = products
+        self.mean_demand = demand
         self.observation_space = spaces.Box(0, 100, (2 * products,), np.float32)  # units held, then units ordered
         self.action_space = spaces.MultiDiscrete([5] * products)
 
@@ -26,14 +27,20 @@ class Stock(gym.Env):
 
     def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple:
         super().reset(seed=seed)
-        self.held, self.ordered = np.full(self.products, 5), np.zeros(self.products, int)
-        self.demand, self.day, self.sold = self.np_random.poisson(self.mean_demand, (DAYS, self.products)), 0, 0
+        self.held = np.full(self.products, 5)
+        self.ordered = np.zeros(self.products, int)
+        self.demand = self.np_random.poisson(self.mean_demand, (DAYS, self.products))
+        self.day = 0
+        self.sold = 0
         return np.float32([*self.held, *self.ordered]), {}
 
     def step(self, action: np.ndarray) -> tuple:
-        self.held, self.ordered = np.minimum(self.held + self.ordered, 40), 2 * np.asarray(action)
+        self.held = np.minimum(self.held + self.ordered, 40)
+        self.ordered = 2 * np.asarray(action)
         sold = np.minimum(self.demand[self.day], self.held)
-        self.held, self.day, self.sold = self.held - sold, self.day + 1, self.sold + sold.sum()
+        self.held -= sold
+        self.sold += sold.sum()
+        self.day += 1
         profit = float(3 * sold.sum() - self.ordered.sum() - 0.3 * self.held.sum())
         fill_rate = self.sold / self.demand.sum()
         info = {"fill_rate": fill_rate, "is_success": fill_rate >= 0.9} if self.day == DAYS else {}
@@ -57,7 +64,8 @@ class RisingDemand(rlrun.Callback):
     """Moves on to the next demand once the policy serves enough of the present one."""
 
     def __init__(self, demands: list[float], fill_rate: float = 0.9) -> None:
-        self.demands, self.fill_rate = demands, fill_rate
+        self.demands = demands
+        self.fill_rate = fill_rate
 
     def on_evaluation(self, run, result: rlrun.EvalResult) -> None:
         if self.demands and result.info["fill_rate"] >= self.fill_rate:

@@ -15,12 +15,14 @@ def command(*words: object) -> None:
 
 
 folder = Path("runs", datetime.now().strftime("ledger-%Y%m%d-%H%M%S"))
-data, run = folder / "Data", folder / "run"
+data = folder / "Data"
+run = folder / "run"
 game.export(data, 2000, 0)
 command("inspect", data)
 command(
     "train", "offline", f"data.path={data}", "eval.scorer=examples.ledger.score:choosing", *sys.argv[1:], "--out", run
 )
 command("export", run, "--out", folder / "Trader.cs")
-trained, greedy = score.mean_return(rlrun.load(run), 500, 999), game.play(game.greedy, 500, 999)
+trained = score.mean_return(rlrun.load(run), 500, 999)
+greedy = game.play(game.greedy, 500, 999)
 print(f"\nOn 500 new deals: trained {trained:.2f}, greedy {greedy:.2f}, optimal {game.optimal(500, 999):.2f}")
