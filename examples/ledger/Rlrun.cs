@@ -23,6 +23,8 @@ namespace Rlrun
         public int? Player;
         /// <summary>In a turn-based game, in place of Reward: what the last action earned each player.</summary>
         public float[] Rewards;
+        /// <summary>With Done or Truncated: the numbers for log.info, and is_success as 1 or 0. It may be null.</summary>
+        public IDictionary<string, double> Info;
     }
 
     public static class Live
@@ -46,7 +48,8 @@ namespace Rlrun
                         Json.List("Reward", answer.Rewards) ?? Json.Field("Reward", answer.Reward),
                         Json.Flag("Done", answer.Done),
                         answer.Truncated ? Json.Flag("Truncated", true) : null,
-                        answer.Player.HasValue ? Json.Field("Player", answer.Player.Value) : null));
+                        answer.Player.HasValue ? Json.Field("Player", answer.Player.Value) : null,
+                        Json.Object("Info", answer.Info)));
                 }
         }
     }
@@ -90,7 +93,10 @@ namespace Rlrun
         public static string List<T>(string name, IEnumerable<T> values) where T : IFormattable =>
             values == null ? null : $"\"{name}\":[{string.Join(",", values.Select(Number))}]";
 
-        // The user's language could write 0,5, and without "R" older runtimes round a float.
+        public static string Object(string name, IDictionary<string, double> values) =>
+            values == null ? null : $"\"{name}\":{{" + string.Join(",", values.Select(pair => Field(pair.Key, pair.Value))) + "}";
+
+        // The invariant culture writes 0.5 and never 0,5. Without "R", older runtimes round a float.
         static string Number<T>(T value) where T : IFormattable =>
             value.ToString(value is float ? "R" : null, CultureInfo.InvariantCulture);
     }
