@@ -98,6 +98,6 @@ namespace Rlrun
 
         // The invariant culture writes 0.5 and never 0,5. Without "R", older runtimes round a float.
         static string Number<T>(T value) where T : IFormattable =>
-            value.ToString(value is float ? "R" : null, CultureInfo.InvariantCulture);
+            value.ToString(value is float || value is double ? "R" : null, CultureInfo.InvariantCulture);
     }
 }
