@@ -12,27 +12,12 @@ from threadpoolctl import ThreadpoolController
 from rlrun.kernels.compiled import step_kernel
 from rlrun.records import Array
 
-Matrix = tuple[int, int, int, int]
-"""An address, the bytes to the next row and to the next column, and the leading dimension, negative if transposed."""
-
-_STRIP, _FEWEST_ROWS = 48, 32  # the sizes of piece that measured fastest
+Operand = tuple[int, int]
+"""A matrix's address, and its leading dimension, which is negative if it is transposed."""
 
 
 def sgemm_address() -> int:
     return int(get_cython_function_address("scipy.linalg.cython_blas", "sgemm"))
-
-
-def small_product_limit() -> int:
-    """Up to how many multiplications BLAS works on matrices in place, which is up to a third faster; 0 if never.
-
-    OpenBLAS does that on AVX-512 and on one thread. Past the limit it first copies them into panels.
-    """
-    libraries = _libraries().info()
-    in_place = all(
-        library.get("architecture") in ("SkylakeX", "Cooperlake", "SapphireRapids") and library["num_threads"] == 1
-        for library in libraries
-    )
-    return 100**3 if libraries and in_place else 0
 
 
 def thread_count() -> int:
@@ -46,13 +31,13 @@ def leading_dimension(view: Array) -> int:
 
 @cache
 def _libraries() -> Any:
-    """Finding the libraries takes milliseconds, so it is done once, after SciPy's is loaded."""
+    """Loads SciPy's BLAS, and finds all loaded ones. That takes milliseconds, so it is cached."""
     sgemm_address()
     return ThreadpoolController().select(user_api="blas")
 
 
 def _call_sgemm(context: Any, sgemm: Any, out: Any, left: Any, right: Any, shape: Any) -> Any:
-    """Each matrix is its address and its leading dimension.
+    """Calls sgemm on three `Operand`s.
 
     Sizes go by reference as 64-bit integers. On a little-endian machine, a BLAS of 32-bit integers reads the same.
     """
@@ -83,20 +68,5 @@ _sgemm: Any = intrinsic(_call_sgemm)
 
 
 @step_kernel
-def matmul(
-    sgemm: int, out: Matrix, left: Matrix, right: Matrix, rows: int, inner: int, columns: int, limit: int
-) -> None:
-    """Works in pieces that stay within `limit`, where that pays."""
-    piece_rows, piece_columns = limit // (inner * _STRIP), _STRIP
-    if rows * inner * columns <= limit or (piece_rows < rows and piece_rows < _FEWEST_ROWS):
-        piece_rows, piece_columns = rows, columns
-    column = 0
-    while column < columns:
-        row, width = 0, piece_columns if column + piece_columns < columns else columns - column
-        while row < rows:
-            height = piece_rows if row + piece_rows < rows else rows - row
-            piece = (out[0] + row * out[1] + column * out[2], out[3])
-            factors = (left[0] + row * left[1], left[3]), (right[0] + column * right[2], right[3])
-            _sgemm(sgemm, piece, factors[0], factors[1], (height, inner, width))
-            row += height
-        column += width
+def matmul(sgemm: int, out: Operand, left: Operand, right: Operand, rows: int, inner: int, columns: int) -> None:
+    _sgemm(sgemm, out, left, right, (rows, inner, columns))

@@ -6,7 +6,6 @@ import numpy as np
 
 from rlrun.kernels.compiled import row_of, step_kernel
 from rlrun.learners.fused.passes import Activations, Pass, clear
-from rlrun.learners.fused.products import floats
 from rlrun.learners.fused.sparse import SparseInputs, sparse_affine
 from rlrun.networks.dense import Dense
 from rlrun.records import Array
@@ -53,27 +52,22 @@ def affine(
         program.matmul(result.values, source.with_ones, weights.joined, rows=run.rows, has_zeros=source.has_zeros)
 
     def backward() -> None:
-        rows, delta = run.learned_rows, result.delta
+        rows = run.learned_rows
+        delta = result.delta
         if gradient.joined is None:
             program.matmul(gradient.weight.T, delta.T, source.values, inner=rows, has_zeros=result.has_zeros)
             program.matmul(gradient.bias[None], np.ones((1, run.capacity), np.float32), delta, inner=rows)
         else:
             program.matmul(gradient.joined, source.with_ones.T, delta, inner=rows, has_zeros=source.has_zeros)
-        if source.is_input:
-            return
-        if weights.joined is not None and program.multiplies_in_place and result.width >= 16:
-            # BLAS's in-place kernel for two transposed factors is twice as fast as that for one. The padding keeps a
-            # power of two from crowding the cache's sets.
-            delta = floats(result.width, (run.capacity + 31) // 16 * 16)[:, : run.capacity].T
-            program.add(transpose, delta.T, result.delta, rows)
-        program.matmul(source.delta, delta, weights.weight.T, rows=rows, has_zeros=result.has_zeros)
+        if not source.is_input:
+            program.matmul(source.delta, delta, weights.weight.T, rows=rows, has_zeros=result.has_zeros)
 
     run.tape.append(backward)
     return result
 
 
 def look_up(run: Pass, layer: Dense, state_of_row: Array, result: Activations) -> Activations:
-    """A one-hot input selects a row of the weight."""
+    """Applies a layer to one-hot inputs, each of which selects a row of the weight."""
     weights, gradient = mean_weights(run, layer)
     run.program.add(_look_up, result.values, state_of_row, weights.weight, weights.bias, run.rows)
     run.on_backward(_look_up_backward, result.delta, state_of_row, gradient.weight, gradient.bias, run.learned_rows)
@@ -87,14 +81,6 @@ def _add_bias(result: Array, bias: Array, rows: int) -> None:
         values = row_of(result, row)
         for unit in range(len(values)):
             values[unit] += bias[unit]
-
-
-@step_kernel
-def transpose(target: Array, source: Array, rows: int) -> None:
-    for column in range(source.shape[1]):
-        values = row_of(target, column)
-        for row in range(rows):
-            values[row] = row_of(source, row)[column]
 
 
 @step_kernel

@@ -1,7 +1,7 @@
 """The GRU core and its gradient through time, the twin of `networks/cores.py`.
 
-The rows go time step by time step, and the sequences that go on are always the first ones. So each time step is one
-product with the carries of those sequences, and one kernel.
+Rows are ordered by time step, and sequences by length, longest first. So each time step is one product with the
+carries of the first sequences, and one kernel.
 """
 
 from typing import NamedTuple
@@ -11,7 +11,7 @@ import numpy as np
 from rlrun.kernels.compiled import inlined, row_of, span, step_kernel
 from rlrun.kernels.program import variable
 from rlrun.learners.fused.activations import activate, exp
-from rlrun.learners.fused.dense import affine, mean_weights, transpose
+from rlrun.learners.fused.dense import affine, mean_weights
 from rlrun.learners.fused.layer_norm import layer_norm
 from rlrun.learners.fused.passes import ONE, ZERO, Activations, Pass, clear
 from rlrun.learners.fused.products import floats
@@ -19,7 +19,7 @@ from rlrun.networks.cores import GRUCore
 from rlrun.records import Array
 
 
-class Unroll(NamedTuple):
+class PackedSequences(NamedTuple):
     """Says how the rows of one pass form sequences. Each agent of a team has a sequence of its own."""
 
     offsets: Array
@@ -34,40 +34,51 @@ class Unroll(NamedTuple):
     """Takes the carries from after the last time step."""
 
 
-def gru(run: Pass, core: GRUCore, features: Activations, unroll: Unroll) -> Activations:
-    program, width, size, (offsets, _, alive, _, _) = run.program, features.width, core.size, unroll
+Unroll = PackedSequences
+
+
+def gru(run: Pass, core: GRUCore, features: Activations, packed: PackedSequences) -> Activations:
+    program = run.program
+    width = features.width
+    size = core.size
+    offsets = packed.offsets
     joined = Activations.hidden(run.capacity, width + size)
     program.add(_copy_rows, joined.values[:, :width], features.values, run.rows)
     run.on_backward(_add_rows, features.delta, joined.delta[:, :width], run.learned_rows)
     gates = affine(run, *mean_weights(run, core.from_input), features, Activations.hidden(run.capacity, 3 * size))
 
-    # `before` keeps each row's carry and `carried_new` its share in the candidate, both for the gradient.
-    (weights, gradient), sequences = mean_weights(run, core.from_carry), len(unroll.carry)
-    carry, before = Activations.hidden(sequences, size), Activations.hidden(run.capacity, size)
-    carried, carried_new, t, count = floats(sequences, 3 * size), floats(run.capacity, size), variable(), variable()
-    kept = (gates.values, before.values, carried_new, alive, offsets, t)
-    program.add(_copy_rows, carry.values, unroll.carry, sequences)
+    weights, gradient = mean_weights(run, core.from_carry)
+    sequences = len(packed.carry)
+    carry = Activations.hidden(sequences, size)
+    carried = floats(sequences, 3 * size)
+    # The gradient needs each row's carry from before its step, and that carry's share in the candidate.
+    before = Activations.hidden(run.capacity, size)
+    carried_new = floats(run.capacity, size)
+    t, count = variable(), variable()  # the time step, and its number of rows
+    kept = (gates.values, before.values, carried_new, packed.alive, offsets, t)
+    program.add(_copy_rows, carry.values, packed.carry, sequences)
     program.add(_go_to, t[None], count[None], offsets, -1, 0)
     with program.repeating(len(offsets) - 1):
         assert weights.joined is not None
         program.add(_go_to, t[None], count[None], offsets, t, 1)
         program.matmul(carried, carry.with_ones, weights.joined, rows=count)
         program.add(_step, joined.values[:, width:], carry.values, carried, *kept)
-    if unroll.next_carry is not None:
-        program.add(_copy_rows, unroll.next_carry, carry.values, sequences)
+    if packed.next_carry is not None:
+        program.add(_copy_rows, packed.next_carry, carry.values, sequences)
 
     def backward() -> None:
         # The gradient reaches a carry through the gates, and directly through the update gate's mixture.
-        through, direct, transposed = floats(sequences, size), floats(sequences, size), floats(3 * size, size)
+        through, direct = floats(sequences, size), floats(sequences, size)
+        transposed = floats(3 * size, size)
         carried_delta = floats(run.capacity, 3 * size)
-        program.add(transpose, transposed, weights.weight, size)
+        program.add(_transpose, transposed, weights.weight, size)
         for total in (through, direct):
             program.add(clear, total.ravel(), *total.shape)
         program.add(_go_to, t[None], count[None], offsets, len(offsets) - 1, 0)
         with program.repeating(len(offsets) - 1):
             program.add(_go_to, t[None], count[None], offsets, t, -1)
             deltas = (gates.delta, carried_delta, carried, joined.delta[:, width:], through, direct)
-            program.add(_step_backward, *deltas, unroll.burn_in, *kept)
+            program.add(_step_backward, *deltas, packed.burn_in, *kept)
             program.matmul(through, carried, transposed, rows=count)
         assert gradient.joined is not None
         program.matmul(gradient.joined, before.with_ones.T, carried_delta, inner=run.learned_rows)
@@ -81,6 +92,14 @@ def gru(run: Pass, core: GRUCore, features: Activations, unroll: Unroll) -> Acti
 def _copy_rows(target: Array, source: Array, rows: int) -> None:
     for row in range(rows):
         _copy(row_of(target, row), row_of(source, row))
+
+
+@step_kernel
+def _transpose(target: Array, source: Array, rows: int) -> None:
+    for column in range(source.shape[1]):
+        values = row_of(target, column)
+        for row in range(rows):
+            values[row] = row_of(source, row)[column]
 
 
 @step_kernel
@@ -116,12 +135,15 @@ def _step(
     offsets: Array,
     t: int,
 ) -> None:
-    """The gates' inputs become the gates, in place. Each loop writes one array, so that it vectorizes."""
+    """Runs time step `t`, and turns the gates' inputs into the gates. Each loop writes one array, to vectorize."""
     size = carries.shape[1]
     for sequence in range(offsets[t + 1] - offsets[t]):
-        row, carry, carried = offsets[t] + sequence, row_of(carries, sequence), row_of(all_carried, sequence)
-        gates, state, carried_new = row_of(all_gates, row), row_of(states, row), span(carried, 2 * size, size)
-        update, new, kept = span(gates, size, size), span(gates, 2 * size, size), np.float32(alive[row])
+        row = offsets[t] + sequence
+        carry, carried = row_of(carries, sequence), row_of(all_carried, sequence)
+        gates, state = row_of(all_gates, row), row_of(states, row)
+        update, new = span(gates, size, size), span(gates, 2 * size, size)
+        carried_new = span(carried, 2 * size, size)
+        kept = np.float32(alive[row])
         _copy(row_of(before, row), carry)
         _copy(row_of(all_carried_new, row), carried_new)
         for unit in range(2 * size):
@@ -155,15 +177,15 @@ def _step_backward(
     """`own_carried_delta` gets this time step's rows of `carried_delta`, for the product that follows."""
     size = all_direct.shape[1]
     for sequence in range(offsets[t + 1] - offsets[t]):
-        row, through, direct = offsets[t] + sequence, row_of(all_through, sequence), row_of(all_direct, sequence)
+        row = offsets[t] + sequence
+        through, direct = row_of(all_through, sequence), row_of(all_direct, sequence)
         gates, before, carried_new = row_of(all_gates, row), row_of(all_before, row), row_of(all_carried_new, row)
-        update, new, above = span(gates, size, size), span(gates, 2 * size, size), row_of(states_delta, row)
-        delta, own = row_of(gates_delta, row), row_of(own_carried_delta, sequence)
-        update_delta, new_delta, own_new = (
-            span(delta, size, size),
-            span(delta, 2 * size, size),
-            span(own, 2 * size, size),
-        )
+        update, new = span(gates, size, size), span(gates, 2 * size, size)
+        above = row_of(states_delta, row)
+        delta = row_of(gates_delta, row)
+        update_delta, new_delta = span(delta, size, size), span(delta, 2 * size, size)
+        own = row_of(own_carried_delta, sequence)
+        own_new = span(own, 2 * size, size)
         goes_back = ONE if alive[row] and t + 1 != burn_in[sequence] else ZERO
         for unit in range(size):
             above[unit] += goes_back * (through[unit] + direct[unit])

@@ -14,7 +14,9 @@ from rlrun.learners.fused.tiles import AVX2_LANES, AVX512_LANES, PANEL_FLOATS, t
 from rlrun.learners.fused.zero_skipping import STRIP, WORD, choose_product, mark_columns, mark_rows, skipping_matmul
 from rlrun.records import Array
 
-_THIN, _MOST_THIN_TERMS = 8, 320  # a product within these is too small to share among threads
+# A product with one row, or a side under `_THIN`, and no more terms than this is too small to share among threads.
+_THIN = 8
+_MOST_THIN_TERMS = 320
 _FEWEST_TO_SKIP = 48  # rows and terms; with fewer, finding the zeros costs what skipping them saves
 
 
@@ -34,19 +36,15 @@ def vector_lanes() -> int:
 
 
 class ProductProgram(Program):
-    """Takes the tiles if it can. With `prefers_blas`, or if BLAS has several threads, only thin products do."""
+    """Multiplies in tiles on AVX2 and AVX-512. With `prefers_blas` or several BLAS threads, only thin products do."""
 
     def __init__(self, prefers_blas: bool = False) -> None:
         super().__init__()
-        self._sgemm, self._limit = blas.sgemm_address(), blas.small_product_limit()
-        self._lanes, self._panel = vector_lanes(), self.address_of(floats(PANEL_FLOATS))
+        self._sgemm = blas.sgemm_address()
+        self._lanes = vector_lanes()
+        self._panel = self.address_of(floats(PANEL_FLOATS))
         self._prefers_blas = prefers_blas or blas.thread_count() > 1
         self._last_tiled: tuple[Step, Array, Array] | None = None
-
-    @property
-    def multiplies_in_place(self) -> bool:
-        """Says whether large products go to a BLAS that does not copy their factors."""
-        return bool(self._limit) and (self._prefers_blas or not self._lanes)
 
     def matmul(
         self,
@@ -67,11 +65,12 @@ class ProductProgram(Program):
         if right.shape[1] == 1 and left.strides[1] == right.strides[0] == 4:
             self.add(_dot_products, out, left, right.T, *sizes)
         elif not self._lanes or (self._prefers_blas and not is_thin):
-            described = [(*self._matrix(view), blas.leading_dimension(view)) for view in (out, left, right)]
-            self.add(blas.matmul, self._sgemm, *described, *sizes, right.shape[1], self._limit)
+            operands = [(self.address_of(view), blas.leading_dimension(view)) for view in (out, left, right)]
+            self.add(blas.matmul, self._sgemm, *operands, *sizes, right.shape[1])
         else:
             may_skip = has_zeros and self._lanes == AVX2_LANES and min(left.shape) >= _FEWEST_TO_SKIP
-            whole, floor = right.shape[1] // STRIP * STRIP if may_skip else 0, variable(-math.inf)
+            whole = right.shape[1] // STRIP * STRIP if may_skip else 0  # the columns that skip zeros
+            floor = variable(-math.inf)
             if whole:
                 self._skip_zeros(out, left, right[:, :whole], sizes, floor)
             if whole < right.shape[1]:
@@ -89,8 +88,10 @@ class ProductProgram(Program):
         return is_foldable
 
     def _skip_zeros(self, out: Array, left: Array, right: Array, sizes: tuple[Count, Count], floor: Array) -> None:
-        """Adds both products. Each time they run, the share of zeros decides which of them does the work."""
-        marks, dense_columns, pause = np.zeros((len(right) // WORD + 1, len(left)), np.int64), variable(), variable()
+        """Adds a skipping and a tiled product. Each time they run, the share of zeros decides which does the work."""
+        marks = np.zeros((len(right) // WORD + 1, len(left)), np.int64)
+        dense_columns = variable()
+        pause = variable()
         arguments = (self._panel, *map(self._matrix, (out, left, right)), *sizes, dense_columns)
         mark, stored = (mark_rows, left) if left.strides[1] == 4 else (mark_columns, left.T)
         self.add(mark, marks, stored, *sizes, pause)
@@ -104,10 +105,11 @@ class ProductProgram(Program):
 
 @step_kernel
 def _dot_products(out: Array, left: Array, column: Array, rows: int, inner: int) -> None:
-    """A tile would use one lane of each vector."""
+    """Multiplies by a single column, for which a tile would use one lane of each vector."""
     factors = row_of(column, 0)
     for row in range(rows):
-        values, total = row_of(left, row), np.float32(0)
+        values = row_of(left, row)
+        total = np.float32(0)
         for term in range(inner):
             total += values[term] * factors[term]
         row_of(out, row)[0] = total
