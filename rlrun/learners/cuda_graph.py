@@ -17,11 +17,11 @@ WARM_UP_CALLS = 3
 SHARE_OF_CHANGE = 0.02  # of the largest change in a tensor; bfloat16 rounds in steps of up to 0.008
 SHARE_OF_VALUE = 1e-5  # of each value, for a change that is lost in float32's rounding
 TIMES_NOISE = 10  # times the largest difference between two eager calls
-# An output may be nothing but rounding, as the gradient of a bias before batch norm is. So its change counts as at
-# least this share of the largest output.
+# An output's change counts as at least this share of the largest output. It may be nothing but rounding, as the
+# gradient of a bias before batch norm is.
 SMALLEST_OUTPUT = 1e-3
 
-# A capture begins by waiting for the whole device, which would spoil one under way on another thread.
+# Lets one thread capture at a time. A capture first waits for the whole device, which would spoil another one.
 _one_at_a_time = threading.Lock()
 
 
@@ -42,16 +42,17 @@ class Graphed:
         device: torch.device,
         listener: Listener,
     ) -> None:
-        self._work, self._name, self._device, self._listener = work, name, device, listener
-        self._outputs, self._written = outputs, outputs | state
+        self._work = work
+        self._name = name
+        self._device = device
+        self._listener = listener
+        self._outputs = outputs
+        self._written = outputs | state
         self._warm_ups_left = WARM_UP_CALLS
         self._run = self._warm_up
         self._is_settled = False
         self.is_captured = False
-        try:
-            self._stream = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
-        except RuntimeError as error:
-            self._fall_back(f"cannot be captured as a CUDA graph, and runs eagerly: {error}")
+        self._stream = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
 
     def __call__(self) -> None:
         if self._is_settled:
@@ -61,7 +62,7 @@ class Graphed:
                 self._run()
 
     def _warm_up(self) -> None:
-        """Libraries set themselves up on first use, which a capture must not see. Torch asks for a side stream."""
+        """Runs eagerly on a side stream, as torch asks, so that libraries set themselves up before the capture."""
         main = torch.cuda.current_stream(self._device)
         self._stream.wait_stream(main)
         with torch.cuda.stream(self._stream):
@@ -72,7 +73,7 @@ class Graphed:
             self._capture()
 
     def _capture(self) -> None:
-        """Capturing computes nothing, so a failure leaves the weights as they were."""
+        """Records `work`. That computes nothing, so a failure leaves the weights as they were."""
         graph = torch.cuda.CUDAGraph()
         try:
             # The outer stream context gives the stream back even where ending the capture raises.
@@ -90,7 +91,8 @@ class Graphed:
         """Runs the replay and `work` from one state, on inputs that the capture has not seen. Keeps `work`'s result."""
         for output in self._outputs.values():
             output.zero_()
-        start, random_state = self._copies(), self._generator.get_state()
+        start = self._copies()
+        random_state = self._generator.get_state()
 
         def result_of(run: Callable[[], None]) -> list[Tensor]:
             for tensor, value in zip(self._written.values(), start, strict=True):
@@ -142,7 +144,7 @@ def _largest(values: Tensor) -> float:
 
 @contextmanager
 def _without_garbage_collection() -> Iterator[None]:
-    """A collection may destroy an earlier run's graph, and CUDA then rejects the capture that is under way."""
+    """Pauses the collector, which could destroy an earlier run's graph and so make CUDA reject the capture."""
     was_enabled = gc.isenabled()
     gc.disable()
     gc.freeze()  # Even a `gc.collect()` in a user's code leaves frozen objects alone.

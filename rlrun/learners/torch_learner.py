@@ -4,8 +4,7 @@ import torch
 from torch import Tensor
 
 from rlrun.config.schema import AlgorithmConfig
-from rlrun.learners.adam import adam_step
-from rlrun.learners.learner import CLIP_EPS, FLUSH_BELOW, FLUSH_EVERY, Learner, learned_parameters
+from rlrun.learners.learner import ADAM_BETAS, CLIP_EPS, FLUSH_BELOW, FLUSH_EVERY, Learner, learned_parameters
 from rlrun.learners.loaders import BatchLoader
 from rlrun.learners.loss import Loss
 from rlrun.learners.users_modules import in_training_mode, move_buffers, refuse_moved_weights, users_buffers
@@ -20,10 +19,14 @@ class TorchLearner(Learner):
         self, network: Network, algorithm: AlgorithmConfig, loss: Loss, loader: BatchLoader, capture: Capture = eagerly
     ) -> None:
         super().__init__(network, algorithm, loss.metric_names)
-        self.loss, self.loader, self.capture, self._parameters = loss, loader, capture, learned_parameters(network)
-        self._adam, self._scratch = adam_step(), torch.empty_like(self.weights)
-        self._buffers, self._target_buffers = users_buffers(network), users_buffers(self.target_network)
-        # Adam magnifies the rounding of a gradient near 0. As a graph of its own, its step is checked on one gradient.
+        self.loss = loss
+        self.loader = loader
+        self.capture = capture
+        self._parameters = learned_parameters(network)
+        self._clipped_gradient = torch.empty_like(self.weights)
+        self._buffers = users_buffers(network)
+        self._target_buffers = users_buffers(self.target_network)
+        # Adam's step is a graph of its own, so that its check sees one fixed gradient. Adam magnifies rounding near 0.
         outputs = {"priorities": loader.errors, **self._gradient_parts()}
         buffers = {f"buffer {name}": buffer for name, buffer in self._buffers.items()}
         self.differentiate = capture(self._differentiate, "the update", outputs, {"loss": self._sums, **buffers})
@@ -49,7 +52,7 @@ class TorchLearner(Learner):
         refuse_moved_weights(self.target_network, self.target_weights)
 
     def _differentiate(self) -> None:
-        """Has static shapes and never waits for the device, so that it can be captured."""
+        """Computes the gradient, with static shapes and no wait for the device, so that it can be captured."""
         batch = self.loader.batch()
         with torch.enable_grad():
             loss, priorities, metrics = self.loss(self.network, self.target_network, batch)
@@ -70,11 +73,27 @@ class TorchLearner(Learner):
         if self.algorithm.grad_clip is None:
             return self.gradient
         norm = self.gradient.dot(self.gradient).sqrt_().add_(CLIP_EPS)
-        return torch.div(self.gradient, norm.div_(self.algorithm.grad_clip).clamp_(min=1), out=self._scratch)
+        return torch.div(self.gradient, norm.div_(self.algorithm.grad_clip).clamp_(min=1), out=self._clipped_gradient)
 
     def _adam_step(self, gradient: Tensor) -> None:
+        """Calls the operation behind `torch.optim.Adam(fused=True)`.
+
+        That class takes over a second to load, and even its functional form slows a small update by a tenth.
+        """
         if self.algorithm.weight_decay:
             self.weights.mul_(1 - self.loader.lr * self.algorithm.weight_decay)
-        self._adam(
-            self.weights, gradient, self.moments, self.loader.update_number, self.loader.lr, self.algorithm.adam_eps
+        torch._fused_adam_(
+            [self.weights],
+            [gradient],
+            exp_avgs=[self.moments[0]],
+            exp_avg_sqs=[self.moments[1]],
+            max_exp_avg_sqs=[],
+            state_steps=[self.loader.update_number],
+            lr=self.loader.lr,
+            beta1=ADAM_BETAS[0],
+            beta2=ADAM_BETAS[1],
+            eps=self.algorithm.adam_eps,
+            weight_decay=0.0,
+            amsgrad=False,
+            maximize=False,
         )

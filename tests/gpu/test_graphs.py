@@ -61,6 +61,28 @@ def test_a_spoiled_graph_is_reported_and_leaves_no_trace(card, monkeypatch, chan
     assert weights_of("spoiled") == weights_of("sound")
 
 
+@pytest.mark.parametrize("fails", ["in the work", "at its end"])
+def test_a_capture_that_fails_runs_eagerly_with_a_warning(card, monkeypatch, fails):
+    """Each graph has recorded an operation by the time that its capture fails."""
+    rlrun.train(small_config(device="cpu", backend="torch", **BRIEF), out="sound")
+    record = stand_in.Graph.record
+
+    def record_and_fail(graph, *step):
+        record(graph, *step)
+        if fails == "in the work":
+            stand_in.wait(card, "a test")
+        graph.is_invalidated = True
+
+    monkeypatch.setattr(stand_in.Graph, "record", record_and_fail)
+    warnings = warnings_of(small_config(device="cuda", **BRIEF), "fallen")
+    names = [
+        text.partition(" cannot be captured as a CUDA graph, and runs eagerly: CUDA error")[0] for text in warnings
+    ]
+    assert sorted(names) == ["Adam's step", "acting", "the update"]
+    assert (card.counts["captures"], card.counts["replays"]) == (3, 0)
+    assert weights_of("fallen") == weights_of("sound")
+
+
 def test_a_wrong_gradient_is_found_beside_far_larger_ones(card, monkeypatch):
     def halved(*args):
         return [part if part is None else part / 2 for part in aten.convolution_backward(*args)]

@@ -1,15 +1,13 @@
 """What the CUDA path needs, shown on the CPU and on the meta device."""
 
 from copy import deepcopy
-from functools import partial
 
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
-from rlrun.learners.cuda_graph import Graphed
-from rlrun.learners.loaders import BatchLoader, StaticBatchLoader
+from rlrun.learners.loaders import StaticBatchLoader
 from rlrun.learners.torch_learner import TorchLearner
 from tests.agents import advance, small_agent
 from tests.networks.torsos import torso
@@ -167,23 +165,13 @@ def test_one_recorded_update_serves_every_later_batch_and_rate(kind):
     assert torch.equal(replayed.weights, agent.learner.weights)
 
 
-@pytest.mark.parametrize("changed", [None, lambda *tensors, new_argument: None, lambda *_, **__: None])
-def test_a_torch_whose_private_adam_is_gone_or_changed_learns_the_same(changed, monkeypatch):
-    usual = advance(small_agent(backend="torch"), 50).learner
-    usual.learn(8, 1e-2)
-    monkeypatch.setattr(torch, "_fused_adam_", changed)
-    plain = advance(small_agent(backend="torch"), 50).learner
-    plain.learn(8, 1e-2)
-    torch.testing.assert_close(plain.weights, usual.weights, atol=1e-5, rtol=0)
-
-
-@pytest.mark.skipif(torch.cuda.is_available(), reason="the capture must fail")
-def test_a_capture_that_fails_runs_eagerly_with_a_warning():
-    agent, notices = advance(small_agent(backend="torch"), 50), []
-    capture = partial(Graphed, device=torch.device("cuda"), listener=notices.append)
-    network, loader = deepcopy(agent.learner.network), BatchLoader(agent.source.replay)
-    fallen = TorchLearner(network, agent.config.algorithm, agent.learner.loss, loader, capture)
-    for learner in (agent.learner, fallen):
-        learner.learn(8, 1e-3)
-    assert torch.equal(fallen.weights, agent.learner.weights)
-    assert [notice.is_warning and "runs eagerly" in notice.text for notice in notices] == [True, True]
+def test_adam_steps_as_torchs_optimizer_does():
+    """The learner calls a private operation, so this notices if a later torch changes it."""
+    learner = advance(small_agent(backend="torch", algorithm__grad_clip=None, algorithm__weight_decay=0), 50).learner
+    weights = learner.weights.clone()
+    optimizer = torch.optim.Adam([weights], lr=1e-2, eps=learner.algorithm.adam_eps)
+    for _ in range(5):
+        learner.learn(1, 1e-2)
+        weights.grad = learner.gradient.clone()
+        optimizer.step()
+    torch.testing.assert_close(learner.weights, weights, atol=1e-6, rtol=0)
