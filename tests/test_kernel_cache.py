@@ -91,21 +91,18 @@ dispatcher.Dispatcher.compile = compile
 def test_folders_that_no_version_has_used_for_long_are_pruned():
     long_ago, lately = (time.time() - days * 86_400 for days in (UNUSED_DAYS + 1, UNUSED_DAYS - 1))
 
-    def folder(name, file, read=long_ago):
-        path = Path("cache/rlrun", name, file)
-        path.parent.mkdir(parents=True)
-        path.touch()
-        os.utime(path, (read, long_ago))
-        for parent in path.parents[: file.count("/") + 1]:
-            os.utime(parent, (long_ago, long_ago))
-        return Path("cache/rlrun", name)
+    def folder(name, used):
+        path = Path("cache/rlrun", name)
+        path.mkdir(parents=True)
+        (path / "draw.kernel").touch()
+        os.utime(path, (used, used))
+        return path
 
-    unused = [folder("a" * 16, "draw.kernel"), folder("b" * 16, "replay_0f/sampling.draw-1.py311.nbi")]
-    kept = [folder("c" * 16, "replay_0f/sampling.draw-1.py311.nbi", read=lately), folder("notes", "mine.txt")]
+    folders = [folder("a" * 16, long_ago), folder("b" * 16, lately), folder("notes", long_ago)]
     assert run() == "compiled -1"
-    assert [path.exists() for path in unused + kept] == [False, False, True, True]
+    assert [path.exists() for path in folders] == [False, True, True]
 
-    (used,) = Path("cache/rlrun").glob("*/*.kernel")
+    (used,) = Path("cache/rlrun").glob("*/_fill*.kernel")
     os.utime(used.parent, (long_ago, long_ago))
     assert run() == "-1"
     assert used.parent.stat().st_mtime > lately

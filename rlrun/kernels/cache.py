@@ -29,11 +29,12 @@ _CHECKSUM_BYTES = 16
 class KernelCache:
     """Stands in for the cache of one Numba dispatcher.
 
-    It leans on private parts of Numba, so any exception counts as a miss, and not only those of the file system.
+    Any exception counts as a miss, since it uses private parts of Numba.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._name, self._fingerprint = function.__name__, _fingerprint(function.__module__)
+        self._name = function.__name__
+        self._fingerprint = _fingerprint(function.__module__)
 
     @property
     def cache_path(self) -> Path:
@@ -88,15 +89,9 @@ def _fingerprint(module_name: str) -> str:
 
 @cache
 def _prune_once(root: Path) -> None:
-    """Deletes the folders that no version of rlrun has used for long. A process that misses one compiles again."""
+    """Deletes the folders that no version of rlrun has used for long. Loading a kernel touches its folder."""
     for folder in root.glob("*"):
         with suppress(OSError):
             is_ours = re.fullmatch("[0-9a-f]{16}", folder.name) and not folder.is_symlink()
-            if is_ours and time.time() - _last_use(folder) > UNUSED_DAYS * 86_400:
+            if is_ours and time.time() - folder.stat().st_mtime > UNUSED_DAYS * 86_400:
                 shutil.rmtree(folder)
-
-
-def _last_use(folder: Path) -> float:
-    """Loading a kernel touches its folder. Earlier versions touch a folder inside it, and read the files there."""
-    paths = [folder, *folder.rglob("*")]
-    return max(max(path.stat().st_mtime, path.stat().st_atime if path.is_file() else 0) for path in paths)

@@ -4,7 +4,7 @@ from rlrun.spaces.task import TaskSpec
 
 
 def callers_duties(task: TaskSpec) -> dict[str, str]:
-    """Each text is one line of ASCII, so that it can stand in a comment."""
+    """Gives each duty's name and text. A text is one line of ASCII, so that it can stand in a comment."""
     duties = {}
     if task.needs_mask() and not task.id_bits:
         duties["mask"] = "it learned with an action mask, so choose only among the actions that the mask allows"

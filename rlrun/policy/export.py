@@ -11,13 +11,11 @@ from rlrun.policy.duties import callers_duties
 from rlrun.system.files import make_folder, refuse_foreign_file, write_bytes
 
 _MARK = b"Written by `rlrun export`"
-# ONNX models that were exported before the mark existed are known by the names of their weights.
-_OLDER_ONNX_NAMES = (b"members.0.input_shift", b"members.0.layers.0.weight", b"scorer.from_state.weight")
 
 
 def export_network(network: Network, path: Path) -> list[str]:
-    """Writes the file, and gives the signatures by which another program calls it, and what else that must do."""
-    refuse_foreign_file(path, _MARK, *_OLDER_ONNX_NAMES)
+    """Writes the file. Gives the signatures to call it by, and then the caller's duties."""
+    refuse_foreign_file(path, _MARK)
     if path.suffix.lower() == ".cs":
         source, signature = csharp_source(network, path.stem)
         contents = source.encode()

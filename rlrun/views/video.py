@@ -21,7 +21,8 @@ _SHORTEST_GIF_FRAME_MS = 20
 
 class _GifWriter:
     def __init__(self, path: Path, fps: float, listener: Listener) -> None:
-        self._path, self._listener = path, listener
+        self._path = path
+        self._listener = listener
         self._duration = max(1000 / fps, _SHORTEST_GIF_FRAME_MS)
         self._frames: list[Image.Image] = []
         self._pixels = 0
@@ -42,15 +43,13 @@ class _GifWriter:
 class Video(ExitStack):
     """A context manager that records frames. The file at `path` is replaced only if the block ends without an error."""
 
-    def __init__(self, path: Path, fps: float, listener: Listener, is_in_run: bool = False) -> None:
-        """`is_in_run` says that rlrun chose the path in a run folder, where older versions wrote unmarked videos."""
+    def __init__(self, path: Path, fps: float, listener: Listener) -> None:
         suffix = path.suffix.lower()
         if suffix not in (".gif", ".mp4"):
             raise UserError(f"{path}: a video's name must end in .gif or .mp4")
         if suffix == ".mp4" and not (find_spec("imageio") and find_spec("imageio_ffmpeg")):
             raise UserError(f"{path}: for MP4, {install_hint('video')}")
-        if not is_in_run:
-            refuse_foreign_file(path, MARK.encode())
+        refuse_foreign_file(path, MARK.encode())
         super().__init__()
         make_folder(path.parent)
         with ExitStack() as stack:

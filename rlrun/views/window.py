@@ -15,7 +15,9 @@ class Window:
     """Shows RGB frames at `fps`. Once the user closes the window, further frames are dropped without waiting."""
 
     def __init__(self, title: str, fps: float) -> None:
-        self._fps, self._clock, self._is_open = fps, pygame.time.Clock(), True
+        self._fps = fps
+        self._clock = pygame.time.Clock()
+        self._is_open = True
         pygame.display.set_caption(title)
 
     def show(self, frame: Array) -> None:
