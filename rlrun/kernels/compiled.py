@@ -21,7 +21,7 @@ _FASTMATH = {"reassoc", "contract", "nsz"}
 
 
 def _jit(function: Callable[..., Any], **options: bool) -> Any:
-    """The options are private to Numba and only save time, so one that Numba no longer knows is left out."""
+    """Applies `numba.njit` with those options that this Numba knows. They are private, and only save time."""
     options |= {"no_cfunc_wrapper": True, "_nrt": False}
     known = {name: value for name, value in options.items() if hasattr(getattr(cpu, "CPUTargetOptions", None), name)}
     compiled = numba.njit(function, fastmath=_FASTMATH, error_model="numpy", **known)
@@ -62,7 +62,8 @@ def _span(context: Any, flat: Any, start: Any, length: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         view = context.make_array(flat)(context, builder, arguments[0])
-        view.data, view.nitems = builder.gep(view.data, [arguments[1]]), arguments[2]
+        view.data = builder.gep(view.data, [arguments[1]])
+        view.nitems = arguments[2]
         view.shape = cgutils.pack_array(builder, [arguments[2]])
         return view._getvalue()
 
@@ -80,7 +81,8 @@ def _row_of(context: Any, matrix: Any, index: Any) -> Any:
         row.data = builder.bitcast(
             builder.gep(builder.bitcast(whole.data, cgutils.voidptr_t), [offset]), whole.data.type
         )
-        row.nitems, row.itemsize = builder.extract_value(whole.shape, 1), whole.itemsize
+        row.nitems = builder.extract_value(whole.shape, 1)
+        row.itemsize = whole.itemsize
         row.shape, row.strides = (cgutils.pack_array(builder, [value]) for value in (row.nitems, row.itemsize))
         return row._getvalue()
 
@@ -117,7 +119,7 @@ def bind(function: Callable[..., Any], *fixed: Any, then: tuple[Any, ...] = ()) 
 
 
 def _entry_point(function: Any, signature: tuple[Any, ...]) -> Any:
-    """That `compile` returns the entry point is not documented. Without it, calls take the usual dispatch."""
+    """Gives the entry point that `compile` returns. That is undocumented, so without one it gives the function."""
     entry_point = function.compile(signature)
     return entry_point if callable(entry_point) else function
 
@@ -138,7 +140,8 @@ class Step(NamedTuple):
 
     def bound(self) -> Callable[[], None]:
         """Gives the call as a Python function."""
-        call, arguments = _entry_point(self.kernel, self.signature), list(self.arguments)
+        call = _entry_point(self.kernel, self.signature)
+        arguments = list(self.arguments)
         variables = [(at, value) for at, value in enumerate(arguments) if getattr(value, "shape", None) == ()]
 
         def run() -> None:
@@ -176,7 +179,9 @@ def announcing_compilation(listener: Listener) -> Iterator[None]:
     """
 
     class Compilations(event.Listener):  # type: ignore[misc]
-        heard, depth, was_collecting = False, 0, False
+        heard = False
+        depth = 0
+        was_collecting = False
 
         def on_start(self, _: object) -> None:
             if not self.depth:

@@ -42,9 +42,11 @@ class Program:
     @contextmanager
     def repeating(self, times: Count) -> Iterator[None]:
         """The steps that are added inside the block run `times` times."""
-        outer, self.steps = self.steps, []
+        outer = self.steps
+        self.steps = []
         yield
-        table, self.steps = self.table(), outer
+        table = self.table()
+        self.steps = outer
         self.add(run, table, times)
 
     def table(self) -> Array:

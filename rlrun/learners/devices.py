@@ -30,7 +30,7 @@ class DeviceChoice(NamedTuple):
 
 
 def choose_device(config: Config, network: Network, listener: Listener, earlier: str | None = None) -> torch.device:
-    """Tries the card that `plan_device` gives. `earlier` is the kind of device that a resumed run has used so far."""
+    """Gives `plan_device`'s choice, if a kernel runs on it. `earlier` is a resumed run's kind of device so far."""
     name, notice = plan_device(config, network, earlier)
     if name != "cpu" and (fault := _fault_in_use(name)):
         name, notice = _without_card(config, fault)
@@ -97,7 +97,7 @@ def _without_card(config: Config, fault: str, is_warning: bool = True) -> Device
 
 
 def _known_fault(device: str) -> str | None:
-    """`device_count` counts a card whatever its driver, and `is_available` is true whatever its age."""
+    """Says why torch cannot run on the card, if its driver or the card itself is too old."""
     torch_name = f"torch {torch.__version__}"
     with warnings.catch_warnings(action="ignore"):  # Torch warns of both faults at length.
         if not torch.cuda.is_available():
@@ -132,9 +132,9 @@ def _failure(error: RuntimeError) -> str:
 
 
 def keep_freed_memory() -> None:
-    """glibc keeps freed blocks up to the largest that it has seen freed, if that is under 32 MiB.
+    """Frees one block of just under 32 MiB, after which glibc keeps freed blocks up to that size.
 
-    Otherwise it hands a convolution's temporaries back, and each update faults them in again.
+    Otherwise it returns a convolution's temporaries to the system, and each update faults them in again.
     """
     torch.empty(31 << 20, dtype=torch.uint8)
 

@@ -19,7 +19,8 @@ def activate(run: Pass, units: Activations) -> Activations:
 
 def relu(run: Pass, units: Activations) -> Activations:
     """Works in place and over the padding too, so that one loop covers all rows."""
-    values, stride = units.padded.ravel(), units.padded.shape[1]
+    values = units.padded.ravel()
+    stride = units.padded.shape[1]
     if not run.program.fold_relu(units.values):
         run.program.add(_relu, values, run.rows, stride)
     run.on_backward(_relu_backward, units.padded_delta.ravel(), values, run.learned_rows, stride)
@@ -43,7 +44,7 @@ def silu(run: Pass, source: Activations) -> Activations:
 
 @inlined
 def exp(power: Any) -> Any:
-    """Is right to a few roundings for powers within ±60, and takes the nearest of those for any other."""
+    """Gives e to the power, to within a few roundings. The power is clamped to ±60."""
     power = np.copysign(abs(power) if abs(power) < _LARGEST_POWER else _LARGEST_POWER, power)
     twos = np.rint(power * np.float32(1.4426950408889634))
     rest = power - twos * np.float32(0.6931471805599453)
@@ -54,7 +55,7 @@ def exp(power: Any) -> Any:
 
 @step_kernel
 def _relu(values: Array, rows: int, stride: int) -> None:
-    """LLVM would turn a choice into a masked store, which is several times slower on AMD's processors."""
+    """Computes (x + |x|) / 2. A branch would become a masked store, which is slow on AMD's processors."""
     for index in range(rows * stride):
         values[index] = (values[index] + abs(values[index])) * np.float32(0.5)
 

@@ -12,8 +12,9 @@ from rlrun.records import Array
 
 
 def apply_gradient(program: Program, learner: Learner, lr: Array, update: Array) -> None:
-    """`lr` and `update` are variables. The steps add 1 to `update`, which counts the updates that are done."""
-    algorithm, clipping = learner.algorithm, variable(1.0)
+    """Adds the optimizer's steps. `lr` and `update` are variables, and each run adds 1 to `update`."""
+    algorithm = learner.algorithm
+    clipping = variable(1.0)
     weights, gradient, (first, second) = (part.numpy() for part in (learner.weights, learner.gradient, learner.moments))
     program.add(_count, update[None])
     program.add(_measure_clipping, clipping[None], gradient, float(algorithm.grad_clip or math.inf))
@@ -58,7 +59,8 @@ def _adam(
     update: int,
 ) -> None:
     root = math.sqrt(1 - ADAM_BETAS[1] ** float(update))
-    rate, eps = np.float32(lr * root / (1 - ADAM_BETAS[0] ** float(update))), np.float32(adam_eps * root)
+    rate = np.float32(lr * root / (1 - ADAM_BETAS[0] ** float(update)))
+    eps = np.float32(adam_eps * root)
     for index in range(len(weights)):
         clipped = gradient[index] * np.float32(clipping)
         mean = first[index] + np.float32(1 - ADAM_BETAS[0]) * (clipped - first[index])

@@ -19,14 +19,16 @@ from rlrun.spaces.observations import Part
 
 
 def convolution(run: Pass, network: Any, part: Part, observations: list[Array]) -> Activations:
-    """The observations, `[rows, stack * pixels]` each, take the pass's rows in turn."""
-    encoder, program = network.torso.encoders[0], run.program
+    """Convolves arrays of observations, `[rows, stack * pixels]` each, which fill the pass's rows in turn."""
+    encoder = network.torso.encoders[0]
+    program = run.program
     _, size, _, depth = encoder.weights[0].shape
     # The kernels work on taps, `[size, size, depth, channels]`, so that a pixel adds to all channels at once.
     (weight, weight_gradient), (bias, bias_gradient) = map(run.weights.views, (encoder.weights[0], encoder.biases[0]))
     taps, taps_gradient = floats(2, size * size * depth * _CHANNELS)
     reach = _reach(part, network.config.frame_stack, network.config.channels, size)
-    features, set_pixels = Activations.hidden(run.capacity, encoder.outputs), np.zeros(len(reach), np.int64)
+    features = Activations.hidden(run.capacity, encoder.outputs)
+    set_pixels = np.zeros(len(reach), np.int64)
     program.add(_rescale, taps.reshape(-1, _CHANNELS), weight.reshape(_CHANNELS, -1).T, float(part.scale))
     for values, obs in zip(np.split(features.values, len(observations)), observations, strict=True):
         program.add(_convolve, values, obs, reach, set_pixels, taps, bias)
@@ -98,7 +100,8 @@ def _convolve(features: Array, obs: Array, reach: Array, set_pixels: Array, taps
         for start in range(0, len(values), _CHANNELS):
             _add_channels(values, start, bias, 0, 1, False)
         for index in range(_find_set(set_pixels, pixels)):
-            places, pixel = row_of(reach, set_pixels[index]), pixels[set_pixels[index]]
+            places = row_of(reach, set_pixels[index])
+            pixel = pixels[set_pixels[index]]
             for place in range(places[0]):
                 _add_channels(values, places[2 * place + 1], taps, places[2 * place + 2], pixel, True)
 
@@ -112,7 +115,8 @@ def _convolve_backward(
         for start in range(0, len(slopes), _CHANNELS):
             _add_channels(bias_gradient, 0, slopes, start, 1, True)
         for index in range(_find_set(set_pixels, pixels)):
-            places, pixel = row_of(reach, set_pixels[index]), pixels[set_pixels[index]]
+            places = row_of(reach, set_pixels[index])
+            pixel = pixels[set_pixels[index]]
             for place in range(places[0]):
                 _add_channels(taps_gradient, places[2 * place + 2], slopes, places[2 * place + 1], pixel, True)
 

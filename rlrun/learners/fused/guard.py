@@ -12,12 +12,14 @@ from rlrun.learners.fused.products import ProductProgram
 def installation_fault() -> str | None:
     """Runs a small program whose answer is known, and says what went wrong, if anything did.
 
-    Programs lean on private parts of Numba, so any exception is such a fault.
+    Any exception counts as a fault, since programs use private parts of Numba.
     """
     if sys.byteorder != "little" or sys.maxsize < 2**32:
         return "its calls need a 64-bit, little-endian machine"
-    left, right = np.arange(18, dtype=np.float32).reshape(2, 9), np.arange(72, dtype=np.float32).reshape(8, 9).T
-    (product, thin_product), ones = np.zeros((2, 2, 8), np.float32), np.ones(8, np.float32)
+    left = np.arange(18, dtype=np.float32).reshape(2, 9)
+    right = np.arange(72, dtype=np.float32).reshape(8, 9).T
+    product, thin_product = np.zeros((2, 2, 8), np.float32)
+    ones = np.ones(8, np.float32)
     try:
         program = ProductProgram(prefers_blas=True)
         program.add(clear, ones, variable(3), 2)

@@ -15,7 +15,8 @@ from rlrun.records import Array
 def layer_norm(run: Pass, norm: nn.Module | None, units: Activations) -> Activations:
     """Works in place, and does nothing for a layer without the norm."""
     if isinstance(norm, nn.LayerNorm):
-        (gain, gradient), normed = run.weights.views(norm.weight, norm.bias), floats(*units.padded.shape)
+        gain, gradient = run.weights.views(norm.weight, norm.bias)
+        normed = floats(*units.padded.shape)
         run.program.add(_normalize, units.values, normed, gain, run.rows)
         run.on_backward(_normalize_backward, units.delta, normed, gain, gradient, run.learned_rows)
         run.on_backward(clear, gradient, 2, units.width)
@@ -37,7 +38,8 @@ def _normalize(units: Array, all_normed: Array, gain: Array, rows: int) -> None:
     shift = span(gain, width, width)
     for row in range(rows):
         values, normed = row_of(units, row), row_of(all_normed, row)
-        mean, squares = mean_of(values), ZERO
+        mean = mean_of(values)
+        squares = ZERO
         for unit in range(width):
             squares += (values[unit] - mean) * (values[unit] - mean)
         inverse = ONE / np.sqrt(squares / np.float32(width) + np.float32(LAYER_NORM_EPS))
@@ -52,7 +54,8 @@ def _normalize_backward(all_delta: Array, all_normed: Array, gain: Array, gain_g
     width = all_delta.shape[1]
     shift_gradient = span(gain_gradient, width, width)
     for row in range(rows):
-        delta, normed, along = row_of(all_delta, row), row_of(all_normed, row), ZERO
+        delta, normed = row_of(all_delta, row), row_of(all_normed, row)
+        along = ZERO
         for unit in range(width):
             shift_gradient[unit] += delta[unit]
         for unit in range(width):
@@ -60,6 +63,8 @@ def _normalize_backward(all_delta: Array, all_normed: Array, gain: Array, gain_g
             delta[unit] *= gain[unit]
         for unit in range(width):
             along += delta[unit] * normed[unit]
-        mean, along, inverse = mean_of(delta), along / np.float32(width), normed[width]
+        mean = mean_of(delta)
+        along /= np.float32(width)
+        inverse = normed[width]
         for unit in range(width):
             delta[unit] = (delta[unit] - mean - normed[unit] * along) * inverse

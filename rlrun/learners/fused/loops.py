@@ -32,7 +32,8 @@ def each_set_bit(builder: Any, word: Any) -> Iterator[Any]:
 def _until(
     builder: Any, first: Any, end: Any, advance: Callable[[Any], Any], hint: tuple[Any, ...] = _NOT_UNROLLED
 ) -> Iterator[Any]:
-    module, before = builder.module, builder.block
+    module = builder.module
+    before = builder.block
     body, after = builder.append_basic_block(), builder.append_basic_block()
     builder.cbranch(builder.icmp_signed("!=", first, end), body, after)
     builder.position_at_end(body)

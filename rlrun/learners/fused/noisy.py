@@ -12,7 +12,7 @@ from rlrun.records import Array
 
 
 def noisy_affine(run: Pass, layer: Dense, source: Activations | SparseInputs, result: Activations) -> Activations:
-    """Takes the layer's columns of the pass's noise. Only noise that all rows share can be learned from."""
+    """Applies a layer with its columns of the pass's noise. It has a gradient only if all rows share the noise."""
     assert run.noise is not None
     into, out_of, run.noise = np.split(run.noise, [source.width, layer.noise_width], axis=1)
     mean, gradient = mean_weights(run, layer)
@@ -52,7 +52,8 @@ def _zeros_like(matrix: Array) -> Array:
 @step_kernel
 def _perturb(total: Array, base: Array, factor: Array, row_noise: Array, column_noise: Array) -> None:
     for row in range(len(total)):
-        totals, bases, factors, noise = row_of(total, row), row_of(base, row), row_of(factor, row), row_noise[row]
+        totals, bases, factors = row_of(total, row), row_of(base, row), row_of(factor, row)
+        noise = row_noise[row]
         for column in range(len(totals)):
             totals[column] = bases[column] + factors[column] * noise * column_noise[column]
 

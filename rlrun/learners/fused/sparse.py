@@ -30,8 +30,10 @@ class SparseInputs(NamedTuple):
 
 
 def one_hot_codes(run: Pass, torso: Any, observations: list[Array]) -> SparseInputs:
-    """The observations, `[rows, width]` each, take the pass's rows in turn."""
-    codes, scaling, columns = torso.codes, torso.standardizer, observations[0].shape[1]
+    """Encodes arrays of observations, `[rows, width]` each, which fill the pass's rows in turn."""
+    codes = torso.codes
+    scaling = torso.standardizer
+    columns = observations[0].shape[1]
     shape = (run.capacity, columns + int(codes.guessed.sum()) + _AT_ONCE)
     lists = (np.zeros(shape, np.uint32), floats(*shape), np.zeros(run.capacity, np.int64))
     ranges = (codes.firsts.astype(np.float32), codes.sizes.astype(np.int32), codes.starts.astype(np.int32))
@@ -63,12 +65,14 @@ def _list_inputs(
     scale: Array,
     limits: Array,
 ) -> None:
-    """Each list is padded with zeros for a whole last sweep."""
+    """Lists each row's inputs that are not 0, and pads the list with `_AT_ONCE` zeros."""
     for row in range(len(obs)):
-        indices, values, stored, count = row_of(all_indices, row), row_of(all_values, row), row_of(obs, row), 0
+        indices, values, stored = row_of(all_indices, row), row_of(all_values, row), row_of(obs, row)
+        count = 0
         has_rest = False
         for column in range(len(stored)):
-            rank, last = np.ceil(stored[column] - firsts[column] - np.float32(0.5)), np.float32(sizes[column] - 1)
+            rank = np.ceil(stored[column] - firsts[column] - np.float32(0.5))
+            last = np.float32(sizes[column] - 1)
             rank = last if rank > last else rank
             has_rest |= guessed[column] & (stored[column] != firsts[column] + (rank if rank > 0 else ZERO))
             number = (stored[column] - shift[column]) * scale[column]
@@ -123,6 +127,7 @@ def _sum_rows_backward(
         for unit in range(len(slopes)):
             bias_gradient[unit] += slopes[unit]
         for at in range(counts[row]):
-            chosen, value = row_of(gradient, indices[at]), values[at]
+            chosen = row_of(gradient, indices[at])
+            value = values[at]
             for unit in range(len(slopes)):
                 chosen[unit] += value * slopes[unit]

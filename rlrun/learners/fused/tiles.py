@@ -27,24 +27,27 @@ def tiled_matmul(lanes: int) -> Callable[..., None]:
     has_cheap_masks = lanes == AVX512_LANES
     # A strip is the columns of the right factor that are worked on together. Its terms fit the first-level cache.
     if has_cheap_masks:
-        strip_width, most_terms, main_tile, spare_tile = 64, 160, tile_of(lanes, 6, 4), tile_of(lanes, 8, 2)
+        strip_width, most_terms = 64, 160
+        main_tile, spare_tile = tile_of(lanes, 6, 4), tile_of(lanes, 8, 2)
     else:
         strip_width, most_terms = 16, 288
         main_tile, spare_tile = (tile_of(lanes, height, 2, is_masked=False) for height in (6, 4))
     narrow_tile, row_tile = tile_of(lanes, 8, 1), tile_of(lanes, 1, 4)
-    transpose, copy = transposer_of(lanes, strip_width), copier_of(lanes, strip_width)
+    transpose = transposer_of(lanes, strip_width)
+    copy = copier_of(lanes, strip_width)
 
     def matmul(
         panel: int, out: Matrix, left: Matrix, right: Matrix, rows: int, inner: int, columns: int, floor: float
     ) -> None:
-        """`panel` is the address of `PANEL_FLOATS` floats. The rows of `out` must be contiguous.
+        """Computes `out = maximum(left @ right, floor)`. The rows of `out` must be contiguous.
 
-        Results below `floor` become it.
+        `panel` is the address of `PANEL_FLOATS` floats of scratch space.
         """
         widest = 4 * lanes if rows <= 2 and right[2] == 4 else strip_width
         column = 0
         while column < columns:
-            term, width = 0, widest if column + widest < columns else columns - column
+            term = 0
+            width = widest if column + widest < columns else columns - column
             if not has_cheap_masks and rows > 2 and lanes < width < strip_width:
                 width = lanes
             while term < inner:
@@ -53,17 +56,21 @@ def tiled_matmul(lanes: int) -> Callable[..., None]:
                 if right[2] != 4:
                     for across in range(0, width, lanes):
                         for down in range(0, terms, lanes):
-                            target, source = panel + 4 * (down * strip_width + across), strip + across * right[2]
+                            target = panel + 4 * (down * strip_width + across)
+                            source = strip + across * right[2]
                             transpose(target, source + down * 4, right[2], width - across, terms - down)
                     strip, step = panel, 4 * strip_width
                 elif rows > 24 and step > 384:  # rows that lie far apart would crowd the cache's sets
                     for down in range(terms):
                         copy(panel + 4 * down * strip_width, strip + down * step, width)
                     strip, step = panel, 4 * strip_width
-                row, lowest = 0, floor if term + terms == inner else -math.inf
+                lowest = floor if term + terms == inner else -math.inf
+                row = 0
                 while row < rows:
-                    piece, rest = (out[0] + row * out[1] + column * 4, out[1]), rows - row
-                    factor, shape = (left[0] + row * left[1] + term * left[2], left[1], left[2]), (rest, terms, width)
+                    rest = rows - row
+                    piece = (out[0] + row * out[1] + column * 4, out[1])
+                    factor = (left[0] + row * left[1] + term * left[2], left[1], left[2])
+                    shape = (rest, terms, width)
                     if rest <= 2:
                         row += row_tile(piece, factor, (strip, step), shape, term > 0, lowest)
                     elif width <= lanes:

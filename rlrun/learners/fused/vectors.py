@@ -16,8 +16,10 @@ class Vectors:
     """Writes LLVM instructions on vectors of floats at whole-number addresses. A mask of None takes every lane."""
 
     def __init__(self, builder: Any, lanes: int) -> None:
-        self.builder, self.lanes = builder, lanes
-        self.floats, self.indices = ir.VectorType(ir.FloatType(), lanes), ir.VectorType(_LANE, lanes)
+        self.builder = builder
+        self.lanes = lanes
+        self.floats = ir.VectorType(ir.FloatType(), lanes)
+        self.indices = ir.VectorType(_LANE, lanes)
 
     def at(self, address: Any, index: Any, step: Any) -> Any:
         index, step = (_INDEX(value) if isinstance(value, int) else value for value in (index, step))
@@ -62,18 +64,19 @@ class Vectors:
         self.builder.store(self._call("fmuladd.{}", self.floats, first, second, self.builder.load(total)), total)
 
     def at_least(self, value: Any, floor: Any) -> Any:
-        """Keeps a NaN."""
+        """Gives the larger of the two in each lane, and keeps a NaN."""
         return self.builder.select(self.builder.fcmp_ordered("<", value, floor := self.spread(floor)), floor, value)
 
     def _call(self, name: str, result: Any, *arguments: Any) -> Any:
-        kind, name = ir.FunctionType(result, [one.type for one in arguments]), name.format(f"v{self.lanes}f32")
+        kind = ir.FunctionType(result, [one.type for one in arguments])
+        name = name.format(f"v{self.lanes}f32")
         return self.builder.call(cgutils.get_or_insert_function(self.builder.module, kind, f"llvm.{name}"), arguments)
 
 
 def tile_of(lanes: int, height: int, vectors: int, is_masked: bool = True) -> Any:
     """Makes a function that computes up to `height` rows and `vectors` vectors of a product, or adds to them.
 
-    Without masks, the product must have all those columns. Results below `floor` become it. It gives `height`.
+    Without masks, the product must have all those columns. Results are raised to `floor`. It returns `height`.
     """
 
     def tile(context: Any, out: Any, left: Any, right: Any, shape: Any, adds: Any, floor: Any) -> Any:
@@ -115,7 +118,9 @@ def transposer_of(lanes: int, strip: int) -> Any:
 
     def transpose(context: Any, target: Any, source: Any, step: Any, rows: Any, columns: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            (target, source, step, rows, columns), ops, half = arguments, Vectors(builder, lanes), lanes // 2
+            target, source, step, rows, columns = arguments
+            ops = Vectors(builder, lanes)
+            half = lanes // 2
             mask = ops.mask(columns)
             square = [ops.load(address, mask) for address in ops.rows(source, step, rows, lanes)]
             # Interleaving each row with the one half a square below it, log2(lanes) times, transposes the square.
@@ -140,7 +145,8 @@ def copier_of(lanes: int, strip: int) -> Any:
 
     def copy(context: Any, target: Any, source: Any, columns: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            (target, source, columns), ops = arguments, Vectors(builder, lanes)
+            target, source, columns = arguments
+            ops = Vectors(builder, lanes)
             for first in range(0, strip, lanes):
                 ops.store(ops.load(ops.at(source, first, 4), ops.mask(columns, first)), ops.at(target, first, 4))
             return context.get_dummy_value()

@@ -44,11 +44,10 @@ def _sum_marked(context: Any, out: Any, left: Any, marks: Any, panel: Any, words
     """Computes `STRIP` columns of one row, or adds to them. `left` and `marks` are each an address and a step."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        (out, left, marks, panel, words, adds, floor), ops = arguments, Vectors(builder, AVX2_LANES)
-        left, marks, offsets = (
-            *(cgutils.unpack_tuple(builder, one) for one in (left, marks)),
-            range(0, STRIP, ops.lanes),
-        )
+        out, left, marks, panel, words, adds, floor = arguments
+        left, marks = (cgutils.unpack_tuple(builder, one) for one in (left, marks))
+        ops = Vectors(builder, AVX2_LANES)
+        offsets = range(0, STRIP, ops.lanes)
         totals = {offset: cgutils.alloca_once_value(builder, ops.floats(None)) for offset in offsets}
         with builder.if_then(adds):
             for offset, total in totals.items():
@@ -56,9 +55,11 @@ def _sum_marked(context: Any, out: Any, left: Any, marks: Any, panel: Any, words
         with counting(builder, words) as word:
             bits = builder.load(builder.inttoptr(ops.at(marks[0], word, marks[1]), _INDEX.as_pointer()))
             first = builder.mul(word, _INDEX(WORD))
-            entries, factors = ops.at(left[0], first, left[1]), ops.at(panel, first, 4 * STRIP)
+            entries = ops.at(left[0], first, left[1])
+            factors = ops.at(panel, first, 4 * STRIP)
             with each_set_bit(builder, bits) as term:
-                value, row = ops.entry(ops.at(entries, term, left[1])), ops.at(factors, term, 4 * STRIP)
+                value = ops.entry(ops.at(entries, term, left[1]))
+                row = ops.at(factors, term, 4 * STRIP)
                 for offset, total in totals.items():
                     ops.add_product(total, value, ops.load(ops.at(row, offset, 4)))
         for offset, total in totals.items():
@@ -71,14 +72,17 @@ def _sum_marked(context: Any, out: Any, left: Any, marks: Any, panel: Any, words
 _marks_of: Any = intrinsic(_marks_of_word)
 _bits_in: Any = intrinsic(_count_bits)
 _sum: Any = intrinsic(_sum_marked)
-_transpose, _copy = transposer_of(AVX2_LANES, STRIP), copier_of(AVX2_LANES, STRIP)
+_transpose = transposer_of(AVX2_LANES, STRIP)
+_copy = copier_of(AVX2_LANES, STRIP)
 
 
 @step_kernel
 def mark_rows(marks: Array, left: Array, rows: int, inner: int, pause: int) -> None:
     """Sets bit `term % WORD` of `marks[term // WORD, row]` where `left[row, term]` is not 0."""
     for row in range(0 if pause else rows):
-        values, whole, last = row_of(left, row), inner // WORD, np.int64(0)
+        values = row_of(left, row)
+        whole = inner // WORD
+        last = np.int64(0)
         for word in range(whole):
             row_of(marks, word)[row] = _marks_of(values.ctypes.data + 4 * WORD * word)
         for bit in range(inner - whole * WORD):
@@ -88,17 +92,18 @@ def mark_rows(marks: Array, left: Array, rows: int, inner: int, pause: int) -> N
 
 @step_kernel
 def mark_columns(marks: Array, transposed: Array, rows: int, inner: int, pause: int) -> None:
-    """Does the same for a left factor that is stored transposed."""
+    """Is `mark_rows` for a left factor that is stored transposed."""
     for term in range(0 if pause else inner):
         values, words = row_of(transposed, term), row_of(marks, term // WORD)
-        bit, kept = 1 << term % WORD, -1 if term % WORD else 0
+        bit = 1 << term % WORD
+        kept = -1 if term % WORD else 0  # a word's first term clears it
         for row in range(rows):
             words[row] = words[row] & kept | bit * (values[row] != 0)
 
 
 @step_kernel
 def choose_product(dense_columns: Array, pause: Array, marks: Array, rows: int, inner: int, columns: int) -> None:
-    """Leaves all `columns` to the tiles, or none."""
+    """Gives all `columns` to the tiles if too few terms are 0, and else none."""
     if pause[0]:
         pause[0] -= 1
         return
@@ -133,12 +138,14 @@ def skipping_matmul(
             if right[2] != 4:
                 for across in range(0, STRIP, AVX2_LANES):
                     for down in range(0, terms, AVX2_LANES):
-                        target, source = panel + 4 * (down * STRIP + across), strip + across * right[2] + down * 4
+                        target = panel + 4 * (down * STRIP + across)
+                        source = strip + across * right[2] + down * 4
                         _transpose(target, source, right[2], AVX2_LANES, terms - down)
             else:
                 for down in range(terms):
                     _copy(panel + 4 * down * STRIP, strip + down * right[1], STRIP)
-            first_marks, words = np.int64(row_of(marks, term // WORD).ctypes.data), (terms + WORD - 1) // WORD
+            first_marks = np.int64(row_of(marks, term // WORD).ctypes.data)
+            words = (terms + WORD - 1) // WORD
             lowest = floor if term + terms == inner else -math.inf
             for row in range(rows):
                 factor = (left[0] + row * left[1] + term * left[2], left[2])
