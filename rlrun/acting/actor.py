@@ -19,7 +19,7 @@ from rlrun.networks.network import Network
 from rlrun.networks.noise import draw_noise
 from rlrun.records import ActionRequest, Array, Counters, Rollout, SelectActions, StateDict
 from rlrun.seeds import derive_key
-from rlrun.spaces.inputs import NO_ACTION, InputLayout, InputStacker, blank_for
+from rlrun.spaces.inputs import NO_ACTION, InputLayout, blank_for, push_row
 
 MakeSelector = Callable[..., SelectActions]
 """Takes an example of the actor's requests, and for ids their `lists`. Gives the function that answers requests."""
@@ -27,7 +27,7 @@ MakeSelector = Callable[..., SelectActions]
 
 @dataclass(frozen=True)
 class Exploration:
-    """Epsilon-greedy exploration from the random stream `key`, and with `uses_noise` a noisy network's own."""
+    """Epsilon-greedy exploration from the random stream `key`. With `uses_noise`, a noisy network draws noise too."""
 
     epsilon: float | Schedule
     key: int
@@ -37,6 +37,7 @@ class Exploration:
 
 
 def for_lists_of(envs: VectorEnv, make_selector: MakeSelector) -> MakeSelector:
+    """Passes a live game's lists of ids on to the selector."""
     return partial(make_selector, lists=envs.task.id_lists) if envs.task.id_lists else make_selector
 
 
@@ -56,28 +57,29 @@ class Actor:
         exploration: Exploration,
         counters: Counters,
     ) -> None:
-        self.envs, self.exploration, self.counters = envs, exploration, counters
-        self._noise_key, self.seconds = derive_key(exploration.key, "noise"), {"env": 0.0, "act": 0.0}
-        rollout, self._first = envs.rollout, cache(envs.rollout.first)
-        _, lanes, agents, width = rollout.obs.shape
-        self.pending, self._counts_episodes = 0, follows(exploration.epsilon, "episodes")
-        self._stacker, self.inputs = None, rollout.obs
-        if network.layout != InputLayout():
-            self._stacker = InputStacker(network.layout, width, rollout.obs.dtype)
-            self.inputs = np.zeros((*rollout.obs.shape[:3], self._stacker.row_width), rollout.obs.dtype)
+        self.envs = envs
+        self.exploration = exploration
+        self.counters = counters
+        self.seconds = {"env": 0.0, "act": 0.0}
+        self.pending = 0
+        self._noise_key = derive_key(exploration.key, "noise")
+        self._counts_episodes = follows(exploration.epsilon, "episodes")
+        self._first = cache(envs.rollout.first)
+
+        rollout = envs.rollout
+        *shape, width = rollout.obs.shape
+        self._layout = network.layout
+        self._stacks = network.layout != InputLayout()
+        self.inputs = (
+            np.zeros((*shape, self._layout.row_width(width)), rollout.obs.dtype) if self._stacks else rollout.obs
+        )
         size = network.config.carry_width
-        self.carries = np.zeros((*rollout.obs.shape[:3], size), np.float32) if size else None
+        self.carries = np.zeros((*shape, size), np.float32) if size else None
         self._after_step = self._history_steps(network)
-        self._carried = [field for field in (*rollout[:4], self.carries) if field is not None]
-        self._carried += [self.inputs] * bool(self._stacker)
-        has_noise = exploration.uses_noise and network.noise_width
-        noise = np.zeros((lanes * agents, network.noise_width), np.float32) if has_noise else None
-        is_greedy = np.zeros(rollout.action.shape[1:], bool)
-        self._requests = [
-            ActionRequest(self.inputs[t], _row(rollout.legal, t), noise, is_greedy, rollout.action[t], *carries)
-            for t in range(len(rollout.action))
-            for carries in [(_row(self.carries, t), _row(self.carries, t + 1))]
-        ]
+        carried = (*rollout[:4], self.carries, self.inputs if self._stacks else None)
+        self._carried = [field for field in carried if field is not None]
+
+        self._requests = self._new_requests(network.noise_width * exploration.uses_noise)
         self._alive = [_row(rollout.alive, t) for t in range(len(rollout.action))]
         self._explore = explorer(
             action_set(network.task), exploration.key, exploration.longest_repeat, self._alive[0], self._requests[0]
@@ -92,11 +94,14 @@ class Actor:
 
     def collect(self, length: int) -> Rollout:
         """Takes `length` time steps. The rollout is a view of buffers that stay valid until `advance`."""
-        envs, counters, started, env_seconds = self.envs, self.counters, perf_counter(), 0.0
+        envs, counters = self.envs, self.counters
+        started = perf_counter()
+        env_seconds = 0.0
         epsilon = self.exploration.epsilon
         scheduled = self._scheduled_epsilons() if isinstance(epsilon, Schedule) else None
         for t in range(length):
-            request, time_step = self._requests[t], counters.time_steps + t
+            request = self._requests[t]
+            time_step = counters.time_steps + t
             if scheduled:
                 epsilon = next(scheduled)
             greedy = self._explore(self._alive[t], request, time_step, epsilon)
@@ -118,8 +123,9 @@ class Actor:
         return self._first(length)
 
     def advance(self, rollout: Rollout) -> None:
-        """Moves on past a rollout that was kept. Until then the actor's state is that from before the rollout."""
-        counters, length = self.counters, len(rollout.action)
+        """Counts a rollout once it is stored, and makes its last row the first. Until then, it can be discarded."""
+        counters = self.counters
+        length = len(rollout.action)
         if counters.waited_time_steps == counters.time_steps:
             for reward in rollout.reward:
                 if not self._goes_on_waiting(counters.waited_time_steps, reward):
@@ -131,31 +137,46 @@ class Actor:
             array[0] = array[length]
 
     def begin_episodes(self, lanes: list[int]) -> None:
-        """Follows a restart of these lanes."""
+        """Clears the frames and carries of lanes that have just been restarted."""
         if self.carries is not None:
             self.carries[0, lanes] = 0
-        if self._stacker:
-            rows, obs = self.inputs[0, lanes], self.envs.rollout.obs[0, lanes]
-            self._stacker.push(rows, rows, obs, self._agents_in(lanes), np.array(NO_ACTION), np.ones(len(lanes), bool))
-            self.inputs[0, lanes] = rows
+        for lane in lanes if self._stacks else ():
+            for agent, (row, obs) in enumerate(zip(self.inputs[0, lane], self.envs.rollout.obs[0, lane], strict=True)):
+                push_row(
+                    row, row, obs, self._layout, blank_for(obs.dtype), True, self._shown_index(lane, agent), NO_ACTION
+                )
 
     def state_dict(self) -> StateDict:
-        state = {"inputs": self.inputs[0]} if self._stacker else {}
+        state = {"inputs": self.inputs[0]} if self._stacks else {}
         return state if self.carries is None else state | {"carry": self.carries[0]}
 
     def load_state_dict(self, state: StateDict) -> None:
-        if self._stacker:
+        if self._stacks:
             self.inputs[0] = state["inputs"]
         if self.carries is not None:
             self.carries[0] = state["carry"]
 
-    def _agents_in(self, lanes: list[int]) -> Array:
-        return np.arange(self.inputs.shape[2])
+    def _shown_index(self, lane: int, agent: int) -> int:
+        """Gives the index that this agent's input row shows at an episode's start."""
+        return agent
+
+    def _new_requests(self, noise_width: int) -> list[ActionRequest]:
+        """Gives a request for each time step, made of views."""
+        rollout, carries = self.envs.rollout, self.carries
+        noise = np.zeros((rollout.reward[0].size, noise_width), np.float32) if noise_width else None
+        is_greedy = np.zeros(rollout.action.shape[1:], bool)
+        return [
+            ActionRequest(
+                self.inputs[t], _row(rollout.legal, t), noise, is_greedy, action, _row(carries, t), _row(carries, t + 1)
+            )
+            for t, action in enumerate(rollout.action)
+        ]
 
     def _history_steps(self, network: Network) -> list[Callable[[int], None]]:
-        """Gives what is to follow each time step, so that the next row has its inputs and carries."""
-        rollout, steps = self.envs.rollout, []
-        if self._stacker:
+        """Gives the calls that write the next inputs and carries after each time step."""
+        rollout = self.envs.rollout
+        steps = []
+        if self._stacks:
             blank = blank_for(rollout.obs.dtype)
             steps.append(bind(push_inputs, self.inputs, rollout, network.layout, blank, then=(int,)))
         if self.carries is not None:
@@ -164,7 +185,8 @@ class Actor:
 
     def _scheduled_epsilons(self) -> Iterator[float]:
         """Yields epsilon before each time step of a rollout. It must not depend on where the rollout began."""
-        counters, rollout, lanes = self.counters, self.envs.rollout, self.envs.count
+        counters = self.counters
+        rollout, lanes = self.envs.rollout, self.envs.count
         episodes, waited = counters.episodes, counters.waited_time_steps
         for t in count():
             steps = counters.steps + (t - waited) * lanes
@@ -175,7 +197,7 @@ class Actor:
                 waited += self._goes_on_waiting(waited, rollout.reward[t])
 
     def _goes_on_waiting(self, waited: int, reward: Array) -> bool:
-        """Until a first reward the greedy action is arbitrary, so epsilon's schedule does not begin."""
+        """Epsilon's schedule waits for a first reward, since the greedy action is arbitrary until then."""
         return waited * self.envs.count < self.exploration.longest_wait and not reward.any()
 
     def _no_legal_action(self, request: ActionRequest) -> RunError:

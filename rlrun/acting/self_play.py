@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rlrun.acting.actor import Actor, Exploration, MakeSelector, for_lists_of
-from rlrun.acting.history import push_row
+from rlrun.acting.history import compiled_push_row
 from rlrun.envs.vector_env import VectorEnv
 from rlrun.kernels.compiled import bind, copy_into, kernel, random_bits, random_unit
 from rlrun.networks.network import Network
@@ -22,7 +22,7 @@ class Seats(NamedTuple):
     """It is `NO_ACTION` before the player's first move."""
     carry: Array
     learning: Array
-    """`[T + 1, lanes]`: in a game against earlier weights, the one seat that the present ones have. Else `NOBODY`."""
+    """`[T + 1, lanes]`: in a game against earlier weights, the seat that the current weights play, else `NOBODY`."""
 
 
 @kernel
@@ -38,7 +38,7 @@ def _pass_turn(
     t: int,
     time_step: int,
 ) -> None:
-    """Keeps what the mover is to remember, and gives the next player its own input row and carry."""
+    """Stores the mover's input row, action and carry, and restores those of the next player."""
     _, lanes, players = seats.action.shape
     stream = random_bits(key, time_step)
     copy_into(seats.inputs[t + 1], seats.inputs[t])
@@ -55,9 +55,11 @@ def _pass_turn(
                 seats.action[t + 1, lane, seat] = NO_ACTION
             is_past = random_unit(stream, 2 * lane) < past_share
             seats.learning[t + 1, lane] = int(random_unit(stream, 2 * lane + 1) * players) if is_past else NOBODY
-        last_action, obs = seats.action[t + 1, lane, player], rollout.obs[t + 1, lane, 0]
-        is_new, previous = last_action == NO_ACTION, seats.inputs[t + 1, lane, player]
-        push_row(inputs[t + 1, lane, 0], previous, obs, layout, blank, is_new, player, last_action)
+        last_action = seats.action[t + 1, lane, player]
+        is_new = last_action == NO_ACTION
+        previous = seats.inputs[t + 1, lane, player]
+        obs = rollout.obs[t + 1, lane, 0]
+        compiled_push_row(inputs[t + 1, lane, 0], previous, obs, layout, blank, is_new, player, last_action)
         for unit in range(carries.shape[3]):
             carries[t + 1, lane, 0, unit] = 0 if is_new else seats.carry[t + 1, lane, player, unit]
 
@@ -75,7 +77,8 @@ class SelfPlayActor(Actor):
         past_share: float,
         make_past_selector: MakeSelector,
     ) -> None:
-        self._past_share, self._player = past_share, np.asarray(envs.rollout.player)
+        self._past_share = past_share
+        self._player = np.asarray(envs.rollout.player)
         super().__init__(envs, network, make_selector, exploration, counters)
         self._carried += [self._player, *self._seats]
         if past_share:
@@ -83,7 +86,8 @@ class SelfPlayActor(Actor):
             self.select_actions = self._with_past(self.select_actions, select_past)
 
     def begin_episodes(self, lanes: list[int]) -> None:
-        self._seats.action[0, lanes], self._seats.learning[0, lanes] = NO_ACTION, NOBODY
+        self._seats.action[0, lanes] = NO_ACTION
+        self._seats.learning[0, lanes] = NOBODY
         super().begin_episodes(lanes)
 
     def state_dict(self) -> StateDict:
@@ -97,16 +101,15 @@ class SelfPlayActor(Actor):
     def _saved(self) -> dict[str, Array]:
         return {name: rows for name, rows in self._seats._asdict().items() if rows.size}
 
-    def _agents_in(self, lanes: list[int]) -> Array:
-        return self._player[0, lanes]
+    def _shown_index(self, lane: int, agent: int) -> int:
+        return int(self._player[0, lane, 0])
 
     def _history_steps(self, network: Network) -> list[Any]:
-        rollout, size = self.envs.rollout, network.config.carry_width
+        rollout = self.envs.rollout
+        size = network.config.carry_width
         shape = (*rollout.obs.shape[:2], len(network.task.members))
-        inputs, carry = (
-            np.zeros((*shape, self.inputs.shape[3]), self.inputs.dtype),
-            np.zeros((*shape, size), np.float32),
-        )
+        inputs = np.zeros((*shape, self.inputs.shape[3]), self.inputs.dtype)
+        carry = np.zeros((*shape, size), np.float32)
         self._seats = Seats(inputs, np.full(shape, NO_ACTION), carry, np.full(shape[:2], NOBODY))
         carries = np.zeros((*rollout.obs.shape[:3], 0), np.float32) if self.carries is None else self.carries
         settings = (blank_for(rollout.obs.dtype), derive_key(self.exploration.key, "past"), float(self._past_share))

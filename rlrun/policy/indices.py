@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from rlrun.networks.indices import IndicesAsIds
+from rlrun.actions.indices import IndicesAsIds
 from rlrun.networks.network import Network
 from rlrun.policy.observing import ObservingPolicy
 from rlrun.policy.policy import Agent, Ids, Policy
@@ -14,13 +14,14 @@ from rlrun.spaces.task import Member, TaskSpec
 
 
 class IndexPolicy(Policy):
-    """With `actions` it takes states and ids, as the logs have them. Without, it takes the environment's own terms."""
+    """With `actions` it takes logged states and ids. Without, it takes the environment's observations."""
 
     def __init__(self, network: Network, played_in: Member) -> None:
         super().__init__(network)
         masks = {"gives_masks": network.task.gives_masks or (False,), "mask_keys": network.task.mask_keys}
         played = replace(TaskSpec(played_in.observation, played_in.action, masked=True), **masks)
-        self._by_ids, self._by_index = ScoringPolicy(network), ObservingPolicy(IndicesAsIds(network, played, ""))
+        self._by_ids = ScoringPolicy(network)
+        self._by_index = ObservingPolicy(IndicesAsIds(network, played, ""))
 
     def reset(self, agent: Agent = None) -> None:
         self._by_ids.reset(agent)

@@ -5,59 +5,58 @@ from typing import Any
 
 import numpy as np
 
+from rlrun.actions.sets import action_set
 from rlrun.networks.cores import Carry
-from rlrun.networks.network import Network, best_choices
+from rlrun.networks.network import Network
+from rlrun.policy.history import History
 from rlrun.policy.policy import Agent, Ids, Policy, one_for_each
 from rlrun.records import Array
 from rlrun.spaces.actions import mask_in
-from rlrun.spaces.inputs import NO_ACTION, InputStacker
 from rlrun.spaces.observations import ObservationSpec, nest
 
 
 class ObservingPolicy(Policy):
     def __init__(self, network: Network) -> None:
         super().__init__(network)
-        self._members, self._networks, observation = network.task.members, network.q_networks, network.task.observation
+        self._members = network.task.members
+        self._networks = network.q_networks
         self._writers = [member.observation.writer() for member in self._members]
-        self._stacker = InputStacker(network.layout, observation.width, observation.dtype)
-        self._rows = np.zeros((len(self._members), 1, 1, self._stacker.row_width), observation.dtype)
-        self._last_actions = np.full(len(self._members), NO_ACTION)
-        self._carries: list[Carry] = [None] * len(self._members)
+        self._actions = [action_set(network.task, index) for index in range(len(self._members))]
+        self._histories: dict[int, History] = {}
+        self.reset()
 
     def reset(self, agent: Agent = None) -> None:
         for index in range(len(self._members)) if agent is None else [self._index(agent)]:
-            self._last_actions[index], self._carries[index] = NO_ACTION, None
+            self._histories[index] = History(self.network.layout, index)
 
     def q_values(self, obs: Any, *, agent: Agent = None, actions: Ids = None) -> Array:
         index = self._index(agent, actions)
-        return np.asarray(self._step(self._row_with(obs, index), index)[0][0])
+        return np.asarray(self._step(self._row_with(obs, index)[None], index)[0][0])
 
     def act(self, obs: Any, mask: Any = None, *, agent: Agent = None, actions: Ids = None) -> Any:
         index = self._index(agent, actions)
-        return self._decoded(self.choose(obs, self._legal(obs, mask, index), index), index)
+        legal = self._legal(obs, mask, index)
+        return self._actions[index].decode(self.choose(obs, legal, index), legal)
 
     def choose(self, obs: Any, legal: Array, index: int) -> Array:
-        """Is `act` in the network's own terms: `legal` has an entry for each value, and the result for each branch."""
+        """Is `act` without decoding: `legal` has an entry for each value, and the result one for each branch."""
         row = self._row_with(obs, index)
-        values, self._carries[index] = self._step(row, index)
-        choices = best_choices(values[0], legal, self._members[index].action.branches)
-        self._rows[index], self._last_actions[index] = row, choices[0]
+        values, carry = self._step(row[None], index)
+        choices = self._actions[index].greedy(values[0], legal)
+        self._histories[index].advance(row, int(choices[0]), carry)
         return choices
 
     def act_batch(self, observations: Any, masks: Any = None, *, agent: Agent = None, actions: Any = None) -> Array:
         self._refuse_batch_if_it_remembers()
         listed = _unbatched(observations, is_tuple=self._members[0].observation.parts[0].path[:1] == (0,))
-        index, masks = self._index(agent, actions), one_for_each(masks, len(listed), "masks")
+        index = self._index(agent, actions)
+        masks = one_for_each(masks, len(listed), "masks")
         if not listed:
             return np.zeros(0, np.int64)
         legal = np.stack([self._legal(obs, mask, index) for obs, mask in zip(listed, masks, strict=True)])
-        values, _ = self._step(np.concatenate([self._row_with(obs, index) for obs in listed]), index)
-        best = best_choices(values, legal, self._members[index].action.branches)
-        return np.array([self._decoded(choices, index) for choices in best])
-
-    def _decoded(self, choices: Array, index: int) -> Any:
-        action = self._members[index].action
-        return action.decode(action.of_each_agent(choices)[0])
+        values, _ = self._step(np.stack([self._row_with(obs, index) for obs in listed]), index)
+        best = self._actions[index].greedy(values, legal)
+        return np.array(list(map(self._actions[index].decode, best, legal)))
 
     def _legal(self, obs: Any, mask: Any, index: int) -> Array:
         legal = np.ones(self.network.task.action.count, bool)
@@ -72,7 +71,7 @@ class ObservingPolicy(Policy):
         return legal
 
     def _step(self, rows: Array, index: int) -> tuple[Array, Carry]:
-        values, carry = self._networks[index % len(self._networks)].step(rows[:, 0], self._carries[index])
+        values, carry = self._networks[index % len(self._networks)].step(rows, self._histories[index].carry)
         return values[:, : self._members[index].action.count], carry
 
     def _index(self, agent: Agent, actions: Ids = None) -> int:
@@ -88,19 +87,18 @@ class ObservingPolicy(Policy):
         raise ValueError(f"there is no agent {agent!r}: give `agent` as a number from 0, or as one of {names}")
 
     def _row_with(self, obs: Any, index: int) -> Array:
-        observation, last_action = self.network.task.observation, self._last_actions[index : index + 1]
-        frame, row = np.zeros(observation.width, observation.dtype), np.empty(self._rows.shape[1:], observation.dtype)
+        observation = self.network.task.observation
+        frame = np.zeros(observation.width, observation.dtype)
         if self.network.task.takes_turns:
             obs = _board_in_its_space(obs, self._members[index].observation)
         self._writers[index](obs, frame[: self._members[index].observation.width])
         if not np.isfinite(frame).all():
             raise ValueError("the observation is not finite")
-        self._stacker.push(row, self._rows[index], frame, np.array(index), last_action, last_action == NO_ACTION)
-        return row
+        return self._histories[index].row_with(frame)
 
 
 def _board_in_its_space(obs: Any, space: ObservationSpec) -> Any:
-    """A board may come without the dict around it, and flat, as OpenSpiel gives it."""
+    """Restores the shape and the dict of a board that comes without them, as OpenSpiel's does."""
     board, *others = space.parts
     if others or isinstance(obs, Mapping | tuple):
         return obs
@@ -109,7 +107,7 @@ def _board_in_its_space(obs: Any, space: ObservationSpec) -> Any:
 
 
 def _unbatched(batch: Any, is_tuple: bool = True) -> list[Any]:
-    """A vector environment gives a dict or a tuple of batches. Its texts come as a plain tuple."""
+    """Splits a vector environment's dict or tuple of batches into observations. A batch of texts is a tuple too."""
     if isinstance(batch, Mapping):
         entries = [_unbatched(inner) for inner in batch.values()]
         return [dict(zip(batch, values, strict=True)) for values in zip(*entries, strict=True)]

@@ -25,7 +25,8 @@ class Policy(ABC):
     def q_values(self, obs: Any, *, agent: Agent = None, actions: Ids = None) -> Array:
         """Gives each action's value, in units of the shaped reward, as if `obs` came next. It remembers nothing.
 
-        With `network.branching`, there is a value for each choice, with the dimensions joined end to end.
+        With `network.branching`, there is a value for each choice, with the dimensions joined end to end. With
+        `network.dueling` and ids, the values are centred over `actions`, so that their mean is the state's value.
         """
 
     @abstractmethod

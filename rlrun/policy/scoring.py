@@ -1,50 +1,62 @@
 """A network of action ids, behind the game's own states and ids."""
 
 import operator
+from collections import defaultdict
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
+from rlrun.actions.sets import action_set
 from rlrun.networks.cores import Carry
-from rlrun.networks.network import Network, candidate_values
+from rlrun.networks.id_head import Candidates
+from rlrun.networks.network import Extras, Network
+from rlrun.policy.history import History
 from rlrun.policy.policy import Agent, Ids, Policy, one_for_each
 from rlrun.records import Array
 
 
 class ScoringPolicy(Policy):
-    """Each `agent` has a memory of its own."""
+    """Each `agent` has its own frames and memory."""
 
     def __init__(self, network: Network) -> None:
         super().__init__(network)
-        self._carries: dict[str, Carry] = {}
+        self._actions = action_set(network.task)
+        self._histories: dict[str, History] = defaultdict(partial(History, network.layout))
 
     def reset(self, agent: Agent = None) -> None:
-        self._carries = {} if agent is None else self._carries | {str(agent): None}
+        if agent is None:
+            self._histories.clear()
+        self._histories.pop(str(agent), None)
 
     def q_values(self, obs: Any, *, agent: Agent = None, actions: Ids = None) -> Array:
-        return np.asarray(self._step(self._state(obs)[None], _as_ids(actions)[None], agent)[0][0])
+        history = self._histories[str(agent or 0)]
+        (values,), _ = self._step([history.row_with(self._state(obs))], [_as_ids(actions)], history.carry)
+        return values
 
     def act(self, obs: Any, mask: Any = None, *, agent: Agent = None, actions: Ids = None) -> Any:
-        return int(self._choose([obs], mask, [actions], agent)[0])
+        _refuse_mask(mask)
+        history = self._histories[str(agent or 0)]
+        row = history.row_with(self._state(obs))
+        ids = _as_ids(actions)
+        (values,), carry = self._step([row], [ids], history.carry)
+        choice = self._actions.greedy(values, ids)
+        history.advance(row, int(choice[0]), carry)
+        return self._actions.decode(choice, ids)
 
     def act_batch(self, observations: Any, masks: Any = None, *, agent: Agent = None, actions: Any = None) -> Array:
         self._refuse_batch_if_it_remembers()
-        return self._choose(observations, masks, actions, agent)
-
-    def _choose(self, observations: Any, masks: Any, actions: Any, agent: Agent) -> Array:
-        if masks is not None:
-            raise ValueError("this policy values action ids, and takes no mask: list the legal ids as `actions`")
+        _refuse_mask(masks)
         if not (states := list(map(self._state, observations))):
             return np.zeros(0, np.uint64)
         lists = list(map(_as_ids, one_for_each(actions, len(states), "actions")))
-        longest = max(map(len, lists))
-        ids = np.stack([np.resize(own, longest) for own in lists])  # A short list repeats, which changes no choice.
-        values, self._carries[str(agent or 0)] = self._step(np.stack(states), ids, agent)
-        return np.asarray(ids[np.arange(len(ids)), values.argmax(axis=1)])
+        choices = map(self._actions.greedy, self._step(states, lists, None)[0], lists)
+        return np.array(list(map(self._actions.decode, choices, lists)), np.uint64)
 
     def _state(self, obs: Any) -> Array:
-        state, width = np.array(obs, np.float32), self.network.task.observation.width
+        state = np.array(obs, np.float32)
+        width = self.network.task.observation.width
         if state.ndim != 1 or not (len(state) == width or (self.network.task.pads_states and len(state) < width)):
             hint = "; data.pad_states allows shorter ones" * (state.size < width)
             raise ValueError(f"the state has shape {state.shape}, and this policy learned from {width} values{hint}")
@@ -53,10 +65,18 @@ class ScoringPolicy(Policy):
         return state if len(state) == width else np.pad(state, (0, width - len(state)))
 
     @torch.no_grad()
-    def _step(self, states: Array, ids: Array, agent: Agent) -> tuple[Array, Carry]:
-        rows, lists = (torch.from_numpy(array).to(self.network.device) for array in (states, ids.view(np.int64)))
-        values, carry = candidate_values(self.network, rows, lists, self._carries.get(str(agent or 0)))
-        return values.cpu().numpy(), carry
+    def _step(self, rows: list[Array], lists: list[Array], carry: Carry) -> tuple[list[Array], Carry]:
+        """Gives the values of each input row's ids, and the next carry."""
+        device = self.network.device
+        sizes = np.array(list(map(len, lists)))
+        candidates = Candidates.of(np.concatenate(lists).view(np.int64), sizes, device)
+        q, carry = self.network.predict(torch.from_numpy(np.stack(rows)).to(device), carry, Extras(None, candidates))
+        return np.split(q.cpu().numpy(), sizes.cumsum()[:-1]), carry
+
+
+def _refuse_mask(mask: Any) -> None:
+    if mask is not None:
+        raise ValueError("this policy values action ids, and takes no mask: list the legal ids as `actions`")
 
 
 def _as_ids(actions: Ids) -> Array:

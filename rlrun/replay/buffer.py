@@ -31,7 +31,8 @@ class Replay(ABC):
     """Whether each slot has a list of legal ids. A stored action is then a position in that list."""
 
     def __init__(self, config: Config, slots: ring.Ring, layout: InputLayout) -> None:
-        self.ring, self.lanes = slots, len(slots.written)
+        self.ring = slots
+        self.lanes = len(slots.written)
         self.sequences = Sequences.empty(config, slots)
         self.sampling = sampling.Sampling(
             gamma=config.algorithm.gamma,
@@ -44,7 +45,8 @@ class Replay(ABC):
             reward_factor=np.array(1.0),
         )
         example = self.empty_batch()
-        self._update, self._beta = np.array(0), np.array(1.0)
+        self._update = np.array(0)
+        self._beta = np.array(1.0)
         self._draw_into(example)
         if slots.priorities is not None:
             errors = self.empty_errors()
@@ -53,12 +55,13 @@ class Replay(ABC):
 
     def empty_batch(self, with_observations: bool = True) -> Any:
         """Without observations, `obs` holds only the flags, and the caller gathers the frames by `frame_indices`."""
-        draws, layout, slots = len(self.sampling.scratch), self.sampling.layout, self.ring
-        rows, (_, agents, width) = draws * (self.sequences.steps if self.sequences else 1), slots.obs.shape
-        per_reward, row_width = (
-            (rows, slots.reward.shape[1]),
-            width * layout.stack * with_observations + layout.flag_width,
-        )
+        slots = self.ring
+        layout = self.sampling.layout
+        draws = len(self.sampling.scratch)
+        rows = draws * (self.sequences.steps if self.sequences else 1)
+        _, agents, width = slots.obs.shape
+        per_reward = (rows, slots.reward.shape[1])
+        row_width = layout.row_width(width if with_observations else 0)
 
         def observed(prefix: str) -> dict[str, Any]:
             return {
@@ -101,7 +104,8 @@ class Replay(ABC):
         """Draws the batch for the update of this number, into `out` if given. The ring must hold a transition."""
         if out is not self._out:
             self._draw_into(out or self.empty_batch())
-        self._update[()], self._beta[()] = update, beta
+        self._update[()] = update
+        self._beta[()] = beta
         for step in self._draw:
             step()
         return self._out
@@ -123,13 +127,14 @@ class Replay(ABC):
 
     def stored_steps(self, slots: Array | None = None) -> StoredSteps:
         """By default the steps are all that start a transition."""
-        slots, alive = np.flatnonzero(self.ring.starts) if slots is None else slots, self.ring.alive
-        acted = np.ones((len(slots), 1), bool) if alive is None else alive[slots]
+        slots = np.flatnonzero(self.ring.starts) if slots is None else slots
+        acted = np.ones((len(slots), 1), bool) if self.ring.alive is None else self.ring.alive[slots]
         return StoredSteps(self.ring.obs, self.ring.global_state, slots, acted)
 
     def slots_since(self, written: Array) -> Array:
         """Gives the slots that start a transition and were filled since `ring.written` was `written`."""
-        new, starts = self.ring.written - written, self.ring.starts
+        new = self.ring.written - written
+        starts = self.ring.starts
         back = np.arange(min(new.max(), len(starts) // self.lanes), 0, -1)[:, None]
         slots = (((self.ring.written - back) * self.lanes + np.arange(self.lanes)) % len(starts))[back <= new]
         return np.asarray(slots[starts[slots]])
@@ -146,7 +151,8 @@ class Replay(ABC):
             load_tree_state(self.ring.priorities, state["priorities"])
 
     def _draw_into(self, batch: Batch | SequenceBatch) -> None:
-        self._out, self._draw = batch, [step.bound() for step in self.draw_steps(batch, self._update, self._beta)]
+        self._out = batch
+        self._draw = [step.bound() for step in self.draw_steps(batch, self._update, self._beta)]
 
 
 class LiveReplay(Replay):
@@ -158,7 +164,7 @@ class LiveReplay(Replay):
 
     def __init__(self, config: Config, example: Rollout, layout: InputLayout, lists: IdLists | None = None) -> None:
         _, lanes, agents = example.reward.shape
-        # The slot before tells the last action, and whether a sequence begins its episode.
+        # The last action, and whether a sequence begins its episode, are read from the previous slot.
         lookback = max(layout.stack, 2 if layout.last_action_width or config.algorithm.sequence_length else 1)
         reward_groups = agents if config.network.mixer == "none" else 1
         observed = {name: None if (rows := getattr(example, name)) is None else rows[0] for name in _OBSERVED}
@@ -194,7 +200,7 @@ class LiveReplay(Replay):
         return self.lists.joined(legal), legal[:, SIZE]
 
     def begin_episodes(self, rollout: Rollout, lanes: Iterable[int]) -> None:
-        """Follows a restart of these lanes, whose first observations are in the rollout's row 0."""
+        """Stores the first observations of lanes that have just been restarted, from the rollout's row 0."""
         for lane in lanes:
             self._begin_episode(rollout, lane)
             if self.sequences:
@@ -235,12 +241,16 @@ def _rows_like(array: Array | None, rows: int) -> Any:
 
 
 def _check_capacity(config: Config, observed: dict[str, Any], lookback: int) -> None:
-    capacity, n_step, stack = config.replay.capacity, config.algorithm.resolved_n_step, config.network.frame_stack
+    capacity = config.replay.capacity
+    stack = config.network.frame_stack
+    length = config.algorithm.sequence_length
     lanes, agents, _ = observed["obs"].shape
     # A lane needs the slots of one input row, n further observations, and the next episode's first one.
-    reach, settings, length = n_step, f"n_step {n_step}", config.algorithm.sequence_length
+    reach = config.algorithm.resolved_n_step
+    settings = f"n_step {reach}"
     if length:  # It must also hold the start of the latest sequence.
-        reach, settings = config.algorithm.burn_in + length + 1, f"sequence_length {length}"
+        reach = config.algorithm.burn_in + length + 1
+        settings = f"sequence_length {length}"
         settings += f", burn_in {config.algorithm.burn_in}" if config.algorithm.burn_in else ""
     if capacity < (least := lanes * (lookback + reach + 1)):
         settings += f" and frame_stack {stack}" if stack > 1 else ""

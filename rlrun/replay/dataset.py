@@ -22,11 +22,13 @@ class DatasetReplay(Replay):
     has_lists = True
 
     def __init__(self, config: Config, dataset: Dataset, starts: Array, reward: Array) -> None:
-        rows, priorities = len(starts), empty_tree(len(starts)) if config.replay.prioritized else None
+        rows = len(starts)
+        priorities = empty_tree(rows) if config.replay.prioritized else None
         obs, action, terminal = dataset.state[:, None], dataset.selected[:, None], dataset.terminal[:, None]
         ring = Ring(obs, None, None, None, action, reward, terminal, starts, np.array([rows]), priorities, lookback=1)
         super().__init__(config, ring, InputLayout(config.network.frame_stack))
-        self.dataset, drawn = dataset, np.flatnonzero(starts)
+        self.dataset = dataset
+        drawn = np.flatnonzero(starts)
         if sequences := self.sequences:
             episode_step = drawn - np.repeat(dataset.bounds[:-1], np.diff(dataset.bounds))[drawn]
             drawn = np.unique(first_position(drawn, episode_step, sequences.length, sequences.burn_in, rows))
@@ -45,7 +47,7 @@ def discounted_returns(rewards: Array, starts: Array, gamma: float) -> Array:
 
 
 def unit_of(returns: Array) -> float:
-    """Rewards are divided by the returns' root mean square. A shift would change the task."""
+    """Gives the returns' root mean square, which rewards are divided by. Shifting them would change the task."""
     return max(float(np.sqrt(np.mean(np.square(returns, dtype=np.float64)))), 1e-30) if returns.any() else 1.0
 
 

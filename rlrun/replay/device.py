@@ -15,7 +15,8 @@ def pinned(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
 
 class DeviceReplay:
     def __init__(self, replay: Replay, device: torch.device) -> None:
-        self._replay, self._host = replay, torch.from_numpy(replay.ring.obs)
+        self._replay = replay
+        self._host = torch.from_numpy(replay.ring.obs)
         try:
             # One more row, which BEFORE_EPISODE indexes from the end.
             self.obs = self._host.new_empty((len(self._host) + 1, *self._host.shape[1:]), device=device)

@@ -50,15 +50,10 @@ def cursor(ring: Ring, lane: int) -> int:
 
 
 @inlined
-def following(ring: Ring, slot: int) -> int:
-    slot += len(ring.written)
-    return slot - len(ring.starts) if slot >= len(ring.starts) else slot
-
-
-@inlined
-def preceding(ring: Ring, slot: int) -> int:
-    slot -= len(ring.written)
-    return slot + len(ring.starts) if slot < 0 else slot
+def moved(slot: int, distance: int, slots: int) -> int:
+    """Moves around a ring of this many slots. A step along a lane has the number of lanes as its `distance`."""
+    slot += distance
+    return slot - slots if slot >= slots else slot + slots if slot < 0 else slot
 
 
 @inlined
@@ -72,7 +67,7 @@ def _clear_priorities(ring: Ring, priorities: Array | None, slot: int) -> None:
     if priorities is not None:
         for _ in range(ring.lookback):
             set_leaf(priorities, slot, 0.0)
-            slot = following(ring, slot)
+            slot = moved(slot, len(ring.written), len(ring.starts))
 
 
 @inlined
@@ -97,13 +92,13 @@ def _note_truncation(truncated: Any, alive: Any, rollout: Rollout, slot: int, t:
 
 
 @inlined
-def _settle(ring: Ring, alive: Any, slot: int, agent: int, steps_before: int, gamma: float) -> None:
+def _credit_late_reward(ring: Ring, alive: Any, slot: int, agent: int, steps_before: int, gamma: float) -> None:
     """Adds the reward of an agent that did not act, discounted, to the step of this episode in which it terminated."""
     if alive is None or alive[slot, agent] or not ring.reward[slot, agent]:
         return
     reward = ring.reward[slot, agent]
     for _ in range(min(steps_before, len(ring.starts) // len(ring.written) - 1)):
-        slot = preceding(ring, slot)
+        slot = moved(slot, -len(ring.written), len(ring.starts))
         reward *= gamma
         if alive[slot, agent]:
             ring.reward[slot, agent] += reward * ring.terminal[slot, agent]
@@ -116,18 +111,21 @@ def _store_step(ring: Ring, slot: int, rollout: Rollout, t: int, lane: int, gamm
     agents = ring.obs.shape[1]
     for column in range(ring.action.shape[1]):
         ring.action[slot, column] = rollout.action[t, lane, column]
-    team_reward, is_over = 0.0, rollout.episode_end[t, lane]
+    team_reward = 0.0
+    is_over = rollout.episode_end[t, lane]
     for agent in range(agents):
         at = (t, lane, agent)
         _note_truncation(ring.truncated, rollout.alive, rollout, slot, t, lane, agent)
         if ring.reward.shape[1] == agents:
-            ring.reward[slot, agent], ring.terminal[slot, agent] = rollout.reward[at], rollout.terminal[at]
-            _settle(ring, ring.alive, slot, agent, rollout.episode_step[t, lane] - 1, gamma)
+            ring.reward[slot, agent] = rollout.reward[at]
+            ring.terminal[slot, agent] = rollout.terminal[at]
+            _credit_late_reward(ring, ring.alive, slot, agent, rollout.episode_step[t, lane] - 1, gamma)
         else:
             team_reward += weight_at(rollout.reward_weight, at) * rollout.reward[at]
             is_over &= not is_alive(rollout.final_alive, at)
     if ring.reward.shape[1] != agents:
-        ring.reward[slot, 0], ring.terminal[slot, 0] = team_reward, is_over
+        ring.reward[slot, 0] = team_reward
+        ring.terminal[slot, 0] = is_over
 
 
 @kernel
@@ -147,6 +145,7 @@ def add(ring: Ring, gamma: float, rollout: Rollout) -> None:
         rollout.final_global_state,
         rollout.final_player,
     )
+    observed = (rollout.obs, rollout.legal, rollout.alive, rollout.global_state, rollout.player)
     for t in range(len(rollout.action)):
         for lane in range(len(ring.written)):
             if rollout.episode_step[t, lane]:
@@ -159,7 +158,5 @@ def add(ring: Ring, gamma: float, rollout: Rollout) -> None:
                     _observe(ring, lane, final, t)
                     ring.written[lane] += 1
             elif rollout.episode_end[t, lane]:
-                ring.written[lane] += ring.starts[preceding(ring, cursor(ring, lane))]
-            _observe(
-                ring, lane, (rollout.obs, rollout.legal, rollout.alive, rollout.global_state, rollout.player), t + 1
-            )
+                ring.written[lane] += ring.starts[moved(cursor(ring, lane), -len(ring.written), len(ring.starts))]
+            _observe(ring, lane, observed, t + 1)

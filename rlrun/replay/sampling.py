@@ -9,12 +9,12 @@ import numpy as np
 
 from rlrun.kernels.compiled import Step, copy_into, inlined, kernel, random_bits, random_unit, row_of
 from rlrun.records import BEFORE_EPISODE, Array, Batch, SequenceBatch
-from rlrun.replay.ring import Ring
+from rlrun.replay.returns import NO_ROWS, Steps, fill_n_step_returns
+from rlrun.replay.ring import Ring, moved
 from rlrun.replay.sum_tree import ROOT, find_leaves, leaf, set_leaves
 from rlrun.spaces.inputs import NO_ACTION, InputLayout, is_flag_set
 
 LEAST_ERROR = 1e-6  # so that a transition with no error can still be drawn
-NO_ROWS = np.zeros((0, 1), bool)  # stands for flags that a task lacks
 _is_flag_set = inlined(is_flag_set)
 
 
@@ -32,17 +32,15 @@ class Sampling(NamedTuple):
 def draw_steps(ring: Ring, sampling: Sampling, batch: Batch, update: Array, beta: Array) -> list[Step]:
     """Gives the steps that fill `batch`. The ring and the variables `update` and `beta` determine it."""
     sampled = (batch.slot, batch.frame_indices, batch.next_frame_indices, batch.action, batch.reward, batch.discount)
-    lanes, truncated = len(ring.written), NO_ROWS if ring.truncated is None else ring.truncated
-    alive = independent_alive(ring)
-    stored = (ring.starts, ring.action, ring.reward, ring.terminal, alive, truncated, player_of(ring), lanes)
+    stored = Steps.of(ring)
     steps = [
         choice_step(ring, sampling, ring.starts, batch.slot, batch.weight, update, beta),
-        Step(_fill_n_step_returns, (*sampled, *stored, float(sampling.gamma), sampling.n_step, sampling.reward_factor)),
+        Step(fill_n_step_returns, (*sampled, stored, float(sampling.gamma), sampling.n_step, sampling.reward_factor)),
         *observation_steps(ring, sampling, batch, ""),
         *observation_steps(ring, sampling, batch, "next_"),
     ]
-    if len(truncated):
-        steps.append(Step(_count_truncated_as_alive, (batch.next_alive, batch.next_frame_indices, truncated, lanes)))
+    if ring.truncated is not None:
+        steps.append(Step(_count_truncated_as_alive, (batch.next_alive, batch.next_frame_indices, stored)))
     return steps
 
 
@@ -57,28 +55,18 @@ def choice_step(
 
 def reprioritize_step(ring: Ring, sampling: Sampling, slots: Array, errors: Array) -> Step:
     """`errors` is shaped like a batch's `reward`, or has one column for sequences. The ring must have priorities."""
-    alive = independent_alive(ring) if errors.shape[1] == ring.reward.shape[1] else NO_ROWS
+    alive = Steps.of(ring).alive if errors.shape[1] == ring.reward.shape[1] else NO_ROWS
     fixed = (ring.priorities, alive.ravel(), errors.shape[1], float(sampling.alpha))
     return Step(_reprioritize, (*fixed, sampling.scratch, slots, errors.ravel()))
 
 
-def independent_alive(ring: Ring) -> Array:
-    """Gives `alive` for independent learners. Otherwise every reward counts, and the result has no rows."""
-    return ring.alive if ring.alive is not None and ring.reward.shape == ring.alive.shape else NO_ROWS
-
-
-def player_of(ring: Ring) -> Array:
-    """Gives the seat that has the turn in each slot. It has no entries for a task without turns."""
-    return np.zeros(0, np.int64) if ring.player is None else ring.player.ravel()
-
-
 def observation_steps(ring: Ring, sampling: Sampling, batch: Batch | SequenceBatch, prefix: str) -> list[Step]:
     """Fills the batch's fields with this prefix. The input rows are as `InputLayout` describes them."""
-    layout, lanes, newest = sampling.layout, len(ring.written), sampling.layout.stack - 1
-    frame_indices, (frames, flags) = (
-        getattr(batch, f"{prefix}frame_indices"),
-        layout.split(getattr(batch, f"{prefix}obs")),
-    )
+    layout = sampling.layout
+    lanes = len(ring.written)
+    newest = layout.stack - 1
+    frame_indices = getattr(batch, f"{prefix}frame_indices")
+    frames, flags = layout.split(getattr(batch, f"{prefix}obs"))
     steps = [Step(_fill_earlier_frames, (frame_indices, ring.starts, lanes))] if newest else []
     copies = [(frames[:, :, place], ring.obs, place) for place in range(layout.stack) if frames.size]
     copies += [
@@ -91,7 +79,7 @@ def observation_steps(ring: Ring, sampling: Sampling, batch: Batch | SequenceBat
             ]
     if layout.flag_width:
         alive = np.broadcast_to(True, ring.action.shape) if ring.alive is None else ring.alive
-        stored = (ring.starts, ring.action, alive, player_of(ring), lanes)
+        stored = (ring.starts, ring.action, alive, Steps.of(ring).player, lanes)
         steps.append(Step(_write_flags, (flags, frame_indices, *stored, layout)))
     return steps
 
@@ -104,27 +92,16 @@ def _as_bytes(target: Array, source: Array) -> list[list[Array]]:
     return [[array[:, part].reshape(len(array), -1).view(np.uint8) for array in (target, source)] for part in parts]
 
 
-@inlined
-def moved(slot: int, distance: int, slots: int) -> int:
-    """A lane's next slot lies the number of lanes further on, and wraps around."""
-    slot += distance
-    return slot - slots if slot >= slots else slot + slots if slot < 0 else slot
-
-
-@inlined
-def discount_between(player: Array, slot: int, next_slot: int, gamma: float) -> float:
-    """Under negamax, what a position is worth to the other player is lost to this one."""
-    return -gamma if len(player) and player[slot] != player[next_slot] else gamma
-
-
 @kernel
 def _choose_uniformly(slots: Array, starts: Array, written: Array, lookback: int, key: int, update: int) -> None:
-    """Every transition is equally likely. A slot that starts none, or lacks its earlier frames, is drawn again."""
-    lanes, used = len(written), 0
+    """Draws transitions with equal chances. A slot that starts none, or lacks its earlier frames, is drawn again."""
+    lanes = len(written)
+    used = 0
     for lane in range(lanes):
         used = written[lane] * lanes if written[lane] * lanes > used else used
     used = len(starts) if used > len(starts) else used
-    stream, draws, row = random_bits(key, update), 0, 0
+    stream = random_bits(key, update)
+    draws = row = 0
     while row < len(slots):
         slots[row] = slot = int(random_unit(stream, draws) * used)
         is_whole = lookback == 1 or (slot // lanes - written[slot % lanes]) % (len(starts) // lanes) >= lookback
@@ -150,67 +127,17 @@ def _choose_by_priority(
 
 
 @kernel
-def _fill_n_step_returns(
-    slots: Array,
-    frame_indices: Array,
-    next_frame_indices: Array,
-    batch_action: Array,
-    batch_reward: Array,
-    batch_discount: Array,
-    starts: Array,
-    action: Array,
-    reward: Array,
-    terminal: Array,
-    alive: Array,
-    truncated: Array,
-    player: Array,
-    lanes: int,
-    gamma: float,
-    n_step: int,
-    reward_factor: float,
-) -> None:
-    """A return sums `n_step` rewards, or fewer where the episode ends or the lane's cursor comes first.
-
-    It also stops where an agent left without terminating, since that one bootstraps from there.
-    """
-    newest = frame_indices.shape[1] - 1
-    for row in range(len(slots)):
-        first = before = slots[row]
-        last, length = moved(first, lanes, len(starts)), 1
-        while length < n_step and starts[last]:
-            was_truncated = False
-            for agent in range(alive.shape[1] if len(alive) else 0):
-                was_truncated |= alive[before, agent] & ~terminal[before, agent] & ~alive[last, agent]
-            for agent in range(truncated.shape[1] if len(truncated) else 0):
-                was_truncated |= truncated[before, agent]
-            if was_truncated:
-                break
-            before, last, length = last, moved(last, lanes, len(starts)), length + 1
-        frame_indices[row, newest], next_frame_indices[row, newest] = first, last
-        for column in range(action.shape[1]):
-            batch_action[row, column] = action[first, column]
-        for group in range(reward.shape[1]):
-            slot, total, discount = first, 0.0, 1.0
-            for _ in range(length):
-                total += discount * reward[slot, group]
-                next_slot = moved(slot, lanes, len(starts))
-                discount *= 0.0 if terminal[slot, group] else discount_between(player, slot, next_slot, gamma)
-                slot = next_slot
-            batch_reward[row, group], batch_discount[row, group] = total * reward_factor, discount
-
-
-@kernel
-def _count_truncated_as_alive(next_alive: Array, next_frame_indices: Array, truncated: Array, lanes: int) -> None:
+def _count_truncated_as_alive(next_alive: Array, next_frame_indices: Array, steps: Steps) -> None:
     """Under a mixer, an agent that was just truncated still adds its value to the team's."""
     for row in range(len(next_alive)):
-        before = moved(next_frame_indices[row, -1], -lanes, len(truncated))
-        for agent in range(truncated.shape[1]):
-            next_alive[row, agent] |= truncated[before, agent]
+        before = moved(next_frame_indices[row, -1], -steps.lanes, len(steps.starts))
+        for agent in range(next_alive.shape[1]):
+            next_alive[row, agent] |= steps.truncated[before, agent]
 
 
 @kernel
 def _fill_earlier_frames(frame_indices: Array, starts: Array, lanes: int) -> None:
-    """A slot that starts a transition is always followed by a slot of the same episode."""
+    """Walks back from each row's newest slot. A slot before it is in the same episode if it starts a transition."""
     for row in range(len(frame_indices)):
         for place in range(frame_indices.shape[1] - 1, 0, -1):
             slot = frame_indices[row, place]
@@ -222,7 +149,8 @@ def _fill_earlier_frames(frame_indices: Array, starts: Array, lanes: int) -> Non
 def _gather(target: Array, source: Array, frame_indices: Array, place: int, blank: int) -> None:
     """Copies rows of bytes. `blank` is 0 or -1, whose bytes are all alike in any type."""
     for row in range(len(target)):
-        entry, slot = row_of(target, row), frame_indices[row, place]
+        entry = row_of(target, row)
+        slot = frame_indices[row, place]
         if slot == BEFORE_EPISODE:
             for column in range(len(entry)):
                 entry[column] = blank
@@ -256,12 +184,14 @@ def _write_flags(
 def _reprioritize(
     tree: Array, alive: Array, groups: int, alpha: float, priorities: Array, slots: Array, errors: Array
 ) -> None:
-    """An error that is not finite leaves the tree as it is: the learner has diverged, and will say so."""
+    """Sets each slot's priority from its mean error. If one is not finite, the learner has diverged: none is set."""
     for row in range(len(slots)):
-        error, counted = 0.0, 0
+        error = 0.0
+        counted = 0
         for group in range(groups):
             if not len(alive) or alive[slots[row] * groups + group]:
-                error, counted = error + abs(errors[row * groups + group]), counted + 1
+                error += abs(errors[row * groups + group])
+                counted += 1
         error /= max(counted, 1)
         if not error < np.inf:
             return

@@ -13,8 +13,9 @@ from rlrun.config.schema import Config
 from rlrun.kernels.compiled import Step, copy_into, inlined, kernel, row_of
 from rlrun.records import Array, Rollout, SequenceBatch
 from rlrun.replay import sampling
-from rlrun.replay.ring import Ring
-from rlrun.replay.sampling import NO_ROWS, Sampling, discount_between, moved
+from rlrun.replay.returns import Steps, step_discount, truncates_a_member
+from rlrun.replay.ring import Ring, moved
+from rlrun.replay.sampling import Sampling
 from rlrun.replay.sum_tree import HIGHEST, set_leaf
 
 
@@ -33,7 +34,9 @@ class Sequences(NamedTuple):
     @classmethod
     def empty(cls, config: Config, ring: Ring) -> "Sequences | None":
         """Gives None for an agent that learns from single transitions."""
-        algorithm, (slots, agents, _), lanes = config.algorithm, ring.obs.shape, len(ring.written)
+        algorithm = config.algorithm
+        slots, agents, _ = ring.obs.shape
+        lanes = len(ring.written)
         if (length := algorithm.sequence_length) is None:
             return None
         carries = np.zeros((-(-slots // lanes // length) * lanes, agents, config.network.carry_width), np.float32)
@@ -72,25 +75,27 @@ def _forget(ring: Ring, sequences: Sequences, lane: int, written: int) -> None:
 
 @kernel
 def begin_episode(ring: Ring, sequences: Sequences, lane: int) -> None:
-    """Follows the ring's own `begin_episode`."""
+    """Call it after the ring's own `begin_episode`."""
     sequences.episode_steps[lane] = 0
     _forget(ring, sequences, lane, ring.written[lane])
 
 
 @kernel
 def add(ring: Ring, sequences: Sequences, rollout: Rollout, carries: Array) -> None:
-    """Comes before the ring's own `add`. A sequence has the highest priority again whenever it gains a step.
+    """Marks where sequences start, before the ring's own `add`. One that gains a step gets the highest priority.
 
     `carries`, `[T, lanes, agents, memory_size]`, are what the actor remembered before each step.
     """
-    lanes, length = len(ring.written), sequences.length
+    lanes = len(ring.written)
+    length = sequences.length
     positions = len(ring.starts) // lanes
     for lane in range(lanes):
         written = ring.written[lane]
         for t in range(len(rollout.action)):
             if not rollout.episode_step[t, lane]:
                 if rollout.episode_end[t, lane] and sequences.episode_steps[lane]:
-                    written, sequences.episode_steps[lane] = written + 1, 0
+                    written += 1
+                    sequences.episode_steps[lane] = 0
                     _forget(ring, sequences, lane, written)
                 continue
             position = written % positions
@@ -108,21 +113,19 @@ def draw_steps(
     ring: Ring, settings: Sampling, sequences: Sequences, batch: SequenceBatch, update: Array, beta: Array, packs: bool
 ) -> list[Step]:
     """Gives the steps that fill `batch`. With `packs`, a sequence has no rows for padding."""
-    lanes, chosen = len(ring.written), np.zeros_like(batch.slot)
+    lanes = len(ring.written)
+    chosen, lengths, order = np.zeros((3, len(batch.slot)), np.int64)
     weight = np.ones((len(chosen), 1), np.float32)
-    truncated = NO_ROWS if ring.truncated is None else ring.truncated
-    lengths, order, sequence_of_row = np.zeros_like(chosen), np.zeros_like(chosen), np.zeros_like(batch.next_row)
+    sequence_of_row = np.zeros_like(batch.next_row)
     layout = (batch.offsets, batch.frame_indices[:, -1], batch.next_row, sequence_of_row)
-    alive, player = sampling.independent_alive(ring), sampling.player_of(ring)
-    stored = (ring.starts, ring.action, ring.reward, ring.terminal, alive, truncated, player, lanes)
     filled = (batch.action, batch.reward, batch.discount, batch.trace, batch.is_learned)
     factors = (float(settings.gamma), sequences.trace, settings.reward_factor)
     steps = [
         sampling.choice_step(ring, settings, sequences.is_first, chosen, weight, update, beta),
         Step(_sort_by_length, (batch.slot, order, lengths, chosen, ring.starts, lanes, sequences.steps - 1)),
-        Step(_begin, (batch.burn_in, batch.slot, ring.starts, lanes, sequences.burn_in)),
+        Step(_fill_burn_in, (batch.burn_in, batch.slot, ring.starts, lanes, sequences.burn_in)),
         Step(_lay_out, (*layout, batch.slot, lengths, lanes, len(ring.starts), packs)),
-        Step(_fill_steps, (*filled, *layout, batch.burn_in, *stored, *factors)),
+        Step(_fill_steps, (*filled, *layout, batch.burn_in, Steps.of(ring), *factors)),
         *sampling.observation_steps(ring, settings, batch, ""),
     ]
     if batch.carry is not None:
@@ -131,7 +134,7 @@ def draw_steps(
     if batch.weight is not None:
         steps.append(Step(_spread_weights, (batch.weight, weight, order, sequence_of_row)))
     if batch.is_valued is not None:
-        steps.append(Step(_mark_valued, (batch.is_valued, batch.alive, *layout[1:3], truncated)))
+        steps.append(Step(_mark_valued, (batch.is_valued, batch.alive, *layout[1:3], ring.truncated)))
     return steps
 
 
@@ -141,9 +144,12 @@ def _sort_by_length(
 ) -> None:
     """Puts the longest first, so that those that go on at any time step are neighbours. `order` indexes `chosen`."""
     for drawn in range(len(chosen)):
-        slot, length, at = chosen[drawn], 0, drawn
+        slot = chosen[drawn]
+        length = 0
         while length < most and starts[slot]:
-            slot, length = moved(slot, lanes, len(starts)), length + 1
+            slot = moved(slot, lanes, len(starts))
+            length += 1
+        at = drawn
         while at and lengths[at - 1] < length:
             slots[at], order[at], lengths[at] = slots[at - 1], order[at - 1], lengths[at - 1]
             at -= 1
@@ -151,7 +157,8 @@ def _sort_by_length(
 
 
 @kernel
-def _begin(burn_in: Array, slots: Array, starts: Array, lanes: int, steps: int) -> None:
+def _fill_burn_in(burn_in: Array, slots: Array, starts: Array, lanes: int, steps: int) -> None:
+    """A sequence that begins its episode has no burn-in."""
     for sequence in range(len(slots)):
         burn_in[sequence] = steps * starts[moved(slots[sequence], -lanes, len(starts))]
 
@@ -159,7 +166,8 @@ def _begin(burn_in: Array, slots: Array, starts: Array, lanes: int, steps: int) 
 @kernel
 def _gather_carries(target: Array, carries: Array, slots: Array, starts: Array, lanes: int, length: int) -> None:
     for sequence in range(len(slots)):
-        carry, slot = row_of(target, sequence), slots[sequence]
+        carry = row_of(target, sequence)
+        slot = slots[sequence]
         if starts[moved(slot, -lanes, len(starts))]:
             copy_into(carry, row_of(carries, slot // lanes // length * lanes + slot % lanes))
         else:
@@ -182,17 +190,21 @@ def _lay_out(
     """Padding repeats a sequence's last observation. A row that starts no step is its own next row."""
     row = 0
     for t in range(len(offsets) - 1):
-        offsets[t], count = row, len(slots)
+        offsets[t] = row
+        count = len(slots)
         while packs and count and lengths[count - 1] < t:
             count -= 1
         for sequence in range(count):
             length = lengths[sequence]
             slot_of_row[row] = moved(slots[sequence], lanes * (t if t < length else length), size)
-            next_row[row], sequence_of_row[row] = row + count if t < length else row, sequence
+            next_row[row] = row + count if t < length else row
+            sequence_of_row[row] = sequence
             row += 1
     offsets[-1] = row
     for unused in range(row, len(next_row)):
-        slot_of_row[unused], next_row[unused], sequence_of_row[unused] = slots[0], unused, 0
+        slot_of_row[unused] = slots[0]
+        next_row[unused] = unused
+        sequence_of_row[unused] = 0
 
 
 @kernel
@@ -207,32 +219,25 @@ def _fill_steps(
     next_row: Array,
     sequence_of_row: Array,
     burn_in: Array,
-    starts: Array,
-    action: Array,
-    reward: Array,
-    terminal: Array,
-    alive: Array,
-    truncated: Array,
-    player: Array,
-    lanes: int,
+    steps: Steps,
     gamma: float,
     trace: float,
     reward_factor: float,
 ) -> None:
     """A return stops at the sequence's end, and where an agent left without terminating: that one bootstraps there."""
+    alive = steps.alive
     for row in range(len(next_row)):
-        slot, later = slot_of_row[row], next_row[row]
+        later = next_row[row]
+        slot, next_slot = slot_of_row[row], slot_of_row[later]
         is_step = later != row and row >= offsets[burn_in[sequence_of_row[row]]]
-        goes_on, factor = next_row[later] != later, discount_between(player, slot, slot_of_row[later], gamma)
-        for agent in range(truncated.shape[1] if len(truncated) else 0):
-            goes_on &= not truncated[slot, agent]
-        for column in range(action.shape[1]):
-            batch_action[row, column] = action[slot, column] * is_step
-        for group in range(reward.shape[1]):
+        goes_on = next_row[later] != later and not truncates_a_member(steps, slot)
+        for column in range(batch_action.shape[1]):
+            batch_action[row, column] = steps.action[slot, column] * is_step
+        for group in range(batch_reward.shape[1]):
             is_learned[row, group] = counts = is_step and (not len(alive) or alive[slot, group])
-            stays = goes_on and (not len(alive) or alive[slot_of_row[later], group])
-            batch_reward[row, group] = reward[slot, group] * reward_factor if counts else 0.0
-            batch_discount[row, group] = factor if counts and not terminal[slot, group] else 0.0
+            stays = goes_on and (not len(alive) or alive[next_slot, group])
+            batch_reward[row, group] = steps.reward[slot, group] * reward_factor if counts else 0.0
+            batch_discount[row, group] = step_discount(steps, slot, next_slot, group, gamma) if counts else 0.0
             batch_trace[row, group] = trace if counts and stays else 0.0
 
 
@@ -245,7 +250,7 @@ def _spread_weights(batch_weight: Array, weight: Array, order: Array, sequence_o
 
 @kernel
 def _mark_valued(is_valued: Array, alive: Array, slot_of_row: Array, next_row: Array, truncated: Array) -> None:
-    """Goes backwards, so that a row is set before the one that leads to it."""
+    """Marks the agents that are alive or were just truncated. It goes backwards, so that no mark is overwritten."""
     for row in range(len(alive) - 1, -1, -1):
         for agent in range(alive.shape[1]):
             is_valued[row, agent] = alive[row, agent]

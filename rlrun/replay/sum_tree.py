@@ -27,8 +27,10 @@ def tree_state(nodes: Array, used: int) -> StateDict:
 
 def load_tree_state(nodes: Array, state: StateDict) -> None:
     """Touches only the nodes above the saved leaves, so the rest of a large tree takes no memory."""
-    first, count = len(nodes) // 2, len(state["leaves"])
-    nodes[first : first + count], nodes[HIGHEST] = state["leaves"], state["highest"]
+    first = len(nodes) // 2
+    count = len(state["leaves"])
+    nodes[first : first + count] = state["leaves"]
+    nodes[HIGHEST] = state["highest"]
     while first > ROOT:
         count = (count + 1) // 2
         nodes[first // 2 : first // 2 + count] = nodes[first : first + 2 * count].reshape(count, 2).sum(axis=1)
@@ -52,7 +54,7 @@ def set_leaf(nodes: Array, slot: int, value: float) -> None:
 
 @kernel
 def set_leaves(nodes: Array, slots: Array, values: Array) -> None:
-    """Changes nothing if it raises. Goes a level at a time, so that the batch's cache misses overlap."""
+    """Sets these leaves, or raises and sets none. It sums a level at a time, so that cache misses overlap."""
     leaves = len(nodes) // 2
     for row in range(len(slots)):
         if not 0 <= values[row] < np.inf:

@@ -1,5 +1,6 @@
 """The one definition of the network's input. The actor, the replay, a loaded policy and the exports all follow it."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,39 +25,45 @@ class InputLayout(NamedTuple):
     def flag_width(self) -> int:
         return self.agent_id_width + self.last_action_width
 
+    def row_width(self, width: int) -> int:
+        """`width` is that of one stored observation."""
+        return self.stack * width + self.flag_width
+
     def split(self, rows: Any) -> tuple[Any, Any]:
-        """Views of an array or a tensor of rows: the frames `[..., stack, width]` and the flags `[..., flag_width]`."""
+        """Gives views of an array or a tensor: the frames `[..., stack, width]` and the flags `[..., flag_width]`."""
         end = rows.shape[-1] - self.flag_width
         return rows[..., :end].reshape(*rows.shape[:-1], self.stack, end // self.stack), rows[..., end:]
 
 
 def is_flag_set(layout: InputLayout, column: Any, agent: Any, last_action: Any) -> Any:
-    """Takes numbers in a kernel, and arrays or tensors that broadcast elsewhere."""
+    """Says whether the flag in this column is 1. It takes numbers, or arrays or tensors that broadcast."""
     action = column - layout.agent_id_width
     return ((action < 0) & (column == agent)) | ((action >= 0) & (action == last_action))
 
 
 def blank_for(dtype: np.dtype[Any]) -> int:
-    """What fills the frames from before an episode began: zeros, or for a discrete observation no state at all."""
+    """Gives what fills the frames before an episode: 0, or for a discrete observation an index of no state."""
     return -1 if dtype == np.int32 else 0
 
 
-class InputStacker:
-    """Makes each step's input rows from those of the step before."""
+def row_pusher(copy: Callable[[Array, Array], None], is_set: Callable[..., Any]) -> Callable[..., None]:
+    """Defines `push_row` over NumPy's functions or over compiled ones, so that a loaded policy needs no Numba."""
 
-    def __init__(self, layout: InputLayout, width: int, dtype: np.dtype[Any]) -> None:
-        self._layout, self._blank, self._columns = layout, blank_for(dtype), np.arange(layout.flag_width)
-        self.row_width = layout.stack * width + layout.flag_width
+    def push_row(
+        row: Array, previous: Array, obs: Array, layout: InputLayout, blank: int, is_new: bool, agent: int, action: int
+    ) -> None:
+        """Writes the input row that follows `previous`, with `obs` as its newest frame and `action` as the last one."""
+        width = len(obs)
+        older = (layout.stack - 1) * width
+        if is_new:
+            row[:older] = blank
+        else:
+            copy(row[:older], previous[width : width + older])
+        copy(row[older : older + width], obs)
+        for column in range(len(row) - older - width):
+            row[older + width + column] = is_set(layout, column, agent, action)
 
-    def push(self, out: Array, previous: Array, obs: Array, agent: Array, last_action: Array, is_new: Array) -> None:
-        """`out` and `previous` are `[lanes, agents, row_width]`, and `obs` is `[lanes, agents, width]`.
+    return push_row
 
-        `agent` and `last_action` broadcast to `[lanes, agents]`. `is_new`, `[lanes]`, marks episodes that just began.
-        """
-        frames, flags = self._layout.split(out)
-        if self._layout.stack > 1:
-            frames[:, :, :-1] = self._layout.split(previous)[0][:, :, 1:]
-            frames[is_new] = self._blank
-        frames[:, :, -1] = obs
-        if len(self._columns):
-            flags[...] = is_flag_set(self._layout, self._columns, agent[..., None], last_action[..., None])
+
+push_row = row_pusher(np.copyto, is_flag_set)
