@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,44 @@ def migrate_config(values: StateDict) -> StateDict:
     if type(version := values.get("format")) is not int or not 1 <= version < FORMAT_VERSION:
         return values
     return migrate(values, "config", version) | {"format": FORMAT_VERSION}
+
+
+# Format 2 wrote these into the record of a sweep or a study from logged episodes, although they did not apply.
+_UNUSED_OFFLINE_IN_2 = {
+    "algorithm": ("epsilon", "epsilon_repeat", "epsilon_wait", "learning_starts", "train_freq", "gradient_steps"),
+    "train": ("episodes", "overlap", "conv_dtype"),
+    "replay": ("capacity", "device"),
+    "checkpoint": ("replay",),
+    "network": ("branching", "noisy", "channels", "last_action", "mixer", "share", "categorical"),
+}
+
+
+def migrate_recorded_config(values: StateDict) -> StateDict:
+    """Migrates the config in a point.yaml or a study.json. Format 2 stated no format there, and kept unused keys."""
+    if "format" not in values:
+        values = {"format": 2} | deepcopy(values)
+        env = _section(values, "env")
+        if env.get("api") != "turn-based":
+            _section(values, "eval").pop("opponent", None)
+        if values.get("data") and not any(map(env.get, ("id", "factory", "command"))):
+            values.pop("env", None)
+            for section, names in _UNUSED_OFFLINE_IN_2.items():
+                for name in names:
+                    _section(values, section).pop(name, None)
+    return migrate_config(values)
+
+
+def migrate_curve_steps(curve: list[float], curve_steps: list[int], steps: int) -> list[int]:
+    """A trial in a study of format 2 lacks the steps of its evaluations, which were evenly spaced."""
+    return curve_steps or [steps * number // len(curve) for number in range(1, len(curve) + 1)]
+
+
+def migrate_search(stored: StateDict, current: StateDict) -> StateDict:
+    """Gives a study's search for comparing with `current`. Format 2's default search had epsilon's length in steps."""
+    in_steps, as_share = "algorithm.epsilon.steps", "algorithm.epsilon.share"
+    if in_steps not in stored or as_share not in current:
+        return stored
+    return {key: axis for key, axis in stored.items() if key != in_steps} | {as_share: current[as_share]}
 
 
 def _section(values: StateDict, name: str) -> StateDict:
@@ -89,6 +128,8 @@ def _checkpoint_to_2(state: StateDict) -> StateDict:
         source["actor"] = {"inputs": source.pop("sights").get("rows")}
         if source["replay"] and "state" in source["replay"]:
             source["replay"]["global_state"] = source["replay"].pop("state")
+        if source["replay"] and len(source["task"].get("team", ())) == 1:  # A team of one did not store `alive`.
+            source["replay"].setdefault("alive", np.ones((source["replay"]["obs"].shape[0], 1), bool))
     best["weights"] = (weights := best.pop("best")) and _weights_to_2(weights)
     hooks = {"evaluation": {"judged_by": state["selection"]["judged_by"], "best": best}, "metrics": state["metrics"]}
     settings = {key: json.dumps(value) for key, value in settings.items()}
