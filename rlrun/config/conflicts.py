@@ -59,7 +59,8 @@ def refuse(conflicts: Iterable[Conflict], prefix: str = "") -> None:
 
 def config_conflicts(config: Config) -> Iterator[Conflict]:
     network, algorithm, train = config.network, config.algorithm, config.train
-    has_mixer, has_quantiles = network.mixer != "none", network.head.type == "quantile"
+    has_mixer = network.mixer != "none"
+    has_quantiles = network.head.type == "quantile"
     is_changed = partial(_is_changed, config)
     if config.is_offline:
         yield from ((is_changed(key), key, f"cannot apply with `data`: {why}") for key, why in NOT_WITH_DATA.items())
@@ -130,7 +131,8 @@ def _id_conflicts(config: Config) -> Iterator[Conflict]:
 
 
 def _data_conflicts(config: Config) -> Iterator[Conflict]:
-    algorithm, data, is_changed = config.algorithm, config.data, partial(_is_changed, config)
+    algorithm, data = config.algorithm, config.data
+    is_changed = partial(_is_changed, config)
     if algorithm.imitation:
         yield not config.is_offline, "algorithm.imitation", "needs `data`, and no `env`"
         of_targets = ("algorithm.cql", "algorithm.td_lambda", "algorithm.munchausen", "shaping")
@@ -151,7 +153,7 @@ def _data_conflicts(config: Config) -> Iterator[Conflict]:
 
 
 def against_negamax(config: Config) -> Iterator[str]:
-    """Names the settings that make a player's input or reward its own, so that the other cannot take its negative."""
+    """Names the settings that rule out negamax, since they give each player its own input or reward."""
     yield from (
         key for key in ("network.memory", "network.frame_stack", "network.last_action") if _is_changed(config, key)
     )
@@ -179,7 +181,8 @@ def _game_conflicts(config: Config) -> Iterator[Conflict]:
 
 
 def _sequence_conflicts(config: Config) -> Iterator[Conflict]:
-    algorithm, has_memory = config.algorithm, config.network.memory != "none"
+    algorithm = config.algorithm
+    has_memory = config.network.memory != "none"
     for key in ("network.memory_size", "algorithm.burn_in"):
         yield _is_changed(config, key) and not has_memory, key, "needs `network.memory: gru`"
     if algorithm.td_lambda is None:
@@ -192,7 +195,8 @@ def _sequence_conflicts(config: Config) -> Iterator[Conflict]:
 
 
 def _metric_conflicts(config: Config) -> Iterator[Conflict]:
-    keys, metric = config.log.info, config.eval.metric
+    keys = config.log.info
+    metric = config.eval.metric
     for index, key in enumerate(keys):
         problem = f"the logs use the name {key} already; copy the value to another key with one of env.wrappers"
         yield key in _LOGGED_NAMES or key.startswith("eval_"), f"log.info[{index}]", problem
@@ -261,7 +265,8 @@ def task_conflicts(config: Config, task: TaskSpec, suits_negamax: bool | None) -
     yield task.takes_turns and not config.env.takes_turns, "env.api", problem
     problem = f"negamax needs two players, a zero sum and nothing hidden, unlike {config.env.name}; use own_turns"
     yield config.self_play.target == "negamax" and suits_negamax is False, "self_play.target", problem
-    network, has_measures = config.network, any(part.is_measure for part in task.observation.parts)
+    network = config.network
+    has_measures = any(part.is_measure for part in task.observation.parts)
     problem = "cannot apply: the observation holds only choices, codes or frames"
     yield network.standardize is True and not (has_measures or network.action_ids), "network.standardize", problem
     for key in () if network.users_torso else ("network.channels", "network.torso", "train.conv_dtype"):

@@ -77,12 +77,13 @@ class BatchLoader:
         self._connect(replay, arrays, [_tensor(array) for array in arrays])
 
     def catch_up(self) -> None:
-        """Is called when the replay may have new steps. On a CPU they are in place already."""
+        """Sends the replay's new steps to the device. On a CPU there is nothing to send."""
 
     def load(self, update: int, lr: float, beta: float) -> None:
         """Does the host's work for the update of this number."""
         self._replay.sample(update, beta, out=self._sampled)
-        self._scalars[0], self._scalars[1] = lr, update + 1
+        self._scalars[0] = lr
+        self._scalars[1] = update + 1
         if self._noise is not None:
             draw_noise(self._noise, self._noise_key, update)
 
@@ -95,20 +96,21 @@ class BatchLoader:
         self.errors.copy_(errors)
 
     def update_priorities(self) -> None:
-        """Passes those errors on. On a device, this waits for the update."""
+        """Passes the errors to the replay. On a device, this waits for the update."""
         if self._sampled.weight is not None:
             self._replay.update_priorities(self._sampled.slot, self.errors.cpu().numpy())
 
     def _connect(self, replay: Replay, arrays: list[Any], tensors: list[Any]) -> None:
         """`arrays` are filled on the host, and the update reads them as `tensors`."""
         *batch, self._scalars, self._noise = arrays
-        kinds: Any = (SequenceBatch, TensorSequences) if replay.sequences else (Batch, TensorBatch)
-        self._replay, self._sampled = replay, kinds[0]._make(batch)
+        of_arrays, of_tensors = (SequenceBatch, TensorSequences) if replay.sequences else (Batch, TensorBatch)
+        self._replay = replay
+        self._sampled: Any = of_arrays._make(batch)
         self._noise_key = derive_key(replay.sampling.key, "noise")
         *batch, (self.lr, self.update_number), noise = tensors
-        self._tensors = kinds[0]._make(batch)
-        rows = {name: _joined(field) for name, field in self._tensors._asdict().items() if name in kinds[1]._fields}
-        self._batch = kinds[1](**rows, noise=(None,) * 3 if noise is None else tuple(noise))
+        self._tensors: Any = of_arrays._make(batch)
+        rows = {name: _joined(field) for name, field in self._tensors._asdict().items() if name in of_tensors._fields}
+        self._batch: Any = of_tensors(**rows, noise=(None,) * 3 if noise is None else tuple(noise))
         self.errors = self._batch.reward.new_zeros(replay.empty_errors().size)
 
 
@@ -159,13 +161,12 @@ class StaticBatchLoader(BatchLoader):
         if not self._writes_back_late or self._sampled.weight is None:
             return super().update_priorities()
         # A copy from CUDA that does not block goes into pinned memory, and the event marks its arrival.
-        errors, arrival = self.errors.to("cpu", non_blocking=True, copy=True), None
+        errors = self.errors.to("cpu", non_blocking=True, copy=True)
+        arrival = None
         if self.errors.is_cuda:
             arrival = torch.cuda.current_stream(self.errors.device).record_event()
-        earlier, self._on_its_way = (
-            self._on_its_way,
-            (self._sampled.slot.copy(), self._replay.ring.written.copy(), errors, arrival),
-        )
+        earlier = self._on_its_way
+        self._on_its_way = (self._sampled.slot.copy(), self._replay.ring.written.copy(), errors, arrival)
         if earlier:
             slots, written, errors, arrival = earlier
             if arrival:
@@ -199,7 +200,7 @@ class RaggedBatchLoader(StaticBatchLoader):
         super().set_errors(errors if self._replay.sequences else errors[_tensor(self._row_of_draw).to(errors.device)])
 
     def candidates_at(self, slots: Array, is_whole: Array | bool = True) -> tuple[Candidates, Tensor]:
-        """Also gives the position at which each slot's list begins. A list that is not whole has only its first id."""
+        """Gives these slots' lists, and where each begins. A list that `is_whole` does not mark has only one id."""
         ids, sizes = self._replay.joined_lists(slots)
         kept = np.where(is_whole, sizes, 1)
         firsts = kept.cumsum() - kept
@@ -209,7 +210,8 @@ class RaggedBatchLoader(StaticBatchLoader):
 
     def _sequences(self) -> TensorSequences:
         """Drops the time steps that are all padding. The other padding costs one id a row."""
-        next_row, count = self._sampled.next_row, len(self._sampled.slot)
+        next_row = self._sampled.next_row
+        count = len(self._sampled.slot)
         is_used = next_row != np.arange(len(next_row))
         is_used[next_row[is_used]] = True
         rows = (np.flatnonzero(is_used)[-1] // count + 1) * count

@@ -79,7 +79,7 @@ class ActionSpec(Struct, frozen=True):
         return len(self.sizes) > 1 and sum(self.sizes) == self.combinations
 
     def decode(self, index: Any) -> Any:
-        """Takes an action's index, or if branched its choices."""
+        """Gives the environment's action for an index, or for a choice in each branch."""
         if not self.shape:
             return int(index) + self.starts[0]
         choices = index if self.branched else np.unravel_index(index, self.sizes)
@@ -94,7 +94,7 @@ class ActionSpec(Struct, frozen=True):
             return None
 
     def decoder(self, kind: type[int] = Action) -> Callable[[Any], Any]:
-        """Return a fast function from an index to the action that the environment is given. One number is a `kind`."""
+        """Gives a fast function from an index to the action that the environment is given. One number is a `kind`."""
         return self.decode if self.shape else [kind(self.decode(index)) for index in range(self.count)].__getitem__
 
     def is_ambiguous(self, mask: Any) -> bool:
@@ -102,7 +102,7 @@ class ActionSpec(Struct, frozen=True):
         return self.has_two_mask_layouts and mask is not None and not self._has_a_part_for_each_dimension(mask)
 
     def write_mask(self, mask: Any, row: Array) -> None:
-        """Copy a mask into `row`, `[actions]`.
+        """Copies a mask into `row`, `[actions]`.
 
         The mask has an entry for each action. With several dimensions it may also be a mask for each of them, in a
         sequence or joined end to end. In a team, `row` may be wider than this member's actions, and so may the mask.
@@ -118,7 +118,7 @@ class ActionSpec(Struct, frozen=True):
         row[...] = mask.reshape(-1)
 
     def _by_choice(self, mask: Any) -> Array:
-        """If one dimension has no legal choice, no action is legal."""
+        """Gives a mask over all branches' choices. If one branch has no legal choice, none is legal."""
         if self._has_a_part_for_each_dimension(mask):
             mask = np.concatenate([np.ravel(part) for part in mask])
         elif np.size(mask) != self.count or (self.has_two_mask_layouts and not self.joins_masks):
@@ -141,7 +141,7 @@ class ActionSpec(Struct, frozen=True):
 
 
 def mask_in(obs: Any, keys: tuple[str, ...] = ()) -> Any:
-    """Return the mask that a Dict observation carries, or None. `keys` are the task's `mask_keys`."""
+    """Gives the mask that a Dict observation carries, or None. `keys` are the task's `mask_keys`."""
     for key in keys or (MASK_KEY,):
         obs = obs.get(key) if isinstance(obs, Mapping) else None
     return obs

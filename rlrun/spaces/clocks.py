@@ -14,7 +14,7 @@ _NAMED = 3
 
 
 def clock_inputs(observation: ObservationSpec, rows: Array, episodes: int) -> list[str]:
-    """`rows` are one agent's stored observations, spread evenly and in order over this many `episodes`.
+    """Names the clocks in `rows`: one agent's stored observations, spread evenly and in order over `episodes`.
 
     They are cut into blocks. A clock's values in each block lie beyond those of the block before the last.
     """
@@ -41,7 +41,7 @@ def clock_warning(names: Sequence[str]) -> str | None:
 
 
 class ClockWatch:
-    """Keeps the first agent's observations from rollouts of one lane and one time step, ever more thinly."""
+    """Keeps an even sample of the first agent's observations, from rollouts of one lane and one time step."""
 
     def __init__(self, observation: ObservationSpec) -> None:
         self._observation = observation

@@ -25,6 +25,7 @@ class IdLists:
         self._limit = _LEAST_KEPT
 
     def keep(self, legal: Any) -> None:
+        """From now on, keeps every list that this array names."""
         self._holders.append(legal)
 
     def attached_to(self, rollout: Rollout) -> Rollout:
@@ -34,10 +35,13 @@ class IdLists:
         return rollout._replace(legal=legal, final_legal=final_legal)
 
     def write(self, ids: bytes, row: Any) -> None:
-        """`ids` are the bytes of uint64 values, and `row` is one entry of a `legal` that is kept."""
+        """Stores a list, given as the bytes of uint64 values, and names it in `row`, an entry of a kept array."""
         key = int.from_bytes(blake2b(ids, digest_size=8).digest(), "little", signed=True)
-        row[SIZE], row[KEY], self._lists[key] = len(ids) >> 3, key, ids
+        row[SIZE] = len(ids) >> 3
+        row[KEY] = key
+        self._lists[key] = ids
         if len(self._lists) > self._limit:
+            # A new dict takes the old one's place, so a learner's thread may read either.
             self._lists = {key: self._lists[key] for key in self._lists.keys() & self._keys_in(self._holders).tolist()}
             self._limit = 2 * len(self._lists) + max(_LEAST_KEPT, sum(map(np.size, self._holders)) // 16)
 
@@ -64,8 +68,9 @@ class IdLists:
         return {"keys": keys, "bytes": np.array(list(map(len, lists))), "ids": np.frombuffer(b"".join(lists), np.uint8)}
 
     def load_state_dict(self, state: StateDict) -> None:
-        """Comes after the arrays that name these lists were loaded."""
-        joined, ends = state["ids"].tobytes(), np.cumsum(state["bytes"]).tolist()
+        """Call it after loading the arrays that name these lists."""
+        joined = state["ids"].tobytes()
+        ends = np.cumsum(state["bytes"]).tolist()
         self._lists |= zip(state["keys"].tolist(), map(joined.__getitem__, map(slice, [0, *ends], ends)), strict=True)
 
     def _keys_in(self, holders: list[Array]) -> Array:

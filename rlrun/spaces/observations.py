@@ -157,9 +157,11 @@ class ObservationSpec(Struct, frozen=True):
         return f"{self.inputs} states" if self.kind == "index" else f"{self.inputs} inputs"
 
     def writer(self) -> Callable[[Any, Array], None]:
-        """Return a fast function that copies an observation into a row, `[width]`, or raises ValueError."""
-        first, spans = self.parts[0], self.spans()
-        shape, is_nested = first.shape, bool(first.path)
+        """Gives a fast function that copies an observation into a row, `[width]`, or raises ValueError."""
+        first = self.parts[0]
+        spans = self.spans()
+        shape = first.shape
+        is_nested = bool(first.path)
 
         def write_parts(obs: Any, row: Array) -> None:
             for part, span in spans:
@@ -185,7 +187,7 @@ class ObservationSpec(Struct, frozen=True):
         return write_vector if not is_nested and not first.sizes and len(shape) == 1 else write_parts
 
     def decode(self, row: Array) -> Any:
-        """Return a row's observation in the environment's own form, without its mask."""
+        """Gives a row's observation in the environment's own form, without its mask."""
         if self.kind == "index":
             values = [int(row[0]) + self.parts[0].starts[0]]
         else:
@@ -193,8 +195,9 @@ class ObservationSpec(Struct, frozen=True):
         return nest([(part.path, value) for part, value in zip(self.parts, values, strict=True)])
 
     def spans(self) -> list[tuple[Part, slice]]:
-        """Return each part with the slice of the row that holds it."""
-        spans, end = {}, 0
+        """Gives each part with the slice of the row that holds it."""
+        spans = {}
+        end = 0
         for part in sorted(self.parts, key=lambda part: part.is_frame):
             start, end = end, end + part.width * part.stored_as.itemsize // self.dtype.itemsize
             spans[part] = slice(start, end)

@@ -34,7 +34,7 @@ def _leaf(part: Part, bounds: tuple[tuple[float, ...], ...]) -> spaces.Space[Any
 
 
 def _as(dtype: Any, values: tuple[float, ...]) -> Any:
-    """As a float, the largest int64 is rounded up and out of its range."""
+    """Converts bounds to `dtype`. They are clipped, since a float rounds the largest int64 up and out of range."""
     return np.array([min(int(value), np.iinfo(dtype).max) for value in values] if dtype.kind in "iu" else values, dtype)
 
 

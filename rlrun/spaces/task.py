@@ -50,13 +50,13 @@ class TaskSpec(Struct, frozen=True):
 
     @classmethod
     def of_dataset(cls, width: int, varying_bits: list[int], pads_states: bool) -> Self:
-        """Describe logged episodes, whose actions are ids. If all ids are equal, bit 0 is used as the input."""
+        """Describes logged episodes, whose actions are ids. If all ids are equal, bit 0 is used as the input."""
         bits = tuple(varying_bits) or (0,)
         return cls(ObservationSpec.of_floats(width), ActionSpec((1,), (0,)), False, (), 0, bits, pads_states)
 
     @classmethod
     def of_live_ids(cls, width: int, players: int = 0) -> Self:
-        """Describe a live game. A stored action is a position in the step's list of ids."""
+        """Describes a live game. A stored action is a position in the step's list of ids."""
         spec = replace(cls.of_dataset(width, list(range(64)), False), finds_id_bits=True)
         seats = tuple(Member(str(seat), spec.observation, spec.action) for seat in range(players))
         return replace(spec, team=seats, takes_turns=bool(players))

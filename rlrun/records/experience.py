@@ -1,17 +1,15 @@
-"""The plain records that pass between the parts: experience, progress events and results."""
+"""Experience as it passes from the environments through the actor and the replay to the learner."""
 
-import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
-StateDict = dict[str, Any]
-"""What `state_dict()` returns and `load_state_dict()` takes: nested dicts of arrays and JSON values."""
+from rlrun.records.arrays import Array
+
+BEFORE_EPISODE = -1  # the slot of a frame from before the episode's start
+NOBODY = -1  # in place of a seat
 
 
 class Rollout(NamedTuple):
@@ -108,7 +106,7 @@ class Rollout(NamedTuple):
         return Rollout._make(None if field is None else field[:, lanes.start : lanes.stop] for field in self)
 
     def next_obs(self) -> Array:
-        """Gives what each step led to, within its own episode."""
+        """Gives the observation after each step, which is the final one where the episode ended."""
         return np.where(self.episode_end[:, :, None, None], self.final_obs, self.obs[1:])
 
 
@@ -203,7 +201,7 @@ class SequenceBatch(NamedTuple):
     legal: Array | None
     alive: Array | None
     is_valued: Array | None
-    """Under a mixer, whose values make up the team's for the step that led here: who is alive or was just truncated."""
+    """Under a mixer, the agents whose values make up the team's here: those that are alive or were just truncated."""
     global_state: Array | None
     action: Array
     reward: Array
@@ -213,10 +211,6 @@ class SequenceBatch(NamedTuple):
     is_learned: Array
     """It is false for padding and burn-in, and for an independent learner that did not act."""
     weight: Array | None
-
-
-BEFORE_EPISODE = -1
-NOBODY = -1
 
 
 @dataclass
@@ -229,231 +223,4 @@ class Counters:
     seconds: float = 0.0
     """The run's time over all of its commands, as of the last cycle. It is kept only where a schedule follows it."""
     waited_time_steps: int = 0
-    """Those for which epsilon has waited for a first reward."""
-
-
-@dataclass(frozen=True)
-class DiskArray:
-    """An array of a `StateDict` that is left in its file, since it may not fit in memory twice."""
-
-    path: Path
-    offset: int
-    shape: tuple[int, ...]
-
-    def read_into(self, place: Array) -> None:
-        with self.path.open("rb") as file:
-            file.seek(self.offset)
-            if file.readinto(place.reshape(-1).view(np.uint8).data) != place.nbytes:
-                raise EOFError(f"{self.path} has been cut short")
-
-
-@dataclass(frozen=True)
-class Notice:
-    text: str
-    is_warning: bool = False
-
-
-@dataclass(frozen=True)
-class Reading:
-    """How far the reading of logged episodes has come, in bytes on disk."""
-
-    done: int
-    total: int
-
-
-@dataclass(frozen=True)
-class Started:
-    run: Path
-    task: str
-    device: str
-    backend: str
-    steps: int
-
-
-@dataclass(frozen=True)
-class Progress:
-    steps: int
-    episodes: int
-    fraction: float | None  # of the nearest limit
-    seconds_left: float | None
-    steps_per_second: float
-    epsilon: float | None  # None from logged episodes, where a step is an update
-    loss: float | None
-    eval_return: float | None
-    returns: list[float]  # mean training returns, or from logged episodes the evaluations; oldest first
-    validation: dict[str, float]
-    info: dict[str, float] = dataclasses.field(default_factory=dict)
-    """The latest `success` and keys of `log.info`, also as `eval_success` and `eval_KEY`."""
-
-
-@dataclass(frozen=True)
-class TextFrame:
-    text: str
-    episode: int
-    step: int
-    seconds: float  # how long it should stay on a screen
-
-
-@dataclass(frozen=True)
-class GridPolicy:
-    """A policy on a map, `[rows, columns]`, and the moves that it made."""
-
-    cells: Array  # S start, F free, H hole or cliff, G goal
-    arrows: Array
-    values: Array
-    walks: list[str]
-
-
-Event = Notice | Reading | Started | Progress | TextFrame | GridPolicy
-Listener = Callable[[Event], None]
-
-
-@dataclass(frozen=True)
-class Finding:
-    """One entry of a run's diagnosis: what went wrong, and which setting to try."""
-
-    code: str
-    text: str
-
-
-@dataclass(frozen=True)
-class TrainResult:
-    run: str
-    steps: int
-    updates: int
-    episodes: int
-    seconds: float
-    steps_per_second: float
-    timing: dict[str, float]
-    device: str
-    backend: str
-    stopped: str
-    exact_resume: bool
-    best_return: float | None
-    best_step: int | None
-    last_return: float | None
-    validation: dict[str, float] | None = None  # from logged episodes, of the last weights
-    metric: str = "return"  # what chose the best weights
-    best_metric: float | None = None  # its value for them
-    diagnosis: list[Finding] = dataclasses.field(default_factory=list)  # empty for a healthy run
-    source: Literal["environment", "turn-based", "live", "logs"] = "environment"  # of the experience
-    best_error: float | None = None  # the standard error of `best_return`, where two or more episodes gave it
-    last_error: float | None = None
-    best_episodes: int | None = None  # how many gave it. If `last_episodes` is as many, they were the same ones.
-    last_episodes: int | None = None
-
-
-@dataclass(frozen=True)
-class EvalResult:
-    run: str
-    weights: str
-    episodes: int
-    mean_return: float
-    std_return: float | None  # None where `eval.scorer` alone played
-    mean_length: float | None
-    capped: int
-    returns: list[float]
-    exact_return: float | None = None
-    optimal_return: float | None = None
-    score: float | None = None  # what `eval.scorer` said
-    video: str | None = None
-    success_rate: float | None = None  # None where the environment reports no `is_success`
-    info: dict[str, float] | None = None  # the mean of each key of `log.info` that was reported
-
-    def value(self, metric: str = "return") -> float | None:
-        """Gives the figure that an `eval.metric` stands for. A score or an exact return goes before the mean."""
-        if metric == "return":
-            return next(value for value in (self.score, self.exact_return, self.mean_return) if value is not None)
-        return self.success_rate if metric == "success" else (self.info or {}).get(metric)
-
-
-@dataclass(frozen=True)
-class EstimateResult:
-    """The returns are of raw rewards, discounted by `gamma`. Nothing was played for them."""
-
-    run: str
-    weights: str
-    estimated_return: float
-    ci: list[float]  # the noise range: it covers the luck of the log and of fitting, and not the fit's bias
-    logged_return: float
-    coverage: float  # the share of the logged states in which the logs at times show the policy's action
-    gamma: float
-    episodes: int
-
-    def value(self, metric: str = "estimated_return") -> float:
-        return self.estimated_return
-
-
-@dataclass
-class CheckResult:
-    """What random play showed of an environment. A figure is None if a problem came first or nothing gave it."""
-
-    env: str
-    spaces: dict[str, str] = dataclasses.field(default_factory=dict)
-    steps: int = 0
-    episodes: int = 0
-    steps_per_second: float | None = None
-    random_return: float | None = None
-    mean_length: float | None = None
-    input_range: list[float] | None = None
-    reward_range: list[float] | None = None
-    follows_seed: bool | None = None
-    copies_agree: bool | None = None
-    problems: list[str] = dataclasses.field(default_factory=list)
-    warnings: list[str] = dataclasses.field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class SeatResult:
-    seat: int
-    games: int
-    wins: int
-    draws: int
-    losses: int
-    score: float
-    mean_return: float
-
-
-@dataclass(frozen=True)
-class MatchResult:
-    """The figures are those of `a`. Its `score` is from 0 to 1, and `ci` is the score's 95% interval."""
-
-    a: str
-    b: str
-    games: int
-    wins: int
-    draws: int
-    losses: int
-    score: float
-    ci: list[float]
-    by_seat: list[SeatResult]
-    mean_return: float
-    opening: int  # the random moves that began each game
-    return_ci: list[float] | None = None  # of `mean_return`; it takes two deals
-    scored_by: str = "wins"  # or `return` in a game of points, or `own_returns` in a cooperative one
-    own_returns: list[float] | None = None  # in a cooperative game, what `a` and `b` each earn in all seats
-
-
-@dataclass(frozen=True)
-class PlayResult:
-    run: str
-    seat: int
-    outcome: str  # the person's: win, draw, loss or quit
-    returns: list[float]
-    moves: list[Any]
-
-
-@dataclass(frozen=True)
-class CollectResult:
-    run: str
-    out: str
-    episodes: int
-    steps: int
-    mean_return: float
-
-
-@dataclass(frozen=True)
-class ExportResult:
-    weights: str
-    out: str
-    signature: list[str]  # how to call it
+    """The time steps for which epsilon has waited for a first reward."""
