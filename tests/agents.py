@@ -8,9 +8,10 @@ import numpy as np
 from rlrun.config.schema import TrainConfig
 from rlrun.config.settings import Settings
 from rlrun.records import ActionRequest
-from rlrun.system.stopping import StopRequest
 from rlrun.training import builder
-from rlrun.training.hooks.base import Hook, Hooks, RunView
+from rlrun.training.clock import Clock
+from rlrun.training.hooks.base import Hook, RunContext, Timer
+from rlrun.training.hooks.runner import Hooks
 from rlrun.training.limits import Limits
 from rlrun.training.loop import run_loop
 from rlrun.training.schedule import UpdateSchedule
@@ -29,17 +30,11 @@ def small_agent(env=CARTPOLE, **overrides):
 
 class TimeStepLimit(Limits):
     def __init__(self, counters, time_steps):
-        super().__init__(TrainConfig(steps=None), counters, StopRequest())
+        super().__init__(TrainConfig(steps=None), counters)
         self.counters, self.last = counters, counters.time_steps + time_steps
 
     def reached(self):
         return "steps" if self.counters.time_steps >= self.last else None
-
-
-class EveryStep(Hook):
-    """Ends each rollout after one time step, so that a test finds that step in the rollout's row 0."""
-
-    every_steps = 1
 
 
 class NoUpdates(UpdateSchedule):
@@ -55,8 +50,12 @@ def advance(agent, time_steps=1, actions=None, learns=False):
         time_steps, actor.exploration = len(actions), replace(actor.exploration, epsilon=0.0)
         actor.select_actions = lambda request: np.copyto(request.action, next(script))
     driven = agent if learns else replace(agent, schedule=NoUpdates(agent.config, agent.counters))
-    view = RunView(driven, TimeStepLimit(agent.counters, time_steps), None, print, {"every step": EveryStep()})
-    run_loop(view, Hooks(view, None))
+    limits = TimeStepLimit(agent.counters, time_steps)
+    # The hook ends each rollout after one time step, so that a test finds that step in the rollout's row 0.
+    hooks = Hooks(RunContext(driven, limits, Clock(agent.seconds), print), {"every step": Hook(Timer(1))})
+    hooks.start(None, None)
+    run_loop(driven, limits, hooks)
+    hooks.wait_for_learner()
     actor.exploration, actor.select_actions = usual
     return agent
 

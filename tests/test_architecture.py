@@ -11,7 +11,6 @@ import pytest
 
 import rlrun
 from rlrun.training import builder
-from rlrun.training.hooks import build
 from tests.support import ROOT, game, metrics_of, small_config
 
 LOSS_TERM, HOOK, ENV_KIND = re.findall(r"```python\n(.*?)```", (ROOT / "docs/architecture.md").read_text("utf-8"), re.S)
@@ -19,7 +18,7 @@ LOSS_TERM, HOOK, ENV_KIND = re.findall(r"```python\n(.*?)```", (ROOT / "docs/arc
 
 @pytest.fixture(autouse=True)
 def own_tables():
-    with patch.dict(builder.LOSS_TERMS), patch.dict(build.EXTRA_HOOKS):
+    with patch.dict(builder.LOSS_TERMS):
         yield
 
 
@@ -34,8 +33,7 @@ def test_a_new_loss_term():
 
 
 def test_a_new_hook():
-    exec(HOOK, {})
-    rlrun.train(small_config(), out="run")
+    exec(HOOK, {"config": small_config()})
     norms = {row["step"]: row["weight_norm"] for row in metrics_of("run") if "weight_norm" in row}
     weights = [parameter.detach().ravel() for parameter in rlrun.load("run", last=True).network.parameters()]
     assert list(norms) == [250, 500, 750, 1000]

@@ -1,34 +1,29 @@
-"""Where a run's time went, over all of its commands."""
+"""Measures where a run's time goes, over all of its commands."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from time import perf_counter
-from typing import TypeVarTuple
 
 from rlrun.records import StateDict
 
-Arguments = TypeVarTuple("Arguments")
-
 
 class Clock:
-    """`spent` holds the seconds of each phase, and `seconds` is the whole time."""
+    """`spent` holds the seconds of each phase. It is the agent's own dict, to which this adds the hooks' phases."""
 
-    def __init__(self) -> None:
-        self.spent = dict.fromkeys(("env", "act", "store", "learn", "eval", "checkpoint"), 0.0)
+    def __init__(self, spent: dict[str, float]) -> None:
+        self.spent = spent
+        self.spent.update(eval=0.0, checkpoint=0.0)
         self._started = perf_counter()
 
     @property
     def seconds(self) -> float:
         return perf_counter() - self._started
 
-    def timed(self, phase: str, work: Callable[[*Arguments], None]) -> Callable[[*Arguments], None]:
-        """Gives `work` again, with its time counted under `phase`."""
-
-        def timed_work(*arguments: *Arguments) -> None:
-            started = perf_counter()
-            work(*arguments)
-            self.spent[phase] += perf_counter() - started
-
-        return timed_work
+    @contextmanager
+    def timing(self, phase: str) -> Iterator[None]:
+        started = perf_counter()
+        yield
+        self.spent[phase] += perf_counter() - started
 
     def start(self, state: StateDict | None) -> None:
         """Starts from 0, or goes on from a checkpoint."""

@@ -1,6 +1,7 @@
 """The figures of the best and the last weights, inherited weights among them, and a team with opposing sides."""
 
 import io
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,8 +9,8 @@ from rich.console import Console
 
 import rlrun
 from rlrun.cli.summaries import print_result
-from rlrun.evaluation.best import Candidate
-from rlrun.evaluation.race import against_inherited, choose_best
+from rlrun.evaluation.selection.best import ScoredWeights
+from rlrun.evaluation.selection.choice import against_inherited, choose_best
 from rlrun.records import Notice
 from tests.support import metrics_of, weights_of
 from tests.training.judged_tasks import config_of, task
@@ -41,6 +42,14 @@ def test_an_earlier_winner_and_the_last_weights_are_measured_on_as_many_new_epis
     assert (best.weights, last.weights) == (30, 0) and len(best.values) == len(last.values) > 10
 
 
+def test_last_weights_that_clearly_lead_on_the_new_episodes_become_the_best():
+    """They had a bad evaluation, and so were not in the race."""
+    dice = Dice(0, deviation=1)
+    earlier, unlucky = dice.evaluated(10, 0)
+    best, last = choose_best([earlier, replace(unlucky, weights=20)], dice, 10, budget=4000)
+    assert best is last and best.mean_return == pytest.approx(20, abs=0.5)
+
+
 @pytest.mark.parametrize(
     "settings", [{}, {"eval.every": 0}, {"eval.every": None}, {"eval.extra_share": 0}, {"eval.shared_env": True}]
 )
@@ -65,9 +74,9 @@ def test_a_resume_keeps_the_inherited_weights_in_the_running(solved):
 
 def test_it_takes_a_lead_of_a_standard_error_to_replace_inherited_weights():
     """The leads are 1, -1, 3, 1 with the mean 1 and the error 0.82, and 2, -2, 3, 1 with the error 1.08."""
-    inherited = Candidate(0, {}, 0.0, 0.0, [0, 0, 0, 0])
+    inherited = ScoredWeights(0, {}, 0.0, 0.0, [0, 0, 0, 0])
     for values, step in (([1, -1, 3, 1], 5), ([2, -2, 3, 1], 0), ([0, 0, 0, 0], 5), ([-1, -1, -1, -1], 0)):
-        winner = Candidate(5, {}, np.mean(values), np.mean(values), values)
+        winner = ScoredWeights(5, {}, np.mean(values), np.mean(values), values)
         assert against_inherited(winner, [inherited, winner]).step == step
 
 
@@ -76,8 +85,7 @@ def test_luck_seldom_replaces_inherited_weights_and_a_gain_does():
         count = 0
         for seed in range(50):
             dice = Dice(seed, deviation=20)
-            field = [dice.candidate(step, mean, dice.play(mean, range(10))) for step, mean in enumerate(means)]
-            count += choose_best(field, dice, 10, budget=4000).best.is_inherited
+            count += choose_best(dice.evaluated(*means, first_step=0), dice, 10, budget=4000).best.is_inherited
         return count
 
     assert kept(10, 5, 4, 3, 2, 1) >= 45 and kept(10, 21, 22, 23, 24, 25) <= 5

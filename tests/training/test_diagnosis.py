@@ -13,13 +13,12 @@ from gymnasium import spaces
 import rlrun
 from rlrun.config.resolve import resolve
 from rlrun.config.settings import Settings
-from rlrun.evaluation.baseline import Baseline
-from rlrun.evaluation.best import Endings
 from rlrun.evaluation.loops import Trace
+from rlrun.evaluation.selection.baseline import Baseline
+from rlrun.evaluation.selection.best import Endings
 from rlrun.records import Notice
 from rlrun.training.diagnosis.figures import Figures, Rewards, Series, series_of
 from rlrun.training.diagnosis.rules import diagnose, value_range
-from rlrun.training.hooks.diagnosis import DiagnosisHook
 from tests.support import CARTPOLE, LAKE, game, run_cli, save_config, small_config, weights_of
 from tests.training.judged_tasks import config_of, task
 
@@ -146,7 +145,7 @@ def test_a_warning_comes_once_and_a_resumed_run_has_the_same_findings(monkeypatc
     assert rlrun.resume("pieces", {"train.steps": 20_000}, listener=events.append).diagnosis == whole.diagnosis
     assert not any(isinstance(event, Notice) and event.is_warning for event in events)
 
-    monkeypatch.setattr(DiagnosisHook, "first_interval", 10**9)
+    monkeypatch.setattr("rlrun.training.hooks.diagnosis.FIRST_INTERVAL", 10**9)
     trained(config, "unwatched")
     assert weights_of("whole") == weights_of("pieces") == weights_of("unwatched")
 
@@ -163,12 +162,12 @@ def test_stops_between_rows_change_no_figure(fault):
 def test_sampling_inputs_does_not_disturb_the_torch_learner(monkeypatch):
     config = small_config(backend="torch", replay__prioritized=True, train__steps=500)
     rlrun.train(config, out="plain")
-    monkeypatch.setattr(DiagnosisHook, "first_interval", 70)
+    monkeypatch.setattr("rlrun.training.hooks.diagnosis.FIRST_INTERVAL", 70)
     trained(config, "watched")
     assert weights_of("plain") == weights_of("watched")
 
 
-def test_the_command_the_sweep_and_the_report_show_it():
+def test_the_command_the_sweep_and_the_report_show_it(trials_in_process):
     config = save_config(FAULTY["a long schedule"][2])
     assert "diagnosis   Epsilon never fell" in run_cli("train", config).stdout
     swept = run_cli("sweep", config, "--seeds", 2, "--jobs", 1, "--out", "sweep")

@@ -66,8 +66,16 @@ class StepClock:
             return real_step(*arguments)
 
         monkeypatch.setattr(stepping, "step", step)
-        modules = ("training.run", "training.limits", "training.clock", "training.hooks.evaluation", "acting.actor")
-        for module in (*modules, "evaluation.judge", "evaluation.games.evaluator"):
+        modules = (
+            "api.training",
+            "training.hooks.base",
+            "training.hooks.runner",
+            "training.limits",
+            "training.clock",
+            "training.hooks.evaluation",
+            "acting.actor",
+        )
+        for module in (*modules, "evaluation.selection.judge", "evaluation.games.evaluator"):
             monkeypatch.setattr(f"rlrun.{module}.perf_counter", lambda: self.now)
 
     def train(self, config):

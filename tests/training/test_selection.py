@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import rlrun
-from rlrun.evaluation.best import Candidate
-from rlrun.evaluation.evaluator import Episode
-from rlrun.evaluation.judge import Judge
-from rlrun.evaluation.race import choose_best, confirm_return, contenders
+from rlrun.evaluation.selection.best import ScoredWeights
+from rlrun.evaluation.selection.choice import choose_best, confirm_return
+from rlrun.evaluation.selection.judge import Judge
+from rlrun.evaluation.selection.race import contenders, race
 from tests.support import LAKE, game, metrics_of, small_config, weights_of
 from tests.training.games import NoisyLamps
 
@@ -34,23 +34,30 @@ class Dice:
     def __init__(self, seed, deviation):
         self.random, self.deviation, self.played = np.random.default_rng(seed), deviation, Counter()
 
-    def play(self, weights, numbers):
-        self.played.update({weights: len(numbers)})
-        return [Episode(self.random.normal(weights, self.deviation), [0] * 10, False, {}) for _ in numbers]
+    def play(self, one, numbers, metric=None):
+        self.played.update({one.weights: len(numbers)})
+        values = self.random.normal(one.weights, self.deviation, len(numbers)).tolist()
+        return ScoredWeights(one.step, one.weights, np.mean(values), np.mean(values), values, 10)
 
-    def candidate(self, step, weights, played):
-        values = [episode.total_reward for episode in played]
-        return Candidate(step, weights, np.mean(values), np.mean(values), values, 10)
-
-    def evaluated(self, *means):
-        return [self.candidate(step, mean, self.play(mean, range(10))) for step, mean in enumerate(means, 1)]
+    def evaluated(self, *means, first_step=1):
+        return [
+            self.play(ScoredWeights(step, mean, None, None), range(10)) for step, mean in enumerate(means, first_step)
+        ]
 
 
 def test_only_a_clear_loser_is_dropped():
     """The gaps are 1, 3, 1, 3 and 0, 4, 0, 4. Both have the mean 2, which is 3.46 and 1.73 standard errors."""
     rows = [9, 7, 9, 7], [10, 10, 10, 10], [10, 6, 10, 6]
-    field = [Candidate(step, {}, np.mean(values), None, values) for step, values in enumerate(rows)]
+    field = [ScoredWeights(step, {}, np.mean(values), None, values) for step, values in enumerate(rows)]
     assert [one.step for one in contenders(field)] == [1, 2]
+
+
+@pytest.mark.parametrize(("par", "leader"), [(1, 3), (4, None), (None, 3)])
+def test_a_race_ends_once_it_is_decided(par, leader):
+    """Without noise, one round of two sets of weights, ten episodes and ten steps shows who leads whom."""
+    dice = Dice(0, deviation=0)
+    found, spent = race(dice.evaluated(2, 3), dice.play, 10, 100, budget=10_000, par=par)
+    assert (found and found.weights, spent) == (leader, 200)
 
 
 def test_a_race_finds_the_best_more_often_and_reports_no_luck():

@@ -13,12 +13,12 @@ import pytest
 import rlrun
 from benchmarks.games import lines_lost
 from rlrun import RunError, UserError
-from rlrun.evaluation.best import Candidate, Endings
 from rlrun.evaluation.games.match import wilson_interval
 from rlrun.evaluation.games.ratings import elo_ratings
-from rlrun.evaluation.play_off import choose_by_play_off, tied
+from rlrun.evaluation.selection.best import Endings, ScoredWeights
+from rlrun.evaluation.selection.choice import choose_strongest, tied
 from rlrun.policy.weights import load_weights
-from rlrun.training.hooks.build import build_hooks
+from rlrun.training.trainer import Trainer
 from tests.agents import agent_of
 from tests.support import CARTPOLE, ROOT, run_cli
 from tests.turns.games import TICTACTOE, aec, first_legal, game_config, last_legal, spiel
@@ -103,13 +103,13 @@ def test_the_report_rates_the_checkpoints(runs):
     assert "against random" in page
 
 
-def candidate(step, values, lost, weights=None):
-    return Candidate(step, weights, np.mean(values), np.mean(values), values, 7, Endings(lost=lost))
+def scored(step, values, lost, weights=None):
+    return ScoredWeights(step, weights, np.mean(values), np.mean(values), values, 7, Endings(lost=lost))
 
 
 def test_weights_that_never_lose_tie_with_the_leader():
-    leader, close = candidate(1, [1] * 99 + [-1], 0.01), candidate(2, [-1, -1] + [1] * 98, 0.02)
-    safe, weak = candidate(3, [1, 0] * 50, 0), candidate(4, [1, -1] * 50, 0.5)
+    leader, close = scored(1, [1] * 99 + [-1], 0.01), scored(2, [-1, -1] + [1] * 98, 0.02)
+    safe, weak = scored(3, [1, 0] * 50, 0), scored(4, [1, -1] * 50, 0.5)
     assert [one.step for one in tied([weak, safe, close, leader])] == [1, 2, 3]
 
 
@@ -121,10 +121,10 @@ def test_tied_weights_play_each_other(runs, earlier, later, chosen):
         "good": load_weights(runs / "good" / "last.safetensors"),
         "new": {"weights": agent.learner.network.arrays()},
     }
-    level = [candidate(step, [1, 1], 0, weights[name]) for step, name in enumerate((earlier, later), 1)]
+    level = [scored(step, [1, 1], 0, weights[name]) for step, name in enumerate((earlier, later), 1)]
     with ExitStack() as closers:
-        judge = build_hooks(agent, closers, print)["evaluation"].judge
-        assert choose_by_play_off(level, judge, 4, 500).best.step == chosen
+        judge = Trainer(agent, closers, print).evaluation.judge
+        assert choose_strongest(level, judge, 4, 500).best.step == chosen
 
 
 def test_a_run_is_judged_against_another_from_every_seat(runs):

@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import product
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from rlrun.config.schema import Config
 from rlrun.envs.games.vector_env import GameVectorEnv
@@ -12,9 +14,19 @@ from rlrun.envs.live.vector_env import LiveVectorEnv
 from rlrun.envs.registry import open_vector_env
 from rlrun.evaluation.evaluator import Episode, Evaluator
 from rlrun.evaluation.games.players import PolicyPlayer, player_named
-from rlrun.evaluation.games.scores import Seated, is_for_points, scores_of
+from rlrun.evaluation.games.scores import Seated, is_for_points, leads_of, scores_of
 from rlrun.evaluation.games.table import Player, RandomPlayer, Table
 from rlrun.seeds import derive_key
+
+
+class Duel(NamedTuple):
+    """The first player's results for each deal, as means over all seats."""
+
+    scores: list[float]
+    """Equal players have a mean score of a half."""
+    leads: list[float]
+    """Its return less that of the other seats."""
+    moves: int
 
 
 class GameEvaluator(Evaluator):
@@ -27,7 +39,7 @@ class GameEvaluator(Evaluator):
         self._openings: dict[tuple[bool, bool], int] = {}  # of duels, by which of the two are policies
 
     def named_opponent(self) -> Player | None:
-        """Gives None for `auto`. It builds the player at the first call, since a match does without."""
+        """Gives the player of `eval.opponent`, or None for `auto`. It is built on demand, since a match needs none."""
         if self._opponent is None and (name := self._settings.opponent) != "auto":
             self._opponent = self.player if name == "self" else self.player_named(name, "eval.opponent")
         return self._opponent
@@ -38,10 +50,11 @@ class GameEvaluator(Evaluator):
     def open(self, render_mode: str | None = None) -> None:
         self.envs = envs = open_vector_env(self.task, 1, self._seed, self._stream, render_mode, True)
         assert isinstance(envs, GameVectorEnv | LiveVectorEnv)
-        self._table, self._calls_made = Table(envs, derive_key(self._seed, self._stream), self._cap), 0
+        self._table = Table(envs, derive_key(self._seed, self._stream), self._cap)
+        self._calls_made = 0
 
     def table(self) -> Table:
-        """Gives it with the game as the run's callbacks have changed it."""
+        """Gives the table, after applying any new calls of the run's callbacks to the game."""
         self._make_new_calls()
         return self._table
 
@@ -57,31 +70,37 @@ class GameEvaluator(Evaluator):
         return self._games(numbers, lambda _: on_step())
 
     def duel(
-        self, one: Player, other: Player, deals: int, on_step: Callable[[], None], seconds: float, deals_for_wins: int
-    ) -> list[float]:
-        """Gives the first one's mean score for each deal, over all seats. Equal players have a mean of a half.
+        self, one: Player, other: Player, deals: range, on_step: Callable[[], None], seconds: float, deals_for_wins: int
+    ) -> Duel:
+        """Plays each deal from every seat.
 
-        It ends early after `seconds`, or after `deals_for_wins` deals if the game has shown no points by then.
+        It ends early after `seconds`, or after `deals_for_wins` deals unless the game is one of points.
         """
-        table, until = self.table(), perf_counter() + seconds
+        table = self.table()
+        until = perf_counter() + seconds
         if (kinds := (one.is_policy, other.is_policy)) not in self._openings:
             self._openings[kinds] = table.opening_for(one, other)
         opening = self._openings[kinds]
-        # One against several wins less often, so there the other takes its turn at being alone.
-        sides = [(one, other), (other, one)][: 1 + (table.seats > 2)]
+        # With more than two seats a lone player wins less often, so both players take turns at being alone.
+        sides = [(one, other), (other, one)] if table.seats > 2 else [(one, other)]
         games: list[Seated] = []
-        for deal in range(deals):
+        for deal in deals:
             for (player, others), seat in product(sides, range(table.seats)):
                 games.append(
                     table.play_against(deal * table.seats + seat, player, others, opening, lambda _: on_step())
                 )
             if perf_counter() >= until or (deal + 1 == deals_for_wins and not is_for_points(games)):
                 break
-        own, *theirs = scores_of(games, is_for_points(games)).reshape(-1, len(sides), table.seats).mean(axis=2).T
-        return list((1 + own - theirs[0]) / 2 if theirs else own)
+        by_game = np.array([scores_of(games, is_for_points(games)), leads_of(games)])
+        scores, leads = by_game.reshape(2, -1, len(sides), table.seats).mean(axis=3)
+        if len(sides) == 2:
+            scores[:, 1] = 1 - scores[:, 1]
+            leads[:, 1] *= -1
+        return Duel(scores.mean(axis=1).tolist(), leads.mean(axis=1).tolist(), sum(len(one.moves) for _, one in games))
 
     def _games(self, numbers: range, watch: Callable[[int], None] | None) -> Iterator[Episode]:
-        table, is_cooperative = self.table(), self.is_cooperative()
+        table = self.table()
+        is_cooperative = self.is_cooperative()
         others = self.named_opponent() or (self.player if is_cooperative else RandomPlayer())
         opening = 0 if is_cooperative else table.opening_for(self.player, others)
         # Partners that are all one policy would play a deal alike from each seat, so each game gets a new deal.

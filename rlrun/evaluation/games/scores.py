@@ -21,6 +21,11 @@ def is_for_points(games: Sequence[Seated]) -> bool:
     )
 
 
+def leads_of(games: Sequence[Seated]) -> Array:
+    """Gives, for each game, the seat's return less the mean return of the other seats."""
+    return np.array([game.returns[seat] - np.delete(game.returns, seat).mean() for seat, game in games])
+
+
 def scores_of(games: Sequence[Seated], by_points: bool) -> Array:
     """Gives each game's score: 1 for a win, a half for a draw and 0 for a loss.
 
@@ -29,7 +34,7 @@ def scores_of(games: Sequence[Seated], by_points: bool) -> Array:
     """
     if not by_points:
         return np.array([game.score_of(seat) for seat, game in games])
-    leads = np.array([game.returns[seat] - np.delete(game.returns, seat).mean() for seat, game in games])
+    leads = leads_of(games)
     decided = np.abs(leads[[not game.is_level for _, game in games]])
     scores: Array = 0.5 + leads / (2 * decided.mean()) if decided.any() else np.full(len(games), 0.5)
     return scores

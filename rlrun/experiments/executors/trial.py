@@ -4,6 +4,7 @@ import dataclasses
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -13,7 +14,7 @@ from rlrun.config.resolve import resolve
 from rlrun.config.settings import Settings
 from rlrun.errors import CannotBuildError, ConfigError, RlrunError, RunError, UserCodeError
 from rlrun.experiments.executors.jobs import Job, JobEnded, JobEvent
-from rlrun.experiments.executors.pruning_hook import pruning
+from rlrun.experiments.executors.pruning_hook import PruningHook
 from rlrun.experiments.executors.resources import TRIALS_ON_A_CARD
 from rlrun.experiments.results import config_of, final_evaluation, is_trained, save_final, was_pruned
 from rlrun.kernels.compiled import announcing_compilation
@@ -25,7 +26,7 @@ from rlrun.store.run_folder import RunFolder
 from rlrun.system.files import is_disk_fault
 from rlrun.system.processes import traceback_text
 from rlrun.training.builder import build_agent
-from rlrun.training.hooks.build import build_hooks
+from rlrun.training.trainer import MakeHooks, Trainer
 
 DISK_RETRY_SECONDS = (1, 4)
 
@@ -55,8 +56,8 @@ def _attempt(job: Job, send: Callable[[JobEvent], None]) -> JobEnded:
     try:
         if job.run is None:
             return JobEnded("done", on_card=_check(job.source, listener))
-        with pruning(job.cutoffs, send):
-            _train_and_evaluate(Path(job.run), job.source, job.episodes, listener)
+        hooks = {} if job.cutoffs is None else {"pruning": partial(PruningHook, job.cutoffs, send)}
+        _train_and_evaluate(Path(job.run), job.source, job.episodes, hooks, listener)
         if not job.keeps_checkpoints:
             drop_checkpoints(RunFolder(Path(job.run)).checkpoints)
     except KeyboardInterrupt:
@@ -74,29 +75,31 @@ def _attempt(job: Job, send: Callable[[JobEvent], None]) -> JobEnded:
     return JobEnded("done")
 
 
-def _check(source: Settings, listener: Listener) -> int | None:
+def _check(settings: Settings, listener: Listener) -> int | None:
     """Builds everything that a run would build. That fills the kernel cache, so that no trial has to compile.
 
     It builds on the CPU, so that checks take nothing of a GPU, and gives `JobEnded.on_card`.
     """
-    config = resolve(source)
+    config = resolve(settings)
     backend = "torch" if config.device.startswith("cuda") else config.backend
     # A sweep always evaluates.
-    on_cpu = Settings(source.values, {"device": "cpu", "backend": backend, "eval.episodes": 1})
+    on_cpu = Settings(settings.values, {"device": "cpu", "backend": backend, "eval.episodes": 1})
     with ExitStack() as closers, using_threads(config.threads), announcing_compilation(listener):
         agent = build_agent(on_cpu, closers, listener)
-        build_hooks(agent, closers, listener)
+        Trainer(agent, closers, listener)
         agent.begin()
         config = replace(agent.config, device=config.device, backend=config.backend)
         return runs_on_card(config, agent.learner.network, agent.source.replay, listener, TRIALS_ON_A_CARD)
 
 
-def _train_and_evaluate(run: Path, source: Settings, episodes: int | None, listener: Listener) -> None:
+def _train_and_evaluate(
+    run: Path, settings: Settings, episodes: int | None, hooks: MakeHooks, listener: Listener
+) -> None:
     if not RunFolder(run).config.exists():
-        api.train(source.values, None, run, listener=listener)
+        api.train(settings.values, None, run, hooks=hooks, listener=listener)
     elif not is_trained(run):
         if config_of(run).train.time_limit is not None:
             listener(Notice("train.time_limit counts anew, so this trial gets more time than others", is_warning=True))
-        api.resume(run, listener=listener)
+        api.resume(run, hooks=hooks, listener=listener)
     if not was_pruned(run):
         save_final(run, final_evaluation(run, None, episodes, listener), episodes)

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rlrun.config.schema import Config
-from rlrun.evaluation.baseline import Baseline
-from rlrun.evaluation.best import Endings
+from rlrun.evaluation.selection.baseline import Baseline
+from rlrun.evaluation.selection.best import Endings
 from rlrun.records import Array
 
 LIMITS = ("steps", "episodes", "time_limit")

@@ -9,7 +9,7 @@ from operator import attrgetter
 import numpy as np
 
 from rlrun.config import schema
-from rlrun.evaluation.baseline import Baseline
+from rlrun.evaluation.selection.baseline import Baseline
 from rlrun.records import Finding
 from rlrun.spaces.clocks import clock_warning
 from rlrun.training.diagnosis.figures import LIMITS, Figures, Rewards, Series

@@ -4,7 +4,6 @@ import numpy as np
 import torch
 
 from rlrun.networks.network import Network
-from rlrun.records import Batch
 from rlrun.replay.buffer import LiveReplay
 
 SAMPLE_SIZE = 256
@@ -13,17 +12,19 @@ _LEAST_CHANGE = 1e-5  # as a share of a unit's size; rounding changes less
 
 
 @torch.no_grad()
-def dead_share(network: Network, replay: LiveReplay, batch: Batch) -> float | None:
+def dead_share(network: Network, replay: LiveReplay) -> float | None:
     """Gives the share of the torso's outputs that are the same for all of a sample of stored inputs.
 
-    That holds for a ReLU that is always off and a tanh that is saturated, whatever layers lead up to it. The
-    sample is drawn into `batch`.
+    That holds for a ReLU that is always off and a tanh that is saturated, whatever layers lead up to it.
     """
+    batch = replay.empty_batch()
     inputs, alive = [], []
     for number in range(-(-SAMPLE_SIZE // len(batch.obs))):
         inputs.append(replay.sample(number, out=batch).obs.copy())
         alive.append(np.ones(batch.obs.shape[:2], bool) if batch.alive is None else batch.alive.copy())
-    obs, acted, shares = np.concatenate(inputs)[:SAMPLE_SIZE], np.concatenate(alive)[:SAMPLE_SIZE], []
+    obs = np.concatenate(inputs)[:SAMPLE_SIZE]
+    acted = np.concatenate(alive)[:SAMPLE_SIZE]
+    shares = []
     for index, member in enumerate(members := network.q_networks):
         rows = obs[:, index :: len(members)][acted[:, index :: len(members)]]
         if len({row.tobytes() for row in rows}) >= _FEWEST_INPUTS:

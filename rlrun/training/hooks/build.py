@@ -1,65 +1,125 @@
-"""Chooses the hooks of a run."""
+"""Builds a run's evaluation, and chooses the copy of the environment that it plays in."""
 
-from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
-from rlrun.config.schema import Config
-from rlrun.evaluation.validation import Validation
-from rlrun.records import Listener
-from rlrun.system.generators import keeping_generators
-from rlrun.training.agent import Agent
+import msgspec
+
+from rlrun.envs.probes.drift import require_sound
+from rlrun.envs.probes.sides import opposing_agents
+from rlrun.envs.registry import open_task
+from rlrun.envs.task import Task
+from rlrun.errors import RlrunError
+from rlrun.evaluation.calls import CallFilter
+from rlrun.evaluation.evaluator import open_eval_task
+from rlrun.evaluation.selection.best import BestAndLast
+from rlrun.evaluation.selection.judge import Judge, OutOfTimeError
+from rlrun.evaluation.selection.shortlist import Shortlist
+from rlrun.records import Notice
+from rlrun.spaces.inputs import InputLayout
+from rlrun.system.stopping import Stopped
 from rlrun.training.builder import selector_for_evaluation
-from rlrun.training.dataset_source import DatasetSource
-from rlrun.training.env_source import EnvSource
-from rlrun.training.game_source import GameSource
-from rlrun.training.hooks.base import Hook
+from rlrun.training.hooks.base import RunContext
 from rlrun.training.hooks.callbacks import CallbackHook
-from rlrun.training.hooks.checkpoint import CheckpointHook
-from rlrun.training.hooks.codes import CodeRangeHook
-from rlrun.training.hooks.diagnosis import DiagnosisHook
-from rlrun.training.hooks.estimate import EstimateHook
-from rlrun.training.hooks.evaluation import EvaluationHook, ValidationHook
+from rlrun.training.hooks.evaluation import EvaluationHook
 from rlrun.training.hooks.metrics import MetricsHook
-from rlrun.training.hooks.past_weights import PastWeightsHook
-from rlrun.training.hooks.progress import ProgressHook
-from rlrun.training.hooks.repeatability import RepeatabilityHook
-from rlrun.training.hooks.team_reward import TeamRewardHook
-from rlrun.training.hooks.warm_start import WarmStartHook
+from rlrun.training.sources.env import EnvSource
 
-# An entry gives its hook for a config, or None where it does not apply.
-EXTRA_HOOKS: dict[str, Callable[[Config], Hook | None]] = {}
+_SHARES = "so evaluation uses the training copy between its episodes, as with `eval.shared_env: true`"
+_OPPOSED = (
+    "{} and {} play against each other, so the team's return cannot choose the best weights, and the last are taken; "
+    "eval.metric or eval.scorer can choose by a figure of your own"
+)
 
 
-def build_hooks(agent: Agent, closers: ExitStack, listener: Listener, callbacks: Sequence[Any] = ()) -> dict[str, Hook]:
-    """Hooks that are due together run in this order, so whatever adds metrics comes before the row is written."""
-    config, source = agent.config, agent.source
-    with keeping_generators():
-        users = CallbackHook(config, callbacks)
-    make_selector = partial(selector_for_evaluation, agent.learner)
-    evaluation = EvaluationHook(agent, make_selector, closers, listener, has_callbacks=bool(users.callbacks))
-    hooks: dict[str, Hook] = {}
-    if isinstance(source, EnvSource):
-        hooks["repeatability"] = RepeatabilityHook(source, evaluation.second_copy)
-        if source.reward_copies.is_possible:
-            hooks["team_reward"] = TeamRewardHook(source.reward_copies)
-    if agent.learner.network.task.observation.has_codes:
-        hooks["codes"] = CodeRangeHook()
-    hooks["evaluation"] = evaluation
-    if config.train.init_from:
-        hooks["warm_start"] = WarmStartHook()
-    if isinstance(source, GameSource):
-        hooks["past_weights"] = PastWeightsHook(source.past_network, evaluation.judge)
-    if isinstance(source, DatasetSource):
-        hooks["validation"] = ValidationHook(config, Validation(config, source.replay, source.returns, agent.learner))
-        if config.is_estimated and config.eval.episodes and config.eval.extra_share:
-            hooks["estimate"] = EstimateHook(config, source.dataset)
-    hooks |= {name: hook for name, make in EXTRA_HOOKS.items() if (hook := make(config))}
-    return hooks | {
-        "metrics": MetricsHook(config, closers),
-        "callbacks": users,
-        "diagnosis": DiagnosisHook(evaluation.judge),
-        "checkpoint": CheckpointHook(config),
-        "progress": ProgressHook(),
-    }
+@dataclass(frozen=True)
+class EvalCopy:
+    """Where evaluation plays. `task` is None if it plays nothing."""
+
+    task: Task | None = None
+    is_from_eval_env: bool = False
+    second_copy: Task | None = None
+    """The task, if it is a further copy of the training environment."""
+    lender: EnvSource | None = None
+    """The source, if evaluation borrows its first lane."""
+
+    def require_sound(self) -> None:
+        """Refuses an `eval.env` that no new run may use."""
+        if self.task and self.is_from_eval_env:
+            require_sound(self.task, "eval.")
+
+
+def eval_copy_for(context: RunContext, callbacks: CallbackHook, closers: ExitStack) -> EvalCopy:
+    """Builds a copy only if evaluation plays, and if the training copy cannot or should not serve."""
+    config, listener = context.config, context.listener
+    if not (config.eval.episodes and config.can_be_judged):
+        return EvalCopy()
+    source = context.agent.env_source
+    lanes = min(config.eval.num_envs, config.eval.episodes)
+    always_plays = _always_plays(context, callbacks)
+    is_scored = config.eval.scorer and not always_plays
+    if config.eval.env or (config.env.api in ("atari", "turn-based") and not is_scored):
+        return EvalCopy(open_eval_task(config, closers, listener, lanes), is_from_eval_env=bool(config.eval.env))
+    if is_scored or not source:
+        return EvalCopy()
+    own = source.task.first_lane()
+    is_exact = source.task.model and context.agent.learner.network.layout == InputLayout() and not always_plays
+    if lanes > 1 and not is_exact:
+        return EvalCopy(open_eval_task(config, closers, listener, lanes))
+    if is_exact or config.env.stepping != "each":  # Nothing plays, or training leaves its first copy idle.
+        return EvalCopy(own)
+    if not config.eval.shared_env:
+        in_process = msgspec.structs.replace(config.env, workers=0)
+        try:
+            second = open_task(in_process, config.seed, closers, listener, own.spec.state_width > 0)
+            second = second.first_lane().resumed_from(own.spec).encoded_as(own.spec)
+        except RlrunError as error:
+            listener(Notice(f"a second copy cannot be built ({error}), {_SHARES}"))
+        else:
+            return EvalCopy(second, second_copy=second)
+    return EvalCopy(own, lender=source)
+
+
+def build_evaluation(
+    context: RunContext,
+    copy: EvalCopy,
+    best: BestAndLast,
+    log: MetricsHook,
+    callbacks: CallbackHook,
+    closers: ExitStack,
+) -> EvaluationHook | None:
+    """Gives None if evaluation is off, or if the run has neither an environment nor a scorer."""
+    config, agent, limits = context.config, context.agent, context.limits
+    if not (config.eval.episodes and config.can_be_judged):
+        return None
+    is_summed = config.network.mixer == "none" and config.eval.metric == "return" and not config.eval.scorer
+    if opposed := copy.task and is_summed and opposing_agents(copy.task):
+        context.listener(Notice(_OPPOSED.format(*opposed)))
+
+    def check_stop() -> None:
+        if limits.stop.is_made():
+            raise Stopped
+        if limits.is_overdue():
+            raise OutOfTimeError
+
+    call_filter = CallFilter(config, closers, context.listener)
+    judge = Judge(
+        config,
+        copy.task,
+        agent.learner.network,
+        selector_for=partial(selector_for_evaluation, agent.learner),
+        always_plays=_always_plays(context, callbacks),
+        stage=lambda: agent.source.stage,
+        calls=lambda: call_filter.taken(agent.source.calls),
+        check_stop=check_stop,
+    )
+    shortlist = Shortlist(config, judge, best, takes_last=bool(opposed))
+    may_skip = config.eval.every == "auto" and not config.is_offline
+    return EvaluationHook(context, shortlist, best, log, callbacks, copy.lender, may_skip)
+
+
+def _always_plays(context: RunContext, callbacks: CallbackHook) -> bool:
+    """Whether episodes are needed beside a score or an exact return: for their info, or for a callback."""
+    config = context.config
+    return config.has_env and bool(callbacks.names or config.log.info or config.eval.metric != "return")

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -15,157 +15,172 @@ from rlrun.config.schema import Config, Wrapper
 from rlrun.errors import ConfigError, RunError, blaming
 from rlrun.policy.policy import Policy
 from rlrun.policy.weights import policy_of
-from rlrun.records import EvalResult, Notice, StateDict
+from rlrun.records import EvalResult, StateDict
 from rlrun.seeds import derive_key, global_seed
+from rlrun.store.run_folder import RunFolder
 from rlrun.system.generators import keeping_generators
 from rlrun.training.callback import Callback
-from rlrun.training.env_source import EnvSource
-from rlrun.training.hooks.base import Due, Hook, RunView
-from rlrun.training.hooks.evaluation import EvaluationHook
+from rlrun.training.hooks.base import NOW, Due, Hook, RunContext
 
 METHODS = ("on_episode", "on_evaluation", "on_metrics")  # Events of one step come in this order.
+
+
+class Event(NamedTuple):
+    method: str
+    values: dict[str, Any]
 
 
 class RunHandle:
     """The `run` that a callback gets. `callback.Run` describes it."""
 
-    def __init__(self, view: RunView) -> None:
-        self._view = view
+    def __init__(self, context: RunContext, folder: Path) -> None:
+        self._context = context
+        self.folder = folder
 
     @property
     def steps(self) -> int:
-        return self._view.steps
+        return self._context.steps
 
     @cached_property
     def policy(self) -> Policy:
-        return policy_of(self._view.agent.learner.network)
-
-    @property
-    def folder(self) -> Path:
-        return self._view.folder.path
+        return policy_of(self._context.agent.learner.network)
 
     def stop(self) -> None:
-        self._view.limits.stop_for("callback")
+        self._context.limits.stop_for("callback")
 
     def call_envs(self, method: str, /, *args: Any, **kwargs: Any) -> list[Any]:
-        if not isinstance(source := self._view.agent.source, EnvSource):
-            raise RunError("call_envs cannot apply with `data`: a run from logged episodes has no training copies")
-        return source.call(self._view.agent.config.seed, method, args, kwargs)
+        return self._context.agent.source.call(method, args, kwargs)
 
 
 class CallbackHook(Hook):
     """A checkpoint holds each callback's state after its last whole event, and the events that it has yet to get.
 
-    `objects` are those that Python code passed, which config.yaml cannot name.
+    `objects` are the callbacks that Python code passed, beside those of `train.callbacks`.
     """
 
-    def __init__(self, config: Config, objects: Sequence[Any]) -> None:
-        made = [_from_config(entry, f"train.callbacks[{at}]") for at, entry in enumerate(config.train.callbacks)]
-        given = [call(one, (), {}, "callbacks") if isinstance(one, type) else one for one in objects]
-        self.callbacks: dict[str, Any] = {}
-        counts = Counter[str]()
-        for at, callback in enumerate(made + given):
-            _require_methods(callback, f"train.callbacks[{at}]" if at < len(made) else "callbacks")
-            counts[name := type(callback).__name__] += 1
-            self.callbacks[name if counts[name] == 1 else f"{name} {counts[name]}"] = callback
-        self._objects = list(self.callbacks)[len(made) :]
+    def __init__(self, context: RunContext, objects: Sequence[Any]) -> None:
+        super().__init__()
+        self._context = context
+        with keeping_generators():
+            self._callbacks = _load(context.config, objects)
+        self.names = list(self._callbacks)
+        self._objects = self.names[len(context.config.train.callbacks) :]
+        self._receivers = {
+            method: [name for name in self.names if _defines(self._callbacks[name], method)] for method in METHODS
+        }
         self._states: dict[str, Any] = {}
+        self._events: list[Event] = []
+        self._closing_events: list[Event] = []
         self._pending = deque[tuple[str, str, dict[str, Any]]]()  # a callback's name, its method, and the values
         self._has_finished = False
 
-    def start(self, view: RunView, state: StateDict | None) -> None:
+    def listen_to(self, method: str) -> bool:
+        return bool(self._receivers[method])
+
+    def notify(self, method: str, values: dict[str, Any], is_closing: bool = False) -> None:
+        """Queues an event. It `is_closing` if it only happens because the command ends at this step."""
+        if self.listen_to(method):
+            (self._closing_events if is_closing else self._events).append(Event(method, values))
+
+    def start(self, folder: RunFolder, state: StateDict | None) -> None:
         saved = json.loads(state["json"]) if state else {"states": {}, "objects": [], "pending": []}
-        self._run = RunHandle(view)
-        self._pending.extend(one for one in saved["pending"] if _defines(self.callbacks.get(one[0]), one[1]))
-        for name, callback in self.callbacks.items():
-            view.callback_methods.update(method for method in METHODS if _defines(callback, method))
+        self._run = RunHandle(self._context, folder.path)
+        self._pending.extend(one for one in saved["pending"] if one[0] in self._receivers[one[1]])
+        for name, callback in self._callbacks.items():
             if saved["states"].get(name) is not None and _defines(callback, "load_state_dict"):
                 with blaming(f"{name}.load_state_dict"), keeping_generators():
                     callback.load_state_dict(saved["states"][name])
             with keeping_generators():
                 self._keep_state(name)
-            for method, reason in _never_called(callback, view.agent.config):
-                view.listener(Notice(f"{name}.{method} is never called: {reason}", is_warning=True))
-        if missing := [name for name in saved["objects"] if name not in self.callbacks]:
-            self._go_on_without(view, {name: saved["states"].get(name) for name in missing})
-        if saved.get("is_stopping") and not missing:
+            for method, reason in _never_called(callback, self._context.config):
+                self._context.warn(f"{name}.{method} is never called: {reason}")
+        if missing := [name for name in saved["objects"] if name not in self._callbacks]:
+            self._go_on_without({name: saved["states"].get(name) for name in missing})
+        elif saved.get("is_stopping"):
             self._run.stop()
 
-    def next_due(self, view: RunView) -> Due:
-        return Due(view.steps) if view.callback_events or self._pending else Due()
+    def next_due(self) -> Due:
+        return NOW if self._events or self._pending else Due()
 
-    def run(self, view: RunView) -> None:
-        self._deliver_pending(view)
-        if isinstance(evaluation := view.hooks["evaluation"], EvaluationHook) and view.agent.calls:
-            view.clock.timed("eval", evaluation.judge_stop_again)(view)
-
-    def finish(self, view: RunView) -> None:
-        """An unbroken run has no closing events, so what the callbacks make of them is not saved."""
-        if not view.limits.stop.is_made():
-            self._deliver_pending(view)
-            self._has_finished = True
-        closing = [event for event in view.callback_events if event.is_closing]
-        view.callback_events, calls = [one for one in view.callback_events if not one.is_closing], len(view.agent.calls)
-        try:
-            for event in closing:
-                for name in self._receivers(event.method):
-                    self._deliver(view, name, event.method, event.values)
-        finally:
-            del view.agent.calls[calls:]
-
-    def state_dict(self, view: RunView) -> StateDict:
-        if not self._objects and not self.callbacks:
-            return {}
-        self._take_events(view)
-        state = {"states": self._states, "objects": self._objects, "pending": list(self._pending)}
-        return {
-            "json": json.dumps(state | {"is_stopping": view.limits.stopped_by == "callback" and not self._has_finished})
-        }
-
-    def _go_on_without(self, view: RunView, states: dict[str, Any]) -> None:
-        self._states, self._objects = self._states | states, self._objects + list(states)
-        if isinstance(source := view.agent.source, EnvSource):
-            source.is_exact = False
-        problem = f"this run was given callbacks as objects ({', '.join(states)}), and now goes on without them"
-        remedy = "pass them again with rlrun.resume(RUN, callbacks=[...]), or name them in train.callbacks"
-        view.listener(Notice(f"{problem}; their state is kept, so {remedy}", is_warning=True))
-
-    def _receivers(self, method: str) -> list[str]:
-        return [name for name, callback in self.callbacks.items() if _defines(callback, method)]
-
-    def _take_events(self, view: RunView) -> None:
-        for event in sorted(view.callback_events, key=lambda event: METHODS.index(event.method)):
-            if not event.is_closing:
-                self._pending.extend((name, event.method, event.values) for name in self._receivers(event.method))
-        view.callback_events = [event for event in view.callback_events if event.is_closing]
-
-    def _deliver_pending(self, view: RunView) -> None:
-        self._take_events(view)
+    def run(self) -> None:
+        self._queue_deliveries()
+        calls = self._context.agent.source.calls
         while self._pending:
-            calls = len(view.agent.calls)
+            made = len(calls)
             try:
-                self._deliver(view, *self._pending[0])
+                self._deliver(*self._pending[0])
                 self._keep_state(self._pending[0][0])
             except BaseException:
-                del view.agent.calls[calls:]  # The resume delivers this event again.
+                del calls[made:]  # The resume delivers this event again.
                 raise
             self._pending.popleft()
 
-    def _deliver(self, view: RunView, name: str, method: str, values: dict[str, Any]) -> None:
-        """What a callback draws from the global generators follows from the seed, and leaves the episodes alone."""
-        seed = derive_key(view.agent.config.seed, f"{name}.{method}", view.steps, values.get("lane", 0))
+    def finish(self) -> None:
+        """Delivers the closing events. An unbroken run has none, so their effects are not saved."""
+        if not self._context.limits.stop.is_made():
+            self.run()
+            self._has_finished = True
+        events = self._closing_events
+        self._closing_events = []
+        calls = self._context.agent.source.calls
+        made = len(calls)
+        try:
+            for method, values in events:
+                for name in self._receivers[method]:
+                    self._deliver(name, method, values)
+        finally:
+            del calls[made:]
+
+    def state_dict(self) -> StateDict:
+        if not self._objects and not self._callbacks:
+            return {}
+        self._queue_deliveries()
+        is_stopping = self._context.limits.stopped_by == "callback" and not self._has_finished
+        state = {"states": self._states, "objects": self._objects, "pending": list(self._pending)}
+        return {"json": json.dumps(state | {"is_stopping": is_stopping})}
+
+    def _go_on_without(self, states: dict[str, Any]) -> None:
+        self._states |= states
+        self._objects += list(states)
+        self._context.agent.source.is_exact = False
+        problem = f"this run was given callbacks as objects ({', '.join(states)}), and now goes on without them"
+        remedy = "pass them again with rlrun.resume(RUN, callbacks=[...]), or name them in train.callbacks"
+        self._context.warn(f"{problem}; their state is kept, so {remedy}")
+
+    def _queue_deliveries(self) -> None:
+        for method, values in sorted(self._events, key=lambda event: METHODS.index(event.method)):
+            self._pending.extend((name, method, values) for name in self._receivers[method])
+        self._events = []
+
+    def _deliver(self, name: str, method: str, values: dict[str, Any]) -> None:
+        """The callback gets global generators of its own, seeded from the run's seed and the step."""
+        seed = derive_key(self._context.config.seed, f"{name}.{method}", self._context.steps, values.get("lane", 0))
         argument = EvalResult(**deepcopy(values)) if method == "on_evaluation" else dict(values)
         with blaming(f"{name}.{method}"), keeping_generators(global_seed(seed)):
-            getattr(self.callbacks[name], method)(self._run, argument)
+            getattr(self._callbacks[name], method)(self._run, argument)
 
     def _keep_state(self, name: str) -> None:
-        if _defines(callback := self.callbacks[name], "state_dict"):
+        if _defines(callback := self._callbacks[name], "state_dict"):
             with blaming(f"{name}.state_dict"):
                 state = callback.state_dict()
             try:
                 self._states[name] = msgspec.to_builtins(state, str_keys=True, enc_hook=_as_json_value)
             except (TypeError, RecursionError) as error:
                 raise RunError(f"{name}.state_dict must return JSON values: {error}") from None
+
+
+def _load(config: Config, objects: Sequence[Any]) -> dict[str, Any]:
+    """Gives the callbacks by their classes' names, with a number from the second of a class on."""
+    made = [_from_config(entry, f"train.callbacks[{at}]") for at, entry in enumerate(config.train.callbacks)]
+    given = [call(one, (), {}, "callbacks") if isinstance(one, type) else one for one in objects]
+    by_name = {}
+    counts = Counter[str]()
+    for at, callback in enumerate(made + given):
+        _require_methods(callback, f"train.callbacks[{at}]" if at < len(made) else "callbacks")
+        name = type(callback).__name__
+        counts[name] += 1
+        by_name[name if counts[name] == 1 else f"{name} {counts[name]}"] = callback
+    return by_name
 
 
 def _from_config(entry: str | Wrapper, key: str) -> Any:

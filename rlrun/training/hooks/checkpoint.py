@@ -1,52 +1,69 @@
 """Saves a checkpoint, and with it the best and the last weights."""
 
 import math
+from collections.abc import Callable
 from time import perf_counter
 
 import msgspec
 
-from rlrun.config.changes import fixed_settings
-from rlrun.config.schema import Config, seconds
+from rlrun.config.schema import seconds
+from rlrun.evaluation.selection.best import BestAndLast
 from rlrun.policy.weights import save_weights, snapshot
 from rlrun.records import StateDict
 from rlrun.store.checkpoints import save_checkpoint
-from rlrun.training.hooks.base import Hook, RunView
-from rlrun.training.hooks.warm_start import record_of
+from rlrun.store.run_folder import RunFolder
+from rlrun.training.hooks.base import Hook, RunContext, Timer
+from rlrun.training.warm_start import Record
 
 MAX_SAVING_SHARE = 0.05
 
 
 class CheckpointHook(Hook):
-    """Saves at the start and at intervals. `training/run.py` saves at the end, however the loop was left."""
+    """`state_of` gives a checkpoint's contents. `record_of(last)` describes the last weights, or the best."""
 
-    def __init__(self, config: Config) -> None:
-        self._interval = math.inf if config.checkpoint.every is None else seconds(config.checkpoint.every)
-        self.every_seconds = self._interval
+    def __init__(
+        self,
+        context: RunContext,
+        best: BestAndLast,
+        state_of: Callable[[], StateDict],
+        record_of: Callable[[bool], Record],
+    ) -> None:
+        every = context.config.checkpoint.every
+        self._interval = math.inf if every is None else seconds(every)
+        super().__init__(Timer(seconds=self._interval))
+        self._context = context
+        self._best = best
+        self._state_of = state_of
+        self._record_of = record_of
 
-    def start(self, view: RunView, state: StateDict | None) -> None:
-        """Brings the folder's weights to this step. A new run also gets its first checkpoint."""
-        (_save_weights if view.steps else save)(view)
+    def start(self, folder: RunFolder, state: StateDict | None) -> None:
+        self._folder = folder
 
-    def run(self, view: RunView) -> None:
-        if not view.limits.reached():
+    def run(self) -> None:
+        """At a limit this saves nothing, since the trainer saves after the closing evaluation."""
+        if not self._context.limits.reached():
             started = perf_counter()
-            view.clock.timed("checkpoint", save)(view)
-            self.every_seconds = max(self._interval, (perf_counter() - started) / MAX_SAVING_SHARE)
+            self.save()
+            self.timer.seconds = max(self._interval, (perf_counter() - started) / MAX_SAVING_SHARE)
 
+    def save_at_start(self) -> None:
+        """Gives a new run its first checkpoint. For a resumed run, it brings the weights files to the checkpoint."""
+        if self._context.steps:
+            self._save_weights()
+        else:
+            self.save()
 
-def save(view: RunView) -> None:
-    view.agent.learner.check_finite()
-    hooks = {name: hook.state_dict(view) for name, hook in view.hooks.items()}
-    due = [name for name, hook in view.hooks.items() if hook.next_due(view).step <= view.steps]
-    state = {"agent": view.agent.state_dict(), "hooks": hooks, "due": due, "clock": view.clock.state_dict()}
-    state["settings"] = fixed_settings(view.agent.config)
-    save_checkpoint(view.folder.checkpoints, view.steps, state)
-    _save_weights(view)
+    def save(self) -> None:
+        with self._context.clock.timing("checkpoint"):
+            self._context.agent.learner.check_finite()
+            save_checkpoint(self._folder.checkpoints, self._context.steps, self._state_of())
+            self._save_weights()
 
-
-def _save_weights(view: RunView) -> None:
-    last, now = snapshot(view.agent.learner.network), {"stage": view.agent.stage, "calls": view.agent.calls}
-    now["network"] = last["network"]  # A resume may have been given the torso again, under another name.
-    for is_last, weights in ((True, last), (False, view.best.weights or last)):
-        record = {"record": msgspec.to_builtins(record_of(view, is_last))}
-        save_weights(view.folder.weights(is_last), weights | now | record)
+    def _save_weights(self) -> None:
+        agent = self._context.agent
+        last = snapshot(agent.learner.network)
+        # The best weights get the current description too: a resume may have renamed the user's torso.
+        shared = {"stage": agent.source.stage, "calls": agent.source.calls, "network": last["network"]}
+        for is_last, weights in ((True, last), (False, self._best.weights or last)):
+            record = msgspec.to_builtins(self._record_of(is_last))
+            save_weights(self._folder.weights(is_last), weights | shared | {"record": record})

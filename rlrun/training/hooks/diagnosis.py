@@ -6,101 +6,118 @@ from dataclasses import replace
 import gymnasium
 
 from rlrun.config.schema import Config, follows, value_at
-from rlrun.evaluation.baseline import Baseline
-from rlrun.evaluation.best import Endings
-from rlrun.evaluation.judge import Judge
-from rlrun.records import Finding, Notice, StateDict
+from rlrun.evaluation.selection.baseline import Baseline
+from rlrun.evaluation.selection.best import BestAndLast, Endings
+from rlrun.records import Finding, StateDict
+from rlrun.replay.buffer import LiveReplay
+from rlrun.store.run_folder import RunFolder
 from rlrun.training.diagnosis.clocks import clocks_in
 from rlrun.training.diagnosis.figures import LIMITS, Figures, Rewards, evaluations_of, series_of
 from rlrun.training.diagnosis.rules import diagnose
 from rlrun.training.diagnosis.units import dead_share
-from rlrun.training.env_source import EnvSource
-from rlrun.training.hooks.base import Hook, RunView
+from rlrun.training.hooks.base import Hook, RunContext, Timer
 from rlrun.training.hooks.evaluation import EvaluationHook
+from rlrun.training.hooks.metrics import MetricsHook
+
+FIRST_INTERVAL = 5000
 
 
 class DiagnosisHook(Hook):
-    """It only reads the run, and plays no episode of its own. `judge` is the one that chooses the best weights."""
+    """Only reads the run, and plays no episodes. It counts dead units only if it has a `live_replay` to sample."""
 
-    every_steps, first_interval = "auto", 5000
-
-    def __init__(self, judge: Judge | None) -> None:
-        self._judge = judge
+    def __init__(
+        self,
+        context: RunContext,
+        best: BestAndLast,
+        log: MetricsHook,
+        evaluation: EvaluationHook | None,
+        live_replay: LiveReplay | None,
+    ) -> None:
+        super().__init__(Timer("auto", first=FIRST_INTERVAL))
+        self._context = context
+        self._best = best
+        self._log = log
+        self._evaluation = evaluation
+        self._judge = evaluation.judge if evaluation else None
+        self._live_replay = live_replay
         self._warned: list[str] = []
 
-    def start(self, view: RunView, state: StateDict | None) -> None:
+    def start(self, folder: RunFolder, state: StateDict | None) -> None:
         self._warned = state["warned"] if state else []
-        self._batch = view.agent.source.replay.empty_batch()
 
-    def run(self, view: RunView) -> None:
-        for finding in () if view.limits.reached() else self.findings(view, None):
+    def run(self) -> None:
+        for finding in () if self._context.limits.reached() else self.findings(None):
             if finding.code not in self._warned:
                 self._warned.append(finding.code)
-                view.listener(Notice(finding.text, is_warning=True))
+                self._context.warn(finding.text)
 
-    def state_dict(self, view: RunView) -> StateDict:
+    def state_dict(self) -> StateDict:
         return {"warned": self._warned}
 
-    def findings(self, view: RunView, stopped: str | None) -> list[Finding]:
-        found = diagnose(figures := self.figures(view, stopped))
-        if found and self._judge and figures.has_exact_returns:  # The optimum costs as much as an evaluation.
+    def findings(self, stopped: str | None) -> list[Finding]:
+        """`stopped` is what ended the run, or None while it goes on."""
+        found = diagnose(figures := self._figures(stopped))
+        # The optimum costs as much as an evaluation, so it is computed only if it might clear a finding.
+        if found and self._judge and figures.has_exact_returns:
             return diagnose(replace(figures, optimal_return=self._judge.optimal_return()))
         return found
 
-    def figures(self, view: RunView, stopped: str | None) -> Figures:
-        agent, config, network, best = view.agent, view.agent.config, view.agent.learner.network, view.best
-        source, log, dead, endings = agent.source, view.hooks["metrics"], None, Endings(*best.best_endings)
-        if isinstance(source, EnvSource) and config.network.hidden and agent.schedule.has_begun:
-            dead = dead_share(network, source.replay, self._batch)
-        evaluation = view.hooks["evaluation"]
+    def _figures(self, stopped: str | None) -> Figures:
+        agent, config = self._context.agent, self._context.config
+        best, log, evaluation = self._best, self._log, self._evaluation
+        network = agent.learner.network
+        dead = None
+        if self._live_replay and config.network.hidden and agent.schedule.has_begun:
+            dead = dead_share(network, self._live_replay)
         is_exact = bool(self._judge and self._judge.is_exact)
+        endings = Endings(*best.best_endings)
         if self._judge and is_exact and best.weights and stopped in LIMITS:
             endings = Endings(looping=self._judge.share_never_ending(best.weights))
-        raw, shaped = (Rewards(*map(tuple, extremes)) for extremes in source.reward_extremes.tolist())
+        raw, shaped = (Rewards(*map(tuple, extremes)) for extremes in agent.source.reward_extremes.tolist())
+        best_error = best.best_error or 0.0
+        eval_timer = evaluation.timer if evaluation else Timer()
         return Figures(
             config=config,
             stopped=stopped,
-            share_done=view.limits.outlook()[0],
-            steps=view.steps,
+            share_done=self._context.limits.outlook()[0],
+            steps=agent.counters.steps,
             updates=agent.learner.updates,
             episodes=agent.counters.episodes,
-            final_epsilon=_final_epsilon(view, stopped),
+            final_epsilon=_final_epsilon(config, agent.source.epsilon, stopped),
             raw_rewards=raw,
             shaped_rewards=shaped,
             value_unit=float(network.value_unit),
             agents=network.task.agents,
             actions=network.task.action.combinations,
-            returns=series_of(view.rows, "return", "episodes", log.step_after),
-            values=series_of(view.rows, "mean_q", "updates", log.step_after),
-            evaluations=evaluations_of(view.rows, evaluation.step_after, best.best_step),
+            returns=series_of(log.rows, "return", "episodes", log.timer.step_after),
+            values=series_of(log.rows, "mean_q", "updates", log.timer.step_after),
+            evaluations=evaluations_of(log.rows, eval_timer.step_after, best.best_step),
             best_return=best.best_return,
             dead_share=dead,
-            clocks=clocks_in(source.replay, network.task.observation),
+            clocks=clocks_in(agent.source.replay, network.task.observation),
             endings=endings,
             has_exact_returns=is_exact,
             reward_threshold=_reward_threshold(config),
-            best_error=best.best_error or 0.0,
-            evaluation_error=(best.best_error or 0.0)
-            * math.sqrt((best.best_episodes or 0) / (config.eval.episodes or 1)),
-            best_success=max((row["eval_success"] for row in view.rows if "eval_success" in row), default=None),
+            best_error=best_error,
+            evaluation_error=best_error * math.sqrt((best.best_episodes or 0) / (config.eval.episodes or 1)),
+            best_success=max((row["eval_success"] for row in log.rows if "eval_success" in row), default=None),
             random_play=Baseline(*best.random_play) if best.random_play else None,
-            has_opposing_sides=isinstance(evaluation, EvaluationHook) and evaluation.takes_last,
+            has_opposing_sides=bool(evaluation and evaluation.shortlist.takes_last),
         )
 
 
 def _reward_threshold(config: Config) -> float | None:
-    """It holds only for the task as it was registered."""
-    env, spec = config.env, gymnasium.registry.get(config.env.name)
+    """Gives the return at which Gymnasium calls the task solved, unless the config changes the task."""
+    env = config.env
+    spec = gymnasium.registry.get(env.name)
     is_changed = env.kwargs or env.wrappers or env.max_episode_steps or config.eval.env or config.eval.scorer
     return None if is_changed or not spec else spec.reward_threshold
 
 
-def _final_epsilon(view: RunView, stopped: str | None) -> float | None:
-    config = view.agent.config
+def _final_epsilon(config: Config, now: float | None, stopped: str | None) -> float | None:
+    """Gives epsilon at the run's end, or None if the run does not explore or its end cannot be foreseen."""
+    if now is None or stopped in LIMITS:
+        return now
     epsilon = config.train.with_length(config.algorithm.epsilon)
-    if config.is_offline:
-        return None
-    if stopped in LIMITS:
-        return view.agent.epsilon
     is_foreseen = stopped is None and follows(epsilon, "steps")
     return value_at(epsilon, config.train.steps) if is_foreseen and config.train.steps else None

@@ -5,118 +5,138 @@ from typing import Any
 
 import numpy as np
 
-from rlrun.config.schema import Config
 from rlrun.evaluation.evaluator import missing_key_warning
 from rlrun.records import Array, StateDict
 from rlrun.store.logger import EPISODE_COLUMNS, RunLogger
+from rlrun.store.run_folder import RunFolder
 from rlrun.store.tensorboard import TensorBoardWriter, require_tensorboard
-from rlrun.training.env_source import EnvSource
-from rlrun.training.hooks.base import Due, Hook, RunView
+from rlrun.training.hooks.base import NOW, Due, Hook, RunContext, Timer
+from rlrun.training.hooks.callbacks import CallbackHook
 from rlrun.training.hooks.intervals import log_interval
 
+FLUSH_SECONDS = 1.0  # Finished episodes are written at least this often.
 _EPISODES_BEFORE_WARNING = 50
 
 
 class MetricsHook(Hook):
-    every_seconds = 1.0  # finished episodes wait in memory no longer than this
-    first_interval = 100
+    """`rows` holds the rows of metrics.jsonl so far, and `recorded` the further values of the next one."""
 
-    def __init__(self, config: Config, closers: ExitStack) -> None:
+    def __init__(self, context: RunContext, callbacks: CallbackHook, closers: ExitStack) -> None:
+        config = context.config
         if config.log.tensorboard:
             require_tensorboard()
-        self._config, self._closers, self.every_steps = config, closers, log_interval(config)
-        self.shortest_auto_interval = config.shortest_default_log_interval
+        super().__init__(Timer(log_interval(config), FLUSH_SECONDS, 100, config.shortest_default_log_interval))
+        self.rows: list[dict[str, Any]] = []
+        self.recorded: dict[str, float] = {}
+        self._context = context
+        self._callbacks = callbacks
+        self._closers = closers
+        self._board: TensorBoardWriter | None = None
         self._sums = np.zeros(4)  # of episodes, their lengths, their returns and their shaped returns
         self._info_sums: dict[str, list[float]] = {}  # by name: the count of the values, and their sum
-        self._unreported, self._episodes_seen = list(config.log.info), 0
+        self._unchecked_keys = list(config.log.info)
+        self._episodes_seen = 0  # by this command
+        self._is_row_due = False
 
-    def start(self, view: RunView, state: StateDict | None) -> None:
-        self._logger = RunLogger(view.folder.path)
+    def record(self, values: dict[str, float]) -> None:
+        """Puts values into a row at this step."""
+        self.recorded |= values
+
+    @property
+    def uses_learner(self) -> bool:
+        """Whether a row is due, which takes the learner's means. Writing episodes alone does not."""
+        return bool(self.recorded) or self._context.steps >= self.timer.due.step
+
+    def start(self, folder: RunFolder, state: StateDict | None) -> None:
+        self._logger = RunLogger(folder.path)
         self._logger.restore(state["sizes"] if state else {})
-        self._sums[:], view.rows = state["sums"] if state else 0, self._logger.read_metrics()
-        self._episodes_logged, self._is_row_due = view.agent.counters.episodes, False
-        self._board, self._info_sums = None, state.get("info_sums", {}) if state else {}
-        view.new_metrics |= state.get("new", {}) if state else {}
-        if self._config.log.tensorboard:
-            self._board = self._closers.enter_context(closing(TensorBoardWriter(view.folder.path / "tensorboard")))
-            for row in view.rows:
+        self.rows = self._logger.read_metrics()
+        self._episodes_logged = self._context.agent.counters.episodes
+        if state:
+            self._sums[:] = state["sums"]
+            self._info_sums = state.get("info_sums", {})
+            self.record(state.get("new", {}))
+        if self._context.config.log.tensorboard:
+            self._board = self._closers.enter_context(closing(TensorBoardWriter(folder.path / "tensorboard")))
+            for row in self.rows:
                 self._board.add(row)
 
-    def next_due(self, view: RunView) -> Due:
-        has_ended = "on_episode" in view.callback_methods and view.agent.counters.episodes != self._episodes_logged
-        return Due(view.steps) if view.new_metrics or has_ended else self._due
+    def next_due(self) -> Due:
+        due = NOW if self.recorded else self.timer.due
+        return due._replace(episode=self._episodes_logged + 1) if self._callbacks.listen_to("on_episode") else due
 
-    def uses_learner(self, view: RunView) -> bool:
-        """Only a row has the learner's means."""
-        return bool(view.new_metrics or view.steps >= self._due.step)
+    def run(self) -> None:
+        self._log_episodes()
+        self._is_row_due = self.uses_learner
+        # `finish` writes the run's last row, since that includes the closing evaluation.
+        if self._is_row_due and self._context.limits.reached() in (None, "signal"):
+            self._write_row()
 
-    def run(self, view: RunView) -> None:
-        self._log_episodes(view)
-        # The run's last row is left to `finish`, which has the closing evaluation for it.
-        self._is_row_due = self.uses_learner(view)
-        if self._is_row_due and view.limits.reached() in (None, "signal"):
-            self._write_row(view)
+    def finish(self) -> None:
+        self._log_episodes()
+        self._write_row()
+        if self._episodes_seen or any("eval_return" in row for row in self.rows):
+            self._warn_of_missing_keys()
 
-    def finish(self, view: RunView) -> None:
-        self._log_episodes(view)
-        self._write_row(view)
-        if self._episodes_seen or (view.agent.config.is_offline and view.best.last_step):
-            self._warn_of_unreported(view)
+    def state_dict(self) -> StateDict:
+        self._log_episodes(may_raise=False)
+        return {"sums": self._sums, "info_sums": self._info_sums, "sizes": self._logger.state(), "new": self.recorded}
 
-    def state_dict(self, view: RunView) -> StateDict:
-        self._log_episodes(view, may_raise=False)
-        return {
-            "sums": self._sums,
-            "info_sums": self._info_sums,
-            "sizes": self._logger.state(),
-            "new": view.new_metrics,
-        }
-
-    def _log_episodes(self, view: RunView, may_raise: bool = True) -> None:
-        if not isinstance(source := view.agent.source, EnvSource):
+    def _log_episodes(self, may_raise: bool = True) -> None:
+        episodes, info = self._context.agent.source.take_episodes()
+        self._episodes_logged = self._context.agent.counters.episodes
+        if not len(episodes):
             return
-        (episodes, info), self._episodes_logged = source.returns.take_finished(), view.agent.counters.episodes
-        if len(episodes):
-            self._episodes_seen += len(episodes)
-            # They are added one by one, so that the rounding does not depend on when this runs.
-            self._sums = np.vstack((self._sums, np.insert(episodes[:, 2:], 0, 1, axis=1))).cumsum(axis=0)[-1].copy()
-            for name, column in info.items():
-                (count, total), values = self._info_sums.get(name, (0, 0.0)), column[~np.isnan(column)]
-                self._info_sums[name] = [count + len(values), float(np.append(total, values).cumsum()[-1])]
-            for index in range(len(episodes) if "on_episode" in view.callback_methods else 0):
-                view.tell("on_episode", _episode_at(index, episodes, info))
-            self._logger.add_episodes(episodes, info, may_raise)
+        self._episodes_seen += len(episodes)
+        # `cumsum` adds one by one, so the rounding does not depend on when this runs.
+        self._sums = np.vstack((self._sums, np.insert(episodes[:, 2:], 0, 1, axis=1))).cumsum(axis=0)[-1].copy()
+        for name, column in info.items():
+            count, total = self._info_sums.get(name, (0, 0.0))
+            values = column[~np.isnan(column)]
+            self._info_sums[name] = [count + len(values), float(np.append(total, values).cumsum()[-1])]
+        if self._callbacks.listen_to("on_episode"):
+            for index in range(len(episodes)):
+                self._callbacks.notify("on_episode", _episode_at(index, episodes, info))
+        self._logger.add_episodes(episodes, info, may_raise)
 
-    def _write_row(self, view: RunView) -> None:
-        step, agent = view.steps, view.agent
-        added, view.new_metrics = view.new_metrics, {}
-        if (step == view.rows[-1]["step"]) if view.rows else not (step or added):
+    def _write_row(self) -> None:
+        agent = self._context.agent
+        step = agent.counters.steps
+        recorded = self.recorded
+        self.recorded = {}
+        if (step == self.rows[-1]["step"]) if self.rows else not (step or recorded):
             return
-        row = {"step": step, "seconds": round(view.clock.seconds, 4)}
+        row = {"step": step, "seconds": round(self._context.clock.seconds, 4)}
         row |= {"updates": agent.learner.updates, "episodes": agent.counters.episodes}
-        if self._sums[0]:
-            row |= zip(("length", "return", "shaped_return"), (self._sums[1:] / self._sums[0]).tolist(), strict=True)
-            for name, (count, total) in self._info_sums.items():
-                if count := self._sums[0] if name == "success" else count:  # An episode without a report has failed.
-                    row[name] = float(total / count)
-            self._sums[:], self._info_sums = 0, {name: [0, 0.0] for name in self._info_sums}
-        row |= agent.learner.take_means()
-        if agent.epsilon is not None:
-            row["epsilon"] = agent.epsilon
-        view.rows.append(row := row | {"lr": agent.lr, **added})
-        view.tell("on_metrics", row, is_closing=not self._is_row_due)
+        row |= self._take_episode_means() | agent.learner.take_means() | agent.source.metrics()
+        row |= {"lr": agent.lr} | recorded
+        self.rows.append(row)
+        self._callbacks.notify("on_metrics", row, is_closing=not self._is_row_due)
         self._is_row_due = False
         self._logger.add_metrics(row)
         if self._board:
             self._board.add(row)
         if self._episodes_seen >= _EPISODES_BEFORE_WARNING:
-            self._warn_of_unreported(view)
+            self._warn_of_missing_keys()
 
-    def _warn_of_unreported(self, view: RunView) -> None:
-        while self._unreported:
-            key = self._unreported.pop(0)
-            if not any(key in row or f"eval_{key}" in row for row in view.rows):
-                view.listener(missing_key_warning(key))
+    def _take_episode_means(self) -> dict[str, float]:
+        if not (episodes := self._sums[0]):
+            return {}
+        means = dict(zip(("length", "return", "shaped_return"), (self._sums[1:] / episodes).tolist(), strict=True))
+        for name, (count, total) in self._info_sums.items():
+            if name == "success":  # An episode that reports none has failed.
+                means[name] = float(total / episodes)
+            elif count:
+                means[name] = float(total / count)
+        self._sums[:] = 0
+        self._info_sums = {name: [0, 0.0] for name in self._info_sums}
+        return means
+
+    def _warn_of_missing_keys(self) -> None:
+        while self._unchecked_keys:
+            key = self._unchecked_keys.pop(0)
+            if not any(key in row or f"eval_{key}" in row for row in self.rows):
+                self._context.listener(missing_key_warning(key))
 
 
 def _episode_at(index: int, episodes: Array, info: dict[str, Array]) -> dict[str, Any]:

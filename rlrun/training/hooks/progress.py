@@ -1,40 +1,53 @@
 """Tells the listener how far the run has come."""
 
+from rlrun.evaluation.selection.best import BestAndLast
 from rlrun.records import Progress
-from rlrun.training.hooks.base import Hook, RunView
+from rlrun.training.hooks.base import Hook, RunContext, Timer
+from rlrun.training.hooks.metrics import MetricsHook
+from rlrun.training.hooks.offline import ValidationHook
+
+INTERVAL_SECONDS = 0.25
 
 
 class ProgressHook(Hook):
-    every_seconds = 0.0  # until the first report, which comes at once
+    """`curve` is the key of the metrics that is shown as the run's returns."""
 
-    def __init__(self) -> None:
-        self._rows_read, self._loss = 0, None
+    uses_learner = False
+
+    def __init__(
+        self, context: RunContext, best: BestAndLast, log: MetricsHook, validation: ValidationHook | None, curve: str
+    ) -> None:
+        super().__init__(Timer(seconds=0))  # The first report comes at once.
+        self._context = context
+        self._best = best
+        self._log = log
+        self._validation = validation
+        self._curve = curve
+        self._rows_read = 0
         self._returns: list[float] = []
-        self._info: dict[str, float] = {}
+        self._latest: dict[str, float] = {}  # the last value of each metric
 
-    def uses_learner(self, view: RunView) -> bool:
-        return False
-
-    def run(self, view: RunView) -> None:
-        config, self.every_seconds = view.agent.config, 0.25
-        names = [prefix + name for name in ("success", *config.log.info) for prefix in ("", "eval_")]
-        for row in view.rows[self._rows_read :]:
-            self._info |= {name: row[name] for name in names if name in row}
-            self._rows_read, self._loss = self._rows_read + 1, row.get("loss", self._loss)
-            if (value := row.get("eval_return" if config.is_offline else "return")) is not None:
-                self._returns.append(value)
-        fraction, seconds_left = view.limits.outlook()
+    def run(self) -> None:
+        context, agent = self._context, self._context.agent
+        self.timer.seconds = INTERVAL_SECONDS
+        for row in self._log.rows[self._rows_read :]:
+            self._latest |= row
+            if row.get(self._curve) is not None:
+                self._returns.append(row[self._curve])
+        self._rows_read = len(self._log.rows)
+        names = [prefix + name for name in ("success", *context.config.log.info) for prefix in ("", "eval_")]
+        fraction, seconds_left = context.limits.outlook()
         progress = Progress(
-            steps=view.steps,
-            episodes=view.agent.counters.episodes,
+            steps=context.steps,
+            episodes=agent.counters.episodes,
             fraction=fraction,
             seconds_left=seconds_left,
-            steps_per_second=view.steps / view.clock.seconds,
-            epsilon=view.agent.epsilon,
-            loss=self._loss,
-            eval_return=view.best.last_return,
+            steps_per_second=context.steps / context.clock.seconds,
+            epsilon=agent.source.epsilon,
+            loss=self._latest.get("loss"),
+            eval_return=self._best.last_return,
             returns=self._returns,
-            validation=view.validation,
-            info={name: self._info[name] for name in names if name in self._info},
+            validation=self._validation.latest if self._validation else {},
+            info={name: self._latest[name] for name in names if name in self._latest},
         )
-        view.listener(progress)
+        context.listener(progress)

@@ -9,9 +9,10 @@ from rlrun.envs.registry import open_vector_env
 from rlrun.envs.task import Task
 from rlrun.errors import RunError
 from rlrun.records import Notice, StateDict
+from rlrun.store.run_folder import RunFolder
 from rlrun.system.stopping import Stopped
-from rlrun.training.env_source import EnvSource
-from rlrun.training.hooks.base import Hook, RunView
+from rlrun.training.hooks.base import Hook, RunContext
+from rlrun.training.sources.env import EnvSource
 
 RECORDED_STEPS, WATCHED_STEPS = 50, 2000
 _ASK_EVERY = 10_000  # A checkpoint asks the copies too, unless their worker has failed.
@@ -32,30 +33,36 @@ class RepeatabilityHook(Hook):
     ends after `WATCHED_STEPS` unless a copy has used them. `eval_task` has evaluation's copy of the same environment.
     """
 
-    def __init__(self, source: EnvSource, eval_task: Task | None) -> None:
-        self._source, self._copies, self._eval_task = source, source.task.copies, eval_task
+    def __init__(self, context: RunContext, source: EnvSource, eval_task: Task | None) -> None:
+        super().__init__()
+        self._context = context
+        self._source = source
+        self._copies = source.task.copies
+        self._eval_task = eval_task
         self._recording: Recording | None = None
-        self._recorded_until: int | None = None  # This is None unless the recording is to go on from that step.
+        self._recorded_until: int | None = None  # the last recorded step, while the recording goes on
         self._watch_until = 0 if source.task.is_stock else max(WATCHED_STEPS, RECORDED_STEPS * source.envs.count)
-        self._is_watching, self._isolates = True, False
+        self._is_watching = True
+        self._isolates = False
 
-    def start(self, view: RunView, state: StateDict | None) -> None:
+    def start(self, folder: RunFolder, state: StateDict | None) -> None:
         if state:
-            self._watch_until, self._isolates = state["watch_until"], state["isolates"]
+            self._watch_until = state["watch_until"]
+            self._isolates = state["isolates"]
             self._recording = state["recording"] and msgspec.json.decode(state["recording"], type=Recording)
-            self._recorded_until = view.steps if state["recorded_until"] == view.steps else None
+            self._recorded_until = self._context.steps if state["recorded_until"] == self._context.steps else None
         else:
-            self._watch_until += view.steps
-        self._watch(view)
+            self._watch_until += self._context.steps
+        self._watch()
 
-    def run(self, view: RunView) -> None:
-        if self._recording and self._recorded_until == view.steps - self._source.envs.count:
+    def run(self) -> None:
+        if self._recording and self._recorded_until == self._context.steps - self._source.envs.count:
             self._recording.add(self._source.envs.rollout)
-            self._recorded_until = view.steps if len(self._recording.actions) < RECORDED_STEPS else None
-        self._watch(view)
+            self._recorded_until = self._context.steps if len(self._recording.actions) < RECORDED_STEPS else None
+        self._watch()
 
-    def state_dict(self, view: RunView) -> StateDict:
-        self._ask_copies(view)
+    def state_dict(self) -> StateDict:
+        self._ask_copies()
         return {
             "recording": self._recording and msgspec.json.encode(self._recording).decode(),
             "recorded_until": self._recorded_until,
@@ -63,56 +70,57 @@ class RepeatabilityHook(Hook):
             "isolates": self._isolates,
         }
 
-    def play_again(self, view: RunView) -> None:
-        """Must follow the last checkpoint, since it leaves lane 0's copy in another episode."""
-        stop = view.limits.stop
-        if stop.was_repeated() or self._source.has_taken_calls:  # The environment may hang, or is another by now.
+    def play_again(self) -> None:
+        """Replays the recording. Call it after the last checkpoint, since it leaves lane 0 in another episode."""
+        stop = self._context.limits.stop
+        if stop.was_repeated() or self._source.has_taken_calls:  # The environment may hang, or has been changed.
             return
-        if view.limits.is_overdue():
+        if self._context.limits.is_overdue():
             return
         with suppress(Stopped):
             stop.can_interrupt = lambda: True
             for task, problem in ((self._source.task, _IGNORES_SEED), (self._eval_task, _COPIES_DIFFER)):
-                if self._source.is_exact and task and not self._repeats_in(task, view.agent.config.seed):
-                    self._give_up_exactness(view, problem)
+                if self._source.is_exact and task and not self._repeats_in(task, self._context.config.seed):
+                    self._give_up_exactness(problem)
         stop.can_interrupt = lambda: False
 
-    def _watch(self, view: RunView) -> None:
+    def _watch(self) -> None:
         source = self._source
         needs_recording = source.is_exact and not (source.task.is_stock or self._recording)
         if needs_recording and source.open_episodes.is_between_episodes:
             self._recording = Recording.begin(source.open_episodes.stage, source.envs.rollout)
-            self._recorded_until = view.steps
+            self._recorded_until = self._context.steps
         if not self._is_watching:
-            self._ask_copies(view)
-        elif view.steps >= self._watch_until:
-            if view.steps < self._watch_until + source.envs.count:  # A later resume goes by the saved answer.
-                self._ask_copies(view)
+            self._ask_copies()
+        elif self._context.steps >= self._watch_until:
+            # A run that resumes past this step uses the saved answer.
+            if self._context.steps < self._watch_until + source.envs.count:
+                self._ask_copies()
             self._is_watching = False
             if not self._isolates:
                 self._copies.stop_isolating()
         is_recording = needs_recording or self._recorded_until is not None
-        self.every_steps = 1 if is_recording else self._watch_until if self._is_watching else _ASK_EVERY
+        self.timer.steps = 1 if is_recording else self._watch_until if self._is_watching else _ASK_EVERY
 
-    def _ask_copies(self, view: RunView) -> None:
+    def _ask_copies(self) -> None:
         if self._source.is_exact and self._source.shaping.has_drawn:
-            self._give_up_exactness(view, _SHAPING_DREW)
+            self._give_up_exactness(_SHAPING_DREW)
         if self._source.task.is_stock:
             return
         with suppress(RunError):  # A worker has failed, so the last answer stands.
             if self._is_watching:
                 self._isolates = self._isolates or self._copies.needs_isolating()
             elif self._source.is_exact and self._copies.has_drawn_unisolated():
-                self._give_up_exactness(view, _DREW_LATE)
+                self._give_up_exactness(_DREW_LATE)
 
     def _repeats_in(self, task: Task, seed: int) -> bool:
         try:
             return not self._recording or self._recording.repeats_in(
                 open_vector_env(task.first_lane(), 1, seed, "train")
             )
-        except RunError:  # The same steps raised nothing before.
+        except RunError:  # These steps did not raise the first time, so the episode differs.
             return False
 
-    def _give_up_exactness(self, view: RunView, problem: str) -> None:
+    def _give_up_exactness(self, problem: str) -> None:
         self._source.is_exact = False
-        view.listener(Notice(_NOT_EXACT + problem))
+        self._context.listener(Notice(_NOT_EXACT + problem))

@@ -1,25 +1,23 @@
 """Warns when a team's reward is the sum of copies of one reward."""
 
 from rlrun.acting.returns import RewardCopies
-from rlrun.records import Notice
-from rlrun.training.hooks.base import Hook, RunView
+from rlrun.training.hooks.base import Hook, RunContext, Timer
 
 
 class TeamRewardHook(Hook):
-    """Speaks once for each command."""
+    """Warns at most once for each command."""
 
-    def __init__(self, copies: RewardCopies) -> None:
+    uses_learner = False
+
+    def __init__(self, context: RunContext, copies: RewardCopies) -> None:
+        super().__init__(Timer(2000))
+        self._context = context
         self._copies = copies
-        self.every_steps = 2000
 
-    def uses_learner(self, view: RunView) -> bool:
-        return False
+    def run(self) -> None:
+        if warning := self._copies.warning():
+            self._context.warn(warning)
+            self._copies.is_possible = False  # The source stops comparing the rewards.
 
-    def run(self, view: RunView) -> None:
-        if self.every_steps and (warning := self._copies.warning()):
-            view.listener(Notice(warning, is_warning=True))
-            self.every_steps = None
-            self._copies.is_possible = False  # The source stops watching.
-
-    def finish(self, view: RunView) -> None:
-        self.run(view)
+    def finish(self) -> None:
+        self.run()

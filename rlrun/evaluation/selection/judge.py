@@ -9,25 +9,23 @@ from functools import cached_property
 from time import perf_counter
 
 import msgspec
-import numpy as np
 
 from rlrun.acting.actor import MakeSelector
 from rlrun.config.schema import Config
 from rlrun.envs.calls import EnvCall
 from rlrun.envs.task import Task
-from rlrun.evaluation.best import Candidate, Endings, mean_and_error
 from rlrun.evaluation.build import evaluator_class
 from rlrun.evaluation.evaluator import Episode, Evaluator, result_of, users_score
-from rlrun.evaluation.games.evaluator import GameEvaluator
+from rlrun.evaluation.games.evaluator import Duel, GameEvaluator
 from rlrun.evaluation.games.players import PolicyPlayer
 from rlrun.evaluation.games.table import Player, RandomPlayer
 from rlrun.evaluation.loops import share_never_ending
+from rlrun.evaluation.selection.best import Endings, ScoredWeights, mean_and_error
 from rlrun.networks.network import Network, best_legal
 from rlrun.policy.weights import snapshot
 from rlrun.records import EvalResult, StateDict
 from rlrun.seeds import derive_key, global_seed
 from rlrun.system.generators import keeping_generators
-from rlrun.system.stopping import Stopped
 
 
 class OutOfTimeError(Exception):
@@ -37,10 +35,14 @@ class OutOfTimeError(Exception):
 
 
 class Judge:
-    """Without `eval.scorer` there must be a task. The judge leaves the global generators as it found them.
+    """Needs a task, or `eval.scorer`. It leaves the global random generators as it found them.
 
-    `selector_for` gives the fastest way to the greedy actions of `network` or of a copy of it. With `always_plays`,
-    episodes are played even where a scorer or an exact return gives the figure.
+    Args:
+        selector_for: gives the fastest way to the greedy actions of `network` or of a copy of it.
+        always_plays: whether episodes are played even where a scorer or an exact return gives the value.
+        stage: gives the stage of the environment's curriculum.
+        calls: gives the callbacks' calls that apply to evaluation.
+        check_stop: is called at each step, and raises to end the playing.
     """
 
     def __init__(
@@ -50,44 +52,51 @@ class Judge:
         network: Network,
         selector_for: Callable[[Network], MakeSelector],
         always_plays: bool,
+        stage: Callable[[], int],
+        calls: Callable[[], list[EnvCall]],
+        check_stop: Callable[[], None],
     ) -> None:
-        self._config, self._task, self._selector_for, self._always_plays = config, task, selector_for, always_plays
+        self._config = config
+        self._task = task
+        self._network = network
+        self._selector_for = selector_for
+        self._always_plays = always_plays
+        self._stage = stage
+        self.calls = calls
+        self._check_stop = check_stop
         self._score = users_score(config.eval.scorer)
-        self._current = network, self._open(network)
-        self.stage, self.reported = 0, set[str]()
-        """The stage of the curriculum, and what any episode has reported: `success` and keys of `log.info`."""
-        self.calls: Callable[[], list[EnvCall]] = list
-        """Gives those of the callbacks' calls that evaluation's copies take."""
-        self.should_stop: Callable[[], bool] = lambda: False
-        """Once it is true, playing raises `Stopped`."""
-        self.is_out_of_time: Callable[[], bool] = lambda: False
-        """Once it is true, playing raises `OutOfTimeError`."""
-        self._steps_played, self._seconds_played = 0, 0.0
+        self._evaluator = self._open(network, config)
+        self.reported: set[str] = set()
+        """Which of `success` and the keys of `log.info` any episode has reported."""
+        self._steps_played = 0
+        self._seconds_played = 0.0
 
-    def evaluate(self, step: int, weights: StateDict | None = None) -> tuple[Candidate, EvalResult]:
-        """Judges these weights or the current ones, on the same episodes each time, or on those that time allows."""
+    def evaluate(self, step: int, weights: StateDict | None = None) -> tuple[ScoredWeights, EvalResult]:
+        """Evaluates these weights or the current ones, always on the same episodes, or on as many as time allows."""
         network, evaluator = self._holding(weights)
         with self._own_generators():
             score = self._score(network) if self._score else None
         exact = evaluator.exact_return() if evaluator else None
-        figure, weights = exact if score is None else score, weights or snapshot(network)
-        if evaluator and (figure is None or self._always_plays):
+        value = exact if score is None else score
+        weights = weights or snapshot(network)
+        if evaluator and (value is None or self._always_plays):
             try:
                 played = self._play(evaluator, range(self._config.eval.episodes))
             except OutOfTimeError as error:
                 if not (played := list(error.played)):
                     raise
             result = replace(self._result_of(played), exact_return=exact, score=score)
-            if figure is None or self._config.eval.metric != "return":
-                return self.candidate(step, weights, played), result
+            if value is None or self._config.eval.metric != "return":
+                return self._scored(step, weights, played, self._config.eval.metric), result
         else:
-            result = EvalResult("", "", 0, figure or 0.0, None, None, 0, [], exact_return=exact, score=score)
-        return Candidate(step, weights, figure, figure), result
+            result = EvalResult("", "", 0, value or 0.0, None, None, 0, [], exact_return=exact, score=score)
+        return ScoredWeights(step, weights, value, value), result
 
-    def play(self, weights: StateDict, numbers: range) -> list[Episode]:
-        _, evaluator = self._holding(weights)
+    def play(self, one: ScoredWeights, numbers: range, metric: str | None = None) -> ScoredWeights:
+        """Scores the weights anew on these episodes, by `metric` or else by `eval.metric`."""
+        _, evaluator = self._holding(one.weights)
         assert evaluator
-        return self._play(evaluator, numbers)
+        return self._scored(one.step, one.weights, self._play(evaluator, numbers), metric or self._config.eval.metric)
 
     def play_at_random(self, numbers: range) -> list[Episode]:
         return self._play(self._at_random, numbers)
@@ -97,70 +106,76 @@ class Judge:
 
     def evaluation_steps(self, mean_length: float) -> float:
         """Gives the steps that an evaluation takes if its episodes have this length."""
-        evaluator = self._current[1]
-        if not evaluator or ((self._score or self.is_exact) and not self._always_plays):
+        if not self._evaluator or ((self._score or self.is_exact) and not self._always_plays):
             return 0
-        return self._config.eval.episodes * min(mean_length, evaluator.horizon)
+        return self._config.eval.episodes * min(mean_length, self._evaluator.horizon)
 
     def steps_within(self, seconds: float) -> float:
         """Gives how many steps can be played in this time, at the speed so far."""
         return seconds * self._steps_played / self._seconds_played if self._steps_played else math.inf
 
     @property
+    def plays_games(self) -> bool:
+        return self._network.task.takes_turns
+
+    @property
     def plays_contests(self) -> bool:
-        """Whether it plays a turn-based game that has winners, and so can let weights meet each other."""
+        """Whether the task is a turn-based game with winners, in which weights can play against each other."""
         _, evaluator = self._holding(None)
         with self._own_generators():
             return isinstance(evaluator, GameEvaluator) and not self._score and not evaluator.is_cooperative()
+
+    @property
+    def games_a_deal(self) -> int:
+        """The games that `duel` plays for each deal."""
+        seats = len(self._network.task.members)
+        return seats if seats == 2 else 2 * seats
 
     def duel(
         self,
         one: StateDict | None,
         other: StateDict | None,
-        deals: int,
+        deals: range,
         seconds: float = math.inf,
         deals_for_wins: int = 0,
-    ) -> list[float]:
-        """Gives the first weights' score for each deal, as `GameEvaluator.duel` does. None stands for random play."""
+    ) -> Duel:
+        """Plays two sets of weights against each other, as `GameEvaluator.duel` does. None stands for random play."""
 
         def player(weights: StateDict | None) -> Player:
-            if weights is None:
-                return RandomPlayer()
-            (network := deepcopy(self._spare[0])).load_arrays(weights["weights"])
-            return PolicyPlayer(network)
+            return RandomPlayer() if weights is None else PolicyPlayer(self._copy_with(weights))
 
         _, evaluator = self._holding(None)
         assert isinstance(evaluator, GameEvaluator)
         with self._own_generators():
             return evaluator.duel(player(one), player(other), deals, self._check_stop, seconds, deals_for_wins)
 
-    def deals_within(self, moves: float, mean_length: float, most: int) -> int:
-        """Gives how many deals of a duel fit into this many moves."""
-        seats = len(self._current[0].task.members)
-        return min(int(moves / (mean_length * seats * (1 if seats == 2 else 2))), most)
-
-    def candidate(self, step: int, weights: StateDict, played: list[Episode]) -> Candidate:
-        metric, result = self._config.eval.metric, self._result_of(played)
-        values = [episode.value(metric) for episode in played]
-        length, endings = result.mean_length or 0, _endings_of(played)
-        error = mean_and_error(np.array(result.returns))[1] if len(played) > 1 else None
-        return Candidate(step, weights, result.value(metric), result.mean_return, values, length, endings, error)
-
     @property
     def is_exact(self) -> bool:
         """Whether the returns come from a transition table."""
-        return bool(not self._score and (evaluator := self._current[1]) and evaluator.is_exact and not self.calls())
+        return bool(not self._score and self._evaluator and self._evaluator.is_exact and not self.calls())
 
     def optimal_return(self) -> float | None:
-        return evaluator.optimal_return() if (evaluator := self._current[1]) else None
+        return self._evaluator.optimal_return() if self._evaluator else None
 
     def share_never_ending(self, weights: StateDict) -> float:
-        """Where `is_exact`, gives the share of the episodes in which these weights have no way to terminate."""
+        """Gives the share of the episodes in which these weights cannot terminate. It needs `is_exact`."""
         assert self._task and self._task.model
-        model, network = self._task.model, deepcopy(self._current[0])
-        network.load_arrays(weights["weights"])
-        q = Evaluator(self._config, self._task, network, self._config.seed, "selection").q_table()
+        model = self._task.model
+        q = Evaluator(self._config, self._task, self._copy_with(weights), self._config.seed, "selection").q_table()
         return 0.0 if self._config.eval.epsilon else share_never_ending(model, best_legal(q, model.legal))
+
+    def _scored(self, step: int, weights: StateDict, played: list[Episode], metric: str) -> ScoredWeights:
+        result = self._result_of(played)
+        return ScoredWeights(
+            step,
+            weights,
+            value=result.value(metric),
+            mean_return=result.mean_return,
+            values=[episode.value(metric) for episode in played],
+            mean_length=result.mean_length or 0,
+            endings=_endings_of(played),
+            error=mean_and_error(result.returns)[1] if len(played) > 1 else None,
+        )
 
     def _play(self, evaluator: Evaluator, numbers: range) -> list[Episode]:
         played: list[Episode] = []
@@ -178,46 +193,47 @@ class Judge:
             self._seconds_played += perf_counter() - started
         return played
 
-    def _check_stop(self) -> None:
-        if self.should_stop():
-            raise Stopped
-        if self.is_out_of_time():
-            raise OutOfTimeError
-
     def _result_of(self, played: list[Episode]) -> EvalResult:
         return result_of(played, self._config.log.info, expects_success="success" in self.reported)
 
     def _holding(self, weights: StateDict | None) -> tuple[Network, Evaluator | None]:
-        network, evaluator = self._current if weights is None else self._spare
+        """Gives a network with these weights or the current ones, and its evaluator for the task as it is now."""
+        network, evaluator = (self._network, self._evaluator) if weights is None else self._spare
         if weights is not None:
             network.load_arrays(weights["weights"])
-        if evaluator:
-            evaluator.stage, evaluator.calls = self.stage, self.calls()
-        return network, evaluator
+        return network, evaluator and self._up_to_date(evaluator)
+
+    def _up_to_date(self, evaluator: Evaluator) -> Evaluator:
+        evaluator.stage = self._stage()
+        evaluator.calls = self.calls()
+        return evaluator
+
+    def _copy_with(self, weights: StateDict) -> Network:
+        network = deepcopy(self._network).requires_grad_(False)
+        network.load_arrays(weights["weights"])
+        return network
 
     @cached_property
     def _spare(self) -> tuple[Network, Evaluator | None]:
         """A second network for earlier weights, so that an interruption cannot leave them in the learner."""
-        network = deepcopy(self._current[0]).requires_grad_(False)
-        return network, self._open(network)
+        network = deepcopy(self._network).requires_grad_(False)
+        return network, self._open(network, self._config)
 
     @cached_property
     def _at_random(self) -> Evaluator:
-        """Plays at the run's end, with the task as it is by then."""
+        """An evaluator that always explores. It is opened at the run's end, for the task as it is by then."""
         settings = msgspec.structs.replace(self._config.eval, epsilon=1.0)
-        evaluator = self._open(self._current[0], msgspec.structs.replace(self._config, eval=settings))
+        evaluator = self._open(self._network, msgspec.structs.replace(self._config, eval=settings))
         assert evaluator
-        evaluator.stage, evaluator.calls = self.stage, self.calls()
-        return evaluator
+        return self._up_to_date(evaluator)
 
-    def _open(self, network: Network, config: Config | None = None) -> Evaluator | None:
+    def _open(self, network: Network, config: Config) -> Evaluator | None:
         if self._task is None:
             return None
-        config = config or self._config
         kind = evaluator_class(self._task)
         evaluator = kind(config, self._task, network, config.seed, "selection", self._selector_for(network))
         if isinstance(evaluator, GameEvaluator):
-            evaluator.named_opponent()  # A faulty name is reported before any training.
+            evaluator.named_opponent()  # This reports a faulty name before any training.
         if self._always_plays or not self._score:
             evaluator.open()
         return evaluator

@@ -3,10 +3,8 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
-from rlrun.evaluation.best import Candidate, mean_and_error
-from rlrun.evaluation.judge import Judge
+from rlrun.evaluation.selection.best import ScoredWeights, mean_and_error
+from rlrun.evaluation.selection.judge import Judge
 
 FEWEST_EPISODES, MOST_EPISODES = 4, 200
 BUDGET_SHARE = 0.25  # The rest is left for choosing the best weights.
@@ -19,21 +17,26 @@ class Baseline(NamedTuple):
     error: float
 
 
-def random_baseline(judge: Judge, best: Candidate, budget: float, mean_length: float) -> tuple[Baseline | None, int]:
-    """Plays until random play is far behind the best weights, or has had its share of `budget`. Gives its steps too.
+def random_baseline(
+    judge: Judge, best: ScoredWeights, budget: float, mean_length: float
+) -> tuple[Baseline | None, int]:
+    """Plays at random until that is far behind `best`, or has used its share of `budget`. Also gives the steps used.
 
     `mean_length` is a guess at an episode's steps. There is no baseline if the whole budget covers too few episodes.
     """
     if (exact := judge.exact_random_return()) is not None:
         return Baseline(exact, 0.0), 0
     returns: list[float] = []
-    found, spent, allowed = None, 0, budget
+    found = None
+    spent = 0
+    allowed = budget
     while len(returns) < MOST_EPISODES and spent + FEWEST_EPISODES * mean_length <= allowed:
         played = judge.play_at_random(range(len(returns), len(returns) + FEWEST_EPISODES))
         returns += [episode.total_reward for episode in played]
         spent += sum(len(episode.actions) for episode in played)
-        mean_length, allowed = spent / len(returns), BUDGET_SHARE * budget
-        found = Baseline(*mean_and_error(np.array(returns)))
+        mean_length = spent / len(returns)
+        allowed = BUDGET_SHARE * budget
+        found = Baseline(*mean_and_error(returns))
         is_far = (best.mean_return or 0) - found.mean > _FAR_BEHIND * math.hypot(found.error, best.error or 0)
         if is_far and (found.error or len(returns) >= _FEWEST_EQUAL):
             break

@@ -1,0 +1,82 @@
+"""`load` and `export`, which turn saved weights into a policy."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rlrun.api.listeners import pass_on_warnings
+from rlrun.config.objects import reference_to
+from rlrun.config.resolve import resolve
+from rlrun.config.settings import Settings
+from rlrun.errors import UserError
+from rlrun.records import (
+    ExportResult,
+    Listener,
+    Notice,
+)
+from rlrun.store.run_folder import PathLike, RunFolder, find_weights
+
+if TYPE_CHECKING:
+    from rlrun.policy.policy import Policy
+
+
+def load(
+    run: PathLike | None = None,
+    last: bool = False,
+    *,
+    trust_code: bool = False,
+    torso: Callable[..., Any] | str | None = None,
+) -> "Policy":
+    """The policy of a run or a weights file, on the CPU. Only `trust_code` lets it import a torso that they name.
+
+    `torso` takes the place of that one, for a class that has moved or that no import can find.
+    """
+    weights = find_weights(run, last)
+
+    from rlrun.policy.weights import description_of, load_weights, network_from, policy_of
+
+    saved = load_weights(weights)
+    if torso is not None:
+        if not (trained := description_of(saved)[0].users_torso):
+            raise UserError(f"{weights} was trained without a torso of your own, so torso= cannot apply")
+        saved["network"]["torso"] = {
+            "type": reference_to(torso) if callable(torso) else torso,
+            "kwargs": trained.kwargs,
+        }
+    return policy_of(network_from(saved, trust_code or torso is not None))
+
+
+def export(
+    run: PathLike | None = None,
+    *,
+    out: PathLike,
+    last: bool = False,
+    trust_code: bool = False,
+    listener: Listener = pass_on_warnings,
+) -> ExportResult:
+    """Write the policy of a run or a weights file as FILE.onnx, or as FILE.cs.
+
+    As in `evaluate`, a run's config.yaml says which torso to import. A weights file alone needs `trust_code`.
+    """
+    weights = find_weights(run, last)
+    path = Path(out)
+    if path.suffix.lower() not in (".onnx", ".cs"):
+        raise UserError(f"{out}: the name must end in .onnx or .cs")
+    if run is None:
+        listener(Notice(f"exporting the latest run, {weights.parent}"))
+
+    from rlrun.envs.probes.encoding import wrapper_names
+    from rlrun.policy.export import export_network
+    from rlrun.policy.weights import Trust, description_of, load_weights, network_from
+
+    saved = load_weights(weights)
+    config = RunFolder(weights.parent).config if run is None or Path(run).is_dir() else None
+    if config and "wrappers" not in saved["task"]:  # Before format 3, only config.yaml named them.
+        saved["task"]["wrappers"] = wrapper_names(resolve(Settings(config)).env)
+    trust: Trust = trust_code
+    if torso := description_of(saved)[0].users_torso:
+        if path.suffix.lower() == ".cs":
+            raise UserError(f"C# export cannot hold the torso {torso.type} of network.torso; export it as FILE.onnx")
+        if config and not trust_code:
+            trust = resolve(Settings(config)).network
+    return ExportResult(str(weights), str(path), export_network(network_from(saved, trust), path))
