@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import stdtrit
 
-from rlrun.evaluation.best import mean_and_error
 from rlrun.evaluation.games.evaluator import GameEvaluator
 from rlrun.evaluation.games.scores import Seated, is_for_points, scores_of
 from rlrun.evaluation.games.table import Played, Player, Table
+from rlrun.evaluation.selection.best import mean_and_error
 from rlrun.records import Array, Listener, MatchResult, Notice, SeatResult
 
 _Z = 1.959964  # for 95%
