@@ -11,27 +11,22 @@ from rlrun.learners.cuda_graph import Graphed
 from rlrun.learners.devices import choose_device, keep_freed_memory, plan_device, runs_that_fit
 from rlrun.learners.fused import support
 from rlrun.learners.fused.guard import installation_fault
-from rlrun.learners.fused.learner import FusedLearner
-from rlrun.learners.fused.lists import FusedListLearner
+from rlrun.learners.fused.id_lists import fused_learner
 from rlrun.learners.learner import Learner
-from rlrun.learners.loaders import BatchLoader, RaggedBatchLoader, StaticBatchLoader
-from rlrun.learners.loss import LossTerm, TDLoss, cql_term
+from rlrun.learners.loaders import loader_for
+from rlrun.learners.loss import LossTerm, TDLoss
 from rlrun.learners.sequence_loss import SequenceLoss
 from rlrun.learners.torch_learner import TorchLearner
 from rlrun.learners.users_modules import refuse_batch_norm
 from rlrun.networks.build import build_network
 from rlrun.networks.network import Network
-from rlrun.records import Listener, Notice
+from rlrun.records import Listener, Notice, eagerly
 from rlrun.replay.buffer import Replay
-from rlrun.replay.dataset import DatasetReplay
-from rlrun.replay.lists import ListReplay
 from rlrun.seeds import derive_key
 from rlrun.spaces.task import TaskSpec
 
-# An entry gives its term for a config, or None where it does not apply.
-LOSS_TERMS: dict[str, Callable[[Config], LossTerm | None]] = {
-    "cql": lambda config: cql_term(weight) if (weight := config.algorithm.penalty_weight) else None
-}
+# Further terms for the loss. An entry gives its term for a config, or None where it does not apply.
+LOSS_TERMS: dict[str, Callable[[Config], LossTerm | None]] = {}
 
 
 def build_learner(
@@ -44,26 +39,19 @@ def build_learner(
 ) -> Learner:
     """Takes the fused learner on a CPU, where it supports all of the agent, and else the torch learner.
 
-    Without `adds_terms`, it leaves out the loss terms that were added to the table, as a fit for an estimate must.
+    Without `adds_terms`, it leaves out `LOSS_TERMS`, as a fit for an estimate must.
     `earlier_device` is the kind of device that a resumed run has used so far.
     """
     network = build_network(config.network, task, derive_key(config.seed, "network"))
     device = choose_device(config, network, listener, earlier_device)
     network.to(device)
-    terms = {
-        name: term
-        for name, make in LOSS_TERMS.items()
-        if (adds_terms or name in support.LOSS_TERMS) and (term := make(config))
-    }
-    extra_terms = (f"the loss term {name}" for name in terms if name not in support.LOSS_TERMS)
-    obstacle = support.unsupported(config, task) or next(extra_terms, None)
+    terms = {name: term for name, make in LOSS_TERMS.items() if adds_terms and (term := make(config))}
+    obstacle = support.unsupported(config, task) or next((f"the loss term {name}" for name in terms), None)
     if config.backend == "fused" and obstacle:
         raise ConfigError("backend", f"the fused learner does not take {obstacle}; use `auto` or `torch`")
     if device.type == "cpu" and config.backend != "torch" and not obstacle:
         if not (fault := installation_fault()):
-            if isinstance(replay, ListReplay):
-                return FusedListLearner(network, config.algorithm, replay)
-            return FusedLearner(network, config.algorithm, replay)
+            return fused_learner(network, config.algorithm, replay)
         if config.backend == "fused":
             raise ConfigError("backend", f"the fused learner cannot run here: {fault}; use `auto` or `torch`")
         listener(Notice(f"the slower torch learner runs, because the fused one cannot: {fault}", is_warning=True))
@@ -73,15 +61,9 @@ def build_learner(
     if replay.sequences:
         refuse_batch_norm(network)
     loss = SequenceLoss(config.algorithm, terms) if replay.sequences else TDLoss(config.algorithm, terms)
-    make_learner = partial(TorchLearner, network, config.algorithm, loss)
-    if isinstance(replay, DatasetReplay | ListReplay):
-        return make_learner(RaggedBatchLoader(replay, device))
-    if device.type == "cpu":
-        return make_learner(BatchLoader(replay, network.noise_width))
-    loader = StaticBatchLoader(
-        replay, device, config.replay.device == "auto", network.noise_width, writes_back_late=True
-    )
-    return make_learner(loader, partial(Graphed, device=device, listener=listener))
+    loader = loader_for(config, replay, network)
+    capture = partial(Graphed, device=device, listener=listener) if loader.can_be_captured else eagerly
+    return TorchLearner(network, config.algorithm, loss, loader, capture)
 
 
 def runs_on_card(config: Config, network: Network, replay: Replay, listener: Listener, most: int) -> int | None:
@@ -91,5 +73,5 @@ def runs_on_card(config: Config, network: Network, replay: Replay, listener: Lis
         listener(notice)
     if device == "cpu":
         return None
-    stays_on_host = config.replay.device == "cpu" or isinstance(replay, DatasetReplay | ListReplay)
+    stays_on_host = config.replay.device == "cpu" or replay.has_lists
     return runs_that_fit(device, network, 0 if stays_on_host else replay.ring.obs.nbytes, most)

@@ -39,10 +39,9 @@ class Head(nn.Module):
         """Makes a new head's values start at `initial_q`."""
         self.kind.start_at(self._shared_bias(), self._initial_q, before=0)
 
-    def set_value_unit(self, unit: float) -> None:
-        """Gives an untrained head its unit. Its values still start at `initial_q`."""
+    def start_in_unit(self, unit: float) -> None:
+        """Prepares an untrained head for a new unit, in which its values still start at `initial_q`."""
         self.kind.start_at(self._shared_bias(), self._initial_q / unit, self._initial_q / float(self.value_unit))
-        self.value_unit.fill_(unit)
 
     def last_parameters(self) -> LastLayers:
         found = LastLayers([], [])

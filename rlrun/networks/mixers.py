@@ -21,7 +21,8 @@ class Mixer(nn.Module):
 
     def __init__(self, task: TaskSpec, layout: InputLayout) -> None:
         super().__init__()
-        self._task, self._layout = task, layout
+        self._task = task
+        self._layout = layout
 
     def forward(self, values: Tensor, alive: Tensor, obs: Tensor, global_state: Tensor | None) -> Tensor:
         """Gives `[teams, 1]`. `values`, `alive` and `obs` have a row for each agent, `global_state` for each team."""
@@ -44,8 +45,8 @@ class QMixer(Mixer):
         inputs = task.state_width or task.agents * task.observation.inputs
         self.standardizer = standardizer_for(standardize, inputs)
         # One product gives the first bias, and the hidden units behind both weights and the last bias.
-        self._widths = (width, 2 * width, 2 * width, width)
-        self.from_state = Dense(inputs, sum(self._widths), generator)
+        self.widths = (width, 2 * width, 2 * width, width)
+        self.from_state = Dense(inputs, sum(self.widths), generator)
         self.first_weight = Dense(2 * width, task.agents * width, generator)
         self.last_weight = Dense(2 * width, width, generator)
         self.last_bias = Dense(width, 1, generator)
@@ -54,7 +55,7 @@ class QMixer(Mixer):
         if global_state is None:
             global_state = self._joined(self._layout.split(obs)[0][:, -1], alive)
         scaled = self.standardizer.forward(global_state)
-        first_bias, *hidden = self.from_state.forward(scaled).split_with_sizes(self._widths, dim=1)
+        first_bias, *hidden = self.from_state.forward(scaled).split_with_sizes(self.widths, dim=1)
         first_weight, last_weight, last_bias = (
             layer.forward(units.relu())
             for layer, units in zip((self.first_weight, self.last_weight, self.last_bias), hidden, strict=True)
@@ -62,6 +63,11 @@ class QMixer(Mixer):
         weighted = self._by_team(values, alive).unsqueeze(2) * first_weight.abs().unflatten(1, (self._task.agents, -1))
         mixed = functional.elu(weighted.sum(dim=1) + first_bias)
         return (mixed * last_weight.abs()).sum(dim=1, keepdim=True) + last_bias
+
+    def rescale(self, factor: float) -> None:
+        """Multiplies the team's value by `factor`."""
+        for parameter in (*self.last_weight.parameters(), *self.last_bias.parameters()):
+            parameter.data *= factor
 
     def readings(self, stored: StoredSteps, sample: StoredSteps) -> Readings:
         """Gives what the standardizer reads of `stored`. `sample` stands for all stored steps."""

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from rlrun.config.schema import NetworkConfig
 from rlrun.errors import ConfigError
 from rlrun.networks.cores import Carry, GRUCore, NoMemory, Unroll
-from rlrun.networks.heads import ValueHead
-from rlrun.networks.id_head import CandidateHead, Candidates
+from rlrun.networks.heads import Head
+from rlrun.networks.id_head import Candidates
 from rlrun.networks.mixers import Mixer, QMixer
 from rlrun.networks.outliers import evenly_sampled
 from rlrun.networks.standardizer import LARGEST_FLOAT32, Readings, Standardizer
@@ -21,7 +21,6 @@ from rlrun.networks.torso import Torso, input_layout
 from rlrun.networks.users_torso import UsersTorso
 from rlrun.records import Array, StoredSteps
 from rlrun.spaces.task import TaskSpec
-from rlrun.values.build import value_kind
 from rlrun.values.kind import ValueKind
 
 
@@ -61,6 +60,10 @@ class Network(nn.Module, ABC):
         """Each agent's network, or the only one."""
         return [module for module in self.modules() if isinstance(module, QNetwork)]
 
+    @cached_property
+    def heads(self) -> list[Head]:
+        return [module for module in self.modules() if isinstance(module, Head)]
+
     @property
     def users_torsos(self) -> list[UsersTorso]:
         return [member.torso for member in self.q_networks if isinstance(member.torso, UsersTorso)]
@@ -75,15 +78,15 @@ class Network(nn.Module, ABC):
         }
         return list(filter(uses.get, uses))
 
-    @cached_property
+    @property
     def kind(self) -> ValueKind:
         """What the outputs of `forward` mean. All agents' networks have equal ones."""
-        return value_kind(self.config.head)
+        return self.heads[0].kind
 
     @property
-    @abstractmethod
     def value_unit(self) -> Tensor:
-        """`[1]`. Values times this are in units of the shaped reward."""
+        """`[1]`. A value times this is in units of the shaped reward."""
+        return self.heads[0].value_unit
 
     @property
     def device(self) -> torch.device:
@@ -95,7 +98,7 @@ class Network(nn.Module, ABC):
     def predict(self, obs: Tensor, carry: Carry = None, extras: Extras = NO_EXTRAS) -> tuple[Tensor, Carry]:
         """Is `forward`, with Q-values in units of the shaped reward in place of the atoms."""
         atoms, carry = self.forward(obs, carry, extras)
-        return self.kind.expected(atoms) * self.value_unit, carry
+        return self.heads[0].q_of(atoms), carry
 
     def q_values(self, obs: Array) -> Array:
         """Gives them in units of the shaped reward. With memory, they are those of an episode's first step."""
@@ -104,29 +107,29 @@ class Network(nn.Module, ABC):
     @torch.no_grad()
     def step(self, obs: Array, carry: Carry) -> tuple[Array, Carry]:
         """Gives the Q-values in units of the shaped reward, and the next carry."""
-        values, carry = self.forward(torch.from_numpy(obs).to(self.device), carry)
-        return (mean_of(values) * self.value_unit).cpu().numpy(), carry
+        q, carry = self.predict(torch.from_numpy(obs).to(self.device), carry)
+        return q.cpu().numpy(), carry
 
     def set_value_unit(self, unit: float, keeps_values: bool = False) -> None:
-        """With `keeps_values`, the last layers make up for the change (van Hasselt et al., 2016). Else they stay."""
-        heads, factor = [network.head for network in self.q_networks], float(self.value_unit) / unit
+        """With `keeps_values`, the last layers make up for the change (van Hasselt et al., 2016). Else they are new."""
+        factor = float(self.value_unit) / unit
         if not keeps_values:
-            for head in heads:
-                head.set_value_unit(unit)
-            return
-        mixer = self.mixer
-        last = [mixer.last_weight, mixer.last_bias] if isinstance(mixer, QMixer) else [head.layer for head in heads]
-        for parameter in nn.ModuleList(last).parameters():
-            parameter.data *= factor
-        for head in heads:
+            for head in self.heads:
+                head.start_in_unit(unit)
+        elif isinstance(self.mixer, QMixer):
+            self.mixer.rescale(factor)
+        else:
+            for head in self.heads:
+                head.kind.rescale(head.last_parameters(), factor)
+        for head in self.heads:
             head.value_unit.fill_(unit)
 
     def replace_value_unit(self, unit: float) -> None:
         """For rewards in other units. The weights stay, so the values take the new size and the policy is the same."""
         self.reward_sizes.zero_()
         self.close_gap.fill_(LARGEST_FLOAT32)
-        for network in self.q_networks:
-            network.value_unit.fill_(unit)
+        for head in self.heads:
+            head.value_unit.fill_(unit)
 
     def copy_scaling(self, other: "Network") -> None:
         for own, fitted in zip(self._standardizers, other._standardizers, strict=True):
@@ -185,7 +188,7 @@ class QNetwork(Network):
         task: TaskSpec,
         torso: Torso,
         core: NoMemory | GRUCore,
-        head: ValueHead | CandidateHead,
+        head: Head,
     ) -> None:
         super().__init__(config, task)
         self.torso, self.core, self.noise_width = torso, core, torso.noise_width + head.noise_width
@@ -195,10 +198,6 @@ class QNetwork(Network):
         features, carry = self.core.forward(self.torso.forward(obs, extras.noise), carry, extras.unroll)
         noise = None if extras.noise is None else extras.noise[:, self.torso.noise_width :]
         return self.head.forward(features, noise, extras.candidates), carry
-
-    @property
-    def value_unit(self) -> Any:
-        return self.head.value_unit
 
 
 class SeparateNetworks(Network):
@@ -216,10 +215,6 @@ class SeparateNetworks(Network):
             each.append(member.forward(obs[agent::agents], None if carry is None else carry[agent::agents], own))
         values, carries = zip(*each, strict=True)
         return _interleaved(values), _interleaved(carries) if self.config.carry_width else None
-
-    @property
-    def value_unit(self) -> Any:
-        return self.members[0].value_unit
 
 
 def _interleaved(each_agents: tuple[Tensor, ...]) -> Tensor:

@@ -3,22 +3,21 @@
 import gc
 import tracemalloc
 from copy import deepcopy
-from itertools import product
 
 import numpy as np
 import pytest
 import torch
-from msgspec.structs import replace
 
 from rlrun.config.schema import Head, setting_keys
 from rlrun.kernels.program import run
 from rlrun.learners.fused import support
-from rlrun.learners.fused.candidates import BLOCK
+from rlrun.learners.fused.actions.lists import BLOCK
 from rlrun.learners.fused.selector import fused_selector
 from rlrun.learners.learner import FLUSH_EVERY
 from rlrun.records import ActionRequest
 from rlrun.training.builder import build_learner, selector_for
 from tests.agents import advance, agent_of, greedy_actions, small_agent
+from tests.learners.comparison import assert_all_agree, both_learners, in_pairs
 from tests.networks.test_branching import dials
 from tests.networks.test_codes import shows
 from tests.offline.logs import cut, offline_config, save_log, step
@@ -40,77 +39,31 @@ REPLAYS = {
     "stacked": {"network__frame_stack": 3, "algorithm__n_step": 2, "replay__prioritized": True},
 }
 
-
 FLAGS = (False, True)
 HEADS = (Head(), Head("quantile", 5))
-# At the default epsilon, Adam turns the rounding in a gradient of 0 into a whole step.
-STEADY = {"adam_eps": 1e-4, "target_sync_updates": 3}
+TARGETS = [{"double": False}, {"double": True}, {"munchausen": True, "munchausen_tau": 0.3}]
+LAYERS = {"noisy": FLAGS, "dueling": FLAGS, "layer_norm": FLAGS}
 
 
-def both_learners(agent, network_options, algorithm_options, seed=1):
-    config, source, task = agent.config, agent.source, agent.learner.network.task
-    network, algorithm = replace(config.network, **network_options), replace(config.algorithm, **algorithm_options)
-    config = replace(config, seed=seed, network=network, algorithm=algorithm)
-    learners = [build_learner(replace(config, backend=name), task, source.replay, print) for name in ("fused", "torch")]
-    for learner in learners:
-        for own in (learner.network, learner.target_network):
-            if config.data:
-                source.fit_scaling(own)
-            elif network.standardize and task.observation.kind == "vector":
-                own.fit_scaling(source.replay.stored_steps())
-            own.close_gap.copy_(agent.learner.network.close_gap)
-        # The two networks move apart from each other and from their starting values, so that no mix-up can hide.
-        generator = torch.Generator().manual_seed(2)
-        for weights in (learner.weights, learner.target_weights):
-            weights += 0.3 * torch.randn(len(weights), generator=generator)
-    return learners
-
-
-def every(**choices):
-    return [dict(zip(choices, values, strict=True)) for values in product(*choices.values())]
-
-
-def assert_all_agree(agent, networks, algorithms, updates=20):
-    retried = []
-    for network, algorithm in product(networks, algorithms):
-        try:
-            assert_agreement(agent.source.replay, *both_learners(agent, network, STEADY | algorithm), updates)
-        except AssertionError:
-            # Once in some thousand cases a ReLU's input is within rounding of 0, and the two round it apart.
-            # A fault shows from other weights too.
-            retried.append((network, algorithm))
-            assert_agreement(agent.source.replay, *both_learners(agent, network, STEADY | algorithm, seed=2), updates)
-    assert len(retried) <= 2, retried
+def heads_and_targets(mixer="none"):
+    """A mixer takes single values, and no Munchausen targets."""
+    return {"head": HEADS, "target": TARGETS} if mixer == "none" else {"target": TARGETS[:2]}
 
 
 @pytest.mark.parametrize("task", TASKS)
 @pytest.mark.parametrize("replay", REPLAYS)
-@pytest.mark.parametrize("hidden", [(), (16,), (19, 33, 7)])
-def test_the_learners_agree_on_every_combination(task, replay, hidden):
-    agent = advance(small_agent(TASKS[task], env__num_envs=2, algorithm__batch_size=24, **REPLAYS[replay]), 150)
-    networks = every(hidden=[hidden], dueling=FLAGS, layer_norm=FLAGS, standardize=FLAGS[: 1 + ("vector" in task)])
-    assert_all_agree(
-        agent, networks, every(double=FLAGS, loss=("huber", "mse"), grad_clip=(None, 0.05), target_tau=(1.0, 0.3))
-    )
-
-
-TARGETS = [{"double": False}, {"double": True}, {"munchausen": True, "munchausen_tau": 0.3}]
-
-
-@pytest.mark.parametrize("task", TASKS)
-@pytest.mark.parametrize("replay", ["one step", "stacked"])
-def test_the_learners_agree_on_quantiles_noise_and_munchausen(task, replay):
+def test_the_learners_agree_on_each_pair_of_options(task, replay):
     settings = REPLAYS[replay] | {"network__last_action": replay == "stacked"}
     agent = advance(small_agent(TASKS[task], env__num_envs=2, algorithm__batch_size=24, **settings), 150)
-    networks = every(hidden=[(19, 7)], head=HEADS, noisy=FLAGS, dueling=FLAGS, layer_norm=FLAGS)
-    assert_all_agree(agent, networks + every(hidden=[()], head=HEADS, noisy=FLAGS), TARGETS, updates=8)
+    network = {"hidden": [(), (16,), (19, 33, 7)], "standardize": FLAGS[: 1 + ("vector" in task)], **LAYERS}
+    optimizer = {"loss": ("huber", "mse"), "grad_clip": (None, 0.05), "target_tau": (1.0, 0.3)}
+    assert_all_agree(agent, **network, **optimizer, **heads_and_targets())
 
 
 @pytest.mark.parametrize("task", ["vector", "masked index", "image"])
 def test_the_learners_agree_on_each_activation(task):
     agent = advance(small_agent(TASKS.get(task) or IMAGES["sparse"][0], algorithm__batch_size=24), 150)
-    networks = every(hidden=[(19, 7)], activation=("tanh", "silu"), noisy=FLAGS, layer_norm=FLAGS)
-    assert_all_agree(agent, networks, TARGETS[1:], updates=8)
+    assert_all_agree(agent, hidden=[(19, 7)], activation=("tanh", "silu"), target=TARGETS[1:], **LAYERS)
 
 
 @pytest.mark.parametrize(("activation", "values"), [("relu", [0, 1]), ("tanh", [-0.6, 0.6]), ("silu", [-1 / 3, 2 / 3])])
@@ -136,8 +89,7 @@ TEAMS = {
 def test_the_learners_agree_on_teams(task, mixer, share, replay):
     network = {"mixer": mixer, "share": share, "last_action": replay == "stacked", "standardize": True}
     agent = advance(small_agent(TEAMS[task], network=network, **REPLAYS[replay]), 100)
-    networks = every(head=HEADS if mixer == "none" else HEADS[:1], noisy=FLAGS, dueling=FLAGS, mixer_width=[5])
-    assert_all_agree(agent, networks, TARGETS if mixer == "none" else TARGETS[:2], updates=8)
+    assert_all_agree(agent, noisy=FLAGS, dueling=FLAGS, mixer_width=[5], **heads_and_targets(mixer))
 
 
 FORAGING = {"id": "lbforaging:Foraging-2s-8x8-2p-2f-coop-v3", "api": "gymnasium-team"}
@@ -154,8 +106,8 @@ def test_the_learners_agree_where_equal_vectors_share_a_row(task, monkeypatch):
     (env, settings, is_whole), passes = REPEATING[task], []
     agent = advance(small_agent(env, algorithm__batch_size=64, **settings), 100)
     monkeypatch.setattr("rlrun.learners.fused.network.is_worth_searching", lambda run, *_: not passes.append(run))
-    heads, targets = (HEADS[:1], TARGETS[:2]) if task == "qmix" else (HEADS, TARGETS)
-    assert_all_agree(agent, every(hidden=[(19, 7)], head=heads, dueling=FLAGS, layer_norm=FLAGS), targets, updates=8)
+    values = heads_and_targets(settings.get("network__mixer", "none"))
+    assert_all_agree(agent, hidden=[(19, 7)], dueling=FLAGS, layer_norm=FLAGS, **values)
     assert {bool(run.rows < run.capacity) for run in passes} == {is_whole}
 
 
@@ -181,8 +133,7 @@ IMAGES = {
 @pytest.mark.parametrize("task", IMAGES)
 def test_the_learners_agree_on_small_images(task):
     agent = advance(small_agent(IMAGES[task][0], **IMAGES[task][1]), 100)
-    networks = every(hidden=[(), (9,)], head=HEADS, noisy=FLAGS, dueling=[True], layer_norm=[True])
-    assert_all_agree(agent, networks, TARGETS, updates=8)
+    assert_all_agree(agent, hidden=[(), (9,)], noisy=FLAGS, dueling=[True], layer_norm=[True], **heads_and_targets())
 
 
 @pytest.mark.parametrize("task", ["vector", "masked vector", "guessed codes"])
@@ -192,8 +143,7 @@ def test_the_learners_agree_on_outliers_and_far_worse_actions(task, settings):
     agent = advance(small_agent(env, network__categorical=is_coded, **settings), 150)
     agent.source.replay.ring.obs[::19, :, -1], agent.source.replay.ring.obs[::23, :, 0] = 9999, -3e38
     agent.learner.network.close_gap.fill_(0.1)
-    networks = every(hidden=[(19, 7)], standardize=(True, "auto"), layer_norm=[True])
-    assert_all_agree(agent, networks, [{"reward_scale": "auto"}], updates=8)
+    assert_all_agree(agent, hidden=[(19, 7)], standardize=(True, "auto"), layer_norm=[True], reward_scale=["auto"])
 
 
 @pytest.mark.parametrize("task", ["one agent", "shared", "separate"])
@@ -203,8 +153,7 @@ def test_the_learners_agree_on_category_codes(task):
     assert agent.learner.network.task.observation.has_codes
     agent.source.replay.ring.obs[::3, :, :2] = -7, 99
     agent.source.replay.ring.obs[1::3, :, :2] = 1.5, 2.6
-    networks = every(hidden=[(), (19, 7)], noisy=FLAGS, standardize=FLAGS, dueling=[True], layer_norm=[True])
-    assert_all_agree(agent, networks, TARGETS[1:], updates=8)
+    assert_all_agree(agent, hidden=[(), (19, 7)], standardize=FLAGS, target=TARGETS[1:], **LAYERS)
 
 
 @pytest.mark.parametrize("task", ["masked", "none", "qmix"])
@@ -212,8 +161,7 @@ def test_the_learners_agree_on_branches(task):
     env, mixer = (BRANCHES["branches"], "none") if task == "masked" else (BRANCHES["team branches"], task)
     agent = advance(small_agent(env, network__mixer=mixer, algorithm__n_step=2, replay__prioritized=True), 100)
     assert agent.learner.network.task.action.branched
-    networks = every(head=HEADS if mixer == "none" else HEADS[:1], noisy=FLAGS, dueling=FLAGS)
-    assert_all_agree(agent, networks, TARGETS if mixer == "none" else TARGETS[:2], updates=8)
+    assert_all_agree(agent, noisy=FLAGS, dueling=FLAGS, **heads_and_targets(mixer))
 
 
 GRU = {"memory": "gru", "memory_size": 21}
@@ -229,32 +177,32 @@ SEQUENCES = {
 OTHERS = {name: (CODES | BRANCHES)[name] for name in ("codes", "branches")} | {"image": IMAGES["sparse"][0]}
 
 
-def sequence_networks(kind, heads=HEADS, **more):
-    return every(hidden=[(19,)], head=heads if kind == "burn-in" else HEADS[:1], noisy=FLAGS, **more)
+def heads_for(agent):
+    """Quantiles take no λ-returns."""
+    return [head for head in HEADS if head.type != "quantile" or agent.config.algorithm.td_lambda is None]
 
 
 @pytest.mark.parametrize("algorithm", [{"n_step": 2}, {"td_lambda": 0.7}])
 def test_the_learners_agree_under_negamax(algorithm):
     agent = advance(small_agent(spiel("dots_and_boxes"), algorithm=algorithm), 100)
-    networks = every(hidden=[(19,)], head=HEADS if "n_step" in algorithm else HEADS[:1], dueling=[True])
-    assert_all_agree(agent, networks, TARGETS, updates=5)
+    assert_all_agree(agent, hidden=[(19,)], head=heads_for(agent), dueling=[True], target=TARGETS)
 
 
 @pytest.mark.parametrize("task", TASKS | OTHERS)
 @pytest.mark.parametrize("kind", SEQUENCES)
 def test_the_learners_agree_on_sequences(task, kind):
     agent = advance(small_agent((TASKS | OTHERS)[task], env__num_envs=2, **SEQUENCES[kind]), 100)
-    networks = sequence_networks(kind, dueling=[True], layer_norm=[True])
-    assert_all_agree(agent, [*networks, {"hidden": (9, 7), "activation": "tanh"}], TARGETS, updates=5)
+    layers = [{"hidden": (19,), "dueling": True, "layer_norm": True}, {"hidden": (9, 7), "activation": "tanh"}]
+    assert_all_agree(agent, layers=layers, noisy=FLAGS, head=heads_for(agent), target=TARGETS)
 
 
-@pytest.mark.parametrize("task", TEAMS)
-@pytest.mark.parametrize("kind", SEQUENCES)
-@pytest.mark.parametrize(("mixer", "share"), [("none", True), ("none", False), ("vdn", False), ("qmix", True)])
-def test_the_learners_agree_on_sequences_of_teams(task, kind, mixer, share):
-    agent = advance(small_agent(TEAMS[task], **SEQUENCES[kind], network__mixer=mixer, network__share=share), 100)
-    networks = sequence_networks(kind, HEADS[:1], mixer_width=[5])
-    assert_all_agree(agent, networks, TARGETS[1:] if mixer == "none" else TARGETS[:2], updates=5)
+@pytest.mark.parametrize("case", in_pairs(task=TEAMS, kind=SEQUENCES, team=range(4)), ids=str)
+def test_the_learners_agree_on_sequences_of_teams(case):
+    mixer, share = [("none", True), ("none", False), ("vdn", False), ("qmix", True)][case["team"]]
+    settings = SEQUENCES[case["kind"]] | {"network__mixer": mixer, "network__share": share}
+    agent = advance(small_agent(TEAMS[case["task"]], **settings), 100)
+    targets = TARGETS[1:] if mixer == "none" else TARGETS[:2]
+    assert_all_agree(agent, hidden=[(19,)], noisy=FLAGS, mixer_width=[5], target=targets)
 
 
 def ragged_log(longest):
@@ -269,14 +217,18 @@ def ragged_log(longest):
     save_log(*episodes)
 
 
-@pytest.mark.parametrize("hidden", [(12,), (19, 9, 7)])
 @pytest.mark.parametrize("replay", ["one step", "three steps", "prioritized"])
-def test_the_learners_agree_on_logged_episodes(hidden, replay):
+def test_the_learners_agree_on_logged_episodes(replay):
     ragged_log(longest=2 * BLOCK + 5)
-    agent = agent_of(offline_config(algorithm__batch_size=12, **REPLAYS[replay]))
-    networks = every(hidden=[hidden], head=HEADS, layer_norm=FLAGS)
-    networks += every(hidden=[hidden], activation=("relu", "tanh"))
-    assert_all_agree(agent, networks, every(double=FLAGS, cql=(0.0, 0.5), weight_decay=[0.1]), updates=8)
+    agent = agent_of(offline_config(algorithm__batch_size=12, algorithm__weight_decay=0.1, **REPLAYS[replay]))
+    network = {"hidden": [(12,), (19, 9, 7)], "activation": ("silu", "relu", "tanh"), "layer_norm": FLAGS}
+    assert_all_agree(agent, **network, dueling=FLAGS, head=HEADS, target=TARGETS, cql=(0.0, 0.5))
+
+
+@pytest.mark.parametrize("stack", [1, 3])
+def test_the_learners_agree_on_ids_in_play(stack):
+    agent = advance(small_agent(TASKS["masked vector"], network__action_ids=True, network__frame_stack=stack), 150)
+    assert_all_agree(agent, dueling=FLAGS, head=HEADS, target=TARGETS)
 
 
 def test_long_lists_take_no_more_memory_and_a_slot_is_valued_once(request):
@@ -305,37 +257,7 @@ def test_wide_layers_agree_however_their_products_are_cut(task, layer_norm, lane
     monkeypatch.setattr("rlrun.learners.fused.products.vector_lanes", lambda: lanes)
     monkeypatch.setattr("rlrun.learners.fused.blas.thread_count", lambda: 1)
     agent = advance(small_agent(TASKS[task], algorithm__batch_size=101), 300)
-    fused, reference = both_learners(agent, {"hidden": (150, 131), "layer_norm": layer_norm}, {})
-    for learner in (fused, reference):
-        learner.learn(1, 1e-3)
-    assert (fused.gradient - reference.gradient).abs().max() <= 1e-5 * reference.gradient.abs().max()
-
-
-def assert_agreement(replay, fused, reference, updates):
-    start, tree = reference.weights.clone(), replay.ring.priorities
-
-    def update_both():
-        """On the same batch, which under priorities takes the same tree."""
-        before = deepcopy(tree)
-        fused.learn(1, 1e-3, 0.7)
-        if tree is not None:
-            after_fused, tree[:] = tree.copy(), before
-        reference.learn(1, 1e-3, 0.7)
-        if tree is not None:
-            leaves = slice(len(tree) // 2, None)
-            assert not np.array_equal(tree, before)
-            np.testing.assert_allclose(
-                after_fused[leaves] ** (1 / 0.6), tree[leaves] ** (1 / 0.6), rtol=1e-4, atol=1e-3
-            )
-
-    update_both()
-    assert (fused.gradient - reference.gradient).abs().max() <= 1e-5 * reference.gradient.abs().max()
-    for _ in range(updates - 1):
-        update_both()
-    assert (reference.weights - start).abs().max() > 2.5e-4 * updates
-    assert (fused.weights - reference.weights).abs().max() < 2e-5
-    assert (fused.target_weights - reference.target_weights).abs().max() < 2e-5
-    assert fused.take_means() == pytest.approx(reference.take_means(), rel=1e-4, abs=1e-5)
+    assert_all_agree(agent, hidden=[(150, 131)], layer_norm=[layer_norm])
 
 
 ACTING = TASKS | CODES | BRANCHES | {"image": IMAGES["sparse"][0], "team": TEAMS["dying"]}
@@ -347,8 +269,8 @@ def test_the_learners_choose_the_same_actions(task, lanes):
     agent = advance(small_agent(ACTING[task], env__num_envs=lanes, network__share=task != "team"), 5)
     rollout, random = agent.source.envs.rollout, np.random.default_rng(0)
     is_greedy = np.broadcast_to(np.arange(lanes)[:, None] != 3, rollout.action[0].shape).copy()
-    for network in every(head=HEADS, noisy=FLAGS, dueling=[True], layer_norm=[True], standardize=[True]):
-        learners = both_learners(agent, network, {})
+    for network in in_pairs(head=HEADS, noisy=FLAGS, dueling=[True], layer_norm=[True], standardize=[True]):
+        learners = both_learners(agent, network)
         noise = random.normal(size=(rollout.reward[0].size, learners[0].network.noise_width)).astype(np.float32)
         for own_noise in (None, noise)[: 1 + network["noisy"]]:
             legal, chosen = None if rollout.legal is None else rollout.legal[0], np.full((2, *is_greedy.shape), -1)
@@ -390,7 +312,7 @@ def test_a_setting_that_the_list_lacks_goes_to_the_torch_learner(monkeypatch):
 @pytest.mark.parametrize("which", [0, 1], ids=["fused", "torch"])
 def test_an_update_is_the_textbook_one(which):
     agent = advance(small_agent(), 300)
-    learner = both_learners(agent, {}, {"double": False, "grad_clip": 0.5, "target_sync_updates": 1000})[which]
+    learner = both_learners(agent, {"double": False, "grad_clip": 0.5, "target_sync_updates": 1000})[which]
 
     def as_sequential(network):
         layers = [*network.torso.layers, network.head.layer]

@@ -8,9 +8,11 @@ import pytest
 import torch
 
 import rlrun
-from rlrun.losses import td
+from rlrun.actions.sets import Fixed
 from rlrun.networks.dense import Dense
 from rlrun.networks.noise import draw_noise
+from rlrun.spaces.actions import ActionSpec
+from rlrun.values.quantile import Quantile
 from tests.agents import advance, small_agent
 from tests.learners.test_targets import learner_with, target_of
 from tests.support import game, small_config
@@ -26,7 +28,7 @@ def one_step(mask=(1, 1, 1), final_mask=(1, 0, 1), ending="truncated"):
 def test_the_quantile_loss():
     """Level 1/4 at 0 meets errors 0.5 and 3; level 3/4 at 2 meets -1.5 and 1."""
     expected = (0.25 * 0.125 + 0.25 * 2.5) / 2 + (0.25 * 1.0 + 0.75 * 0.5) / 2
-    assert td.quantile_loss(torch.tensor([[0.0, 2.0]]), torch.tensor([[0.5, 3.0]])).tolist() == [expected]
+    assert Quantile(2).loss(torch.tensor([[0.0, 2.0]]), torch.tensor([[0.5, 3.0]]), "huber")[0].tolist() == [expected]
 
 
 @on_both_learners
@@ -56,7 +58,7 @@ def test_dueling_centres_each_quantile():
     settings = {"network__head": QUANTILES, "network__dueling": True, "algorithm__loss": "huber"}
     network = learner_with("torch", one_step(), 0, outputs, outputs, **settings).learner.network
     assert network(torch.zeros(1, 1))[0].tolist() == [[[2, 9], [9, 9], [4, 12]]]
-    assert network.mean_values(torch.zeros(1, 1)).tolist() == [[5.5, 9, 8]]
+    assert network.predict(torch.zeros(1, 1))[0].tolist() == [[5.5, 9, 8]]
 
 
 MUNCHAUSEN = {"algorithm__munchausen": True, "algorithm__munchausen_tau": 2, "algorithm__munchausen_alpha": 0.5}
@@ -82,7 +84,8 @@ def test_the_munchausen_target(backend, env, floor, expected):
 
 def test_a_soft_value_mixes_each_quantile():
     atoms, legal = torch.tensor([[[0.0, 4.0], [90.0, 90.0], [1.0, 3.0]]]), torch.tensor([[True, False, True]])
-    value = td.soft_value(atoms, td.log_policy(atoms.mean(dim=2), legal, 0.03), 0.03)
+    actions = Fixed(ActionSpec(sizes=(3,), starts=(0,)))
+    value = actions.soft_value(atoms, actions.log_policy(atoms.mean(dim=2), legal, 0.03), legal, 0.03)
     assert value[0].tolist() == pytest.approx([0.5 + 0.03 * log(2), 3.5 + 0.03 * log(2)])
 
 

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import torch
 
-from rlrun.losses import td
 from rlrun.training.builder import selector_for
 from tests.agents import advance, greedy_actions, small_agent
 from tests.support import game
@@ -65,7 +64,6 @@ def test_losses(backend, kind, reward, loss, slope):
     learner.learn(1, 1e-3)
     assert learner.take_means() == pytest.approx({"loss": loss, "mean_q": 0})
     assert learner.gradient[-2].item() == pytest.approx(slope)
-    assert td.td_loss(torch.zeros(1), torch.tensor([reward]).float(), kind).item() == loss
 
 
 def test_dueling_centres_over_all_actions_and_acts_on_legal_ones(backend):

@@ -73,7 +73,7 @@ def test_only_the_pass_that_is_learned_from_is_in_training_mode():
     Spy.calls.clear()
     agent.learner.learn(1, 1e-3)
     advance(agent, 1)
-    agent.learner.network.mean_values(torch.zeros(1, 4))
+    agent.learner.network.predict(torch.zeros(1, 4))
     assert [training for _, training in Spy.calls] == [False, False, True, False, False]
 
 

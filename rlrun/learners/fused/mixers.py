@@ -15,9 +15,11 @@ from rlrun.networks.mixers import QMixer
 from rlrun.records import Array
 
 
-def mix(run: Pass, agents: Activations, alive: Array, obs: Array, global_state: Array | None) -> Activations:
-    """From the agents' values, `[teams, agents]`, to `[teams, 1]`. The other arrays are a batch's fields."""
-    network, team = run.weights.network, Activations.output(run.capacity, 1)
+def mix(run: Pass, each: Activations, alive: Array, obs: Array, global_state: Array | None) -> Activations:
+    """From the agents' values, `[teams * agents, 1]`, to `[teams, 1]`. The other arrays are a batch's fields."""
+    network = run.weights.network
+    agents = Activations(each.values.reshape(alive.shape), each.delta.reshape(alive.shape), alive.shape[1])
+    team = Activations.output(run.capacity, 1)
     if not isinstance(mixer := network.mixer, QMixer):
         run.program.add(_sum, team.values, agents.values, alive)
         run.on_backward(_sum_backward, agents.delta, team.delta, alive)
@@ -27,17 +29,17 @@ def mix(run: Pass, agents: Activations, alive: Array, obs: Array, global_state: 
         run.program.add(_join, global_state := floats(*newest.shape), newest, alive)
     state = standardized(run, mixer.standardizer, [global_state.reshape(run.capacity, -1)])
     # Each group of `from_state`'s columns is a layer of its own, so that its rows can end in a 1.
-    width, (weights, gradient) = network.config.mixer_width, mean_weights(run, mixer.from_state)
-    first_bias, *hidden = (
-        affine(
-            run, weights.columns(units), gradient.columns(units), state, Activations.hidden(run.capacity, end - start)
-        )
-        for start, end in pairwise(accumulate((0, width, 2 * width, 2 * width, width)))
-        for units in [slice(start, end)]
-    )
+    width = network.config.mixer_width
+    weights, gradient = mean_weights(run, mixer.from_state)
+    groups = []
+    for start, end in pairwise(accumulate((0, *mixer.widths))):
+        own, units = slice(start, end), Activations.hidden(run.capacity, end - start)
+        groups.append(affine(run, weights.columns(own), gradient.columns(own), state, units))
+    first_bias, *hidden = groups
     layers = (mixer.first_weight, mixer.last_weight, mixer.last_bias)
     first, last, last_bias = (dense(run, layer, relu(run, units)) for layer, units in zip(layers, hidden, strict=True))
-    mixed, values = floats(run.capacity, width), (agents.values, alive, first.values, last.values)
+    mixed = floats(run.capacity, width)
+    values = (agents.values, alive, first.values, last.values)
     run.program.add(_qmix, team.values, mixed, *values, first_bias.values, last_bias.values)
     deltas = (agents.delta, first.delta, last.delta, first_bias.delta, last_bias.delta)
     run.on_backward(_qmix_backward, team.delta, mixed, *values, *deltas)
@@ -83,7 +85,8 @@ def _qmix(
     """`mixed` keeps the hidden units after their ELU."""
     width = mixed.shape[1]
     for team in range(len(teams)):
-        units, bias, weights, total = row_of(mixed, team), row_of(first_bias, team), row_of(last, team), ZERO
+        units, bias, weights = row_of(mixed, team), row_of(first_bias, team), row_of(last, team)
+        total = ZERO
         for unit in range(width):
             units[unit] = bias[unit]
         for agent in range(values.shape[1]):
@@ -120,7 +123,8 @@ def _qmix_backward(
             weights_delta[unit] = slope * units[unit] * np.sign(weights[unit])
             units_delta[unit] = slope * abs(weights[unit]) * (units[unit] + ONE if units[unit] < 0 else ONE)
         for agent in range(values.shape[1]):
-            value, total = values[team, agent] if alive[team, agent] else ZERO, ZERO
+            value = values[team, agent] if alive[team, agent] else ZERO
+            total = ZERO
             own = span(row_of(first, team), agent * width, width)
             own_delta = span(row_of(first_delta, team), agent * width, width)
             for unit in range(width):

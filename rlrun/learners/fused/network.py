@@ -4,15 +4,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlrun.kernels.compiled import row_of, span, step_kernel
+from rlrun.kernels.compiled import step_kernel
 from rlrun.learners.fused import inputs
 from rlrun.learners.fused.activations import activate, relu
 from rlrun.learners.fused.convolution import convolution
 from rlrun.learners.fused.dense import affine, look_up, mean_weights
 from rlrun.learners.fused.dueling import dueling
 from rlrun.learners.fused.equal_rows import is_worth_searching, share_equal_rows
-from rlrun.learners.fused.gru import Unroll, gru
-from rlrun.learners.fused.layer_norm import layer_norm, mean_of
+from rlrun.learners.fused.gru import PackedSequences, gru
+from rlrun.learners.fused.layer_norm import layer_norm
 from rlrun.learners.fused.noisy import noisy_affine
 from rlrun.learners.fused.passes import Activations, Pass, Weights
 from rlrun.learners.fused.products import ProductProgram
@@ -107,7 +107,7 @@ def dense(
     return layer_norm(run, layer.norm, noisy_affine(run, layer, source, result))
 
 
-def _unroll(run: Pass, steps: TimeSteps, agents: slice, count: int) -> Unroll | None:
+def _unroll(run: Pass, steps: TimeSteps, agents: slice, count: int) -> PackedSequences | None:
     """Limits the pass to the rows in use. It has `count` agents of each input row, which `agents` picks."""
     offsets, burn_in = np.zeros_like(steps.offsets), np.zeros((len(steps.burn_in), count), np.int64)
     run.program.add(_for_each_agent, offsets, burn_in, steps.offsets, steps.burn_in)
@@ -119,11 +119,11 @@ def _unroll(run: Pass, steps: TimeSteps, agents: slice, count: int) -> Unroll | 
     )
     assert carry is not None
     alive = np.ones(run.capacity, bool) if steps.alive is None else steps.alive.reshape(-1)[agents]
-    return Unroll(offsets, carry, alive, burn_in.ravel(), next_carry)
+    return PackedSequences(offsets, carry, alive, burn_in.ravel(), next_carry)
 
 
 def _q_network(
-    run: Pass, network: Any, observations: list[Array], outputs: Activations, unroll: Unroll | None
+    run: Pass, network: Any, observations: list[Array], outputs: Activations, unroll: PackedSequences | None
 ) -> list[Array] | None:
     """Gives each observation's row if equal observations share one, which takes one network for all agents."""
     observation, layers, rows = network.task.observation, [*network.torso.layers, network.head.layer], None
@@ -162,13 +162,6 @@ def _features(run: Pass, network: Any, observations: list[Array]) -> Activations
     if observation.has_codes:
         return one_hot_codes(run, network.torso, observations)
     return inputs.standardized(run, network.torso.standardizer, observations)
-
-
-@step_kernel
-def mean_of_atoms(q: Array, values: Array, atoms: int, rows: int) -> None:
-    for row in range(rows):
-        for action in range(q.shape[1]):
-            q[row, action] = mean_of(span(row_of(values, row), action * atoms, atoms))
 
 
 @step_kernel

@@ -34,8 +34,6 @@ UNRELATED = {
 }
 # The kernels implement only the default of these settings.
 DEFAULT_ONLY = {"network": "torso", "train": "conv_dtype"}
-# The kernels implement these entries of the builder's table of loss terms.
-LOSS_TERMS = ("cql",)
 
 
 def keys_in(*tables: dict[str, str]) -> set[str]:
