@@ -20,12 +20,12 @@ WATCHED_ROLLOUTS = 200
 
 
 @dataclass(slots=True)
-class Steps:
+class RolloutView:
     """A rollout as the terms see it. Each property is `[T, lanes, agents]`, or broadcasts to that."""
 
     rollout: Rollout
     knows_final_obs: bool
-    """A data set does not show, and a live game need not, what a terminating step led to."""
+    """Whether a terminating step's next observation is known. In logs, live games and self-play it is not."""
 
     @property
     def obs(self) -> Array:
@@ -52,14 +52,17 @@ class Steps:
         return np.where(reported < 0, self.rollout.reward > 0, reported > 0)
 
 
-Term = Callable[[Array, Steps], Array]
+RewardTerm = Callable[[Array, RolloutView], Array]
 """Takes the reward as the earlier terms left it, and gives the new reward."""
-Potential = Callable[[Array, Array], Array]
+PotentialFunction = Callable[[Array, Array], Array]
 """Takes observations and a mask, and gives their potentials where the mask is set and 0 elsewhere."""
 
 
 class Shaping:
-    """Applies the terms in order. `cells` is the environment's map, where it has one."""
+    """Applies the terms in order. `cells` is the environment's map, where it has one.
+
+    With `lists`, a rollout's actions are positions in them, and a user's function gets the ids.
+    """
 
     def __init__(
         self,
@@ -70,7 +73,6 @@ class Shaping:
         knows_final_obs: bool = True,
         lists: IdLists | None = None,
     ) -> None:
-        """With `lists`, a rollout's actions are positions in them, and a user's function gets the ids."""
         self._lists = lists if any(isinstance(term, schema.Function) for term in terms) else None
         self._knows_final_obs = knows_final_obs
         self._terms = [_build(term, f"shaping[{index}]", spec, gamma, cells) for index, term in enumerate(terms)]
@@ -82,16 +84,18 @@ class Shaping:
         if not self._terms:
             return rollout
         shown = rollout._replace(action=self._lists.chosen(rollout)) if self._lists else rollout
-        steps, reward = Steps(shown, self._knows_final_obs), rollout.reward
+        steps = RolloutView(shown, self._knows_final_obs)
+        reward = rollout.reward
         before = self._watched and generator_states()
         for term in self._terms:
             reward = term(reward, steps)
         if before:
-            self.has_drawn, self._watched = self.has_drawn or before != generator_states(), self._watched - 1
+            self.has_drawn = self.has_drawn or before != generator_states()
+            self._watched = self._watched - 1
         return rollout._replace(reward=np.ascontiguousarray(reward, np.float64))
 
 
-def _build(term: schema.AnyTerm, key: str, spec: TaskSpec, gamma: float, cells: Array | None) -> Term:
+def _build(term: schema.AnyTerm, key: str, spec: TaskSpec, gamma: float, cells: Array | None) -> RewardTerm:
     match term:
         case schema.GoalDistance():
             closeness = term.scale * _goal_closeness(_require_map(cells, key), key)
@@ -117,10 +121,10 @@ def _build(term: schema.AnyTerm, key: str, spec: TaskSpec, gamma: float, cells: 
     assert_never(term)
 
 
-def _potential_based(potential: Potential, gamma: float) -> Term:
+def _potential_based(potential: PotentialFunction, gamma: float) -> RewardTerm:
     """Adds the discounted change in potential (Ng et al., 1999), which is 0 at termination and not at truncation."""
 
-    def term(reward: Array, steps: Steps) -> Array:
+    def term(reward: Array, steps: RolloutView) -> Array:
         acted = steps.acted
         return (
             reward + gamma * potential(steps.rollout.next_obs(), acted & ~steps.terminal) - potential(steps.obs, acted)
@@ -129,13 +133,15 @@ def _potential_based(potential: Potential, gamma: float) -> Term:
     return term
 
 
-def _potential_of_cells(potential: Array, gamma: float) -> Term:
-    """Is `_potential_based` for one agent on a map, in one compiled call where NumPy would take a dozen."""
-    example, discounted = Rollout.empty(1, 1, 1, 1, np.int32, None), gamma * potential
+def _potential_of_cells(potential: Array, gamma: float) -> RewardTerm:
+    """Does what `_potential_based` does, for one agent on a map, in one compiled call."""
+    example = Rollout.empty(1, 1, 1, 1, np.int32, None)
+    discounted = gamma * potential
     add = bind(_add_potential, potential, discounted, then=(_fields_of(example), example.reward))
 
-    def term(reward: Array, steps: Steps) -> Array:
-        add(_fields_of(steps.rollout), shaped := reward.copy())
+    def term(reward: Array, steps: RolloutView) -> Array:
+        shaped = reward.copy()
+        add(_fields_of(steps.rollout), shaped)
         return shaped
 
     return term
@@ -163,11 +169,11 @@ def _goal_closeness(cells: Array, key: str) -> Array:
     return np.asarray(1 - distance / max(distance.max(), 1))
 
 
-def _grid_progress(cells: Array) -> Term:
+def _grid_progress(cells: Array) -> RewardTerm:
     rows, columns = np.indices(cells.shape)
     area = ((rows + 1) * (columns + 1)).ravel()
 
-    def term(reward: Array, steps: Steps) -> Array:
+    def term(reward: Array, steps: RolloutView) -> Array:
         progress = (
             0.1 * (area[steps.rollout.next_obs()[..., 0]] - steps.rollout.episode_step[..., None] / 2) / cells.size
         )
@@ -176,8 +182,9 @@ def _grid_progress(cells: Array) -> Term:
     return term
 
 
-def _users_potential(reference: str, key: str, spec: TaskSpec) -> Potential:
-    function, members = load_reference(reference, key), spec.members
+def _users_potential(reference: str, key: str, spec: TaskSpec) -> PotentialFunction:
+    function = load_reference(reference, key)
+    members = spec.members
 
     def potential(obs: Array, needed: Array) -> Array:
         values = np.zeros(needed.shape)
@@ -189,15 +196,19 @@ def _users_potential(reference: str, key: str, spec: TaskSpec) -> Potential:
     return potential
 
 
-def _users_reward(reference: str, key: str, spec: TaskSpec) -> Term:
-    function, members = load_reference(reference, key), spec.members
+def _users_reward(reference: str, key: str, spec: TaskSpec) -> RewardTerm:
+    function = load_reference(reference, key)
+    members = spec.members
 
-    def term(reward: Array, steps: Steps) -> Array:
-        shaped, obs, next_obs = reward.copy(), steps.obs, steps.rollout.next_obs()
+    def term(reward: Array, steps: RolloutView) -> Array:
+        shaped = reward.copy()
+        obs = steps.obs
+        next_obs = steps.rollout.next_obs()
         at: Any
         with blaming(reference):
             for at in zip(*np.nonzero(steps.acted), strict=True):
-                member, terminated = members[at[-1]], bool(steps.terminal[at])
+                member = members[at[-1]]
+                terminated = bool(steps.terminal[at])
                 before, after = member.observation.decode(obs[at]), member.observation.decode(next_obs[at])
                 action = member.action.decode(spec.action.of_each_agent(steps.rollout.action)[at])
                 shaped[at] = float(function(before, action, float(reward[at]), after, terminated))

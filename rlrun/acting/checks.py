@@ -29,7 +29,7 @@ def _allows_an_action(legal: Any, at: Any) -> bool:
 
 @kernel
 def is_sound(rollout: Rollout, shaped_reward: Array) -> bool:
-    """Values must lie within their limits. A truncated agent needs a legal action, or its state has no value."""
+    """Whether all values lie within their limits, and each truncated agent has a legal action to bootstrap from."""
     sound = _lie_within(rollout.obs, _LARGEST)
     sound &= _lie_within(rollout.reward, LARGEST_REWARD) & _lie_within(shaped_reward, LARGEST_REWARD)
     for t in range(len(rollout.action)):
@@ -44,7 +44,8 @@ def is_sound(rollout: Rollout, shaped_reward: Array) -> bool:
 
 def first_fault(rollout: Rollout, shaped_reward: Array, steps_before: int) -> str:
     """Says where and why `is_sound` refused a rollout."""
-    step, next_obs = steps_before, rollout.next_obs()
+    step = steps_before
+    next_obs = rollout.next_obs()
     for t, lane in np.ndindex(rollout.episode_end.shape):
         step += bool(rollout.episode_step[t, lane])
         where = f"lane {lane}, step {step} (step {rollout.episode_step[t, lane]} of its episode)"

@@ -12,7 +12,7 @@ from rlrun.kernels.compiled import bind, kernel
 from rlrun.records import Array, Rollout, StateDict
 
 
-class History(NamedTuple):
+class EpisodeHistory(NamedTuple):
     """Each lane's open episode, `[lanes, ...]`. `digest` covers every observation so far."""
 
     number: Array
@@ -31,14 +31,15 @@ def _digest_observation(digest: Array, obs_bytes: Array, row: int, lane: int) ->
 
 
 @kernel
-def _record(obs_bytes: Array, history: History, action: Array, episode_step: Array, episode_end: Array) -> int:
-    """Gives the length of the longest episode."""
+def _record(obs_bytes: Array, history: EpisodeHistory, action: Array, episode_step: Array, episode_end: Array) -> int:
+    """Appends a rollout to the history, and gives the length of the longest episode."""
     longest = 0
     for t in range(len(action)):
         for lane in range(len(history.number)):
             for column in range(history.actions.shape[2]):
                 history.actions[lane, episode_step[t, lane] - 1, column] = action[t, lane, column]
-            history.length[lane], longest = episode_step[t, lane], max(longest, episode_step[t, lane])
+            history.length[lane] = episode_step[t, lane]
+            longest = max(longest, episode_step[t, lane])
             if episode_end[t, lane]:
                 history.number[lane] += 1
                 history.length[lane] = history.digest[lane] = 0
@@ -51,18 +52,20 @@ class OpenEpisodes:
     """Where the environment cannot replay actions, only the episodes' numbers and lengths are kept."""
 
     def __init__(self, envs: VectorEnv) -> None:
-        rollout, (self._longest_rollout, lanes, columns) = envs.rollout, envs.rollout.action.shape
+        rollout = envs.rollout
+        self._longest_rollout, lanes, columns = envs.rollout.action.shape
         obs_bytes = rollout.obs.reshape(len(rollout.obs), lanes, -1).view(np.uint8)
         actions = np.zeros((lanes, self._longest_rollout, columns * envs.can_replay_actions), np.int32)
         number, length = np.zeros((2, lanes), np.int64)
-        self._envs, self._history = envs, History(number, length, np.zeros(lanes, np.uint64), actions)
+        self._envs = envs
+        self._history = EpisodeHistory(number, length, np.zeros(lanes, np.uint64), actions)
         self._digest = bind(_digest_observation, self._history.digest, obs_bytes, 0, then=(int,))
         example = (self._history, rollout.action, rollout.episode_step, rollout.episode_end)
         self._record = bind(_record, obs_bytes, then=example)
 
     @property
     def stage(self) -> int:
-        """A curriculum goes by the number of lane 0's episode."""
+        """The number of lane 0's episode, which a curriculum follows."""
         return int(self._history.number[0])
 
     @property
@@ -89,7 +92,8 @@ class OpenEpisodes:
 
         Each of the run's `calls` comes at the point of the episode where it first came. `now` counts the time steps.
         """
-        self._history.number[:], failed = state["number"], lanes
+        self._history.number[:] = state["number"]
+        failed = lanes
         if self._envs.can_replay_actions:
             starts = now - state["length"]
             if calls:

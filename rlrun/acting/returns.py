@@ -18,7 +18,8 @@ def _success_of(reported: Array) -> float:
     total = count = 0
     for success in reported:
         if success >= 0:
-            total, count = total + success, count + 1
+            total = total + success
+            count = count + 1
     return total / count if count else np.nan
 
 
@@ -39,7 +40,7 @@ def _widen(extremes: Array, kind: int, terminal: int, reward: float) -> None:
 def _record(
     returns: Array, extremes: Array, finished: Array, rollout: Rollout, shaped: Array, step: int, rows: int
 ) -> tuple[int, int]:
-    """Gives the new count of steps, and of the `rows` in use in `finished`."""
+    """Sums the rewards, and writes a row of `finished` for each episode that ends. Gives the new `step` and `rows`."""
     for t in range(len(rollout.action)):
         for lane in range(len(returns)):
             if not rollout.episode_step[t, lane]:
@@ -53,9 +54,13 @@ def _record(
                     _widen(extremes, 0, int(rollout.terminal[at]), rollout.reward[at])
                     _widen(extremes, 1, int(rollout.terminal[at]), shaped[at])
             if rollout.episode_end[t, lane]:
-                row, rows = finished[rows], rows + 1
-                row[0], row[1], row[2] = step, lane, rollout.episode_step[t, lane]
-                row[3], row[4] = returns[lane, 0], returns[lane, 1]
+                row = finished[rows]
+                rows = rows + 1
+                row[0] = step
+                row[1] = lane
+                row[2] = rollout.episode_step[t, lane]
+                row[3] = returns[lane, 0]
+                row[4] = returns[lane, 1]
                 row[5] = _success_of(rollout.success[t, lane])
                 _copy_info(rollout.info, t, lane, row)
                 returns[lane, 0] = returns[lane, 1] = 0
@@ -69,9 +74,11 @@ class ReturnTracker:
     """
 
     def __init__(self, example: Rollout, counters: Counters, info_keys: tuple[str, ...]) -> None:
-        self._counters, self.returns = counters, np.zeros((example.action.shape[1], 2))
-        self._finished, self._rows = np.zeros((_ROWS + example.episode_end.size, 6 + len(info_keys))), 0
-        # Some environments call it `success`. If log.info lists that key, it takes the place of `is_success`.
+        self._counters = counters
+        self.returns = np.zeros((example.action.shape[1], 2))
+        self._finished = np.zeros((_ROWS + example.episode_end.size, 6 + len(info_keys)))
+        self._rows = 0
+        # If log.info lists `success`, that key's column replaces the one for `is_success`.
         self._columns = {name: column for column, name in enumerate(("success", *info_keys), 5)}
         self._reported: set[str] = set()
         self._earlier: list[Array] = []
@@ -82,7 +89,8 @@ class ReturnTracker:
 
     def record(self, rollout: Rollout, shaped_reward: Array) -> None:
         self._counters.steps, rows = self._record(rollout, shaped_reward, self._counters.steps, self._rows)
-        self._counters.episodes, self._rows = self._counters.episodes + rows - self._rows, rows
+        self._counters.episodes = self._counters.episodes + rows - self._rows
+        self._rows = rows
         if rows >= _ROWS:
             self._earlier.append(self._finished[:rows].copy())
             self._rows = 0
@@ -98,8 +106,10 @@ class ReturnTracker:
 
         Beside them comes a column for each name in `reported`, which is NaN where an episode had no value.
         """
-        names, finished = self.reported(), np.concatenate([*self._earlier, self._finished[: self._rows]])
-        self._earlier, self._rows = [], 0
+        names = self.reported()
+        finished = np.concatenate([*self._earlier, self._finished[: self._rows]])
+        self._earlier = []
+        self._rows = 0
         return finished[:, :5], {name: finished[:, at] for name, at in self._columns.items() if name in names}
 
 
@@ -107,7 +117,8 @@ class RewardCopies:
     """Watches whether every agent of a team is paid a copy of one reward, which `env.team_reward: sum` adds up."""
 
     def __init__(self, task: Task) -> None:
-        self._agents, self._paid_steps = task.spec.agents, 0
+        self._agents = task.spec.agents
+        self._paid_steps = 0
         self.is_possible = self._agents > 1 and task.config.team_reward == "sum"
 
     def record(self, rollout: Rollout) -> None:

@@ -8,13 +8,13 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 from msgspec import UNSET, Meta, Raw
 
-from rlrun.data.steps import TYPES, LineDecoder, LineFault, Number, distinct_ids, plain_name
+from rlrun.data.steps import TYPES, Float32, LineDecoder, LineFault, distinct_ids, plain_name
 
 RESET = b'{"Reset":%d}\n'
 _TYPES = {
     "State": TYPES["State"],
     "Actions": TYPES["Actions"],
-    "Reward": Number | list[Number],
+    "Reward": Float32 | list[Float32],
     "Done": bool,
     "Truncated": bool,
     "Player": Annotated[int, Meta(ge=-(2**31), lt=2**31)],
@@ -49,7 +49,7 @@ class Answer(NamedTuple):
         return info if isinstance(info, dict) else {}
 
     def request_for(self, position: int) -> bytes:
-        """Selects one of `ids`. One that came in quotes goes back in quotes, since the game may round a number."""
+        """Selects `ids[position]`. An id that came in quotes goes back in quotes, since the game may round numbers."""
         assert self.ids
         if len(self.written) == len(self.ids):
             chosen = self.written[position]

@@ -44,7 +44,8 @@ class Dataset:
 
     def joined_lists(self, rows: Array) -> tuple[Array, Array]:
         """Gives these rows' lists end to end as int64, and their sizes."""
-        offsets, ends = self.offsets[rows], self.offsets[rows + 1]
+        offsets = self.offsets[rows]
+        ends = self.offsets[rows + 1]
         sizes = ends - offsets
         return self.ids[np.arange(sizes.sum()) + np.repeat(ends - sizes.cumsum(), sizes)].view(np.int64), sizes
 

@@ -40,9 +40,11 @@ def _matches(text: str) -> list[Path]:
         files = _in_folder(path)
         problem = f"{text} has no episode_*.jsonl file; name other files or subfolders by a glob, such as '**/*.jsonl'"
     elif _WILDCARD.search(text):
-        files, problem = _globbed(path), f"no episode file matches {text}"
+        files = _globbed(path)
+        problem = f"no episode file matches {text}"
     else:
-        files, problem = [], f"there is no file or folder {text}"
+        files = []
+        problem = f"there is no file or folder {text}"
     if not files:
         raise UserError(problem)
     return files
@@ -73,7 +75,8 @@ def _natural(path: Path) -> tuple[list[str | int], str]:
 
 def _without_side_files(files: list[Path]) -> list[Path]:
     """Drops files such as `episode_1.jsonl.bak`, which a shell includes when it expands `Data/*`."""
-    listed, kept = set(files), []
+    listed = set(files)
+    kept = []
     for file in files:
         if not file.suffix or (original := file.with_suffix("")) not in listed:
             kept.append(file)

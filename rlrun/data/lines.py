@@ -42,7 +42,8 @@ class FileFault(Exception):
 
     def __init__(self, line: int, problem: str, corrupts_file: bool = False) -> None:
         super().__init__(problem)
-        self.line, self.corrupts_file = line, corrupts_file
+        self.line = line
+        self.corrupts_file = corrupts_file
 
 
 class EpisodeFault(NamedTuple):
@@ -87,7 +88,7 @@ def _refuse_other_formats(first_line: bytes) -> None:
 
 
 def _refuse_if_too_large(path: Path, line: int) -> None:
-    """Unpacking alone takes a second or two, where parsing up to the limit would take minutes and the memory."""
+    """Measures the unpacked size without parsing, which would take minutes and could exhaust the memory."""
     limit = max(MAX_UNPACKED_BYTES, MAX_UNPACKED_RATIO * path.stat().st_size)
     with gzip.open(path) as file:
         while file.read(_BLOCK):

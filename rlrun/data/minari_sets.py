@@ -14,7 +14,7 @@ from rlrun.spaces.actions import MASK_KEY
 
 
 def minari_lines(name: str) -> Iterator[bytes | EpisodeFault]:
-    """A state is the flat observation, with discrete parts one-hot, and an action's index is its id."""
+    """Yields each step as a line. The state is the flat, one-hot observation, and an action's index is its id."""
     try:
         import minari
 
@@ -38,8 +38,9 @@ def minari_lines(name: str) -> Iterator[bytes | EpisodeFault]:
 
 
 def _problems(episode: Any, sees: spaces.Space[Any], does: Any) -> Iterator[str]:
-    """Minari stores arrays of any length, and one that is short would shift or merge steps."""
-    steps, masks = len(episode.actions), _masks(episode)
+    """Yields what is wrong with an episode. Minari itself does not check the lengths of its arrays."""
+    steps = len(episode.actions)
+    masks = _masks(episode)
     for name in ("actions", "rewards", "terminations", "truncations"):
         if (size := np.size(getattr(episode, name))) != steps:
             yield f"{name} has {size} values for {steps} steps; store one for each step"

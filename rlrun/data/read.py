@@ -28,7 +28,8 @@ def read_dataset(data: DataConfig, listener: Listener) -> Dataset:
 
 def read_all(data: DataConfig, listener: Listener) -> tuple[Dataset, Scan]:
     """Returns the data set, which may be empty, and the scan, which holds the problems that were found."""
-    files, scan = episode_files(data.paths), Scan(data)
+    files = episode_files(data.paths)
+    scan = Scan(data)
     try:
         scan.read(files, listener)
         if len(scan.widths) > 1 and not data.pad_states:

@@ -9,23 +9,27 @@ import numpy as np
 import psutil
 
 from rlrun.data.dataset import Dataset
-from rlrun.data.steps import Step
+from rlrun.data.steps import LoggedStep
 from rlrun.errors import UserError
 from rlrun.records import Array
 
 
-class Rows:
+class DatasetBuilder:
     def __init__(self) -> None:
-        self._state, self._state_offsets = array("f"), array("q", [0])
-        self._ids, self._offsets = array("Q"), array("q", [0])
-        self._selected, self._reward, self._terminal = array("i"), array("d"), array("B")
+        self._state = array("f")
+        self._state_offsets = array("q", [0])
+        self._ids = array("Q")
+        self._offsets = array("q", [0])
+        self._selected = array("i")
+        self._reward = array("d")
+        self._terminal = array("B")
         self._bounds = array("q", [0])
 
     @property
     def episodes(self) -> int:
         return len(self._bounds) - 1
 
-    def add(self, step: Step) -> None:
+    def add(self, step: LoggedStep) -> None:
         self._state.frombytes(_packer(len(step.state))(*step.state))
         self._state_offsets.append(len(self._state))
         self._ids.extend(step.ids)
@@ -37,11 +41,12 @@ class Rows:
             self.add(step._replace(ids=step.ids[step.selected : step.selected + 1], done=False))
 
     def close_episode(self) -> None:
-        """The last row becomes the closing one. An episode without a transition is dropped."""
+        """Makes the last row the closing one. An episode without a transition is dropped."""
         if len(self._reward) - self._bounds[-1] < 2:
             self.keep(self.episodes)
         else:
-            self._selected[-1], self._reward[-1] = 0, 0.0
+            self._selected[-1] = 0
+            self._reward[-1] = 0.0
             self._bounds.append(len(self._reward))
 
     def keep(self, episodes: int) -> None:
@@ -70,7 +75,8 @@ class Rows:
 
     def _padded_states(self) -> Array:
         """Pads the states to the widest within their own buffer, by moving the last row first."""
-        offsets, rows = self._state_offsets, len(self._reward)
+        offsets = self._state_offsets
+        rows = len(self._reward)
         width = int(np.diff(offsets).max(initial=0))
         zeros = rows * width - len(self._state)
         if 4 * zeros > psutil.virtual_memory().available:
@@ -88,5 +94,5 @@ class Rows:
 
 @lru_cache(16)
 def _packer(width: int) -> Callable[..., bytes]:
-    """`struct` converts Python's floats to float32 three times as fast as NumPy does."""
+    """Gives a function that packs floats as float32. `struct` does that three times as fast as NumPy."""
     return struct.Struct(f"{width}f").pack

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from rlrun.config.schema import MINARI, DataConfig
 from rlrun.data.lines import EpisodeFault, FileFault, numbered_lines
-from rlrun.data.rows import Rows
-from rlrun.data.steps import LineFault, NamesPlayer, Step, StepParser, ends_episode
+from rlrun.data.rows import DatasetBuilder
+from rlrun.data.steps import LineFault, LoggedStep, NamesPlayer, StepParser, ends_episode
 from rlrun.errors import UserError
 from rlrun.records import Listener, Reading
 
@@ -36,18 +36,23 @@ class _OpenEpisode:
 class Scan:
     def __init__(self, data: DataConfig, width: tuple[int, str] | None = None) -> None:
         """`width` is the expected width of a state, with a line that has it. By default the first state sets it."""
-        self.rows, self.files = Rows(), 0
+        self.rows = DatasetBuilder()
+        self.files = 0
         self.problems: list[str] = []
         self.skipped: list[str] = []
         self.lost_rewards: list[str] = []  # the places of Truncated lines with a reward
         self.widths: Counter[int] = Counter()
         self.width_places: dict[int, str] = dict([width] if width else [])
-        self._data, self._parse, self._path = data, StepParser(), Path()
+        self._data = data
+        self._parse = StepParser()
+        self._path = Path()
         self._open = _OpenEpisode()
 
     def read(self, files: list[Path], listener: Listener) -> None:
         sizes = [file.stat().st_size if os.access(file, os.R_OK) else 0 for file in files]
-        done, total, next_report = 0, sum(sizes), time.monotonic() + _REPORT_SECONDS
+        done = 0
+        total = sum(sizes)
+        next_report = time.monotonic() + _REPORT_SECONDS
 
         def report(position: int) -> None:
             nonlocal next_report
@@ -86,7 +91,8 @@ class Scan:
         if self._open.missing:
             self._fault(self._open.last, f"{self._open.missing} is missing")
         self._open.first = self._open.first or number
-        self._open.last, self._open.missing = number, None
+        self._open.last = number
+        self._open.missing = None
         try:
             step = self._parse(line)
             if player := self._parse.player:
@@ -102,7 +108,7 @@ class Scan:
         else:
             self._take_step(number, step)
 
-    def _take_step(self, number: int, step: Step) -> None:
+    def _take_step(self, number: int, step: LoggedStep) -> None:
         self._check_width(number, len(step.state))
         if step.missing and step.done:
             self._fault(number, f"{step.missing} is missing")

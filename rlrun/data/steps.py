@@ -17,13 +17,13 @@ from rlrun.spaces.id_lists import MAX_ACTIONS
 _MAX_OTHERS = 100  # With more unknown fields than this, every line is decoded the slow way.
 _FLOAT32_OVERFLOW = 2.0**128 - 2.0**103  # This is the least number that rounds to infinity.
 
-Number = Annotated[float, Meta(gt=-_FLOAT32_OVERFLOW, lt=_FLOAT32_OVERFLOW)]  # The bounds refuse NaN too.
+Float32 = Annotated[float, Meta(gt=-_FLOAT32_OVERFLOW, lt=_FLOAT32_OVERFLOW)]  # The bounds refuse NaN too.
 _Id = int | float | str  # Asked for an int, msgspec would silently convert 3.0 or "1e3".
 TYPES: dict[str, Any] = {
-    "State": tuple[Number, ...],
+    "State": tuple[Float32, ...],
     "Actions": list[_Id],
     "SelectedAction": _Id,
-    "Reward": Number | list[Any],  # A list gets this far, so that the line's Player is seen.
+    "Reward": Float32 | list[Any],  # A list is decoded too, so that the error can name the line's Player.
     "Done": bool,
     "Truncated": bool,
     "Player": Raw,
@@ -38,7 +38,7 @@ _PLAIN_WORDS = {
 
 
 class LineFault(Exception):
-    """What is wrong with a line. Whoever reads the file adds the place."""
+    """What is wrong with a line. The caller adds the file and the line's number."""
 
 
 class NamesPlayer(LineFault):
@@ -51,7 +51,7 @@ class NamesPlayer(LineFault):
         )
 
 
-class Step(NamedTuple):
+class LoggedStep(NamedTuple):
     state: tuple[float, ...]
     ids: "array[int]"
     selected: int  # a position in `ids`
@@ -68,7 +68,7 @@ class StepParser:
         self.player: bytes | None = None
         self._values = LineDecoder(TYPES)
 
-    def __call__(self, line: bytes) -> Step:
+    def __call__(self, line: bytes) -> LoggedStep:
         state, actions, selected, reward, done, truncated, player = self._values(line)
         self.player = None if player is UNSET or bytes(player) == b"null" else bytes(player)
         if self.player and (_SEAT.fullmatch(self.player) or type(reward) is list):
@@ -83,16 +83,18 @@ class StepParser:
         if truncated:
             if done:
                 raise LineFault("Done and Truncated are both true; set Done only where the episode ended for good")
-            return Step(state, ids, 0, reward or 0.0, False, True, None)
+            return LoggedStep(state, ids, 0, reward or 0.0, False, True, None)
         if done is None or done is UNSET:
             raise LineFault("Done is missing")
         if selected is None or selected is UNSET:
-            return Step(state, ids, 0, 0.0, done, False, "SelectedAction")
+            return LoggedStep(state, ids, 0, 0.0, done, False, "SelectedAction")
         try:
             position = ids.index(_exact_id(selected, "SelectedAction"))
         except ValueError:
             raise LineFault(f"SelectedAction {selected} is not in Actions") from None
-        return Step(state, ids, position, reward or 0.0, done, False, None if isinstance(reward, float) else "Reward")
+        return LoggedStep(
+            state, ids, position, reward or 0.0, done, False, None if isinstance(reward, float) else "Reward"
+        )
 
 
 class LineDecoder:
@@ -102,7 +104,8 @@ class LineDecoder:
     """
 
     def __init__(self, types: dict[str, Any]) -> None:
-        self._types, self._names = tuple(types.values()), {name.lower(): name for name in types}
+        self._types = tuple(types.values())
+        self._names = {name.lower(): name for name in types}
         self._typed_count = sum(kind is not Raw for kind in self._types)
         self._spelling = {name: name for name in types}
         self._decode = _decoder(self._types, tuple(types))
@@ -143,7 +146,7 @@ class LineDecoder:
         return self._names.get(plain_name(key))
 
     def _refuse_repeated_names(self, line: bytes, values: tuple[Any, ...]) -> None:
-        """msgspec keeps the last of a repeated name. A line with more colons than values may have one."""
+        """Looks for a repeated name in lines with more colons than values. msgspec would silently keep the last."""
         colons = len(line) - len(line.replace(b":", b""))  # This is several times as fast as `count`.
         for raw in values[self._typed_count :]:
             colons -= bytes(raw).count(b":") if raw else 0

@@ -25,7 +25,7 @@ class Line(NamedTuple):
 
 
 def write_episode(path: Path, lines: Sequence[Line], cut_at: tuple[Array, Sequence[int]] | None) -> None:
-    """`cut_at` is the state and the legal list at which the episode was cut off."""
+    """Writes the steps. `cut_at` is the state and the legal list at which the episode was cut off, if it was."""
     rows = [
         _state_fields(line.state, line.actions)
         | {"SelectedAction": int(line.selected), "Reward": float(line.reward), "Done": bool(line.done)}

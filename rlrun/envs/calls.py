@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rlrun.envs.making.copies import Copy
+from rlrun.envs.making.make import find_method
 from rlrun.errors import RunError, blaming
 from rlrun.seeds import derive_key, global_seed
 from rlrun.system.generators import keeping_generators
@@ -42,21 +43,10 @@ class EnvCall(NamedTuple):
         return f"{self.method}({', '.join(listed)})"
 
     def make_on(self, copy: Copy, env_name: str) -> Any:
-        """The global generators are seeded alike for every copy, so a new world that the call draws is the same."""
-        if (method := _find(copy.env, self.method)) is None:
+        """Calls the method on one copy. All copies get the same global seed, so they draw the same numbers."""
+        if (method := find_method(copy.env, self.method)) is None:
             raise RunError(f"call_envs: {env_name} has no method named {self.method}")
         args, kwargs = ast.literal_eval(self.arguments)
         own_generators = keeping_generators(global_seed(derive_key(self.seed, "call", self.number)))
         with blaming(f"{env_name}'s {self.method}"), own_generators, chdir(copy.folder):
             return method(*args, **kwargs)
-
-
-def _find(env: Any, name: str) -> Any:
-    """Looks through a team's adapter and the wrappers of any library, from the outside in."""
-    seen: list[Any] = []
-    while not any(env is one for one in seen):
-        if callable(found := getattr(env, name, None)):
-            return found
-        seen.append(env)
-        env = getattr(env, "env", getattr(env, "unwrapped", env))
-    return None

@@ -71,8 +71,8 @@ def flags(field: str, value: Any, agents: int, or_one: bool = False) -> list[boo
 class Successes(NamedTuple):
     """The values of `is_success` in one step. None stands for no report."""
 
-    own: list[Any]  # Each agent has what was reported for it alone.
-    shared: Any  # This is the first value that any info gives.
+    own: list[Any]  # what was reported for each agent alone
+    shared: Any  # the first value that any info gives
 
 
 def successes(infos: list[Any], others: Sequence[Any] = ()) -> Successes:

@@ -128,7 +128,8 @@ class Host:
     """Holds an environment's copies in one process, which is the trainer's or a worker's."""
 
     def __init__(self, config: EnvConfig, seed: int) -> None:
-        self._config, self._kind = config, _kind_of(config)
+        self._config = config
+        self._kind = _kind_of(config)
         lanes = config.num_envs if config.stepping == "each" else 1
         self.copies = Copies(config.name, partial(self._kind.build, config), seed, lanes)
 

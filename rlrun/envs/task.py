@@ -49,7 +49,7 @@ class Task:
     refusals: tuple[ConfigError, ...] = ()  # These stop a new run, while an existing run still resumes and evaluates.
     bounds: Bounds = field(default_factory=dict)
     copies: Copies = field(default_factory=Copies)
-    suits_negamax: bool | None = None  # This is a `Game`'s, and false for any number of players but two.
+    suits_negamax: bool | None = None  # as in `Game`, but false unless there are two players
     id_lists: IdLists | None = None  # A live game's legal lists are kept here.
 
     def first_lane(self) -> "Task":
@@ -57,7 +57,7 @@ class Task:
         return dataclasses.replace(self, config=replace(self.config, num_envs=1, stepping="each"))
 
     def resumed_from(self, trained: TaskSpec) -> "Task":
-        """A run that learned without a mask has none in its replay, so it goes on without one that rlrun sought out."""
+        """Drops a mask that `find_mask` found if the run was trained without it, since its replay holds no masks."""
         if trained.masked or not self.mask_source or self.spec.team:
             return self
         notice = "this run learned without the environment's action mask and goes on so; a new run will obey the mask"
@@ -158,10 +158,11 @@ def text_notices(space: spaces.Space[Any]) -> tuple[str, ...]:
 
 def require_same_spaces(task: Task, trained: TaskSpec, key: str) -> None:
     if task.spec.id_bits and trained.id_bits and task.spec.observation == trained.observation:
-        return  # Such a network knows nothing of seats.
+        return  # A network of action ids fits any number of players.
     if task.spec.members != trained.members or trained.id_bits or task.spec.takes_turns != trained.takes_turns:
         _require_same_names(task, trained, key)
-        theirs, ours = trained.describe(), task.spec.describe()
+        theirs = trained.describe()
+        ours = task.spec.describe()
         difference = "as many in other spaces" if theirs == ours else ours
         raise ConfigError(key, f"the weights are for {theirs}, and {task.config.name} has {difference}")
 
@@ -198,7 +199,7 @@ def _leaves(space: spaces.Space[Any], path: tuple[str | int, ...] = ()) -> Itera
 
 
 def _is_text(space: spaces.Space[Any]) -> bool:
-    """MiniGrid's mission is no Text, but has the same dtype."""
+    """Goes by the dtype, since MiniGrid's mission is text without being a `Text` space."""
     return isinstance(dtype := getattr(space, "dtype", None), np.dtype) and dtype.kind in "US"
 
 
@@ -232,10 +233,8 @@ def action_spec(space: spaces.Space[Any], key: str) -> ActionSpec:
         kind = "not Discrete, MultiDiscrete, MultiBinary or a Tuple of Discretes"
         remedy = "turn them into one of those with a gymnasium.ActionWrapper"
         if isinstance(space, spaces.Box):
-            kind, remedy = (
-                "continuous",
-                "make them discrete with env.wrappers, such as gymnasium.wrappers:DiscretizeAction",
-            )
+            kind = "continuous"
+            remedy = "make them discrete with env.wrappers, such as gymnasium.wrappers:DiscretizeAction"
         raise ConfigError(key, f"its actions are {kind} ({space}), and DQN chooses from a finite list; {remedy}")
     require_few_actions(
         2 * math.prod(space.shape) if isinstance(space, spaces.MultiBinary) else sum(_choices(space)[0]), key

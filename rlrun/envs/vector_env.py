@@ -16,7 +16,7 @@ from rlrun.errors import CannotBuildError, RunError, UserCodeError, blaming
 from rlrun.records import Array, Rollout
 from rlrun.seeds import episode_seed
 
-Rows = tuple[Any, Any, Any, Any]
+LaneRows = tuple[Any, Any, Any, Any]
 """Views of one lane's observations, masks, `alive` flags and global state in one row of a rollout, or None."""
 
 
@@ -43,7 +43,10 @@ class VectorEnv(ABC):
     """Whether an episode follows from its number and its actions, so that a resumed run can rebuild it."""
 
     def __init__(self, task: Task, setup: VectorEnvSetup) -> None:
-        self.task, self.rollout, self.count, self._setup = task, setup.rollout, setup.rollout.action.shape[1], setup
+        self.task = task
+        self.rollout = setup.rollout
+        self.count = setup.rollout.action.shape[1]
+        self._setup = setup
         self.before_reset: Callable[[], None] | None = None  # It is called while the last frame can still be drawn.
         self.stage: int | None = None  # If it is set, a curriculum is told this in place of the episode's number.
         self.rollout.success[:] = -1
@@ -88,15 +91,18 @@ class CopyPerLaneEnv(VectorEnv):
         super().__init__(task, setup)
         mode, out = setup.render_mode, self.rollout
         self._copies = [self._copy_that_draws(mode)] if mode else task.copies.take(self.count)
-        self._episodes, self._episode_steps = [0] * self.count, [0] * self.count
-        source, is_adapted = task.mask_source, bool(task.spec.team)
+        self._episodes = [0] * self.count
+        self._episode_steps = [0] * self.count
+        source = task.mask_source
+        is_adapted = bool(task.spec.team)
         self._mask_readers = [source.reader(one.env.env if is_adapted else one.env) for one in self._copies if source]
         self._rows = self._views(out.obs, out.legal, out.alive, out.global_state)
         self._final_rows = self._views(out.final_obs, out.final_legal, out.final_alive, out.final_global_state)
 
     def restart(self, episodes: dict[int, int]) -> None:
         for lane, episode in episodes.items():
-            self._episodes[lane], self._episode_steps[lane] = episode, 0
+            self._episodes[lane] = episode
+            self._episode_steps[lane] = 0
             self._reset(lane, self._seed_for(lane, episode), self._rows[0][lane])
 
     def call(self, calls: Sequence[EnvCall], lanes: Sequence[int]) -> list[Any]:
@@ -113,15 +119,15 @@ class CopyPerLaneEnv(VectorEnv):
             return self._copies[0].call(self._copies[0].env.render)
 
     @abstractmethod
-    def _reset(self, lane: int, seed: int, rows: Rows) -> None:
+    def _reset(self, lane: int, seed: int, rows: LaneRows) -> None:
         """Reset one copy, and write its first observation into `rows`."""
 
-    @abstractmethod
     def _set_render_mode(self, env: Any, mode: str) -> None:
-        """Make a copy draw that was built without a render mode."""
+        """Sets the mode of a copy that was built without one. By default the copy is an `Adapter`."""
+        env.set_render_mode(mode)
 
     def _copy_that_draws(self, mode: str) -> Copy:
-        """Only a mode that is an argument of the constructor needs a further copy, if there can be one."""
+        """Builds a copy with this render mode if the constructor takes one. Else it sets the first copy's mode."""
         if takes_render_mode(self.task.config):
             with suppress(CannotBuildError):
                 return self.task.copies.add(render_mode=mode)
@@ -149,7 +155,8 @@ class CopyPerLaneEnv(VectorEnv):
     def _end_episode(self, t: int, lane: int) -> None:
         if self.before_reset:
             self.before_reset()
-        self._episodes[lane], self._episode_steps[lane] = self._episodes[lane] + 1, 0
+        self._episodes[lane] = self._episodes[lane] + 1
+        self._episode_steps[lane] = 0
         self._reset(lane, self._seed_for(lane, self._episodes[lane]), self._rows[t + 1][lane])
 
     def _located(self, work: Callable[..., Any], lane: int, *args: Any) -> Any:
@@ -175,7 +182,7 @@ class CopyPerLaneEnv(VectorEnv):
         return [(row, *(field[t].data for field in fields)) for t, row in enumerate(actions)]
 
     def _views(self, obs: Array, *others: Array | None) -> list[list[Any]]:
-        """Return `Rows` by row and lane, since slicing at every step is slow. Only a team keeps the agent axis."""
+        """Return `LaneRows` by row and lane, since slicing at every step is slow. Only a team keeps the agent axis."""
         agents = slice(None) if self.task.config.is_team else 0
 
         def rows(row: int, lane: int) -> tuple[Array | None, ...]:

@@ -26,10 +26,14 @@ def _link_own_turns(out: Any, out_carries: Array, waiting: Waiting, moves: Any, 
     for t in range(len(moves.action)):
         for own in range(waiting.number.shape[1]):
             lane, seat = divmod(own, players)
-            number, action, reward = waiting.number[t, own], waiting.action[t, own], waiting.reward[t, own]
+            number = waiting.number[t, own]
+            action = waiting.action[t, own]
+            reward = waiting.reward[t, own]
             has_moved = moves.player[t, lane, 0] == seat
             if has_moved:
-                number, action, reward = number + 1, moves.action[t, lane, 0], 0.0
+                number = number + 1
+                action = moves.action[t, lane, 0]
+                reward = 0.0
             copy_into(out_carries[t, own], carries[t, lane] if has_moved else waiting.carry[t, own])
             reward += moves.player_reward[t, lane, seat]
             is_terminal = moves.player_terminal[t, lane, seat]
@@ -48,7 +52,8 @@ def _link_own_turns(out: Any, out_carries: Array, waiting: Waiting, moves: Any, 
             copy_into(out.obs[t + 1, own], moves.obs[t + 1, lane] if has_turn else out.obs[t, own])
             copy_into(out.legal[t + 1, own], moves.legal[t + 1, lane] if has_turn else out.legal[t, own])
             waiting.number[t + 1, own] = 0 if is_over else number
-            waiting.action[t + 1, own], waiting.reward[t + 1, own] = action, reward
+            waiting.action[t + 1, own] = action
+            waiting.reward[t + 1, own] = reward
             copy_into(waiting.carry[t + 1, own], out_carries[t, own])
 
 

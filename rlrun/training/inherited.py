@@ -21,7 +21,7 @@ def initial_weights(run_or_file: str) -> StateDict:
 
 
 def take_weights(network: Network, saved: StateDict) -> None:
-    """The agents' network must have the saved shape. A mixer stays new unless the saved one is the same."""
+    """Loads the saved weights, which must have the network's shape. A mixer of another kind keeps its new weights."""
     trained, task = description_of(saved)  # A torso that it names is not imported.
     _require_same_shape(network.config, trained, task)
     arrays = for_bits_of(network.task, saved["weights"], task) if task.id_bits else saved["weights"]
@@ -35,7 +35,7 @@ def _mixer_of(config: NetworkConfig, task: TaskSpec) -> tuple[str, int, int]:
 
 
 def _require_same_shape(config: NetworkConfig, trained: NetworkConfig, task: TaskSpec) -> None:
-    # Where these two are `auto`, the task tells what they became.
+    # `branching` and `categorical` may be saved as `auto`, so they are read from the task.
     settings = msgspec.structs.asdict(trained) | {"branching": task.action.branched}
     if not task.observation.has_codes:
         settings["categorical"] = False

@@ -10,7 +10,7 @@ from rlrun.records import Array
 LARGEST_SCALED_REWARD = 10
 _PENALTY_GAP = 15  # the factor by which penalties must exceed all other rewards to be a group of their own
 _SWAMPING = 10
-_COMMON_SHARE = 0.005  # Half of all batches then hold such a step.
+_COMMON_SHARE = 0.005  # At this share, half of all batches hold such a step.
 
 
 class RewardSizes(NamedTuple):
@@ -33,7 +33,7 @@ class RewardSizes(NamedTuple):
         paid = paid[np.argsort(np.abs(paid))]
         sizes = ordinary = np.abs(paid)
         for count in np.flatnonzero(sizes[1:] > _PENALTY_GAP * sizes[:-1]) + 1:
-            # A few costs that happen to lie near 0 are no group.
+            # The rewards above a gap are penalties, unless those below it are just a few tiny costs.
             if (paid[count:] < 0).all() and (10 * count >= len(paid) or (paid[:count] > 0).any()):
                 ordinary = sizes[:count]
         return cls(
@@ -54,7 +54,7 @@ class RewardSizes(NamedTuple):
         return self.penalty_rms > _SWAMPING * self.typical and self.largest >= _SWAMPING * self.largest_gain
 
     def least_unit(self, largest_before: float) -> float:
-        """Keeps the largest reward learnable. Clipping the gradient would shrink a rare one of many units.
+        """Gives the least unit at which the largest reward is learned. Gradient clipping shrinks a rare, large one.
 
         A penalty that is common or known already may be up to 10,000 units, so that the gains stay visible beside it.
         """

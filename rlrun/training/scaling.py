@@ -106,7 +106,8 @@ class Scaling:
         self._apply()
 
     def _fit_to_warm_up(self) -> None:
-        config, stored = self._config, self._replay.stored_steps()
+        config = self._config
+        stored = self._replay.stored_steps()
         if config.network.standardize is True and not (config.train.init_from or self._logs):
             self._learner.network.fit_scaling(stored)
         self._adapt_inherited_inputs()

@@ -1,7 +1,7 @@
 """How a run that starts from trained weights begins to learn and to explore.
 
 Fitting a small replay undoes a good policy, even at a hundredth of the usual rate. So the rate stays near 0 until the
-run has data to match what the weights have seen, unless their return shows that the task has changed.
+run has played half as many steps as the weights had, unless their return shows that the task has changed.
 """
 
 import math
@@ -41,8 +41,12 @@ class WarmStart(Struct, frozen=True):
 
 
 def differ(before: Record, now: Record) -> bool:
-    """A few episodes may all happen to go well, so both means get the larger of the two deviations."""
-    then, gap = before.mean_return or 0, abs((before.mean_return or 0) - (now.mean_return or 0))
+    """Whether the mean returns differ by several standard errors.
+
+    Both get the larger of the two deviations, since a few episodes may happen to be alike.
+    """
+    then = before.mean_return or 0
+    gap = abs(then - (now.mean_return or 0))
     counts = [record.episodes or 1 for record in (before, now)]
     deviation = max((record.error or 0) * math.sqrt(count) for record, count in zip((before, now), counts, strict=True))
     error = deviation * math.sqrt(sum(1 / count for count in counts))

@@ -4,27 +4,24 @@ from collections.abc import Mapping
 from typing import Any
 
 from rlrun.config.schema import EnvConfig
+from rlrun.envs.adapter import PettingZooAdapter
 from rlrun.envs.conventions import ConventionError, call_env, described
 from rlrun.envs.games.game import Game, Move, Turn
 from rlrun.envs.games.payments import Payments
 from rlrun.envs.making.pettingzoo_ids import OTHER_API, make_pettingzoo
-from rlrun.envs.task import member_of
 from rlrun.errors import ConfigError
 from rlrun.spaces.actions import MASK_KEY, mask_in
-from rlrun.spaces.task import Member
 
 _OPEN_ZERO_SUM = tuple(f"pettingzoo.classic.{name}." for name in ("tictactoe", "connect_four", "chess", "go"))
 _LAST_FIELDS = ("observation", "reward", "termination", "truncation", "info")
 _TABLES = ("rewards", "terminations", "truncations", "infos")
 
 
-class AecGame(Game):
+class AecGame(PettingZooAdapter, Game):
     def __init__(self, config: EnvConfig, render_mode: str | None = None) -> None:
         super().__init__(config, render_mode)
-        self.env = env = make_pettingzoo(config, render_mode, "aec")
-        self._names = list(getattr(env, "possible_agents", ()))
-        if not self._names:
-            raise ConfigError(config.name_key, f"{config.name} has no possible_agents, which an AECEnv must list")
+        env = make_pettingzoo(config, render_mode, "aec")
+        self._take_env(env, "an AECEnv")
         if not hasattr(env, "observe"):
             raise ConfigError(config.name_key, f"{config.name} {OTHER_API['aec']}")
         if type(getattr(env, "unwrapped", env)).__module__.startswith(_OPEN_ZERO_SUM) and config.id:
@@ -32,21 +29,6 @@ class AecGame(Game):
         # PettingZoo's own `last` reads the tables, so only one that replaces it needs calling.
         last = getattr(env, "last", None)
         self._has_own_last = callable(last) and getattr(last, "__qualname__", "") != "AECEnv.last"
-        if render_mode:
-            self.set_render_mode(render_mode)
-
-    def members(self) -> list[Member]:
-        spaces = zip(self._names, self.observation_spaces(), strict=True)
-        return [
-            member_of(name, sees, call_env("action_space", self.env.action_space, name), self.config)
-            for name, sees in spaces
-        ]
-
-    def observation_spaces(self) -> list[Any]:
-        return [call_env("observation_space", self.env.observation_space, name) for name in self._names]
-
-    def agent_key(self, agent: int) -> Any:
-        return self._names[agent]
 
     def deal(self, seed: int) -> Turn | None:
         call_env("reset", self.env.reset, seed=seed)
@@ -56,7 +38,7 @@ class AecGame(Game):
         return None if self._has_ended(terminated, truncated) else self._next_turn(infos)
 
     def step(self, action: Any) -> Move:
-        """`rewards` holds what the last step paid, and the step that removes a player clears it."""
+        """Reads `rewards` right after the move, since the step that removes a player clears it."""
         call_env("step", self.env.step, action)
         rewards, terminated, truncated, infos = self._tables()
         self._payments.add(rewards)
@@ -64,7 +46,8 @@ class AecGame(Game):
         if not self._has_ended(terminated, truncated):
             turn = self._next_turn(infos)
             return Move(turn, self._payments.take(), terminal, False)
-        waiting, last_infos = self.env.agent_selection, list(infos.values())
+        waiting = self.env.agent_selection
+        last_infos = list(infos.values())
         cut_off = self._turn(infos) if truncated.get(waiting) and not terminated.get(waiting) else None
         self._settle_all(but=waiting if cut_off else None)
         return Move(cut_off, self._payments.take(), terminal, True, last_infos)
@@ -87,7 +70,7 @@ class AecGame(Game):
         return self._gone.issuperset(self.env.agents)
 
     def _next_turn(self, infos: Mapping[Any, Any]) -> Turn:
-        """A player who has left takes its last step first."""
+        """Gives the next turn, after stepping out the players who have left."""
         for _ in self._names:
             if not self._gone or self.env.agent_selection not in self._gone:
                 return self._turn(infos)
@@ -103,7 +86,7 @@ class AecGame(Game):
         return Turn(player, obs, (info or {}).get(MASK_KEY) if mask is None else mask)
 
     def _last(self) -> tuple[int, tuple[Any, Any] | None]:
-        """Settles the selected player's rewards. Gives its seat, and the observation and info of an own `last()`."""
+        """Settles the selected player's rewards. Gives its seat, and the observation and info of a custom `last()`."""
         if (name := getattr(self.env, "agent_selection", None)) not in self._names:
             raise ConventionError("agent_selection", repr(name), f"one of the possible_agents {self._names}")
         player = self._names.index(name)
@@ -118,7 +101,7 @@ class AecGame(Game):
         return player, (obs, info)
 
     def _settle_all(self, but: Any) -> None:
-        """Follows the game's end. `last()` speaks of one player, so for an own one each takes its last step."""
+        """Settles the rewards at the game's end. A custom `last()` reports one player, so each is stepped out."""
         waiting = [name for name in self.env.agents if name != but]
         for _ in range(len(self._names) * self._has_own_last):
             if (name := self.env.agent_selection) in waiting:

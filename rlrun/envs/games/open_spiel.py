@@ -25,13 +25,16 @@ UCT_C, _TREE_MB = 2.0, 1000
 class OpenSpielGame(Game):
     """Where a game hides something, a player sees its information state, which is all that it has seen so far."""
 
+    is_stock = True
+
     def __init__(self, config: EnvConfig, render_mode: str | None = None) -> None:
         super().__init__(config, render_mode)
         self._pyspiel = import_extra("pyspiel", "open-spiel")
         game = _load(self._pyspiel, config)
         if game.get_type().dynamics.name == "SIMULTANEOUS":  # They move in turn, and none sees the others' moves.
             game = self._pyspiel.convert_to_turn_based(game)
-        self.env, kind = game, game.get_type()
+        self.env = game
+        kind = game.get_type()
         if kind.dynamics.name != "SEQUENTIAL" or kind.chance_mode.name == "SAMPLED_STOCHASTIC":
             has_turns = kind.dynamics.name == "SEQUENTIAL"
             problem = "draws its own chance, which follows no seed" if has_turns else "is a mean-field game"
@@ -40,7 +43,8 @@ class OpenSpielGame(Game):
         self.suits_negamax = self._is_open and kind.utility.name == "ZERO_SUM"
         recalls = kind.provides_information_state_tensor and not (self._is_open and kind.provides_observation_tensor)
         self._tensor = "information_state_tensor" if recalls else "observation_tensor"
-        self._shape, self._players = (), game.num_players()
+        self._shape = ()
+        self._players = game.num_players()
         with suppress(self._pyspiel.SpielError):  # Some games promise a tensor that they lack.
             self._shape = tuple(getattr(game, f"{self._tensor}_shape")())
         if not (self._shape and (recalls or kind.provides_observation_tensor)):
@@ -55,13 +59,16 @@ class OpenSpielGame(Game):
         return [spaces.Box(-np.inf, np.inf, self._shape, np.float32)] * self._players
 
     def deal(self, seed: int) -> Turn | None:
-        self._state, self._returns = self.env.new_initial_state(), [0.0] * self._players
+        self._state = self.env.new_initial_state()
+        self._returns = [0.0] * self._players
         self._dice = random.Random(seed)
         return self._next_turn()
 
     def step(self, action: Any) -> Move:
         call_env("apply_action", self._state.apply_action, action)
-        turn, before, self._returns = self._next_turn(), self._returns, self._state.returns()
+        turn = self._next_turn()
+        before = self._returns
+        self._returns = self._state.returns()
         rewards = [now - then for now, then in zip(self._returns, before, strict=True)]
         return Move(turn, rewards, [turn is None] * self._players, turn is None)
 

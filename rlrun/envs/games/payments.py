@@ -1,4 +1,4 @@
-"""What each player of an AEC game is paid. `last()` has the final word, and `rewards` says after which move."""
+"""What each player of an AEC game is paid. `last()` decides the amount, and `rewards` the move that paid it."""
 
 import math
 from collections.abc import Mapping
@@ -8,9 +8,9 @@ from rlrun.envs.conventions import reward_of
 
 
 class Payments:
-    """The books of one game. Each list is `[players]`.
+    """The rewards of one game. Each list is `[players]`.
 
-    Two common departures from PettingZoo's API leave `rewards` as the only true record, and then it stands:
+    Two common departures from PettingZoo's API make `last()` wrong, and then `rewards` alone counts:
     `_cumulative_rewards` is missing or stays 0, or it is never cleared and so holds the game's total.
     """
 
@@ -20,7 +20,7 @@ class Payments:
         self._accumulates = False
 
     def add(self, rewards: Mapping[Any, Any]) -> None:
-        """Follows a move."""
+        """Adds the `rewards` of one move."""
         for player, name in enumerate(self._names):
             if reward := reward_of(name, rewards.get(name, 0.0)):
                 self._due[player] += reward
@@ -28,8 +28,9 @@ class Payments:
                 self._total[player] += reward
 
     def settle(self, player: int, cumulative: Mapping[Any, Any], from_last: Any = None) -> None:
-        """Pays what `rewards` has missed since the player's turn. `from_last` is the reward of an own `last()`."""
-        name, counted = self._names[player], self._since_turn[player]
+        """Pays what `rewards` has missed since the player's turn. `from_last` is the reward of a custom `last()`."""
+        name = self._names[player]
+        counted = self._since_turn[player]
         self._since_turn[player] = 0.0
         self._accumulates = self._accumulates or any(cumulative.values())
         kept = reward_of(name, cumulative.get(name, 0.0))
@@ -42,7 +43,8 @@ class Payments:
 
     def take(self) -> list[float]:
         """Gives what has been paid since the last call."""
-        due, self._due = self._due, [0.0] * len(self._names)
+        due = self._due
+        self._due = [0.0] * len(self._names)
         return due
 
 

@@ -25,7 +25,8 @@ class Solitaire(gym.Env[Any, Any]):
         self._game = game = OpenSpielGame(config, render_mode)
         if game.env.num_players() > 1:
             raise ConfigError("env.id", f"{config.name} has several players, and needs `api: turn-based`")
-        self.metadata, self.render_mode = dict(game.metadata()), render_mode
+        self.metadata = dict(game.metadata())
+        self.render_mode = render_mode
         self.observation_space = spaces.flatten_space(game.observation_spaces()[0])
         self.action_space = spaces.Discrete(game.env.num_distinct_actions())
 

@@ -1,5 +1,6 @@
 """The vector environment for turn-based games, which steps a `Game` of any convention in each lane."""
 
+import dataclasses
 import math
 from functools import partial
 from typing import Any
@@ -14,14 +15,13 @@ from rlrun.envs.games.game import Game, Move, Turn
 from rlrun.envs.games.open_spiel import PREFIX, OpenSpielGame
 from rlrun.envs.info import info_numbers
 from rlrun.envs.reading.masks import find_mask
-from rlrun.envs.reading.statistics import may_keep_statistics
-from rlrun.envs.task import Task, ambiguous_masks, box_bounds, text_notices
-from rlrun.envs.vector_env import CopyPerLaneEnv, Rows, VectorEnvSetup
+from rlrun.envs.task import Task, ambiguous_masks
+from rlrun.envs.vector_env import CopyPerLaneEnv, LaneRows, VectorEnvSetup
 from rlrun.errors import ConfigError
 from rlrun.records import NOBODY, Array
 from rlrun.spaces.task import Member, TaskSpec
 
-_PICTURE_FROM = 36  # An array with a shorter side is a board, on which the very square matters.
+_PICTURE_FROM = 36  # An array with a shorter side is a board. It is read flat, since each square matters.
 
 
 def make_game(config: EnvConfig, render_mode: str | None = None) -> Game:
@@ -30,32 +30,21 @@ def make_game(config: EnvConfig, render_mode: str | None = None) -> Game:
 
 def inspect_game(config: EnvConfig, game: Game, with_state: bool) -> Task:
     try:
-        first, members = game.reset(0), list(map(_with_flat_boards, game.members()))
+        first = game.reset(0)
+        members = list(map(_with_flat_boards, game.members()))
     except ConventionError as error:
         raise ConfigError(config.name_key, f"{config.name} is no turn-based game: {error}") from None
-    is_stock = isinstance(game, OpenSpielGame)
     if len(members) < 2:
-        remedy = "set `api: gymnasium`" if is_stock else "write it as a gymnasium.Env, with `api: gymnasium`"
+        remedy = "set `api: gymnasium`" if game.is_stock else "write it as a gymnasium.Env, with `api: gymnasium`"
         raise ConfigError(config.name_key, f"{config.name} has one player, and self-play needs two or more; {remedy}")
     if any(member.action.branched for member in members):
         raise ConfigError(config.name_key, "its actions have too many combinations; number the moves as one Discrete")
-    spaces, is_alike = game.observation_spaces(), len({member.observation for member in members}) == 1
     found = find_mask(config, game.env, members[first.player].action, first.mask, game.agent_key(first.player))
     gives_masks = (bool(found.source) or first.mask is not None,) * len(members)
-    return Task(
-        config,
-        replace(TaskSpec.of_team(members, 0), takes_turns=True, gives_masks=gives_masks),
-        game.step_limit,
-        has_vector_form=False,
-        render_modes=game.render_modes(),
-        render_fps=game.metadata().get("render_fps"),
-        is_stock=is_stock,
-        may_keep_statistics=may_keep_statistics(game.env),
-        notices=tuple(dict.fromkeys(notice for space in spaces for notice in text_notices(space))),
-        refusals=tuple(ambiguous_masks(config, [members[first.player]], [found.mask if found.source else first.mask])),
-        bounds=box_bounds(spaces) if is_alike else {},
-        suits_negamax=len(members) == 2 and game.suits_negamax,
-    ).with_mask(found)
+    spec = replace(TaskSpec.of_team(members, 0), takes_turns=True, gives_masks=gives_masks)
+    refusals = ambiguous_masks(config, [members[first.player]], [found.mask if found.source else first.mask])
+    task = game.task(spec, members, tuple(refusals)).with_mask(found)
+    return dataclasses.replace(task, suits_negamax=len(members) == 2 and game.suits_negamax)
 
 
 def _with_flat_boards(member: Member) -> Member:
@@ -67,11 +56,12 @@ def _with_flat_boards(member: Member) -> Member:
 
 
 class GameVectorEnv(CopyPerLaneEnv):
-    """The rollout's one agent is whoever has the turn. `turns` has each lane's, in the game's own form."""
+    """The rollout's one agent is whoever has the turn. `turns` holds each lane's turn, in the game's own form."""
 
     def __init__(self, task: Task, setup: VectorEnvSetup) -> None:
         super().__init__(task, setup)
-        self._members, self.turns = task.spec.members, [Turn(NOBODY, None, None)] * self.count
+        self._members = task.spec.members
+        self.turns = [Turn(NOBODY, None, None)] * self.count
         self._decoders = [member.action.decoder() for member in self._members]
         self._writers = [(member.observation.writer(), member.observation.width) for member in self._members]
         self._gave_a_mask: set[int] = set()
@@ -80,7 +70,7 @@ class GameVectorEnv(CopyPerLaneEnv):
 
     @property
     def game(self) -> Game:
-        """Lane 0's."""
+        """The game in lane 0."""
         game: Game = self._copies[0].env
         return game
 
@@ -105,32 +95,32 @@ class GameVectorEnv(CopyPerLaneEnv):
         self._player[0, lane] = self.turns[lane].player
         return not move.ended
 
-    def _reset(self, lane: int, seed: int, rows: Rows) -> None:
+    def _reset(self, lane: int, seed: int, rows: LaneRows) -> None:
         self._located(self._reset_copy, lane, seed, rows)
 
-    def _set_render_mode(self, env: Any, mode: str) -> None:
-        env.set_render_mode(mode)
-
-    def _reset_copy(self, lane: int, seed: int, rows: Rows) -> None:
+    def _reset_copy(self, lane: int, seed: int, rows: LaneRows) -> None:
         copy = self._copies[lane]
         self._terminated[lane] = [False] * len(self._members)
         self._begin_turn(lane, self._with_mask(lane, copy.reset(partial(copy.env.reset, seed), seed)), rows)
 
     def _record_move(self, lane: int, t: int) -> bool:
         out: Any = self.rollout
-        mover, rows = self.turns[lane].player, (self._rows[t + 1][lane], self._final_rows[t][lane])
+        mover = self.turns[lane].player
+        rows = (self._rows[t + 1][lane], self._final_rows[t][lane])
         move = self._move(lane, out.action.item(t, lane, 0), *rows)
-        out.episode_step[t, lane], out.episode_end[t, lane] = self._episode_steps[lane], move.ended
+        out.episode_step[t, lane] = self._episode_steps[lane]
+        out.episode_end[t, lane] = move.ended
         out.reward[t, lane, 0] = move.rewards[mover]
         out.terminal[t, lane, 0] = move.ended and not move.next and move.terminal[mover]
-        out.player_reward[t, lane], out.player_terminal[t, lane] = move.rewards, move.terminal
+        out.player_reward[t, lane] = move.rewards
+        out.player_terminal[t, lane] = move.terminal
         if move.ended:
             out.final_player[t, lane] = move.next.player if move.next else NOBODY
             if out.info is not None:
                 out.info[t, lane] = info_numbers(move.infos, self.task, self._where(lane))
         return move.ended
 
-    def _move(self, lane: int, action: int, rows: Rows, final_rows: Rows) -> Move:
+    def _move(self, lane: int, action: int, rows: LaneRows, final_rows: LaneRows) -> Move:
         """Moves under the step limit. After an end, `next` is a turn only if its value can be estimated.
 
         A player may still be paid after it has terminated, so `terminal` names it only when the game ends.
@@ -148,7 +138,8 @@ class GameVectorEnv(CopyPerLaneEnv):
             self._begin_turn(lane, turn, rows)
             return move
         if not (turn and self._write(turn, final_rows)):
-            final_rows[0][...], final_rows[1][...] = 0, True
+            final_rows[0][...] = 0
+            final_rows[1][...] = True
             turn = None
         return move._replace(next=turn, terminal=self._terminated[lane], ended=True)
 
@@ -157,18 +148,21 @@ class GameVectorEnv(CopyPerLaneEnv):
             return turn
         return turn._replace(mask=self._sought_mask(lane, self._copies[lane].env.agent_key(turn.player)))
 
-    def _begin_turn(self, lane: int, turn: Turn, rows: Rows) -> None:
+    def _begin_turn(self, lane: int, turn: Turn, rows: LaneRows) -> None:
         self.turns[lane] = turn
         if not self._write(turn, rows):
             problem = "has the turn and no legal action; end the game there, skip the turn, or allow a pass"
             raise ValueError(f"player {self._members[turn.player].name} {problem}")
 
-    def _write(self, turn: Turn, rows: Rows) -> bool:
-        """Says whether the player has a legal action."""
-        (obs, legal, _, _), member, (write, width) = rows, self._members[turn.player], self._writers[turn.player]
+    def _write(self, turn: Turn, rows: LaneRows) -> bool:
+        """Writes the turn's observation and mask. Gives whether the player has a legal action."""
+        obs, legal, _, _ = rows
+        member = self._members[turn.player]
+        write, width = self._writers[turn.player]
         if width < len(obs) or member.action.count < len(legal):
             obs[...] = legal[...] = 0
-            obs, legal = obs[:width], legal[: member.action.count]
+            obs = obs[:width]
+            legal = legal[: member.action.count]
         try:
             write(turn.obs, obs)
             if turn.mask is not None:

@@ -19,7 +19,7 @@ _UNRAISED: list[Exception] = []
 
 
 class _LogFile(RotatingFileHandler):
-    """Ends at its first failure, and keeps the error for the main thread, since other threads write too."""
+    """Stops writing at its first failure, and keeps the error for the main thread to raise."""
 
     has_failed = False
 
@@ -40,7 +40,7 @@ def raise_if_unwritten() -> None:
 
 @contextmanager
 def collecting_output() -> Iterator[Callable[[Path], None]]:
-    """Games start before a run's folder exists, so their lines wait until the yielded function is given the file."""
+    """Buffers the games' lines until the yielded function is given the file. Games start before the folder exists."""
     with closing(waiting := MemoryHandler(capacity=1)):
 
         def write_to(path: Path) -> None:

@@ -24,10 +24,11 @@ _BLOCK = 1 << 16
 
 
 class GameProcess:
-    """`ask` and `answer` are apart, so that many games work at once. `answer` raises `LineFault`."""
+    """`ask` and `answer` are separate calls, so that many games work at once. `answer` raises `LineFault`."""
 
     def __init__(self, config: EnvConfig, render_mode: str | None = None) -> None:
-        command, pipe = list(map(str, config.command or ())), subprocess.PIPE
+        command = list(map(str, config.command or ()))
+        pipe = subprocess.PIPE
         try:
             self._program = Program(command, stdin=pipe, stdout=pipe, stderr=pipe)
         except (OSError, ValueError) as error:
@@ -35,10 +36,14 @@ class GameProcess:
             cause = getattr(error, "strerror", error)
             raise ConfigError("env.command", f"cannot start {command[0]}: {cause}{hint}") from None
         process: Any = self._program.process
-        self._process, self._stdin, self._stdout = process, process.stdin.fileno(), process.stdout.fileno()
-        self._timeout, self._has_timed_out = seconds(config.worker_timeout), False
+        self._process = process
+        self._stdin = process.stdin.fileno()
+        self._stdout = process.stdout.fileno()
+        self._timeout = seconds(config.worker_timeout)
+        self._has_timed_out = False
         self._waits = 0  # It counts up before and after each wait for the game, so it is odd during one.
-        self._is_asked, self._unread = False, b""
+        self._is_asked = False
+        self._unread = b""
         self.request = self.line = b""
         self._stderr: deque[str] = deque(maxlen=LINES_SHOWN)
         self._other_lines: deque[bytes] = deque(maxlen=LINES_SHOWN)  # on stdout, since the last answer
@@ -52,7 +57,8 @@ class GameProcess:
         if self._is_asked:  # A fault in another lane has left this answer unread.
             with suppress(LineFault):
                 self.answer()
-        self.request, self._is_asked = request, True
+        self.request = request
+        self._is_asked = True
         self._waits += 1
         try:  # noqa: SIM105 (`suppress` would take as long as the write)
             os.write(self._stdin, request)
@@ -69,7 +75,8 @@ class GameProcess:
                 line = self._answer_among_other_lines(line)
         finally:
             self._waits += 1
-        self.line, self._is_asked = line, False
+        self.line = line
+        self._is_asked = False
         self._has_answered = True
         return line
 
@@ -117,7 +124,8 @@ class GameProcess:
             if len(self._unread) > MAX_LINE_BYTES:
                 raise LineFault(f"the line is longer than the limit of {MAX_LINE_BYTES >> 20} MiB")
             block = os.read(self._stdout, _BLOCK)
-        self.line, self._is_asked = self._unread, False
+        self.line = self._unread
+        self._is_asked = False
         what = "did not finish its line" if b"{" in self._unread else "did not answer"
         if self._has_timed_out and self._has_hidden_answer:
             raise LineFault("the game's answer follows other text on its line; end that text with a newline")
@@ -136,7 +144,7 @@ class GameProcess:
         return "raise that if the game needs longer to start, or else flush stdout after each answer"
 
     def _watch(self) -> None:
-        """Ends a game that hangs, which ends the wait for it. Ticks are counted, so that Ctrl-Z is no time-out."""
+        """Kills a game that hangs, so that the read returns. It counts ticks, so that Ctrl-Z causes no time-out."""
         tick = min(self._timeout / 10, 0.5)
         seen = 0
         waited = stuck = 0.0
@@ -164,7 +172,8 @@ class GameProcess:
                     self._log(line)
 
     def _log(self, line: bytes) -> str:
-        OUTPUT.info("[%d] %s", self._process.pid, text := line.decode(errors="replace").rstrip())
+        text = line.decode(errors="replace").rstrip()
+        OUTPUT.info("[%d] %s", self._process.pid, text)
         return text
 
 

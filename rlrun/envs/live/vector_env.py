@@ -14,7 +14,7 @@ from rlrun.envs.games.game import Turn
 from rlrun.envs.live.log import raise_if_unwritten
 from rlrun.envs.live.process import GameProcess
 from rlrun.envs.task import Task
-from rlrun.envs.vector_env import CopyPerLaneEnv, Rows, VectorEnvSetup
+from rlrun.envs.vector_env import CopyPerLaneEnv, LaneRows, VectorEnvSetup
 from rlrun.errors import RunError
 from rlrun.records import NOBODY, Array
 from rlrun.spaces.id_lists import IdLists
@@ -22,8 +22,9 @@ from rlrun.spaces.task import TaskSpec
 
 
 def inspect_live_game(config: EnvConfig, game: GameProcess, with_state: bool) -> Task:
-    """The first answer shows the state's width, and in a turn-based game the second one the number of players."""
-    parse, players = AnswerParser(), 0
+    """Reads the state's width from the first answer, and a turn-based game's players from the second."""
+    parse = AnswerParser()
+    players = 0
     try:
         game.ask(RESET % 0)
         first = parse(game.answer(), True)
@@ -53,8 +54,11 @@ class LiveVectorEnv(CopyPerLaneEnv):
         super().__init__(task, setup)
         assert task.id_lists
         self._games: list[GameProcess] = [copy.env for copy in self._copies]
-        self._parse, self._write_list, self._players = AnswerParser(), task.id_lists.write, len(task.spec.team)
-        self._width, self._now = task.spec.observation.width, [Answer((), None, 0, False, False, None)] * self.count
+        self._parse = AnswerParser()
+        self._write_list = task.id_lists.write
+        self._players = len(task.spec.team)
+        self._width = task.spec.observation.width
+        self._now = [Answer((), None, 0, False, False, None)] * self.count
         for rows in (*self._rows, *self._final_rows):  # Memoryviews are faster to write to.
             rows[:] = [(obs, legal.data, None, None) for obs, legal, _, _ in rows]
         self._columns = self._columns_of_one_agent()
@@ -62,7 +66,7 @@ class LiveVectorEnv(CopyPerLaneEnv):
 
     @property
     def turns(self) -> list[Turn]:
-        """Each lane's, with the list of ids in the place of the mask."""
+        """Each lane's turn, with the list of ids in place of the mask."""
         return [Turn(now.player or 0, np.array(now.state, np.float32), list(now.ids or ())) for now in self._now]
 
     def restart(self, episodes: dict[int, int]) -> None:
@@ -79,7 +83,8 @@ class LiveVectorEnv(CopyPerLaneEnv):
         ended = []
         for lane in range(self.count):
             answer = self._answer(lane, False)
-            episode_steps[lane], terminals[lane] = self._episode_steps[lane], answer.done
+            episode_steps[lane] = self._episode_steps[lane]
+            terminals[lane] = answer.done
             rewards[lane] = self._pay_players(lane, answer, t) if self._players else answer.reward
             ends[lane] = has_ended = self._is_last(lane, answer)
             if has_ended:
@@ -103,14 +108,12 @@ class LiveVectorEnv(CopyPerLaneEnv):
     def call(self, calls: Sequence[EnvCall], lanes: Sequence[int]) -> list[Any]:
         raise RunError("call_envs cannot apply to env.command: a live game has no methods to call")
 
-    def _reset(self, lane: int, seed: int, rows: Rows) -> None:
+    def _reset(self, lane: int, seed: int, rows: LaneRows) -> None:
         self._games[lane].ask(RESET % seed)
 
-    def _set_render_mode(self, env: Any, mode: str) -> None:
-        raise NotImplementedError("a live game lists no render mode")
-
     def _begin_episode(self, lane: int, episode: int) -> None:
-        self._episodes[lane], self._episode_steps[lane] = episode, 0
+        self._episodes[lane] = episode
+        self._episode_steps[lane] = 0
         self._reset(lane, self._seed_for(lane, episode), self._rows[0][lane])
 
     def _select(self, lane: int, position: int) -> None:
@@ -132,7 +135,7 @@ class LiveVectorEnv(CopyPerLaneEnv):
             raise self._error(lane, fault) from None
 
     def _with_usual_width(self, answer: Answer) -> Answer:
-        """No target depends on the state after `Done`, so there any other width counts as none."""
+        """Pads or refuses a state of another width. After `Done` it is dropped, since no target depends on it."""
         state = answer.state or ()
         if state and self.task.spec.takes_states_of(len(state)):
             return answer._replace(state=state + (0.0,) * (self._width - len(state)))
@@ -142,7 +145,8 @@ class LiveVectorEnv(CopyPerLaneEnv):
 
     def _observe(self, lane: int, answer: Any, row: int) -> None:
         obs, legal, _, _ = self._rows[row][lane]
-        obs[:], self._now[lane] = answer.state, answer
+        obs[:] = answer.state
+        self._now[lane] = answer
         self._write_list(answer.ids.tobytes(), legal)
         if self._players:
             self._player[row, lane, 0] = answer.player
@@ -161,9 +165,10 @@ class LiveVectorEnv(CopyPerLaneEnv):
         return RunError(f"{self._where(lane)}: {fault}{self._games[lane].describe_exchange()}")
 
     def _pay_players(self, lane: int, answer: Answer, t: int) -> Any:
-        """Gives the mover's reward."""
+        """Stores what the move paid each player, and gives the mover's reward."""
         out: Any = self.rollout
-        out.player_reward[t, lane], out.player_terminal[t, lane] = answer.reward, answer.done
+        out.player_reward[t, lane] = answer.reward
+        out.player_terminal[t, lane] = answer.done
         out.final_player[t, lane] = NOBODY if answer.done else answer.player
         return answer.reward[self._now[lane].player]
 

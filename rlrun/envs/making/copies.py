@@ -21,7 +21,7 @@ Build = Callable[[str | None], Any]
 
 
 def _nothing(render_mode: str | None) -> None:
-    """Is the `Build` of a kind of environment that has no copies."""
+    """The `Build` for a kind of environment that has no copies."""
 
 
 class Copy:
@@ -33,9 +33,11 @@ class Copy:
     env: Any
 
     def __init__(self, render_mode: str | None, generators: OwnGenerators | None) -> None:
-        self.render_mode, self.generators, self.folder = render_mode, generators, os.getcwd()
+        self.render_mode = render_mode
+        self.generators = generators
+        self.folder = os.getcwd()
         self.has_moved = self.has_drawn = False
-        self.calls_taken = 0  # of those that callbacks make
+        self.calls_taken = 0  # how many of the callbacks' calls this copy has had
         self.step: Callable[[Any], Any] = partial(self.call, lambda action: self.env.step(action))
         self.reset: Callable[[Callable[[], Any], int], Any] = partial(self.call, self._seeded)
         self._last_seed: int | None = None
@@ -52,7 +54,8 @@ class Copy:
             if self.generators:
                 self.generators.save()
             if (inside := os.getcwd()) != self.folder:
-                self.folder, self.has_moved = inside, True
+                self.folder = inside
+                self.has_moved = True
             if inside != outside:
                 os.chdir(outside)
 
@@ -64,11 +67,11 @@ class Copy:
         return result
 
     def forget_seed(self) -> None:
-        """Follows a change of the generators from outside, which must not count as the environment's draw."""
+        """Call this after reseeding the generators from outside, so that it does not count as a draw."""
         self._last_seed = None
 
     def look_for_draws(self) -> None:
-        """Note whether the episode has drawn from the generators so far. That spoils their states."""
+        """Note whether the episode has drawn from the generators so far. The test changes their states."""
         self.has_drawn = self.has_drawn or (self._last_seed is not None and have_moved_from(self._last_seed))
 
     def _seeded(self, reset: Callable[[], Any], seed: int) -> Any:
@@ -89,7 +92,10 @@ class Copies:
     """Whether this process has closed a copy. Some games cannot be built again after that."""
 
     def __init__(self, name: str = "", build: Build = _nothing, seed: int = 0, lanes: int = 1) -> None:
-        self._name, self._build, self._seed, self._lanes = name, build, global_seed(seed), lanes
+        self._name = name
+        self._build = build
+        self._seed = global_seed(seed)
+        self._lanes = lanes
         self._copies: list[Copy] = []
         self._others: list[Copy] = []
         self._untouched: object = None
@@ -132,11 +138,9 @@ class Copies:
     def stop_isolating(self) -> None:
         """Call the copies directly from now on. Should they draw after all, they share generators seeded once."""
         for copy in self._copies:
-            copy.generators, copy.step, copy.reset = (
-                None,
-                getattr(copy.env, "step", copy.step),
-                lambda reset, _: reset(),
-            )
+            copy.generators = None
+            copy.step = getattr(copy.env, "step", copy.step)
+            copy.reset = lambda reset, _: reset()
         seed_generators(global_seed(self._seed))
         self._untouched = generator_states()
 
@@ -148,7 +152,8 @@ class Copies:
         """Close every copy, whatever the others do. Returns what went wrong."""
         problems = []
         while self._others or self._copies:
-            copy, Copies.has_closed_any = (self._others or self._copies).pop(), True
+            copy = (self._others or self._copies).pop()
+            Copies.has_closed_any = True
             try:
                 with keeping_generators(), blaming(f"{self._name}'s close"), chdir(copy.folder):
                     getattr(copy.env, "close", lambda: None)()

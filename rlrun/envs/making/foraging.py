@@ -33,7 +33,8 @@ class Foraging(gym.Wrapper[Any, Any, Any, Any]):
         picture = Image.new("RGB", (columns * CELL_PIXELS, rows * CELL_PIXELS), "white")
         pen = ImageDraw.Draw(picture)
         for y, x in np.ndindex(rows, columns):
-            thing, corners = things.get((y, x), ""), np.array([x, y, x + 1, y + 1]) * CELL_PIXELS
+            thing = things.get((y, x), "")
+            corners = np.array([x, y, x + 1, y + 1]) * CELL_PIXELS
             pen.rectangle(corners.tolist(), _COLOURS.get(thing[:1]), "#cccccc")
             pen.text((corners[:2] + CELL_PIXELS // 2).tolist(), thing, "white", anchor="mm", font_size=20)
         return np.asarray(picture)

@@ -156,7 +156,7 @@ def _import_for_id(name: str) -> None:
 
 
 def _with_own_limit_as_truncation(env: Env) -> Env:
-    """Level-Based Foraging and RWARE report their own step limit as termination, so a TimeLimit takes it over."""
+    """Replaces the step limit of Level-Based Foraging or RWARE by a TimeLimit, since they report it as termination."""
     world = env.unwrapped
     packages = (kind.__module__.partition(".")[0] for kind in type(world).__mro__)
     attribute = next((_OWN_LIMITS[package] for package in packages if package in _OWN_LIMITS), None)
@@ -198,15 +198,19 @@ def set_render_mode(env: Any, render_mode: str) -> None:
 
 
 def listed_render_modes(metadata: Mapping[str, Any] | None) -> tuple[str, ...]:
-    """The old gym called the key `render.modes`."""
+    """Reads `render_modes`, or `render.modes` as the old gym called it."""
     return tuple((metadata or {}).get("render_modes") or (metadata or {}).get("render.modes") or ())
 
 
-def find_method(env: Env, name: str) -> Any:
-    """Look through the wrappers, since Gymnasium's do not pass attributes on. Returns None if there is none."""
-    return next(
-        (found for layer in (*layers(env), env.unwrapped) if callable(found := getattr(layer, name, None))), None
-    )
+def find_method(env: Any, name: str) -> Any:
+    """Looks through an adapter and the wrappers of any library, from the outside in. Gives None if none has it."""
+    seen: list[Any] = []
+    while not any(env is one for one in seen):
+        if callable(found := getattr(env, name, None)):
+            return found
+        seen.append(env)
+        env = getattr(env, "env", getattr(env, "unwrapped", env))
+    return None
 
 
 def call_factory(config: EnvConfig, render_mode: str | None) -> Any:
@@ -217,6 +221,7 @@ def call_factory(config: EnvConfig, render_mode: str | None) -> Any:
 
 def wrapped(env: Any, config: EnvConfig, check: Callable[[Any, str, str], Any] = lambda env, *_: env) -> Any:
     for index, entry in enumerate(config.wrappers):
-        wrapper, key = entry if isinstance(entry, Wrapper) else Wrapper(entry), f"env.wrappers[{index}]"
+        wrapper = entry if isinstance(entry, Wrapper) else Wrapper(entry)
+        key = f"env.wrappers[{index}]"
         env = check(call(load_reference(wrapper.type, key), (env,), wrapper.kwargs, key), wrapper.type, key)
     return env

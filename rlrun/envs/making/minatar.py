@@ -1,4 +1,4 @@
-"""A wrapper that makes MinAtar's games forget their last action at a reset, and draw in bytes."""
+"""A wrapper that makes MinAtar's games forget their last action at a reset, and render as uint8."""
 
 from typing import Any
 

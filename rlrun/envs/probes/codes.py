@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rlrun.envs.probes.random_play import advance, choose_at_random
+from rlrun.envs.probes.random_play import random_steps
 from rlrun.envs.registry import open_vector_env
 from rlrun.envs.task import Task
 from rlrun.errors import ConfigError
@@ -13,7 +13,7 @@ from rlrun.spaces.observations import Part
 
 FEW_CODES = 16  # `auto` takes an entry with more values for a count or a pixel
 MOST_ENTRIES = 3072  # `auto` leaves a larger Box to the convolutions
-LOOSE_FROM = 256  # bounds that allow this many values say no more than a dtype does
+LOOSE_FROM = 256  # bounds that allow this many values are taken for the dtype's, and not the codes'
 CHEAP_INPUTS = 4096  # up to this many one-hot inputs, even loose bounds are followed
 MOST_INPUTS = 1 << 20
 WATCHED_STEPS = 300
@@ -76,9 +76,13 @@ def _needs_watching(task: Task, part: Part) -> bool:
 
 
 def _with_codes(task: Task, part: Part, seen: Array | None = None) -> Part:
-    """Entries with loose bounds share the range of what was `seen`, `[rows, width]`, with room for later codes."""
+    """Gives the part with a range of codes for each entry, which by default is its bounds.
+
+    Entries with loose bounds share the range of the values `seen`, `[rows, width]`, with room for later codes.
+    """
     low, high = task.bounds[part.path]
-    first, sizes = np.ceil(low), _declared_sizes(task, part)
+    first = np.ceil(low)
+    sizes = _declared_sizes(task, part)
     is_code = np.ones(part.width, bool) if seen is None else (seen == seen.round()).all(axis=0)
     if seen is not None and _needs_watching(task, part) and (is_loose := is_code & (sizes >= LOOSE_FROM)).any():
         least, greatest = float(seen[:, is_loose].min()), float(seen[:, is_loose].max())
@@ -95,12 +99,9 @@ def _with_codes(task: Task, part: Part, seen: Array | None = None) -> Part:
 
 def _watch(task: Task, part: Part) -> Iterator[Array]:
     """Yields the part's values in random play, `[living agents, width]`. The seed is fixed, so all runs agree."""
-    envs, random = open_vector_env(task.first_lane(), 1, 0, "codes"), np.random.default_rng(0)
-    rollout, span = envs.rollout, dict(task.spec.observation.spans())[part]
+    envs = open_vector_env(task.first_lane(), 1, 0, "codes")
+    span = dict(task.spec.observation.spans())[part]
     envs.restart({0: 0})
-    for _ in range(WATCHED_STEPS):
+    for rollout in random_steps(envs, WATCHED_STEPS):
         values = rollout.obs[0, 0, :, span].copy().view(part.stored_as)
         yield values if rollout.alive is None else values[rollout.alive[0, 0]]
-        choose_at_random(envs, random)
-        envs.step(0)
-        advance(envs)

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from rlrun.envs.probes.precision import precision_error
-from rlrun.envs.probes.random_play import advance, choose_at_random
+from rlrun.envs.probes.random_play import random_steps
 from rlrun.envs.reading.statistics import statistics_error
 from rlrun.envs.registry import open_vector_env
 from rlrun.envs.task import Task
@@ -17,7 +17,7 @@ from rlrun.records import Array
 
 _STEPS = 10
 _OTHERS = (1, 2, 3)
-# Each round plays the other episodes so many times, and then episode 0. They are uneven, so that no cycle fits them.
+# For each round: how often it plays the other episodes, and then episode 0. The counts vary, so that no cycle fits.
 _ROUNDS = ((2, 4), (2, 9), (8, 3), (3, 3), (5, 7), (2, 3))
 _SETTLING_REPEATS = 12
 
@@ -63,9 +63,9 @@ def _statistics_in(task: Task) -> str | None:
 
 
 def _moves_back_and_forth(numbers: Callable[[int], Array]) -> bool:
-    """Statistics move one way while an episode is repeated, and other episodes move them back.
+    """Whether episode 0's numbers drift one way while it is repeated, and other episodes move them back.
 
-    A clock or a curriculum never moves back, and the numbers of an unseeded environment keep no direction.
+    Running statistics do that. A clock or a curriculum never moves back, and an unseeded environment has no direction.
     """
     last = direction = None
     for between, repeats in _ROUNDS:
@@ -78,13 +78,15 @@ def _moves_back_and_forth(numbers: Callable[[int], Array]) -> bool:
             seen.append(numbers(0))
             if len(seen) > 2 and (seen[-1] - seen[-2]) @ (seen[-2] - seen[-3]) <= 0:
                 return False
-        last, direction = seen[-1], seen[-1] - seen[0]
+        last = seen[-1]
+        direction = seen[-1] - seen[0]
     return True
 
 
 def _settles(numbers: Callable[[int], Array]) -> bool:
-    """Whether the changes between repeats die away. If all episodes pay alike, none moves statistics back."""
-    before, changes = numbers(0), [np.inf]
+    """Whether the changes between repeats of episode 0 die away. This finds statistics where all episodes pay alike."""
+    before = numbers(0)
+    changes = [np.inf]
     for _ in range(_SETTLING_REPEATS):
         now = numbers(0)
         changes.append(float(np.linalg.norm(now - before)))
@@ -96,18 +98,16 @@ def _settles(numbers: Callable[[int], Array]) -> bool:
 
 def _play(envs: VectorEnv, episode: int, steps: int) -> dict[str, Array]:
     """Gives the numbers of an episode's first steps, under fixed random actions."""
-    rollout, random = envs.rollout, np.random.default_rng(episode)
     envs.restart({0: episode})
-    rows, rewards = [rollout.obs[0, 0].copy()], []
-    for _ in range(steps):
-        choose_at_random(envs, random)
-        envs.step(0)
+    rows = [envs.rollout.obs[0, 0].copy()]
+    rewards = []
+    for rollout in random_steps(envs, steps, seed=episode):
         rewards.append(rollout.reward[0, 0].copy())
         if rollout.episode_end.item():
             break
-        advance(envs)
-        rows.append(rollout.obs[0, 0].copy())
-    seen, spec = np.concatenate(rows), envs.task.spec.observation
+        rows.append(rollout.obs[1, 0].copy())
+    seen = np.concatenate(rows)
+    spec = envs.task.spec.observation
     parts = (
         [seen[:, span].copy().view(part.stored_as) for part, span in spec.spans()] if spec.kind == "frames" else [seen]
     )

@@ -1,4 +1,4 @@
-"""Settles `network.categorical` and `network.branching`, which decide how the network meets a task's spaces."""
+"""Settles `network.categorical` and `network.branching`, which decide how observations and actions are encoded."""
 
 import dataclasses
 
@@ -15,9 +15,9 @@ from rlrun.spaces.task import TaskSpec
 
 
 def settle_encoding(config: Config, task: Task, trained: TaskSpec | None = None) -> tuple[Config, Task]:
-    """`trained` is the task of the weights that a run goes on from, whose choices stand.
+    """Gives the task with its encoding, and the config with `true` or `false` for `auto` where that means the same.
 
-    The config that results has `true` or `false` in place of `auto`, where that makes the same choice.
+    `trained` is the task of the weights that a run goes on from. Their encoding is kept.
     """
     task = dataclasses.replace(task, spec=replace(task.spec, wrappers=wrapper_names(config.env)))
     if config.network.action_ids:
@@ -64,8 +64,9 @@ def _with_bounds(task: Task) -> Task:
 
 
 def _with_branches(config: Config, task: Task) -> Task:
-    """A task comes branched where it has too many combinations."""
-    action, key = task.spec.action, "network.branching"
+    """Applies `network.branching`. A task with too many combinations is branched already."""
+    action = task.spec.action
+    key = "network.branching"
     if config.network.branching is False and action.branched:
         raise ConfigError(
             key, f"there are {action.combinations:,} combinations, and one head takes {MAX_JOINT_ACTIONS:,}"
@@ -86,7 +87,7 @@ def _with_codes(config: Config, task: Task) -> Task:
     found = {part.path: part for part in (likely_codes if network.categorical == "auto" else all_codes)(task)}
     parts = tuple(found.get(part.path, part) for part in task.spec.observation.parts)
     if network.categorical == "auto" and network.standardize is True and not any(part.is_measure for part in parts):
-        return task  # Whoever asks for standardization takes the entries for measurements.
+        return task  # `standardize: true` says that the entries are measurements, and not codes.
     if not found:
         return task
     observation = replace(task.spec.observation, parts=parts)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import astuple, replace
 
-from rlrun.envs.probes.random_play import advance, choose_at_random
+from rlrun.envs.probes.random_play import random_steps
 from rlrun.envs.registry import open_vector_env
 from rlrun.envs.task import Task
 from rlrun.errors import ConfigError, RunError
@@ -56,12 +56,9 @@ def precision_error(task: Task) -> ConfigError | None:
         (np.abs(envs.rollout.obs[0, 0, :, span].copy().view(np.float32)) >= _LEAST_SIZE).any() for span in spans
     ):
         return None
-    random = np.random.default_rng(0)
     try:
-        for _ in range(_STEPS * len(members) // spec.agents):
-            choose_at_random(envs, random)
-            envs.step(0)
-            advance(envs)
+        for _ in random_steps(envs, _STEPS * len(members) // spec.agents):
+            pass
     except RunError as error:
         if not (found := re.search(f"the observation.*{_LOSS}", str(error))):
             raise

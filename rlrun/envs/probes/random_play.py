@@ -1,12 +1,24 @@
 """Random legal actions in a vector environment of one lane and one time step."""
 
+from collections.abc import Iterator
 from itertools import product
 
 import numpy as np
 
 from rlrun.envs.vector_env import VectorEnv
 from rlrun.errors import RunError
+from rlrun.records import Rollout
 from rlrun.spaces.id_lists import SIZE
+
+
+def random_steps(envs: VectorEnv, steps: int, seed: int = 0) -> Iterator[Rollout]:
+    """Yields the rollout after each of this many steps. Its row 0 is from before the step, and row 1 from after."""
+    random = np.random.default_rng(seed)
+    for _ in range(steps):
+        choose_at_random(envs, random)
+        envs.step(0)
+        yield envs.rollout
+        advance(envs)
 
 
 def choose_at_random(envs: VectorEnv, random: np.random.Generator) -> None:
@@ -25,7 +37,7 @@ def choose_at_random(envs: VectorEnv, random: np.random.Generator) -> None:
 
 
 def advance(envs: VectorEnv) -> None:
-    """Makes what a step led to the present."""
+    """Copies the observations after a step into row 0, for the next step."""
     for rows in (envs.rollout.obs, envs.rollout.legal, envs.rollout.alive, envs.rollout.player):
         if rows is not None:
             rows[0] = rows[1]

@@ -41,7 +41,7 @@ class Recording(Struct):
 
 
 def _digest(rollout: Rollout, row: int) -> str:
-    """Row 1 stands for the first time step, with its rewards and flags."""
+    """Hashes what lane 0 sees in this row. For row 1, it adds the rewards and flags of the step before."""
     seen: list[Array] = [field[row, 0] for field in (rollout.obs, rollout.legal, rollout.alive) if field is not None]
     if row:
         seen += [rollout.reward[0, 0], rollout.terminal[0, 0], rollout.episode_end[0, 0]]

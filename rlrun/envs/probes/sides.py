@@ -1,12 +1,10 @@
 """Finds out from random play whether a team's agents play against each other."""
 
-from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
 
 import numpy as np
 
-from rlrun.envs.probes.random_play import advance, choose_at_random
+from rlrun.envs.probes.random_play import random_steps
 from rlrun.envs.registry import open_vector_env
 from rlrun.envs.task import Task
 from rlrun.errors import ConfigError, RunError
@@ -14,15 +12,9 @@ from rlrun.records import Array
 
 MOST_STEPS = 2000
 _LOOK_EVERY = 200
-_FEW_CHANGES = 5  # It takes this many steps in which one agent's reward rose as the other's fell.
+_FEW_CHANGES = 5  # Opponents need this many steps in which one's reward rose as the other's fell.
 _SHARED_CHANGES = 30  # After this many changes of a reward that all agents share, they are one side.
 _STEP_CORRELATION, _EPISODE_CORRELATION = -0.5, -0.25
-
-
-class _Step(NamedTuple):
-    rewards: Array
-    acted: Array
-    ended: bool
 
 
 def refuse_opposing_sides(task: Task, mixer: str) -> None:
@@ -38,10 +30,13 @@ def opposing_agents(task: Task) -> tuple[str, str] | None:
     """
     if task.spec.agents < 2:
         return None
-    steps: list[_Step] = []
+    steps = []
     with task.copies.probing(), suppress(RunError):  # Training reports a fault of the environment.
-        for step in _play(task):
-            steps.append(step)
+        envs = open_vector_env(task.first_lane(), 1, 0, "sides")
+        envs.stage = 0
+        envs.restart({0: 0})
+        for rollout in random_steps(envs, MOST_STEPS):
+            steps.append((rollout.reward[0, 0].copy(), np.array(rollout.alive)[0, 0], rollout.episode_end.item()))
             if len(steps) % _LOOK_EVERY:
                 continue
             rewards, acted, ends = map(np.array, zip(*steps, strict=True))
@@ -52,28 +47,22 @@ def opposing_agents(task: Task) -> tuple[str, str] | None:
     return None
 
 
-def _play(task: Task) -> Iterator[_Step]:
-    envs, random = open_vector_env(task.first_lane(), 1, 0, "sides"), np.random.default_rng(0)
-    envs.stage = 0
-    envs.restart({0: 0})
-    for _ in range(MOST_STEPS):
-        choose_at_random(envs, random)
-        envs.step(0)
-        rollout = envs.rollout
-        yield _Step(rollout.reward[0, 0].copy(), np.array(rollout.alive)[0, 0], rollout.episode_end.item())
-        advance(envs)
-
-
 def _opposing_pair(rewards: Array, acted: Array, ends: Array) -> tuple[int, int] | None:
-    """`rewards` and `acted` are `[steps, agents]`. Agents that are merely paid in turn differ in steps alone."""
+    """Finds two agents whose rewards are anticorrelated. `rewards` and `acted` are `[steps, agents]`.
+
+    Their returns must be anticorrelated too, since agents of one side may be paid in turn.
+    """
     returns = np.diff(np.cumsum(rewards, axis=0)[ends], axis=0, prepend=0)
     for first, second in zip(*np.triu_indices(rewards.shape[1], 1), strict=True):
         both = rewards[acted[:, first] & acted[:, second]][:, [first, second]]
         is_often = np.count_nonzero(np.diff(both, axis=0).prod(axis=1) < 0) >= _FEW_CHANGES
         if not (is_often and _correlation(both) < _STEP_CORRELATION):
             continue
-        has_opposite_signs = np.count_nonzero(both.prod(axis=1) < 0) >= _FEW_CHANGES
-        if has_opposite_signs if len(returns) < 5 else _correlation(returns[:, [first, second]]) < _EPISODE_CORRELATION:
+        if len(returns) < 5:
+            are_opposed = np.count_nonzero(both.prod(axis=1) < 0) >= _FEW_CHANGES
+        else:
+            are_opposed = _correlation(returns[:, [first, second]]) < _EPISODE_CORRELATION
+        if are_opposed:
             return int(first), int(second)
     return None
 

@@ -30,7 +30,8 @@ def grid_of(env: Env) -> Grid | None:
         grid = Grid(np.asarray(world.desc).astype(str), "←↓→↑")
     elif isinstance(world, CliffWalkingEnv):
         grid = Grid(np.where(world._cliff, "H", "F"), _CLIFF_ARROWS)
-        grid.cells.flat[world.start_state_index], grid.cells[-1, -1] = "S", "G"
+        grid.cells.flat[world.start_state_index] = "S"
+        grid.cells[-1, -1] = "G"
     else:
         return None
     is_transformed = any(isinstance(layer, gym.ObservationWrapper) for layer in layers(env))

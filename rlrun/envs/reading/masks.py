@@ -39,7 +39,8 @@ class MaskSource(NamedTuple):
             _record(layer)
 
         def read(agent: Any) -> Any:
-            value, path = _root(layer, self.place, self.path[0], agent), self.path
+            value = _root(layer, self.place, self.path[0], agent)
+            path = self.path
             for key in path[1:] if self.place == "attribute" else path:
                 try:
                     value = value[agent if key is AGENT else key]
@@ -78,11 +79,13 @@ class MaskSearch(NamedTuple):
 def find_mask(config: EnvConfig, env: Any, action: ActionSpec, usual: Any, agent: Any = None) -> MaskSearch:
     """Look through the layers from the outside in. `env` must have been reset under `recording`.
 
-    `usual` is the mask from the convention's own place, or None. It stands, unless a wrapper has spoiled it.
+    `usual` is the mask from the convention's own place, or None. It is used if it fits the actions.
     """
     if not config.mask_method or (usual is not None and _fits(usual, action, is_certain=True)):
         return MaskSearch()
-    notices, refusals, layers = [], [], nested_envs(env)
+    notices = []
+    refusals = []
+    layers = nested_envs(env)
     for source, name, value in _candidates(layers, agent):
         where = source.describe(env)
         remaps = any(isinstance(layer, gym.ActionWrapper) for layer in layers[: source.depth]) and not source.is_of_sb3
@@ -116,14 +119,16 @@ class _Recorded:
     """Takes the place of a method, and keeps the observation and the info that it returns."""
 
     def __init__(self, method: Callable[..., Any], latest: dict[str, Any]) -> None:
-        self.method, self.latest = method, latest
+        self.method = method
+        self.latest = latest
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         result = self.method(*args, **kwargs)
         has_info = isinstance(result, tuple | list) and len(result) > 1
         obs, info = (result[0], result[-1]) if has_info else (result, None)
-        # A wrapper may take the mask out of the very dict.
-        self.latest["obs"], self.latest["info"] = _copied(obs), _copied(info)
+        # They are copied, since an outer wrapper may remove the mask from the same dict.
+        self.latest["obs"] = _copied(obs)
+        self.latest["info"] = _copied(info)
         return result
 
 
@@ -134,11 +139,12 @@ def _copied(value: Any) -> Any:
 
 
 def _record(layer: Any) -> bool:
-    """Gives whether it changed the layer. A turn-based game needs no recording, since it can be asked at any time."""
+    """Makes the layer record its results, and gives whether it did so now. An AEC game can be asked at any time."""
     if not hasattr(layer, "__dict__") or _is_recorded(layer) or hasattr(type(layer), "agent_iter"):
         return False
     latest: dict[str, Any] = {}
-    layer.reset, layer.step = _Recorded(layer.reset, latest), _Recorded(layer.step, latest)
+    layer.reset = _Recorded(layer.reset, latest)
+    layer.step = _Recorded(layer.step, latest)
     return True
 
 
@@ -180,7 +186,10 @@ def _candidates(layers: list[Any], agent: Any) -> Iterator[tuple[MaskSource, str
 
 
 def _named(value: Any, path: Keys, name: str | None, agent: Any) -> Iterator[tuple[Keys, str, Any]]:
-    """`name` is the mask's name if the path has passed one. A container of all agents is entered at this agent's."""
+    """Yields the path, name and value of each mask within `value`. `name` is set once the path has a mask's name.
+
+    In a container with an entry for each agent, it follows this agent's entry.
+    """
     if agent is not None and AGENT not in path:
         if isinstance(value, Mapping) and agent in value:
             yield from _named(value[agent], (*path, AGENT), name, agent)

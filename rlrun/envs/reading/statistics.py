@@ -40,7 +40,7 @@ def running_statistics(env: Any) -> Iterator[ConfigError]:
 
 
 def may_keep_statistics(env: Any) -> bool:
-    """Whether a layer applies a user's function, or it or an object of its has an attribute named as statistics are."""
+    """Whether a layer applies a user's function, or holds an attribute with a name such as `mean` or `std`."""
     layers = nested_envs(env)
     own = [getattr(layer, "__dict__", {}) for layer in layers if not _is_gymnasiums(layer)]
     helpers = [getattr(value, "__dict__", {}) for attributes in own for value in attributes.values()]
@@ -53,7 +53,10 @@ def _is_gymnasiums(layer: Any) -> bool:
 
 
 def _statistics_kept_by(layer: Any, inner: list[Any]) -> str | None:
-    """A clock or a curriculum counts steps or passes thresholds, so the history's exact values do not move it."""
+    """Gives "observations" or "rewards" if the wrapper's output depends on their exact values in earlier episodes.
+
+    That of a clock or a curriculum does not, since those count steps or pass thresholds.
+    """
     for of, kind in _NORMALIZERS.items():
         if isinstance(layer, kind):
             return of if getattr(layer, "update_running_mean", True) else None
@@ -73,7 +76,8 @@ class _MadeUp(gym.Env[Any, Any]):
     """Has the spaces of `env`, and random observations and rewards. The last episode is always the same."""
 
     def __init__(self, env: gym.Env[Any, Any], seed: int, reward_factor: float) -> None:
-        self.observation_space, self.action_space = deepcopy(env.observation_space), deepcopy(env.action_space)
+        self.observation_space = deepcopy(env.observation_space)
+        self.action_space = deepcopy(env.action_space)
         self.action_space.seed(0)
         self.given: list[Any] = []
         self._calls = self._steps = 0
@@ -81,7 +85,8 @@ class _MadeUp(gym.Env[Any, Any]):
 
     def begin(self, seed: int, reward_factor: float) -> None:
         self.observation_space.seed(seed)
-        self.np_random, self._reward_factor = np.random.default_rng(0), reward_factor
+        self.np_random = np.random.default_rng(0)
+        self._reward_factor = reward_factor
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         self._steps = 0
@@ -113,7 +118,8 @@ def _around(layer: Any, inner: list[Any], made_up: _MadeUp) -> Any:
 
 
 def _passes_numbers_on(layer: Any, inner: list[Any]) -> bool:
-    wrapper = _around(layer, inner, made_up := _MadeUp(inner[0], 0, 1.0))
+    made_up = _MadeUp(inner[0], 0, 1.0)
+    wrapper = _around(layer, inner, made_up)
     with keeping_generators(0):
         wrapper.reset(seed=0)
         for _ in range(_FIRST_LOOK):
@@ -122,14 +128,17 @@ def _passes_numbers_on(layer: Any, inner: list[Any]) -> bool:
 
 
 def _last_episode(layer: Any, inner: list[Any], seed: int, reward_factor: float) -> dict[str, Array]:
-    """Gives the wrapper's numbers in a fixed episode. It follows others that depend on the arguments, and itself."""
-    wrapper = _around(layer, inner, made_up := _MadeUp(inner[0], seed, reward_factor))
-    (actions := deepcopy(wrapper.action_space)).seed(0)
+    """Gives the wrapper's output in a fixed episode, played twice after others that depend on the arguments."""
+    made_up = _MadeUp(inner[0], seed, reward_factor)
+    wrapper = _around(layer, inner, made_up)
+    actions = deepcopy(wrapper.action_space)
+    actions.seed(0)
     with keeping_generators(0):
         for episode in range(_EPISODES):
             if episode >= _EPISODES - 2:
                 made_up.begin(0, 1.0)
-            observations, rewards = [deepcopy(wrapper.reset(seed=episode)[0])], []
+            observations = [deepcopy(wrapper.reset(seed=episode)[0])]
+            rewards = []
             for _ in range(_LENGTH):
                 obs, reward, terminated, truncated, _ = wrapper.step(actions.sample())
                 observations.append(deepcopy(obs))

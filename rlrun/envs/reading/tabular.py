@@ -63,7 +63,8 @@ def _backward_induction(model: TabularModel, horizon: int, state_values: Any) ->
     going_on = model.probability * ~model.terminal
     values = np.zeros(len(model.start))
     for _ in range(horizon):
-        previous, values = values, state_values(reward + (going_on * values[model.next_state]).sum(axis=2))
+        previous = values
+        values = state_values(reward + (going_on * values[model.next_state]).sum(axis=2))
         if np.array_equal(previous, values):
             break
     return float(model.start @ values)

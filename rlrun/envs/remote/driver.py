@@ -18,7 +18,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy, Place
 
 from rlrun.envs.remote.node import Node, Reply
 from rlrun.envs.remote.relay import Relay
-from rlrun.envs.workers.process import Command, Failure, worker_name
+from rlrun.envs.workers.process import Command, WorkerFailure, worker_name
 from rlrun.envs.workers.vector_env import CLOSE_SECONDS, START_SECONDS
 from rlrun.errors import ConfigError, RlrunError, RunError
 from rlrun.records import Listener, Notice
@@ -30,7 +30,7 @@ _RESERVE_SECONDS = 5  # Ray has this long to reserve CPUs that are free.
 _SILENCE_SECONDS = 120  # A node reports a time-out itself. One that is silent for this much longer counts as dead.
 
 
-class Actor:
+class RayNode:
     """A `Node` on the cluster, which runs on the CPU with the number `bundle` of the placement group `cpus`."""
 
     def __init__(self, cpus: Any, bundle: int, notify: Listener, make_host: Callable[[], Any], lanes: range) -> None:
@@ -41,7 +41,8 @@ class Actor:
             return options.remote(make_host, lanes, version("rlrun"))
 
         self._handle = create(PlacementGroupSchedulingStrategy(cpus, bundle))
-        is_ready, deadline = self._handle.__ray_ready__.remote(), monotonic() + START_SECONDS
+        is_ready = self._handle.__ray_ready__.remote()
+        deadline = monotonic() + START_SECONDS
         while not ray.wait([is_ready], timeout=1)[0]:
             if monotonic() > deadline:
                 raise RunError(f"the Ray cluster has not started {self._name} in {START_SECONDS} s")
@@ -52,16 +53,16 @@ class Actor:
                 notify(Notice(f"no CPU of the cluster is free, so {self._name} shares one", is_warning=True))
                 break
 
-    def ask(self, command: Command, timeout: float) -> Reply | Failure:
+    def ask(self, command: Command, timeout: float) -> Reply | WorkerFailure:
         try:
-            reply: Reply | Failure = ray.get(
+            reply: Reply | WorkerFailure = ray.get(
                 self._handle.ask.remote(command, timeout), timeout=timeout + _SILENCE_SECONDS
             )
         except GetTimeoutError:
-            return Failure(RunError(f"{self._name} is on a node that does not answer"), "", has_died=True)
+            return WorkerFailure(RunError(f"{self._name} is on a node that does not answer"), "", has_died=True)
         except RayError as error:
             reason = str(error).strip().splitlines()[-1].strip()
-            return Failure(RunError(f"{self._name} was lost (Ray says: {reason})"), str(error), has_died=True)
+            return WorkerFailure(RunError(f"{self._name} was lost (Ray says: {reason})"), str(error), has_died=True)
         return reply
 
     def close(self) -> None:
@@ -77,9 +78,10 @@ class Driver:
         self._groups: list[tuple[ThreadPoolExecutor, dict[range, Relay]]] = []
 
     def join(self, address: str, workers: int, timeout: float) -> None:
-        """The CPUs are reserved all at once, so that two runs cannot each hold half of what they need."""
+        """Joins the cluster and reserves all CPUs at once, so that two runs cannot each hold half of theirs."""
         join(address, "env.ray")
-        self._cpus, self._bundles = ray.util.placement_group([{"CPU": 1}] * workers, "SPREAD"), workers
+        self._cpus = ray.util.placement_group([{"CPU": 1}] * workers, "SPREAD")
+        self._bundles = workers
         if not self._cpus.wait(_RESERVE_SECONDS):
             self._notify(Notice(f"{_shortage(workers)}; waiting up to {timeout:g} s for more", is_warning=True))
             if not self._cpus.wait(timeout):
@@ -89,10 +91,10 @@ class Driver:
         self._notify(Notice(f"the workers run on {nodes} node{'s' * (nodes > 1)} of the Ray cluster"))
 
     def start(self, make_host: Callable[[], Any], shares: list[range]) -> int:
-        """Returns the group's number."""
+        """Starts a worker for each share of the lanes, and gives the number of this group."""
 
         def start_one(index: int, lanes: range) -> Relay:
-            place = partial(Actor, self._cpus, index % self._bundles, self._notify, make_host, lanes)
+            place = partial(RayNode, self._cpus, index % self._bundles, self._notify, make_host, lanes)
             return Relay(place, lanes, self._notify)
 
         threads = ThreadPoolExecutor(len(shares))
@@ -134,9 +136,9 @@ def serve(trainer: Connection) -> None:
             while command := trainer.recv():
                 send(getattr(driver, command[0])(*command[1:]))
         except RlrunError as error:
-            send(Failure.of(error))
+            send(WorkerFailure.of(error))
         except Exception as error:
-            send(Failure(RunError(f"the Ray cluster failed: {error}"), traceback_text(error)))
+            send(WorkerFailure(RunError(f"the Ray cluster failed: {error}"), traceback_text(error)))
 
 
 def _nodes_with_cpus() -> list[str]:

@@ -7,7 +7,7 @@ from rlrun.envs.remote.node import Reply
 from rlrun.envs.workers.process import Command
 
 
-class Entry(NamedTuple):
+class JournalEntry(NamedTuple):
     """A command to repeat. One that acts on a `lane` must give the same `digest` again."""
 
     order: int
@@ -28,9 +28,9 @@ class Journal:
 
     def __init__(self) -> None:
         self._order = count()
-        self._of_worker: list[Entry] = []
-        self._of_lanes: dict[int, list[Entry]] = {}
-        self._first_resets: dict[int, Entry] = {}
+        self._of_worker: list[JournalEntry] = []
+        self._of_lanes: dict[int, list[JournalEntry]] = {}
+        self._first_resets: dict[int, JournalEntry] = {}
         self._episodes: dict[int, int] = {}
         self._stages: dict[int, int | None] = {}  # by the number of the vector environment
         self._can_replay_actions = True
@@ -40,12 +40,15 @@ class Journal:
 
         def extend(lane: int, own: Command, answer: bool | None) -> None:
             if self._can_replay_actions:
-                self._of_lanes[lane].append(Entry(next(self._order), own, timeout, lane, _digest(answer, reply, lane)))
+                self._of_lanes[lane].append(
+                    JournalEntry(next(self._order), own, timeout, lane, _digest(answer, reply, lane))
+                )
 
         def begin(number: int, lane: int, episode: int) -> None:
-            self._episodes[lane], self._of_lanes[lane] = episode, []
+            self._episodes[lane] = episode
+            self._of_lanes[lane] = []
             reset = ("restart", number, {lane: episode}, self._stages[number])
-            self._first_resets.setdefault(lane, Entry(next(self._order), reset, timeout))
+            self._first_resets.setdefault(lane, JournalEntry(next(self._order), reset, timeout))
             extend(lane, reset, None)
 
         match command:
@@ -64,9 +67,9 @@ class Journal:
             case _:
                 if command[0] == "open":
                     self._can_replay_actions = reply.answer[1]
-                self._of_worker.append(Entry(next(self._order), command, timeout))
+                self._of_worker.append(JournalEntry(next(self._order), command, timeout))
 
-    def entries_before(self, command: Command) -> list[Entry] | None:
+    def entries_before(self, command: Command) -> list[JournalEntry] | None:
         """Gives what to repeat before this command, or None if there are open episodes that cannot be replayed."""
         restarted = command[2] if command[0] == "restart" else {}
         episodes = [entries for lane, entries in self._of_lanes.items() if lane not in restarted]

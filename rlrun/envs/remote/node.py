@@ -5,14 +5,14 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
-from rlrun.envs.workers.process import Command, Failure, rollout_in
+from rlrun.envs.workers.process import Command, WorkerFailure, rollout_in
 from rlrun.envs.workers.vector_env import CLOSE_SECONDS, Worker, shared_copy
 from rlrun.errors import RlrunError
 from rlrun.records import Array, Rollout
 from rlrun.system.cluster import version_mismatch
 from rlrun.system.processes import close_all
 
-Rows = dict[str, Array]
+RowsByField = dict[str, Array]
 """One row of some fields of a rollout, by the fields' names. Each is `[lanes, ...]`."""
 
 
@@ -20,9 +20,9 @@ class Reply(NamedTuple):
     """A worker's answer, and what it wrote into its rollout."""
 
     answer: Any
-    observed: Rows
+    observed: RowsByField
     """What the agents see now: the fields that have T + 1 rows."""
-    outcome: Rows
+    outcome: RowsByField
     """After a step, the other fields."""
 
 
@@ -38,14 +38,14 @@ class Node:
         self._worker = Worker(make_host, lanes, import_main=False)
         self._rollouts: list[Rollout] = []
 
-    def ask(self, command: Command, timeout: float) -> Reply | Failure:
+    def ask(self, command: Command, timeout: float) -> Reply | WorkerFailure:
         try:
             if self._mismatch:
                 raise self._mismatch
             return self._reply(command, timeout)
         except RlrunError as error:
             error.add_note(f"the worker ran on the node {socket.gethostname()}")
-            return Failure.of(error)._replace(has_died=self._worker.has_died)
+            return WorkerFailure.of(error)._replace(has_died=self._worker.has_died)
 
     def close(self) -> None:
         close_all([self._worker], CLOSE_SECONDS)
@@ -77,5 +77,5 @@ def _fields(rollout: Rollout, rows: int) -> dict[str, Array]:
     return {name: field for name, field in rollout._asdict().items() if field is not None and len(field) == rows}
 
 
-def _first_rows(rollout: Rollout, rows: int) -> Rows:
+def _first_rows(rollout: Rollout, rows: int) -> RowsByField:
     return {name: field[0].copy() for name, field in _fields(rollout, rows).items()}

@@ -10,7 +10,7 @@ from multiprocessing.connection import Connection, wait
 from typing import Any
 
 from rlrun.config.schema import EnvConfig, seconds
-from rlrun.envs.workers.process import Command, Failure
+from rlrun.envs.workers.process import Command, WorkerFailure
 from rlrun.envs.workers.vector_env import CLOSE_SECONDS
 from rlrun.errors import RlrunError, RunError
 from rlrun.records import Listener, Notice
@@ -24,7 +24,9 @@ class DriverProcess(Child):
     """The trainer's handle on the process that has joined the cluster at `address`."""
 
     def __init__(self, address: str, listener: Listener) -> None:
-        self._address, self._listener, self._is_waiting = address, listener, False
+        self._address = address
+        self._listener = listener
+        self._is_waiting = False
         super().__init__(_drive, import_main=False)
 
     def ask(self, *command: Any) -> Any:
@@ -38,7 +40,7 @@ class DriverProcess(Child):
         if answer is DEAD:
             problem = f"lost the Ray cluster at {self._address}: its driver {self.describe_exit()}"
             raise RunError(f"{problem}. {WITHOUT_CLUSTER}")
-        if isinstance(answer, Failure):
+        if isinstance(answer, WorkerFailure):
             answer.raise_here()
         self._is_waiting = False
         return answer
@@ -53,7 +55,8 @@ class RayTransport:
     """Workers that the driver keeps on the cluster. It reads and writes the trainer's shared memory for them."""
 
     def __init__(self, driver: DriverProcess, make_host: Callable[[], Any], shares: list[range]) -> None:
-        self._driver, self._group = driver, driver.ask("start", make_host, shares)
+        self._driver = driver
+        self._group = driver.ask("start", make_host, shares)
 
     def exchange(self, commands: dict[range, Command], timeout: float) -> list[Any]:
         answers: list[Any] = self._driver.ask("exchange", self._group, commands, timeout)

@@ -57,21 +57,26 @@ class AleVectorEnv(VectorEnv):
         seeds = np.array([self._seed_for(*pair) for pair in sorted(episodes.items())])
         with blaming(f"{self.task.config.name}'s reset"):
             obs, info = self._env.reset(seed=seeds)
-        self.rollout.obs[0, :, 0], self._lives, self._episode_steps[:] = obs.reshape(self.count, -1), info["lives"], 0
+        self.rollout.obs[0, :, 0] = obs.reshape(self.count, -1)
+        self._lives = info["lives"]
+        self._episode_steps[:] = 0
         if self._twin:
             self._screen = self._twin.reset(seed=seeds)[0]
 
     def step(self, t: int) -> None:
-        rollout, actions = self.rollout, self.rollout.action[t, :, 0]
+        rollout = self.rollout
+        actions = self.rollout.action[t, :, 0]
         with blaming(f"{self.task.config.name}'s step"):
             obs, reward, terminated, truncated, info = self._env.step(actions)
         ended = rollout.episode_end[t] = terminated | truncated
         self._episode_steps += 1
-        rollout.episode_step[t], rollout.reward[t, :, 0] = self._episode_steps, reward
+        rollout.episode_step[t] = self._episode_steps
+        rollout.reward[t, :, 0] = reward
         # In a lane whose game ended, `lives` already belongs to the next game.
         lost_life = (info["lives"] < self._lives) & self.task.config.life_loss_is_terminal
         rollout.terminal[t, :, 0] = np.where(ended, terminated, lost_life)
-        rollout.obs[t + 1, :, 0], self._lives = obs.reshape(self.count, -1), info["lives"]
+        rollout.obs[t + 1, :, 0] = obs.reshape(self.count, -1)
+        self._lives = info["lives"]
         if self._twin:
             screen, *_, twins_info = self._twin.step(actions)
             self._screen = twins_info["final_obs"] if ended[0] else screen

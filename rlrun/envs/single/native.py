@@ -38,16 +38,19 @@ class NativeVectorEnv(VectorEnv):
             raise ConfigError("env.stepping", "`native` reads a mask from `action_mask` alone; use `each`")
         indices = range(0 if spec.action.branched else spec.action.count)
         self._actions = np.array([spec.action.decode(index) for index in indices])
-        self._write_obs, first = spec.observation.writer(), spec.observation.parts[0]
+        self._write_obs = spec.observation.writer()
+        first = spec.observation.parts[0]
         is_plain_array = not (first.path or first.sizes or spec.masked) and first.stored_as == spec.observation.dtype
         self._batch_shape = (self.count, *first.shape) if is_plain_array else None
-        self._episode_steps, self._ended = np.zeros(self.count, np.int64), np.zeros(self.count, bool)
+        self._episode_steps = np.zeros(self.count, np.int64)
+        self._ended = np.zeros(self.count, bool)
 
     def restart(self, episodes: dict[int, int]) -> None:
         assert len(episodes) == self.count, "a vector form resets all of its lanes at once"
         with blaming(f"{self.task.config.name}'s reset"):
             obs, info = self._env.reset(seed=self._seed_for(0, sum(episodes.values())))
-        self._episode_steps[:], self._ended[:] = 0, False
+        self._episode_steps[:] = 0
+        self._ended[:] = False
         self._observe(0, obs, info)
 
     def step(self, t: int) -> None:
@@ -59,8 +62,10 @@ class NativeVectorEnv(VectorEnv):
         np.logical_or(terminated, truncated, out=ended)
         if self.task.config.limit_is_truncation:
             terminated = np.logical_and(terminated, episode_steps != self.task.step_limit)
-        rollout.episode_step[t], rollout.episode_end[t] = episode_steps, ended
-        rollout.reward[t, :, 0], rollout.terminal[t, :, 0] = reward, terminated
+        rollout.episode_step[t] = episode_steps
+        rollout.episode_end[t] = ended
+        rollout.reward[t, :, 0] = reward
+        rollout.terminal[t, :, 0] = terminated
         success = info.get("is_success")
         rollout.success[t, :, 0] = (
             -1 if success is None else np.where(info.get("_is_success", True), success, np.int8(-1))
@@ -76,7 +81,7 @@ class NativeVectorEnv(VectorEnv):
             rollout.legal[t + 1, ended] = True  # The step that resets a lane ignores its action.
 
     def _info_of_lane(self, info: dict[str, Any], lane: int) -> dict[str, Any]:
-        """A vector form has an array for each key, and under `_KEY` it may mark the lanes that have a value."""
+        """Picks one lane's values from the arrays of `info`. An entry `_KEY` marks the lanes that have a value."""
         keys = (key for key in self.task.info_keys if key in info and (f"_{key}" not in info or info[f"_{key}"][lane]))
         return {key: info[key][lane] if np.ndim(info[key]) else info[key] for key in keys}
 

@@ -9,7 +9,7 @@ import numpy as np
 from rlrun.envs.making.copies import Copy
 from rlrun.envs.making.make import set_render_mode
 from rlrun.envs.task import Task
-from rlrun.envs.vector_env import CopyPerLaneEnv, Rows, VectorEnvSetup
+from rlrun.envs.vector_env import CopyPerLaneEnv, LaneRows, VectorEnvSetup
 from rlrun.errors import USER_FAULTS, RunError, raised_by
 from rlrun.records import Array
 from rlrun.spaces.actions import MASK_KEY, Action, mask_in
@@ -25,11 +25,13 @@ class SyncVectorEnv(CopyPerLaneEnv):
         self._columns = self._columns_of_one_agent()
 
     def step(self, t: int) -> None:
-        rollout, rows = self.rollout, self._rows[t + 1]
+        rollout = self.rollout
+        rows = self._rows[t + 1]
         actions, episode_steps, rewards, terminals, ends = self._columns[t]
         for lane, copy in enumerate(self._copies):
             obs, rewards[lane], terminated, truncated, info = self._step(lane, copy, actions[lane])
-            episode_steps[lane], terminals[lane] = self._episode_steps[lane], terminated
+            episode_steps[lane] = self._episode_steps[lane]
+            terminals[lane] = terminated
             ends[lane] = ended = terminated or truncated
             if not ended:
                 self._observe(lane, obs, info, rows[lane])
@@ -52,7 +54,7 @@ class SyncVectorEnv(CopyPerLaneEnv):
     def _set_render_mode(self, env: Any, mode: str) -> None:
         set_render_mode(env, mode)
 
-    def _reset(self, lane: int, seed: int, rows: Rows) -> None:
+    def _reset(self, lane: int, seed: int, rows: LaneRows) -> None:
         copy = self._copies[lane]
         try:
             obs, info = copy.reset(partial(copy.env.reset, seed=seed), seed)
@@ -86,7 +88,7 @@ class SyncVectorEnv(CopyPerLaneEnv):
             return {}
         raise RunError(f"{self._where(lane)}: the info is a {type(info).__name__}, and must be a dict or None")
 
-    def _observe(self, lane: int, obs: Any, info: Mapping[str, Any], rows: Rows, needs_mask: bool = True) -> None:
+    def _observe(self, lane: int, obs: Any, info: Mapping[str, Any], rows: LaneRows, needs_mask: bool = True) -> None:
         obs_row, mask_row, _, _ = rows
         try:
             self._write_obs(obs, obs_row)

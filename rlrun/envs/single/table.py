@@ -42,7 +42,9 @@ def _observe(state: int, legal_in: Any, obs: Array, legal: Any, row: int, lane: 
 def _move(model: TabularModel, lanes: LaneStates, lane: int, action: int) -> tuple[float, bool, bool]:
     """Step one lane. Returns the reward, whether the episode terminated, and whether it ended in any way."""
     lanes.episode_step[lane] += 1
-    state, chance, outcome = lanes.state[lane], _uniform(lanes, lane), 0
+    state = lanes.state[lane]
+    chance = _uniform(lanes, lane)
+    outcome = 0
     for candidate in range(model.probability.shape[2]):
         if chance >= 0 and model.probability[state, action, candidate] > 0:
             outcome = candidate
@@ -54,7 +56,8 @@ def _move(model: TabularModel, lanes: LaneStates, lane: int, action: int) -> tup
 
 @kernel
 def _reset(model: TabularModel, lanes: LaneStates, rollout: Rollout, row: int, lane: int, episode: int) -> None:
-    lanes.episode[lane], lanes.episode_step[lane] = episode, 0
+    lanes.episode[lane] = episode
+    lanes.episode_step[lane] = 0
     lanes.state[lane] = np.searchsorted(lanes.start_cdf, _uniform(lanes, lane), side="right")
     _observe(lanes.state[lane], model.legal, rollout.obs, rollout.legal, row, lane)
 
@@ -63,8 +66,10 @@ def _reset(model: TabularModel, lanes: LaneStates, rollout: Rollout, row: int, l
 def _step(model: TabularModel, lanes: LaneStates, rollout: Rollout, t: int) -> None:
     for lane in range(len(lanes.state)):
         reward, terminal, ended = _move(model, lanes, lane, rollout.action[t, lane, 0])
-        rollout.reward[t, lane, 0], rollout.terminal[t, lane, 0] = reward, terminal
-        rollout.episode_end[t, lane], rollout.episode_step[t, lane] = ended, lanes.episode_step[lane]
+        rollout.reward[t, lane, 0] = reward
+        rollout.terminal[t, lane, 0] = terminal
+        rollout.episode_end[t, lane] = ended
+        rollout.episode_step[t, lane] = lanes.episode_step[lane]
         if ended:
             _observe(lanes.state[lane], model.legal, rollout.final_obs, rollout.final_legal, t, lane)
             _reset(model, lanes, rollout, t + 1, lane, lanes.episode[lane] + 1)
@@ -89,7 +94,8 @@ class TableVectorEnv(VectorEnv):
         super().__init__(task, setup)
         state, episode_step, episode = np.zeros((3, self.count), np.int64)
         cdf = np.cumsum(task.model.start)
-        limit, key = task.step_limit or sys.maxsize, derive_key(setup.seed, setup.stream)
+        limit = task.step_limit or sys.maxsize
+        key = derive_key(setup.seed, setup.stream)
         fixed = (task.model, LaneStates(state, episode_step, episode, cdf / cdf[-1], limit, key), self.rollout)
         self._reset = bind(_reset, *fixed, 0, then=(int, int))
         self._step = bind(_step, *fixed, then=(int,))

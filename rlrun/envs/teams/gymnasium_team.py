@@ -46,7 +46,8 @@ class GymnasiumTeam(Team):
     def step(self, actions: list[Any]) -> TeamStep:
         joint = tuple(idle if action is None else action for action, idle in zip(actions, self._idle, strict=True))
         obs, rewards, terminated, truncated, info = call_env("step", self.env.step, joint, returns=_STEP_FIELDS)
-        agents, acted = len(joint), [action is not None for action in actions]
+        agents = len(joint)
+        acted = [action is not None for action in actions]
         terminal, cut = flags("terminated", terminated, agents, True), flags("truncated", truncated, agents, True)
         if self.config.limit_is_truncation and all(cut) and all(terminal):
             terminal = [False] * agents

@@ -62,13 +62,15 @@ class MappoTeam(Team):
         self._has_keys = isinstance(obs, Mapping)
         if np.ndim(active) == 0:
             raise ConventionError("active_mask", described(active), "shape (agents,) or (agents, 1)")
-        self._agents, self._actions = len(active), self._action_specs(len(active))
+        self._agents = len(active)
+        self._actions = self._action_specs(len(active))
         alive = flags("active_mask", active, self._agents)
         return self._observation(obs, available, alive, alive)
 
     def step(self, actions: list[Any]) -> TeamStep:
         result = call_env("step", self.env.step, self._joint(actions))
-        agents, timeout = self._agents, bool(self.config.timeout_mask)
+        agents = self._agents
+        timeout = bool(self.config.timeout_mask)
         if self._is_plain:
             result = (*require_fields("step", result, _STEP_FIELDS[:4]), [1] * agents, self._bad_mask(result[3]), None)
         obs, rewards, dones, info, active, bad, available = require_fields("step", result, _STEP_FIELDS)
@@ -78,7 +80,8 @@ class MappoTeam(Team):
             remedy = f"if that value means no time-out in this code, set env.timeout_mask: {int(not timeout)}"
             came = f"the time-out value {int(timeout)} on a step that ends nothing"
             raise ConventionError("bad_mask", came, f"{int(not timeout)}; {remedy}")
-        alive, terminal = active & ~done, ~active | (done & ~timed_out)
+        alive = active & ~done
+        terminal = ~active | (done & ~timed_out)
         shown = alive | np.array([action is not None for action in actions])
         after = self._observation(obs, available, shown.tolist(), alive.tolist())
         success = successes_in(info, agents)
@@ -96,7 +99,7 @@ class MappoTeam(Team):
         return self.env.render(mode=self.render_mode)
 
     def _bad_mask(self, info: Any) -> list[bool]:
-        """In the plain form, `bad_transition` in an agent's info marks a time-out."""
+        """Builds the plain form's `bad_mask` from the infos, where `bad_transition` marks a time-out."""
         infos = info if _has_rows(info) and len(info) == self._agents else [info] * self._agents
         timed_out = [isinstance(own, Mapping) and bool(own.get("bad_transition")) for own in infos]
         return [is_cut == bool(self.config.timeout_mask) for is_cut in timed_out]

@@ -4,39 +4,25 @@ from collections.abc import Mapping
 from typing import Any
 
 from rlrun.config.schema import EnvConfig
+from rlrun.envs.adapter import PettingZooAdapter
 from rlrun.envs.conventions import ConventionError, call_env, described, reward_of, successes
 from rlrun.envs.making.pettingzoo_ids import OTHER_API, make_pettingzoo
-from rlrun.envs.task import member_of
 from rlrun.envs.teams.team import Team, TeamObservation, TeamStep
 from rlrun.errors import ConfigError
 from rlrun.spaces.actions import MASK_KEY, mask_in
-from rlrun.spaces.task import Member
 
 
-class PettingZooTeam(Team):
+class PettingZooTeam(PettingZooAdapter, Team):
     def __init__(self, config: EnvConfig, render_mode: str | None = None) -> None:
         super().__init__(config, render_mode)
         self.env = env = make_pettingzoo(config, render_mode, "parallel")
         if hasattr(env, "agent_iter") or type(env).__name__.startswith("turn_based"):
             hint = ", or name its `parallel_env`" * bool(self.metadata().get("is_parallelizable"))
             raise ConfigError(config.name_key, f"{config.name} {OTHER_API['parallel']}{hint}")
-        self._names = list(getattr(env, "possible_agents", ()))
-        if not self._names:
-            raise ConfigError(config.name_key, f"{config.name} has no possible_agents, which a ParallelEnv must list")
-        if render_mode:
-            self.set_render_mode(render_mode)
-
-    def members(self) -> list[Member]:
-        return [member_of(name, *self._spaces(name), self.config) for name in self._names]
-
-    def agent_key(self, agent: int) -> Any:
-        return self._names[agent]
-
-    def observation_spaces(self) -> list[Any]:
-        return [self._spaces(name)[0] for name in self._names]
+        self._take_env(env, "a ParallelEnv")
 
     def state(self) -> Any:
-        """PettingZoo's wrappers have the method even where the game keeps data under that name."""
+        """Gives None if the game's `state` is data. PettingZoo's wrappers have a method of that name even then."""
         inner = getattr(self.env, "unwrapped", self.env)
         return super().state() if callable(getattr(inner, "state", self.state)) else None
 
@@ -46,7 +32,8 @@ class PettingZooTeam(Team):
 
     def step(self, actions: list[Any]) -> TeamStep:
         joint = {name: action for name, action in zip(self._names, actions, strict=True) if action is not None}
-        acted, fields = list(joint), ("observations", "rewards", "terminations", "truncations", "infos")
+        acted = list(joint)
+        fields = ("observations", "rewards", "terminations", "truncations", "infos")
         obs, rewards, terminated, truncated, infos = self._call("step", fields, joint)
         for field, given in zip(fields[1:], (rewards, terminated, truncated), strict=False):
             _require_entries(field, given, acted)
@@ -61,10 +48,6 @@ class PettingZooTeam(Team):
         others = [info for name, info in infos.items() if name not in self._names]
         success = successes(list(map(infos.get, self._names)), others)
         return TeamStep(after, paid, terminal, not staying, success, list(infos.values()))
-
-    def _spaces(self, name: Any) -> tuple[Any, Any]:
-        sees = call_env("observation_space", self.env.observation_space, name)
-        return sees, call_env("action_space", self.env.action_space, name)
 
     def _call(self, method: str, fields: tuple[str, ...], *args: Any, **kwargs: Any) -> Any:
         """Call a method that returns one dict for each of `fields`."""

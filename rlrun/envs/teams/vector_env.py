@@ -1,5 +1,6 @@
 """The vector environment for teams, which steps a `Team` of any convention in each lane."""
 
+import dataclasses
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -12,10 +13,10 @@ from rlrun.envs.conventions import ConventionError, call_env, described
 from rlrun.envs.info import info_numbers
 from rlrun.envs.making.make import nested_envs, require_limit
 from rlrun.envs.reading.masks import find_mask, recording
-from rlrun.envs.reading.statistics import may_keep_statistics, running_statistics
-from rlrun.envs.task import Task, ambiguous_masks, box_bounds, text_notices
+from rlrun.envs.reading.statistics import running_statistics
+from rlrun.envs.task import Task, ambiguous_masks
 from rlrun.envs.teams.team import Team, TeamObservation, TeamStep
-from rlrun.envs.vector_env import CopyPerLaneEnv, Rows, VectorEnvSetup
+from rlrun.envs.vector_env import CopyPerLaneEnv, LaneRows, VectorEnvSetup
 from rlrun.errors import ConfigError
 from rlrun.records import Array
 from rlrun.spaces.task import TaskSpec
@@ -30,33 +31,25 @@ def inspect_team(config: EnvConfig, team: Team, with_state: bool) -> Task:
     try:
         with recording(team.env):
             first = team.reset(0, 0)
-            members, one = team.members(), int(np.argmax(first.alive))
+            members = team.members()
+            one = int(np.argmax(first.alive))
             found = find_mask(config, team.env, members[one].action, first.masks[one], team.agent_key(one))
         state = call_env(_STATE, team.state) if with_state else None
         spec = TaskSpec.of_team(members, 0 if state is None else len(_flat(state)))
     except ConventionError as error:
         raise ConfigError(config.name_key, f"{config.name} is no {config.api} environment: {error}") from None
-    notices = tuple(dict.fromkeys(notice for space in team.observation_spaces() for notice in text_notices(space)))
     masks = [found.mask if found.source and agent == one else mask for agent, mask in enumerate(first.masks)]
-    is_alike = len({member.observation for member in members}) == 1
     has_masks = bool(found.source) or any(mask is not None for mask in masks)
     lacks_one = (mask is None and alive and not found.source for mask, alive in zip(masks, first.alive, strict=True))
-    return Task(
-        config,
-        replace(spec, gives_masks=tuple(has_masks and not lacks for lacks in lacks_one)),
-        team.step_limit,
-        has_vector_form=False,
-        render_modes=team.render_modes(),
-        render_fps=team.metadata().get("render_fps"),
-        may_keep_statistics=may_keep_statistics(team.env),
-        notices=notices + ((_without_state(team),) if with_state and state is None else ()),
-        refusals=(*ambiguous_masks(config, members, masks), *statistics),
-        bounds=box_bounds(list(team.observation_spaces())) if is_alike else {},
-    ).with_mask(found)
+    spec = replace(spec, gives_masks=tuple(has_masks and not lacks for lacks in lacks_one))
+    task = team.task(spec, members, (*ambiguous_masks(config, members, masks), *statistics))
+    if with_state and state is None:
+        task = dataclasses.replace(task, notices=(*task.notices, _without_state(team)))
+    return task.with_mask(found)
 
 
 def _without_state(team: Team) -> str:
-    """Names the method that rlrun calls, and one of the environment's that may be meant as the state."""
+    """Gives the notice that no global state was found. It names any method that looks like one."""
     others = [name for name in _STATE_METHODS if name != team.state_method]
     names = (name for layer in nested_envs(team.env) for name in others if callable(getattr(layer, name, None)))
     unread = next((f", which can return {name}()" for name in names), "")
@@ -73,7 +66,7 @@ class TeamVectorEnv(CopyPerLaneEnv):
         self._own_actions = np.arange(task.spec.action.count) < [[member.action.count] for member in self._members]
         self._alive: list[list[bool]] = [[] for _ in range(self.count)]
         self._gave_a_mask: set[int] = set()
-        # Each agent that has left has the success that was reported for it then, or -1.
+        # For each lane: the agents that have left, each with the success that it reported then, or -1.
         self._left_with: list[dict[int, int]] = [{} for _ in range(self.count)]
 
     def step(self, t: int) -> None:
@@ -84,14 +77,12 @@ class TeamVectorEnv(CopyPerLaneEnv):
     def replay_action(self, lane: int, action: Array) -> bool:
         return not self._located(self._step, lane, action, self._rows[0][lane], self._final_rows[0][lane]).ended
 
-    def _reset(self, lane: int, seed: int, rows: Rows) -> None:
+    def _reset(self, lane: int, seed: int, rows: LaneRows) -> None:
         self._located(self._reset_copy, lane, seed, rows)
 
-    def _set_render_mode(self, env: Any, mode: str) -> None:
-        env.set_render_mode(mode)
-
-    def _reset_copy(self, lane: int, seed: int, rows: Rows) -> None:
-        copy, episode = self._copies[lane], self._episodes[lane] if self.stage is None else self.stage
+    def _reset_copy(self, lane: int, seed: int, rows: LaneRows) -> None:
+        copy = self._copies[lane]
+        episode = self._episodes[lane] if self.stage is None else self.stage
         first = copy.reset(partial(copy.env.reset, seed, episode), seed)
         if (agents := len(first.alive)) != len(self._members):
             raise ConventionError("reset()", f"{agents} agents", f"{len(self._members)}, as in the first episode")
@@ -99,10 +90,13 @@ class TeamVectorEnv(CopyPerLaneEnv):
         self._observe(lane, first, [False] * agents, rows)
 
     def _record_step(self, lane: int, t: int) -> TeamStep:
-        rollout, acted = self.rollout, self._alive[lane]
+        rollout = self.rollout
+        acted = self._alive[lane]
         step = self._step(lane, rollout.action[t, lane], self._rows[t + 1][lane], self._final_rows[t][lane])
-        rollout.episode_step[t, lane], rollout.episode_end[t, lane] = self._episode_steps[lane], step.ended
-        rollout.reward[t, lane], rollout.terminal[t, lane] = step.rewards, step.terminal
+        rollout.episode_step[t, lane] = self._episode_steps[lane]
+        rollout.episode_end[t, lane] = step.ended
+        rollout.reward[t, lane] = step.rewards
+        rollout.terminal[t, lane] = step.terminal
         if rollout.reward_weight is not None and self.task.config.team_reward == "mean":
             rollout.reward_weight[t, lane] = np.divide(acted, sum(acted)) if any(acted) else 1 / len(acted)
         if step.ended or any(step.terminal):
@@ -114,14 +108,15 @@ class TeamVectorEnv(CopyPerLaneEnv):
 
     def _successes(self, lane: int, step: TeamStep, acted: list[bool]) -> list[int]:
         """An agent without a report of its own takes the step's shared one, or else has failed if others report."""
-        left_with, shared = self._left_with[lane], self._success(lane, step.success.shared)
+        left_with = self._left_with[lane]
+        shared = self._success(lane, step.success.shared)
         own = [max(self._success(lane, one), left_with.get(agent, -1)) for agent, one in enumerate(step.success.own)]
         if step.ended and shared < 0 and max(left_with.values(), default=-1) >= 0:
             shared = 0
         took_part = [acts or agent in left_with for agent, acts in enumerate(acted)]
         return [shared if one < 0 and is_in else one for one, is_in in zip(own, took_part, strict=True)]
 
-    def _step(self, lane: int, action: Array, rows: Rows, final_rows: Rows) -> TeamStep:
+    def _step(self, lane: int, action: Array, rows: LaneRows, final_rows: LaneRows) -> TeamStep:
         """Step one copy under the step limit. At an episode's end, `alive` marks the agents that were truncated."""
         self._episode_steps[lane] += 1
         acted = self._alive[lane]
@@ -133,7 +128,8 @@ class TeamVectorEnv(CopyPerLaneEnv):
                 raise ConventionError(
                     f"agent {self._members[agent].name}'s observation", "None", "one, unless it terminates"
                 )
-        at_limit, after = self._episode_steps[lane] == self.task.step_limit, step.next
+        at_limit = self._episode_steps[lane] == self.task.step_limit
+        after = step.next
         if at_limit and self.task.config.limit_is_truncation and terminal == acted:
             terminal = [acts and own is None for acts, own in zip(acted, after.obs, strict=True)]
         if after.alive != acted and not step.ended:
@@ -145,9 +141,10 @@ class TeamVectorEnv(CopyPerLaneEnv):
         self._observe(lane, after, terminal, final_rows if ended else rows)
         return TeamStep(after, step.rewards, terminal, ended, step.success, step.infos)
 
-    def _observe(self, lane: int, team: TeamObservation, terminal: list[bool], rows: Rows) -> None:
+    def _observe(self, lane: int, team: TeamObservation, terminal: list[bool], rows: LaneRows) -> None:
         obs, legal, alive, state = rows
-        self._alive[lane], legal[...] = team.alive, self._own_actions
+        self._alive[lane] = team.alive
+        legal[...] = self._own_actions
         for agent, (write, width) in enumerate(self._writers):
             if team.obs[agent] is None:
                 obs[agent] = 0

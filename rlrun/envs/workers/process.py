@@ -40,7 +40,7 @@ class SharedArray:
         return {"version": 3, "data": (address, False), "typestr": self.dtype.str, "shape": self.shape}
 
 
-class Failure(NamedTuple):
+class WorkerFailure(NamedTuple):
     """An error on its way to the trainer's process. `has_died` says that the worker is gone, and did not raise it."""
 
     error: RlrunError
@@ -48,8 +48,8 @@ class Failure(NamedTuple):
     has_died: bool = False
 
     @classmethod
-    def of(cls, error: RlrunError) -> "Failure":
-        """An error's cause does not travel with it, so it goes as text."""
+    def of(cls, error: RlrunError) -> "WorkerFailure":
+        """Keeps the error's cause as text, since pickling drops it."""
         if isinstance(cause := error.__cause__, RemoteTraceback):
             return cls(error, str(cause).removeprefix("\n"))
         return cls(error, traceback_text(cause) if cause else "")
@@ -105,7 +105,7 @@ class Server:
 
 
 def serve(trainer: Connection, make_host: Callable[[], Any], lanes: range, stack_dump: Connection) -> None:
-    """The answer to each `Command` is its result or a `Failure`."""
+    """Answers each `Command` with its result or a `WorkerFailure`."""
     # The trainer acts on these signals, and needs its workers to finish the step. Unlike SIG_IGN, a handler is not
     # inherited by a simulator's process.
     for number in STOP_SIGNALS:
@@ -128,7 +128,7 @@ def serve(trainer: Connection, make_host: Callable[[], Any], lanes: range, stack
             if not isinstance(error, RlrunError):
                 error = UserCodeError(f"{worker_name(lanes)} raised {error!r}")
             with suppress(OSError):
-                trainer.send(Failure(error, text))
+                trainer.send(WorkerFailure(error, text))
 
 
 def worker_name(lanes: range) -> str:

@@ -19,7 +19,7 @@ from rlrun.envs.calls import EnvCall
 from rlrun.envs.making.copies import Copies
 from rlrun.envs.task import Task
 from rlrun.envs.vector_env import VectorEnv, VectorEnvSetup
-from rlrun.envs.workers.process import Command, Failure, SharedArray, rollout_in, serve, worker_name
+from rlrun.envs.workers.process import Command, SharedArray, WorkerFailure, rollout_in, serve, worker_name
 from rlrun.errors import RlrunError, RunError, UserCodeError
 from rlrun.records import Array, Rollout
 from rlrun.system.processes import DEAD, SPAWN, Child, RemoteTraceback, close_all
@@ -31,7 +31,8 @@ class Worker(Child):
     """The handle on the process that steps `lanes`."""
 
     def __init__(self, make_host: Callable[[], Any], lanes: range, import_main: bool = True) -> None:
-        self.lanes, self.has_died = lanes, False
+        self.lanes = lanes
+        self.has_died = False
         self._stack_dump, their_end = SPAWN.Pipe(duplex=False)
         with their_end:
             super().__init__(serve, make_host, lanes, their_end, import_main=import_main)
@@ -52,12 +53,12 @@ class Worker(Child):
         if answer is DEAD:
             self.has_died = True
             raise self._error(self.describe_exit())
-        if isinstance(answer, Failure):
+        if isinstance(answer, WorkerFailure):
             answer.raise_here()
         return answer
 
     def _error(self, what_happened: str) -> RunError:
-        """The error's cause is the stack that the worker dumped on a crash or on SIGUSR1."""
+        """Builds an error whose cause is the stack that the worker dumped on a crash or on SIGUSR1."""
         has_dump = os.name == "posix" and self._stack_dump.poll()
         stack = os.read(self._stack_dump.fileno(), 1 << 16).decode(errors="replace") if has_dump else ""
         error = (UserCodeError if stack else RunError)(f"{worker_name(self.lanes)} {what_happened}")
@@ -101,7 +102,8 @@ class Workers(Copies):
 
     def __init__(self, config: EnvConfig, start: Callable[[list[range]], Transport]) -> None:
         super().__init__()
-        self.timeout, self._is_waiting = seconds(config.worker_timeout), False
+        self.timeout = seconds(config.worker_timeout)
+        self._is_waiting = False
         self._failure = RunError("a worker has failed")
         bounds = [config.num_envs * index // config.workers for index in range(config.workers + 1)]
         search_working_directory()
@@ -116,7 +118,7 @@ class Workers(Copies):
         try:
             answers = self._transport.exchange(commands, timeout or self.timeout)
         except RunError as error:
-            self._failure = error  # This caller may do without an answer, and then the next step reports it.
+            self._failure = error  # If this caller ignores the error, the next step raises it again.
             raise
         self._is_waiting = False
         return answers
@@ -152,11 +154,13 @@ class WorkerVectorEnv(VectorEnv):
 
     def __init__(self, task: Task, setup: VectorEnvSetup) -> None:
         assert isinstance(task.copies, Workers)
-        self._ask, lanes = task.copies.ask, setup.rollout.action.shape[1]
+        self._ask = task.copies.ask
+        lanes = setup.rollout.action.shape[1]
         with ExitStack() as names:  # Once every worker has attached, the memory needs no name, and a kill leaves none.
             shared = shared_copy(setup.rollout, names)
             super().__init__(task, setup._replace(rollout=rollout_in(shared)))
-            bare, episodes = replace(task, copies=Copies()), (setup.seed, setup.stream, setup.lanes_share_episodes)
+            bare = replace(task, copies=Copies())
+            episodes = (setup.seed, setup.stream, setup.lanes_share_episodes)
             shares = {one: range(one.start, min(one.stop, lanes)) for one in task.copies.all}
             commands = {
                 worker: ("open", bare, shared, own, own.start, *episodes) for worker, own in shares.items() if own
@@ -191,7 +195,7 @@ class WorkerVectorEnv(VectorEnv):
 
 
 def shared_copy(rollout: Rollout, names: ExitStack) -> list[SharedArray | None]:
-    """Workers can attach to the copy until `names` closes."""
+    """Copies a rollout into shared memory. Workers can attach to it until `names` closes."""
     return [None if array is None else _share(array, names) for array in rollout]
 
 
