@@ -61,7 +61,7 @@ def build_agent(given: Settings, closers: ExitStack, listener: Listener, saved: 
         counters = Counters(episodes=logs.episodes)
         learner = build_learner(config, logs.spec, logs.replay, listener, earlier_device=earlier_device)
         scaling = Scaling(config, learner, logs, logs, counters)
-        schedule = DatasetSchedule(config, counters)
+        schedule: UpdateSchedule = DatasetSchedule(config, counters)
         return Agent(config, logs, learner, scaling, schedule, counters, seconds_before, dataset_source=logs)
 
     task = open_task(config.env, config.seed, closers, listener, with_state=config.network.mixer == "qmix")
@@ -84,7 +84,7 @@ def build_agent(given: Settings, closers: ExitStack, listener: Listener, saved: 
     past = deepcopy(learner.target_network) if task.spec.takes_turns else None
     actor = _build_actor(config, envs, adder, learner, background, past, counters, seconds_before)
     source = (GameSource if past else EnvSource)(config, actor, adder, logs, background.wait if background else None)
-    source.past_network = past  # type: ignore[union-attr]  # GOES
+    source.past_network = past  # type: ignore[attr-defined]  # GOES
     scaling = Scaling(config, learner, source, logs, counters)
     return Agent(config, source, learner, scaling, schedule, counters, seconds_before, source, None, background, past)
 

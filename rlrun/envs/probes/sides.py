@@ -59,7 +59,7 @@ def _opposing_pair(rewards: Array, acted: Array, ends: Array) -> tuple[int, int]
         if not (is_often and _correlation(both) < _STEP_CORRELATION):
             continue
         if len(returns) < 5:
-            are_opposed = np.count_nonzero(both.prod(axis=1) < 0) >= _FEW_CHANGES
+            are_opposed = bool(np.count_nonzero(both.prod(axis=1) < 0) >= _FEW_CHANGES)
         else:
             are_opposed = _correlation(returns[:, [first, second]]) < _EPISODE_CORRELATION
         if are_opposed:
