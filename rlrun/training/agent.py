@@ -9,7 +9,6 @@ import msgspec
 
 from rlrun.config.defaults import TRAINED_EPSILON
 from rlrun.config.schema import Config, Schedule, follows, value_at
-from rlrun.envs.calls import EnvCall
 from rlrun.learners.background import BackgroundLearning
 from rlrun.learners.learner import Learner
 from rlrun.networks.network import Network
@@ -71,18 +70,6 @@ class Agent:
     @property
     def is_pretraining(self) -> bool:
         return bool(self.config.data and self.learner.updates < self.config.data.pretrain_updates)
-
-    @property
-    def stage(self) -> int:  # GOES
-        return self.source.stage
-
-    @property
-    def calls(self) -> list[EnvCall]:  # GOES
-        return self.source.calls
-
-    @property
-    def epsilon(self) -> float | None:  # GOES
-        return self.source.epsilon
 
     @property
     def lr(self) -> float:

@@ -34,7 +34,6 @@ from rlrun.records import Counters, Listener, Notice, StateDict
 from rlrun.seeds import derive_key
 from rlrun.spaces.task import TaskSpec
 from rlrun.training.agent import Agent, device_of
-from rlrun.training.game_source import GameSource
 from rlrun.training.inherited import initial_weights
 from rlrun.training.scaling import Scaling
 from rlrun.training.schedule import DatasetSchedule, UpdateSchedule
@@ -83,8 +82,7 @@ def build_agent(given: Settings, closers: ExitStack, listener: Listener, saved: 
     background = closers.enter_context(closing(BackgroundLearning(learner))) if config.train.overlap else None
     past = deepcopy(learner.target_network) if task.spec.takes_turns else None
     actor = _build_actor(config, envs, adder, learner, background, past, counters, seconds_before)
-    source = (GameSource if past else EnvSource)(config, actor, adder, logs, background.wait if background else None)
-    source.past_network = past  # type: ignore[attr-defined]  # GOES
+    source = EnvSource(config, actor, adder, logs, background.wait if background else None)
     scaling = Scaling(config, learner, source, logs, counters)
     return Agent(config, source, learner, scaling, schedule, counters, seconds_before, source, None, background, past)
 

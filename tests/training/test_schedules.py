@@ -9,7 +9,7 @@ import rlrun
 from rlrun.config.resolve import resolve, to_yaml
 from rlrun.config.schema import EpsilonSchedule, value_at
 from rlrun.config.settings import Settings
-from rlrun.training.hooks.base import Hook
+from rlrun.training.hooks.base import Timer
 from tests.support import CARTPOLE, metrics_of, small_config, weights_of
 
 LINES = {"algorithm.epsilon": {"start": 1.0, "end": 0.1}, "algorithm.lr": {"start": 3e-3, "end": 1e-3}}
@@ -113,14 +113,14 @@ def test_offline_the_rate_follows_the_time_limit():
 
 
 def test_intervals_double_with_the_steps_where_those_are_unknown():
-    config, hook, steps = resolve(Settings({"env": CARTPOLE, "train": {"episodes": 9}})), Hook(), [0]
+    config = resolve(Settings({"env": CARTPOLE, "train": {"episodes": 9}}))
     assert config.eval.every == config.log.every == "auto"
-    hook.every_steps = "auto"
+    timer, steps = Timer("auto"), [0]
     while steps[-1] < 80_000:
-        steps.append(hook.step_after(steps[-1]))
+        steps.append(timer.step_after(steps[-1]))
     assert np.diff(steps).tolist() == [1000] * 10 + [2000] * 5 + [4000] * 5 + [8000] * 5
     # A resume may plan from any step.
-    assert all(hook.step_after(step - 1) == step for step in steps[1:])
+    assert all(timer.step_after(step - 1) == step for step in steps[1:])
 
     rlrun.train(small_config(eval__every="auto", log__every="auto", train__steps=2100), out="run")
     assert [row["step"] for row in metrics_of("run")] == list(range(100, 2101, 100))

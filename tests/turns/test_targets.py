@@ -162,7 +162,7 @@ def test_each_seat_has_the_carry_of_a_policy_that_plays_it_alone():
         seat, obs = rollout.player.item(0), rollout.obs[0, 0, 0].copy()
         if move % 6 == 0:
             policy.reset()
-        carry = policy._carries[seat]
+        carry = policy._histories[seat].carry
         assert agent.source.actor.carries[0, 0, 0] == pytest.approx(0 if carry is None else carry[0].numpy(), abs=1e-6)
         advance(agent)
         policy.act(obs, np.arange(2) == rollout.action.item(0), agent=seat)

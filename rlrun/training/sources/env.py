@@ -131,8 +131,7 @@ class EnvSource:
     def reported(self) -> set[str]:
         return self.returns.reported()
 
-    def call(self, *given: Any) -> list[Any]:  # GOES
-        method, args, kwargs = given[-3:]
+    def call(self, method: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
         call = EnvCall.of(len(self.calls), self.actor.counters.time_steps, self._config.seed, method, args, kwargs)
         self.has_taken_calls = True
         results = self.envs.call([call], range(self.envs.count))
