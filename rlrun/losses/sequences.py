@@ -13,10 +13,11 @@ def returns(reward: Tensor, discount: Tensor, trace: Tensor, next_value: Tensor,
     """Gives `G[t] = reward[t] + discount[t] * ((1 - trace[t]) * next_value[t] + trace[t] * G[t + 1])`.
 
     With λ as the trace, that is the return of Peng's Q(λ) (Peng and Williams, 1996). The last step's trace must be 0.
-    With `n_step`, each return bootstraps after that many steps at the latest. `next_value` has an axis of atoms too.
+    With `n_step`, each return bootstraps after that many steps at the latest. `next_value` also has an axis of samples.
     """
     reward, discount, trace = (field.unsqueeze(2) for field in (reward, discount, trace))
-    own, factor = reward + discount * (1 - trace) * next_value, discount * trace
+    own = reward + discount * (1 - trace) * next_value
+    factor = discount * trace
     if n_step is not None:
         total = torch.addcmul(reward, discount, next_value)
         for _ in range(min(n_step, len(total)) - 1):
@@ -24,7 +25,8 @@ def returns(reward: Tensor, discount: Tensor, trace: Tensor, next_value: Tensor,
         return total
     # Each round doubles the steps that `own` sums, so a long sequence takes few operations.
     for power in range((len(own) - 1).bit_length()):
-        own, factor = torch.addcmul(own, factor, own.roll(-(1 << power), 0)), factor * factor.roll(-(1 << power), 0)
+        own = torch.addcmul(own, factor, own.roll(-(1 << power), 0))
+        factor = factor * factor.roll(-(1 << power), 0)
     return own
 
 

@@ -13,7 +13,8 @@ from gymnasium import spaces
 
 import rlrun
 from rlrun import ConfigError, RunError, UserError
-from rlrun.losses import branches, td
+from rlrun.actions.sets import Branched, Fixed
+from rlrun.spaces.actions import ActionSpec
 from tests.agents import advance, small_agent, stored
 from tests.support import game, small_config, weights_of
 
@@ -57,22 +58,26 @@ def dials(**kwargs):
     return {"factory": f"{__name__}:Dials", "kwargs": kwargs}
 
 
+BRANCHED = Branched(ActionSpec(sizes=(2, 3), starts=(0, 0), shape=(2,), branched=True))
+
+
 def test_an_actions_value_is_the_mean_of_its_choices():
-    values, sizes = torch.tensor([[1.0, 9, 4, 2, 8]]).unsqueeze(2), (2, 3)
-    assert branches.value_of(values, torch.tensor([0, 1]), sizes).item() == 1.5
-    assert branches.best_action(values[..., 0], None, sizes).tolist() == [1, 2]
-    assert branches.best_action(values[..., 0], torch.tensor([[1, 1, 1, 1, 0]]).bool(), sizes).tolist() == [1, 0]
+    values = torch.tensor([[1.0, 9, 4, 2, 8]]).unsqueeze(2)
+    assert BRANCHED.gather(values, torch.tensor([0, 1])).item() == 1.5
+    assert BRANCHED.best(values[..., 0], None).tolist() == [1, 2]
+    assert BRANCHED.best(values[..., 0], torch.tensor([[1, 1, 1, 1, 0]]).bool()).tolist() == [1, 0]
 
 
 def test_the_munchausen_policy_is_the_one_over_all_combinations():
-    q, sizes, tau = torch.tensor([[0.1, 0.9, 0.4, 0.2, 0.8]]), (2, 3), 0.3
+    q, tau = torch.tensor([[0.1, 0.9, 0.4, 0.2, 0.8]]), 0.3
     legal = torch.tensor([[1, 1, 1, 0, 1]]).bool()
     pairs = torch.tensor(list(product(range(2), range(2, 5))))
     flat_q = q[:, pairs].mean(dim=2)
-    flat, own = td.log_policy(flat_q, legal[:, pairs].all(dim=2), tau), branches.log_policy(q, legal, tau, sizes)
-    assert branches.log_chance_of(own, torch.tensor([1, 2]), sizes).item() == pytest.approx(flat[0, 5].item())
-    soft = td.soft_value(flat_q.unsqueeze(2), flat, tau).item()
-    assert branches.soft_value(q.unsqueeze(2), own, tau, sizes).item() == pytest.approx(soft)
+    fixed = Fixed(ActionSpec(sizes=(6,), starts=(0,)))
+    flat, own = fixed.log_policy(flat_q, legal[:, pairs].all(dim=2), tau), BRANCHED.log_policy(q, legal, tau)
+    assert BRANCHED.log_chance(own, torch.tensor([1, 2])).item() == pytest.approx(flat[0, 5].item())
+    soft = fixed.soft_value(flat_q.unsqueeze(2), flat, None, tau).item()
+    assert BRANCHED.soft_value(q.unsqueeze(2), own, legal, tau).item() == pytest.approx(soft)
 
 
 def test_more_combinations_than_an_integer_holds_are_learned_and_resumed():
