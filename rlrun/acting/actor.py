@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from itertools import count
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 
@@ -97,7 +98,7 @@ class Actor:
         envs, counters = self.envs, self.counters
         started = perf_counter()
         env_seconds = 0.0
-        epsilon = self.exploration.epsilon
+        epsilon: Any = self.exploration.epsilon
         scheduled = self._scheduled_epsilons() if isinstance(epsilon, Schedule) else None
         for t in range(length):
             request = self._requests[t]

@@ -109,7 +109,9 @@ class BatchLoader:
         self._noise_key = derive_key(replay.sampling.key, "noise")
         *batch, (self.lr, self.update_number), noise = tensors
         self._tensors: Any = of_arrays._make(batch)
-        rows = {name: _joined(field) for name, field in self._tensors._asdict().items() if name in of_tensors._fields}
+        rows: dict[str, Any] = {
+            name: _joined(field) for name, field in self._tensors._asdict().items() if name in of_tensors._fields
+        }
         self._batch: Any = of_tensors(**rows, noise=(None,) * 3 if noise is None else tuple(noise))
         self.errors = self._batch.reward.new_zeros(replay.empty_errors().size)
 

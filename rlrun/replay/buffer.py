@@ -213,8 +213,6 @@ class LiveReplay(Replay):
         return state | super().state_dict()
 
     def load_state_dict(self, state: StateDict) -> None:
-        if self.ring.alive is not None and "alive" not in state:  # Format 1 took a lone agent to be always present.
-            self.ring.alive[:] = True
         for name in state.keys() - {"priorities"}:
             saved = state[name]
             place = self._arrays()[name][: saved.shape[0]]
