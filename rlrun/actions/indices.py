@@ -40,10 +40,6 @@ class IndicesAsIds(Network):
     def q_networks(self) -> list[Any]:
         return [self]
 
-    @property
-    def value_unit(self) -> Tensor:
-        return self.network.value_unit
-
     def forward(self, obs: Tensor, carry: Carry = None, extras: Extras = NO_EXTRAS) -> tuple[Tensor, Carry]:
         frames, _ = self.layout.split(obs)
         if self.task.observation.kind == "index":

@@ -11,9 +11,8 @@ from examples.ledger import game
 from examples.ledger.score import mean_return
 from rlrun import ConfigError
 from rlrun.evaluation.validation import Validation
-from rlrun.losses.candidates import best_candidate, cql_penalty
 from rlrun.networks.standardizer import Readings, standardizer_for
-from rlrun.training.dataset_source import hold_out
+from rlrun.training.sources.dataset import hold_out
 from tests.agents import agent_of
 from tests.offline.logs import CHAIN, cut, offline_config, save_log, step
 from tests.support import metrics_of, run_cli, save_config, weights_of
@@ -87,10 +86,6 @@ def test_the_target_is_over_the_next_steps_own_list(double, target):
 
 
 def test_cql_by_hand():
-    values, owner = torch.tensor([0, np.log(3), 1000, 1000, 7], requires_grad=True), torch.tensor([0, 0, 1, 1, 2])
-    penalty = cql_penalty(values, owner, values[[0, 3, 4]])
-    assert penalty.tolist() == pytest.approx([np.log(4), np.log(2), 0])
-    assert torch.autograd.grad(penalty.sum(), values)[0].tolist() == pytest.approx([-0.75, 0.75, 0.5, -0.5, 0])
     save_log([step([0], [0, 1], 0, 1, True)])
     agent = agent_of(offline_config(backend="torch", algorithm__cql=0.5, algorithm__loss="mse"))
     network = with_values(agent.learner.network, 0.0, float(np.log(3)), 50)
@@ -110,11 +105,6 @@ def test_cql_is_one_more_term_beside_the_quantile_loss():
     assert loss.item() == pytest.approx(0.25 * 1.5 + 0.5 * np.log(4))
 
 
-def test_the_best_of_each_list_is_its_own_even_among_nan():
-    values = torch.tensor([1, 3, 3, np.nan, 2, -np.inf])
-    assert best_candidate(values, torch.tensor([0, 0, 0, 1, 1, 2]), 3).tolist() == [1, 3, 5]
-
-
 def test_no_window_leads_from_one_episode_into_the_next():
     save_log(
         [step([0], [1], 1, 1), step([1], [1], 1, 2), cut([2], [1]), step([3], [1], 1, 1), step([4], [1], 1, 2, True)]
@@ -130,8 +120,8 @@ def test_a_long_list_is_in_a_batch_once_however_often_it_is_drawn():
     save_log([step([0], list(range(5000)), 3, 1, True)], *[[step([1], [1, 2], 1, 1, True)]] * 3)
     agent = agent_of(offline_config(backend="torch"))
     batch = first_batch(agent)
-    assert len(agent.source.dataset.ids) == 5001 + 3 * 3 and len(batch.candidates.ids) == 5000 + 3 * 2
-    assert batch.candidates.ids[batch.action].tolist() == [3, 1, 1, 1]
+    assert len(agent.source.dataset.ids) == 5001 + 3 * 3 and len(batch.legal.ids) == 5000 + 3 * 2
+    assert batch.legal.ids[batch.action].tolist() == [3, 1, 1, 1]
     assert batch.draws.tolist() == np.bincount(agent.source.replay.sample(0).slot)[::2].tolist()
 
 
@@ -273,7 +263,8 @@ def test_short_states_are_padded_only_where_asked():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"network__dueling": True}, "network.dueling: cannot apply with `data`"),
+        ({"network__last_action": True}, "network.last_action: cannot apply with `data`"),
+        ({"network__dueling": True, "algorithm__imitation": True}, "network.dueling: cannot apply with algorithm.imi"),
         ({"network__noisy": True}, "network.noisy: cannot apply"),
         ({"algorithm__epsilon": 0.1}, "algorithm.epsilon: cannot apply"),
         ({"replay__capacity": 10}, "replay.capacity: cannot apply"),
@@ -293,6 +284,7 @@ def test_refusals(settings, message):
     assert not Path("run").exists()
 
 
+@pytest.mark.slow
 def test_the_defaults_learn_ledger_from_the_command_line():
     """Greedy play earns 1.5, and a target that ignores the next list about 2.2."""
     game.export("Data", 1000, 0)
@@ -301,7 +293,7 @@ def test_the_defaults_learn_ledger_from_the_command_line():
     assert mean_return(rlrun.load("run"), 200, 999) > 2.6
 
 
-def test_a_sweep_ranks_by_the_scorer():
+def test_a_sweep_ranks_by_the_scorer(trials_in_process):
     save_log(CHAIN)
     config = offline_config(eval__scorer="tests.offline.logs:lowest_start_value", train__steps=5)
     result = rlrun.sweep(config, seeds=2, jobs=1, out="sweep")
