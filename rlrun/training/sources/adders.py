@@ -12,7 +12,7 @@ from rlrun.networks.torso import input_layout
 from rlrun.records import NOBODY, Array, Rollout, StateDict
 from rlrun.replay.buffer import LiveReplay
 from rlrun.replay.dataset import DatasetReplay
-from rlrun.replay.lists import ListReplay, MixedReplay
+from rlrun.replay.mixed import MixedReplay
 from rlrun.replay.turns import OwnTurns
 from rlrun.shaping import Shaping
 from rlrun.spaces.id_lists import IdLists
@@ -41,9 +41,7 @@ class Adder:
         layout = input_layout(config.network, self.spec)
         lists = lists or task.id_lists
         if logs and lists:
-            self.replay: LiveReplay = MixedReplay(config, example, lists, logs)
-        elif lists:  # GOES
-            self.replay = ListReplay(config, example, lists)
+            self.replay: LiveReplay = MixedReplay(config, example, layout, lists, logs)
         else:
             self.replay = LiveReplay(config, example, layout, lists)
         cells = task.grid.cells if task.grid else None
