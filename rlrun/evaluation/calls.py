@@ -1,4 +1,4 @@
-"""Decides which of the callbacks' calls the copies for evaluation take, so that what `eval.env` sets stays set."""
+"""Filters the callbacks' calls for evaluation, so that they do not undo the settings of `eval.env`."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -21,11 +21,13 @@ from rlrun.system.generators import keeping_generators
 class CallFilter:
     """A call is tried on a spare copy, and left out if it changes an attribute that `eval.env.kwargs` names.
 
-    Where that cannot show what `eval.env` has set, every call is left out.
+    If `eval.env` names another environment or adds a wrapper, every call is left out.
     """
 
     def __init__(self, config: Config, closers: ExitStack, listener: Listener) -> None:
-        self._config, self._closers, self._listener = config, closers, listener
+        self._config = config
+        self._closers = closers
+        self._listener = listener
         self._keys = list((config.eval.env or {}).get("kwargs") or ())
         self._is_taken: dict[tuple[str, str], bool] = {}  # by the method and its arguments
         self._announced: set[str] = set()

@@ -51,9 +51,9 @@ class Play:
     rewards: tuple[float, float] = (math.inf, -math.inf)
 
 
-def run_check(source: Settings) -> CheckResult:
+def run_check(settings: Settings) -> CheckResult:
     """A fault of the environment becomes one of the result's `problems`."""
-    config = resolve(source)
+    config = resolve(settings)
     result = CheckResult(config.env.name)
 
     def listener(event: Event) -> None:
@@ -72,7 +72,7 @@ def run_check(source: Settings) -> CheckResult:
             result.spaces = _describe(task.spec)
             result.problems += map(str, refusals_of(task))
             result.warnings += task.notices
-            config, task = resolve_with_task(source, task)
+            config, task = resolve_with_task(settings, task)
             result.spaces = _describe(task.spec)
             if task.spec.takes_turns:
                 result.spaces["self-play target"] = config.self_play.target
@@ -98,11 +98,13 @@ def run_check(source: Settings) -> CheckResult:
 
 
 def _play_at_random(envs: VectorEnv, seed: int) -> Play:
-    rollout, spec, random = envs.rollout, envs.task.spec, np.random.default_rng(seed)
+    rollout, spec = envs.rollout, envs.task.spec
+    random = np.random.default_rng(seed)
     envs.restart({0: 0})
     is_sound(rollout, rollout.reward)  # It compiles now, before the clock starts.
     play = Play(Recording.begin(0, rollout), RewardCopies(envs.task), ClockWatch(spec.observation))
-    total, deadline = 0.0, perf_counter() + SECONDS
+    total = 0.0
+    deadline = perf_counter() + SECONDS
     while play.steps < MOST_STEPS and perf_counter() < deadline:
         _step_at_random(envs, random, play)
         if not is_sound(rollout, rollout.reward):
@@ -142,11 +144,14 @@ def _step_at_random(envs: VectorEnv, random: np.random.Generator, play: Play | N
 
 
 def _summarize(play: Play, config: Config, task: Task, result: CheckResult) -> None:
-    result.steps, result.episodes = play.steps, len(play.returns)
-    result.steps_per_second, result.reward_range = play.steps / play.env_seconds, list(play.rewards)
+    result.steps = play.steps
+    result.episodes = len(play.returns)
+    result.steps_per_second = play.steps / play.env_seconds
+    result.reward_range = list(play.rewards)
     result.input_range = list(play.inputs) if math.isfinite(play.inputs[0]) else None
     if play.returns:
-        result.random_return, result.mean_length = float(np.mean(play.returns)), float(np.mean(play.lengths))
+        result.random_return = float(np.mean(play.returns))
+        result.mean_length = float(np.mean(play.lengths))
     elif task.step_limit is None:
         result.warnings.append(
             f"no episode ended in {play.steps:,} steps; if none ever does, set env.max_episode_steps"
@@ -167,7 +172,7 @@ def _summarize(play: Play, config: Config, task: Task, result: CheckResult) -> N
 
 
 def _look_for_hidden_limit(play: Play, task: Task, result: CheckResult) -> None:
-    """Episodes that terminate at one step, and never later, may have met a step limit that is not reported as one."""
+    """Warns if most episodes terminate at the same step and none later, which suggests an unreported time limit."""
     longest = max(play.lengths, default=0)
     count = play.terminated_at.count(longest)
     if task.spec.takes_turns or longest < 2 or count < max(2, len(play.lengths) / 2):
@@ -214,7 +219,7 @@ def _try_second_copy(
 
 
 def _disturbs(second: VectorEnv, first: VectorEnv, play: Play, follows_seed: bool) -> bool:
-    """Plays `first` while `second` is reset before each step. Without a seed to go by, episodes must still end."""
+    """Whether resetting `second` changes the episode of `first`. Without a seed, the sign is that it never ends."""
 
     def reset_second() -> None:
         with keeping_generators():
@@ -250,7 +255,8 @@ def _describe(spec: TaskSpec) -> dict[str, str]:
             kind = part.describe_codes() if part.codes else kind
             where = "".join(f"[{key!r}] " for key in part.path)
             parts.append(f"{where}{kind}" + f" of shape {part.shape}" * (not part.sizes))
-        whose, action = "" if is_alike else f" of {member.name}", member.action
+        whose = "" if is_alike else f" of {member.name}"
+        action = member.action
         lines[f"observation{whose}"] = f"{member.observation.describe()}: {'; '.join(parts)}"
         combined = f", the combinations of {list(action.sizes)}" * bool(action.shape)
         described = action.describe() if action.branched else f"{action.count}{combined}"

@@ -35,7 +35,8 @@ def run_collection(
         with writing_to(out):
             out.mkdir(parents=True, exist_ok=True)
         played = [_play_into(out / f"episode_{number:05d}.jsonl", evaluator, number) for number in range(episodes)]
-    steps, mean_return = sum(len(one.actions) for one in played), float(np.mean([one.total_reward for one in played]))
+    steps = sum(len(one.actions) for one in played)
+    mean_return = float(np.mean([one.total_reward for one in played]))
     return CollectResult(str(weights.parent), str(out), episodes, steps, mean_return)
 
 
@@ -44,7 +45,8 @@ def _play_into(path: Path, evaluator: Evaluator, number: int) -> Episode:
     lines: list[Line] = []
 
     def log_step() -> None:
-        (state, ids), action = _situation(rollout.obs, rollout.legal, task), rollout.action[0, 0]
+        state, ids = _state_and_ids(rollout.obs, rollout.legal, task)
+        action = rollout.action[0, 0]
         selected = (
             ids[action[0]] if task.id_lists else np.ravel_multi_index(tuple(action), task.spec.action.branch_sizes)
         )
@@ -52,12 +54,13 @@ def _play_into(path: Path, evaluator: Evaluator, number: int) -> Episode:
 
     played = evaluator.play(number, on_step=log_step)
     last = (rollout.obs, rollout.legal) if played.capped else (rollout.final_obs, rollout.final_legal)
-    write_episode(path, lines, None if lines[-1].done else _situation(*last, task))
+    write_episode(path, lines, None if lines[-1].done else _state_and_ids(*last, task))
     return played
 
 
-def _situation(obs: Array, legal: Array | None, task: Task) -> tuple[Array, list[int]]:
-    row, spec = obs[0, 0, 0], task.spec
+def _state_and_ids(obs: Array, legal: Array | None, task: Task) -> tuple[Array, list[int]]:
+    row = obs[0, 0, 0]
+    spec = task.spec
     state = np.arange(spec.observation.inputs) == row if spec.observation.kind == "index" else row.copy()
     if legal is None:
         return state, list(range(spec.action.combinations))

@@ -13,8 +13,9 @@ import numpy as np
 
 from rlrun.acting.actor import Actor, Exploration, MakeSelector
 from rlrun.acting.checks import first_fault, is_sound
-from rlrun.acting.lists import ListedIndices
 from rlrun.acting.selector import torch_selector
+from rlrun.actions.indices import IndicesAsIds, ListedIndices
+from rlrun.actions.sets import best_legal
 from rlrun.config.references import load_reference
 from rlrun.config.resolve import eval_env
 from rlrun.config.schema import Config
@@ -26,8 +27,7 @@ from rlrun.errors import ConfigError, RunError, blaming
 from rlrun.evaluation.lanes import IndependentLanes
 from rlrun.evaluation.loops import Trace
 from rlrun.kernels.compiled import bind
-from rlrun.networks.indices import IndicesAsIds
-from rlrun.networks.network import Network, best_legal
+from rlrun.networks.network import Network
 from rlrun.policy.weights import policy_of
 from rlrun.records import Array, Counters, EvalResult, Listener, Notice, Rollout
 from rlrun.seeds import derive_key
@@ -65,18 +65,22 @@ class Evaluator:
         make_selector: MakeSelector | None = None,
     ) -> None:
         """`make_selector` is a learner's faster way to the network's greedy actions."""
-        self._settings, self._seed, self._stream, self.network = config.eval, seed, stream, network
+        self.network = network
+        self._settings = config.eval
+        self._seed = seed
+        self._stream = stream
         self.task = replace(task, info_keys=config.log.info).encoded_as(network.task)
         self.stage = 0  # of the curriculum, for an environment that has one
-        self.calls: list[EnvCall] = []  # of callbacks, which the copies take before they play
+        self.calls: list[EnvCall] = []  # the callbacks' calls, which each copy gets before it plays
         with _under_eval_env(config):
             if network.task.id_bits and not self.task.id_lists:
-                ids, network = network.task, IndicesAsIds(network, self.task.spec, self.task.config.name)
-                listed = ListedIndices(self.task.spec, ids, IdLists())
+                network = IndicesAsIds(network, self.task.spec, self.task.config.name)
+                listed = ListedIndices(self.task.spec, self.network.task, IdLists())
                 make_selector = make_selector and partial(listed.selector, make_selector)
             require_same_spaces(self.task, network.task, "env")
-        self._network, self._make_selector = network, make_selector or partial(torch_selector, network)
-        # Only then is the policy a table over the states.
+        self._network = network
+        self._make_selector = make_selector or partial(torch_selector, network)
+        # Without memory or a stack, the policy is a table over the states.
         self.is_memoryless = network.layout == InputLayout() and not network.config.carry_width
         limit = self.task.step_limit
         self._cap = config.eval.max_episode_steps or limit or DEFAULT_CAP
@@ -98,9 +102,11 @@ class Evaluator:
         self, episode: int, watch: Callable[[int, int], None] | None = None, on_step: Callable[[], None] | None = None
     ) -> Episode:
         """`watch` gets the episode and the step of each new frame. During `on_step`, the rollout holds that step."""
-        envs, actor, trace, seen = self.envs, self._actor, Trace(), self.envs.rollout.obs[0, 0]
+        envs, actor = self.envs, self._actor
+        trace = Trace()
         envs.before_reset = (lambda: watch(episode, len(trace.actions) + 1)) if watch else None
-        envs.stage, actor.counters.time_steps = self.stage, episode << 32
+        envs.stage = self.stage
+        actor.counters.time_steps = episode << 32
         self._make_new_calls()
         envs.restart({0: episode})
         actor.begin_episodes([0])
@@ -110,9 +116,7 @@ class Evaluator:
             if step == self._cap:
                 break
             rollout = self._step(step)
-            trace.observations.append(seen.tobytes())
-            trace.rewards.append(_team_reward(rollout, 0))
-            trace.actions.append(rollout.action.item(0))
+            trace.add(rollout, 0)
             if on_step:
                 on_step()
             if rollout.episode_end.item():
@@ -151,7 +155,8 @@ class Evaluator:
 
     def _episode(self, trace: Trace, last: Rollout | None, lane: int) -> Episode:
         """`last` holds the step that ended the episode, and is None if the cap did."""
-        total, info = float(np.cumsum(trace.rewards)[-1]), self._info(last, lane) if last else {}
+        total = float(np.cumsum(trace.rewards)[-1])
+        info = self._info(last, lane) if last else {}
         terminated = bool(last and last.terminal[0, lane].any())
         return Episode(total, trace.actions, not last, info, terminated, None if terminated else trace.loop_reward())
 
@@ -169,27 +174,27 @@ class Evaluator:
         return rollout
 
     def _play_together(self, actor: IndependentLanes, wanted: range, on_step: Callable[[], None]) -> Iterator[Episode]:
-        """A lane that is free takes the next episode. One that finds none left plays on, and does not count."""
-        envs, begun, count, played = self.envs, wanted.start, wanted.stop, {}
+        """Gives each free lane the next episode, and yields the episodes in order. Surplus lanes play on uncounted."""
+        envs = self.envs
+        begun = given = wanted.start
+        played = {}
         playing: dict[int, tuple[int, Trace]] = {}  # by lane, with the episode's number
         envs.stage = self.stage
         self._make_new_calls()
-        given = wanted.start
-        while playing or begun < count:
+        while playing or begun < wanted.stop:
             on_step()
             free = [lane for lane in range(envs.count) if lane not in playing]
             # A vector form resets all of its lanes at once, so there the next episodes wait for the longest.
-            if begun < count and free and (envs.can_replay_actions or not playing):
+            if begun < wanted.stop and free and (envs.can_replay_actions or not playing):
                 numbers = dict(zip(free, itertools.count(begun)))
                 envs.restart(numbers)
                 actor.begin_episodes(free)
-                actor.time_steps[free], begun = [number << 32 for number in numbers.values()], begun + len(free)
-                playing |= {lane: (number, Trace()) for lane, number in numbers.items() if number < count}
+                actor.time_steps[free] = [number << 32 for number in numbers.values()]
+                begun += len(free)
+                playing |= {lane: (number, Trace()) for lane, number in numbers.items() if number in wanted}
             rollout = self._step(actor.counters.time_steps * envs.count)
             for lane, (number, trace) in list(playing.items()):
-                trace.observations.append(rollout.obs[0, lane].tobytes())
-                trace.rewards.append(_team_reward(rollout, lane))
-                trace.actions.append(rollout.action.item(0, lane, 0))
+                trace.add(rollout, lane)
                 if (ended := rollout.episode_end.item(0, lane)) or len(trace.actions) == self._cap:
                     played[number] = self._episode(trace, rollout if ended else None, lane)
                     del playing[lane]
@@ -198,11 +203,6 @@ class Evaluator:
             while given in played:
                 yield played.pop(given)
                 given += 1
-
-
-def _team_reward(rollout: Rollout, lane: int) -> float:
-    reward, weight = rollout.reward, rollout.reward_weight
-    return float(reward.item(0, lane, 0) if weight is None else np.vdot(weight[0, lane], reward[0, lane]))
 
 
 def result_of(played: list[Episode], info_keys: tuple[str, ...], expects_success: bool) -> EvalResult:
@@ -262,7 +262,7 @@ def open_eval_task(config: Config, closers: ExitStack, listener: Listener, lanes
 
 @contextmanager
 def _under_eval_env(config: Config) -> Iterator[None]:
-    """The same settings worked for training, so a fault lies in what `eval.env` changed."""
+    """Reports a config error under `eval.env`, since the same settings without it worked for training."""
     try:
         yield
     except ConfigError as error:

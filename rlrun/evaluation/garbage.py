@@ -1,7 +1,7 @@
 """Frees what a command has built as soon as it ends.
 
-Its parts refer to each other in cycles, and Python's collector counts objects and not their size. Left to that, a loop
-of runs would keep many replays.
+Its parts refer to each other in cycles, and Python's collector counts objects and not their size. Without this, a
+loop of runs would keep many replays.
 """
 
 import gc
@@ -20,7 +20,8 @@ def collecting_garbage() -> Iterator[None]:
     global _has_failed
     if _has_failed:
         gc.collect()
-    _has_failed, freezes = True, not gc.get_freeze_count()
+    _has_failed = True
+    freezes = not gc.get_freeze_count()
     if freezes:
         gc.freeze()
     try:

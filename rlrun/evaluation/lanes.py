@@ -7,12 +7,13 @@ import numpy as np
 
 from rlrun.acting.actor import Actor, Exploration, MakeSelector
 from rlrun.acting.selector import torch_selector
+from rlrun.actions.sets import best_legal
 from rlrun.envs.vector_env import VectorEnv
-from rlrun.networks.network import Network, best_legal
+from rlrun.networks.network import Network
 from rlrun.records import ActionRequest, Array, Counters, SelectActions
 from rlrun.spaces.id_lists import IdLists
 
-# A batch's sums are rounded otherwise than one row's. Values closer than this share of their size may swap places.
+# A batch rounds differently from a single row, so values closer than this share of their size may swap places.
 _NEAR_TIE = 1e-4
 
 
@@ -22,9 +23,11 @@ class IndependentLanes(Actor):
     def __init__(
         self, envs: VectorEnv, network: Network, make_selector: MakeSelector, exploration: Exploration
     ) -> None:
-        self._network, self.time_steps = network, np.zeros(envs.count, np.int64)
+        self._network = network
+        self.time_steps = np.zeros(envs.count, np.int64)
         super().__init__(envs, network, partial(self._selector, make_selector), exploration, Counters())
-        self._explore_alone, self._explore = self._explore, self._explore_each
+        self._explore_alone = self._explore
+        self._explore = self._explore_each
 
     def _explore_each(self, alive: Array | None, request: ActionRequest, _: int, epsilon: float) -> int:
         counts = [

@@ -46,7 +46,8 @@ def run_evaluation(
     repeats_calls: bool = True,
 ) -> EvalResult:
     """With `repeats_calls`, the environment is as the run's callbacks left it."""
-    score, listener = users_score(config.eval.scorer), keeping_generators()(listener)
+    score = users_score(config.eval.scorer)
+    listener = keeping_generators()(listener)
     if score and not (config.has_env or viewing.render or viewing.video):
         with using_threads(config.threads), keeping_generators(global_seed(seed)):
             value = score(load_network(weights, config.network))
@@ -86,15 +87,17 @@ def _open_sinks(
     evaluator: Evaluator, viewing: Viewing, folder: Path, closers: ExitStack, listener: Listener
 ) -> tuple[dict[str | None, list[Sink]], Path | None]:
     """Gives the receivers of frames for each render mode, and the video that will be written."""
-    task, video, has_display = evaluator.task, viewing.video, finds_display()
+    task = evaluator.task
+    video = viewing.video
     modes = render_modes(task) if viewing.render or video else ()
-    has_pixels, fps = "rgb_array" in modes, viewing.fps or task.render_fps or DEFAULT_FPS
+    has_pixels = "rgb_array" in modes
+    fps = viewing.fps or task.render_fps or DEFAULT_FPS
     pixels: list[Sink] = []
     others: dict[str | None, list[Sink]] = {}
     if video and not has_pixels:
         raise UserError(f"{task.config.name} cannot make a video: `rgb_array` is not in its metadata's render_modes")
     if viewing.render:
-        if has_pixels and has_display and (window := open_window(task.config.name, fps)):
+        if has_pixels and finds_display() and (window := open_window(task.config.name, fps)):
             closers.enter_context(closing(window))
             pixels.append(lambda frame, *_: window.show(frame))
         elif "ansi" in modes:

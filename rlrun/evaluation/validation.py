@@ -1,18 +1,21 @@
-"""What a data set says of the weights. None of it chooses the best ones: a wrong target can have the least error."""
+"""Measures the TD error, the agreement with the logged actions and the start value on a data set.
+
+None of these chooses the best weights, since a wrong target can have the least error.
+"""
 
 import numpy as np
 import torch
 from msgspec.structs import replace
 from torch import Tensor
 
+from rlrun.actions.sets import action_set
 from rlrun.config.schema import Config
 from rlrun.learners.learner import Learner
 from rlrun.learners.loaders import RaggedBatchLoader
 from rlrun.learners.loss import TDLoss
 from rlrun.learners.sequence_loss import SequenceLoss
-from rlrun.losses.candidates import best_candidate, highest_value
 from rlrun.losses.td import mean_over
-from rlrun.networks.network import Extras, mean_of
+from rlrun.networks.network import Extras
 from rlrun.records import Array
 from rlrun.replay.dataset import DatasetReplay
 from rlrun.seeds import derive_key
@@ -29,15 +32,19 @@ class Validation:
     """
 
     def __init__(self, config: Config, replay: DatasetReplay, returns: Array, learner: Learner) -> None:
-        self._dataset, self._online, self._target = replay.dataset, learner.network, learner.target_network
+        self._dataset = replay.dataset
+        self._online = learner.network
+        self._target = learner.target_network
+        self._imitates = config.algorithm.imitation
         self._loss = SequenceLoss(config.algorithm, {}) if replay.sequences else TDLoss(config.algorithm, {})
-        uniform, is_held_out = replace(config.replay, prioritized=False), replay.dataset.starts & ~replay.ring.starts
+        uniform = replace(config.replay, prioritized=False)
+        is_held_out = replay.dataset.starts & ~replay.ring.starts
         rows_a_draw = replay.sequences.length if replay.sequences and config.network.carry_width else 1
-        self._loaders, self._imitates = {}, config.algorithm.imitation
+        self._loaders = {}
         row_size = int(np.diff(self._dataset.offsets).max()) + self._dataset.state.shape[1]
         batches_by_size = -(-SAMPLE_SIZE * row_size // _NUMBERS_A_BATCH)
         for name, starts in (("td_error", replay.ring.starts), ("held_out_td_error", is_held_out)):
-            # A batch values each of its transitions once, so few or small ones go into one, and large ones into many.
+            # Few transitions fit into one batch, where repeated draws cost nothing. Large ones need several batches.
             batches = 1 if starts.sum() <= BATCH_SIZE else min(batches_by_size, SAMPLE_SIZE // BATCH_SIZE)
             algorithm = replace(config.algorithm, batch_size=-(-SAMPLE_SIZE // batches // rows_a_draw))
             sampling = replace(config, seed=derive_key(config.seed, "validation"), algorithm=algorithm, replay=uniform)
@@ -46,7 +53,8 @@ class Validation:
                 self._loaders[name] = RaggedBatchLoader(sampled, self._online.device), batches
         firsts = self._dataset.bounds[:-1]
         judged = firsts[is_held_out[firsts]] if is_held_out.any() else firsts
-        self._firsts, logged = judged[:: -(-len(judged) // FIRST_STATES)], returns[firsts]
+        self._firsts = judged[:: -(-len(judged) // FIRST_STATES)]
+        logged = returns[firsts]
         self._logged = {"logged_return": float(logged.mean()), "best_logged_return": float(logged.max())}
 
     @torch.no_grad()
@@ -56,7 +64,7 @@ class Validation:
         for name, (loader, batches) in self._loaders.items():
             figures = [self._error_and_agreement(loader, number) for number in range(batches)]
             found[name], found["agreement"] = np.mean(figures, axis=0).tolist()
-        if self._imitates:  # Its outputs are no values.
+        if self._imitates:  # The outputs are then logits, and not values.
             return {"agreement": found["agreement"]} | self._logged
         pieces = np.array_split(self._firsts, -(-len(self._firsts) // BATCH_SIZE))
         return found | {"start_value": torch.cat(list(map(self._best_values, pieces))).mean().item()} | self._logged
@@ -64,25 +72,33 @@ class Validation:
     def _error_and_agreement(self, loader: RaggedBatchLoader, number: int) -> tuple[float, float]:
         loader.load(number, 0.0, 1.0)
         batch = loader.batch()
-        assert batch.candidates
+        network = self._online
         if isinstance(self._loss, SequenceLoss):
-            q, counts = mean_of(self._loss.values(self._online, batch)), batch.is_learned
+            atoms = self._loss.values(network, batch)
+            counts = batch.is_learned
         else:
-            q, counts = self._online.mean_values(batch.obs, Extras(candidates=batch.candidates)), batch.draws
-        errors = q[batch.action] - mean_of(self._loss.target(self._online, self._target, batch))
-        agrees = best_candidate(q, batch.candidates.row, len(batch.obs)) == batch.action
-        return float(mean_over(errors.abs(), counts) * self._online.value_unit), float(mean_over(agrees, counts))
+            atoms, _ = network.forward(batch.obs, None, Extras(candidates=batch.legal))
+            counts = batch.draws
+        q = network.kind.expected(atoms)
+        errors = q[batch.action] - network.kind.expected(self._loss.target(network, self._target, batch))
+        agrees = action_set(network.task).best(q, batch.legal) == batch.action
+        return float(mean_over(errors.abs(), counts) * network.value_unit), float(mean_over(agrees, counts))
 
-    def _best_values(self, rows: Array) -> Tensor:
-        candidates, _ = self._loaders["td_error"][0].candidates_at(rows)
-        states = torch.from_numpy(self._dataset.state[rows]).to(self._online.device)
-        q = self._online.mean_values(states, Extras(candidates=candidates))
-        return highest_value(q, candidates.row, len(rows)) * self._online.value_unit
+    def _best_values(self, firsts: Array) -> Tensor:
+        """Gives the highest Q-value at these first steps. A frame stack has zeros before them."""
+        candidates, _ = self._loaders["td_error"][0].candidates_at(firsts)
+        states = self._dataset.state[firsts]
+        stacks = np.pad(states, ((0, 0), ((self._online.layout.stack - 1) * states.shape[1], 0)))
+        q, _ = self._online.predict(
+            torch.from_numpy(stacks).to(self._online.device), None, Extras(candidates=candidates)
+        )
+        return candidates.highest(q)
 
 
 def overestimate_warning(found: dict[str, float]) -> str | None:
     """Gives a warning if the predicted start value passes every logged return."""
-    predicted, best = found.get("start_value", -np.inf), found["best_logged_return"]
+    predicted = found.get("start_value", -np.inf)
+    best = found["best_logged_return"]
     if predicted <= best + _TOLERANCE * max(abs(best), abs(found["logged_return"])):
         return None
     return (

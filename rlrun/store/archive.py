@@ -90,7 +90,7 @@ def _without_arrays(state: StateDict, prefix: str, arrays: dict[str, Array]) -> 
 
 
 def _locate(path: Path, name: str) -> DiskArray:
-    """safetensors would map the file, and mapped pages count as a second copy in memory."""
+    """Finds an array's bytes in the file. safetensors would map them, which counts as a second copy in memory."""
     with path.open("rb") as file:
         entry = json.loads(file.read(int.from_bytes(file.read(8), "little")))[name]
         return DiskArray(path, file.tell() + entry["data_offsets"][0], tuple(entry["shape"]))

@@ -36,7 +36,8 @@ class RunLogger:
 
         Without `may_raise`, a failure is left for the next add to report, so that a checkpoint can be saved.
         """
-        info, table = info or {}, self._episodes
+        info = info or {}
+        table = self._episodes
         # Names come in the order of their first values, so the file does not depend on when this is called.
         table.add_columns(sorted(info, key=lambda name: np.isnan(info[name]).argmin()))
         if further := table.columns[len(EPISODE_COLUMNS) :]:
@@ -61,7 +62,9 @@ class _Log:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._lines, self._unwritten, self._has_raised = 0, "", False
+        self._lines = 0
+        self._unwritten = ""
+        self._has_raised = False
 
     def add(self, text: str, may_raise: bool = True) -> None:
         self._unwritten += text
@@ -94,7 +97,8 @@ class _Log:
             with writing_to(self.path):
                 retrying(lambda: os.truncate(self.path, len(kept)))
         unwritten = "" if isinstance(state, int) else state["unwritten"]
-        self._lines, self._unwritten = len(lines[:count]), ""
+        self._lines = len(lines[:count])
+        self._unwritten = ""
         self.add(unwritten if kept else self.header + unwritten)
 
     def _rows_in(self, contents: bytes) -> list[bytes]:
@@ -102,7 +106,8 @@ class _Log:
 
     def _write(self) -> None:
         with self.path.open("ab", buffering=0) as file:
-            start, rest = file.tell(), self._unwritten.encode()
+            start = file.tell()
+            rest = self._unwritten.encode()
             try:
                 while rest:
                     rest = rest[file.write(rest) :]
@@ -110,7 +115,8 @@ class _Log:
                 file.truncate(start)  # The next attempt must not follow half a row.
                 raise
         self._lines += self._unwritten.count("\n")
-        self._unwritten, self._has_raised = "", False
+        self._unwritten = ""
+        self._has_raised = False
 
 
 class _Table(_Log):
@@ -118,24 +124,28 @@ class _Table(_Log):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self.columns, self._is_widened = list(EPISODE_COLUMNS), False
+        self.columns = list(EPISODE_COLUMNS)
+        self._is_widened = False
 
     def add_columns(self, names: list[str]) -> None:
         if new := [name for name in names if name not in self.columns]:
-            self.columns, self._is_widened = self.columns + new, True
+            self.columns = self.columns + new
+            self._is_widened = True
 
     def state(self) -> StateDict:
         return super().state() | {"columns": self.columns, "is_widened": self._is_widened}
 
     def restore(self, state: StateDict | int) -> None:
         saved = {} if isinstance(state, int) else state
-        self.columns, self._is_widened = saved.get("columns", list(EPISODE_COLUMNS)), saved.get("is_widened", False)
+        self.columns = saved.get("columns", list(EPISODE_COLUMNS))
+        self._is_widened = saved.get("is_widened", False)
         self.header = _header_of(self.columns) + "\n"
         super().restore(state)
 
     def _rows_in(self, contents: bytes) -> list[bytes]:
         """Gives the rows with today's columns, so a resume also drops the columns that came after its checkpoint."""
-        rows, width = super()._rows_in(contents), len(self.columns)
+        rows = super()._rows_in(contents)
+        width = len(self.columns)
         if not rows or (width == len(EPISODE_COLUMNS) and rows[0].count(b",") < width):
             return rows
         cells = [_header_of(self.columns).encode(), *(row[:-1] + b"," * width for row in rows[1:])]
@@ -145,13 +155,17 @@ class _Table(_Log):
         if self._is_widened:
             rows = self._rows_in(self.path.read_bytes() + self._unwritten.encode())
             write_bytes(self.path, b"".join(rows))
-            self._lines, self._unwritten, self._is_widened = len(rows), "", False
+            self._lines = len(rows)
+            self._unwritten = ""
+            self._is_widened = False
         super()._write()
 
 
 def read_metrics(path: Path) -> list[dict[str, Any]]:
     """Returns the rows of a metrics.jsonl. A last line that is cut short is still being written, and is left out."""
-    rows, lines = [], _lines_of(path, contents := path.read_bytes() if path.exists() else b"")
+    contents = path.read_bytes() if path.exists() else b""
+    lines = _lines_of(path, contents)
+    rows = []
     for number, line in enumerate(lines, 1):
         try:
             row = json.loads(line)
@@ -166,12 +180,12 @@ def read_metrics(path: Path) -> list[dict[str, Any]]:
 
 
 def _header_of(columns: list[str]) -> str:
-    """An apostrophe keeps a spreadsheet from running a name as a formula. Some also start a cell at a semicolon."""
+    """Joins the names. One that a spreadsheet would read as a formula, also after a semicolon, gets an apostrophe."""
     return re.sub(r"(?<=[,;])(?=\s*[-+=@])", "'", ",".join(columns))
 
 
 def _lines_of(path: Path, contents: bytes) -> list[bytes]:
-    """An editor may have saved the file again, with a byte order mark or other line ends."""
+    """Splits into lines, allowing for a byte order mark and for the line ends of any editor."""
     if contents.startswith((b"\xff\xfe", b"\xfe\xff")):
         raise UserError(f"{path} was saved as UTF-16; save it as UTF-8")
     return contents.removeprefix(BOM_UTF8).splitlines()

@@ -39,7 +39,7 @@ def this_invocation() -> Invocation:
 
 
 def origin_of(folder: RunFolder) -> Origin:
-    """Where the folder does not say, the start is when config.yaml was written."""
+    """Reads the run's origin. If the folder has no record of it, the start is the time of config.yaml."""
     for path in (folder.unfinished, folder.summary):
         with suppress(OSError, ValueError, msgspec.ValidationError):
             return msgspec.convert(json.loads(path.read_bytes()), Origin)

@@ -19,7 +19,8 @@ from rlrun.store.logger import EPISODE_COLUMNS
 from rlrun.system.files import PathLike as PathLike
 from rlrun.system.files import is_leftover
 
-RUNS, LOCK = Path("runs"), ".lock"
+RUNS = Path("runs")
+LOCK = ".lock"
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,8 @@ class RunFolder:
                 return cls(Path(out))
             RUNS.mkdir(exist_ok=True)
             stem = re.sub(r"[^\w.-]+", "-", name) + datetime.now().strftime("-%Y%m%d-%H%M%S")
-            path, numbers = RUNS / stem, count(2)
+            path = RUNS / stem
+            numbers = count(2)
             while True:
                 with suppress(FileExistsError):
                     path.mkdir()

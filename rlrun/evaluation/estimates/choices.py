@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rlrun.actions.sets import Listed
 from rlrun.data.dataset import Dataset
 from rlrun.errors import UserError
-from rlrun.losses.candidates import best_candidate
 from rlrun.networks.id_head import Candidates
 from rlrun.networks.network import Extras, Network
 from rlrun.records import Array
@@ -17,7 +17,7 @@ _ROWS_AT_ONCE, _IDS_AT_ONCE = 4096, 1 << 18
 
 
 def require_estimable(network: Network) -> None:
-    """The policy must be a function of one logged state."""
+    """Refuses a policy that is not a function of one logged state."""
     task = network.task
     obstacles = {
         "a turn-based game, since logged episodes name no Player": task.takes_turns,
@@ -31,7 +31,8 @@ def require_estimable(network: Network) -> None:
 
 
 def require_fitting(network: Network, dataset: Dataset) -> None:
-    task, width = network.task, dataset.state.shape[1]
+    task = network.task
+    width = dataset.state.shape[1]
     if not (task.takes_states_of(width) if task.id_bits else task.observation.inputs == width):
         raise UserError(f"--data: the logged states have {width} values, and the policy takes {task.describe()}")
     if not task.id_bits and (highest := int(dataset.ids.max())) >= task.action.count:
@@ -40,28 +41,29 @@ def require_fitting(network: Network, dataset: Dataset) -> None:
 
 def chosen_positions(network: Network, dataset: Dataset, rows: Array) -> Array:
     """Gives the position of the policy's action in each row's list."""
+    best = Listed(network.task.action).best
     pieces = valued_lists(network, dataset, rows)
-    return np.concatenate([best_candidate(q, row, len(firsts)).numpy() - firsts for q, row, firsts in pieces])
+    return np.concatenate([best(q, lists).numpy() - firsts for q, lists, firsts in pieces])
 
 
 @torch.no_grad()
-def valued_lists(network: Network, dataset: Dataset, rows: Array) -> Iterator[tuple[Tensor, Tensor, Array]]:
-    """Takes the rows in pieces. Yields the value of each legal id, its row in the piece, and where each list begins."""
+def valued_lists(network: Network, dataset: Dataset, rows: Array) -> Iterator[tuple[Tensor, Candidates, Array]]:
+    """Yields, for a piece of the rows at a time: each legal id's Q-value, the lists, and where each one begins."""
     ends = np.cumsum(np.diff(dataset.offsets)[rows])
     numbers = ends // _IDS_AT_ONCE + np.arange(len(rows)) // _ROWS_AT_ONCE
     for piece in np.split(rows, np.flatnonzero(np.diff(numbers)) + 1):
         ids, sizes = dataset.joined_lists(piece)
-        lists = (torch.from_numpy(one).to(network.device) for one in (ids, np.arange(len(piece)).repeat(sizes)))
-        candidates, states = Candidates(*lists), _observations(network, dataset.state[piece])
+        lists = Candidates.of(ids, sizes, network.device)
+        states = _observations(network, dataset.state[piece])
         if network.task.id_bits:
-            q = network.mean_values(states, Extras(candidates=candidates))
+            q, _ = network.predict(states, None, Extras(candidates=lists))
         else:
-            q = network.mean_values(states)[candidates.row, candidates.ids]
-        yield q.cpu(), candidates.row.cpu(), sizes.cumsum() - sizes
+            q = network.predict(states)[0][lists.row, lists.ids]
+        yield q.cpu(), Candidates.of(ids, sizes, torch.device("cpu")), sizes.cumsum() - sizes
 
 
 def _observations(network: Network, states: Array) -> Tensor:
-    """A log has a discrete observation one-hot."""
+    """Converts logged states to the network's input. Logs hold a discrete observation as a one-hot vector."""
     observation = network.task.observation
     if observation.kind == "index":
         rows = states.argmax(axis=1)[:, None].astype(observation.dtype)

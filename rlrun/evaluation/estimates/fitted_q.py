@@ -20,16 +20,21 @@ _ALGORITHM = {"n_step": 32, "target_tau": 0.1, "loss": "mse", "double": False}
 class FittedQ:
     """Estimates a policy's discounted return from the first states of `dataset`.
 
-    Of a large data set it takes every so many episodes. `rows` are those in use, and `episode` numbers theirs.
+    A large data set is thinned to every n-th episode. `rows` are the rows in use, and `episode` has each one's episode.
     """
 
     def __init__(self, dataset: Dataset, gamma: float, fitting: Fitting) -> None:
-        self.dataset, self._fit, self._gamma = dataset, fitting, gamma
-        lengths, stride = np.diff(dataset.bounds), math.ceil(len(dataset.starts) / MOST_ROWS)
+        self.dataset = dataset
+        self._fit = fitting
+        self._gamma = gamma
+        lengths = np.diff(dataset.bounds)
+        stride = math.ceil(len(dataset.starts) / MOST_ROWS)
         episode, rest = np.divmod(np.repeat(np.arange(len(lengths)), lengths), stride)
-        self.rows, self.episode = np.flatnonzero(rest == 0), episode[rest == 0]
+        self.rows = np.flatnonzero(rest == 0)
+        self.episode = episode[rest == 0]
         returns = discounted_returns(dataset.reward, dataset.starts, gamma)
-        self.logged_returns, self._unit = returns[dataset.bounds[:-1]], unit_of(returns[dataset.starts])
+        self.logged_returns = returns[dataset.bounds[:-1]]
+        self._unit = unit_of(returns[dataset.starts])
         self._returns = returns[self.rows]
         self._time = self.rows - dataset.bounds[self.episode * stride]
 
@@ -44,7 +49,8 @@ class FittedQ:
         steps, origin = along_policy(self.dataset, self.rows, chosen)
         deviates = np.diff(origin, prepend=-1) == 0
         logged = PolicySteps(steps, self._time[origin], deviates, self._returns[origin])
-        algorithm, estimates = _ALGORITHM | {"gamma": self._gamma}, []
+        algorithm = _ALGORITHM | {"gamma": self._gamma}
+        estimates = []
         for fold in range(folds):
             is_used = (self.episode[origin] % folds != fold) | (folds == 1)
             network = self._fit(steps, steps.starts & is_used, algorithm, UPDATES, self._unit)
@@ -80,6 +86,7 @@ def along_policy(dataset: Dataset, rows: Array, chosen: Array) -> tuple[Dataset,
 
 def jackknife_interval(estimates: list[float]) -> list[float]:
     """Gives Student's interval from estimates that each left out one fold. It covers their noise, and no bias."""
-    folds, middle = len(estimates), float(np.mean(estimates))
+    folds = len(estimates)
+    middle = float(np.mean(estimates))
     half_width = float(stdtrit(folds - 1, 0.975) * math.sqrt((folds - 1) * np.var(estimates)))
     return [middle - half_width, middle + half_width]

@@ -16,7 +16,7 @@ from rlrun.records import Array
 
 LONG = 100  # Episodes are long above this mean discounted length.
 _KNOTS, _ROWS_AT_ONCE = 32, 4096
-_FEWEST_FOR_MEANS = 4  # The mean returns of fewer episodes would tell each step its own future.
+_FEWEST_FOR_MEANS = 4  # With fewer episodes, a time step's mean return would leak that step's own return.
 _RIDGES = 10.0 ** np.arange(-6, 7)  # for each step
 _TIME_RIDGE, _DEVIATION_RIDGE = 1e-6, 10.0
 
@@ -35,12 +35,14 @@ def start_value(network: Any, logged: PolicySteps, is_used: Array, gamma: float)
 
     If the longest of them was cut off, that is taken for the game's time limit, and the return ends there.
     """
-    steps, rows = logged.steps, np.flatnonzero(logged.steps.starts & is_used)
+    steps = logged.steps
+    rows = np.flatnonzero(steps.starts & is_used)
     firsts = np.flatnonzero(is_used & (logged.time == 0) & ~logged.deviates)
     features = _Features(network, logged, rows, gamma)
     is_last = logged.time == features.horizon - 1
     discounts = gamma * ~(steps.terminal | is_last)
-    system, gram, errors = np.zeros((features.width,) * 2), np.zeros((features.width,) * 2), np.zeros(features.width)
+    system, gram = np.zeros((2, features.width, features.width))
+    errors = np.zeros(features.width)
     for piece in _pieces(rows):
         both = np.union1d(piece, piece + 1)
         q, values = features.of(both)
@@ -62,10 +64,12 @@ class _Features:
     """
 
     def __init__(self, network: Any, logged: PolicySteps, rows: Array, gamma: float) -> None:
-        self._network, self._logged = network, logged
+        self._network = network
+        self._logged = logged
         time = logged.time[rows]
         self.horizon = int(time.max()) + 1
-        times, counts = np.arange(self.horizon + 1), np.bincount(time, minlength=self.horizon + 1)
+        times = np.arange(self.horizon + 1)
+        counts = np.bincount(time, minlength=self.horizon + 1)
         knots = np.unique(np.quantile(time, np.linspace(0, 1, _KNOTS), method="nearest"))
         hats = [np.interp(times, knots, peak) for peak in np.eye(len(knots))]
         means = np.bincount(time, logged.returns[rows], len(times)) / np.maximum(counts, 1)
@@ -80,7 +84,8 @@ class _Features:
     @torch.no_grad()
     def of(self, rows: Array) -> tuple[Array, Array]:
         """Gives the network's values of these rows, and their features."""
-        network, steps, time = self._network, self._logged.steps, self._logged.time[rows]
+        network, steps = self._network, self._logged.steps
+        time = self._logged.time[rows]
         states, ids = torch.from_numpy(steps.state[rows]), torch.from_numpy(steps.ids[rows].view(np.int64))
         hidden = network.head.last_hidden(network.torso.forward(states), ids, torch.arange(len(rows)))
         q = network.head.layer.forward(hidden)[:, 0].double() * network.value_unit
@@ -102,7 +107,8 @@ def _stable_ridge(system: Array, gram: Array, hidden_width: int, steps: int) -> 
 def _possible_returns(steps: Dataset, rows: Array, gamma: float, horizon: float) -> tuple[float, float]:
     """Gives the lowest and the highest return that the logged rewards can add up to."""
     length = horizon if gamma == 1 else (1 - gamma**horizon) / (1 - gamma)
-    is_terminal, bounds = steps.terminal[rows], []
+    is_terminal = steps.terminal[rows]
+    bounds = []
     for extreme in (np.min, np.max):
         usual, last = (float(extreme(steps.reward[rows[kind]], initial=0)) for kind in (~is_terminal, is_terminal))
         bounds.append((usual and usual * length) + last)

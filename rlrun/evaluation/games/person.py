@@ -25,13 +25,16 @@ class _Quit(Exception):
 
 
 class Person(Player):
-    """The bot follows the person's moves, so that its values rest on all that this seat has seen."""
+    """Asks for each move. The bot is told of it too, so that its memory is right when the person asks for values."""
 
     def __init__(self, bot: PolicyPlayer, ask: Ask, show: Show) -> None:
-        self._bot, self._ask, self._show = bot, ask, show
+        self._bot = bot
+        self._ask = ask
+        self._show = show
 
     def choose(self, position: Position) -> int:
-        turn, moves = position.turn, np.flatnonzero(position.legal).tolist()
+        turn = position.turn
+        moves = np.flatnonzero(position.legal).tolist()
         board = position.envs.game.picture(turn.player) or drawn(turn.obs, _actions(position), position.legal)
         listed = ", ".join(_label(position, move) for move in moves)
         self._show(f"\n{board.rstrip()}\nLegal moves: {listed}")
@@ -57,7 +60,8 @@ class Person(Player):
 
 class Announced(Player):
     def __init__(self, bot: PolicyPlayer, show: Show) -> None:
-        self._bot, self._show = bot, show
+        self._bot = bot
+        self._show = show
 
     def begin(self) -> None:
         self._bot.begin()
@@ -70,16 +74,19 @@ class Announced(Player):
 
 
 def run_game(evaluator: GameEvaluator, run: str, seat: int, ask: Ask, show: Show) -> PlayResult:
-    members, bot = evaluator.task.spec.members, PolicyPlayer(evaluator.network)
+    members = evaluator.task.spec.members
+    bot = PolicyPlayer(evaluator.network)
     if not 0 <= seat < len(members):
         raise UserError(f"--seat must be from 0 to {len(members) - 1}, got {seat}")
     evaluator.open("ansi" if "ansi" in (evaluator.task.render_modes or ()) else None)
-    table, last_board = evaluator.table(), [""]
+    table = evaluator.table()
+    last_board = ""
 
     def keep_board(_: int) -> None:
-        """The last position is gone once the game is over."""
+        """Draws the final position, before the game is reset."""
+        nonlocal last_board
         if table.envs.rollout.episode_end.item():
-            last_board[0] = table.envs.game.picture(seat) or drawn(table.envs.game.observe(seat), [], None)
+            last_board = table.envs.game.picture(seat) or drawn(table.envs.game.observe(seat), [], None)
 
     players = [Person(bot, ask, show) if own == seat else Announced(bot, show) for own in range(len(members))]
     try:
@@ -87,7 +94,7 @@ def run_game(evaluator: GameEvaluator, run: str, seat: int, ask: Ask, show: Show
     except _Quit as stop:
         return PlayResult(run, seat, "quit", stop.played.returns.tolist(), stop.played.moves)
     outcome, sentence = _ENDINGS[played.score_of(seat)]
-    show(f"\n{last_board[0].rstrip()}\n{sentence}")
+    show(f"\n{last_board.rstrip()}\n{sentence}")
     return PlayResult(run, seat, outcome, played.returns.tolist(), played.moves)
 
 

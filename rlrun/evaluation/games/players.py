@@ -29,7 +29,8 @@ class PolicyPlayer(Player):
     is_policy = True
 
     def __init__(self, network: Network, epsilon: float = 0.0) -> None:
-        self.policy, self._epsilon = policy_of(network), epsilon
+        self.policy = policy_of(network)
+        self._epsilon = epsilon
 
     def begin(self) -> None:
         self.policy.reset()
@@ -53,10 +54,12 @@ class PolicyPlayer(Player):
 
 class FunctionPlayer(Player):
     def __init__(self, reference: str, key: str) -> None:
-        self._reference, self._function = reference, load_reference(reference, key)
+        self._reference = reference
+        self._function = load_reference(reference, key)
 
     def choose(self, position: Position) -> int:
-        (seat, obs, ids), task = position.turn, position.envs.task
+        seat, obs, ids = position.turn
+        task = position.envs.task
         with blaming(self._reference), chdir(Path.cwd()):
             action = self._function(obs, list(ids) if task.id_lists else position.legal.copy())
         space = task.spec.members[seat].action
@@ -93,7 +96,9 @@ def _network_in(run_or_file: str, task: Task, key: str) -> Network:
     """As for `eval`, only the config.yaml beside the weights may name a torso to import."""
     try:
         path = find_weights(run_or_file, last=False)
-        (config, trained), folder = description_of(saved := load_weights(path)), RunFolder(path.parent)
+        saved = load_weights(path)
+        config, trained = description_of(saved)
+        folder = RunFolder(path.parent)
         trust: Trust = bool(config.users_torso and folder.config.is_file()) and resolve(Settings(folder.config)).network
         network = network_from(saved, trust)
     except UserError as error:

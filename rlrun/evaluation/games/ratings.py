@@ -18,7 +18,8 @@ def elo_ratings(points: Array) -> list[float]:
     Each pair that met gets one more draw, so that winning every game gives a finite rating.
     """
     points = points + 0.5 * (points + points.T > 0)
-    games, strength = points + points.T, np.ones(len(points))
+    games = points + points.T
+    strength = np.ones(len(points))
     for _ in range(_ROUNDS):  # This is the iteration of Hunter (2004).
         strength = points.sum(axis=1) / (games / (strength[:, None] + strength)).sum(axis=1)
         strength /= strength[0]

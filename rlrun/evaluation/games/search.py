@@ -41,14 +41,16 @@ class SearchPlayer(Player):
     """OpenSpiel has a search of its own. An AEC game cannot be copied, so a spare copy replays it from its seed."""
 
     def __init__(self, simulations: int, cap: int) -> None:
-        self._simulations, self._cap = simulations, cap
+        self._simulations = simulations
+        self._cap = cap
         self._spare: Copy | None = None
 
     def choose(self, position: Position) -> int:
         if isinstance(game := position.envs.game, OpenSpielGame):
             return game.search(self._simulations, position.dice.getrandbits(31))
         self._spare = self._spare or position.envs.task.copies.add()
-        root, scale = Node(), 0.0
+        root = Node()
+        scale = 0.0
         with keeping_generators():
             for _ in range(self._simulations):
                 scale = max(scale, self._simulate(self._spare, position, root, scale or 1.0))
@@ -56,11 +58,14 @@ class SearchPlayer(Player):
 
     def _simulate(self, copy: Copy, position: Position, root: Node, scale: float) -> float:
         """Plays one game to its end, adds one node, and gives the size of the largest return."""
-        task, turn = position.envs.task, _replayed(copy, position)
-        members, returns = task.spec.members, np.zeros(len(task.spec.members))
+        task = position.envs.task
+        turn = _replayed(copy, position)
+        members = task.spec.members
+        returns = np.zeros(len(members))
         path: list[tuple[Node, int]] = [(root, turn.player)]
         for _ in range(min(self._cap, task.step_limit or self._cap) - len(position.played.moves)):
-            legal, (node, _) = _legal_moves(members[turn.player], turn), path[-1]
+            legal = _legal_moves(members[turn.player], turn)
+            node, _ = path[-1]
             if node.visits or node is root:
                 move = node.most_promising(legal, scale, position.dice)
                 path.append((node.children[move], turn.player))
@@ -72,13 +77,15 @@ class SearchPlayer(Player):
                 break
             turn = outcome.next
         for node, mover in path:
-            node.visits, node.total = node.visits + 1, node.total + returns[mover]
+            node.visits += 1
+            node.total += returns[mover]
         return float(np.abs(returns).max())
 
 
 def _replayed(copy: Copy, position: Position) -> Turn:
     task, seed = position.envs.task, position.envs.game_seed
-    members, turn = task.spec.members, copy.reset(partial(copy.env.reset, seed), seed)
+    members = task.spec.members
+    turn = copy.reset(partial(copy.env.reset, seed), seed)
     for move in position.played.moves:
         if turn and move in _legal_moves(members[turn.player], turn):
             turn = copy.step(members[turn.player].action.decode(move)).next

@@ -83,7 +83,9 @@ class Table:
 
     def __init__(self, envs: GameVectorEnv | LiveVectorEnv, key: int, cap: int) -> None:
         self.envs: Any = envs
-        self.seats, self._key, self._cap = len(envs.task.spec.members), key, cap
+        self.seats = len(envs.task.spec.members)
+        self._key = key
+        self._cap = cap
 
     def play(
         self, deal: int, players: Sequence[Player], opening: int = 0, watch: Callable[[int], None] | None = None
@@ -92,7 +94,9 @@ class Table:
 
         `watch` is called with the number of moves so far, while each position can be drawn.
         """
-        envs, played, members = self.envs, Played(np.zeros(self.seats)), self.envs.task.spec.members
+        envs = self.envs
+        members = envs.task.spec.members
+        played = Played(np.zeros(self.seats))
         rollout: Any = envs.rollout
         dice = [random.Random(derive_key(self._key, "seat", deal, seat)) for seat in range(self.seats)]
         envs.before_reset = (lambda: watch(len(played.moves))) if watch else None
@@ -118,7 +122,8 @@ class Table:
             envs.step(0)
             played.returns += rollout.player_reward[0, 0]
             played.has_paid = played.has_paid or bool(np.count_nonzero(played.returns))
-            played.is_over, played.has_terminated = rollout.episode_end.item(), rollout.terminal.item()
+            played.is_over = rollout.episode_end.item()
+            played.has_terminated = rollout.terminal.item()
         if played.is_over and rollout.info is not None:
             reported = zip(envs.task.info_keys, rollout.info[0, 0].tolist(), strict=True)
             played.info = {key: value for key, value in reported if not np.isnan(value)}
@@ -132,7 +137,7 @@ class Table:
         return seat, self.play(deal, [player if own == seat else others for own in range(self.seats)], opening, watch)
 
     def opening_for(self, player: Player, others: Player) -> int:
-        """Two policies would play the same game again and again where there is no chance, so they get an opening."""
+        """Gives the number of random opening moves: some if two policies repeat one game, and else none."""
         if not (player.is_policy and others.is_policy):
             return 0
         games = (self.play_against(deal * self.seats, player, others, 0)[1] for deal in range(8))
@@ -153,7 +158,8 @@ class Table:
 
     def _try_pay(self, player: Player, games: int) -> bool | None:
         """Whether all seats had the same return in each game. Gives None if nobody was ever paid."""
-        has_paid, moves = False, 0
+        has_paid = False
+        moves = 0
         for deal in range(games):
             if not (game := self.play(deal, [player] * self.seats)).is_level:
                 return False

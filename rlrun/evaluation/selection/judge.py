@@ -11,6 +11,7 @@ from time import perf_counter
 import msgspec
 
 from rlrun.acting.actor import MakeSelector
+from rlrun.actions.sets import best_legal
 from rlrun.config.schema import Config
 from rlrun.envs.calls import EnvCall
 from rlrun.envs.task import Task
@@ -21,7 +22,7 @@ from rlrun.evaluation.games.players import PolicyPlayer
 from rlrun.evaluation.games.table import Player, RandomPlayer
 from rlrun.evaluation.loops import share_never_ending
 from rlrun.evaluation.selection.best import Endings, ScoredWeights, mean_and_error
-from rlrun.networks.network import Network, best_legal
+from rlrun.networks.network import Network
 from rlrun.policy.weights import snapshot
 from rlrun.records import EvalResult, StateDict
 from rlrun.seeds import derive_key, global_seed

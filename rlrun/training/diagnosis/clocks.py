@@ -12,7 +12,8 @@ def clocks_in(replay: Replay, observation: ObservationSpec) -> list[str]:
     """Reads the first agent of the first lane. The slot after an episode's last step starts no transition."""
     if not any(part.is_measure for part in observation.parts):
         return []
-    ring, written = replay.ring, int(replay.ring.written[0])
+    ring = replay.ring
+    written = int(ring.written[0])
     length = len(ring.starts) // replay.lanes
     slots = np.arange(max(written - length + 1, 0), written) % length * replay.lanes
     acted = ring.starts[slots] if ring.alive is None else ring.starts[slots] & ring.alive[slots, 0]

@@ -76,7 +76,7 @@ class Figures:
     best_return: float | None
     dead_share: float | None
     endings: Endings
-    """Of the best weights."""
+    """How the episodes of the best weights ended."""
     has_exact_returns: bool
     optimal_return: float | None = None
     reward_threshold: float | None = None
@@ -97,21 +97,29 @@ def series_of(rows: Sequence[dict[str, Any]], key: str, counted: str, step_after
 
     A stop adds a row between two intervals. Joining it to the next one gives the series of an unbroken run.
     """
-    entries, due, before, count, total = [], step_after(0), 0, 0, 0.0
+    entries = []
+    due = step_after(0)
+    before = count = 0
+    total = 0.0
     for row in rows:
-        added, before = row.get(counted, before) - before, row.get(counted, before)
+        added = row.get(counted, before) - before
+        before += added
         if key in row:
-            count, total = count + added, total + added * row[key]
+            count += added
+            total += added * row[key]
         if row["step"] >= due or row is rows[-1]:
             if count:
                 entries.append((row["step"], count, total / count))
-            due, count, total = step_after(row["step"]), 0, 0.0
+            due = step_after(row["step"])
+            count = 0
+            total = 0.0
     return Series(*np.array(entries).reshape(-1, 3).T)
 
 
 def evaluations_of(rows: Sequence[dict[str, Any]], step_after: Callable[[int], int], best_step: int | None) -> Series:
     """Leaves out the closing evaluations of earlier commands, unless one of them chose the best weights."""
-    entries, due = [], step_after(0)
+    entries = []
+    due = step_after(0)
     for row in rows:
         if "eval_return" in row and (row["step"] >= due or row["step"] == best_step or row is rows[-1]):
             entries.append((row["step"], 1, row["eval_return"]))

@@ -32,7 +32,7 @@ def diagnose(figures: Figures) -> list[Finding]:
         rules = [no_updates] if _has_reached_limit(figures) else []
     else:
         rules = [no_reward, values_too_large, dead_units, epsilon_high, clock_input]
-        if _has_reached_limit(figures) and not figures.has_opposing_sides:  # Their summed return is no measure.
+        if _has_reached_limit(figures) and not figures.has_opposing_sides:  # A sum over opposing sides means nothing.
             rules += [no_better_than_random, stuck_in_loop, eval_below_training, still_rising]
     return [Finding(rule.__name__, text) for rule in rules if (text := rule(figures))]
 
@@ -48,12 +48,16 @@ def no_updates(run: Figures) -> str | None:
 
 
 def no_reward(run: Figures) -> str | None:
-    """The same cost at every step says nothing either, unless an episode can be ended."""
+    """Finds rewards that are all 0, or one constant cost in episodes that never terminate."""
     is_late = (run.share_done or 0) >= 0.5 and run.steps >= 10_000 and run.episodes >= 10
     has_own_goal = not all(isinstance(term, _ADDS_NO_GOAL) for term in run.config.shaping)
-    if run.config.algorithm.imitation or not (_has_reached_limit(run) or is_late) or not _says_nothing(run.raw_rewards):
+    if (
+        run.config.algorithm.imitation
+        or not (_has_reached_limit(run) or is_late)
+        or not _is_uninformative(run.raw_rewards)
+    ):
         return None
-    if (has_own_goal and not _says_nothing(run.shaped_rewards)) or np.ptp(run.evaluations.mean.tolist() or 0):
+    if (has_own_goal and not _is_uninformative(run.shaped_rewards)) or np.ptp(run.evaluations.mean.tolist() or 0):
         return None
     if run.config.is_offline:
         return "No reward was ever seen: the logged rewards tell no action from another. Log games that earn one."
@@ -66,8 +70,9 @@ def no_reward(run: Figures) -> str | None:
 
 
 def values_too_large(run: Figures) -> str | None:
-    value, (low, high) = run.values.between(0.9 * run.steps, run.steps).average(), value_range(run)
-    # A new network's values are of the size of its scale, and need not have settled where the rewards are smaller.
+    value = run.values.between(0.9 * run.steps, run.steps).average()
+    low, high = value_range(run)
+    # The margin covers the value unit too, since a new network's outputs have that size whatever the rewards.
     size = max(abs(run.shaped_rewards.least), abs(run.shaped_rewards.greatest), run.value_unit)
     initial = run.config.network.initial_q
     if not _has_reached_limit(run):  # Optimism may still wear off.
@@ -93,7 +98,8 @@ def value_range(run: Figures) -> tuple[float, float]:
     (low, high), (last_low, last_high) = rewards.going_on, rewards.terminal
     if run.config.network.mixer != "none":  # A team goes on after some of its agents have terminated.
         low, high = last_low, last_high = run.agents * rewards.least, run.agents * rewards.greatest
-    below, above = 0.0, algorithm.penalty_weight * run.value_unit
+    below = 0.0
+    above = algorithm.penalty_weight * run.value_unit
     if algorithm.munchausen:
         below = algorithm.munchausen_alpha * algorithm.munchausen_floor * run.value_unit
         above += algorithm.munchausen_tau * math.log(run.actions) * run.value_unit
@@ -102,8 +108,13 @@ def value_range(run: Figures) -> tuple[float, float]:
 
 
 def dead_units(run: Figures) -> str | None:
-    """Sound ReLU networks often have half of a layer switched off, so it takes far more."""
-    if run.dead_share is None or run.dead_share < DEAD_SHARE or _is_solved(run) or _says_nothing(run.shaped_rewards):
+    """The threshold is high, because healthy ReLU networks often have half of a layer inactive."""
+    if (
+        run.dead_share is None
+        or run.dead_share < DEAD_SHARE
+        or _is_solved(run)
+        or _is_uninformative(run.shaped_rewards)
+    ):
         return None
     network = run.config.network
     others = [f"network.{name}" for name in ("layer_norm", "standardize") if getattr(network, name) is False]
@@ -118,7 +129,8 @@ def clock_input(run: Figures) -> str | None:
 
 
 def epsilon_high(run: Figures) -> str | None:
-    setting, epsilon = run.config.algorithm.epsilon, run.final_epsilon
+    setting = run.config.algorithm.epsilon
+    epsilon = run.final_epsilon
     if epsilon is None or epsilon <= HIGH_EPSILON:
         return None
     if isinstance(setting, schema.Schedule) and epsilon > setting.end:
@@ -135,20 +147,21 @@ def epsilon_high(run: Figures) -> str | None:
 
 
 def no_better_than_random(run: Figures) -> str | None:
-    """A small lead over random play may be luck. It is trusted unless training's many episodes speak against it."""
+    """Compares the best weights with random play. Where the lead is within the noise, training's returns decide."""
     random, best, success = run.random_play, run.best_return, run.best_success
     if random is None or best is None or _is_solved(run) or (success or 0) >= SOLVING_RATE:
         return None
-    lead, rounding = best - random.mean, 1e-6 * abs(random.mean)
+    lead = best - random.mean
+    rounding = 1e-6 * abs(random.mean)
     doubt = STANDARD_ERRORS * math.hypot(run.best_error, random.error) + rounding
-    # A game logs seat 0's returns against itself, and `eval.env` is another task.
+    # Training's returns are not comparable in self-play, with `eval.env`, or with exact returns.
     is_alike = not (run.config.env.takes_turns or run.config.eval.env or run.has_exact_returns)
     training = run.returns if is_alike else run.returns.between(0, 0)
     has_learned = _has_learned(training, run.steps, random)
     if lead > doubt or (lead > rounding if has_learned is None else lead > -doubt and has_learned):
         return None
     returns_vary = random.error > rounding or lead < -rounding or np.ptp(training.mean.tolist() or 0) > rounding
-    if not (returns_vary or success == 0):  # For all that was seen, every way of playing earns the same.
+    if not (returns_vary or success == 0):  # Every policy seen earned the same return.
         return None
     figures = f"the best weights earn {best:.4g}, and random play {random.mean:.4g}"
     remedy = (
@@ -168,8 +181,10 @@ def _has_learned(returns: Series, steps: int, random: Baseline) -> bool | None:
     early, late = returns.between(0, 0.1 * steps), returns.between(0.8 * steps, steps)
     if len(late.mean) < 2 or late.weight.sum() < 10:
         return None
-    trained, variance = late.average(), _episode_variance(late)
-    error, rounding = math.sqrt(variance / late.weight.sum()), 1e-6 * abs(random.mean)
+    trained = late.average()
+    variance = _episode_variance(late)
+    error = math.sqrt(variance / late.weight.sum())
+    rounding = 1e-6 * abs(random.mean)
     if trained - random.mean > 2 * math.hypot(error, random.error) + rounding:
         return True
     early_error = math.sqrt(variance / max(early.weight.sum(), 1))
@@ -177,7 +192,7 @@ def _has_learned(returns: Series, steps: int, random: Baseline) -> bool | None:
 
 
 def stuck_in_loop(run: Figures) -> str | None:
-    """Staying put is right in many tasks. It is a fault where an ending pays more, or where training did better."""
+    """Reports loops only where terminating pays more or training did better, since many tasks reward staying put."""
     looping, reward = run.endings.looping, run.endings.loop_reward
     does_ending_pay = run.raw_rewards.terminal[1] > reward * _horizon(run)
     if looping < LOOPING_SHARE or not (does_ending_pay or run.has_exact_returns or eval_below_training(run)):
@@ -191,12 +206,14 @@ def stuck_in_loop(run: Figures) -> str | None:
 
 def eval_below_training(run: Figures) -> str | None:
     """Compares the best evaluation with the end of training, so one bad evaluation says nothing."""
-    settings, late = run.config.eval, run.returns.between(0.8 * run.steps, run.steps)
+    settings = run.config.eval
+    late = run.returns.between(0.8 * run.steps, run.steps)
     if settings.scorer or run.config.env.takes_turns or run.best_return is None or not len(run.evaluations.mean):
         return None
     if len(late.mean) < 2 or late.weight.sum() < 10:
         return None
-    trained, best = late.average(), max(float(run.evaluations.mean.max()), run.best_return)
+    trained = late.average()
+    best = max(float(run.evaluations.mean.max()), run.best_return)
     progress = trained - min(best, np.nanmin(_tenths(run.returns, run.steps)))
     # If both played alike, an evaluation's episodes would vary as those of training do.
     variance = _episode_variance(late)
@@ -226,13 +243,14 @@ def still_rising(run: Figures) -> str | None:
 
 
 def _has_peaked(run: Figures) -> bool:
-    """Training's return also rises as exploration or the rate falls, so the evaluations must agree.
+    """Whether a rise in training's return is explained by less exploration, and not by a better policy.
 
-    Where they are too few, or so noisy that an early one may come near the best by luck, epsilon must have settled.
+    That is so if an early evaluation came near the best. With few or noisy ones, it is so if epsilon fell until late.
     """
     evaluations = run.evaluations
     if len(evaluations.mean) >= 3:
-        best, lowest = evaluations.mean.max(), np.nanmin([*evaluations.mean, *_tenths(run.returns, run.steps)])
+        best = evaluations.mean.max()
+        lowest = np.nanmin([*evaluations.mean, *_tenths(run.returns, run.steps)])
         if run.evaluation_error <= (margin := 0.1 * (best - lowest)):
             return bool(evaluations.step[evaluations.mean >= best - margin][0] <= 0.8 * run.steps)
     epsilon = run.config.schedules.get("algorithm.epsilon")
@@ -245,7 +263,8 @@ def late_rise(series: Series, steps: int) -> tuple[float, float] | None:
     The earlier level is the best tenth's, so a recovery from a dip is no rise. The rise must also go on to the end,
     and the second half must bring over a third of the progress: on a large task, returns creep up for ever.
     """
-    tenths, late = _tenths(series, steps), series.between(0.5 * steps, steps)
+    tenths = _tenths(series, steps)
+    late = series.between(0.5 * steps, steps)
     if len(late.mean) < 5 or np.isnan(tenths[:5]).all() or np.isnan(tenths[7:9]).all():
         return None
     earlier, last = float(np.nanmax(tenths[:7])), float(tenths[9])
@@ -275,8 +294,8 @@ def _horizon(run: Figures) -> float:
     return 1 / max(1 - run.config.algorithm.gamma, 1 / _LONGEST_HORIZON)
 
 
-def _says_nothing(rewards: Rewards) -> bool:
-    """A constant gain without an end is left out, since that is what perfect balancing looks like."""
+def _is_uninformative(rewards: Rewards) -> bool:
+    """Whether the rewards are all 0, or one cost with no termination. A constant gain may be perfect balancing."""
     is_constant = rewards.least == rewards.greatest
     return is_constant and (rewards.least == 0 or (rewards.least < 0 and not rewards.has_terminated))
 
@@ -288,6 +307,7 @@ def _is_solved(run: Figures) -> bool:
         return best >= run.optimal_return - 0.05 * abs(run.optimal_return)
     if run.reward_threshold is not None and best >= run.reward_threshold:
         return True
-    earned, rewards = run.endings.lasting_reward, run.raw_rewards
+    earned = run.endings.lasting_reward
+    rewards = run.raw_rewards
     is_greatest = earned is not None and earned >= 0 and math.isclose(earned, rewards.greatest, rel_tol=1e-6)
-    return is_greatest and not _says_nothing(rewards)
+    return is_greatest and not _is_uninformative(rewards)
