@@ -9,7 +9,6 @@ from scipy.special import stdtrit
 from rlrun.evaluation.games.evaluator import GameEvaluator
 from rlrun.evaluation.games.scores import Seated, is_for_points, scores_of
 from rlrun.evaluation.games.table import Played, Player, Table
-from rlrun.evaluation.selection.best import mean_and_error
 from rlrun.records import Array, Listener, MatchResult, Notice, SeatResult
 
 _Z = 1.959964  # for 95%
@@ -55,7 +54,7 @@ def interval_by_deals(values: Array, seats: int) -> list[float] | None:
     deals = np.array([values[first : first + seats].mean() for first in range(0, len(values), seats)])
     if len(deals) < 2:
         return None
-    half_width = float(stdtrit(len(deals) - 1, 0.975)) * mean_and_error(deals)[1]
+    half_width = float(stdtrit(len(deals) - 1, 0.975) * deals.std(ddof=1) / math.sqrt(len(deals)))
     return [float(values.mean()) - half_width, float(values.mean()) + half_width]
 
 
