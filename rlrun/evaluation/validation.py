@@ -8,13 +8,11 @@ import torch
 from msgspec.structs import replace
 from torch import Tensor
 
-from rlrun.actions.sets import action_set
 from rlrun.config.schema import Config
 from rlrun.learners.learner import Learner
 from rlrun.learners.loaders import RaggedBatchLoader
 from rlrun.learners.loss import TDLoss
 from rlrun.learners.sequence_loss import SequenceLoss
-from rlrun.losses.td import mean_over
 from rlrun.networks.network import Extras
 from rlrun.records import Array
 from rlrun.replay.dataset import DatasetReplay
@@ -71,18 +69,7 @@ class Validation:
 
     def _error_and_agreement(self, loader: RaggedBatchLoader, number: int) -> tuple[float, float]:
         loader.load(number, 0.0, 1.0)
-        batch = loader.batch()
-        network = self._online
-        if isinstance(self._loss, SequenceLoss):
-            atoms = self._loss.values(network, batch)
-            counts = batch.is_learned
-        else:
-            atoms, _ = network.forward(batch.obs, None, Extras(candidates=batch.legal))
-            counts = batch.draws
-        q = network.kind.expected(atoms)
-        errors = q[batch.action] - network.kind.expected(self._loss.target(network, self._target, batch))
-        agrees = action_set(network.task).best(q, batch.legal) == batch.action
-        return float(mean_over(errors.abs(), counts) * network.value_unit), float(mean_over(agrees, counts))
+        return self._loss.error_and_agreement(self._online, self._target, loader.batch())
 
     def _best_values(self, firsts: Array) -> Tensor:
         """Gives the highest Q-value at these first steps. A frame stack has zeros before them."""

@@ -87,7 +87,7 @@ def test_estimates_choose_the_best_weights_and_resume_exactly():
 class Spoil(rlrun.Callback):
     def on_metrics(self, run, row):
         if row["step"] == 200:
-            for parameter in run._view.agent.learner.network.head.layer.parameters():
+            for parameter in run._context.agent.learner.network.head.layer.parameters():
                 parameter.data *= -1
 
 

@@ -88,7 +88,7 @@ class _Features:
         time = self._logged.time[rows]
         states, ids = torch.from_numpy(steps.state[rows]), torch.from_numpy(steps.ids[rows].view(np.int64))
         hidden = network.head.last_hidden(network.torso.forward(states), ids, torch.arange(len(rows)))
-        q = network.head.layer.forward(hidden)[:, 0].double() * network.value_unit
+        q = network.head.q_of(network.head.layer.forward(hidden)).double()
         columns = [hidden.numpy(), hidden.numpy() * self._time_left[time, None]] if self.hidden_width else []
         return q.numpy(), np.column_stack([*columns, self._logged.deviates[rows], self._of_time[time]])
 
