@@ -9,8 +9,9 @@ from typing import Annotated
 import typer
 
 from rlrun import api
+from rlrun.cli.arguments import ConfigArgument, Debug, Json, Last, OverrideArguments, RunArgument
 from rlrun.cli.check import check
-from rlrun.cli.command import Debug, Json, command_output
+from rlrun.cli.command import command_output
 from rlrun.cli.experiments import report, sweep, tune
 from rlrun.cli.games import match, play
 from rlrun.cli.inspect import inspect
@@ -20,9 +21,7 @@ from rlrun.errors import UserError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
-Run = Annotated[str | None, typer.Argument(metavar="[RUN]", help="A run folder (default: the latest).")]
-Seed = Annotated[int | None, typer.Option(metavar="N", help="The episodes' seed. Default: the run's.")]
-Last = Annotated[bool, typer.Option("--last", help="Use the final weights instead of the best.")]
+Seed = Annotated[int | None, typer.Option(metavar="N", help="The seed of the episodes. Default: the run's.")]
 RunAndOverrides = Annotated[
     list[str] | None,
     typer.Argument(metavar="[RUN] [KEY=VALUE]...", help="A run folder (default: the latest), and settings to change."),
@@ -46,8 +45,8 @@ def main(
 
 @app.command()
 def train(
-    config: Annotated[str, typer.Argument(metavar="CONFIG", help="A YAML file, or a shipped config's name.")],
-    overrides: Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings to change.")] = None,
+    config: ConfigArgument,
+    overrides: OverrideArguments = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="A new or empty folder for the run.")] = None,
     json: Json = False,
     debug: Debug = False,
@@ -59,7 +58,7 @@ def train(
 
 @app.command()
 def resume(arguments: RunAndOverrides = None, json: Json = False, debug: Debug = False) -> None:
-    """Continue a run from its checkpoint. train.steps is a total."""
+    """Continue a run from its checkpoint. To train longer, raise train.steps, which counts from the run's start."""
     with command_output(json, debug) as output:
         output.result = api.resume(*_split_run(arguments), listener=output.display)
 
@@ -67,19 +66,24 @@ def resume(arguments: RunAndOverrides = None, json: Json = False, debug: Debug =
 @app.command("eval")
 def evaluate(
     arguments: RunAndOverrides = None,
-    episodes: Annotated[int | None, typer.Option(metavar="N", help="Default: eval.episodes, or 1 if watched.")] = None,
+    episodes: Annotated[
+        int | None, typer.Option(metavar="N", help="Episodes to play. Default: eval.episodes, or 1 if rendered.")
+    ] = None,
     seed: Seed = None,
     last: Last = False,
-    render: Annotated[bool, typer.Option("--render", help="Watch: in a window, as text, or as a GIF.")] = False,
-    fps: Annotated[float | None, typer.Option(metavar="N", help="Frames a second.")] = None,
-    video: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the episodes as .gif or .mp4.")] = None,
+    render: Annotated[
+        bool, typer.Option("--render", help="Show the episodes in a window, as text, or as a GIF.")
+    ] = False,
+    fps: Annotated[float | None, typer.Option(metavar="N", help="Frames per second when rendering.")] = None,
+    video: Annotated[Path | None, typer.Option(metavar="FILE", help="Record the episodes as .gif or .mp4.")] = None,
     data: Annotated[
-        list[str] | None, typer.Option("--data", metavar="DATA", help="Play nothing, and estimate from these logs.")
+        list[str] | None,
+        typer.Option("--data", metavar="DATA", help="Estimate the return from these logs, without playing."),
     ] = None,
     json: Json = False,
     debug: Debug = False,
 ) -> None:
-    """Score a run's policy by its raw returns, and watch it play."""
+    """Evaluate a run's policy by its returns without shaping, or watch it play."""
     with command_output(json, debug) as output:
         run, overrides = _split_run(arguments)
         output.result = api.evaluate(
@@ -98,10 +102,10 @@ def evaluate(
 
 @app.command()
 def init(
-    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="The config to copy here.")] = None,
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="The shipped config to copy here.")] = None,
     schema: Annotated[bool, typer.Option("--schema", help="Copy the configs' JSON Schema here instead.")] = False,
     game: Annotated[
-        str | None, typer.Option(metavar="csharp", help="Write the file with which a game logs and serves episodes.")
+        str | None, typer.Option(metavar="csharp", help="Write Rlrun.cs, which connects a C# game to rlrun.")
     ] = None,
     json: Json = False,
     debug: Debug = False,
@@ -112,13 +116,14 @@ def init(
         if bool(name) + schema + (game is not None) > 1:
             raise UserError("give either NAME or --schema or --game")
         if game is not None:
-            _copy_here(source := _file_for_game(game))
-            output.result = {"created": source.name}
-        elif name is None and not schema:
-            output.result = {"configs": {name: _first_comment(path) for name, path in shipped.items()}}
-        elif copied := shipped.get(name.removesuffix(".yaml")) if name else JSON_SCHEMA:
-            _copy_here(copied)
-            output.result = {"created": copied.name}
+            output.result = _copy_here(_file_for_game(game))
+        elif schema:
+            output.result = _copy_here(JSON_SCHEMA)
+        elif not name:
+            configs = {name: _first_comment(path) for name, path in shipped.items()}
+            output.result = {"configs": configs} if json else configs
+        elif path := shipped.get(name.removesuffix(".yaml")):
+            output.result = _copy_here(path)
         else:
             raise UserError(f"there is no shipped config {name}; choose from {', '.join(shipped)}")
 
@@ -129,11 +134,11 @@ app.command()(inspect)
 
 @app.command()
 def collect(
-    run: Run = None,
+    run: RunArgument = None,
     *,
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder for the episodes.")],
-    episodes: Annotated[int, typer.Option(metavar="N")] = 100,
-    epsilon: Annotated[float, typer.Option(metavar="P", help="The chance of a random legal action.")] = 0.0,
+    episodes: Annotated[int, typer.Option(metavar="N", help="Episodes to play.")] = 100,
+    epsilon: Annotated[float, typer.Option(metavar="P", help="The probability of a random legal action.")] = 0.0,
     seed: Seed = None,
     last: Last = False,
     json: Json = False,
@@ -148,11 +153,11 @@ def collect(
 
 @app.command()
 def export(
-    run: Run = None,
+    run: RunArgument = None,
     *,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="FILE.onnx, or FILE.cs.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The file to write: FILE.onnx or FILE.cs.")],
     last: Last = False,
-    trust_code: Annotated[bool, typer.Option("--trust-code", help="Import the torso that the weights name.")] = False,
+    trust_code: Annotated[bool, typer.Option("--trust-code", help="Allow importing a custom torso's code.")] = False,
     json: Json = False,
     debug: Debug = False,
 ) -> None:
@@ -182,14 +187,15 @@ def _first_comment(path: Path) -> str:
 def _file_for_game(language: str) -> Path:
     if language != "csharp":
         raise UserError(f"--game: got {language!r}; expected csharp. docs/live.md has the protocol for other languages")
-    # A wheel carries it here; a source checkout has it in the example that uses it.
+    # A wheel has the file beside this module, and a source checkout has it in examples/ledger.
     here = Path(__file__).with_name("Rlrun.cs")
     return here if here.is_file() else here.parents[2] / "examples" / "ledger" / here.name
 
 
-def _copy_here(source: Path) -> None:
+def _copy_here(source: Path) -> dict[str, str]:
     try:
         with Path(source.name).open("xb") as copy:
             copy.write(source.read_bytes())
     except OSError as error:
         raise UserError(f"cannot create {source.name}: {error.strerror}; nothing was changed") from None
+    return {"created": source.name}

@@ -1,30 +1,29 @@
 """The `check` command and what it prints."""
 
 from dataclasses import asdict
-from typing import Annotated
-
-import typer
 
 from rlrun import api
-from rlrun.cli.command import Debug, Json, command_output
+from rlrun.cli.arguments import ConfigArgument, Debug, Json, OverrideArguments
+from rlrun.cli.command import command_output
 from rlrun.errors import UserError
 from rlrun.records import CheckResult, Notice
 
 
 def check(
-    config: Annotated[str, typer.Argument(metavar="CONFIG", help="A YAML file, or a shipped config's name.")],
-    overrides: Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings to change.")] = None,
+    config: ConfigArgument,
+    overrides: OverrideArguments = None,
     json: Json = False,
     debug: Debug = False,
 ) -> None:
-    """Play an environment at random for a few seconds, and report what training would meet."""
+    """Test an environment with random actions for a few seconds, and report its spaces, speed and problems."""
     with command_output(json, debug) as output:
         found = api.check(config, overrides)
         for warning in found.warnings:
             output.display(Notice(warning, is_warning=True))
         output.result = asdict(found) if json else _rows(found)
         if found.problems:
-            output.status, output.error = UserError.exit_status, "\n".join(found.problems)
+            output.status = UserError.exit_status
+            output.error = "\n".join(found.problems)
 
 
 def _rows(found: CheckResult) -> dict[str, str]:

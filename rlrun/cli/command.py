@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import asdict, dataclass
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 from rich.console import Console
@@ -19,9 +19,6 @@ from rlrun.cli.streams import ClosedStreamError, Stream, stdout_to_stderr
 from rlrun.cli.summaries import Result, print_result
 from rlrun.errors import Interrupted, RlrunError, UserCodeError
 from rlrun.system.stopping import STUCK_SECONDS, catching_signals, watching_for_deadlock
-
-Json = Annotated[bool, typer.Option("--json", help="Put one JSON object on stdout, and nothing else.")]
-Debug = Annotated[bool, typer.Option("--debug", help="Show the traceback of any error.")]
 
 
 @dataclass
@@ -37,9 +34,9 @@ class Output:
 @contextmanager
 def command_output(as_json: bool, debug: bool, display: type[Display] = Display) -> Iterator[Output]:
     """Wraps a command's body. Afterwards it prints the result or the error, and exits with the matching status."""
-    streams: Any = Stream("stdout"), Stream("stderr")
-    stdout, stderr = (Console(file=stream, markup=False, highlight=False) for stream in streams)
-    output, real_stdout = Output(display(stderr, stderr if as_json else stdout, debug)), os.dup(1)
+    stdout, stderr = _console("stdout"), _console("stderr")
+    output = Output(display(stderr, stderr if as_json else stdout, debug))
+    real_stdout = os.dup(1)
 
     def give_up(signal_number: int) -> None:
         problem = "stopped while stuck in native code; the last checkpoint is kept"
@@ -53,9 +50,10 @@ def command_output(as_json: bool, debug: bool, display: type[Display] = Display)
             with stdout_to_stderr() if as_json else nullcontext(), closing(output.display):
                 yield output
         except Interrupted as interrupted:
-            output.result, output.status = interrupted.result, 128 + interrupted.signal_number
+            output.result = interrupted.result
+            output.status = 128 + interrupted.signal_number
         except BaseException as error:
-            _note_failure(output, error, stop.signal_number, debug, streams[1])
+            _note_failure(output, error, stop.signal_number, debug, stderr.file)
     os.close(real_stdout)
     _print_outcome(output, stdout, stderr, as_json)
     if output.status > 128:
@@ -66,27 +64,33 @@ def command_output(as_json: bool, debug: bool, display: type[Display] = Display)
     raise typer.Exit(output.status)
 
 
+def _console(stream_name: str) -> Console:
+    stream: Any = Stream(stream_name)
+    return Console(file=stream, markup=False, highlight=False)
+
+
 def _note_failure(output: Output, error: BaseException, signal_number: int | None, debug: bool, stderr: Any) -> None:
-    """After a signal, any error is its doing: a library may turn the interruption into an error of its own."""
+    """Sets the status and the message. After a signal any error counts as the interruption, which libraries wrap."""
     if signal_number or isinstance(error, KeyboardInterrupt):
-        output.status, problem = 128 + (signal_number or signal.SIGINT), "interrupted"
+        output.status = 128 + (signal_number or signal.SIGINT)
+        problem = "interrupted"
     elif isinstance(error, RlrunError):
-        output.status, problem = error.exit_status, str(error)
+        output.status = error.exit_status
+        problem = str(error)
     else:
-        output.status, problem = (
-            1,
-            f"{type(error).__name__}: {error}{'' if debug else ' (--debug shows the traceback)'}",
-        )
+        output.status = 1
+        problem = f"{type(error).__name__}: {error}{'' if debug else ' (--debug shows the traceback)'}"
     if debug or isinstance(error, UserCodeError):
         with suppress(ClosedStreamError):
             traceback.print_exception(error if debug else error.__cause__, file=stderr)
-    output.result, output.error = None, "\n".join([problem, *getattr(error, "__notes__", ())])
+    output.result = None
+    output.error = "\n".join([problem, *getattr(error, "__notes__", ())])
 
 
 def _print_outcome(output: Output, stdout: Console, stderr: Console, as_json: bool) -> None:
     problems = [output.error]
     try:
-        stdout.file.write("")  # what an environment printed may still be in the buffer
+        stdout.file.write("")  # This flushes what an environment printed.
         if as_json:
             stdout.file.write(
                 json.dumps({"error": output.error} if output.result is None else _json_object(output.result)) + "\n"

@@ -14,6 +14,7 @@ from rich.text import Text
 
 from rlrun.cli.grid_view import grid_view
 from rlrun.cli.summaries import validation_rows
+from rlrun.cli.text import number
 from rlrun.records import GridPolicy, Notice, Progress, Reading, Started, TextFrame
 
 PLAIN_LINE_SECONDS = 5.0
@@ -26,7 +27,9 @@ class Display:
     is_transient = False  # Whether the live picture is erased when the display closes.
 
     def __init__(self, messages: Console, pictures: Console, debug: bool = False) -> None:
-        self._messages, self._pictures, self._debug = messages, pictures, debug
+        self._messages = messages
+        self._pictures = pictures
+        self._debug = debug
         self._live: Live | None = None
         self._next_line_at = 0.0
 
@@ -75,7 +78,7 @@ class Display:
             self._pictures.file.write(f"{heading}\n{frame.text.rstrip()}\n")
 
     def _is_due(self, interval: float) -> bool:
-        """Is true at most once in `interval` seconds."""
+        """Returns True at most once in `interval` seconds."""
         if is_due := time.monotonic() >= self._next_line_at:
             self._next_line_at = time.monotonic() + interval
         return is_due
@@ -96,10 +99,6 @@ def sparkline(values: list[float], width: int) -> str:
     means = np.array([part.mean() for part in np.array_split(values, min(width, len(values)))])
     heights = (means - means.min()) / (np.ptp(means) or 1) * (len(_BARS) - 1)
     return "".join(_BARS[round(height)] for height in heights)
-
-
-def number(value: float | None) -> str:
-    return "-" if value is None else f"{value:.4g}"
 
 
 def labelled(figures: dict[str, str], *names: str) -> Text:

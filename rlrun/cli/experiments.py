@@ -6,38 +6,36 @@ from typing import Annotated
 import typer
 
 from rlrun import experiments
-from rlrun.cli.command import Debug, Json, command_output
+from rlrun.cli.arguments import ConfigArgument, Debug, Json, OverrideArguments
+from rlrun.cli.command import command_output
 from rlrun.cli.sweep_display import SweepDisplay
-from rlrun.cli.tune_display import TuneDisplay
 from rlrun.experiments.executors.resources import GPU_SHARE
 from rlrun.experiments.sweeps.sweep import SEEDS
 from rlrun.experiments.tuning.tune import TRIALS
 
-ConfigName = Annotated[str, typer.Argument(metavar="CONFIG", help="A YAML file, or a shipped config's name.")]
-Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings to change.")]
 Episodes = Annotated[
     int | None, typer.Option(metavar="N", help="Episodes of each final evaluation. Default: eval.episodes.")
 ]
-Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A running cluster: HOST:PORT, or auto.")]
+Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A running Ray cluster: HOST:PORT, or auto.")]
 GpuShare = Annotated[
     float | None, typer.Option(metavar="SHARE", help=f"Each trial's share of a GPU on Ray. Default: {GPU_SHARE}.")
 ]
 
 
 def sweep(
-    config: ConfigName,
-    overrides: Overrides = None,
-    grid: Annotated[list[str] | None, typer.Option(metavar="'KEY=[A,B]'", help="Values to try; repeatable.")] = None,
+    config: ConfigArgument,
+    overrides: OverrideArguments = None,
+    grid: Annotated[list[str] | None, typer.Option(metavar="'KEY=[A,B]'", help="Values to try. Repeatable.")] = None,
     seeds: Annotated[int, typer.Option(metavar="N", help="Seeds for each grid point, from `seed` up.")] = SEEDS,
     jobs: Annotated[int | None, typer.Option(metavar="N", help="Trials at a time. Default: all that fit.")] = None,
     episodes: Episodes = None,
     ray: Ray = None,
     gpu_share: GpuShare = None,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="A new folder, or the sweep to go on with.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="A new folder, or a sweep to continue.")] = None,
     json: Json = False,
     debug: Debug = False,
 ) -> None:
-    """Train a grid of settings over several seeds, and rank them. The same command again resumes."""
+    """Train a grid of settings over several seeds, and rank them. Run it again to resume."""
     with command_output(json, debug, SweepDisplay) as output:
         output.result = result = experiments.sweep(
             config,
@@ -55,8 +53,8 @@ def sweep(
 
 
 def tune(
-    config: ConfigName,
-    overrides: Overrides = None,
+    config: ConfigArgument,
+    overrides: OverrideArguments = None,
     search: Annotated[
         list[str] | None,
         typer.Option(
@@ -72,20 +70,20 @@ def tune(
         typer.Option(metavar="N", help=f"Trials in all. Default: {TRIALS}, or all that --time-limit allows."),
     ] = None,
     time_limit: Annotated[
-        str | None, typer.Option(metavar="T", help="Such as 90s, 10m or 2h, for the search and the fresh seeds.")
+        str | None, typer.Option(metavar="T", help="The time for the whole command: 90s, 10m, 2h.")
     ] = None,
-    seeds: Annotated[int, typer.Option(metavar="N", help="Fresh seeds for each finalist.")] = SEEDS,
-    prune: Annotated[bool, typer.Option(help="End trials early whose evaluations lag.")] = True,
-    jobs: Annotated[int | None, typer.Option(metavar="N", help="Trials at a time. Default: by the cores.")] = None,
+    seeds: Annotated[int, typer.Option(metavar="N", help="New seeds to compare the best trials on.")] = SEEDS,
+    prune: Annotated[bool, typer.Option(help="Stop trials that fall behind the best ones.")] = True,
+    jobs: Annotated[int | None, typer.Option(metavar="N", help="Trials at a time. Default: from the cores.")] = None,
     episodes: Episodes = None,
     ray: Ray = None,
     gpu_share: GpuShare = None,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="A new folder, or the study to go on with.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="A new folder, or a study to continue.")] = None,
     json: Json = False,
     debug: Debug = False,
 ) -> None:
-    """Search for better settings, and write the winner as best.yaml. The same command again resumes."""
-    with command_output(json, debug, TuneDisplay) as output:
+    """Search for better settings, and write the winner as best.yaml. Run it again to resume."""
+    with command_output(json, debug, SweepDisplay) as output:
         output.result = experiments.tune(
             config,
             overrides,

@@ -5,19 +5,20 @@ from typing import Annotated
 import typer
 
 from rlrun import api
-from rlrun.cli.command import Debug, Json, command_output
+from rlrun.cli.arguments import Debug, Json, Last, RunArgument
+from rlrun.cli.command import command_output
 from rlrun.config.opponents import FORMS
 
 
 def match(
-    a: Annotated[str, typer.Argument(metavar="A", help=f"The player whose score is given: {FORMS}.")],
+    a: Annotated[str, typer.Argument(metavar="A", help=f"The player to score: {FORMS}.")],
     b: Annotated[str, typer.Argument(metavar="B", help="The player in all other seats, or `self`.")],
-    games: Annotated[int, typer.Option(metavar="N")] = 100,
+    games: Annotated[int, typer.Option(metavar="N", help="Games to play.")] = 100,
     opening: Annotated[
         int | None,
-        typer.Option(metavar="N", help="Random moves at each start. Default: 2 if two runs would repeat one game."),
+        typer.Option(metavar="N", help="Random moves that open each game. Default: 2 if all games would be alike."),
     ] = None,
-    seed: Annotated[int | None, typer.Option(metavar="N", help="The games' seed. Default: the run's.")] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="The seed of the games. Default: the run's.")] = None,
     run: Annotated[
         str | None,
         typer.Option("--run", metavar="RUN", help="The run whose game is played. Default: A, B or the latest."),
@@ -31,12 +32,10 @@ def match(
 
 
 def play(
-    run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="A run folder (default: the latest).")] = None,
+    run: RunArgument = None,
     seat: Annotated[int, typer.Option(metavar="N", help="Your seat, from 0.")] = 0,
-    seed: Annotated[
-        int | None, typer.Option(metavar="N", help="The seed of the game's chance. Default: a new one.")
-    ] = None,
-    last: Annotated[bool, typer.Option("--last", help="Use the final weights instead of the best.")] = False,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="The seed of the game. Default: a new one.")] = None,
+    last: Last = False,
     json: Json = False,
     debug: Debug = False,
 ) -> None:

@@ -18,7 +18,8 @@ def grid_view(policy: GridPolicy, ascii_only: bool) -> RenderableType:
     values = policy.values[~np.isin(policy.cells, list(_END_STYLES))]
     decimals = int(np.clip(2 - np.floor(np.log10(np.abs(values).max() or 1)), 0, 2))
     width = max(len(f"{value:.{decimals}f}") for value in values) + 1
-    arrows, heat = Text.assemble(("policy", "bold")), Text.assemble(("value, in shaped reward", "bold"))
+    arrows = Text.assemble(("policy", "bold"))
+    heat = Text.assemble(("value, in shaped reward", "bold"))
     for (row, column), cell in np.ndenumerate(policy.cells):
         if column == 0:
             arrows.append("\n")

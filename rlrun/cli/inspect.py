@@ -6,7 +6,9 @@ from typing import Annotated
 
 import typer
 
-from rlrun.cli.command import Debug, Json, command_output
+from rlrun.cli.arguments import Debug, Json
+from rlrun.cli.command import command_output
+from rlrun.cli.text import counted
 from rlrun.data import describe
 from rlrun.data.describe import Description, Spread
 from rlrun.errors import UserError
@@ -16,7 +18,7 @@ PROBLEMS_SHOWN = 20
 
 def inspect(
     data: Annotated[list[str], typer.Argument(metavar="DATA...", help="Folders, files or globs.")],
-    pad_states: Annotated[bool, typer.Option("--pad-states", help="Read as with data.pad_states: true.")] = False,
+    pad_states: Annotated[bool, typer.Option("--pad-states", help="Pad shorter states, like data.pad_states.")] = False,
     json: Json = False,
     debug: Debug = False,
 ) -> None:
@@ -25,12 +27,13 @@ def inspect(
         found = describe.inspect(data, pad_states, listener=output.display)
         output.result = asdict(found) if json else _rows(found)
         if found.problems:
-            output.status, output.error = UserError.exit_status, _listed(found.problems)
+            output.status = UserError.exit_status
+            output.error = _listed(found.problems)
 
 
 def _listed(problems: list[str]) -> str:
     rest = f"; these are the first {PROBLEMS_SHOWN}, and --json lists all" if len(problems) > PROBLEMS_SHOWN else ""
-    return "\n".join([f"{len(problems):,} problem{'s' * (len(problems) != 1)}{rest}", *problems[:PROBLEMS_SHOWN]])
+    return "\n".join([counted(len(problems), "problem") + rest, *problems[:PROBLEMS_SHOWN]])
 
 
 def _rows(found: Description) -> dict[str, str]:

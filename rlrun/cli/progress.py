@@ -1,4 +1,4 @@
-"""`rlrun.train` and `rlrun.resume` are those of `api` with `progress=`, which belongs here because it prints."""
+"""`rlrun.train` and `rlrun.resume`, which add `progress=` to those of `api`. They are here because that prints."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager

@@ -6,14 +6,15 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich import box, filesize
+from rich import filesize
 from rich.cells import cell_len
 from rich.console import Group
 from rich.table import Column, Table
 from rich.text import Text
 
-from rlrun.cli.command import Debug, Json, command_output
-from rlrun.cli.display import number
+from rlrun.cli.arguments import Debug, Json
+from rlrun.cli.command import command_output
+from rlrun.cli.text import counted, number, plain_table
 from rlrun.errors import UserError
 from rlrun.experiments import listing
 from rlrun.experiments.listing import SORT_KEYS, ListedRun, RunsResult
@@ -22,8 +23,8 @@ _STYLES = {"running": "cyan", "finished": "green", "interrupted": "yellow", "fai
 
 
 def runs(
-    folder: Annotated[Path | None, typer.Argument(metavar="[FOLDER]", help="Where to look (default: runs).")] = None,
-    sort: Annotated[str, typer.Option(metavar="KEY", help=f"One of {', '.join(SORT_KEYS)}.")] = "started",
+    folder: Annotated[Path | None, typer.Argument(metavar="[FOLDER]", help="Where to look. Default: runs.")] = None,
+    sort: Annotated[str, typer.Option(metavar="KEY", help=f"Sort by one of {', '.join(SORT_KEYS)}.")] = "started",
     prune: Annotated[bool, typer.Option("--prune", help="Delete finished runs' checkpoints, after asking.")] = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Prune without asking.")] = False,
     json: Json = False,
@@ -43,8 +44,8 @@ def _ask(chosen: list[ListedRun]) -> bool:
     for run in chosen:
         typer.echo(f"{filesize.decimal(run.checkpoint_bytes):>10}  {run.run}", err=True)
     size = filesize.decimal(sum(run.checkpoint_bytes for run in chosen))
-    question = f"Delete the checkpoints of {_count(len(chosen))} ({size})? Weights stay, but no resume is possible."
-    typer.echo(f"{question} [y/N] ", nl=False, err=True)
+    question = f"Delete the checkpoints of {counted(len(chosen), 'run')} ({size})?"
+    typer.echo(f"{question} Weights stay, but no resume is possible. [y/N] ", nl=False, err=True)
     if not (answer := sys.stdin.readline() if sys.stdin else ""):
         typer.echo(err=True)
         raise UserError("there was no answer, so nothing was deleted; in a script, add --yes")
@@ -59,23 +60,19 @@ def _picture(result: RunsResult, folder: Path | None) -> Group:
     ]
     if result.pruned is not None:
         lines.append(
-            Text(f"pruned {_count(len(result.pruned))}, and freed {filesize.decimal(result.freed_bytes or 0)}")
+            Text(f"pruned {counted(len(result.pruned), 'run')}, and freed {filesize.decimal(result.freed_bytes or 0)}")
         )
     return Group(_table(result.runs) if result.runs else Text(f"there is no run in {folder or 'runs'}"), *lines)
 
 
 def _table(listed: list[ListedRun]) -> Table:
-    table = Table(
+    table = plain_table(
         Column("run", overflow="fold", width=min(max(cell_len(run.run) for run in listed), 44)),
         Column("task", overflow="fold"),
         Column("state", no_wrap=True),
         Column("steps", justify="right", no_wrap=True),
         Column("best", justify="right", no_wrap=True),
         Column("started", overflow="fold"),
-        box=box.SIMPLE_HEAD,
-        show_edge=False,
-        pad_edge=False,
-        collapse_padding=True,
     )
     if has_findings := any(run.diagnosis for run in listed):
         table.add_column("diagnosis", overflow="fold")
@@ -90,7 +87,3 @@ def _table(listed: list[ListedRun]) -> Table:
             *[Text(" ".join(finding.code for finding in run.diagnosis))] * has_findings,
         )
     return table
-
-
-def _count(number_of_runs: int) -> str:
-    return f"{number_of_runs:,} run{'s' * (number_of_runs != 1)}"

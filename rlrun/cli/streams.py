@@ -10,7 +10,7 @@ from rlrun.errors import RunError
 
 
 class ClosedStreamError(RunError):
-    """Nobody reads the stream any more: its pipe or its terminal has gone."""
+    """The stream's pipe or terminal was closed."""
 
 
 class Stream:
@@ -20,7 +20,9 @@ class Stream:
     """
 
     def __init__(self, name: str) -> None:
-        self._name, self._file, self.was_closed = name, getattr(sys, name), False
+        self._name = name
+        self._file = getattr(sys, name)
+        self.was_closed = False
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._file, name)

@@ -4,9 +4,9 @@ import shlex
 from typing import Any
 
 from rich.console import Console, Group
-from rich.text import Text
 
 from rlrun.cli.sweep_table import print_sweep, print_tuning
+from rlrun.cli.text import counted, print_rows
 from rlrun.experiments import RunsResult, SweepResult, TuneResult
 from rlrun.records import (
     CollectResult,
@@ -51,37 +51,36 @@ _NEXT = {
 
 
 def print_result(console: Console, result: Result) -> None:
-    if isinstance(result, SweepResult):
-        print_sweep(console, result)
-        return
-    if isinstance(result, TuneResult):
-        print_tuning(console, result)
-        return
-    if isinstance(result, Group | RunsResult):
-        console.print(result)
-        return
-    if isinstance(result, TrainResult):
-        rows = _training_rows(result)
-    elif isinstance(result, EvalResult):
-        rows = _evaluation_rows(result)
-    elif isinstance(result, EstimateResult):
-        rows = _estimate_rows(result)
-    elif isinstance(result, CollectResult):
-        played = f"{result.episodes:,} episodes, {result.steps:,} steps, mean return {result.mean_return:.4g}"
-        rows = {"collected": played, "next": f"rlrun train offline data.path={shlex.quote(result.out)}"}
-    elif isinstance(result, ExportResult):
-        rows = {"weights": result.weights, "wrote": result.out, "call": "; ".join(result.signature)}
-    elif isinstance(result, MatchResult):
-        rows = _match_rows(result)
-    elif isinstance(result, PlayResult):
-        rows = {"returns": ", ".join(f"seat {seat} {value:.4g}" for seat, value in enumerate(result.returns))}
-    else:
-        rows = result.get("configs", result)
-    width = max(map(len, rows)) + 2
-    for label, text in rows.items():
-        for line in text.splitlines() if label == "diagnosis" else [text]:
-            style = "bold yellow" if label == "diagnosis" else "bold"
-            console.print(Text.assemble((label.ljust(width), style), line), soft_wrap=True)
+    match result:
+        case SweepResult():
+            print_sweep(console, result)
+        case TuneResult():
+            print_tuning(console, result)
+        case Group():
+            console.print(result)
+        case _:
+            print_rows(console, [(label, line) for label, text in _rows(result).items() for line in text.split("\n")])
+
+
+def _rows(result: Result) -> dict[str, str]:
+    match result:
+        case TrainResult():
+            return _training_rows(result)
+        case EvalResult():
+            return _evaluation_rows(result)
+        case EstimateResult():
+            return _estimate_rows(result)
+        case MatchResult():
+            return _match_rows(result)
+        case CollectResult():
+            played = f"{result.episodes:,} episodes, {result.steps:,} steps, mean return {result.mean_return:.4g}"
+            return {"collected": played, "next": f"rlrun train offline data.path={shlex.quote(result.out)}"}
+        case ExportResult():
+            return {"weights": result.weights, "wrote": result.out, "call": "; ".join(result.signature)}
+        case PlayResult():
+            return {"returns": ", ".join(f"seat {seat} {value:.4g}" for seat, value in enumerate(result.returns))}
+    assert isinstance(result, dict)
+    return result
 
 
 def _training_rows(result: TrainResult) -> dict[str, str]:
@@ -140,7 +139,7 @@ def validation_rows(found: dict[str, float]) -> dict[str, str]:
 def _evaluation_rows(result: EvalResult) -> dict[str, str]:
     if not result.episodes:
         return {"weights": result.weights, "score": f"{result.score:.6g}"}
-    episodes = f"{result.episodes:,} episode{'s' * (result.episodes != 1)}"
+    episodes = counted(result.episodes, "episode")
     rows = {
         "weights": result.weights,
         "return": f"{result.mean_return:.4g} ± {result.std_return:.3g} over {episodes}",

@@ -1,4 +1,4 @@
-"""Shows a sweep as it happens. A terminal gets a row for each running trial, and any other stream plain lines."""
+"""Shows a sweep or a search live. A terminal gets a row for each running trial, and other streams plain lines."""
 
 import time
 from datetime import timedelta
@@ -8,8 +8,10 @@ from rich.progress_bar import ProgressBar
 from rich.table import Column, Table
 from rich.text import Text
 
-from rlrun.cli.display import PLAIN_LINE_SECONDS, Display, labelled, number
-from rlrun.experiments.events import SweepStarted, TrialEnded, TrialProgress
+from rlrun.cli.display import PLAIN_LINE_SECONDS, Display, labelled
+from rlrun.cli.text import counted, number
+from rlrun.experiments.events import SearchStarted, SearchTrialEnded, SweepStarted, TrialEnded, TrialProgress
+from rlrun.experiments.settings import label_of
 
 MAX_ROWS = 16
 _REDRAW_SECONDS = 0.2
@@ -22,16 +24,23 @@ class SweepDisplay(Display):
         super().__init__(messages, pictures, debug)
         self._running: dict[str, TrialProgress] = {}
         self._tracebacks: set[str] = set()
-        self._total = self._ended = self._ended_before = 0
-        self._started_at = 0.0
+        self._begin(0, 0)
 
     def __call__(self, event: object) -> None:
         match event:
             case SweepStarted():
-                self._total, self._started_at = event.trials, time.monotonic()
-                self._ended = self._ended_before = event.finished
+                self._begin(event.trials, event.finished)
                 earlier = f", {event.finished} of them finished already" if event.finished else ""
-                self._print(f"{event.folder}: {event.trials} trial{'s' * (event.trials > 1)}{earlier}")
+                self._print(f"{event.folder}: {counted(event.trials, 'trial')}{earlier}")
+            case SearchStarted():
+                self._begin(max(event.trials, event.finished) if event.trials else 0, event.finished, event.best)
+                earlier = f", {event.finished} trials have ended already" if event.finished else ""
+                self._print(f"{event.folder}: searching{earlier}")
+                for key, values in event.search.items():
+                    self._print(f"  {key}={values}")
+            case SearchTrialEnded():
+                self._running.pop(event.trial, None)
+                self._show_search_end(event)
             case TrialProgress():
                 self._running[event.trial] = event
             case TrialEnded():
@@ -41,6 +50,13 @@ class SweepDisplay(Display):
                 super().__call__(event)
                 return
         self._refresh(is_progress=isinstance(event, TrialProgress))
+
+    def _begin(self, total: int, ended: int, best: float | None = None) -> None:
+        """`total` is 0 where only the time limits the trials, and `best` is a search's best figure so far."""
+        self._total = total
+        self._ended = self._ended_before = ended
+        self._best = best
+        self._started_at = time.monotonic()
 
     def _refresh(self, is_progress: bool) -> None:
         if self._messages.is_interactive:
@@ -59,6 +75,13 @@ class SweepDisplay(Display):
             outcome = (f"failed: {event.error}", "red") if event.error else (number(event.value), "bold")
             self._count(event.trial, outcome)
 
+    def _show_search_end(self, event: SearchTrialEnded) -> None:
+        outcome = f"pruned at step {event.steps:,}", "yellow"
+        if event.value is not None:
+            outcome = number(event.value), "bold"
+            self._best = event.value if self._best is None else max(self._best, event.value)
+        self._count(event.trial, outcome, (f"  {label_of(event.overrides)}", "dim"))
+
     def _count(self, trial: str, *outcome: tuple[str, str]) -> None:
         self._ended += 1
         self._print((f"{self._ended}/{self._total}".removesuffix("/0") + "  ", "dim"), f"{trial}: ", *outcome)
@@ -67,13 +90,11 @@ class SweepDisplay(Display):
         return self._ended + sum(trial.fraction or 0 for trial in self._running.values())
 
     def _overall(self) -> str:
-        if not self._total:
-            return f"{self._ended} ended"
-        text, gained = f"{self._ended} of {self._total} trials", self._done() - self._ended_before
-        if gained < 0.05:
-            return text
-        left = (self._total - self._done()) * (time.monotonic() - self._started_at) / gained
-        return f"{text}, {timedelta(seconds=round(left))} left"
+        text = f"{self._ended} of {self._total} trials" if self._total else f"{self._ended} ended"
+        if self._total and (gained := self._done() - self._ended_before) >= 0.05:
+            left = (self._total - self._done()) * (time.monotonic() - self._started_at) / gained
+            text += f", {timedelta(seconds=round(left))} left"
+        return text if self._best is None else f"{text}, best {number(self._best)}"
 
     def _panel(self) -> RenderableType:
         rows = Table.grid(Column(width=16, no_wrap=True), Column(), Column(no_wrap=True), padding=(0, 2))

@@ -1,4 +1,4 @@
-"""What `sweep` and `tune` tell their listener, and what they return."""
+"""The events that `sweep` and `tune` send to their listener, and their results."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -40,15 +40,15 @@ class TrialEnded:
 @dataclass(frozen=True)
 class SearchStarted:
     folder: str
-    trials: int | None  # None where only the time limits them.
+    trials: int | None  # None if there is only a time limit.
     finished: int
     search: dict[str, str]
-    best: float | None  # Of the trials that earlier commands finished.
+    best: float | None  # The best value among the trials that earlier commands finished.
 
 
 @dataclass(frozen=True)
 class SearchTrialEnded:
-    """A trial of the search is complete, or without a value was pruned. Others end with `TrialEnded`."""
+    """A trial of the search completed, or was pruned and has no value. Failed and stopped ones send `TrialEnded`."""
 
     trial: str
     overrides: dict[str, Any]
@@ -77,7 +77,7 @@ class Group:
     returns: list[float]
     iqm: float | None
     ci: tuple[float, float] | None
-    overlaps: list[int]  # The ranks, from 1, of the groups whose intervals meet this one's.
+    overlaps: list[int]  # The ranks, from 1, of the groups whose intervals overlap this one's.
     diagnosis: list[SharedFinding] = field(default_factory=list)
 
 
@@ -111,9 +111,9 @@ class TuneResult:
     config: str | None
     score: float | None
     baseline: float | None
-    trials: int  # Those that have ended, in any way.
+    trials: int  # The number of trials that are complete, pruned or failed.
     pruned: int
-    steps: int  # What the search's trials have run, without the runs on fresh seeds.
+    steps: int  # The steps of the search's trials, without the runs on fresh seeds.
     failed: list[Failure]
     finalists: list[Finalist]  # The winner comes first.
     importance: dict[str, float]

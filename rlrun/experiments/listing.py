@@ -1,6 +1,6 @@
-"""The `runs` command as a function: what each run in a folder is, and dropping the checkpoints of finished ones."""
+"""The `runs` command as a function: lists the runs in a folder, and deletes the checkpoints of finished ones."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -11,7 +11,7 @@ import msgspec
 from rlrun.api import pass_on_warnings
 from rlrun.config.settings import Settings
 from rlrun.errors import UserError
-from rlrun.experiments.results import read_json
+from rlrun.experiments.results import find_folders, read_json
 from rlrun.records import Finding, Listener, Notice
 from rlrun.store import archive
 from rlrun.store.checkpoints import checkpoint_files, drop_checkpoints, saved_steps
@@ -68,8 +68,8 @@ def runs(
         raise UserError(f"--sort: got {sort!r}; expected one of {', '.join(SORT_KEYS)}")
     if folder is not None and not Path(folder).is_dir():
         raise UserError(f"{folder} is not a folder")
-    found = [_describe(run, run.is_locked()) for run in _search(RUNS if folder is None else Path(folder), set())]
-    listed = _sorted(found, sort)
+    folders = map(RunFolder, find_folders(RUNS if folder is None else Path(folder), _is_run))
+    listed = _sorted([_describe(run, run.is_locked()) for run in folders], sort)
     if not prune:
         return RunsResult(listed)
     chosen = [run for run in listed if run.state == "finished" and run.checkpoint_bytes]
@@ -77,26 +77,15 @@ def runs(
     return RunsResult(listed, [name for name, size in freed.items() if size], sum(freed.values()))
 
 
-def _search(path: Path, seen: set[Path]) -> Iterator[RunFolder]:
-    """One file does not make a run, since any project may hold a config.yaml or a folder of checkpoints."""
-    if (real := path.resolve()) in seen:
-        return
-    seen.add(real)
+def _is_run(path: Path) -> bool:
+    """It takes two of a run's files, since any project may hold a config.yaml or a folder of checkpoints."""
     run = RunFolder(path)
     own = (run.weights(last=False), run.weights(last=True), path / "metrics.jsonl", run.unfinished)
-    try:
-        is_run = any(map(Path.exists, own)) and sum(map(Path.exists, (*own, run.config, run.checkpoints))) > 1
-        inner = [] if is_run else [one for one in sorted(path.glob("[!.]*")) if one.is_dir()]
-    except PermissionError:
-        return
-    if is_run:
-        yield run
-    for one in inner:
-        yield from _search(one, seen)
+    return any(map(Path.exists, own)) and sum(map(Path.exists, (*own, run.config, run.checkpoints))) > 1
 
 
 def _describe(folder: RunFolder, is_running: bool) -> ListedRun:
-    """A damaged run keeps what could be read of it."""
+    """Reads a run's row of the list. A damaged run shows the fields that could be read."""
     run = ListedRun(str(folder.path))
     try:
         run.started = origin_of(folder).started.isoformat()
@@ -104,14 +93,17 @@ def _describe(folder: RunFolder, is_running: bool) -> ListedRun:
         run.task = _task_of(folder)
         _read_progress(run, folder)
     except (UserError, OSError) as error:
-        run.state, run.error = "damaged", str(error)
+        run.state = "damaged"
+        run.error = str(error)
     if is_running:  # Its files may come and go while they are read.
-        run.state, run.error, run.diagnosis = "running", None, []
+        run.state = "running"
+        run.error = None
+        run.diagnosis = []
     return run
 
 
 def _task_of(folder: RunFolder) -> str:
-    """The config is not checked, so that a run of a later version is listed too."""
+    """Names the environment or the data. The config is not checked, so that a run of a later version is listed too."""
     if not folder.config.is_file():
         raise UserError(f"{folder.config} is missing")
     match Settings(folder.config).values:
@@ -123,17 +115,19 @@ def _task_of(folder: RunFolder) -> str:
 
 
 def _read_progress(run: ListedRun, folder: RunFolder) -> None:
-    rows, summary = read_metrics(folder.path / "metrics.jsonl"), read_json(folder.summary, _Summary) or _Summary()
+    rows = read_metrics(folder.path / "metrics.jsonl")
+    summary = read_json(folder.summary, _Summary) or _Summary()
     unfinished = read_json(folder.unfinished, _Unfinished)
     try:
         run.steps = max(summary.steps, *saved_steps(folder.checkpoints), *(int(row["step"]) for row in rows[-1:]), 0)
         evaluations = [float(row["eval_return"]) for row in rows if "eval_return" in row]
     except (TypeError, ValueError) as problem:
         raise UserError(f"{folder.path / 'metrics.jsonl'}: damaged ({problem})") from None
-    # An earlier version left no unfinished.json, so there only the steps show that a resume was cut short.
+    # The summary is out of date if a later command trained further, or has not ended.
     is_current = summary.stopped is not None and run.steps == summary.steps and unfinished is None
     if is_current:
-        run.best_return, run.diagnosis = summary.best_return, summary.diagnosis
+        run.best_return = summary.best_return
+        run.diagnosis = summary.diagnosis
     else:
         run.best_return = max(evaluations, default=None)
     run.error = unfinished.error if unfinished else None
@@ -153,8 +147,8 @@ def _sorted(found: list[ListedRun], key: str) -> list[ListedRun]:
 
 
 def _prune(run: ListedRun, listener: Listener) -> int:
-    """Gives the bytes freed. The run is judged again under its lock, since the question may have waited long."""
-    folder, before = RunFolder(Path(run.run)), run.checkpoint_bytes
+    """Returns the bytes freed. The state is read again under the lock, as the run may have been resumed since."""
+    folder = RunFolder(Path(run.run))
     try:
         with folder.locked():
             if (now := _describe(folder, is_running=False)).state != "finished":
@@ -165,5 +159,6 @@ def _prune(run: ListedRun, listener: Listener) -> int:
     except (UserError, OSError) as error:
         listener(Notice(f"{run.run} keeps its checkpoints: {error}", is_warning=True))
         return 0
+    freed = run.checkpoint_bytes
     run.checkpoint_bytes = 0
-    return before
+    return freed

@@ -16,15 +16,14 @@ Cutoffs = dict[int, tuple[float, float]]
 
 
 def progress(evaluations: Collection[float]) -> tuple[float, float]:
-    """The best evaluation counts first, as a run keeps its best weights. The mean favours who got there sooner."""
+    """Returns the best evaluation, and as a tie-break the mean, which is higher for a run that learned sooner."""
     return rounded(max(evaluations)), rounded(fmean(evaluations))
 
 
 def cutoffs_from(curves: Sequence[Curve]) -> Cutoffs:
-    """Each curve holds a trial's evaluations so far, and the best trial comes first.
+    """Returns the median progress of the best trials at each step. `curves` is sorted, with the best trial first.
 
-    The median of all trials would prune less and less as the sampler improves. That of the best keeps pace, and is low
-    where the best trials started slowly.
+    The median of all trials would prune less and less as the sampler improves.
     """
     cutoffs = {}
     for step in set().union(*curves):
@@ -35,9 +34,10 @@ def cutoffs_from(curves: Sequence[Curve]) -> Cutoffs:
 
 
 def falls_short(curve: Curve, cutoffs: Cutoffs, length: int | None, learning_starts: int) -> bool:
-    """Judges a trial at its first evaluation in each later quarter, once it has learned for half of its steps.
+    """Says whether to prune a trial now. Only its first evaluation after each quarter of the run can do so.
 
-    Without a `length` in steps, a run is taken to be as long as the rivals' were.
+    No trial is pruned before twice its `learning_starts`. Without a `length` in steps, the run is taken to be as
+    long as the best trials were.
     """
     *_, before, step = 0, 0, *curve
     known = sorted(cutoffs)

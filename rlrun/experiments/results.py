@@ -1,7 +1,8 @@
-"""Reads a run folder's config, summary and final evaluation, and writes the last of these."""
+"""Finds run folders, reads their configs, summaries and final evaluations, and writes the last of these."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import fmean
@@ -20,7 +21,8 @@ from rlrun.store.logger import read_metrics
 from rlrun.store.run_folder import RunFolder
 from rlrun.system.files import write_text
 
-SUMMARY, FINAL = "summary.json", "final.json"
+SUMMARY = "summary.json"
+FINAL = "final.json"
 T = TypeVar("T")
 
 
@@ -44,6 +46,22 @@ class Final(msgspec.Struct, frozen=True):
         return info_of(self.evaluation)
 
 
+def find_folders(root: Path, is_wanted: Callable[[Path], bool]) -> Iterator[Path]:
+    """Yields the outermost wanted folders at or below `root`. It follows links, and skips hidden folders."""
+    seen = set()
+    waiting = [root]
+    while waiting:
+        folder = waiting.pop()
+        if folder.resolve() in seen:
+            continue
+        seen.add(folder.resolve())
+        with suppress(PermissionError):
+            if is_wanted(folder):
+                yield folder
+            else:
+                waiting += sorted(filter(Path.is_dir, folder.glob("[!.]*")), reverse=True)
+
+
 def info_of(evaluation: dict[str, Any]) -> dict[str, float]:
     """Gives `success` and the keys of `log.info`, where an evaluation has them."""
     found = {"success": evaluation.get("success_rate"), **(evaluation.get("info") or {})}
@@ -51,7 +69,7 @@ def info_of(evaluation: dict[str, Any]) -> dict[str, float]:
 
 
 def mean_info(infos: list[dict[str, float]]) -> dict[str, float]:
-    """Averages over runs. One that never reported a success has had none."""
+    """Averages each key over the runs that have it. A run without `success` counts as 0 there."""
     names = dict.fromkeys(name for info in infos for name in info)
     return {name: fmean(one.get(name, 0) for one in infos if name in one or name == "success") for name in names}
 
@@ -65,7 +83,7 @@ def value_of(result: EvalResult | EstimateResult, metric: str = "return") -> flo
 def final_evaluation(
     run: Path, overrides: Overrides, episodes: int | None, listener: Listener
 ) -> EvalResult | EstimateResult:
-    """A run that nothing can play gets an estimate from its own logs."""
+    """Evaluates a run. An offline run with no environment and no scorer gets an estimate from its own logs."""
     config = config_of(run)
     judging: Any = {"data": config.data.paths} if config.data and config.is_estimated else {"episodes": episodes}
     result: EvalResult | EstimateResult = api.evaluate(run, overrides, listener=listener, **judging)
@@ -73,7 +91,7 @@ def final_evaluation(
 
 
 def measure_of(config: Config) -> str:
-    """Names what a run's final figure measures. Figures compare only where this is the same."""
+    """Names what a run's final figure measures. Only figures of the same measure are comparable."""
     if config.eval.scorer:
         return f"score by {config.eval.scorer}"
     if config.is_estimated:
@@ -114,7 +132,7 @@ def was_pruned(run: Path) -> bool:
 
 
 def evaluations_in(rows: Sequence[dict[str, Any]], metric: str) -> Curve:
-    """Gives the evaluations in the rows of a metrics.jsonl. Those before the first update say nothing of settings."""
+    """Returns the evaluations in the rows of a metrics.jsonl, without those before the first update."""
     return {row["step"]: row[f"eval_{metric}"] for row in rows if f"eval_{metric}" in row and row["updates"]}
 
 

@@ -1,4 +1,4 @@
-"""Flattens configs into dotted keys and short texts, to compare and show them."""
+"""Reads the settings of `--grid` and `--search`, and flattens configs into dotted keys to compare and show them."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,9 +12,24 @@ from rlrun.config.resolve import to_values
 from rlrun.config.schema import Config
 from rlrun.config.settings import Settings
 from rlrun.config.yaml_text import join_key
+from rlrun.errors import UserError
 from rlrun.training.hooks.intervals import eval_interval, log_interval
 
 ABSENT = "-"
+AxesLike = Mapping[str, Any] | Sequence[str] | None
+"""The values to try for each key, as a mapping or as texts of the form KEY=VALUES."""
+
+
+def split_axes(axes: AxesLike, flag: str, form: str) -> Iterator[tuple[str, Any]]:
+    """Yields each key and its values, which stay a text if they were one. `flag` and `form` are for the error."""
+    if isinstance(axes, Mapping):
+        yield from ((key, list(values) if isinstance(values, range) else values) for key, values in axes.items())
+        return
+    for text in [axes] if isinstance(axes, str) else axes or ():
+        key, equals, values = text.partition("=")
+        if not equals or not key.strip():
+            raise UserError(f"{flag} {text!r}: write {form}")
+        yield key.strip(), values
 
 
 def label_of(overrides: Mapping[str, Any]) -> str:
@@ -57,7 +72,7 @@ def differing(configs: Sequence[Config]) -> dict[str, list[str]]:
 
 
 def changes(before: Config, now: Config) -> dict[str, list[str]]:
-    """As `differing`, but a length or an interval that is written out equals one that follows from the run's limit."""
+    """Like `differing`, but a length or an interval given as a number equals an `auto` that resolves to it."""
     written = differing([before, now])
     return written if differing([_written_out(before), _written_out(now)]) else {}
 

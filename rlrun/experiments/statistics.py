@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,11 +18,11 @@ class Standing(NamedTuple):
     position: int  # The sample's index in the argument of `ranking`.
     iqm: float | None
     ci: Interval | None
-    overlaps: list[int]  # The ranks, from 1, whose intervals meet this one.
+    overlaps: list[int]  # The ranks, from 1, whose intervals overlap this one.
 
 
 def rounded(value: float) -> float:
-    """Makes a tie of figures that differ only by rounding, as the exact returns of equally good policies do."""
+    """Rounds to nine digits, so that the exact returns of equally good policies compare as equal."""
     return float(f"{value:.9g}")
 
 
@@ -41,24 +41,27 @@ def half_width(values: Array) -> Array:
     """
     from scipy.stats import t
 
-    ordered, count = np.sort(values, axis=0), len(values)
+    ordered = np.sort(values, axis=0)
+    count = len(values)
 
     def trimming(cut: int) -> Array:
-        winsorized, kept = ordered.clip(ordered[cut], ordered[-cut - 1]), count - 2 * cut
+        winsorized = ordered.clip(ordered[cut], ordered[-cut - 1])
+        kept = count - 2 * cut
         return np.asarray(t.ppf(0.975, kept - 1) * np.sqrt(winsorized.var(axis=0) * count / (kept * (kept - 1))))
 
     return np.asarray(np.maximum(trimming(0), trimming(count // 4)))
 
 
-def ranking(samples: Sequence[Sequence[float]]) -> list[Standing]:
-    """Ranks the samples by their interquartile means. The best comes first, and empty ones last."""
-    found = [_standing(position, np.array(values, float)) for position, values in enumerate(samples)]
-    return _with_overlaps(sorted(found, key=lambda one: math.inf if one.iqm is None else -rounded(one.iqm)))
-
-
-def standings(samples: Sequence[Sequence[float]]) -> list[Standing]:
-    """Is `ranking` for samples that are ranked already."""
-    return _with_overlaps([_standing(position, np.array(values, float)) for position, values in enumerate(samples)])
+def ranking(samples: Sequence[Sequence[float]], merits: Sequence[Any] = ()) -> list[Standing]:
+    """Ranks the samples by `merits`, or by their interquartile means. The highest is first, empty ones last."""
+    standings = [_standing(position, np.array(values, float)) for position, values in enumerate(samples)]
+    merits = merits or [-math.inf if one.iqm is None else rounded(one.iqm) for one in standings]
+    standings.sort(key=lambda one: merits[one.position], reverse=True)
+    for one in standings:
+        one.overlaps.extend(
+            rank for rank, other in enumerate(standings, 1) if other is not one and _overlap(one.ci, other.ci)
+        )
+    return standings
 
 
 def verdict(intervals: Sequence[Interval | None], counts: Sequence[int]) -> str:
@@ -79,18 +82,11 @@ def verdict(intervals: Sequence[Interval | None], counts: Sequence[int]) -> str:
     return " ".join(sentences)
 
 
-def _with_overlaps(ranked: list[Standing]) -> list[Standing]:
-    for one in ranked:
-        one.overlaps.extend(
-            rank for rank, other in enumerate(ranked, 1) if other is not one and _overlap(one.ci, other.ci)
-        )
-    return ranked
-
-
 def _standing(position: int, values: Array) -> Standing:
     if not len(values):
         return Standing(position, None, None, [])
-    iqm, half = float(interquartile_mean(values)), float(half_width(values)) if len(values) > 1 else None
+    iqm = float(interquartile_mean(values))
+    half = float(half_width(values)) if len(values) > 1 else None
     return Standing(position, iqm, None if half is None else (iqm - half, iqm + half), [])
 
 

@@ -14,8 +14,8 @@ from rlrun.experiments.pruning import cutoffs_from, falls_short
 from rlrun.experiments.tuning.importance import importance
 from rlrun.experiments.tuning.sampler import propose
 from rlrun.experiments.tuning.search import read_search
-from rlrun.experiments.tuning.space import own_search
-from rlrun.experiments.tuning.study import Study, Trial
+from rlrun.experiments.tuning.space import default_search
+from rlrun.experiments.tuning.study import SearchTrial, Study
 
 PLAIN = {"env": {"id": "CartPole-v1"}}
 
@@ -53,7 +53,7 @@ def test_each_form_of_a_search_gives_its_values():
         ({"search": ["algorithm.lr=[1]", "algorithm.lr.end=[0]"]}, "algorithm.lr is searched already"),
         ({"search": "seed=[1,2]"}, "seed: cannot be searched"),
         ({"search": "eval.episodes=[1,2]"}, "cannot be searched"),
-        ({"search": "algorithm.lr=[1]", "keep": "network"}, "--keep applies to rlrun's own search"),
+        ({"search": "algorithm.lr=[1]", "keep": "network"}, "--keep applies to the default search"),
         ({"keep": "algorithm.gama"}, "that is not searched"),
         ({"keep": ["algorithm", "network"]}, "leaves nothing"),
         ({"trials": 0}, "--trials must be at least 1"),
@@ -68,18 +68,18 @@ def test_bad_input_is_refused_before_anything_is_written(options, message):
 
 
 @pytest.mark.parametrize("name", shipped_configs())
-def test_no_two_ends_of_the_own_search_conflict_with_a_shipped_config(name):
+def test_no_two_ends_of_the_default_search_conflict_with_a_shipped_config(name):
     settings = Settings(name).values
-    search = own_search(settings, [])
+    search = default_search(settings, [])
     assert len(search) >= 6
     for shares in product((0, 1), repeat=2):
         overrides = {key: axis.at(shares[index % 2]) for index, (key, axis) in enumerate(search.items())}
         assert resolve(Settings(settings, overrides)) != resolve(Settings(settings))
 
 
-def test_the_own_search_fits_the_config():
+def test_the_default_search_fits_the_config():
     def keys(config, *overrides, keep=()):
-        return set(own_search(Settings(config, overrides).values, keep))
+        return set(default_search(Settings(config, overrides).values, keep))
 
     assert {"algorithm.lr.start", "algorithm.epsilon.share", "network.hidden"} <= keys(PLAIN)
     assert "algorithm.lr" in keys(PLAIN, "algorithm.lr=1e-5")
@@ -125,14 +125,14 @@ def test_a_trial_learns_for_half_of_its_steps_before_it_is_judged():
 
 def test_equal_figures_are_ranked_by_how_soon_they_came():
     trials = [
-        Trial(0, {}, "failed"),
-        Trial(1, {}, "pruned", 100, curve=[400], curve_steps=[100]),
-        Trial(2, {}, "pruned", 200, curve=[9, 9], curve_steps=[100, 200]),
-        Trial(3, {}, "complete", curve=[500, 500, 500], value=499, curve_steps=[100, 200, 300]),
-        Trial(4, {}, "complete", curve=[9, 500], value=500, curve_steps=[200, 300]),
-        Trial(5, {}, "complete", curve=[9, 500], value=500, curve_steps=[100, 200]),  # as after train.stop_at_return
-        Trial(6, {}, "failed"),
-        Trial(7, {}, "running"),
+        SearchTrial(0, {}, "failed"),
+        SearchTrial(1, {}, "pruned", 100, curve=[400], curve_steps=[100]),
+        SearchTrial(2, {}, "pruned", 200, curve=[9, 9], curve_steps=[100, 200]),
+        SearchTrial(3, {}, "complete", curve=[500, 500, 500], value=499, curve_steps=[100, 200, 300]),
+        SearchTrial(4, {}, "complete", curve=[9, 500], value=500, curve_steps=[200, 300]),
+        SearchTrial(5, {}, "complete", curve=[9, 500], value=500, curve_steps=[100, 200]),  # stopped early
+        SearchTrial(6, {}, "failed"),
+        SearchTrial(7, {}, "running"),
     ]
     study = study_of([], trials)
     assert [trial.number for trial in study.ranked()] == [5, 4, 3, 2, 1, 0, 6]
@@ -145,17 +145,17 @@ def test_the_sampler_begins_at_the_config_and_closes_in_on_the_best():
     for number in range(30):
         overrides = propose(study)
         value = (overrides["algorithm.loss"] == "mse") - abs(overrides["algorithm.gamma"] - 0.3)
-        study.trials.append(Trial(number, overrides, "complete", value=value))
+        study.trials.append(SearchTrial(number, overrides, "complete", value=value))
     assert study.trials[0].overrides == {"algorithm.gamma": 0.95, "algorithm.loss": "huber"}
     assert sum(trial.value > 0.85 for trial in study.trials[20:]) >= 4  # By chance it would be 1.5.
-    study.trials.append(Trial(30, first := propose(study)))
+    study.trials.append(SearchTrial(30, first := propose(study)))
     assert propose(study) == propose(study) != first
 
 
 def test_importance_is_the_adjusted_share_of_the_variance_in_rank():
     pairs = [(loss, double) for loss in ("huber", "mse") for double in (True, False, False, True)]
     trials = [
-        Trial(number, {"algorithm.double": double, "algorithm.loss": loss}, "complete", value=number)
+        SearchTrial(number, {"algorithm.double": double, "algorithm.loss": loss}, "complete", value=number)
         for number, (loss, double) in enumerate(pairs)
     ]
     search = ["algorithm.double=[true,false]", "algorithm.loss=[huber,mse]"]

@@ -19,8 +19,8 @@ class Job(NamedTuple):
     config: str
     run: str | None
     episodes: int | None = None
-    keeps_checkpoints: bool = True  # Once it is done.
-    cutoffs: Cutoffs | None = None  # With these, it reports its evaluations, and ends early if they fall short.
+    keeps_checkpoints: bool = True  # If not, they are deleted once the job is done.
+    cutoffs: Cutoffs | None = None  # If given, the job reports its evaluations, and can be pruned.
 
     @property
     def source(self) -> Settings:
@@ -28,16 +28,16 @@ class Job(NamedTuple):
 
 
 class JobEnded(NamedTuple):
-    """The last message of a job. A job "failed" with an error that rlrun knows, and "crashed" in any other way.
+    """The last message of a job.
 
-    A "disk fault" says nothing of the job's settings.
-    The last outcome is for a game that can be built only once in a process. The local executor acts on it.
+    A job "failed" with an `RlrunError`, and "crashed" in any other way. After a "disk fault" it can be run again.
+    "needs a new process" is for an environment that can be built only once in a process; the local executor retries.
     """
 
     outcome: Literal["done", "stopped", "failed", "crashed", "disk fault", "needs a new process"]
     error: RlrunError | None = None
     traceback: str = ""
-    on_card: int | None = None  # From a check: how many such trials their GPU can hold, if they take one.
+    on_card: int | None = None  # After a check: how many such trials fit on the GPU, if they use one.
 
 
 class Evaluated(NamedTuple):
@@ -65,7 +65,9 @@ class Executor(Protocol):
 
 def run_jobs(jobs: Iterable[Job], executor: Executor, slots: int, should_stop: Callable[[], bool]) -> Iterator[Message]:
     """Keeps up to `slots` jobs running, and yields their messages. A job is taken from `jobs` once a slot is free."""
-    waiting, running, is_stopping = iter(jobs), 0, False
+    waiting = iter(jobs)
+    running = 0
+    is_stopping = False
     while True:
         if not is_stopping and (is_stopping := should_stop()):
             executor.stop()

@@ -26,14 +26,16 @@ class LocalExecutor:
     def submit(self, job: Job) -> None:
         self._idle = [worker for worker in self._idle if worker.process.is_alive()]
         worker = self._idle.pop() if self._idle else self._start_worker()
-        self._busy[worker], self._is_stopping = job, False
+        self._busy[worker] = job
+        self._is_stopping = False
         worker.send(job)
 
     def poll(self) -> Iterator[Message]:
         ready = wait([worker.connection for worker in self._busy], POLL_SECONDS)
         # A dead worker's connection stays open if a process that it forked still holds it.
         for worker in [worker for worker in self._busy if worker.connection in ready or not worker.process.is_alive()]:
-            number, event = self._busy[worker].number, worker.receive()
+            number = self._busy[worker].number
+            event = worker.receive()
             if event is DEAD:
                 event = JobEnded("crashed", RunError(f"its process {worker.describe_exit()}"))
             if isinstance(event, JobEnded) and event.outcome == "needs a new process":
@@ -56,7 +58,8 @@ class LocalExecutor:
             worker.send(cutoffs)
 
     def stop(self) -> None:
-        self._is_stopping, self._idle = True, []
+        self._is_stopping = True
+        self._idle = []
         for worker in self._workers:
             worker.send(None)
 

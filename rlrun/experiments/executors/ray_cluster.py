@@ -29,7 +29,8 @@ class RayExecutor:
     """Sends each job with its input files and its run folder to a node, and fetches the folder back."""
 
     def __init__(self, gpu_share: float | None) -> None:
-        self._gpu_share, self._has_gpus = gpu_share, bool(ray.cluster_resources().get("GPU"))
+        self._gpu_share = gpu_share
+        self._has_gpus = bool(ray.cluster_resources().get("GPU"))
         # The mailbox lives on the sweep's own node, whose loss would end the sweep anyway.
         own_node = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         self._mailbox = ray.remote(Mailbox).options(num_cpus=0, scheduling_strategy=own_node).remote()
@@ -47,7 +48,8 @@ class RayExecutor:
 
     def submit(self, job: Job) -> None:
         config = resolve(job.source)
-        inputs, needs = inputs_of(config), self.resources(config)
+        inputs = inputs_of(config)
+        needs = self.resources(config)
         for pattern in set(inputs.values()) - self._input_files.keys():
             self._input_files[pattern] = ray.put(pack_input(pattern))
         input_files = [self._input_files[pattern] for pattern in inputs.values()]

@@ -40,7 +40,8 @@ class Mailbox:
         self._cutoffs = cutoffs
 
     def collect(self) -> list[Message]:
-        messages, self._messages = self._messages, []
+        messages = self._messages
+        self._messages = []
         return messages
 
     def stop(self, runs: set[str]) -> set[str]:
@@ -58,7 +59,8 @@ def run_trial(
     _result_of(mailbox.begin.remote(job.number, job.run))
     on_driver = resolve(job.source)
     with TemporaryDirectory(prefix="rlrun-") as scratch:
-        run, input_root = Path(scratch, "run"), Path(scratch, "inputs")
+        run = Path(scratch, "run")
+        input_root = Path(scratch, "inputs")
         unpack(run_files, run)
         for files in input_files:
             unpack(files, input_root)
@@ -73,8 +75,8 @@ def _run_and_relay(job: Job, run_on_driver: str | None, mailbox: Any) -> JobEnde
     unsent: list[Message] = []
 
     def post_and_ask_for_stop() -> bool:
-        messages, unsent[:] = list(unsent), []
-        should_stop, cutoffs = _result_of(mailbox.post.remote(run_on_driver, messages))
+        should_stop, cutoffs = _result_of(mailbox.post.remote(run_on_driver, unsent))
+        unsent.clear()
         _executor().set_cutoffs(cutoffs)
         return bool(should_stop)
 

@@ -24,7 +24,7 @@ def fitting_here(configs: Sequence[Config]) -> int:
 
 
 def _further_threads(config: Config) -> int:
-    """Counts the learner's thread under overlap, and Atari's, which step the lanes while the main thread waits."""
+    """Counts the learner's thread of `train.overlap`, and Atari's emulator threads beyond the first."""
     emulators = config.env.num_envs if config.env.api == "atari" else 1
     if isinstance(given := config.env.kwargs.get("num_threads"), int) and 0 < given < emulators:
         emulators = given

@@ -86,7 +86,8 @@ def with_inputs_under(root: Path, config: Config, inputs: dict[str, str]) -> Con
 
 
 def _with_paths(config: Config, data: DataConfig | None, init_from: str | None, opponent: str) -> Config:
-    train, evaluation = replace(config.train, init_from=init_from), replace(config.eval, opponent=opponent)
+    train = replace(config.train, init_from=init_from)
+    evaluation = replace(config.eval, opponent=opponent)
     return replace(config, data=data, train=train, eval=evaluation)
 
 

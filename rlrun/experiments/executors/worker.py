@@ -34,7 +34,7 @@ def serve(sweep: Connection) -> None:
 
 
 def _receive_jobs(sweep: Connection, jobs: SimpleQueue[Job | None]) -> None:
-    """None asks for a stop. So does the end of the connection, which the system closes however the sweep ends."""
+    """Queues jobs and updates cutoffs. It stops the worker on None, or when the sweep's connection closes."""
     with suppress(EOFError, OSError):
         cutoffs = None
         while (message := sweep.recv()) is not None:
@@ -42,6 +42,6 @@ def _receive_jobs(sweep: Connection, jobs: SimpleQueue[Job | None]) -> None:
                 cutoffs = message.cutoffs
                 jobs.put(message)
             elif cutoffs is not None:
-                cutoffs.update(message)  # The running job reads this very dict.
+                cutoffs.update(message)  # The running job reads the same dict.
     signal.raise_signal(signal.SIGTERM)
     jobs.put(None)

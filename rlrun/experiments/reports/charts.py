@@ -13,16 +13,17 @@ from rlrun.experiments.statistics import interquartile_mean
 from rlrun.records import Array
 
 POINTS = 120
-_INK, _RULE = "#59636e", "#d8dee4"
+_TEXT_COLOUR = "#59636e"
+_GRID_COLOUR = "#d8dee4"
 
 
-class Curve(NamedTuple):
+class Line(NamedTuple):
     x: Array
     middle: Array
     band: tuple[Array, Array] | None  # The lowest and the highest seed.
 
 
-def curve_of(runs: Sequence[Run], x_key: str, y_key: str) -> Curve | None:
+def curve_of(runs: Sequence[Run], x_key: str, y_key: str) -> Line | None:
     """Combines the finished runs, extending each by its last value.
 
     If none is finished, it combines the others up to the point that all of them have reached.
@@ -34,15 +35,16 @@ def curve_of(runs: Sequence[Run], x_key: str, y_key: str) -> Curve | None:
     lines = [np.array(points, float).T for points in series if points]
     if not lines:
         return None
-    start, end = max(x[0] for x, _ in lines), (max if finished else min)(x[-1] for x, _ in lines)
+    start = max(x[0] for x, _ in lines)
+    end = (max if finished else min)(x[-1] for x, _ in lines)
     grid = np.unique(np.concatenate([x for x, _ in lines]).clip(min(start, end), end))
     if len(grid) > POINTS:
         grid = np.linspace(grid[0], grid[-1], POINTS)
     values = np.array([np.interp(grid, x, y) for x, y in lines])
-    return Curve(grid, interquartile_mean(values), (values.min(0), values.max(0)) if len(lines) > 1 else None)
+    return Line(grid, interquartile_mean(values), (values.min(0), values.max(0)) if len(lines) > 1 else None)
 
 
-def draw(curves: Sequence[tuple[Curve, str]], x_label: str, is_logarithmic: bool) -> bytes:
+def draw(curves: Sequence[tuple[Line, str]], x_label: str, is_logarithmic: bool) -> bytes:
     """Each curve comes with its colour, and the first is drawn on top."""
     figure = Figure(figsize=(5.6, 3.2), layout="constrained")
     axes = figure.subplots()
@@ -52,13 +54,13 @@ def draw(curves: Sequence[tuple[Curve, str]], x_label: str, is_logarithmic: bool
         axes.plot(curve.x, curve.middle, color=colour, linewidth=1.7, marker="o" if len(curve.x) == 1 else "")
     if is_logarithmic and all(curve.middle.max() > 0 for curve, _ in curves):
         axes.set_yscale("log")
-    axes.set_xlabel(x_label, color=_INK)
+    axes.set_xlabel(x_label, color=_TEXT_COLOUR)
     axes.set_xlim(left=0)
     if axes.get_xlim()[1] >= 1000:
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    axes.grid(color=_RULE, linewidth=0.6)
+    axes.grid(color=_GRID_COLOUR, linewidth=0.6)
     axes.set_axisbelow(True)
-    axes.tick_params(which="both", length=0, labelcolor=_INK, labelsize=9)
+    axes.tick_params(which="both", length=0, labelcolor=_TEXT_COLOUR, labelsize=9)
     axes.spines[:].set_visible(False)
     picture = io.BytesIO()
     figure.savefig(picture, format="svg", metadata={"Date": None})

@@ -1,6 +1,6 @@
 """Reads run folders and sweep folders into the entries of a report."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from rlrun.errors import UserError
 from rlrun.experiments.results import (
     SharedFinding,
     config_of,
+    find_folders,
     is_trained,
     mean_info,
     read_json,
@@ -64,7 +65,8 @@ def read_studies(sources: Sequence[Path]) -> dict[Path, Study]:
 
 def read_entries(sources: Sequence[Path]) -> list[Entry]:
     """Each source is a run, a sweep, a study or a folder with those in it. A study gives its finalists."""
-    distinct, studies = _distinct(sources), read_studies(sources)
+    distinct = _distinct(sources)
+    studies = read_studies(sources)
     sweeps = [source for source in distinct if not RunFolder(source).config.is_file()]
     entries = [entry for sweep in sweeps for entry in _of_sweep(sweep, is_alone=len(distinct) == 1)]
     for path, study in studies.items():
@@ -81,26 +83,21 @@ def read_entries(sources: Sequence[Path]) -> list[Entry]:
 
 
 def _distinct(sources: Sequence[Path]) -> list[Path]:
-    """A folder that is found twice counts once."""
+    """Finds the runs, sweeps and studies in the sources. A folder that is found twice counts once."""
     return list({found.resolve(): found for source in sources for found in _runs_and_sweeps(source)}.values())
 
 
 def _runs_and_sweeps(source: Path) -> list[Path]:
-    if found := list(_search(source)) or ([source] if RunFolder(source).config.is_file() else []):
+    if found := list(find_folders(source, _is_reportable)) or ([source] if RunFolder(source).config.is_file() else []):
         return found
     cause = "no folder in it is one either" if source.is_dir() else "there is no such folder"
     raise UserError(f"{source} is neither a run nor a sweep: {cause}")
 
 
-def _search(folder: Path) -> Iterator[Path]:
+def _is_reportable(folder: Path) -> bool:
     """A config.yaml alone does not make a run, since a project's folder may hold one."""
     is_run = RunFolder(folder).config.is_file() and (folder / "metrics.jsonl").is_file()
-    if is_run or (folder / STUDY_FILE).is_file() or any(folder.glob(f"*/{POINT_FILE}")):
-        yield folder
-    else:
-        for inner in sorted(folder.glob("[!.]*")):
-            if inner.is_dir() and not (inner.is_symlink() and folder.resolve().is_relative_to(inner.resolve())):
-                yield from _search(inner)
+    return is_run or (folder / STUDY_FILE).is_file() or any(folder.glob(f"*/{POINT_FILE}"))
 
 
 def _of_sweep(path: Path, is_alone: bool) -> list[Entry]:
@@ -126,7 +123,8 @@ def _by_settings(runs: list[Run]) -> list[list[Run]]:
 
 
 def _read_run(path: Path) -> Run:
-    rows, summary = read_metrics(path / "metrics.jsonl"), summary_of(path)
+    rows = read_metrics(path / "metrics.jsonl")
+    summary = summary_of(path)
     was_resumed_since = bool(rows) and rows[-1]["step"] > summary.get("steps", 0)
     ratings = read_json(RunFolder(path).ratings, list[dict[str, float]]) or []
     return Run(path, config_of(path), [*rows, *ratings], summary, is_trained(path) and not was_resumed_since)

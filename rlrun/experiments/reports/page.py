@@ -60,7 +60,8 @@ def render(sources: Sequence[Path], comparisons: Sequence[Comparison], studies: 
     templates.filters["figure"] = "{:.4g}".format
     templates.filters["position"] = _position
     title = ", ".join(source.resolve().name for source in sources)
-    parts, searches = list(map(_part, comparisons)), [search_part(path, study) for path, study in studies.items()]
+    parts = list(map(_part, comparisons))
+    searches = [search_part(path, study) for path, study in studies.items()]
     return templates.get_template("report.html").render(title=title, parts=parts, searches=searches)
 
 

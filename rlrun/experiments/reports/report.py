@@ -21,7 +21,8 @@ _ON_CPU = {"device": "cpu"}  # This machine need not have the GPU that trained t
 
 def report(sources: PathLike | Sequence[PathLike], out: PathLike, *, listener: Listener = warn_of_problems) -> Path:
     """Write one self-contained page about runs, sweeps and studies, and return its path. They are only read."""
-    paths, page = list(map(Path, path_list(sources))), Path(out)
+    paths = list(map(Path, path_list(sources)))
+    page = Path(out)
     if not paths:
         raise UserError("name at least one run or sweep")
     if page.suffix.lower() not in (".html", ".htm") or page.is_dir():
@@ -68,7 +69,7 @@ def _animation(run: Run, listener: Listener) -> bytes | None:
         try:
             api.evaluate(run.path, overrides, episodes=1, video=video, listener=listener)
         except RlrunError as error:
-            # An environment that cannot render deserves no warning.
+            # It is only a notice if the environment cannot render.
             is_fault = isinstance(error, ConfigError) or type(error) is not UserError
             listener(Notice(f"the report has no animation: {error}", is_warning=is_fault))
             return None

@@ -10,7 +10,8 @@ from rlrun.experiments.tuning.study import Study
 
 
 def search_part(path: Path, study: Study) -> dict[str, Any]:
-    ended, explained = study.ranked(), importance(study)
+    ended = study.ranked()
+    explained = importance(study)
     heights = [(rank - 0.5) / len(ended) for rank in study.ranks()]
     settings = [
         {

@@ -37,7 +37,7 @@ class Trial:
         return replace(self.point.config, seed=self.seed)
 
     def value(self, episodes: int | None) -> float | None:
-        """Gives the figure of its final evaluation, if it has had one of so many episodes."""
+        """Returns the figure of its final evaluation, or None if it has had none with this `--episodes`."""
         final = final_of(self.run)
         return final.value if final and final.episodes_asked == episodes else None
 

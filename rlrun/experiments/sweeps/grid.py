@@ -1,7 +1,7 @@
 """Expands a config and a grid of values into the checked config of each grid point."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from hashlib import blake2b
@@ -14,9 +14,8 @@ from rlrun.config.resolve import resolve, to_yaml
 from rlrun.config.schema import Config
 from rlrun.config.settings import ConfigLike, Overrides, Settings
 from rlrun.errors import ConfigError, RlrunError, UserError
-from rlrun.experiments.settings import label_of
+from rlrun.experiments.settings import AxesLike, label_of, split_axes
 
-GridLike = Mapping[str, Any] | Sequence[str] | None
 _NAME_LENGTH = 60
 
 
@@ -34,7 +33,7 @@ class Point:
 
     @property
     def folder_name(self) -> str:
-        """The digest tells apart values whose readable forms are the same."""
+        """A readable form of the overrides, and a digest for values whose readable forms are the same."""
         if not self.overrides:
             return "base"
         pairs = sorted(self.overrides.items())
@@ -45,10 +44,11 @@ class Point:
 class Grid:
     """All combinations of the grid's values, each laid over the config and its overrides."""
 
-    def __init__(self, config: ConfigLike, overrides: Overrides, grid: GridLike, command: str = "sweep") -> None:
-        self._config, self._overrides = config, [overrides] if isinstance(overrides, str) else overrides
+    def __init__(self, config: ConfigLike, overrides: Overrides, grid: AxesLike, command: str = "sweep") -> None:
+        self._config = config
+        self._overrides = [overrides] if isinstance(overrides, str) else overrides
         base = Settings(config, overrides)
-        axes = _axes([grid] if isinstance(grid, str) else grid)
+        axes = _axes(grid)
         for key in axes.keys() & base.overridden:
             raise ConfigError(key, "is in the grid too; give it in one place", "override")
         self.points = [self.point(dict(zip(axes, values, strict=True))) for values in product(*axes.values())]
@@ -86,10 +86,11 @@ def naming_point(overrides: Mapping[str, Any]) -> Iterator[None]:
         raise
 
 
-def _axes(grid: GridLike) -> dict[str, list[Any]]:
+def _axes(grid: AxesLike) -> dict[str, list[Any]]:
     axes: dict[str, list[Any]] = {}
-    for key, given in grid.items() if isinstance(grid, Mapping) else map(_parse_axis, grid or ()):
-        values = Settings({key: list(given) if isinstance(given, range) else given}).values[key]
+    for key, given in split_axes(grid, "--grid", "KEY=[A,B], such as 'algorithm.lr=[1e-3,3e-4]'"):
+        parsed = given if isinstance(grid, Mapping) else yaml_text.parse(given, f"--grid {key}")[0]
+        values = Settings({key: parsed}).values[key]
         if not isinstance(values, list) or not values:
             raise ConfigError(key, f"expected a list of values such as [1,2], got {values!r}", "--grid")
         if key in axes:
@@ -100,13 +101,6 @@ def _axes(grid: GridLike) -> dict[str, list[Any]]:
     return axes
 
 
-def _parse_axis(text: str) -> tuple[str, Any]:
-    key, equals, values = text.partition("=")
-    if not equals or not key.strip():
-        raise UserError(f"--grid {text!r}: write KEY=[A,B], such as 'algorithm.lr=[1e-3,3e-4]'")
-    return key.strip(), yaml_text.parse(values, f"--grid {key}")[0]
-
-
 def _refuse_duplicates(points: list[Point]) -> None:
     seen: dict[str, Point] = {}
     for point in points:
@@ -115,7 +109,7 @@ def _refuse_duplicates(points: list[Point]) -> None:
 
 
 def _safe_name(text: str) -> str:
-    """The name has no `=`, which would make a command take the folder for an override."""
+    """Keeps letters, digits, `_` and `.`. With an `=`, a command would take the folder for an override."""
     return re.sub(r"[^A-Za-z0-9_.]+", "-", text)[:_NAME_LENGTH].strip("-.") or "_"
 
 

@@ -5,18 +5,14 @@ from pathlib import Path
 
 from rlrun.config.settings import ConfigLike, Overrides
 from rlrun.errors import Interrupted
-from rlrun.experiments.events import (
-    SweepListener,
-    SweepResult,
-    SweepStarted,
-    warn_of_problems,
-)
+from rlrun.experiments.events import SweepListener, SweepResult, SweepStarted, warn_of_problems
 from rlrun.experiments.executors.jobs import Executor
 from rlrun.experiments.executors.local import LocalExecutor
 from rlrun.experiments.executors.resources import check_options, cluster_address, fitting_here
 from rlrun.experiments.results import measure_of
+from rlrun.experiments.settings import AxesLike
 from rlrun.experiments.sweeps.folder import SweepFolder
-from rlrun.experiments.sweeps.grid import Grid, GridLike
+from rlrun.experiments.sweeps.grid import Grid
 from rlrun.experiments.sweeps.trials import check_points, result_of, run_trials
 from rlrun.records import Notice
 from rlrun.store.run_folder import RUNS, PathLike
@@ -29,7 +25,7 @@ def sweep(
     config: ConfigLike,
     overrides: Overrides = None,
     *,
-    grid: GridLike = None,
+    grid: AxesLike = None,
     seeds: int = SEEDS,
     jobs: int | None = None,
     episodes: int | None = None,

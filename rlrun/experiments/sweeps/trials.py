@@ -1,4 +1,4 @@
-"""Checks, runs and ranks the trials of some grid points. Sweeps do this, and so does the end of `tune`."""
+"""Checks, runs and ranks the trials of some grid points. `sweep` uses it, and `tune` for its finalists."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -10,7 +10,7 @@ from rlrun.errors import RunError, UserCodeError
 from rlrun.experiments.events import Failure, Group, SweepListener, SweepResult, TrialEnded, TrialProgress
 from rlrun.experiments.executors.jobs import Executor, Job, JobEnded, run_jobs
 from rlrun.experiments.results import shared_findings, summary_of
-from rlrun.experiments.statistics import ranking
+from rlrun.experiments.statistics import Standing, ranking
 from rlrun.experiments.sweeps.folder import SweepFolder, Trial
 from rlrun.experiments.sweeps.grid import Grid, Point, naming_point
 from rlrun.records import Notice, Progress
@@ -20,7 +20,7 @@ from rlrun.system.processes import RemoteTraceback
 def check_points(
     plan: Grid, points: list[Point], local: Executor, slots: int, listener: SweepListener, on_cpu: bool
 ) -> list[int]:
-    """Builds each point once. Gives how many trials the card can hold, for each point that takes a GPU.
+    """Builds each point once. For each point that uses the GPU, returns how many such trials fit on it.
 
     `on_cpu` is for a cluster, whose GPUs this machine need not have.
     """
@@ -76,7 +76,7 @@ def relayed(name: str, event: Notice | Progress) -> Notice | TrialProgress:
 
 
 def cut_short(name: str, event: JobEnded, is_stopping: bool) -> TrialEnded:
-    """Describes a job that did not get done: it failed, or it was stopped."""
+    """Returns the event for a job that failed or was stopped."""
     if is_stopping and not event.traceback:  # A worker that is told to stop while it is not training just exits.
         return TrialEnded(name)
     text = str(event.error or "a signal stopped this trial alone")
@@ -89,12 +89,22 @@ def result_of(
 ) -> SweepResult:
     values = {trial.run: value for trial in trials if (value := trial.value(episodes)) is not None}
     finished = [[trial for trial in trials if trial.point is point and trial.run in values] for point in points]
-    returns = [[values[trial.run] for trial in own] for own in finished]
-    groups = []
-    for position, iqm, ci, overlaps in ranking(returns):
-        seeds, runs = [trial.seed for trial in finished[position]], [str(trial.run) for trial in finished[position]]
-        diagnosis = shared_findings({trial.seed: summary_of(trial.run) for trial in finished[position]})
-        groups.append(Group(points[position].overrides, seeds, runs, returns[position], iqm, ci, overlaps, diagnosis))
+    standings = ranking([[values[trial.run] for trial in own] for own in finished])
+    groups = [group_of(points[one.position], finished[one.position], values, one) for one in standings]
     ended = {*values, *(Path(failure.run) for failure in failed)}
     unfinished = [str(trial.run) for trial in trials if trial.run not in ended]
     return SweepResult(str(folder.path), groups, failed, unfinished, any(point.config.is_estimated for point in points))
+
+
+def group_of(point: Point, trials: list[Trial], values: dict[Path, float], standing: Standing) -> Group:
+    """`trials` are the point's finished ones, and `values` maps their run folders to their figures."""
+    return Group(
+        overrides=point.overrides,
+        seeds=[trial.seed for trial in trials],
+        runs=[str(trial.run) for trial in trials],
+        returns=[values[trial.run] for trial in trials],
+        iqm=standing.iqm,
+        ci=standing.ci,
+        overlaps=standing.overlaps,
+        diagnosis=shared_findings({trial.seed: summary_of(trial.run) for trial in trials}),
+    )

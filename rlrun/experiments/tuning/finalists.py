@@ -4,19 +4,22 @@ import dataclasses
 from pathlib import Path
 from statistics import fmean
 
+import numpy as np
+
 from rlrun.config import yaml_text
 from rlrun.config.settings import laid_over
 from rlrun.experiments.events import Failure, Finalist
 from rlrun.experiments.executors.transfer import inputs_of, weights_named_in
-from rlrun.experiments.results import evaluations_of, shared_findings, summary_of
-from rlrun.experiments.statistics import rounded, standings
+from rlrun.experiments.results import evaluations_of
+from rlrun.experiments.statistics import interquartile_mean, ranking, rounded
 from rlrun.experiments.sweeps.folder import Trial
 from rlrun.experiments.sweeps.grid import Grid, Point
+from rlrun.experiments.sweeps.trials import group_of
 from rlrun.experiments.tuning.study import START, Study, StudyFolder, regret
 from rlrun.system.files import write_text
 
 FINALISTS = 3
-FRESH_SEEDS_FROM = 1_000_000  # Past the config's seed. Trials count up from that seed.
+FRESH_SEEDS_FROM = 1_000_000  # This is added to the config's seed. The search's trials count up from that seed itself.
 
 
 def finalists_of(study: Study, plan: Grid) -> list[Point]:
@@ -30,44 +33,45 @@ def finalists_of(study: Study, plan: Grid) -> list[Point]:
 
 
 def fresh_runs(folder: StudyFolder, points: list[Point], seeds: int) -> list[Trial]:
-    """They go seed by seed, so that a comparison that is cut short has results for every finalist."""
+    """Lists the finalists' runs seed by seed, so that a comparison that is cut short has results for each."""
     first = points[0].config.seed + FRESH_SEEDS_FROM
     return [folder.final.trial(point, seed) for seed in range(first, first + seeds) for point in points]
 
 
-def ranked(runs: list[Trial], failed: list[Failure], episodes: int | None) -> list[Finalist]:
-    """Counts only the seeds that every finalist has ended. Gives nothing if none of those runs has a figure.
+def rank_finalists(
+    points: list[Point], runs: list[Trial], failed: list[Failure], episodes: int | None
+) -> list[Finalist]:
+    """Ranks by the seeds that have ended for every finalist. The result is empty if all of those runs failed.
 
     Fewer failures win, then the interquartile mean, the mean, and learning sooner. The earlier finalist wins a tie.
     """
     values = {run.run: value for run in runs if (value := run.value(episodes)) is not None}
     ended = {*values, *(Path(failure.run) for failure in failed)}
     unfinished = {run.seed for run in runs if run.run not in ended}
-    by_name: dict[str, list[Trial]] = {run.point.name: [] for run in runs}
-    for run in (run for run in runs if run.run in values and run.seed not in unfinished):
-        by_name[run.point.name].append(run)
-    if not any(by_name.values()):
+    counted = [run for run in runs if run.run in values and run.seed not in unfinished]
+    if not counted:
         return []
 
-    def merit(name: str) -> tuple[float, ...]:
-        if not (returns := [values[run.run] for run in by_name[name]]):
+    def merit(own: list[Trial]) -> tuple[float, ...]:
+        if not (returns := [values[run.run] for run in own]):
             return (0,)
-        regrets = [regret(values[run.run], evaluations_of(run.run)) for run in by_name[name]]
-        return len(returns), rounded(standings([returns])[0].iqm or 0), rounded(fmean(returns)), -fmean(regrets)
+        iqm = float(interquartile_mean(np.array(returns)))
+        regrets = [regret(values[run.run], evaluations_of(run.run)) for run in own]
+        return len(returns), rounded(iqm), rounded(fmean(returns)), -fmean(regrets)
 
-    names, overrides = sorted(by_name, key=merit, reverse=True), {run.point.name: run.point.overrides for run in runs}
-    samples = [[values[run.run] for run in by_name[name]] for name in names]
+    finished = [[run for run in counted if run.point is point] for point in points]
     finalists = []
-    for name, returns, (_, iqm, ci, overlaps) in zip(names, samples, standings(samples), strict=True):
-        seeds, folders = [run.seed for run in by_name[name]], [str(run.run) for run in by_name[name]]
-        diagnosis = shared_findings({run.seed: summary_of(run.run) for run in by_name[name]})
-        finalists.append(Finalist(overrides[name], seeds, folders, returns, iqm, ci, overlaps, diagnosis, name=name))
+    for standing in ranking([[values[run.run] for run in own] for own in finished], list(map(merit, finished))):
+        point = points[standing.position]
+        group = group_of(point, finished[standing.position], values, standing)
+        finalists.append(Finalist(**vars(group), name=point.name))
     return finalists
 
 
 def write_best(path: Path, plan: Grid, winner: Finalist) -> None:
-    """Keeps the config as the user wrote it, so that its defaults still follow `train.steps`. Paths become absolute."""
-    config, values = plan.point(winner.overrides).config, plan.source(winner.overrides).values
+    """Writes the user's config with the winner's overrides and absolute paths. Defaults stay unresolved."""
+    config = plan.point(winner.overrides).config
+    values = plan.source(winner.overrides).values
     absolute = inputs_of(config)
     if config.data:
         paths = [absolute.get(written, written) for written in config.data.paths]

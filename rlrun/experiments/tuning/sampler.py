@@ -15,12 +15,12 @@ RANDOM_TRIALS = 8
 
 
 def propose(study: Study) -> dict[str, Any]:
-    """Is a function of the study alone, so a resume needs no sampler's state.
+    """Returns the next trial's overrides. They depend on the study alone, so a resume needs no sampler's state.
 
-    The first trial keeps those of the starting config's values that the search holds, and else takes the middle.
-    TPE uses only the order of the trials, so it gets their ranks, and avoids what was pruned or failed.
+    The first trial takes the starting config's values where they lie in the search, and else the middle.
+    TPE gets the trials' ranks as their values, so that pruned and failed trials count as bad ones.
     """
-    lines = {key: _distribution(axis) for key, axis in study.search.items()}
+    distributions = {key: _distribution(axis) for key, axis in study.search.items()}
     seed = derive_key(study.config["seed"], "tune", len(study.trials)) >> 32
     ranks = {trial.number: rank for trial, rank in zip(study.ranked(), study.ranks(), strict=True)}
     verbosity = optuna.logging.get_verbosity()
@@ -28,11 +28,12 @@ def propose(study: Study) -> dict[str, Any]:
     try:
         sampler = optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=seed, multivariate=True)
         known = optuna.create_study(sampler=sampler, direction="minimize")
-        for trial in study.trials:  # Running trials count too, so that those beside them get other settings.
-            state, rank = TrialState.COMPLETE if trial.number in ranks else TrialState.RUNNING, ranks.get(trial.number)
+        for trial in study.trials:  # Running trials count too, so that parallel trials get other settings.
+            rank = ranks.get(trial.number)
+            state = TrialState.RUNNING if rank is None else TrialState.COMPLETE
             position = {key: axis.share_of(trial.overrides[key]) for key, axis in study.search.items()}
-            known.add_trial(create_trial(state=state, value=rank, params=position, distributions=lines))
-        shares = known.ask(lines).params
+            known.add_trial(create_trial(state=state, value=rank, params=position, distributions=distributions))
+        shares = known.ask(distributions).params
     finally:
         optuna.logging.set_verbosity(verbosity)
     proposal = {key: axis.at(shares[key]) for key, axis in study.search.items()}

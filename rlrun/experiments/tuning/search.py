@@ -1,8 +1,8 @@
-"""What `--search` says: for each key a range or a list, which a sampler sees as a line or as categories."""
+"""Parses `--search` into a range or a list for each key. The sampler sees each as the interval from 0 to 1."""
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -12,10 +12,9 @@ from rlrun.config import yaml_text
 from rlrun.config.convert import convert
 from rlrun.config.schema import Config
 from rlrun.config.settings import Settings
-from rlrun.errors import ConfigError, UserError
-from rlrun.experiments.settings import shown
+from rlrun.errors import ConfigError
+from rlrun.experiments.settings import AxesLike, shown, split_axes
 
-SearchLike = Mapping[str, Any] | Sequence[str] | None
 _FORMS = "log(A,B), uniform(A,B), int(A,B) or a list such as [1,2]"
 
 
@@ -33,10 +32,10 @@ class Range(Struct, frozen=True, tag="range"):
         return is_number(value) and self.low <= value <= self.high
 
     def at(self, share: float) -> float:
-        """Gives the value at this share of the way, rounded to about a hundredth of the range or less."""
+        """Maps a share from 0 to 1 to a value, rounded to about a hundredth of the range or less."""
         if self.scale == "log":
             value = self.low * (self.high / self.low) ** share
-        else:  # Each whole number owns an equal part of the way.
+        else:  # Each whole number gets an equal part of the interval.
             value = self.low - self.is_whole / 2 + (self.high - self.low + self.is_whole) * share
         if self.is_whole:
             return int(min(max(round(value), self.low), self.high))
@@ -74,7 +73,7 @@ def is_number(value: Any) -> bool:
 
 
 def is_ordered(axis: Axis) -> bool:
-    """Whether neighbouring values should do alike. Other values are categories."""
+    """Whether the values are numbers, and not categories."""
     return isinstance(axis, Range) or all(map(is_number, axis.values))
 
 
@@ -88,11 +87,10 @@ def overlap(key: str, other: str) -> bool:
     return f"{key}.".startswith(f"{other}.") or f"{other}.".startswith(f"{key}.")
 
 
-def read_search(search: SearchLike, settings: dict[str, Any]) -> Search:
+def read_search(search: AxesLike, settings: dict[str, Any]) -> Search:
     """Refuses keys and values that no config could have. `settings` are those of the starting config."""
-    texts = [search] if isinstance(search, str) else search
     axes: Search = {}
-    for key, given in texts.items() if isinstance(texts, Mapping) else map(_split, texts or ()):
+    for key, given in split_axes(search, "--search", "KEY=RANGE, such as 'algorithm.lr=log(1e-4,1e-2)'"):
         try:
             if overlap(key, "seed") or overlap(key, "eval"):
                 raise ConfigError(key, "cannot be searched: it would change how trials are judged, not what they learn")
@@ -105,17 +103,10 @@ def read_search(search: SearchLike, settings: dict[str, Any]) -> Search:
     return axes
 
 
-def _split(text: str) -> tuple[str, str]:
-    key, equals, values = text.partition("=")
-    if not equals or not key.strip():
-        raise UserError(f"--search {text!r}: write KEY=RANGE, such as 'algorithm.lr=log(1e-4,1e-2)'")
-    return key.strip(), values
-
-
 def _axis(key: str, given: Any) -> Axis:
     if isinstance(given, str) and (call := re.fullmatch(r"\s*(log|uniform|int)\s*\((.*)\)\s*", given)):
         return _range(key, call[1], [_parse(key, end) for end in call[2].split(",")])
-    values = _parse(key, given) if isinstance(given, str) else list(given) if isinstance(given, range) else given
+    values = _parse(key, given) if isinstance(given, str) else given
     values = Settings({key: values}).values[key]
     if not isinstance(values, list) or not values:
         raise ConfigError(key, f"expected {_FORMS}, got {given!r}")
@@ -140,7 +131,7 @@ def _range(key: str, name: str, ends: list[Any]) -> Range:
 
 
 def _fitted(key: str, axis: Axis, settings: dict[str, Any]) -> Axis:
-    """Tries the values against the schema. A range over a setting that takes only whole numbers gives those."""
+    """Checks the values against the schema. A range becomes whole if its setting takes only whole numbers."""
 
     def check(values: list[Any]) -> None:
         for value in values:

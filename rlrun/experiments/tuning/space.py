@@ -9,13 +9,14 @@ from rlrun.config.settings import Settings
 from rlrun.errors import ConfigError, UserError
 from rlrun.experiments.tuning.search import Axis, Choices, Range, Search, choices, overlap
 
-EPSILON_STEPS, EPSILON_SHARE = "algorithm.epsilon.steps", "algorithm.epsilon.share"
+EPSILON_STEPS = "algorithm.epsilon.steps"
+EPSILON_SHARE = "algorithm.epsilon.share"
 
 
-def own_search(settings: dict[str, Any], keep: Sequence[str]) -> Search:
+def default_search(settings: dict[str, Any], keep: Sequence[str]) -> Search:
     """Leaves out the keys in `keep`, and every value that conflicts with the config's `settings`."""
     search: Search = {}
-    for key, axis in _candidates(resolve(Settings(settings))):
+    for key, axis in _default_axes(resolve(Settings(settings))):
         if isinstance(axis, Choices):
             axis = Choices([value for value in axis.values if _applies(settings, key, value)])
         if len(axis.values) > 1 if isinstance(axis, Choices) else _applies(settings, key, axis.high):
@@ -29,13 +30,13 @@ def own_search(settings: dict[str, Any], keep: Sequence[str]) -> Search:
     return search
 
 
-def _candidates(config: Config) -> Iterator[tuple[str, Axis]]:
+def _default_axes(config: Config) -> Iterator[tuple[str, Axis]]:
     algorithm, network = config.algorithm, config.network
     rates = Range(2e-5, 1e-3, "log") if config.env.api == "atari" else Range(2e-4, 1e-2, "log")
     yield "algorithm.lr.start" if isinstance(algorithm.lr, Schedule) else "algorithm.lr", rates
     if not config.is_estimated:  # An estimate is discounted by gamma, so it would favour the highest.
         yield "algorithm.gamma", choices([algorithm.gamma, 0.9, 0.95, 0.98, 0.99, 0.995, 0.998])
-    # Logged steps are far from the learned policy, so long returns are biased there.
+    # Long n-step returns are biased offline, since the logged policy differs from the learned one.
     lengths = [1, 2, 3] if config.is_offline else [1, 2, 3, 5, 8, 12, 20]
     if algorithm.td_lambda is None:
         yield "algorithm.n_step", choices([algorithm.n_step or 1, *lengths])
@@ -43,10 +44,8 @@ def _candidates(config: Config) -> Iterator[tuple[str, Axis]]:
         yield "algorithm.td_lambda", choices([algorithm.td_lambda, 0.0, 0.3, 0.6, 0.8, 0.9, 0.95])
     yield "algorithm.batch_size", _multiples(algorithm.batch_size, 0.5, 2)
     if algorithm.target_tau < 1:
-        yield (
-            "algorithm.target_tau",
-            choices([min(algorithm.target_tau * factor, 1) for factor in (0.25, 0.5, 1, 2, 4)]),
-        )
+        taus = [min(algorithm.target_tau * factor, 1) for factor in (0.25, 0.5, 1, 2, 4)]
+        yield "algorithm.target_tau", choices(taus)
     else:
         yield "algorithm.target_sync_updates", _multiples(algorithm.target_sync_updates, 0.1, 0.25, 0.5, 2.5, 5)
     if config.is_offline:
@@ -62,7 +61,7 @@ def _candidates(config: Config) -> Iterator[tuple[str, Axis]]:
                 yield EPSILON_STEPS, choices([epsilon.steps, *steps])
             elif not epsilon.lengths:
                 yield EPSILON_SHARE, choices([epsilon.share, *shares])
-    if config.train.init_from is None:  # Given weights fit one network only.
+    if config.train.init_from is None:  # The weights of a warm start fix the network's shape.
         widths = [[max(1, round(width * factor)) for width in network.hidden] for factor in (0.5, 1, 2)]
         yield "network.hidden", choices(widths)
         if network.mixer != "none":

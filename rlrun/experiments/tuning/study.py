@@ -26,10 +26,11 @@ from rlrun.experiments.tuning.space import EPSILON_SHARE, EPSILON_STEPS
 from rlrun.store.run_folder import RunFolder
 from rlrun.system.files import make_folder, write_text
 
-STUDY_FILE, START = "study.json", "starting config"
+STUDY_FILE = "study.json"
+START = "starting config"
 
 
-class Trial(Struct):
+class SearchTrial(Struct):
     """One proposal, and how its run went. A trial that a signal, a kill or a full disk cut short stays "running"."""
 
     number: int
@@ -55,14 +56,14 @@ class Trial(Struct):
         self.curve = list(curve.values())
 
     def merit(self) -> tuple[float, ...]:
-        """Complete trials come first, then pruned ones by how long they lasted, and then failed ones."""
+        """The sort key. Complete trials are highest, then pruned ones by how long they lasted, and then failed ones."""
         if self.value is not None:
             return 2, rounded(self.value), -regret(self.value, self.evaluations)
         return (1, self.steps, *progress(self.curve)) if self.state == "pruned" else (0,)
 
 
 def regret(value: float, curve: Curve) -> float:
-    """The area between a run's evaluations and its final figure. It is less for learning sooner."""
+    """The area between a run's evaluations and its final figure. It is smaller for a run that learned sooner."""
     return sum((rounded(value) - rounded(curve[step])) * (step - before) for before, step in pairwise([0, *curve]))
 
 
@@ -72,7 +73,7 @@ class Study(Struct):
     config: dict[str, Any]  # The starting config, resolved.
     search: dict[str, Range | Choices]
     episodes: int | None
-    trials: list[Trial] = field(default_factory=list)
+    trials: list[SearchTrial] = field(default_factory=list)
     finalists: dict[str, list[str]] = field(default_factory=dict)  # Their runs' relative paths, the winner's first.
 
     @property
@@ -83,9 +84,9 @@ class Study(Struct):
     def has_only_failed(self) -> bool:
         return bool(self.trials) and all(trial.state == "failed" for trial in self.trials)
 
-    def ranked(self) -> list[Trial]:
+    def ranked(self) -> list[SearchTrial]:
         """Gives the trials that have ended, the best first."""
-        return sorted((trial for trial in self.trials if trial.state != "running"), key=Trial.merit, reverse=True)
+        return sorted((trial for trial in self.trials if trial.state != "running"), key=SearchTrial.merit, reverse=True)
 
     def ranks(self) -> list[float]:
         """Gives each rank of `ranked`, from 1. Equal trials share the mean of their ranks."""
@@ -107,7 +108,7 @@ class StudyFolder:
     def final(self) -> SweepFolder:
         return SweepFolder(self.path / "final")
 
-    def run_of(self, trial: Trial) -> Path:
+    def run_of(self, trial: SearchTrial) -> Path:
         return self.path / "trials" / f"{trial.number:03}"
 
     def read(self) -> Study | None:
@@ -137,7 +138,7 @@ class StudyFolder:
 
     @contextmanager
     def opened(self, new: Study) -> Iterator[Study]:
-        """Makes and locks the folder. A study whose every trial failed starts anew, as the cause may be mended."""
+        """Makes and locks the folder. A study whose every trial failed starts anew, as the cause may be fixed."""
         make_folder(self.path)
         with RunFolder(self.path).locked():
             if (study := self.continued(new)).has_only_failed:

@@ -17,14 +17,14 @@ from rlrun.experiments.events import Failure, Finalist, SearchStarted, SweepList
 from rlrun.experiments.executors.jobs import Executor
 from rlrun.experiments.executors.local import LocalExecutor
 from rlrun.experiments.executors.resources import check_options, cluster_address, fitting_here
-from rlrun.experiments.settings import label_of
+from rlrun.experiments.settings import AxesLike, label_of
 from rlrun.experiments.sweeps.grid import Grid
 from rlrun.experiments.sweeps.sweep import SEEDS
 from rlrun.experiments.sweeps.trials import check_points
-from rlrun.experiments.tuning.finalists import finalists_of, fresh_runs, ranked, write_best
+from rlrun.experiments.tuning.finalists import finalists_of, fresh_runs, rank_finalists, write_best
 from rlrun.experiments.tuning.importance import importance
-from rlrun.experiments.tuning.search import Search, SearchLike, overlap, read_search
-from rlrun.experiments.tuning.space import own_search
+from rlrun.experiments.tuning.search import Search, overlap, read_search
+from rlrun.experiments.tuning.space import default_search
 from rlrun.experiments.tuning.study import START, Study, StudyFolder
 from rlrun.records import Notice
 from rlrun.store.run_folder import RUNS, PathLike
@@ -39,7 +39,7 @@ def tune(
     config: ConfigLike,
     overrides: Overrides = None,
     *,
-    search: SearchLike = None,
+    search: AxesLike = None,
     keep: str | Sequence[str] | None = None,
     trials: int | None = None,
     time_limit: float | str | None = None,
@@ -84,11 +84,13 @@ def tune(
 
             executor = closers.enter_context(joining_cluster(address, [start], folder.path, gpu_share, listener))
             slots = jobs or executor.fitting(start)
-        study, stop = closers.enter_context(folder.opened(new)), closers.enter_context(catching_signals())
-        ended, described = study.ranked(), {key: str(axis) for key, axis in study.search.items()}
+        study = closers.enter_context(folder.opened(new))
+        stop = closers.enter_context(catching_signals())
+        ended = study.ranked()
+        described = {key: str(axis) for key, axis in study.search.items()}
         listener(SearchStarted(str(folder.path), trials, len(ended), described, ended[0].value if ended else None))
         tuner = Tuner(study, folder, plan, executor, slots, seeds, prune, limit, stop, listener)
-        # TPE learns from the trials that have ended, so by default not too many begin at once.
+        # TPE learns from the trials that have ended, so by default at most a quarter of them run at once.
         tuner.search(trials, jobs or min(slots, max(2, trials // 4) if trials else slots))
         if stop.signal_number:
             raise Interrupted(stop.signal_number, _result(start, study, folder, [], []))
@@ -98,7 +100,7 @@ def tune(
         failed = tuner.compare(points)
         if stop.signal_number:
             raise Interrupted(stop.signal_number, _result(start, study, folder, [], failed))
-        if not (finalists := ranked(fresh_runs(folder, points, seeds), failed, episodes)):
+        if not (finalists := rank_finalists(points, fresh_runs(folder, points, seeds), failed, episodes)):
             raise RunError(f"every run on a fresh seed failed, such as {failed[0].run}: {failed[0].error}")
         write_best(folder.best, plan, finalists[0])
         study.finalists = {
@@ -110,17 +112,17 @@ def tune(
     return _result(start, study, folder, finalists, failed)
 
 
-def _search_for(written: Grid, search: SearchLike, keep: Sequence[str], listener: SweepListener) -> Search:
+def _search_for(written: Grid, search: AxesLike, keep: Sequence[str], listener: SweepListener) -> Search:
     source = written.source({})
     if search:
         if keep:
-            raise UserError("--keep applies to rlrun's own search; with --search, all other settings are kept")
+            raise UserError("--keep applies to the default search; with --search, all other settings are kept")
         axes = read_search(search, source.values)
         if "algorithm.gamma" in axes and written.points[0].config.is_estimated:
             problem = "cannot be searched by estimates, which are discounted by it; set eval.env or eval.scorer"
             raise ConfigError("algorithm.gamma", problem, "--search")
         return axes
-    axes = own_search(source.values, keep)
+    axes = default_search(source.values, keep)
     for key in (key for key in source.overridden if any(overlap(key, searched) for searched in axes)):
         listener(Notice(f"{key} is searched too, and its override sets the starting config; `--keep {key}` fixes it"))
     return axes
@@ -129,12 +131,13 @@ def _search_for(written: Grid, search: SearchLike, keep: Sequence[str], listener
 def _check(written: Grid, search: Search, local: Executor, listener: SweepListener, on_cpu: bool) -> list[int]:
     """Builds the starting config and one combination of the search. A search in which none builds is an error.
 
-    Gives what `check_points` gives for the two.
+    Returns the result of `check_points` for both.
     """
     listener(Notice("checking the config and the search"))
     on_card = check_points(written, written.points, local, 1, listener, on_cpu)
-    dice, errors = random.Random(0), []
-    draws = [{key: axis.at(dice.random()) for key, axis in search.items()} for _ in range(_COMBINATIONS_TRIED)]
+    generator = random.Random(0)
+    errors = []
+    draws = [{key: axis.at(generator.random()) for key, axis in search.items()} for _ in range(_COMBINATIONS_TRIED)]
     for overrides in {label_of(draw): draw for draw in draws}.values():
         try:
             return on_card + check_points(written, [written.point(overrides)], local, 1, lambda _: None, on_cpu)

@@ -18,7 +18,7 @@ from rlrun.experiments.sweeps.grid import Grid, Point
 from rlrun.experiments.sweeps.trials import cut_short, relayed, run_trials
 from rlrun.experiments.tuning.finalists import FINALISTS, fresh_runs
 from rlrun.experiments.tuning.sampler import propose
-from rlrun.experiments.tuning.study import Study, StudyFolder, Trial
+from rlrun.experiments.tuning.study import SearchTrial, Study, StudyFolder
 from rlrun.records import Notice, Progress
 from rlrun.store.checkpoints import drop_checkpoints
 from rlrun.store.run_folder import RunFolder
@@ -44,7 +44,7 @@ class Tuner:
         self._disk_fault: str | None = None
 
     def search(self, trials: int | None, slots: int) -> None:
-        """Saves the study whenever a trial begins or ends."""
+        """Runs the search, and saves the study whenever a trial begins or ends."""
         for number, event in run_jobs(self._jobs(trials), self.executor, slots, self._should_stop):
             trial = self.study.trials[number]
             if isinstance(event, Evaluated):
@@ -59,22 +59,24 @@ class Tuner:
 
     def compare(self, finalists: list[Point]) -> list[Failure]:
         """Runs the fresh seeds. The first of them runs even past the time limit, or there would be no winner."""
-        runs, episodes = fresh_runs(self.folder, finalists, self.seeds), self.study.episodes
+        runs = fresh_runs(self.folder, finalists, self.seeds)
+        episodes = self.study.episodes
         pending = [run for run in runs if run.value(episodes) is None]
         for point in finalists:
             self.folder.final.add(point)
         self.listener(Notice(f"comparing {', '.join(point.name for point in finalists)} on fresh seeds"))
         self.listener(SweepStarted(str(self.folder.final.path), len(runs), len(runs) - len(pending)))
-        first, has_ended = {run.name for run in pending if run.seed == runs[0].seed}, set()
+        first_seed = {run.name for run in pending if run.seed == runs[0].seed}
+        ended: set[str] = set()
 
         def listener(event: SweepEvent) -> None:
             if isinstance(event, TrialEnded):
-                has_ended.add(event.trial)
+                ended.add(event.trial)
                 self._note_disk_fault(event)
             self.listener(event)
 
         def should_stop() -> bool:
-            return self._must_stop() or (first <= has_ended and self._should_stop())
+            return self._must_stop() or (first_seed <= ended and self._should_stop())
 
         failed = run_trials(
             pending, self.executor, self.slots, should_stop, episodes, listener, keeps_checkpoints=False
@@ -83,7 +85,7 @@ class Tuner:
         return failed
 
     def _note_disk_fault(self, ended: TrialEnded) -> None:
-        """Further trials would meet the same disk, and no ranking may count that against their settings."""
+        """A full disk stops the command, since further trials would fail too, through no fault of their settings."""
         if ended.is_disk_fault and not self._disk_fault:
             self._disk_fault = f"{ended.trial}: {ended.error}"
 
@@ -101,7 +103,7 @@ class Tuner:
         return self._deadline - monotonic()
 
     def _seconds_to_compare(self) -> float:
-        """Estimates what the second stage will take, and grants it up to half of the time limit."""
+        """Estimates what the second stage will take, up to half of the time limit."""
         durations = [trial.seconds for trial in self.study.ranked()[:FINALISTS] if trial.state == "complete"]
         rounds = math.ceil((FINALISTS + 1) * self.seeds / self.slots)
         return min(rounds * median_low(durations or [0]), self.seconds / 2)
@@ -114,7 +116,7 @@ class Tuner:
             if self._must_stop() or self._seconds_left() <= self._seconds_to_compare():
                 return
             if not cut:
-                study.trials.append(Trial(len(study.trials), propose(study)))
+                study.trials.append(SearchTrial(len(study.trials), propose(study)))
                 self.folder.save(study)
             trial = cut.pop(0) if cut else study.trials[-1]
             try:
@@ -130,16 +132,17 @@ class Tuner:
         if not self.prunes:
             return {}
         rivals = [trial for trial in self.study.ranked() if trial.state == "complete"]
-        if self.plan.points[0].config.train.steps:  # Otherwise only complete trials show how long a run is.
+        if self.plan.points[0].config.train.steps:  # Without a step limit, only complete trials show a run's length.
             rivals += [trial for trial in self.study.trials if trial.state == "running"]
         return cutoffs_from([trial.evaluations for trial in rivals])
 
-    def _end(self, trial: Trial, event: JobEnded) -> None:
+    def _end(self, trial: SearchTrial, event: JobEnded) -> None:
         run = self.folder.run_of(trial)
         trial.seconds += monotonic() - self._begun_at.pop(trial.number)
         if event.outcome == "done":
             final = final_of(run)
-            trial.state, trial.value = ("complete", final.value) if final else ("pruned", None)
+            trial.state = "complete" if final else "pruned"
+            trial.value = final.value if final else None
             trial.steps = summary_of(run)["steps"]
             trial.set_evaluations(evaluations_of(run))
             self.folder.save(self.study)
@@ -152,8 +155,9 @@ class Tuner:
             self.folder.save(self.study)
             self.listener(ended)
 
-    def _fail(self, trial: Trial, ended: TrialEnded) -> None:
-        trial.state, trial.error = "failed", ended.error
+    def _fail(self, trial: SearchTrial, ended: TrialEnded) -> None:
+        trial.state = "failed"
+        trial.error = ended.error
         self.folder.save(self.study)
         drop_checkpoints(RunFolder(self.folder.run_of(trial)).checkpoints)
         self.listener(ended)
