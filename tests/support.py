@@ -36,6 +36,11 @@ DEFAULT_AGENT = {
 LEFT, DOWN, RIGHT, UP = range(4)
 
 
+def slow(*values):
+    """Marks one case of a parametrized test as slow."""
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
 def game(name, **kwargs):
     return {"factory": f"tests.games:{name}", "kwargs": kwargs}
 

@@ -1,7 +1,6 @@
 """Classes and functions in place of `module:name`, and the display for Python callers."""
 
 import builtins
-import os
 import re
 import subprocess
 import sys
@@ -100,8 +99,8 @@ def test_a_run_follows_its_code_into_a_module(kernel):
     rlrun.train(CONFIG, kernel(CELL).parts, out="whole")
     rlrun.train(CONFIG, kernel(CELL).parts | {"train.steps": 150}, out="run")
     Path("moved.py").write_text(CELL)
-    assert "MODULE:Game" in run_cli("resume", "run", status=2).stderr
     kernel()
+    assert "MODULE:Game" in run_cli("resume", "run", status=2).stderr
     moved = ["env.factory=moved:Game", "env.wrappers=[moved:Doubled]", "network.torso.type=moved:Encoder"]
     assert rlrun.evaluate("run", moved).info == {"level": 2}
     moved += ["shaping.0.function=moved:always_one", "train.callbacks=[moved:Harder]", "train.steps=200"]
@@ -152,10 +151,11 @@ def test_other_processes_that_cannot_find_it_are_refused_at_once(kernel):
     assert not Path("runs").exists()
 
 
+@pytest.mark.slow
 def test_workers_start_from_code_on_stdin():
     config = small_config({"factory": "tests.habits:Lamps", "workers": 1}, backend="torch", train__steps=20)
-    code, environment = f"import rlrun; print(rlrun.train({config}).steps)", os.environ | {"PYTHONPATH": str(ROOT)}
-    done = subprocess.run([sys.executable, "-"], input=code, env=environment, capture_output=True, text=True)
+    code = f"import rlrun; print(rlrun.train({config}).steps)"
+    done = subprocess.run([sys.executable, "-"], input=code, capture_output=True, text=True)
     assert done.stdout == "20\n", done.stderr
 
 

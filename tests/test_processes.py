@@ -1,7 +1,6 @@
 """Tests of worker processes as a user's script meets them."""
 
 import errno
-import os
 import subprocess
 import sys
 from multiprocessing.connection import Connection
@@ -10,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import rlrun
-from tests.support import ROOT, has_ended, small_config, wait_until
+from tests.support import has_ended, small_config, wait_until
 from tests.teams.games import team
 
 SWEEP_SCRIPT = """
@@ -71,20 +70,22 @@ if __name__ == "__main__":
 def output_of(script, env):
     config = small_config(env | {"num_envs": 2, "workers": 1}, train__steps=120)
     Path("script.py").write_text(script.format(config=config))
-    environment = os.environ | {"PYTHONPATH": str(ROOT)}
-    done = subprocess.run([sys.executable, "script.py"], env=environment, capture_output=True, text=True)
+    done = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout + done.stderr
 
 
+@pytest.mark.slow
 def test_a_sweep_does_not_run_the_script_again_and_its_trials_may_have_workers():
     assert output_of(SWEEP_SCRIPT, {"id": "CartPole-v1"}) == "the script runs\n[] [0]\n"
 
 
+@pytest.mark.slow
 def test_an_environment_worker_finds_a_class_of_the_script():
     assert output_of(OWN_CLASS_SCRIPT, {}) == "120\n"
 
 
+@pytest.mark.slow
 def test_a_hung_worker_is_ended_without_the_signals_that_windows_lacks():
     assert "gave no answer for 2 s" in output_of(WINDOWS_SCRIPT, team("Troubled", "gymnasium", fault="hang", at=20))
     (simulator,) = Path().glob("*.simulator")

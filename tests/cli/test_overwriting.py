@@ -18,9 +18,15 @@ COMMANDS = {
 }
 
 
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    config = small_config(train__steps=1, eval__episodes=1, eval__max_episode_steps=3)
+    return rlrun.train(config, out=tmp_path_factory.mktemp("trained")).run
+
+
 @pytest.fixture(autouse=True)
-def run(in_scratch_folder):
-    rlrun.train(small_config(train__steps=1), out="run")
+def run(trained, in_scratch_folder):
+    shutil.copytree(trained, "run")
 
 
 @pytest.mark.parametrize("name", COMMANDS)

@@ -177,6 +177,7 @@ app()
 WIDE = episode(1, State=[0] * 50_000).encode()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
 @pytest.mark.parametrize(
     ("piece", "size", "cause"),

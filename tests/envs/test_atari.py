@@ -86,6 +86,7 @@ def test_the_drawn_game_is_the_played_one():
         assert drawn_at == pytest.approx(played * 160 / 84, abs=4)
 
 
+@pytest.mark.slow
 def test_pong_end_to_end_with_resume_and_video():
     brief = {"algorithm.learning_starts": 160, "train.steps": 200, "eval.episodes": 1, "eval.max_episode_steps": 30}
     first = rlrun.train("pong", {**brief, "device": "cpu"}, out="run")
@@ -101,6 +102,7 @@ def test_pong_end_to_end_with_resume_and_video():
     assert (policy.q_values(frames[3]).tolist(), policy.act(frames[3])) == (values.tolist(), values.argmax())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["breakout", "minatar-breakout", "cartpole-rainbow"])
 def test_shipped_configs_train_and_film(name):
     brief = {"algorithm.learning_starts": 160, "train.steps": 200, "eval.episodes": 0, "replay.capacity": 1000}

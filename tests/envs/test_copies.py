@@ -9,7 +9,7 @@ import pytest
 import rlrun
 from rlrun import ConfigError, RunError
 from tests.envs.lamps import lamps, why_not_exact
-from tests.support import metrics_of, run_cli, save_config, weights_of
+from tests.support import metrics_of, run_cli, save_config, spawn_cli, weights_of
 
 
 def life():
@@ -66,12 +66,13 @@ def test_sharing_a_copy_that_ignores_its_seed_cuts_no_episode_and_says_that_it_i
     assert (summary["last_return"], summary["episodes"]) == (10, 40)
 
 
+@pytest.mark.slow
 def test_a_game_that_is_built_once_in_a_process_is_swept_and_watched():
     config = save_config(lamps("OncePerProcess"))
     result = json.loads(run_cli("sweep", config, "--seeds", "1", "--jobs", "1", "--out", "sweep", "--json").stdout)
     (run,) = [path.parent for path in Path("sweep").rglob("summary.json")]
     assert not result["failed"] and "10" in json.dumps(result["groups"])
-    assert "ansi lamp" in run_cli("eval", run, "--render", "--fps", "1000").stdout
+    assert "ansi lamp" in spawn_cli("eval", run, "--render", "--fps", "1000").stdout
 
 
 def test_more_lanes_than_can_exist_get_the_remedy():

@@ -37,6 +37,7 @@ def test_one_seed_gives_one_result_whatever_else_draws_and_resumes_exactly(name,
     assert weights_of("parted") == weights_of("whole")
 
 
+@pytest.mark.slow
 def test_workers_change_neither_the_world_nor_the_draws():
     for name, kwargs in (("WiredWhenBuilt", {}), ("Draws", {"source": "numpy"})):
         config = lamps(name, kwargs, env__num_envs=3, train__steps=300)

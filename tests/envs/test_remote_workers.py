@@ -16,7 +16,7 @@ from rlrun.envs.remote.node import Node, Reply
 from rlrun.envs.remote.relay import Relay
 from rlrun.envs.workers.vector_env import Workers
 from rlrun.records import Notice
-from tests.support import CARTPOLE, metrics_of, small_config, weights_of
+from tests.support import CARTPOLE, metrics_of, slow, small_config, weights_of
 
 TAXI = {"id": "Taxi-v4", "max_episode_steps": 15}
 DRAGON = {"factory": "examples.dragon:Dragon", "api": "mappo"}
@@ -72,6 +72,7 @@ def assert_same_runs(one, other):
     assert [row.get("eval_return") for row in metrics_of(one)] == [row.get("eval_return") for row in metrics_of(other)]
 
 
+@pytest.mark.slow
 def test_a_team_is_rebuilt_in_the_middle_of_an_episode_that_a_resume_rebuilt(killing):
     config, events = small_config(DRAGON, env__num_envs=3, train__steps=300, network__mixer="qmix"), []
     rlrun.train(config, {"eval.episodes": 0}, "whole")
@@ -86,8 +87,8 @@ def test_a_team_is_rebuilt_in_the_middle_of_an_episode_that_a_resume_rebuilt(kil
     ("env", "settings", "deaths"),
     [
         (TAXI, {"train__overlap": True, "eval__episodes": 0}, (15, 53)),  # Step 15 ends an episode.
-        ({"factory": "tests.habits:GlobalDice"}, {"eval__shared_env": True, "eval__every": 150}, (57, 66)),
-        ({"factory": "tests.habits:NoneAtTheEnd"}, {"eval__num_envs": 3, "eval__episodes": 4}, (14,)),
+        slow({"factory": "tests.habits:GlobalDice"}, {"eval__shared_env": True, "eval__every": 150}, (57, 66)),
+        slow({"factory": "tests.habits:NoneAtTheEnd"}, {"eval__num_envs": 3, "eval__episodes": 4}, (14,)),
     ],
 )
 def test_deaths_change_no_bit(env, settings, deaths, killing):
@@ -99,6 +100,7 @@ def test_deaths_change_no_bit(env, settings, deaths, killing):
     assert_same_runs("broken", "whole")
 
 
+@pytest.mark.slow
 def test_a_rebuilt_worker_takes_the_earlier_calls_at_their_steps(killing):
     config = small_config({"factory": "tests.envs.curriculum:Drifting", "num_envs": 3}, train__steps=300)
     config |= {"log": {"every": 30, "info": ["drift"]}, "eval": {"every": 150, "episodes": 3, "num_envs": 3}}
@@ -121,6 +123,7 @@ def test_an_episode_that_does_not_repeat_stops_the_run_with_a_checkpoint(killing
         assert rlrun.resume("run", {"env.workers": 0, "train.steps": 150}).steps == 150
 
 
+@pytest.mark.slow
 def test_a_worker_that_keeps_dying_ends_the_run_with_a_checkpoint(killing):
     killing(lambda lanes, command, steps: steps >= 48)  # Its successors die before they have replayed anything.
     config, events = small_config(env__num_envs=3, train__steps=300, eval__episodes=0), []
@@ -199,6 +202,7 @@ def test_a_sweep_on_a_cluster_refuses_workers_of_their_own_there(dead_address):
         rlrun.sweep(small_config(CARTPOLE | {"workers": 1, "ray": dead_address}), ray=dead_address)
 
 
+@pytest.mark.slow
 def test_a_run_whose_cluster_is_gone_plays_on_this_machine(dead_address):
     rlrun.train(small_config(train__steps=120), out="run")
     expected, path = rlrun.evaluate("run").returns, Path("run/config.yaml")

@@ -9,7 +9,7 @@ from scipy.stats import chi2, chi2_contingency
 
 import rlrun
 from tests.agents import advance, small_agent, stored
-from tests.support import CARTPOLE, LAKE, small_config
+from tests.support import CARTPOLE, LAKE, slow, small_config
 
 TABLES = [
     ("FrozenLake-v1", {}),
@@ -25,7 +25,7 @@ def transitions(agent):
     return zip(*(column.ravel().tolist() for column in columns), strict=True)
 
 
-@pytest.mark.parametrize(("name", "kwargs"), TABLES)
+@pytest.mark.parametrize(("name", "kwargs"), [TABLES[0], *(slow(*table) for table in TABLES[1:])])
 def test_a_table_steps_with_gymnasiums_distribution(name, kwargs):
     env = {"id": name, "kwargs": kwargs, "stepping": "table", "num_envs": 200, "max_episode_steps": 30}
     agent = advance(small_agent(env, replay__capacity=100_000, algorithm__epsilon=1.0), 150)

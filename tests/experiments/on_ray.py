@@ -21,9 +21,9 @@ from tests.support import (
     ROOT,
     has_ended,
     metrics_of,
-    run_cli,
     save_config,
     small_config,
+    spawn_cli,
     start_cli,
     wait_until,
     weights_of,
@@ -107,7 +107,7 @@ def test_logged_episodes_reach_the_nodes_from_outside_the_working_directory(clus
     monkeypatch.chdir(tmp_path / "home/project")
     game.export("../my logs", 12, 0)
     config = offline_config(data__path="../my logs", eval__scorer="examples.ledger.score:choosing", train__steps=20)
-    done = run_cli("sweep", save_config(config), "--seeds", 1, "--ray", cluster.address, "--json")
+    done = spawn_cli("sweep", save_config(config), "--seeds", 1, "--ray", cluster.address, "--json")
     (run,) = json.loads(done.stdout)["groups"][0]["runs"]
     assert weights_of(run) == weights_alone(config, {})
     assert rlrun.resume(run, {"train.steps": 25}).steps == 25
@@ -116,7 +116,7 @@ def test_logged_episodes_reach_the_nodes_from_outside_the_working_directory(clus
 def test_tuning_prunes_on_the_nodes_and_compares_its_finalists_there(cluster, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path / "home")
     flags = ("--search", "env.kwargs.wage=uniform(2,9)", "--trials", 7, "--seeds", 1, "--out", "study", "--json")
-    result = json.loads(run_cli("tune", save_config(wage_config()), *flags, "--ray", cluster.address).stdout)
+    result = json.loads(spawn_cli("tune", save_config(wage_config()), *flags, "--ray", cluster.address).stdout)
     trials = json.loads(Path("study/study.json").read_text())["trials"]
     highest = max(trial["overrides"]["env.kwargs.wage"] for trial in trials)
     assert (result["best"], result["score"], result["baseline"]) == ({"env.kwargs.wage": highest}, highest, 1)

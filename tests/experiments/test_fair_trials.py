@@ -14,6 +14,11 @@ from tests.support import metrics_of
 QUIET = {"seeds": 1, "jobs": 1, "listener": lambda event: None}
 
 
+@pytest.fixture(autouse=True)
+def without_pauses(trials_in_process, monkeypatch):
+    monkeypatch.setattr("rlrun.experiments.executors.trial.DISK_RETRY_SECONDS", (0, 0))
+
+
 class Recorder(Wage):
     """Meets a full disk in mid-run while the file `full` and the folder that it names exist. `once` frees the disk."""
 

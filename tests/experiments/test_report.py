@@ -11,24 +11,21 @@ from pathlib import Path
 
 import pytest
 from PIL import Image
-from typer.testing import CliRunner
 
 import rlrun
-from rlrun.cli.app import app
 from rlrun.config.schema import Config
 from rlrun.experiments import report
 from rlrun.experiments.reports.charts import curve_of
 from rlrun.experiments.reports.entries import Entry, Run, read_entries
 from rlrun.experiments.reports.page import time_spent
-from rlrun.system.stopping import keeping_signal_handlers
-from tests.support import game, metrics_of, small_config
+from tests.support import game, metrics_of, run_cli, small_config
 
 
 @pytest.fixture(scope="module")
 def page(swept):
-    with chdir(swept.home), keeping_signal_handlers():
-        done = CliRunner().invoke(app, ["report", "sweep", "--out", "pages/report.html"])
-    assert (done.exit_code, done.stdout.split()[-2:]) == (0, ["report", "pages/report.html"])
+    with chdir(swept.home):
+        done = run_cli("report", "sweep", "--out", "pages/report.html")
+    assert done.stdout.split()[-2:] == ["report", "pages/report.html"]
     return swept.home / "pages/report.html"
 
 
@@ -57,6 +54,7 @@ def test_the_page_holds_the_table_the_curves_the_settings_the_time_and_the_anima
     assert "<script" not in markup and set(re.findall(r'(?:src|href)="(\w*)', markup)) == {"data"}
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
 def test_a_browser_shows_every_picture_and_the_users_text_as_text(page, swept, tmp_path):
     # The page allows no script, so a frame around it looks in.

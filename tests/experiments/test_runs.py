@@ -1,5 +1,6 @@
 """`rlrun runs`, and the origin of a run in summary.json."""
 
+import io
 import json
 import os
 import shutil
@@ -14,7 +15,7 @@ import pytest
 import rlrun
 from rlrun.records import Progress
 from rlrun.store.run_folder import RunFolder
-from tests.support import ROOT, save_config, small_config, spawn_cli, start_cli, wait_until
+from tests.support import ROOT, run_cli, save_config, small_config, spawn_cli, start_cli, wait_until
 
 SHORT = small_config(backend="torch", train__steps=200)
 
@@ -56,6 +57,7 @@ def test_each_ending_has_its_state():
     assert states()["broke"] == "finished" and not Path("runs/broke/unfinished.json").exists()
 
 
+@pytest.mark.slow
 def test_a_run_is_running_until_it_is_killed_and_keeps_its_origin():
     git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     subprocess.run([*git, "init", "-q"], check=True)
@@ -130,24 +132,21 @@ def test_pruning_drops_only_the_checkpoints_of_finished_runs_with_whole_weights(
         rlrun.resume("runs/done")
 
 
-def test_the_command_asks_first_and_needs_no_torch():
-    def prune(answer, *flags):
-        command = [sys.executable, "-m", "rlrun", "runs", "--prune", "--json", *flags]
-        done = subprocess.run(
-            command, input=answer, capture_output=True, text=True, env=os.environ | {"PYTHONPATH": str(ROOT)}
-        )
-        return done.returncode, json.loads(done.stdout)
+def test_the_command_asks_first_and_needs_no_torch(monkeypatch):
+    def prune(answer, *flags, status=0):
+        monkeypatch.setattr(sys, "stdin", io.StringIO(answer))
+        return json.loads(run_cli("runs", "--prune", "--json", *flags, status=status).stdout)
 
     old_runs("runs/[bold]a")
     listed = spawn_cli("runs", python=["-X", "importtime"])
     imported = {line.rpartition("|")[2].strip() for line in listed.stderr.splitlines()}
     assert "typer" in imported and not imported & {"torch", "numba", "gymnasium"}
     assert "runs/[bold]a" in listed.stdout and "finished" in listed.stdout
-    assert prune("") == (2, {"error": "there was no answer, so nothing was deleted; in a script, add --yes"})
-    assert prune("\n")[1]["pruned"] == [] and prune("y\n")[1]["pruned"] == ["runs/[bold]a"]
+    assert prune("", status=2) == {"error": "there was no answer, so nothing was deleted; in a script, add --yes"}
+    assert prune("\n")["pruned"] == [] and prune("y\n")["pruned"] == ["runs/[bold]a"]
     old_runs("runs/b")
-    status, result = prune("", "--yes")
-    assert (status, result["pruned"]) == (0, ["runs/b"]) and not Path("runs/b/checkpoints").exists()
+    result = prune("", "--yes")
+    assert result["pruned"] == ["runs/b"] and not Path("runs/b/checkpoints").exists()
     assert {"run", "task", "state", "steps", "best_return", "started"} < result["runs"][0].keys()
 
 

@@ -56,6 +56,7 @@ def test_a_finished_sweep_trains_nothing_again_even_after_a_move(swept, capfd):
     assert [asdict(group)["returns"] for group in result.groups] == [g["returns"] for g in swept.result["groups"]]
 
 
+@pytest.mark.usefixtures("trials_in_process")
 def test_a_sweep_of_unlike_figures_says_so():
     with pytest.warns(RuntimeWarning, match=r"may not compare \(return on CartPole-v1; return on FrozenLake-v1\)"):
         sweep(small_config(), "train.steps=1", grid="env.id=[CartPole-v1,FrozenLake-v1]", seeds=1, jobs=1)
@@ -73,6 +74,7 @@ def test_other_settings_never_mix_into_a_sweep(swept):
         sweep(swept.config, grid=swept.grid, seeds=2, out="sweep")
 
 
+@pytest.mark.slow
 def test_a_fault_that_only_the_environment_shows_stops_the_sweep_before_it_starts():
     Path("two.yaml").write_text("device: cpu\nnetwork:\n  hidden: [16]\n  standardize: true\n")
     with pytest.raises(rlrun.ConfigError) as refusal:
@@ -81,6 +83,7 @@ def test_a_fault_that_only_the_environment_shows_stops_the_sweep_before_it_start
     assert str(refusal.value).endswith("(with env.id=FrozenLake-v1)") and not Path("runs").exists()
 
 
+@pytest.mark.slow
 def test_trials_that_crash_or_raise_are_reported_and_stop_no_other():
     config, grid = save_config(small_config(game("Faulty", at=300))), "env.kwargs.fault=[SIGKILL,raise,none]"
     done = run_cli("sweep", config, "--grid", grid, "--seeds", 1, "--jobs", 1, status=1)
@@ -91,6 +94,7 @@ def test_trials_that_crash_or_raise_are_reported_and_stop_no_other():
     assert "fault-raise" in raised and "the simulator broke" in raised
 
 
+@pytest.mark.slow
 def test_the_same_command_goes_on_after_ctrl_c_and_after_a_kill(tmp_path):
     gate = tmp_path / "gate"
     config = small_config(write_project(gate))

@@ -75,6 +75,7 @@ def test_other_settings_never_mix_into_a_study(tuned):
     assert trials_of("study") == tuned.trials
 
 
+@pytest.mark.usefixtures("trials_in_process")
 def test_trials_are_pruned_and_ranked_by_eval_metric():
     config = wage_config(log__info=["thrift"], eval__metric="thrift")
     result = rlrun.tune(config, "env.kwargs.wage=9", search=WAGES, trials=6, seeds=1, jobs=1)
@@ -87,6 +88,7 @@ def test_trials_are_pruned_and_ranked_by_eval_metric():
     assert result.pruned > 0
 
 
+@pytest.mark.usefixtures("trials_in_process")
 def test_luck_failures_and_invalid_combinations_do_not_win_or_end_the_study():
     search = {"env.kwargs.wage": [13, 99], "network.mixer": ["none", "vdn"]}
     with pytest.warns(RuntimeWarning, match="trial . failed"):
@@ -99,13 +101,15 @@ def test_luck_failures_and_invalid_combinations_do_not_win_or_end_the_study():
     assert not list(Path("study").rglob("checkpoints"))
 
 
+@pytest.mark.usefixtures("trials_in_process")
 def test_a_search_in_which_nothing_builds_is_refused_before_any_training():
     with pytest.raises(rlrun.RlrunError, match=r"unexpected keyword argument 'wag'.*\(with env.kwargs.wag=\d\)"):
         rlrun.tune(wage_config(), search="env.kwargs.wag=[1,2]")
     assert not Path("runs").exists()
 
 
-def test_the_own_search_tunes_logged_episodes_and_best_yaml_trains_from_another_folder():
+@pytest.mark.usefixtures("trials_in_process")
+def test_the_default_search_tunes_logged_episodes_and_best_yaml_trains_from_another_folder():
     save_log(CHAIN)
     config, events = offline_config(eval__scorer="tests.offline.logs:lowest_start_value", train__steps=20), []
     result = rlrun.tune(config, "algorithm.gamma=0.5", trials=2, seeds=1, jobs=1, listener=events.append)
@@ -118,6 +122,7 @@ def test_the_own_search_tunes_logged_episodes_and_best_yaml_trains_from_another_
         assert rlrun.evaluate(again.run).score == result.score
 
 
+@pytest.mark.usefixtures("trials_in_process")
 def test_the_time_limit_ends_the_search_and_leaves_a_winner(monkeypatch):
     events, clock = [], "rlrun.experiments.tuning.tuner.monotonic"
     monkeypatch.setattr(clock, lambda: 40 * len(list(Path().glob("runs/*/trials/*/final.json"))))
@@ -131,6 +136,7 @@ def test_the_time_limit_ends_the_search_and_leaves_a_winner(monkeypatch):
     assert events[-1].text == "--time-limit left room for 1 of the 5 fresh seeds"
 
 
+@pytest.mark.slow
 def test_the_same_command_goes_on_after_ctrl_c_and_after_a_kill_and_more_trials_extend_it(tmp_path):
     gate = tmp_path / "gate"
     config = small_config(write_project(gate), train__steps=600)

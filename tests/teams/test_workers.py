@@ -8,7 +8,17 @@ import pytest
 import rlrun
 from rlrun import ConfigError, RunError
 from tests.agents import small_agent
-from tests.support import CARTPOLE, has_ended, run_cli, save_config, small_config, start_cli, wait_until, weights_of
+from tests.support import (
+    CARTPOLE,
+    has_ended,
+    run_cli,
+    save_config,
+    slow,
+    small_config,
+    start_cli,
+    wait_until,
+    weights_of,
+)
 from tests.teams.games import script, team
 
 PROTOCOLS = {
@@ -25,7 +35,7 @@ def troubled(fault, **overrides):
     return small_config(env, train__steps=300, eval__episodes=0, **overrides)
 
 
-@pytest.mark.parametrize("api", PROTOCOLS)
+@pytest.mark.parametrize("api", [api if api == "gymnasium" else slow(api) for api in PROTOCOLS])
 def test_workers_change_no_bit(api):
     mixer = "none" if api in ("gymnasium", "atari") else "qmix"
     config = small_config(PROTOCOLS[api], env__num_envs=3, train__steps=240, eval__episodes=0, network__mixer=mixer)
@@ -35,6 +45,7 @@ def test_workers_change_no_bit(api):
     assert Path("there/episodes.csv").read_text() == Path("here/episodes.csv").read_text()
 
 
+@pytest.mark.slow
 def test_workers_rebuild_the_open_episodes_of_a_resumed_run():
     config = small_config(PROTOCOLS["mappo"], env__num_envs=3, train__steps=240)
     rlrun.train(config, out="whole")
@@ -47,9 +58,9 @@ def test_workers_rebuild_the_open_episodes_of_a_resumed_run():
     ("fault", "message", "traceback"),
     [
         ("raise", "lane 0, step .*ZeroDivisionError: the simulator broke", "in go_wrong"),
-        ("exit", "the worker of lane 0 exited with status 3", "None"),
-        ("crash", "the worker of lane 0 was ended by signal 11", "in go_wrong"),
-        ("hang", "the worker of lane 0 gave no answer for 2 s", "in go_wrong"),
+        slow("exit", "the worker of lane 0 exited with status 3", "None"),
+        slow("crash", "the worker of lane 0 was ended by signal 11", "in go_wrong"),
+        slow("hang", "the worker of lane 0 gave no answer for 2 s", "in go_wrong"),
     ],
 )
 def test_a_failing_worker_leaves_its_traceback_a_good_checkpoint_and_no_process(fault, message, traceback):
@@ -67,10 +78,11 @@ def test_a_failing_worker_leaves_its_traceback_a_good_checkpoint_and_no_process(
 
 
 def test_the_command_shows_a_workers_traceback():
-    stderr = run_cli("train", save_config(troubled("raise")), status=1).stderr
+    stderr = run_cli("train", save_config(troubled("raise", env__workers=1)), status=1).stderr
     assert 'raise ZeroDivisionError("the simulator broke")' in stderr
 
 
+@pytest.mark.slow
 def test_no_process_outlives_a_killed_trainer():
     trainer = start_cli("train", save_config(troubled("spin")))
     wait_until(lambda: any(Path().glob("*.simulator")))
@@ -81,6 +93,7 @@ def test_no_process_outlives_a_killed_trainer():
     wait_until(lambda: all(map(has_ended, children)))
 
 
+@pytest.mark.slow
 def test_ctrl_c_reaches_the_workers_too_and_still_saves():
     Path("mended").touch()
     trainer = start_cli("train", save_config(troubled("raise")), "train.steps=1e9", "--out", "run")

@@ -12,7 +12,7 @@ import pytest
 import rlrun
 from rlrun.records import Progress
 from tests.soak import outcome
-from tests.support import CARTPOLE, ROOT, game, run_cli, save_config, small_config, start_cli, weights_of
+from tests.support import CARTPOLE, game, run_cli, save_config, small_config, start_cli, weights_of
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore:The values exceed")
 
@@ -68,6 +68,7 @@ def test_what_a_listener_raises_comes_after_a_checkpoint(raised, seen):
     assert_resumes_as_unbroken(config, saved_step() + 100)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("closed", ["stdout", "stderr"])
 def test_a_closed_pipe_is_named_on_the_other_stream(closed):
     """The environment prints on stdout, and rlrun's next line of progress goes to stderr."""
@@ -80,6 +81,7 @@ def test_a_closed_pipe_is_named_on_the_other_stream(closed):
     assert saved_step() >= 1 and "Exception ignored" not in said
 
 
+@pytest.mark.slow
 def test_a_result_that_nobody_reads_is_a_failure_after_the_run_is_saved():
     process = start_cli("train", save_config(small_config()), "--out", "run", "--json")
     process.stdout.close()
@@ -99,6 +101,7 @@ def test_an_evaluation_that_was_cut_short_is_done_by_the_resume(fault, steps):
     assert_resumes_as_unbroken(config)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("fault", "key"), [("hang", "stopped"), ("hang in C", "error")])
 def test_a_second_sigterm_ends_an_environment_that_hangs(fault, key):
     config = small_config(game("Faulty", fault=fault, at=630))
@@ -113,6 +116,7 @@ def test_a_second_sigterm_ends_an_environment_that_hangs(fault, key):
     assert_resumes_as_unbroken(config)
 
 
+@pytest.mark.slow
 def test_sigterm_inside_a_callback_from_the_compiler_still_ends_the_command(tmp_path):
     """LLVM calls back into Python through ctypes, which drops any exception."""
     script = """
@@ -128,7 +132,7 @@ Library._object_compiled_hook = classmethod(signal_once)
 runpy.run_module("rlrun", run_name="__main__")
 """
     command = [sys.executable, "-c", script, "train", save_config(small_config()), "--out", "run", "--json"]
-    environment = os.environ | {"PYTHONPATH": str(ROOT), "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert (done.returncode, json.loads(done.stdout)) == (143, {"error": "interrupted"}), done.stderr
     assert not Path("run").exists()
