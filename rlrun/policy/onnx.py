@@ -1,4 +1,7 @@
-"""A policy as an ONNX model of its Q-values. It takes observations as the environment gives them."""
+"""A policy as an ONNX model of its Q-values. It takes observations as the environment gives them.
+
+The model is traced from the torch modules, since it must hold convolutions and users' torsos too.
+"""
 
 import json
 import logging
@@ -10,8 +13,9 @@ import onnxruntime
 import torch
 from torch import Tensor, nn
 
+from rlrun.actions.sets import candidate_values
 from rlrun.errors import RunError
-from rlrun.networks.network import Network, candidate_values, mean_of
+from rlrun.networks.network import Network
 from rlrun.policy.duties import callers_duties
 from rlrun.records import Array
 from rlrun.spaces.inputs import NO_ACTION, is_flag_set
@@ -25,15 +29,18 @@ class Input(NamedTuple):
     name: str
     dtype: str
     shape: tuple[int | str, ...]  # a name is an axis of any length
-    below: int = 2  # bounds the values that the model is tried with
+    below: int = 2  # the trial's values lie below this
 
 
 class _Scoring(nn.Module):
+    """Values a list of action ids for each state."""
+
     def __init__(self, network: Network) -> None:
         super().__init__()
-        self.network, width = network, "width" if network.task.pads_states else network.task.observation.width
+        self.network = network
+        width = "width" if network.task.pads_states else network.task.observation.width
         self.inputs = [
-            Input("state", "float32", ("batch", width)),
+            Input("state", "float32", ("batch", *_stack_axis(network), width)),
             Input("actions", "uint64", ("batch", "candidates"), 2**63),
             *_memory_inputs(network),
         ]
@@ -43,10 +50,13 @@ class _Scoring(nn.Module):
 
 
 class _Observing(nn.Module):
+    """Values a fixed set of actions, with an input for each part of the observation."""
+
     def __init__(self, network: Network) -> None:
         super().__init__()
-        task, stack = network.task, (network.layout.stack,) * (network.layout.stack > 1)
-        self._task, self._layout = task, network.layout
+        self._task = task = network.task
+        self._layout = network.layout
+        stack = _stack_axis(network)
         self.members: Any = nn.ModuleList(network.q_networks)
         self.inputs = [
             Input(".".join(map(str, ("obs", *part.path))), _dtype_of(part), ("batch", *stack, *part.shape))
@@ -60,9 +70,10 @@ class _Observing(nn.Module):
 
     def forward(self, given: list[Tensor]) -> tuple[Tensor, ...]:
         given, carry = (given[:-1], given[-1]) if self.inputs[-1].name == "memory" else (given, None)
-        task, layout, rows = self._task, self._layout, given[0].shape[0]
+        task = self._task
+        layout = self._layout
         parts = task.observation.parts
-        stacks = [values.reshape(rows, layout.stack, -1) for values in given[: len(parts)]]
+        stacks = [values.reshape(given[0].shape[0], layout.stack, -1) for values in given[: len(parts)]]
         images = [values for part, values in zip(parts, stacks, strict=True) if part.is_frame]
         vectors = [_encoded(part, values) for part, values in zip(parts, stacks, strict=True) if not part.is_frame]
         vectors = [torch.cat(vectors, dim=2).flatten(1)] if vectors else []
@@ -73,7 +84,7 @@ class _Observing(nn.Module):
 
         def outputs_of(member: Any) -> tuple[Tensor, ...]:
             features, next_carry = member.core(member.torso.hidden(member.torso.encode(images, vectors)), carry)
-            return _outputs(mean_of(member.head(features)) * self.members[0].value_unit, next_carry)
+            return _outputs(member.head.q_of(member.head(features)), next_carry)
 
         outputs = outputs_of(self.members[0])
         if len(task.members) == 1:
@@ -83,6 +94,10 @@ class _Observing(nn.Module):
             outputs = tuple(torch.where(agent == index, own, other) for own, other in pairs)
         counts = torch.tensor([member.action.count for member in task.members])
         return outputs[0].masked_fill(torch.arange(task.action.count) >= counts[agent], -torch.inf), *outputs[1:]
+
+
+def _stack_axis(network: Network) -> tuple[int, ...]:
+    return (network.layout.stack,) if network.layout.stack > 1 else ()
 
 
 def _memory_inputs(network: Network) -> list[Input]:
@@ -111,9 +126,10 @@ def _encoded(part: Part, stacks: Tensor) -> Tensor:
 
 
 def onnx_model(network: Network) -> tuple[bytes, list[str]]:
-    """Gives the model, once onnxruntime has reproduced torch's values with it, and its inputs and outputs in words."""
+    """Gives the model and its signature, once onnxruntime has reproduced torch's values with it."""
     module = (_Scoring(network) if network.task.id_bits else _Observing(network)).eval()
-    inputs, width = module.inputs, network.task.observation.width
+    inputs = module.inputs
+    width = network.task.observation.width
     outputs = [Input("q", "float32", ("batch", "candidates" if network.task.id_bits else network.task.action.count))]
     outputs += [memory._replace(name="next_memory") for memory in _memory_inputs(network)]
     free = [{axis: size for axis, size in enumerate(one.shape) if isinstance(size, str)} for one in inputs]

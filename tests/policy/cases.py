@@ -55,9 +55,11 @@ USERS = {
 LOGGED = {
     "scorer": {},
     "scorer with memory": {"network": GRU},
+    "stacking scorer": {"network": {"dueling": True, "frame_stack": 2}},
     "padding scorer": {
         "data__pad_states": True,
         "network": {"hidden": [8, 9], "layer_norm": True, "head": RAINBOW["head"], "activation": "tanh"},
+        "network__dueling": True,
     },
 }
 
@@ -109,13 +111,16 @@ def observing(name):
 
 
 def scoring(name):
-    """Writes weights.safetensors. Gives states and lists, with the policy's values and choice."""
+    """Writes weights.safetensors. Gives states or stacks of them and lists, with the policy's values and choice."""
     ledger.export("Data", 10, 0)
     policy, questions = _saved(agent_of(offline_config(**LOGGED.get(name, {"network": OWN}))).learner.network), []
+    seen = [np.zeros(policy.network.task.observation.width, np.float32)]
 
     def choose(state, ids):
         state, ids = state[: 12 if name == "padding scorer" else None], [*ids, 2**64 - 1]
-        questions.append((state, ids, policy.q_values(state, actions=ids), policy.act(state, actions=ids)))
+        seen.append(np.float32(state))
+        given = np.stack(seen[-2:]) if policy.network.layout.stack > 1 else seen[-1]
+        questions.append((given, ids, policy.q_values(state, actions=ids), policy.act(state, actions=ids)))
         return ids[0]
 
     ledger.play(choose, 10, 5)

@@ -30,7 +30,7 @@ def calls_and_answers(name):
     memory = ", ref memory" if "memory" in name else ""
     if name in LOGGED:
         for number, (state, ids, values, choice) in enumerate(scoring(name)):
-            arguments = f"{array('float', state, 'f')}, {array('ulong', ids, 'ul')}{memory}"
+            arguments = f"{array('float', state.ravel(), 'f')}, {array('ulong', ids, 'ul')}{memory}"
             yield "" if number else "memory = null;", arguments, "", values, choice
         return
     network, questions = observing(name)
@@ -59,6 +59,7 @@ def calls_and_answers(name):
         )
 
 
+@pytest.mark.slow
 @needs_dotnet
 def test_compiled_policies_choose_as_python_does():
     lines, expected = ["float[] memory = null, before;"], []

@@ -47,7 +47,7 @@ def test_a_batch_gives_the_policys_values(name):
             assert (values[count:] == -np.inf).all()
 
 
-@pytest.mark.parametrize("name", ["scorer", "padding scorer", "own scorer"])
+@pytest.mark.parametrize("name", ["scorer", "stacking scorer", "padding scorer", "own scorer"])
 def test_any_batch_and_any_number_of_ids(name):
     questions = scoring(name)
     session = exported()
