@@ -11,7 +11,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 Choose = Callable[[list[float], list[int]], int]
-TURNS, DEALS, PASS = 10, 3, 0
+TURNS = 10
+DEALS = 3
+PASS = 0
 
 
 def _offers(dice: random.Random) -> list[int]:

@@ -13,8 +13,13 @@ from benchmarks.workloads import PONG, WORKLOADS, Workload
 
 TIMES_SB3 = {"small": 12, "medium": 8, "wide": 3.5, "lake": 18}
 TIMES_SBX = {"small": 5, "medium": 5, "wide": 1.3, "lake": 5}
-TORCH_TIMES_SB3, LANES_TIMES_SB3, SCALING_KEEPS = 1.5, 100, 0.8
-TREE_TIMES_PYTHON, PRIORITIZED_KEEPS, PONG_TIMES_SB3, ATARI_KB_A_STEP = 20, 0.7, 1.3, 7.3
+TORCH_TIMES_SB3 = 1.5
+LANES_TIMES_SB3 = 100
+SCALING_KEEPS = 0.8
+TREE_TIMES_PYTHON = 20
+PRIORITIZED_KEEPS = 0.7
+PONG_TIMES_SB3 = 1.3
+ATARI_KB_A_STEP = 7.3
 
 MANY_LANES = {
     f"{env}, {stepping}": Workload(env, (64, 64), 256, 1, 256, 50, 1_024_000, lanes=256, stepping=stepping)

@@ -13,7 +13,8 @@ import rlrun
 from benchmarks.harness import against, print_table
 from examples.ledger import game
 
-GAMMA, LEAST_CORRELATION = 0.99, 0.8
+GAMMA = 0.99
+LEAST_CORRELATION = 0.8
 CARTPOLE = {"id": "CartPole-v1"}
 
 

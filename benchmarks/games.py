@@ -17,7 +17,8 @@ TICTACTOE = {
     "tictactoe": "tictactoe",
     "tictactoe-defaults": {"env": {"id": "classic/tictactoe-v3", "api": "turn-based"}, "train": {"steps": 300_000}},
 }
-OPPONENTS, GAMES = {"random": 0.99, "mcts:25": None, "mcts:100": 0.6, "mcts:400": None}, 400
+OPPONENTS = {"random": 0.99, "mcts:25": None, "mcts:100": 0.6, "mcts:400": None}
+GAMES = 400
 
 
 def lines_lost(policy: Any, seat: int, moves: tuple[int, ...] = ()) -> int:

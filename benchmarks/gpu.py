@@ -12,7 +12,9 @@ from benchmarks.harness import against, common_flags, measure, middle, pin_to_on
 from benchmarks.workloads import WORKLOADS
 
 TIMES_SB3 = 5
-PONG_RETURN, PONG_GAMES, PONG_GOAL_SECONDS = 18, 20, 60
+PONG_RETURN = 18
+PONG_GAMES = 20
+PONG_GOAL_SECONDS = 60
 # Each has the width of two hidden layers, and the batch size.
 SIZES = ((64, 32), (128, 128), (256, 64), (256, 256), (512, 128), (512, 256), (1024, 128), (1024, 512))
 SECTIONS = ("pong", "updates", "size")

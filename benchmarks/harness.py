@@ -1,17 +1,12 @@
 """Runs contenders in turn on one core, and prints tables of their medians."""
 
 import argparse
-import io
 import json
 import os
-import shutil
 import subprocess
 import sys
-import tarfile
-import tempfile
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import asdict
 from itertools import chain
 from pathlib import Path
@@ -20,7 +15,6 @@ from statistics import median
 from benchmarks.contender import Figures
 from benchmarks.workloads import Workload
 
-RELEASE = "c805ded"
 ONE_THREAD = {
     "OMP_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
@@ -42,19 +36,6 @@ def pin_to_one_core() -> None:
     os.environ.update(ONE_THREAD)
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-
-
-@contextmanager
-def unpacked_release(commit: str = RELEASE) -> Iterator[Path]:
-    """Yields a folder with the sources of a commit. It keeps its place, so its kernels stay cached."""
-    folder = Path(tempfile.gettempdir(), f"rlrun-{commit}")
-    archive = subprocess.run(["git", "archive", commit], stdout=subprocess.PIPE, check=True).stdout
-    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-        files.extractall(folder, filter="data")
-    try:
-        yield folder
-    finally:
-        shutil.rmtree(folder)
 
 
 def contender_command(trainer: str, work: Workload, seed: int, rivals: str = "", device: str = "cpu") -> list[str]:

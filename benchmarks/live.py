@@ -13,7 +13,10 @@ from examples.ledger import csharp
 from rlrun.config.settings import laid_over
 from rlrun.store.logger import read_metrics
 
-STEPS, STEPS_WITH_LOGS, GOAL, GOOD = 100_000, 20_000, 4.7, 4.5
+STEPS = 100_000
+STEPS_WITH_LOGS = 20_000
+GOAL = 4.7
+GOOD = 4.5
 DEALS = 500, 999  # their number and their seed
 
 

@@ -7,7 +7,8 @@ from statistics import median
 import rlrun
 from benchmarks.harness import against, pin_to_one_core, print_table
 
-TIMES, SECONDS = 3, 6
+TIMES = 3
+SECONDS = 6
 # Random play on Acrobot has episodes of 500 steps, so few sequences are short, which would favour the fused learner.
 CONFIG = {
     "device": "cpu",

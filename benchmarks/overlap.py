@@ -6,9 +6,10 @@ from statistics import median
 
 import rlrun
 from benchmarks.harness import against, print_table
-from benchmarks.workloads import FIRST_DEFAULTS
+from benchmarks.workloads import PLAIN_AGENT
 
-TIMES_PLAIN, LEAST_SECONDS = 1.5, 5
+TIMES_PLAIN = 1.5
+LEAST_SECONDS = 5
 # LunarLander with cycles of three lengths. The updates in each are sized below to cost what its steps cost.
 TRAIN_FREQS = (4, 16, 256)
 
@@ -16,8 +17,8 @@ TRAIN_FREQS = (4, 16, 256)
 def train(train_freq: int, batch_size: int, overlap: bool, seed: int, seconds: float) -> rlrun.TrainResult:
     updates = max(train_freq // 16, 1)
     algorithm = {"train_freq": train_freq, "gradient_steps": updates, "batch_size": batch_size, "epsilon": 0.1}
-    config = {"seed": seed, "device": "cpu", "env": {"id": "LunarLander-v3"}, **FIRST_DEFAULTS}
-    config["algorithm"] = FIRST_DEFAULTS["algorithm"] | algorithm
+    config = {"seed": seed, "device": "cpu", "env": {"id": "LunarLander-v3"}, **PLAIN_AGENT}
+    config["algorithm"] = PLAIN_AGENT["algorithm"] | algorithm
     with tempfile.TemporaryDirectory() as folder:
         return rlrun.train(config, {"train.time_limit": seconds, "train.overlap": overlap, "eval.episodes": 0}, folder)
 

@@ -13,8 +13,11 @@ import rlrun
 from benchmarks import trivial_game
 from benchmarks.harness import against, print_table
 
-SECONDS, LANES, LEAST_SHARE = 5, 8, 0.5
-IN_PROCESS, LIVE = {"factory": "benchmarks.protocol:Trivial"}, {"command": [sys.executable, trivial_game.__file__]}
+SECONDS = 5
+LANES = 8
+LEAST_SHARE = 0.5
+IN_PROCESS = {"factory": "benchmarks.protocol:Trivial"}
+LIVE = {"command": [sys.executable, trivial_game.__file__]}
 SAME_AGENT = {"network.action_ids": True}
 ROWS: dict[str, dict[str, Any]] = {
     "the same agent": SAME_AGENT,

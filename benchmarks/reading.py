@@ -21,7 +21,9 @@ from benchmarks.harness import against, middle, pin_to_one_core, print_table, ra
 from rlrun.config.schema import DataConfig
 from rlrun.data.read import read_dataset
 
-WIDTH, EPISODE_STEPS, DISTINCT_EPISODES = 572, 100, 20
+WIDTH = 572
+EPISODE_STEPS = 100
+DISTINCT_EPISODES = 20
 
 
 def episode_text(generator: np.random.Generator, width: int) -> bytes:

@@ -13,7 +13,9 @@ import psutil
 
 from benchmarks.contender import Figures, peak_bytes
 
-LEAVES, BATCH, ATARI_STEPS = 1_000_000, 256, 100_000
+LEAVES = 1_000_000
+BATCH = 256
+ATARI_STEPS = 100_000
 
 
 class PlainSumTree:

@@ -10,7 +10,8 @@ import rlrun
 from benchmarks.harness import against, print_table
 from rlrun.experiments.settings import label_of
 
-SEEDS, EPISODES = 5, 100
+SEEDS = 5
+EPISODES = 100
 UNSEEN_SEED = 2_000_000  # The seeds that chose the winner would flatter it, so these are others again.
 
 

@@ -11,7 +11,9 @@ import gymnasium as gym
 import rlrun
 from benchmarks.harness import against, print_table
 
-STEPS, LANES, GAINS = 8000, 8, 1.6
+STEPS = 8000
+LANES = 8
+GAINS = 1.6
 
 
 class Costly(gym.Wrapper):

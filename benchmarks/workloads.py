@@ -2,9 +2,13 @@
 
 from dataclasses import dataclass
 
-EPSILON, WARM_UP_STEPS, LR, GAMMA, GRAD_CLIP = 0.05, 256, 1e-3, 0.99, 10.0
-# The first release's defaults, where today's would make an update do more work.
-FIRST_DEFAULTS = {
+EPSILON = 0.05
+WARM_UP_STEPS = 256
+LR = 1e-3
+GAMMA = 0.99
+GRAD_CLIP = 10.0
+# Turns off the defaults that make an update do more work.
+PLAIN_AGENT = {
     "network": {"standardize": False, "layer_norm": False, "dueling": False},
     "algorithm": {"gamma": GAMMA, "n_step": 5, "loss": "huber", "target_sync_updates": 100, "weight_decay": 0},
 }
