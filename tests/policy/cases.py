@@ -103,9 +103,11 @@ def observing(name):
             last_action = int(random.integers(member.action.count))
             policy.act(stack[0], np.arange(member.action.count) == last_action, agent=index)
         mask = np.arange(member.action.count) != number % 3
-        before = policy._carries[index]
+        before = policy._histories[index].carry
         values, choice = policy.q_values(stack[1], agent=index), policy.act(stack[1], mask, agent=index)
-        memory = (_memory(before, network), _memory(policy._carries[index], network)) if "memory" in name else None
+        memory = (
+            (_memory(before, network), _memory(policy._histories[index].carry, network)) if "memory" in name else None
+        )
         questions.append(Question(stack[-network.layout.stack :], index, last_action, mask, values, choice, memory))
     return policy.network, questions
 

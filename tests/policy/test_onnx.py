@@ -54,10 +54,14 @@ def test_any_batch_and_any_number_of_ids(name):
     for rows, (state, ids, values, _) in enumerate(questions, 1):
         given = {"state": np.array([state] * rows, np.float32), "actions": np.array([ids] * rows, np.uint64)}
         assert session.run(None, given)[0] == pytest.approx(np.tile(values, (rows, 1)), rel=1e-4, abs=1e-4)
+    many = {"state": given["state"], "actions": np.tile(given["actions"], 2000)}  # enough to be shared among threads
+    assert session.run(None, many)[0][-1, : len(ids)] == pytest.approx(values, rel=1e-3, abs=1e-3)
     one = {"state": given["state"][:1], "actions": given["actions"][:1, :1]}
-    assert session.run(None, one)[0].item() == pytest.approx(values[0], abs=1e-4)
+    # Dueling centres the advantages, so an id alone has the state's value, which is the mean of any list's values.
+    alone = values[0] if name in ("scorer", "own scorer") else np.mean(values)
+    assert session.run(None, one)[0].item() == pytest.approx(alone, abs=1e-4)
     with pytest.raises(Exception, match="ONNXRuntimeError"):
-        session.run(None, one | {"state": np.zeros((1, 15), np.float32)})
+        session.run(None, one | {"state": np.zeros((*one["state"].shape[:-1], 15), np.float32)})
 
 
 def test_a_scorers_memory_goes_from_step_to_step():

@@ -12,7 +12,6 @@ import rlrun
 from rlrun.learners.torch_learner import TorchLearner
 from rlrun.records import Progress
 from rlrun.training.hooks.base import Due
-from rlrun.training.hooks.metrics import MetricsHook
 from rlrun.training.hooks.progress import ProgressHook
 from tests.agents import advance, small_agent
 from tests.offline.logs import offline_config
@@ -59,7 +58,7 @@ def test_progress_and_finished_episodes_do_not_wait_for_the_round(monkeypatch):
     reported, was_reported, learn = threading.Event(), [], TorchLearner.learn
     monkeypatch.setattr(TorchLearner, "learn", lambda *given: was_reported.append(reported.wait(60)) or learn(*given))
     monkeypatch.setattr(ProgressHook, "next_due", lambda *_: Due(time=0))
-    monkeypatch.setattr(MetricsHook, "every_seconds", 0)
+    monkeypatch.setattr("rlrun.training.hooks.metrics.FLUSH_SECONDS", 0)
 
     def listener(event):
         if isinstance(event, Progress) and event.steps == 104:

@@ -34,9 +34,6 @@ class PackedSequences(NamedTuple):
     """Takes the carries from after the last time step."""
 
 
-Unroll = PackedSequences
-
-
 def gru(run: Pass, core: GRUCore, features: Activations, packed: PackedSequences) -> Activations:
     program = run.program
     width = features.width
