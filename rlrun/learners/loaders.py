@@ -36,9 +36,6 @@ class TensorBatch(NamedTuple):
     weight: Tensor | None
     noise: tuple[Tensor | None, ...]
     """For three passes: the online network's, its choice of the next action, and the target network's."""
-    candidates: Candidates | None = None
-    """For ids, in place of `legal`. `action` is then a position among them."""
-    next_candidates: Candidates | None = None
     draws: Tensor | None = None
     """For ids: how often each row was drawn, which is its weight in every mean."""
 
@@ -60,7 +57,6 @@ class TensorSequences(NamedTuple):
     carry: Tensor | None
     burn_in: Tensor
     noise: tuple[Tensor | None, ...]
-    candidates: Candidates | None = None
 
 
 class BatchLoader:
@@ -219,7 +215,7 @@ class RaggedBatchLoader(StaticBatchLoader):
         rows = (np.flatnonzero(is_used)[-1] // count + 1) * count
         candidates, firsts = self.candidates_at(self._sampled.frame_indices[:rows, -1], is_used[:rows])
         batch = TensorSequences._make(field[:rows] if isinstance(field, Tensor) else field for field in self._batch)
-        return batch._replace(action=firsts + batch.action, legal=candidates, candidates=candidates)
+        return batch._replace(action=firsts + batch.action, legal=candidates)
 
     def _transitions(self) -> TensorBatch:
         """A transition that was drawn several times takes one row, since its lists may be very long."""
@@ -232,8 +228,6 @@ class RaggedBatchLoader(StaticBatchLoader):
             action=firsts + batch.action,
             legal=candidates,
             next_legal=next_candidates,
-            candidates=candidates,
-            next_candidates=next_candidates,
             draws=drawn,
         )
 

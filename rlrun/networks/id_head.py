@@ -1,10 +1,9 @@
 """The head for action ids, which values each id of a state's own list."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -21,19 +20,15 @@ _CANDIDATES_AT_ONCE = 1 << 14
 _CANDIDATES_IN_CACHE = 1 << 11  # on a CPU and with no gradient, such blocks take half the time
 
 
-@dataclass(frozen=True)
-class Candidates:
+class Candidates(NamedTuple):
     """The legal ids of several states, with their lists joined end to end."""
 
     ids: Tensor
     """`[candidates]`, as int64 with the bits of the uint64."""
     row: Tensor
     """`[candidates]`: the row of the state that each id belongs to."""
-    rows: int = 0
+    rows: int
     """The number of states."""
-
-    def __iter__(self) -> Any:
-        return iter((self.ids, self.row))
 
     @classmethod
     def of(cls, ids: Array, sizes: Array, device: torch.device) -> "Candidates":

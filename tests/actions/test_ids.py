@@ -15,6 +15,7 @@ from tests.support import episodes_of, small_config, weights_of
 
 GAMMA, TAU, ALPHA = 0.9, 0.5, 0.5
 MUNCHAUSEN = {"algorithm__munchausen": True, "algorithm__munchausen_tau": TAU, "algorithm__munchausen_alpha": ALPHA}
+MUNCHAUSEN["algorithm__munchausen_floor"] = -10
 DUELING = {"network__dueling": True}
 OVERLAP = {"train__overlap": True}
 
