@@ -239,12 +239,13 @@ AnyTerm = GoalDistance | Potential | GridProgress | Outcome | Terminal | EverySt
 
 
 class Head(Section, frozen=True):
-    type: Literal["scalar", "quantile"] = "scalar"
+    type: Literal["scalar", "quantile", "categorical"] = "scalar"
     quantiles: Size | None = None
+    bins: Annotated[int, Meta(ge=10, le=4096)] | None = None
 
     @property
     def atoms(self) -> int:
-        return self.quantiles or 1
+        return self.quantiles or self.bins or 1
 
 
 class NetworkConfig(Section, frozen=True):
@@ -257,8 +258,8 @@ class NetworkConfig(Section, frozen=True):
     activation: Literal["relu", "tanh", "silu"] = "relu"
     """The function that follows each hidden layer. Convolutions and QMIX keep their own."""
     head: Head = Head()
-    """What the network predicts for each action: one value with `{type: scalar}`, or quantiles of the return with
-    `{type: quantile, quantiles: 32}`."""
+    """What the network predicts for each action: one value with `{type: scalar}`, quantiles of the return with
+    `{type: quantile, quantiles: 32}`, or [a histogram](agent.md#variants) with `{type: categorical, bins: 51}`."""
     branching: bool | Literal["auto"] = "auto"
     """Whether each dimension of a MultiDiscrete or MultiBinary action gets [a head of its own](agent.md#branching), in
     place of a value for each combination. `auto` does so past 4,096 combinations."""
@@ -355,7 +356,7 @@ class AlgorithmConfig(Section, frozen=True):
     target_tau: ShareAboveZero = 1.0
     """How far each sync moves the target network towards the online one. Below 1 this is Polyak averaging."""
     loss: Literal["huber", "mse"] = "mse"
-    """The loss on the TD error: `huber`, or `mse` for the squared error."""
+    """The loss on the TD error: `huber`, or `mse` for the squared error. A categorical head uses cross-entropy."""
     grad_clip: AboveZero | None = 10.0
     """The largest norm that a gradient may have. With null, gradients are not clipped."""
     adam_eps: AboveZero = 1e-8

@@ -19,12 +19,14 @@ def size_conflicts(config: Config, task: TaskSpec | None) -> Iterator[Conflict]:
     inputs = task.observation.inputs if task and not has_own_encoder else 1
     actions, agents = (task.action.count, task.agents) if task else (1, 1)
     widths = [inputs * network.frame_stack, *network.hidden]
-    last, atoms = network.carry_width or widths[-1], network.head.atoms
+    last = network.carry_width or widths[-1]
+    atoms = network.head.atoms
+    atoms_key = "network.head.bins" if network.head.bins else "network.head.quantiles"
     mixer = network.mixer_width * (network.mixer == "qmix")
 
     weights = {
         "network.hidden": sum(map(math.prod, pairwise(widths))) + last * actions,
-        "network.head.quantiles": last * actions * (atoms - 1),
+        atoms_key: last * actions * (atoms - 1),
         "network.memory_size": 3 * network.carry_width * (widths[-1] + network.carry_width),
         "network.mixer_width": 2 * mixer * mixer * (agents + 1),
     }
@@ -35,8 +37,9 @@ def size_conflicts(config: Config, task: TaskSpec | None) -> Iterator[Conflict]:
 
     steps = algorithm.burn_in + (algorithm.sequence_length or 1) if network.carry_width else 1
     rows = algorithm.batch_size * steps * agents
-    values = rows * (sum(network.hidden) + 4 * network.carry_width + actions * atoms + atoms**2)
+    pairs = (network.head.quantiles or 1) ** 2
+    values = rows * (sum(network.hidden) + 4 * network.carry_width + actions * atoms + pairs)
     problem = f"a batch of {rows:,} rows would take {values:,} values, and the limit is {MOST_BATCH_VALUES:,}"
     factors = {"algorithm.batch_size": algorithm.batch_size, "algorithm.sequence_length": steps}
-    factors["network.head.quantiles"] = atoms
+    factors[atoms_key] = atoms
     yield values > MOST_BATCH_VALUES, max(factors, key=factors.__getitem__), problem

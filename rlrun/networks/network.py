@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlrun.config.schema import NetworkConfig
+from rlrun.config.schema import Config, NetworkConfig
 from rlrun.errors import ConfigError
 from rlrun.networks.cores import Carry, GRUCore, NoMemory, Unroll
 from rlrun.networks.heads import Head
@@ -130,6 +130,11 @@ class Network(nn.Module, ABC):
         self.close_gap.fill_(LARGEST_FLOAT32)
         for head in self.heads:
             head.value_unit.fill_(unit)
+
+    def cover_rewards(self, config: Config, rewards: Array, terminal: Array) -> None:
+        """Makes room for the returns of these shaped rewards. `terminal` marks those after which no value follows."""
+        for head in self.heads:
+            head.kind.cover(head.last_parameters(), config, rewards / float(self.value_unit), terminal)
 
     def copy_scaling(self, other: "Network") -> None:
         for own, fitted in zip(self._standardizers, other._standardizers, strict=True):

@@ -1,6 +1,7 @@
 """Chooses the kind of value that `network.head` names."""
 
 from rlrun.config.schema import Head
+from rlrun.values.categorical import Categorical
 from rlrun.values.kind import ValueKind
 from rlrun.values.quantile import Quantile
 from rlrun.values.scalar import Scalar
@@ -12,3 +13,5 @@ def value_kind(head: Head) -> ValueKind:
             return Scalar()
         case "quantile":
             return Quantile(head.atoms)
+        case "categorical":
+            return Categorical(head.atoms)

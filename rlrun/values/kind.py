@@ -5,6 +5,9 @@ from typing import ClassVar, NamedTuple
 
 from torch import Tensor, nn
 
+from rlrun.config.schema import Config
+from rlrun.records import Array
+
 
 class LastLayers(NamedTuple):
     """Views of the parameters that give a head's outputs. The last axis of each holds groups of `atoms` outputs."""
@@ -20,6 +23,8 @@ class ValueKind(nn.Module, ABC):
     """
 
     takes_softmax: ClassVar[bool] = False
+    has_range: ClassVar[bool] = False
+    """Whether it can learn only the values that `cover` has made room for."""
     weighs_by_gaps: ClassVar[bool] = False
     """Whether the loss of an action that is far worse than the best one counts for less."""
     support: Tensor
@@ -47,6 +52,9 @@ class ValueKind(nn.Module, ABC):
         """Changes the layers so that all values are multiplied by `factor`."""
         for parameter in (*layers.biases, *layers.others):
             parameter *= factor
+
+    def cover(self, layers: LastLayers, config: Config, rewards: Array, terminal: Array) -> None:
+        """Makes room for any return that such rewards can add up to. The layers keep their values."""
 
     def start_at(self, bias: Tensor, value: float, before: float) -> None:
         """Changes an untrained layer's bias, so that its values start at `value` in place of `before`."""

@@ -52,6 +52,7 @@ def both_learners(agent, options):
             if task.finds_id_bits:
                 own.head.take_in_bits(np.arange(4), keeps_values=False)
             own.set_value_unit(float(agent.learner.network.value_unit))
+            own.cover_rewards(config, np.float32([-0.1, 0.2]), np.zeros(2, bool))  # Some targets lie beyond it.
             own.close_gap.copy_(agent.learner.network.close_gap)
         # The two networks move apart from each other and from their starting values, so that no mix-up can hide.
         generator = torch.Generator().manual_seed(2)

@@ -40,14 +40,14 @@ REPLAYS = {
 }
 
 FLAGS = (False, True)
-HEADS = (Head(), Head("quantile", 5))
+HEADS = (Head(), Head("quantile", 5), Head("categorical", bins=13))
 TARGETS = [{"double": False}, {"double": True}, {"munchausen": True, "munchausen_tau": 0.3}]
 LAYERS = {"noisy": FLAGS, "dueling": FLAGS, "layer_norm": FLAGS}
 
 
-def heads_and_targets(mixer="none"):
+def heads_and_targets(mixer="none", heads=HEADS):
     """A mixer takes single values, and no Munchausen targets."""
-    return {"head": HEADS, "target": TARGETS} if mixer == "none" else {"target": TARGETS[:2]}
+    return {"head": heads, "target": TARGETS} if mixer == "none" else {"target": TARGETS[:2]}
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -161,7 +161,7 @@ def test_the_learners_agree_on_branches(task):
     env, mixer = (BRANCHES["branches"], "none") if task == "masked" else (BRANCHES["team branches"], task)
     agent = advance(small_agent(env, network__mixer=mixer, algorithm__n_step=2, replay__prioritized=True), 100)
     assert agent.learner.network.task.action.branched
-    assert_all_agree(agent, noisy=FLAGS, dueling=FLAGS, **heads_and_targets(mixer))
+    assert_all_agree(agent, noisy=FLAGS, dueling=FLAGS, **heads_and_targets(mixer, HEADS[:2]))
 
 
 GRU = {"memory": "gru", "memory_size": 21}
@@ -178,8 +178,8 @@ OTHERS = {name: (CODES | BRANCHES)[name] for name in ("codes", "branches")} | {"
 
 
 def heads_for(agent):
-    """Quantiles take no λ-returns."""
-    return [head for head in HEADS if head.type != "quantile" or agent.config.algorithm.td_lambda is None]
+    refused = {"quantile": agent.config.algorithm.td_lambda, "categorical": agent.config.network.branching is True}
+    return [head for head in HEADS if not refused.get(head.type)]
 
 
 @pytest.mark.parametrize("algorithm", [{"n_step": 2}, {"td_lambda": 0.7}])
