@@ -6,8 +6,9 @@ source="$(cd "$(dirname "$0")/.." && pwd)"
 scratch="$(mktemp -d)"
 trap 'chmod -R u+w "$scratch"; rm -rf "$scratch"' EXIT
 cd "$scratch"
-unset PYTHONPATH DISPLAY WAYLAND_DISPLAY
+unset PYTHONPATH PYTHONDONTWRITEBYTECODE DISPLAY WAYLAND_DISPLAY
 export PIP_CONSTRAINT="$source/constraints.txt${PIP_CONSTRAINT:+ $PIP_CONSTRAINT}" PIP_DISABLE_PIP_VERSION_CHECK=1
+export PIP_COMPILE=0 # The first commands compile the modules that they import, which are few of those installed.
 
 # Its arguments are a command that runs another.
 train_and_render() {
