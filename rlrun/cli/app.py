@@ -1,4 +1,4 @@
-"""The commands and their flags."""
+"""The application, and the commands that work on one run."""
 
 import sys
 from importlib.metadata import version
@@ -9,13 +9,15 @@ from typing import Annotated
 import typer
 
 from rlrun import api
-from rlrun.cli.arguments import ConfigArgument, Debug, Json, Last, OverrideArguments, RunArgument
+from rlrun.cli.arguments import ConfigArgument, Last, OverrideArguments, RunArgument
 from rlrun.cli.check import check
-from rlrun.cli.command import command_output
+from rlrun.cli.command import Output, as_command
+from rlrun.cli.display import Display
 from rlrun.cli.experiments import report, sweep, tune
-from rlrun.cli.games import match, play
 from rlrun.cli.inspect import inspect
 from rlrun.cli.runs import runs
+from rlrun.cli.sweep_display import SweepDisplay
+from rlrun.config.opponents import FORMS
 from rlrun.config.settings import JSON_SCHEMA, shipped_configs
 from rlrun.errors import UserError
 
@@ -24,7 +26,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 Seed = Annotated[int | None, typer.Option(metavar="N", help="The seed of the episodes. Default: the run's.")]
 RunAndOverrides = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[RUN] [KEY=VALUE]...", help="A run folder (default: the latest), and settings to change."),
+    typer.Argument(metavar="[RUN] [KEY=VALUE]...", help="A run folder, by default the latest, and settings to change."),
 ]
 
 
@@ -43,28 +45,23 @@ def main(
         sys.stdout.reconfigure(errors="backslashreplace")
 
 
-@app.command()
 def train(
+    output: Output,
     config: ConfigArgument,
     overrides: OverrideArguments = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="A new or empty folder for the run.")] = None,
-    json: Json = False,
-    debug: Debug = False,
 ) -> None:
     """Train an agent into a new run folder."""
-    with command_output(json, debug) as output:
-        output.result = api.train(config, overrides, out, listener=output.display)
+    output.result = api.train(config, overrides, out, listener=output.display)
 
 
-@app.command()
-def resume(arguments: RunAndOverrides = None, json: Json = False, debug: Debug = False) -> None:
+def resume(output: Output, arguments: RunAndOverrides = None) -> None:
     """Continue a run from its checkpoint. To train longer, raise train.steps, which counts from the run's start."""
-    with command_output(json, debug) as output:
-        output.result = api.resume(*_split_run(arguments), listener=output.display)
+    output.result = api.resume(*_split_run(arguments), listener=output.display)
 
 
-@app.command("eval")
 def evaluate(
+    output: Output,
     arguments: RunAndOverrides = None,
     episodes: Annotated[
         int | None, typer.Option(metavar="N", help="Episodes to play. Default: eval.episodes, or 1 if rendered.")
@@ -80,60 +77,50 @@ def evaluate(
         list[str] | None,
         typer.Option("--data", metavar="DATA", help="Estimate the return from these logs, without playing."),
     ] = None,
-    json: Json = False,
-    debug: Debug = False,
 ) -> None:
-    """Evaluate a run's policy by its returns without shaping, or watch it play."""
-    with command_output(json, debug) as output:
-        run, overrides = _split_run(arguments)
-        output.result = api.evaluate(
-            run,
-            overrides,
-            episodes=episodes,
-            seed=seed,
-            last=last,
-            render=render,
-            fps=fps,
-            video=video,
-            data=data or None,
-            listener=output.display,
-        )
+    """Evaluate a run's policy, or watch it play. Returns are given without shaping."""
+    run, overrides = _split_run(arguments)
+    output.result = api.evaluate(
+        run,
+        overrides,
+        episodes=episodes,
+        seed=seed,
+        last=last,
+        render=render,
+        fps=fps,
+        video=video,
+        data=data or None,
+        listener=output.display,
+    )
 
 
-@app.command()
 def init(
-    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="The shipped config to copy here.")] = None,
+    output: Output,
+    name: Annotated[str | None, typer.Argument(metavar="NAME", help="The shipped config to copy here.")] = None,
     schema: Annotated[bool, typer.Option("--schema", help="Copy the configs' JSON Schema here instead.")] = False,
     game: Annotated[
         str | None, typer.Option(metavar="csharp", help="Write Rlrun.cs, which connects a C# game to rlrun.")
     ] = None,
-    json: Json = False,
-    debug: Debug = False,
 ) -> None:
     """List the shipped configs, or copy one here to edit."""
-    with command_output(json, debug) as output:
-        shipped = shipped_configs()
-        if bool(name) + schema + (game is not None) > 1:
-            raise UserError("give either NAME or --schema or --game")
-        if game is not None:
-            output.result = _copy_here(_file_for_game(game))
-        elif schema:
-            output.result = _copy_here(JSON_SCHEMA)
-        elif not name:
-            configs = {name: _first_comment(path) for name, path in shipped.items()}
-            output.result = {"configs": configs} if json else configs
-        elif path := shipped.get(name.removesuffix(".yaml")):
-            output.result = _copy_here(path)
-        else:
-            raise UserError(f"there is no shipped config {name}; choose from {', '.join(shipped)}")
+    shipped = shipped_configs()
+    if bool(name) + schema + (game is not None) > 1:
+        raise UserError("give either NAME or --schema or --game")
+    if game is not None:
+        output.result = _copy_here(_file_for_game(game))
+    elif schema:
+        output.result = _copy_here(JSON_SCHEMA)
+    elif not name:
+        configs = {name: _first_comment(path) for name, path in shipped.items()}
+        output.result = {"configs": configs} if output.as_json else configs
+    elif path := shipped.get(name.removesuffix(".yaml")):
+        output.result = _copy_here(path)
+    else:
+        raise UserError(f"there is no shipped config {name}; choose from {', '.join(shipped)}")
 
 
-app.command()(check)
-app.command()(inspect)
-
-
-@app.command()
 def collect(
+    output: Output,
     run: RunArgument = None,
     *,
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder for the episodes.")],
@@ -141,37 +128,58 @@ def collect(
     epsilon: Annotated[float, typer.Option(metavar="P", help="The probability of a random legal action.")] = 0.0,
     seed: Seed = None,
     last: Last = False,
-    json: Json = False,
-    debug: Debug = False,
 ) -> None:
-    """Play a run's policy, and log its episodes for offline learning."""
-    with command_output(json, debug) as output:
-        output.result = api.collect(
-            run, out=out, episodes=episodes, epsilon=epsilon, seed=seed, last=last, listener=output.display
-        )
+    """Log episodes of a run's policy, for offline learning."""
+    output.result = api.collect(
+        run, out=out, episodes=episodes, epsilon=epsilon, seed=seed, last=last, listener=output.display
+    )
 
 
-@app.command()
 def export(
+    output: Output,
     run: RunArgument = None,
     *,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The file to write: FILE.onnx or FILE.cs.")],
     last: Last = False,
     trust_code: Annotated[bool, typer.Option("--trust-code", help="Allow importing a custom torso's code.")] = False,
-    json: Json = False,
-    debug: Debug = False,
 ) -> None:
     """Write a run's policy as an ONNX model or as one C# file."""
-    with command_output(json, debug) as output:
-        output.result = api.export(run, out=out, last=last, trust_code=trust_code, listener=output.display)
+    output.result = api.export(run, out=out, last=last, trust_code=trust_code, listener=output.display)
 
 
-app.command()(match)
-app.command()(play)
-app.command()(sweep)
-app.command()(tune)
-app.command()(report)
-app.command()(runs)
+def match(
+    output: Output,
+    a: Annotated[str, typer.Argument(metavar="A", help=f"The player to score: {FORMS}.")],
+    b: Annotated[str, typer.Argument(metavar="B", help="The player in all other seats, or `self`.")],
+    games: Annotated[int, typer.Option(metavar="N", help="Games to play.")] = 100,
+    opening: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Random moves that open each game. Default: 2 if all games would be alike."),
+    ] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="The seed of the games. Default: the run's.")] = None,
+    run: Annotated[
+        str | None,
+        typer.Option("--run", metavar="RUN", help="The run whose game is played. Default: A, B or the latest."),
+    ] = None,
+) -> None:
+    """Score two players of a turn-based game against each other. Both play from every seat."""
+    output.result = api.match(a, b, games=games, opening=opening, seed=seed, run=run, listener=output.display)
+
+
+def play(
+    output: Output,
+    run: RunArgument = None,
+    seat: Annotated[int, typer.Option(metavar="N", help="Your seat, from 0.")] = 0,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="The seed of the game. Default: a new one.")] = None,
+    last: Last = False,
+) -> None:
+    """Play a turn-based game against a run's policy, in the terminal."""
+    output.result = api.play(run, seat=seat, seed=seed, last=last, listener=output.display)
+
+
+for body in (train, resume, evaluate, init, check, inspect, collect, export, match, play, sweep, tune, report, runs):
+    display = SweepDisplay if body in (sweep, tune) else Display
+    app.command("eval" if body is evaluate else body.__name__)(as_command(body, display))
 
 
 def _split_run(arguments: list[str] | None) -> tuple[str | None, list[str]]:

@@ -3,27 +3,21 @@
 from dataclasses import asdict
 
 from rlrun import api
-from rlrun.cli.arguments import ConfigArgument, Debug, Json, OverrideArguments
-from rlrun.cli.command import command_output
+from rlrun.cli.arguments import ConfigArgument, OverrideArguments
+from rlrun.cli.command import Output
 from rlrun.errors import UserError
 from rlrun.records import CheckResult, Notice
 
 
-def check(
-    config: ConfigArgument,
-    overrides: OverrideArguments = None,
-    json: Json = False,
-    debug: Debug = False,
-) -> None:
-    """Test an environment with random actions for a few seconds, and report its spaces, speed and problems."""
-    with command_output(json, debug) as output:
-        found = api.check(config, overrides)
-        for warning in found.warnings:
-            output.display(Notice(warning, is_warning=True))
-        output.result = asdict(found) if json else _rows(found)
-        if found.problems:
-            output.status = UserError.exit_status
-            output.error = "\n".join(found.problems)
+def check(output: Output, config: ConfigArgument, overrides: OverrideArguments = None) -> None:
+    """Test an environment with random actions. This reports its spaces, its speed and any problems."""
+    found = api.check(config, overrides)
+    for warning in found.warnings:
+        output.display(Notice(warning, is_warning=True))
+    output.result = asdict(found) if output.as_json else _rows(found)
+    if found.problems:
+        output.status = UserError.exit_status
+        output.error = "\n".join(found.problems)
 
 
 def _rows(found: CheckResult) -> dict[str, str]:

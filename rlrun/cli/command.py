@@ -5,37 +5,53 @@ import os
 import signal
 import threading
 import traceback
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, nullcontext, suppress
+from collections.abc import Callable
+from contextlib import closing, nullcontext, suppress
 from dataclasses import asdict, dataclass
+from functools import partial, wraps
+from inspect import Signature, signature
 from typing import Any
 
 import typer
 from rich.console import Console
 from rich.text import Text
 
+from rlrun.cli.arguments import Debug, Json
 from rlrun.cli.display import Display
 from rlrun.cli.streams import ClosedStreamError, Stream, stdout_to_stderr
-from rlrun.cli.summaries import Result, print_result
+from rlrun.cli.summaries import print_result
 from rlrun.errors import Interrupted, RlrunError, UserCodeError
 from rlrun.system.stopping import STUCK_SECONDS, catching_signals, watching_for_deadlock
 
 
 @dataclass
 class Output:
-    """A command's body reports progress to `display`, and fills in the other fields."""
+    """A command's body reports progress to `display`, and fills in the fields after `as_json`."""
 
     display: Display
-    result: Result | None = None
+    as_json: bool
+    result: object = None
     status: int = 0
     error: str | None = None  # This is printed after the result, if there is one.
 
 
-@contextmanager
-def command_output(as_json: bool, debug: bool, display: type[Display] = Display) -> Iterator[Output]:
-    """Wraps a command's body. Afterwards it prints the result or the error, and exits with the matching status."""
+def as_command(body: Callable[..., None], display: type[Display] = Display) -> Callable[..., None]:
+    """Gives Typer a function with the parameters of `body`, less its leading `Output`, plus --json and --debug."""
+
+    @wraps(body, assigned=("__name__", "__doc__"))
+    def command(*, json: Json = False, debug: Debug = False, **body_arguments: Any) -> None:
+        _run(partial(body, **body_arguments), json, debug, display)
+
+    _, *own = signature(body).parameters.values()
+    *shared, _ = signature(command, follow_wrapped=False).parameters.values()
+    vars(command)["__signature__"] = Signature([*own, *shared])
+    return command
+
+
+def _run(body: Callable[[Output], None], as_json: bool, debug: bool, display: type[Display]) -> None:
+    """Runs a command's body, prints the result or the error, and exits with the matching status."""
     stdout, stderr = _console("stdout"), _console("stderr")
-    output = Output(display(stderr, stderr if as_json else stdout, debug))
+    output = Output(display(stderr, stderr if as_json else stdout, debug), as_json)
     real_stdout = os.dup(1)
 
     def give_up(signal_number: int) -> None:
@@ -48,14 +64,14 @@ def command_output(as_json: bool, debug: bool, display: type[Display] = Display)
     with catching_signals(at_once=True) as stop, watching_for_deadlock(give_up):
         try:
             with stdout_to_stderr() if as_json else nullcontext(), closing(output.display):
-                yield output
+                body(output)
         except Interrupted as interrupted:
             output.result = interrupted.result
             output.status = 128 + interrupted.signal_number
         except BaseException as error:
             _note_failure(output, error, stop.signal_number, debug, stderr.file)
     os.close(real_stdout)
-    _print_outcome(output, stdout, stderr, as_json)
+    _print_outcome(output, stdout, stderr)
     if output.status > 128:
         # An environment that hung may have left a thread, which Python would wait for.
         deadline = threading.Timer(STUCK_SECONDS, os._exit, [output.status])
@@ -87,11 +103,11 @@ def _note_failure(output: Output, error: BaseException, signal_number: int | Non
     output.error = "\n".join([problem, *getattr(error, "__notes__", ())])
 
 
-def _print_outcome(output: Output, stdout: Console, stderr: Console, as_json: bool) -> None:
+def _print_outcome(output: Output, stdout: Console, stderr: Console) -> None:
     problems = [output.error]
     try:
         stdout.file.write("")  # This flushes what an environment printed.
-        if as_json:
+        if output.as_json:
             stdout.file.write(
                 json.dumps({"error": output.error} if output.result is None else _json_object(output.result)) + "\n"
             )
@@ -102,7 +118,7 @@ def _print_outcome(output: Output, stdout: Console, stderr: Console, as_json: bo
         output.status = output.status or error.exit_status
     for problem in filter(None, problems):
         with suppress(ClosedStreamError):
-            console = stdout if getattr(stderr.file, "was_closed", False) and not as_json else stderr
+            console = stdout if getattr(stderr.file, "was_closed", False) and not output.as_json else stderr
             console.print(Text.assemble(("error: ", "bold red"), problem), soft_wrap=True)
 
 

@@ -6,9 +6,8 @@ from typing import Annotated
 import typer
 
 from rlrun import experiments
-from rlrun.cli.arguments import ConfigArgument, Debug, Json, OverrideArguments
-from rlrun.cli.command import command_output
-from rlrun.cli.sweep_display import SweepDisplay
+from rlrun.cli.arguments import ConfigArgument, OverrideArguments
+from rlrun.cli.command import Output
 from rlrun.experiments.executors.resources import GPU_SHARE
 from rlrun.experiments.sweeps.sweep import SEEDS
 from rlrun.experiments.tuning.tune import TRIALS
@@ -23,6 +22,7 @@ GpuShare = Annotated[
 
 
 def sweep(
+    output: Output,
     config: ConfigArgument,
     overrides: OverrideArguments = None,
     grid: Annotated[list[str] | None, typer.Option(metavar="'KEY=[A,B]'", help="Values to try. Repeatable.")] = None,
@@ -32,27 +32,25 @@ def sweep(
     ray: Ray = None,
     gpu_share: GpuShare = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="A new folder, or a sweep to continue.")] = None,
-    json: Json = False,
-    debug: Debug = False,
 ) -> None:
     """Train a grid of settings over several seeds, and rank them. Run it again to resume."""
-    with command_output(json, debug, SweepDisplay) as output:
-        output.result = result = experiments.sweep(
-            config,
-            overrides,
-            grid=grid,
-            seeds=seeds,
-            jobs=jobs,
-            episodes=episodes,
-            ray=ray,
-            gpu_share=gpu_share,
-            out=out,
-            listener=output.display,
-        )
-        output.status = 1 if result.failed else 0
+    output.result = result = experiments.sweep(
+        config,
+        overrides,
+        grid=grid,
+        seeds=seeds,
+        jobs=jobs,
+        episodes=episodes,
+        ray=ray,
+        gpu_share=gpu_share,
+        out=out,
+        listener=output.display,
+    )
+    output.status = 1 if result.failed else 0
 
 
 def tune(
+    output: Output,
     config: ConfigArgument,
     overrides: OverrideArguments = None,
     search: Annotated[
@@ -70,7 +68,7 @@ def tune(
         typer.Option(metavar="N", help=f"Trials in all. Default: {TRIALS}, or all that --time-limit allows."),
     ] = None,
     time_limit: Annotated[
-        str | None, typer.Option(metavar="T", help="The time for the whole command: 90s, 10m, 2h.")
+        str | None, typer.Option(metavar="T", help="For the search and the new seeds: 90s, 10m, 2h.")
     ] = None,
     seeds: Annotated[int, typer.Option(metavar="N", help="New seeds to compare the best trials on.")] = SEEDS,
     prune: Annotated[bool, typer.Option(help="Stop trials that fall behind the best ones.")] = True,
@@ -79,37 +77,32 @@ def tune(
     ray: Ray = None,
     gpu_share: GpuShare = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="A new folder, or a study to continue.")] = None,
-    json: Json = False,
-    debug: Debug = False,
 ) -> None:
     """Search for better settings, and write the winner as best.yaml. Run it again to resume."""
-    with command_output(json, debug, SweepDisplay) as output:
-        output.result = experiments.tune(
-            config,
-            overrides,
-            search=search,
-            keep=keep,
-            trials=trials,
-            time_limit=time_limit,
-            seeds=seeds,
-            prune=prune,
-            jobs=jobs,
-            episodes=episodes,
-            ray=ray,
-            gpu_share=gpu_share,
-            out=out,
-            listener=output.display,
-        )
+    output.result = experiments.tune(
+        config,
+        overrides,
+        search=search,
+        keep=keep,
+        trials=trials,
+        time_limit=time_limit,
+        seeds=seeds,
+        prune=prune,
+        jobs=jobs,
+        episodes=episodes,
+        ray=ray,
+        gpu_share=gpu_share,
+        out=out,
+        listener=output.display,
+    )
 
 
 def report(
+    output: Output,
     sources: Annotated[
-        list[Path], typer.Argument(metavar="RUN_OR_SWEEP...", help="Runs, sweeps, studies, or folders of them.")
+        list[Path], typer.Argument(metavar="RUN_OR_SWEEP", help="Runs, sweeps, studies, or folders of them.")
     ],
     out: Annotated[Path, typer.Option(metavar="FILE.html", help="The page to write.")],
-    json: Json = False,
-    debug: Debug = False,
 ) -> None:
-    """Write one self-contained HTML page that compares runs, sweeps or tuning studies."""
-    with command_output(json, debug) as output:
-        output.result = {"report": str(experiments.report(sources, out, listener=output.display))}
+    """Write an HTML page that compares runs, sweeps or studies. The page is self-contained."""
+    output.result = {"report": str(experiments.report(sources, out, listener=output.display))}

@@ -6,8 +6,7 @@ from typing import Annotated
 
 import typer
 
-from rlrun.cli.arguments import Debug, Json
-from rlrun.cli.command import command_output
+from rlrun.cli.command import Output
 from rlrun.cli.text import counted
 from rlrun.data import describe
 from rlrun.data.describe import Description, Spread
@@ -17,18 +16,16 @@ PROBLEMS_SHOWN = 20
 
 
 def inspect(
-    data: Annotated[list[str], typer.Argument(metavar="DATA...", help="Folders, files or globs.")],
+    output: Output,
+    data: Annotated[list[str], typer.Argument(metavar="DATA", help="Folders, files or globs.")],
     pad_states: Annotated[bool, typer.Option("--pad-states", help="Pad shorter states, like data.pad_states.")] = False,
-    json: Json = False,
-    debug: Debug = False,
 ) -> None:
     """Check and describe logged episodes."""
-    with command_output(json, debug) as output:
-        found = describe.inspect(data, pad_states, listener=output.display)
-        output.result = asdict(found) if json else _rows(found)
-        if found.problems:
-            output.status = UserError.exit_status
-            output.error = _listed(found.problems)
+    found = describe.inspect(data, pad_states, listener=output.display)
+    output.result = asdict(found) if output.as_json else _rows(found)
+    if found.problems:
+        output.status = UserError.exit_status
+        output.error = _listed(found.problems)
 
 
 def _listed(problems: list[str]) -> str:

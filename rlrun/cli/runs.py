@@ -12,8 +12,7 @@ from rich.console import Group
 from rich.table import Column, Table
 from rich.text import Text
 
-from rlrun.cli.arguments import Debug, Json
-from rlrun.cli.command import command_output
+from rlrun.cli.command import Output
 from rlrun.cli.text import counted, number, plain_table
 from rlrun.errors import UserError
 from rlrun.experiments import listing
@@ -23,21 +22,19 @@ _STYLES = {"running": "cyan", "finished": "green", "interrupted": "yellow", "fai
 
 
 def runs(
-    folder: Annotated[Path | None, typer.Argument(metavar="[FOLDER]", help="Where to look. Default: runs.")] = None,
+    output: Output,
+    folder: Annotated[Path | None, typer.Argument(metavar="FOLDER", help="Where to look. Default: runs.")] = None,
     sort: Annotated[str, typer.Option(metavar="KEY", help=f"Sort by one of {', '.join(SORT_KEYS)}.")] = "started",
     prune: Annotated[bool, typer.Option("--prune", help="Delete finished runs' checkpoints, after asking.")] = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Prune without asking.")] = False,
-    json: Json = False,
-    debug: Debug = False,
 ) -> None:
     """List the runs in a folder, with their states and best returns."""
-    with command_output(json, debug) as output:
-        if yes and not prune:
-            raise UserError("--yes needs --prune")
-        result = listing.runs(
-            folder, sort=sort, prune=prune, confirm=lambda chosen: yes or _ask(chosen), listener=output.display
-        )
-        output.result = result if json else _picture(result, folder)
+    if yes and not prune:
+        raise UserError("--yes needs --prune")
+    result = listing.runs(
+        folder, sort=sort, prune=prune, confirm=lambda chosen: yes or _ask(chosen), listener=output.display
+    )
+    output.result = result if output.as_json else _picture(result, folder)
 
 
 def _ask(chosen: list[ListedRun]) -> bool:

@@ -1,13 +1,12 @@
 """What a command prints at its end."""
 
 import shlex
-from typing import Any
 
 from rich.console import Console, Group
 
 from rlrun.cli.sweep_table import print_sweep, print_tuning
 from rlrun.cli.text import counted, print_rows
-from rlrun.experiments import RunsResult, SweepResult, TuneResult
+from rlrun.experiments import SweepResult, TuneResult
 from rlrun.records import (
     CollectResult,
     EstimateResult,
@@ -17,21 +16,6 @@ from rlrun.records import (
     PlayResult,
     SeatResult,
     TrainResult,
-)
-
-Result = (
-    TrainResult
-    | EvalResult
-    | EstimateResult
-    | CollectResult
-    | ExportResult
-    | MatchResult
-    | PlayResult
-    | SweepResult
-    | TuneResult
-    | RunsResult
-    | Group
-    | dict[str, Any]
 )
 
 _STOPPED = {
@@ -50,7 +34,7 @@ _NEXT = {
 }
 
 
-def print_result(console: Console, result: Result) -> None:
+def print_result(console: Console, result: object) -> None:
     match result:
         case SweepResult():
             print_sweep(console, result)
@@ -62,7 +46,7 @@ def print_result(console: Console, result: Result) -> None:
             print_rows(console, [(label, line) for label, text in _rows(result).items() for line in text.split("\n")])
 
 
-def _rows(result: Result) -> dict[str, str]:
+def _rows(result: object) -> dict[str, str]:
     match result:
         case TrainResult():
             return _training_rows(result)

@@ -2,15 +2,12 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from copy import deepcopy
 from typing import Any
 
 from msgspec.structs import replace
 
-from rlrun.config.conflicts import NOT_WITH_DATA
 from rlrun.config.resolve import to_values
 from rlrun.config.schema import Config
-from rlrun.config.settings import Settings
 from rlrun.config.yaml_text import join_key
 from rlrun.errors import UserError
 from rlrun.training.hooks.intervals import eval_interval, log_interval
@@ -46,18 +43,6 @@ def value_in(settings: dict[str, Any], key: str) -> Any:
     for name in key.split("."):
         value = value.get(name, ABSENT) if isinstance(value, dict) else ABSENT
     return value
-
-
-def recorded_source(values: dict[str, Any]) -> Settings:
-    """Reads the config in a point.yaml or a study.json. Format 2 stated no format, and wrote unused settings too."""
-    if "format" in values:
-        return Settings(values)
-    values, env = deepcopy(values), values.get("env") or {}
-    is_offline = values.get("data") and not any(map(env.get, ("id", "factory", "command")))
-    for key in (*(NOT_WITH_DATA if is_offline else ()), *(() if env.get("api") == "turn-based" else ["eval.opponent"])):
-        section, _, name = key.rpartition(".")
-        values.get(section, values).pop(name, None)
-    return Settings({"format": 2} | values)
 
 
 def differing(configs: Sequence[Config]) -> dict[str, list[str]]:

@@ -1,7 +1,6 @@
 """A trial is judged by what it learned, and not by its warm-up or by the disk."""
 
 import errno
-import json
 from pathlib import Path
 
 import pytest
@@ -64,10 +63,3 @@ def test_a_disk_that_stays_full_ends_tuning_and_the_same_command_goes_on(stage):
     result = rlrun.tune(recording(), **options)
     assert not result.failed and [trial["state"] for trial in trials_of("study")] == ["complete"] * 2
     assert [len(finalist.returns) for finalist in result.finalists] == [1] * 3
-
-    # A study of an earlier release lacks the evaluations' steps.
-    study = json.loads(Path("study/study.json").read_text())
-    steps = [trial.pop("curve_steps") for trial in study["trials"]]
-    Path("study/study.json").write_text(json.dumps(study))
-    rlrun.tune(recording(), **options)
-    assert [trial["curve_steps"] for trial in trials_of("study")] == steps

@@ -79,7 +79,7 @@ def test_plain_runs_are_evaluated_and_unfinished_ones_are_left_out_of_the_rankin
         shutil.copytree("a", copy)
     Path("b/config.yaml").write_text(Path("a/config.yaml").read_text().replace("seed: 0", "seed: 1"))
     Path("killed/summary.json").unlink()
-    assert [entry.label for entry in read_entries([Path("b"), Path("a"), Path("killed"), Path("a").resolve()])] == [
+    assert [entry.label for entry in read_entries([Path("b"), Path("a"), Path("killed"), Path("a").resolve()])[0]] == [
         f"{Path('a').resolve()}, b",
         "killed",  # its seed comes a second time
     ]

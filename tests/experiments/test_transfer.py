@@ -4,18 +4,23 @@ from pathlib import Path
 
 import pytest
 
+import rlrun
 from rlrun import UserError
 from rlrun.config.schema import Config, DataConfig, EnvConfig
 from rlrun.data.files import episode_files
 from rlrun.experiments.executors.resources import cluster_address, resources_for
 from rlrun.experiments.executors.transfer import (
+    input_overrides,
     inputs_of,
     pack_input,
+    paths_under,
     replace_run,
+    rewrite_paths,
     unpack,
     upload_excludes,
-    with_inputs_under,
 )
+from rlrun.experiments.results import config_of, summary_of
+from tests.support import small_config
 
 
 def test_data_reaches_a_node_from_folders_files_and_globs_anywhere(tmp_path, monkeypatch):
@@ -30,12 +35,25 @@ def test_data_reaches_a_node_from_folders_files_and_globs_anywhere(tmp_path, mon
     inputs = inputs_of(config)
     for pattern in inputs.values():
         unpack(pack_input(pattern), tmp_path / "node")
-    on_node = with_inputs_under(tmp_path / "node", config, inputs)
+    on_node = input_overrides(config, paths_under(tmp_path / "node", inputs))
 
-    found = [episode_files([path]) for path in on_node.data.paths]
+    found = [episode_files([path]) for path in on_node["data.path"]]
     assert [[path.read_text() for path in paths] for paths in found] == [names[:2], names[2:3], names[3:]]
     assert {path for paths in found for path in paths} == set((tmp_path / "node").rglob("episode_*"))
     assert {"/logs/episode_*", "/runs", r"/my\ \[sweep\]"} < set(upload_excludes([config], Path("my [sweep]")))
+
+
+def test_a_run_takes_a_nodes_paths_and_gets_its_own_back():
+    rlrun.train(small_config(train__steps=1), out="donor")
+    rlrun.train(small_config(train__steps=1, train__init_from="donor"), out="run")
+    config = config_of(Path("run"))
+    written = Path("run/config.yaml").read_text()
+    on_node = input_overrides(config, paths_under(Path("node"), inputs_of(config)))
+    rewrite_paths(Path("run"), on_node, "there")
+    assert config_of(Path("run")).train.init_from == f"node{Path.cwd()}/donor/best.safetensors"
+    assert summary_of(Path("run"))["run"] == "there"
+    rewrite_paths(Path("run"), input_overrides(config, {}), "run")
+    assert Path("run/config.yaml").read_text() == written
 
 
 def test_a_run_that_comes_back_takes_the_place_of_the_old_one():

@@ -7,9 +7,10 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from rlrun.config.resolve import resolve, to_yaml
+from rlrun.config.settings import Settings
 from rlrun.experiments.executors.jobs import Job, JobEnded, Message, run_jobs
 from rlrun.experiments.executors.local import LocalExecutor
-from rlrun.experiments.executors.transfer import Files, pack_run, rewrite_paths, unpack, with_inputs_under
+from rlrun.experiments.executors.transfer import Files, input_overrides, pack_run, paths_under, rewrite_paths, unpack
 from rlrun.experiments.pruning import Cutoffs
 from rlrun.records import Notice
 from rlrun.system.cluster import version_mismatch
@@ -57,17 +58,18 @@ def run_trial(
     if mismatch := version_mismatch(rlrun_version):
         return JobEnded("failed", mismatch), {}
     _result_of(mailbox.begin.remote(job.number, job.run))
-    on_driver = resolve(job.source)
+    config = resolve(job.source)
     with TemporaryDirectory(prefix="rlrun-") as scratch:
         run = Path(scratch, "run")
         input_root = Path(scratch, "inputs")
         unpack(run_files, run)
         for files in input_files:
             unpack(files, input_root)
-        on_node = with_inputs_under(input_root, on_driver, inputs)
+        on_node = input_overrides(config, paths_under(input_root, inputs))
         rewrite_paths(run, on_node, str(run))
-        ended = _run_and_relay(job._replace(config=to_yaml(on_node), run=str(run)), job.run, mailbox)
-        rewrite_paths(run, on_driver, str(job.run))
+        moved = to_yaml(resolve(Settings(job.source.values, on_node)))
+        ended = _run_and_relay(job._replace(config=moved, run=str(run)), job.run, mailbox)
+        rewrite_paths(run, input_overrides(config, {}), str(job.run))
         return ended, pack_run(run)
 
 

@@ -5,14 +5,14 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-
-from msgspec.structs import replace
+from typing import Any
 
 from rlrun.config.opponents import kind_of
-from rlrun.config.resolve import to_yaml
-from rlrun.config.schema import Config, DataConfig
+from rlrun.config.resolve import resolve, to_yaml
+from rlrun.config.schema import Config
+from rlrun.config.settings import Settings
 from rlrun.data.files import episode_files
-from rlrun.experiments.results import SUMMARY, config_of, summary_of
+from rlrun.experiments.results import SUMMARY, summary_of
 from rlrun.store.run_folder import RunFolder, find_weights
 from rlrun.system.cluster import NEVER_SENT
 from rlrun.system.files import make_folder, replacing_folder, write_bytes, write_text
@@ -20,7 +20,7 @@ from rlrun.system.files import make_folder, replacing_folder, write_bytes, write
 Files = dict[str, bytes]  # The keys are relative paths.
 
 
-def weights_named_in(config: Config) -> dict[str, str]:
+def _weights_named_in(config: Config) -> dict[str, str]:
     """Gives the settings that name a run or a weights file."""
     opponent = config.eval.opponent if kind_of(config.eval.opponent) == "weights" else None
     return {
@@ -31,7 +31,7 @@ def weights_named_in(config: Config) -> dict[str, str]:
 def inputs_of(config: Config) -> dict[str, str]:
     """Maps each input path in the config to the absolute path or pattern that it stands for."""
     inputs = {path: path for path in (config.data.file_paths if config.data else ())}
-    for run in weights_named_in(config).values():
+    for run in _weights_named_in(config).values():
         inputs[run] = str(find_weights(run, last=False))
     return {written: os.path.abspath(os.path.expanduser(path)) for written, path in inputs.items()}  # noqa: PTH100, PTH111
 
@@ -73,29 +73,23 @@ def replace_run(run: Path, packed: Files) -> None:
         unpack(packed, partial)
 
 
-def with_inputs_under(root: Path, config: Config, inputs: dict[str, str]) -> Config:
-    """Returns the config for a node that has unpacked the inputs into `root`."""
-
-    def moved(path: str) -> str:
-        return str(root.joinpath(*Path(inputs[path]).parts[1:])) if path in inputs else path
-
-    data = config.data and replace(config.data, path=tuple(map(moved, config.data.paths)))
-    init_from = config.train.init_from and moved(config.train.init_from)
-    opponent = moved(config.eval.opponent) if "eval.opponent" in weights_named_in(config) else config.eval.opponent
-    return _with_paths(config, data, init_from, opponent)
+def paths_under(root: Path, inputs: dict[str, str]) -> dict[str, str]:
+    """Maps each input path to where it lies on a node that has unpacked the inputs into `root`."""
+    return {written: str(root.joinpath(*Path(path).parts[1:])) for written, path in inputs.items()}
 
 
-def _with_paths(config: Config, data: DataConfig | None, init_from: str | None, opponent: str) -> Config:
-    train = replace(config.train, init_from=init_from)
-    evaluation = replace(config.eval, opponent=opponent)
-    return replace(config, data=data, train=train, eval=evaluation)
+def input_overrides(config: Config, paths: dict[str, str]) -> dict[str, Any]:
+    """Returns overrides for each setting that names an input. Paths that are keys of `paths` are replaced."""
+    overrides: dict[str, Any] = {key: paths.get(run, run) for key, run in _weights_named_in(config).items()}
+    if config.data:
+        moved = [paths.get(path, path) for path in config.data.paths]
+        overrides["data.path"] = moved[0] if isinstance(config.data.path, str) else moved
+    return overrides
 
 
-def rewrite_paths(run: Path, like: Config, name: str) -> None:
-    """Gives the run's config the input paths of `like`, and makes its summary call the run `name`."""
-    if not RunFolder(run).config.exists():
-        return
-    config = _with_paths(config_of(run), like.data, like.train.init_from, like.eval.opponent)
-    write_text(RunFolder(run).config, to_yaml(config))
+def rewrite_paths(run: Path, overrides: dict[str, Any], name: str) -> None:
+    """Writes the overrides into the run's config, and makes its summary call the run `name`."""
+    if (path := RunFolder(run).config).exists():
+        write_text(path, to_yaml(resolve(Settings(path, overrides))))
     if summary := summary_of(run):
         write_text(run / SUMMARY, json.dumps(summary | {"run": name}, indent=2) + "\n")

@@ -59,14 +59,10 @@ class Entry:
         return mean_info([run.info for run in self.runs if run.value is not None])
 
 
-def read_studies(sources: Sequence[Path]) -> dict[Path, Study]:
-    return {path: study for path in _distinct(sources) if (study := StudyFolder(path).read())}
-
-
-def read_entries(sources: Sequence[Path]) -> list[Entry]:
-    """Each source is a run, a sweep, a study or a folder with those in it. A study gives its finalists."""
-    distinct = _distinct(sources)
-    studies = read_studies(sources)
+def read_entries(sources: Sequence[Path]) -> tuple[list[Entry], dict[Path, Study]]:
+    """Each source is a run, a sweep, a study or a folder with those in it. A study's entries are its finalists."""
+    distinct = list({found.resolve(): found for source in sources for found in _runs_and_sweeps(source)}.values())
+    studies = {path: study for path in distinct if (study := StudyFolder(path).read())}
     sweeps = [source for source in distinct if not RunFolder(source).config.is_file()]
     entries = [entry for sweep in sweeps for entry in _of_sweep(sweep, is_alone=len(distinct) == 1)]
     for path, study in studies.items():
@@ -79,12 +75,7 @@ def read_entries(sources: Sequence[Path]) -> list[Entry]:
         entries.append(Entry(", ".join(str(run.path) for run in runs), runs))
     if not entries and not any(study.trials for study in studies.values()):
         raise UserError(f"{', '.join(map(str, sweeps))}: no trial has started")
-    return entries
-
-
-def _distinct(sources: Sequence[Path]) -> list[Path]:
-    """Finds the runs, sweeps and studies in the sources. A folder that is found twice counts once."""
-    return list({found.resolve(): found for source in sources for found in _runs_and_sweeps(source)}.values())
+    return entries, studies
 
 
 def _runs_and_sweeps(source: Path) -> list[Path]:

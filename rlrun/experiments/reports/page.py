@@ -11,9 +11,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from rlrun.experiments.reports.charts import curve_of, draw
 from rlrun.experiments.reports.entries import Entry, Run
-from rlrun.experiments.reports.searches import search_part
-from rlrun.experiments.settings import differing
+from rlrun.experiments.settings import differing, shown
 from rlrun.experiments.statistics import Standing, verdict
+from rlrun.experiments.tuning.importance import FEWEST_TRIALS, importance
+from rlrun.experiments.tuning.search import Axis, Choices
 from rlrun.experiments.tuning.study import Study
 
 COLOURS = ("#0969da", "#e16f24", "#1a7f37", "#cf222e", "#8250df", "#1b9aaa", "#bf3989", "#9a6700")
@@ -61,7 +62,7 @@ def render(sources: Sequence[Path], comparisons: Sequence[Comparison], studies: 
     templates.filters["position"] = _position
     title = ", ".join(source.resolve().name for source in sources)
     parts = list(map(_part, comparisons))
-    searches = [search_part(path, study) for path, study in studies.items()]
+    searches = [_search_part(path, study) for path, study in studies.items()]
     return templates.get_template("report.html").render(title=title, parts=parts, searches=searches)
 
 
@@ -86,6 +87,35 @@ def _part(comparison: Comparison) -> dict[str, Any]:
         "time_colours": time_colours | {"other": LOW_RANK_COLOUR},
         "animation": comparison.gif and {"run": comparison.best, "uri": _data_uri("gif", comparison.gif)},
     }
+
+
+def _search_part(path: Path, study: Study) -> dict[str, Any]:
+    ended = study.ranked()
+    explained = importance(study)
+    heights = [(rank - 0.5) / len(ended) for rank in study.ranks()]
+    settings = [
+        {
+            "key": key,
+            "explained": explained.get(key),
+            "ticks": _ticks(axis),
+            "dots": [(trial, axis.share_of(trial.overrides[key]), y) for trial, y in zip(ended, heights, strict=True)],
+        }
+        for key, axis in ((key, study.search[key]) for key in explained or study.search)
+    ]
+    trials = [*ended, *(trial for trial in study.trials if trial.state == "running")]
+    return {
+        "path": path,
+        "winner": next(iter(study.finalists), None),
+        "search": study.search,
+        "settings": settings,
+        "fewest_trials": FEWEST_TRIALS,
+        "rows": [(trial, [shown(trial.overrides[key]) for key in study.search]) for trial in trials],
+    }
+
+
+def _ticks(axis: Axis) -> list[tuple[float, str]]:
+    values = axis.values if isinstance(axis, Choices) else [axis.at(share) for share in (0, 0.5, 1)]
+    return [(axis.share_of(value), shown(value)) for value in values]
 
 
 def _position(value: float, scale: tuple[float, ...]) -> str:

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 from rlrun import api
 from rlrun.errors import ConfigError, RlrunError, UserError
 from rlrun.experiments.events import warn_of_problems
-from rlrun.experiments.reports.entries import Run, read_entries, read_studies
+from rlrun.experiments.reports.entries import Run, read_entries
 from rlrun.experiments.results import final_evaluation, final_of, info_of, measure_of, value_of
 from rlrun.experiments.statistics import ranking
 from rlrun.records import Listener, Notice
@@ -28,7 +28,7 @@ def report(sources: PathLike | Sequence[PathLike], out: PathLike, *, listener: L
     if page.suffix.lower() not in (".html", ".htm") or page.is_dir():
         raise UserError(f"--out {page}: expected the name of a file that ends in .html")
     refuse_foreign_file(page, _MARK)
-    entries = read_entries(paths)
+    entries, studies = read_entries(paths)
     make_folder(page.parent)
     for run in (run for entry in entries for run in entry.runs if run.is_finished):
         run.value, run.info = _final_figures(run, listener)
@@ -41,7 +41,7 @@ def report(sources: PathLike | Sequence[PathLike], out: PathLike, *, listener: L
         ranked = [(alike[standing.position], standing) for standing in ranking([entry.values for entry in alike])]
         best = max(ranked[0][0].runs, key=lambda run: (run.value is not None, run.value or 0))
         comparisons.append(Comparison(measure, ranked, best, _animation(best, listener)))
-    write_bytes(page, render(paths, comparisons, read_studies(paths)).encode(errors="replace"))
+    write_bytes(page, render(paths, comparisons, studies).encode(errors="replace"))
     return page
 
 

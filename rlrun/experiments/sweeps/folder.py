@@ -10,10 +10,12 @@ from msgspec.structs import replace
 from rlrun.config import yaml_text
 from rlrun.config.resolve import resolve, to_values
 from rlrun.config.schema import Config
+from rlrun.config.settings import Settings
 from rlrun.errors import ConfigError, UserError
 from rlrun.experiments.results import config_of, final_of
-from rlrun.experiments.settings import changes, recorded_source
+from rlrun.experiments.settings import changes
 from rlrun.experiments.sweeps.grid import Grid, Point
+from rlrun.store.migrations import migrate_recorded_config
 from rlrun.store.run_folder import RunFolder
 from rlrun.system.files import make_folder, write_text
 
@@ -100,9 +102,9 @@ def runs_in(point_folder: Path) -> list[Path]:
 def _read_point(path: Path) -> Point:
     match yaml_text.parse(path.read_bytes(), str(path))[0]:
         case {"overrides": dict(overrides), "config": dict(values)}:
-            source = recorded_source(values)
-            source.origin = str(path)
-            return Point(overrides, resolve(source))
+            settings = Settings(migrate_recorded_config(values))
+            settings.origin = str(path)
+            return Point(overrides, resolve(settings))
     raise UserError(f"{path}: damaged; expected `overrides` and `config`")
 
 

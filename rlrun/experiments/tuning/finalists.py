@@ -9,7 +9,7 @@ import numpy as np
 from rlrun.config import yaml_text
 from rlrun.config.settings import laid_over
 from rlrun.experiments.events import Failure, Finalist
-from rlrun.experiments.executors.transfer import inputs_of, weights_named_in
+from rlrun.experiments.executors.transfer import input_overrides, inputs_of
 from rlrun.experiments.results import evaluations_of
 from rlrun.experiments.statistics import interquartile_mean, ranking, rounded
 from rlrun.experiments.sweeps.folder import Trial
@@ -71,12 +71,7 @@ def rank_finalists(
 def write_best(path: Path, plan: Grid, winner: Finalist) -> None:
     """Writes the user's config with the winner's overrides and absolute paths. Defaults stay unresolved."""
     config = plan.point(winner.overrides).config
-    values = plan.source(winner.overrides).values
-    absolute = inputs_of(config)
-    if config.data:
-        paths = [absolute.get(written, written) for written in config.data.paths]
-        values = laid_over(values, {"data.path": paths[0] if isinstance(config.data.path, str) else paths})
-    values = laid_over(values, {key: absolute[run] for key, run in weights_named_in(config).items()})
+    values = laid_over(plan.source(winner.overrides).values, input_overrides(config, inputs_of(config)))
     figure = f"{'an estimated ' * config.is_estimated}{winner.iqm:.6g}"
     heading = f"# The winner of `rlrun tune`: {winner.name}, with {figure} on fresh seeds.\n"
     write_text(path, heading + yaml_text.dump(values))

@@ -14,15 +14,16 @@ from msgspec import Struct, field
 
 from rlrun.config.resolve import resolve
 from rlrun.config.schema import Config
+from rlrun.config.settings import Settings
 from rlrun.errors import UserError
 from rlrun.experiments.executors.local import GRACE_SECONDS
 from rlrun.experiments.pruning import Curve, progress
-from rlrun.experiments.results import evaluations_of, read_json
-from rlrun.experiments.settings import ABSENT, changes, recorded_source
+from rlrun.experiments.results import read_json
+from rlrun.experiments.settings import ABSENT, changes
 from rlrun.experiments.statistics import rounded
 from rlrun.experiments.sweeps.folder import SweepFolder, holds_files
 from rlrun.experiments.tuning.search import Choices, Range
-from rlrun.experiments.tuning.space import EPSILON_SHARE, EPSILON_STEPS
+from rlrun.store.migrations import migrate_curve_steps, migrate_recorded_config, migrate_search
 from rlrun.store.run_folder import RunFolder
 from rlrun.system.files import make_folder, write_text
 
@@ -49,7 +50,7 @@ class SearchTrial(Struct):
 
     @property
     def evaluations(self) -> Curve:
-        return dict(zip(self.curve_steps, self.curve, strict=False))
+        return dict(zip(migrate_curve_steps(self.curve, self.curve_steps, self.steps), self.curve, strict=True))
 
     def set_evaluations(self, curve: Curve) -> None:
         self.curve_steps = list(curve)
@@ -78,7 +79,7 @@ class Study(Struct):
 
     @property
     def start(self) -> Config:
-        return resolve(recorded_source(self.config))
+        return resolve(Settings(migrate_recorded_config(self.config)))
 
     @property
     def has_only_failed(self) -> bool:
@@ -126,12 +127,9 @@ class StudyFolder:
         changed = changes(old.start, new.start)
         changed["seed"] = [str(study.start.seed) for study in (old, new)]
         changed["--episodes"] = [str(study.episodes or ABSENT) for study in (old, new)]
-        # The default search of an earlier release had exploration's length in steps. Such a study keeps its search.
-        is_in_steps = EPSILON_STEPS in old.search and EPSILON_SHARE in new.search
-        for key in old.search | new.search:
-            if is_in_steps and key in (EPSILON_STEPS, EPSILON_SHARE):
-                continue
-            changed[f"the search of {key}"] = [str(study.search.get(key, ABSENT)) for study in (old, new)]
+        searches = migrate_search(old.search, new.search), new.search
+        for key in searches[0] | searches[1]:
+            changed[f"the search of {key}"] = [str(search.get(key, ABSENT)) for search in searches]
         if listed := [f"{key} is {was} there and {now} here" for key, (was, now) in changed.items() if was != now]:
             raise UserError(f"{self.path} was tuned with other settings: {'; '.join(listed)}. Name another --out")
         return old
@@ -148,8 +146,5 @@ class StudyFolder:
                 if run.is_dir():  # The trials of a command that was killed may still be saving.
                     with RunFolder(run).locked(wait_seconds=2 * GRACE_SECONDS):
                         pass
-            for trial in study.trials:  # An earlier release did not keep the steps.
-                if trial.curve and not trial.curve_steps and (self.run_of(trial) / "metrics.jsonl").exists():
-                    trial.set_evaluations(evaluations_of(self.run_of(trial)) or {trial.steps: max(trial.curve)})
             self.save(study)
             yield study

@@ -97,10 +97,7 @@ class Tuner:
         return self.stop.is_made() or bool(self._disk_fault)
 
     def _should_stop(self) -> bool:
-        return self._must_stop() or self._seconds_left() <= 0
-
-    def _seconds_left(self) -> float:
-        return self._deadline - monotonic()
+        return self._must_stop() or monotonic() >= self._deadline
 
     def _seconds_to_compare(self) -> float:
         """Estimates what the second stage will take, up to half of the time limit."""
@@ -113,7 +110,7 @@ class Tuner:
         study = self.study
         cut = [trial for trial in study.trials[:trials] if trial.state == "running"]
         while cut or trials is None or len(study.trials) < trials:
-            if self._must_stop() or self._seconds_left() <= self._seconds_to_compare():
+            if self._must_stop() or monotonic() + self._seconds_to_compare() >= self._deadline:
                 return
             if not cut:
                 study.trials.append(SearchTrial(len(study.trials), propose(study)))

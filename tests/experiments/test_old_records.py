@@ -1,0 +1,46 @@
+"""Sweeps and studies of format 2 go on."""
+
+import json
+from pathlib import Path
+
+import msgspec
+import pytest
+
+import rlrun
+from rlrun.config import yaml_text
+from rlrun.experiments.results import config_of
+from rlrun.experiments.sweeps.folder import SweepFolder
+from rlrun.experiments.tuning.search import Choices
+from rlrun.experiments.tuning.study import StudyFolder
+from tests.experiments.support import wage_config
+from tests.support import ROOT
+
+
+@pytest.mark.parametrize(
+    ("name", "unused"), [("single", {}), ("offline", {"algorithm": {"train_freq": 7}, "replay": {"capacity": 9}})]
+)
+def test_a_point_without_a_format_drops_its_unused_settings(name, unused):
+    run = ROOT / "tests/formats/v2" / name
+    values, _ = yaml_text.parse((run / "config.yaml").read_text(), "")
+    values.pop("format", None)
+    for section, settings in (unused | {"eval": {"opponent": "random"}}).items():
+        values[section] = values.get(section, {}) | settings
+    Path("sweep/base").mkdir(parents=True)
+    Path("sweep/base/point.yaml").write_text(yaml_text.dump({"overrides": {}, "config": values}))
+    assert SweepFolder(Path("sweep")).points()[Path("sweep/base")].config == config_of(run)
+
+
+def test_a_study_keeps_its_search_and_gets_the_steps_of_its_evaluations(trials_in_process):
+    config = wage_config()
+    options = {"seeds": 1, "jobs": 1, "out": "study"}
+    rlrun.tune(config, search="algorithm.epsilon.steps=[50,100]", trials=1, **options)
+    before = StudyFolder(Path("study")).read()
+    record = json.loads(Path("study/study.json").read_text())
+    del record["trials"][0]["curve_steps"]
+    Path("study/study.json").write_text(json.dumps(record))
+
+    assert rlrun.tune(config, search="algorithm.epsilon.steps=[50,100]", trials=2, **options).trials == 2
+    after = StudyFolder(Path("study")).read()
+    assert after.trials[0].evaluations == before.trials[0].evaluations == dict.fromkeys((50, 100, 150, 200), 1)
+    as_share = msgspec.structs.replace(after, search={"algorithm.epsilon.share": Choices([0.1, 0.2])})
+    assert StudyFolder(Path("study")).continued(as_share).search == before.search
