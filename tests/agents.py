@@ -37,6 +37,13 @@ class TimeStepLimit(Limits):
         return "steps" if self.counters.time_steps >= self.last else None
 
 
+class EveryStep(Hook):
+    """Ends each rollout after one time step, so that a test finds that step in the rollout's row 0."""
+
+    def __init__(self):
+        self.timer = Timer(1)
+
+
 class NoUpdates(UpdateSchedule):
     def updates_due(self):
         return 0
@@ -51,11 +58,11 @@ def advance(agent, time_steps=1, actions=None, learns=False):
         actor.select_actions = lambda request: np.copyto(request.action, next(script))
     driven = agent if learns else replace(agent, schedule=NoUpdates(agent.config, agent.counters))
     limits = TimeStepLimit(agent.counters, time_steps)
-    # The hook ends each rollout after one time step, so that a test finds that step in the rollout's row 0.
-    hooks = Hooks(RunContext(driven, limits, Clock(agent.seconds), print), {"every step": Hook(Timer(1))})
+    context = RunContext(driven, limits, Clock(agent.seconds), print)
+    hooks = Hooks(context, {"every step": EveryStep()})
     hooks.start(None, None)
     run_loop(driven, limits, hooks)
-    hooks.wait_for_learner()
+    context.wait_for_learner()
     actor.exploration, actor.select_actions = usual
     return agent
 

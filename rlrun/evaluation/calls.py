@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from copy import deepcopy
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -18,22 +19,24 @@ from rlrun.records import Listener, Notice
 from rlrun.system.generators import keeping_generators
 
 
+@dataclass
 class CallFilter:
     """A call is tried on a spare copy, and left out if it changes an attribute that `eval.env.kwargs` names.
 
     If `eval.env` names another environment or adds a wrapper, every call is left out.
     """
 
-    def __init__(self, config: Config, closers: ExitStack, listener: Listener) -> None:
-        self._config = config
-        self._closers = closers
-        self._listener = listener
-        self._keys = list((config.eval.env or {}).get("kwargs") or ())
+    config: Config
+    closers: ExitStack
+    listener: Listener
+
+    def __post_init__(self) -> None:
+        self._keys = list((self.config.eval.env or {}).get("kwargs") or ())
         self._is_taken: dict[tuple[str, str], bool] = {}  # by the method and its arguments
         self._announced: set[str] = set()
 
     def taken(self, calls: Sequence[EnvCall]) -> list[EnvCall]:
-        return [call for call in calls if self._takes(call)] if self._config.eval.env else list(calls)
+        return [call for call in calls if self._takes(call)] if self.config.eval.env else list(calls)
 
     def _takes(self, call: EnvCall) -> bool:
         if (key := (call.method, call.arguments)) not in self._is_taken:
@@ -42,11 +45,11 @@ class CallFilter:
             self._is_taken[key] = not conflict
             if conflict and call.method not in self._announced:
                 self._announced.add(call.method)
-                self._listener(Notice(f"evaluation plays without the callbacks' call {call}, which {conflict}"))
+                self.listener(Notice(f"evaluation plays without the callbacks' call {call}, which {conflict}"))
         return self._is_taken[key]
 
     def _conflict(self, call: EnvCall) -> str | None:
-        own, other = self._config.env, eval_env(self._config)
+        own, other = self.config.env, eval_env(self.config)
         if other.name != own.name or any(wrapper not in own.wrappers for wrapper in other.wrappers):
             return "could change the task that eval.env sets"
         for key in self._keys:
@@ -62,7 +65,7 @@ class CallFilter:
         if unseen := [key for key in self._keys if all(key != one[0] for one in held)]:
             return f"could change eval.env.kwargs.{unseen[0]}; to keep the call, hold that value in self.{unseen[0]}"
         before = [deepcopy(attributes[name]) for _, attributes, name in held]
-        call.make_on(self._spare, self._config.env.name)
+        call.make_on(self._spare, self.config.env.name)
         changed = None
         for (key, attributes, name), value in zip(held, before, strict=True):
             if _as_json(attributes[name]) != _as_json(value):
@@ -72,7 +75,7 @@ class CallFilter:
 
     @cached_property
     def _spare(self) -> Copy:
-        return open_eval_task(self._config, self._closers, self._listener, 1).copies.first
+        return open_eval_task(self.config, self.closers, self.listener, 1).copies.first
 
 
 def _as_json(value: Any) -> bytes:

@@ -1,34 +1,45 @@
 """What users subclass to follow or steer a run. docs/extending.md has examples."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from rlrun.records import EvalResult
 
 if TYPE_CHECKING:
     from rlrun.policy.policy import Policy
+    from rlrun.training.agent import Agent
+    from rlrun.training.limits import Limits
 
 
-class Run(Protocol):
-    """What a callback sees of the run."""
+@dataclass(repr=False)
+class Run:
+    """What a callback sees of the run. `folder` is an absolute path."""
+
+    folder: Path
+    _agent: "Agent"
+    _limits: "Limits"
 
     @property
     def steps(self) -> int:
         """The steps so far, over all of the run's commands."""
+        return self._agent.counters.steps
 
-    @property
+    @cached_property
     def policy(self) -> "Policy":
         """Acts with the current weights, as what `rlrun.load` returns does."""
+        from rlrun.policy.weights import policy_of  # `import rlrun` must not load torch.
 
-    @property
-    def folder(self) -> Path:
-        """The run's folder, as an absolute path."""
+        return policy_of(self._agent.learner.network)
 
     def stop(self) -> None:
         """Ends the run at this step as a limit would, with a closing evaluation and a checkpoint."""
+        self._limits.stop_for("callback")
 
     def call_envs(self, method: str, /, *args: Any, **kwargs: Any) -> list[Any]:
         """Calls a method of each training copy now, and gives the results. Evaluation and a resume repeat the call."""
+        return self._agent.source.call(method, args, kwargs)
 
 
 class Callback:

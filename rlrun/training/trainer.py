@@ -17,18 +17,16 @@ from rlrun.training.hooks.base import Hook, RunContext
 from rlrun.training.hooks.build import build_evaluation, eval_copy_for
 from rlrun.training.hooks.callbacks import CallbackHook
 from rlrun.training.hooks.checkpoint import CheckpointHook
-from rlrun.training.hooks.codes import CodeRangeHook
 from rlrun.training.hooks.diagnosis import DiagnosisHook
 from rlrun.training.hooks.evaluation import KeepBestHook, StopCheckHook
 from rlrun.training.hooks.metrics import MetricsHook
 from rlrun.training.hooks.offline import EstimateHook, ValidationHook
 from rlrun.training.hooks.past_weights import PastWeightsHook
-from rlrun.training.hooks.progress import ProgressHook
+from rlrun.training.hooks.progress import ProgressHook, ScheduleClockHook
 from rlrun.training.hooks.repeatability import RepeatabilityHook
 from rlrun.training.hooks.runner import Hooks
-from rlrun.training.hooks.schedule_clock import ScheduleClockHook
-from rlrun.training.hooks.team_reward import TeamRewardHook
 from rlrun.training.hooks.warm_start import WarmStartHook, logged_record, played_record
+from rlrun.training.hooks.warnings import WarningHook, code_range_warning, team_reward_warning
 from rlrun.training.limits import Limits
 from rlrun.training.loop import run_loop
 
@@ -53,7 +51,7 @@ class Trainer:
         self.limits = Limits(config.train, agent.counters)
         self.clock = Clock(agent.seconds)
         self.best = best = BestAndLast()
-        context = RunContext(agent, self.limits, self.clock, listener)
+        self.context = context = RunContext(agent, self.limits, self.clock, listener)
 
         self.callbacks = CallbackHook(context, callbacks)
         self.log = log = MetricsHook(context, self.callbacks, closers)
@@ -65,18 +63,24 @@ class Trainer:
 
         self.repeatability = RepeatabilityHook(context, played, self.eval_copy.second_copy) if played else None
         self.validation = ValidationHook(context, logged, log) if logged else None
-        copies = played.reward_copies if played else None
+        has_codes = agent.learner.network.task.observation.has_codes
         can_estimate = config.is_estimated and config.eval.episodes and config.eval.extra_share
         self.estimate = EstimateHook(context, logged.dataset, best, log) if logged and can_estimate else None
         self.diagnosis = DiagnosisHook(context, best, log, evaluation, played.replay if played else None)
         self.progress = ProgressHook(context, best, log, self.validation, "return" if played else "eval_return")
 
+        team_reward = None
+        if played and played.reward_copies.is_possible:
+            team_reward = WarningHook(
+                context, 2000, partial(team_reward_warning, played.reward_copies), uses_learner=False
+            )
+
         # Hooks that are due together run in this order, so all metrics are recorded before their row is written.
         ordered: dict[str, Hook | None] = dict(
             schedule_clock=ScheduleClockHook(context) if agent.follows_time else None,
             repeatability=self.repeatability,
-            team_reward=TeamRewardHook(context, copies) if copies and copies.is_possible else None,
-            codes=CodeRangeHook(context) if agent.learner.network.task.observation.has_codes else None,
+            team_reward=team_reward,
+            codes=WarningHook(context, 20_000, partial(code_range_warning, agent)) if has_codes else None,
             evaluation=evaluation or KeepBestHook(best),
             warm_start=WarmStartHook(context, best) if played and config.train.init_from else None,
             past_weights=PastWeightsHook(context, agent.past_network, judge) if agent.past_network else None,
@@ -113,7 +117,7 @@ class Trainer:
         stop.can_interrupt = lambda: self.agent.is_whole
         try:
             stopped = run_loop(self.agent, self.limits, self._hooks)
-            self._hooks.wait_for_learner()
+            self.context.wait_for_learner()
             if not stop.is_made():
                 self._hooks.finish()
         except BaseException as error:

@@ -43,6 +43,7 @@ def test_the_chain_is_worth_its_discounted_raw_reward():
     assert "seldom" not in done.stderr
 
 
+@pytest.mark.slow
 def test_it_is_the_policy_that_is_valued_and_rare_choices_draw_a_warning():
     chain(0.5), chain(0, folder="Stops"), chain(1, folder="Walks")
     rlrun.train(offline_config(data__path="Stops", algorithm__imitation=True, eval__episodes=0), out="run")
@@ -51,6 +52,7 @@ def test_it_is_the_policy_that_is_valued_and_rare_choices_draw_a_warning():
     assert "in 100% of the logged states" in shown.stderr and "nothing was played" in shown.stdout
 
 
+@pytest.mark.slow
 def test_a_policy_from_an_environment_is_estimated_from_collected_episodes():
     lake = {"id": "FrozenLake-v1", "kwargs": {"is_slippery": False}}
     assert rlrun.train({"env": lake, "algorithm": {"gamma": 0.9}, "train": {"steps": 8000}}, out="run").best_return == 1
@@ -87,7 +89,7 @@ def test_estimates_choose_the_best_weights_and_resume_exactly():
 class Spoil(rlrun.Callback):
     def on_metrics(self, run, row):
         if row["step"] == 200:
-            for parameter in run._context.agent.learner.network.head.layer.parameters():
+            for parameter in run._agent.learner.network.head.layer.parameters():
                 parameter.data *= -1
 
 
@@ -98,6 +100,7 @@ def test_earlier_weights_with_a_clear_lead_are_the_best():
     assert [rlrun.load("run", last).act([0], actions=[STOP, WALK]) for last in (False, True)] == [WALK, STOP]
 
 
+@pytest.mark.slow
 def test_inherited_weights_stay_the_best_if_training_spoils_them():
     chain(0.3)
     rlrun.train(offline_config(eval__episodes=0), out="first")
@@ -106,7 +109,8 @@ def test_inherited_weights_stay_the_best_if_training_spoils_them():
     assert result.best_step == 0 and result.best_metric == pytest.approx(0.81, abs=0.02)
 
 
-def test_sweeps_and_reports_rank_by_estimates_and_say_so():
+@pytest.mark.slow
+def test_sweeps_and_reports_rank_by_estimates_and_say_so(trials_in_process):
     chain(0.3)
     config = offline_config(eval__episodes=0)
     result = rlrun.sweep(config, grid={"algorithm.imitation": [True, False]}, seeds=1, out="sweep")
@@ -115,7 +119,8 @@ def test_sweeps_and_reports_rank_by_estimates_and_say_so():
     assert "estimated return, from logged episodes alone" in rlrun.report("sweep", "page.html").read_text()
 
 
-def test_tuning_goes_by_estimates_but_not_over_gamma():
+@pytest.mark.slow
+def test_tuning_goes_by_estimates_but_not_over_gamma(trials_in_process):
     chain(0.3)
     config = offline_config(eval__episodes=0, algorithm__cql=10)
     with pytest.raises(ConfigError, match="cannot be searched by estimates"):

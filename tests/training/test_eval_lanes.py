@@ -13,9 +13,12 @@ CASES = {
     "the global generators": small_config({"factory": "tests.habits:GlobalDice"}),
     "atari": small_config({"id": "breakout", "api": "atari"}, eval__max_episode_steps=140, train__steps=8),
 }
+SLOW = ("a team", "workers", "atari")
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(
+    "case", [pytest.param(name, marks=pytest.mark.slow) if name in SLOW else name for name in CASES]
+)
 def test_the_episodes_and_their_returns_stay_the_same(case):
     steps = min(CASES[case]["train"]["steps"], 300)
     config = small_config(base=CASES[case], eval={"episodes": 5, "every": 150, "epsilon": 0.3}, train__steps=steps)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -24,52 +25,52 @@ class _Quit(Exception):
         self.played = played
 
 
+@dataclass
 class Person(Player):
     """Asks for each move. The bot is told of it too, so that its memory is right when the person asks for values."""
 
-    def __init__(self, bot: PolicyPlayer, ask: Ask, show: Show) -> None:
-        self._bot = bot
-        self._ask = ask
-        self._show = show
+    bot: PolicyPlayer
+    ask: Ask
+    show: Show
 
     def choose(self, position: Position) -> int:
         turn = position.turn
         moves = np.flatnonzero(position.legal).tolist()
         board = position.envs.game.picture(turn.player) or drawn(turn.obs, _actions(position), position.legal)
         listed = ", ".join(_label(position, move) for move in moves)
-        self._show(f"\n{board.rstrip()}\nLegal moves: {listed}")
+        self.show(f"\n{board.rstrip()}\nLegal moves: {listed}")
         # A number comes before a name that is the same text.
         by_text = {_texts(position, move)[kind].casefold(): move for kind in (1, 0) for move in moves}
         while (move := by_text.get(text := self._answer())) is None:
             if text in ("q", "quit"):
                 raise _Quit(position.played)
             if text in ("v", "values"):
-                values = self._bot.policy.q_values(turn.obs, agent=turn.player)
+                values = self.bot.policy.q_values(turn.obs, agent=turn.player)
                 best_first = sorted(moves, key=lambda one: -values[one])
-                self._show("\n".join(f"  {values[one]:+8.3g}  {_label(position, one)}" for one in best_first))
+                self.show("\n".join(f"  {values[one]:+8.3g}  {_label(position, one)}" for one in best_first))
             else:
-                self._show(f"{text!r} is not a legal move here. " * bool(text) + f"Type one of {listed}, and Enter.")
-        self._bot.follow(position, move)
+                self.show(f"{text!r} is not a legal move here. " * bool(text) + f"Type one of {listed}, and Enter.")
+        self.bot.follow(position, move)
         return move
 
     def _answer(self) -> str:
         with suppress(EOFError):
-            return " ".join(self._ask(_PROMPT).split()).casefold()
+            return " ".join(self.ask(_PROMPT).split()).casefold()
         return "q"
 
 
+@dataclass
 class Announced(Player):
-    def __init__(self, bot: PolicyPlayer, show: Show) -> None:
-        self._bot = bot
-        self._show = show
+    bot: PolicyPlayer
+    show: Show
 
     def begin(self) -> None:
-        self._bot.begin()
+        self.bot.begin()
 
     def choose(self, position: Position) -> int:
-        move = self._bot.choose(position)
+        move = self.bot.choose(position)
         whose = f" in seat {position.turn.player}" * (len(position.played.returns) > 2)
-        self._show(f"The bot{whose} plays {_label(position, move)}.")
+        self.show(f"The bot{whose} plays {_label(position, move)}.")
         return move
 
 

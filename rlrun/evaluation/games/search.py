@@ -37,22 +37,24 @@ class Node:
         return max(legal, key=bound)
 
 
+@dataclass
 class SearchPlayer(Player):
     """OpenSpiel has a search of its own. An AEC game cannot be copied, so a spare copy replays it from its seed."""
 
-    def __init__(self, simulations: int, cap: int) -> None:
-        self._simulations = simulations
-        self._cap = cap
+    simulations: int
+    cap: int
+
+    def __post_init__(self) -> None:
         self._spare: Copy | None = None
 
     def choose(self, position: Position) -> int:
         if isinstance(game := position.envs.game, OpenSpielGame):
-            return game.search(self._simulations, position.dice.getrandbits(31))
+            return game.search(self.simulations, position.dice.getrandbits(31))
         self._spare = self._spare or position.envs.task.copies.add()
         root = Node()
         scale = 0.0
         with keeping_generators():
-            for _ in range(self._simulations):
+            for _ in range(self.simulations):
                 scale = max(scale, self._simulate(self._spare, position, root, scale or 1.0))
         return max(root.children, key=lambda move: (root.children[move].visits, root.children[move].total))
 
@@ -63,7 +65,7 @@ class SearchPlayer(Player):
         members = task.spec.members
         returns = np.zeros(len(members))
         path: list[tuple[Node, int]] = [(root, turn.player)]
-        for _ in range(min(self._cap, task.step_limit or self._cap) - len(position.played.moves)):
+        for _ in range(min(self.cap, task.step_limit or self.cap) - len(position.played.moves)):
             legal = _legal_moves(members[turn.player], turn)
             node, _ = path[-1]
             if node.visits or node is root:

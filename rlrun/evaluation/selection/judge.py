@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from copy import deepcopy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from time import perf_counter
 
@@ -35,6 +35,7 @@ class OutOfTimeError(Exception):
     played: tuple[Episode, ...] = ()
 
 
+@dataclass
 class Judge:
     """Needs a task, or `eval.scorer`. It leaves the global random generators as it found them.
 
@@ -46,27 +47,18 @@ class Judge:
         check_stop: is called at each step, and raises to end the playing.
     """
 
-    def __init__(
-        self,
-        config: Config,
-        task: Task | None,
-        network: Network,
-        selector_for: Callable[[Network], MakeSelector],
-        always_plays: bool,
-        stage: Callable[[], int],
-        calls: Callable[[], list[EnvCall]],
-        check_stop: Callable[[], None],
-    ) -> None:
-        self._config = config
-        self._task = task
-        self._network = network
-        self._selector_for = selector_for
-        self._always_plays = always_plays
-        self._stage = stage
-        self.calls = calls
-        self._check_stop = check_stop
-        self._score = users_score(config.eval.scorer)
-        self._evaluator = self._open(network, config)
+    config: Config
+    task: Task | None
+    network: Network
+    selector_for: Callable[[Network], MakeSelector]
+    always_plays: bool
+    stage: Callable[[], int]
+    calls: Callable[[], list[EnvCall]]
+    check_stop: Callable[[], None]
+
+    def __post_init__(self) -> None:
+        self._score = users_score(self.config.eval.scorer)
+        self._evaluator = self._open(self.network, self.config)
         self.reported: set[str] = set()
         """Which of `success` and the keys of `log.info` any episode has reported."""
         self._steps_played = 0
@@ -80,15 +72,15 @@ class Judge:
         exact = evaluator.exact_return() if evaluator else None
         value = exact if score is None else score
         weights = weights or snapshot(network)
-        if evaluator and (value is None or self._always_plays):
+        if evaluator and (value is None or self.always_plays):
             try:
-                played = self._play(evaluator, range(self._config.eval.episodes))
+                played = self._play(evaluator, range(self.config.eval.episodes))
             except OutOfTimeError as error:
                 if not (played := list(error.played)):
                     raise
             result = replace(self._result_of(played), exact_return=exact, score=score)
-            if value is None or self._config.eval.metric != "return":
-                return self._scored(step, weights, played, self._config.eval.metric), result
+            if value is None or self.config.eval.metric != "return":
+                return self._scored(step, weights, played, self.config.eval.metric), result
         else:
             result = EvalResult("", "", 0, value or 0.0, None, None, 0, [], exact_return=exact, score=score)
         return ScoredWeights(step, weights, value, value), result
@@ -97,7 +89,7 @@ class Judge:
         """Scores the weights anew on these episodes, by `metric` or else by `eval.metric`."""
         _, evaluator = self._holding(one.weights)
         assert evaluator
-        return self._scored(one.step, one.weights, self._play(evaluator, numbers), metric or self._config.eval.metric)
+        return self._scored(one.step, one.weights, self._play(evaluator, numbers), metric or self.config.eval.metric)
 
     def play_at_random(self, numbers: range) -> list[Episode]:
         return self._play(self._at_random, numbers)
@@ -107,9 +99,9 @@ class Judge:
 
     def evaluation_steps(self, mean_length: float) -> float:
         """Gives the steps that an evaluation takes if its episodes have this length."""
-        if not self._evaluator or ((self._score or self.is_exact) and not self._always_plays):
+        if not self._evaluator or ((self._score or self.is_exact) and not self.always_plays):
             return 0
-        return self._config.eval.episodes * min(mean_length, self._evaluator.horizon)
+        return self.config.eval.episodes * min(mean_length, self._evaluator.horizon)
 
     def steps_within(self, seconds: float) -> float:
         """Gives how many steps can be played in this time, at the speed so far."""
@@ -117,7 +109,7 @@ class Judge:
 
     @property
     def plays_games(self) -> bool:
-        return self._network.task.takes_turns
+        return self.network.task.takes_turns
 
     @property
     def plays_contests(self) -> bool:
@@ -129,7 +121,7 @@ class Judge:
     @property
     def games_a_deal(self) -> int:
         """The games that `duel` plays for each deal."""
-        seats = len(self._network.task.members)
+        seats = len(self.network.task.members)
         return seats if seats == 2 else 2 * seats
 
     def duel(
@@ -148,7 +140,7 @@ class Judge:
         _, evaluator = self._holding(None)
         assert isinstance(evaluator, GameEvaluator)
         with self._own_generators():
-            return evaluator.duel(player(one), player(other), deals, self._check_stop, seconds, deals_for_wins)
+            return evaluator.duel(player(one), player(other), deals, self.check_stop, seconds, deals_for_wins)
 
     @property
     def is_exact(self) -> bool:
@@ -160,10 +152,10 @@ class Judge:
 
     def share_never_ending(self, weights: StateDict) -> float:
         """Gives the share of the episodes in which these weights cannot terminate. It needs `is_exact`."""
-        assert self._task and self._task.model
-        model = self._task.model
-        q = Evaluator(self._config, self._task, self._copy_with(weights), self._config.seed, "selection").q_table()
-        return 0.0 if self._config.eval.epsilon else share_never_ending(model, best_legal(q, model.legal))
+        assert self.task and self.task.model
+        model = self.task.model
+        q = Evaluator(self.config, self.task, self._copy_with(weights), self.config.seed, "selection").q_table()
+        return 0.0 if self.config.eval.epsilon else share_never_ending(model, best_legal(q, model.legal))
 
     def _scored(self, step: int, weights: StateDict, played: list[Episode], metric: str) -> ScoredWeights:
         result = self._result_of(played)
@@ -183,7 +175,7 @@ class Judge:
         started = perf_counter()
         try:
             with self._own_generators(*[numbers.start] * bool(numbers.start)):
-                for episode in evaluator.episodes(numbers, self._check_stop):
+                for episode in evaluator.episodes(numbers, self.check_stop):
                     played.append(episode)
         except OutOfTimeError as error:
             error.played = tuple(played)
@@ -195,52 +187,52 @@ class Judge:
         return played
 
     def _result_of(self, played: list[Episode]) -> EvalResult:
-        return result_of(played, self._config.log.info, expects_success="success" in self.reported)
+        return result_of(played, self.config.log.info, expects_success="success" in self.reported)
 
     def _holding(self, weights: StateDict | None) -> tuple[Network, Evaluator | None]:
         """Gives a network with these weights or the current ones, and its evaluator for the task as it is now."""
-        network, evaluator = (self._network, self._evaluator) if weights is None else self._spare
+        network, evaluator = (self.network, self._evaluator) if weights is None else self._spare
         if weights is not None:
             network.load_arrays(weights["weights"])
         return network, evaluator and self._up_to_date(evaluator)
 
     def _up_to_date(self, evaluator: Evaluator) -> Evaluator:
-        evaluator.stage = self._stage()
+        evaluator.stage = self.stage()
         evaluator.calls = self.calls()
         return evaluator
 
     def _copy_with(self, weights: StateDict) -> Network:
-        network = deepcopy(self._network).requires_grad_(False)
+        network = deepcopy(self.network).requires_grad_(False)
         network.load_arrays(weights["weights"])
         return network
 
     @cached_property
     def _spare(self) -> tuple[Network, Evaluator | None]:
         """A second network for earlier weights, so that an interruption cannot leave them in the learner."""
-        network = deepcopy(self._network).requires_grad_(False)
-        return network, self._open(network, self._config)
+        network = deepcopy(self.network).requires_grad_(False)
+        return network, self._open(network, self.config)
 
     @cached_property
     def _at_random(self) -> Evaluator:
         """An evaluator that always explores. It is opened at the run's end, for the task as it is by then."""
-        settings = msgspec.structs.replace(self._config.eval, epsilon=1.0)
-        evaluator = self._open(self._network, msgspec.structs.replace(self._config, eval=settings))
+        settings = msgspec.structs.replace(self.config.eval, epsilon=1.0)
+        evaluator = self._open(self.network, msgspec.structs.replace(self.config, eval=settings))
         assert evaluator
         return self._up_to_date(evaluator)
 
     def _open(self, network: Network, config: Config) -> Evaluator | None:
-        if self._task is None:
+        if self.task is None:
             return None
-        kind = evaluator_class(self._task)
-        evaluator = kind(config, self._task, network, config.seed, "selection", self._selector_for(network))
+        kind = evaluator_class(self.task)
+        evaluator = kind(config, self.task, network, config.seed, "selection", self.selector_for(network))
         if isinstance(evaluator, GameEvaluator):
             evaluator.named_opponent()  # This reports a faulty name before any training.
-        if self._always_plays or not self._score:
+        if self.always_plays or not self._score:
             evaluator.open()
         return evaluator
 
     def _own_generators(self, *numbers: int) -> AbstractContextManager[None]:
-        return keeping_generators(global_seed(derive_key(self._config.seed, "selection", *numbers)))
+        return keeping_generators(global_seed(derive_key(self.config.seed, "selection", *numbers)))
 
 
 def _endings_of(played: list[Episode]) -> Endings:

@@ -1,6 +1,7 @@
 """Keeps the best few weights from a run's evaluations, and makes the final choice among them."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import msgspec
 import numpy as np
@@ -17,6 +18,7 @@ SIZE = 5
 CONTESTS_SHARE = 0.3  # of the time that is left. Two policies play at half the speed, and the ratings follow.
 
 
+@dataclass
 class Shortlist:
     """Holds the best `SIZE` weights, any inherited ones and the newest, and keeps `best` up to date.
 
@@ -26,13 +28,14 @@ class Shortlist:
     With `takes_last`, the newest weights are the best whatever their results.
     """
 
-    def __init__(self, config: Config, judge: Judge, best: BestAndLast, takes_last: bool) -> None:
-        self.judge = judge
-        self.takes_last = takes_last
-        self._config = config
-        self._settings = config.eval
-        self._best = best
-        self._judged_by = _settings_text(config)
+    config: Config
+    judge: Judge
+    best: BestAndLast
+    takes_last: bool
+
+    def __post_init__(self) -> None:
+        self._settings = self.config.eval
+        self._judged_by = _settings_text(self.config)
         self._entries: list[ScoredWeights] = []
         self._scored_under = self._task
         self._settled: list[object] = []  # the step and the task of a final choice
@@ -44,7 +47,7 @@ class Shortlist:
 
     def state_dict(self) -> StateDict:
         # Without a race or inherited weights only the leader matters, and `best` holds that.
-        entries = self._entries if self._settings.extra_share or self._config.train.init_from else []
+        entries = self._entries if self._settings.extra_share or self.config.train.init_from else []
         return {
             "judged_by": self._scored_under[0],
             "calls": self._scored_under[1],
@@ -58,7 +61,7 @@ class Shortlist:
 
     def load_state_dict(self, state: StateDict) -> None:
         """Call this after `best` has been restored."""
-        best = self._best
+        best = self.best
         self._scored_under = [state["judged_by"], state.get("calls", 0)]
         self._entries = [ScoredWeights(**one) for one in state.get("shortlist", {}).values()]
         self._settled = state.get("settled", [])
@@ -96,7 +99,7 @@ class Shortlist:
             raise OutOfTimeError
         is_played = result.exact_return is None and result.score is None
         is_noisy = settings.extra_share and is_played and (result.std_return or any(one.varies for one in entries))
-        enough = self._config.train.stop_at_return
+        enough = self.config.train.stop_at_return
         confirmed = None
         if is_noisy and enough is not None and result.mean_return >= enough:
             confirmed, self._confirming_steps = confirm_return(
@@ -130,7 +133,7 @@ class Shortlist:
             return
         share = self._settings.extra_share
         entries = self._entries
-        is_new = self._best.last_step != step
+        is_new = self.best.last_step != step
         if is_new or not self.is_current or (share and entries[-1].step != step):
             entries, result = self._cut_short or self._with_current_weights(step)
             self._report(Choice(ranked(entries)[0], entries[-1]))
@@ -144,7 +147,7 @@ class Shortlist:
         budget = (share or EvalConfig().extra_share) * step  # Random play is measured even without a race.
         if not is_contest:
             # Many lanes train far faster than evaluation plays, so there a race at most doubles evaluation's steps.
-            budget = min(budget, max(budget / self._config.env.num_envs, self.evaluated_steps)) - self._confirming_steps
+            budget = min(budget, max(budget / self.config.env.num_envs, self.evaluated_steps)) - self._confirming_steps
         budget -= self._play_at_random(entries, min(budget, self.judge.steps_within(seconds_left())), mean_length)
         budget = min(budget, self.judge.steps_within(seconds_left() * (CONTESTS_SHARE if is_contest else 1)))
         if share:
@@ -176,13 +179,13 @@ class Shortlist:
     def _play_at_random(self, entries: list[ScoredWeights], budget: float, mean_length: float) -> int:
         """Measures the diagnosis's baseline, and gives the steps used. A strong opponent would make it meaningless."""
         settings = self._settings
-        self._best.random_play = ()
+        self.best.random_play = ()
         is_comparable = settings.metric in ("return", "success") and settings.opponent in ("auto", "random")
         if settings.scorer or not is_comparable:
             return 0
         steps_each = self.judge.evaluation_steps(mean_length) / settings.episodes
         baseline, spent = random_baseline(self.judge, ranked(entries)[0], budget, steps_each)
-        self._best.random_play = baseline or ()
+        self.best.random_play = baseline or ()
         return spent
 
     def _require_metric(self, result: EvalResult) -> None:
@@ -198,8 +201,8 @@ class Shortlist:
         self._sure_return = sure_return
 
     def _report(self, choice: Choice) -> None:
-        self._best.set_best(choice.best)
-        self._best.set_last(choice.last)
+        self.best.set_best(choice.best)
+        self.best.set_last(choice.last)
 
     def _settle(self, choice: Choice, step: int) -> None:
         self._report(choice)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from time import perf_counter
 from typing import NamedTuple
 
@@ -36,6 +37,12 @@ class RunContext:
     @property
     def mean_episode_length(self) -> float:
         return self.steps / max(self.agent.counters.episodes, 1)
+
+    def wait_for_learner(self) -> None:
+        """Waits for the current round of `train.overlap`, and raises if the weights have diverged."""
+        with self.clock.timing("learn"):
+            self.agent.wait_for_learner()
+        self.agent.learner.check_finite()
 
     def warn(self, text: str) -> None:
         self.listener(Notice(text, is_warning=True))
@@ -83,13 +90,12 @@ class Timer:
 class Hook:
     """Most hooks set a `timer` and define `run`. The timer is restarted after `start` and after each `run`."""
 
-    def __init__(self, timer: Timer | None = None) -> None:
-        self.timer = timer or Timer()
+    uses_learner = True
+    """Whether `run` must wait for the current round of `train.overlap`."""
 
-    @property
-    def uses_learner(self) -> bool:
-        """Whether `run` must wait for the current round of `train.overlap`."""
-        return True
+    @cached_property
+    def timer(self) -> Timer:
+        return Timer()
 
     def start(self, folder: RunFolder, state: StateDict | None) -> None:
         """Is called before the loop. After a resume, `state` is what `state_dict` gave."""

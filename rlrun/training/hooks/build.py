@@ -116,7 +116,7 @@ def build_evaluation(
     )
     shortlist = Shortlist(config, judge, best, takes_last=bool(opposed))
     may_skip = config.eval.every == "auto" and not config.is_offline
-    return EvaluationHook(context, shortlist, best, log, callbacks, copy.lender, may_skip)
+    return EvaluationHook(best, context, shortlist, log, callbacks, copy.lender, may_skip)
 
 
 def _always_plays(context: RunContext, callbacks: CallbackHook) -> bool:

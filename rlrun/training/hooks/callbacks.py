@@ -4,52 +4,24 @@ import json
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
-from functools import cached_property
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
 from rlrun.config.references import call, load_reference
 from rlrun.config.schema import Config, Wrapper
 from rlrun.errors import ConfigError, RunError, blaming
-from rlrun.policy.policy import Policy
-from rlrun.policy.weights import policy_of
 from rlrun.records import EvalResult, StateDict
 from rlrun.seeds import derive_key, global_seed
 from rlrun.store.run_folder import RunFolder
 from rlrun.system.generators import keeping_generators
-from rlrun.training.callback import Callback
+from rlrun.training.callback import Callback, Run
 from rlrun.training.hooks.base import NOW, Due, Hook, RunContext
 
 METHODS = ("on_episode", "on_evaluation", "on_metrics")  # Events of one step come in this order.
 
 
-class Event(NamedTuple):
-    method: str
-    values: dict[str, Any]
-
-
-class RunHandle:
-    """The `run` that a callback gets. `callback.Run` describes it."""
-
-    def __init__(self, context: RunContext, folder: Path) -> None:
-        self._context = context
-        self.folder = folder
-
-    @property
-    def steps(self) -> int:
-        return self._context.steps
-
-    @cached_property
-    def policy(self) -> Policy:
-        return policy_of(self._context.agent.learner.network)
-
-    def stop(self) -> None:
-        self._context.limits.stop_for("callback")
-
-    def call_envs(self, method: str, /, *args: Any, **kwargs: Any) -> list[Any]:
-        return self._context.agent.source.call(method, args, kwargs)
+Delivery = tuple[str, str, dict[str, Any]]  # a callback's name, its method, and the values
 
 
 class CallbackHook(Hook):
@@ -59,7 +31,6 @@ class CallbackHook(Hook):
     """
 
     def __init__(self, context: RunContext, objects: Sequence[Any]) -> None:
-        super().__init__()
         self._context = context
         with keeping_generators():
             self._callbacks = _load(context.config, objects)
@@ -69,9 +40,8 @@ class CallbackHook(Hook):
             method: [name for name in self.names if _defines(self._callbacks[name], method)] for method in METHODS
         }
         self._states: dict[str, Any] = {}
-        self._events: list[Event] = []
-        self._closing_events: list[Event] = []
-        self._pending = deque[tuple[str, str, dict[str, Any]]]()  # a callback's name, its method, and the values
+        self._pending: list[Delivery] = []
+        self._closing: list[Delivery] = []
         self._has_finished = False
 
     def listen_to(self, method: str) -> bool:
@@ -79,12 +49,13 @@ class CallbackHook(Hook):
 
     def notify(self, method: str, values: dict[str, Any], is_closing: bool = False) -> None:
         """Queues an event. It `is_closing` if it only happens because the command ends at this step."""
-        if self.listen_to(method):
-            (self._closing_events if is_closing else self._events).append(Event(method, values))
+        (self._closing if is_closing else self._pending).extend(
+            (name, method, values) for name in self._receivers[method]
+        )
 
     def start(self, folder: RunFolder, state: StateDict | None) -> None:
         saved = json.loads(state["json"]) if state else {"states": {}, "objects": [], "pending": []}
-        self._run = RunHandle(self._context, folder.path)
+        self._run = Run(folder.path, self._context.agent, self._context.limits)
         self._pending.extend(one for one in saved["pending"] if one[0] in self._receivers[one[1]])
         for name, callback in self._callbacks.items():
             if saved["states"].get(name) is not None and _defines(callback, "load_state_dict"):
@@ -100,10 +71,10 @@ class CallbackHook(Hook):
             self._run.stop()
 
     def next_due(self) -> Due:
-        return NOW if self._events or self._pending else Due()
+        return NOW if self._pending else Due()
 
     def run(self) -> None:
-        self._queue_deliveries()
+        self._pending.sort(key=lambda delivery: METHODS.index(delivery[1]))
         calls = self._context.agent.source.calls
         while self._pending:
             made = len(calls)
@@ -113,30 +84,26 @@ class CallbackHook(Hook):
             except BaseException:
                 del calls[made:]  # The resume delivers this event again.
                 raise
-            self._pending.popleft()
+            self._pending.pop(0)
 
     def finish(self) -> None:
         """Delivers the closing events. An unbroken run has none, so their effects are not saved."""
         if not self._context.limits.stop.is_made():
             self.run()
             self._has_finished = True
-        events = self._closing_events
-        self._closing_events = []
         calls = self._context.agent.source.calls
         made = len(calls)
         try:
-            for method, values in events:
-                for name in self._receivers[method]:
-                    self._deliver(name, method, values)
+            while self._closing:
+                self._deliver(*self._closing.pop(0))
         finally:
             del calls[made:]
 
     def state_dict(self) -> StateDict:
         if not self._objects and not self._callbacks:
             return {}
-        self._queue_deliveries()
         is_stopping = self._context.limits.stopped_by == "callback" and not self._has_finished
-        state = {"states": self._states, "objects": self._objects, "pending": list(self._pending)}
+        state = {"states": self._states, "objects": self._objects, "pending": self._pending}
         return {"json": json.dumps(state | {"is_stopping": is_stopping})}
 
     def _go_on_without(self, states: dict[str, Any]) -> None:
@@ -146,11 +113,6 @@ class CallbackHook(Hook):
         problem = f"this run was given callbacks as objects ({', '.join(states)}), and now goes on without them"
         remedy = "pass them again with rlrun.resume(RUN, callbacks=[...]), or name them in train.callbacks"
         self._context.warn(f"{problem}; their state is kept, so {remedy}")
-
-    def _queue_deliveries(self) -> None:
-        for method, values in sorted(self._events, key=lambda event: METHODS.index(event.method)):
-            self._pending.extend((name, method, values) for name in self._receivers[method])
-        self._events = []
 
     def _deliver(self, name: str, method: str, values: dict[str, Any]) -> None:
         """The callback gets global generators of its own, seeded from the run's seed and the step."""

@@ -1,7 +1,7 @@
 """Gathers the figures for the diagnosis, and warns as soon as a finding is sure."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import gymnasium
 
@@ -22,34 +22,29 @@ from rlrun.training.hooks.metrics import MetricsHook
 FIRST_INTERVAL = 5000
 
 
+@dataclass
 class DiagnosisHook(Hook):
     """Only reads the run, and plays no episodes. It counts dead units only if it has a `live_replay` to sample."""
 
-    def __init__(
-        self,
-        context: RunContext,
-        best: BestAndLast,
-        log: MetricsHook,
-        evaluation: EvaluationHook | None,
-        live_replay: LiveReplay | None,
-    ) -> None:
-        super().__init__(Timer("auto", first=FIRST_INTERVAL))
-        self._context = context
-        self._best = best
-        self._log = log
-        self._evaluation = evaluation
-        self._judge = evaluation.judge if evaluation else None
-        self._live_replay = live_replay
+    context: RunContext
+    best: BestAndLast
+    log: MetricsHook
+    evaluation: EvaluationHook | None
+    live_replay: LiveReplay | None
+
+    def __post_init__(self) -> None:
+        self.timer = Timer("auto", first=FIRST_INTERVAL)
+        self._judge = self.evaluation.judge if self.evaluation else None
         self._warned: list[str] = []
 
     def start(self, folder: RunFolder, state: StateDict | None) -> None:
         self._warned = state["warned"] if state else []
 
     def run(self) -> None:
-        for finding in () if self._context.limits.reached() else self.findings(None):
+        for finding in () if self.context.limits.reached() else self.findings(None):
             if finding.code not in self._warned:
                 self._warned.append(finding.code)
-                self._context.warn(finding.text)
+                self.context.warn(finding.text)
 
     def state_dict(self) -> StateDict:
         return {"warned": self._warned}
@@ -63,12 +58,12 @@ class DiagnosisHook(Hook):
         return found
 
     def _figures(self, stopped: str | None) -> Figures:
-        agent, config = self._context.agent, self._context.config
-        best, log, evaluation = self._best, self._log, self._evaluation
+        agent, config = self.context.agent, self.context.config
+        best, log, evaluation = self.best, self.log, self.evaluation
         network = agent.learner.network
         dead = None
-        if self._live_replay and config.network.hidden and agent.schedule.has_begun:
-            dead = dead_share(network, self._live_replay)
+        if self.live_replay and config.network.hidden and agent.schedule.has_begun:
+            dead = dead_share(network, self.live_replay)
         is_exact = bool(self._judge and self._judge.is_exact)
         endings = Endings(*best.best_endings)
         if self._judge and is_exact and best.weights and stopped in LIMITS:
@@ -79,7 +74,7 @@ class DiagnosisHook(Hook):
         return Figures(
             config=config,
             stopped=stopped,
-            share_done=self._context.limits.outlook()[0],
+            share_done=self.context.limits.outlook()[0],
             steps=agent.counters.steps,
             updates=agent.learner.updates,
             episodes=agent.counters.episodes,

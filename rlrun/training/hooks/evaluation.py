@@ -1,6 +1,7 @@
 """Evaluates the weights during a run, and chooses the best ones at its end."""
 
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from time import perf_counter
 
@@ -26,49 +27,40 @@ _NOT_REPEATED = (
 )
 
 
+@dataclass
 class KeepBestHook(Hook):
     """Carries the best weights of earlier commands through one that evaluates nothing."""
 
-    def __init__(self, best: BestAndLast) -> None:
-        super().__init__()
-        self._best = best
+    best: BestAndLast
 
     def start(self, folder: RunFolder, state: StateDict | None) -> None:
         if state and state["best"]["best_return"] is not None:  # `EstimateHook` restores its own choice.
-            vars(self._best).update({"best_metric": state["best"]["best_return"]} | state["best"])
+            vars(self.best).update({"best_metric": state["best"]["best_return"]} | state["best"])
 
     def state_dict(self) -> StateDict:
-        return {"judged_by": "", "best": vars(self._best), "waits_since": None}
+        return {"judged_by": "", "best": vars(self.best), "waits_since": None}
 
 
+@dataclass
 class EvaluationHook(KeepBestHook):
     """With a `lender`, an evaluation waits for the end of lane 0's episode and plays in that lane's copy.
 
     With `may_skip`, it leaves out evaluations that would take too many steps.
     """
 
-    def __init__(
-        self,
-        context: RunContext,
-        shortlist: Shortlist,
-        best: BestAndLast,
-        log: MetricsHook,
-        callbacks: CallbackHook,
-        lender: EnvSource | None,
-        may_skip: bool,
-    ) -> None:
-        super().__init__(best)
-        self.timer = Timer(eval_interval(context.config))
-        self.shortlist = shortlist
-        self.judge = shortlist.judge
-        self._context = context
-        self._log = log
-        self._callbacks = callbacks
-        self._lender = lender
-        self._may_skip = may_skip
+    context: RunContext
+    shortlist: Shortlist
+    log: MetricsHook
+    callbacks: CallbackHook
+    lender: EnvSource | None
+    may_skip: bool
+
+    def __post_init__(self) -> None:
+        self.timer = Timer(eval_interval(self.context.config))
+        self.judge = self.shortlist.judge
         self._waits_since: int | None = None  # the step at which an unfinished evaluation fell due
         self._last_seconds = 0.0
-        context.limits.reserve_seconds(self._closing_seconds)
+        self.context.limits.reserve_seconds(self._closing_seconds)
 
     def start(self, folder: RunFolder, state: StateDict | None) -> None:
         super().start(folder, state)
@@ -76,12 +68,12 @@ class EvaluationHook(KeepBestHook):
         if state:
             self.shortlist.load_state_dict(state)
             self._waits_since = state.get("waits_since")
-        self._context.limits.eval_return = self.shortlist.sure_return()
+        self.context.limits.eval_return = self.shortlist.sure_return()
 
     def next_due(self) -> Due:
         """Inherited weights are evaluated before any update, and weights pretrained on logs at the first step."""
-        config, agent = self._context.config, self._context.agent
-        is_untouched = not (agent.counters.steps or agent.learner.updates) and self._best.last_step is None
+        config, agent = self.context.config, self.context.agent
+        is_untouched = not (agent.counters.steps or agent.learner.updates) and self.best.last_step is None
         if self._waits_since is not None or (config.train.init_from and is_untouched):
             return NOW
         if self.timer.steps and not self.timer.restarted_at and config.data and config.data.pretrain_updates:
@@ -89,27 +81,27 @@ class EvaluationHook(KeepBestHook):
         return self.timer.due
 
     def run(self) -> None:
-        step = self._context.steps
+        step = self.context.steps
         if self._waits_since is None:
             if not self._is_affordable():
                 return
             self._waits_since = step
-        lender = self._lender
+        lender = self.lender
         is_in_use = lender and not lender.open_episodes.is_between_episodes
         if lender and is_in_use and step - self._waits_since < DEFAULT_CAP * lender.envs.count:
             return
-        self.judge.reported |= self._context.agent.source.reported()
+        self.judge.reported |= self.context.agent.source.reported()
         # If a signal or the time limit cuts it short, it stays due, and a resume begins with it.
-        with self._context.clock.timing("eval"), suppress(OutOfTimeError):
+        with self.context.clock.timing("eval"), suppress(OutOfTimeError):
             started = perf_counter()
             self._report(self.shortlist.evaluate(step))
             self._last_seconds = perf_counter() - started
             self._waits_since = None
-            self._context.limits.eval_return = self.shortlist.sure_return()
+            self.context.limits.eval_return = self.shortlist.sure_return()
         self._return_lane()
 
     def finish(self) -> None:
-        context = self._context
+        context = self.context
         if context.limits.stop.is_made():
             return
         self.judge.reported |= context.agent.source.reported()
@@ -121,21 +113,17 @@ class EvaluationHook(KeepBestHook):
                 seconds_left=context.limits.seconds_to_close,
                 mean_length=context.mean_episode_length,
             )
-        if self._best.last_step != context.steps:
+        if self.best.last_step != context.steps:
             context.warn(_NO_TIME)
 
     def state_dict(self) -> StateDict:
         return super().state_dict() | self.shortlist.state_dict() | {"waits_since": self._waits_since}
 
-    @property
-    def stops_on_outdated_return(self) -> bool:
-        return self._context.limits.reached() == "return" and not self.shortlist.is_current
-
     def evaluate_again(self) -> None:
         """Renews the return that `train.stop_at_return` goes by, and reports nothing."""
-        with self._context.clock.timing("eval"), suppress(OutOfTimeError):
-            self.shortlist.evaluate(self._context.steps)
-        self._context.limits.eval_return = self.shortlist.sure_return()
+        with self.context.clock.timing("eval"), suppress(OutOfTimeError):
+            self.shortlist.evaluate(self.context.steps)
+        self.context.limits.eval_return = self.shortlist.sure_return()
         self._return_lane()
 
     def _is_affordable(self) -> bool:
@@ -143,56 +131,56 @@ class EvaluationHook(KeepBestHook):
 
         Evaluations that may stop or steer the run can take as many steps as training does.
         """
-        train = self._context.config.train
-        step = self._context.steps
-        if not self._may_skip or step <= 1:
+        train = self.context.config.train
+        step = self.context.steps
+        if not self.may_skip or step <= 1:
             return True
         spent = self.shortlist.evaluated_steps
-        cost = self.judge.evaluation_steps(self._context.mean_episode_length)
-        if train.stop_at_return is not None or self._callbacks.listen_to("on_evaluation"):
+        cost = self.judge.evaluation_steps(self.context.mean_episode_length)
+        if train.stop_at_return is not None or self.callbacks.listen_to("on_evaluation"):
             return cost <= self.timer.step_after(step) - step or spent + cost <= step
         leaves_room = not train.steps or spent + 2 * cost <= EVALUATIONS_SHARE * train.steps
         return not cost or (leaves_room and spent + cost <= EVALUATIONS_SHARE * step)
 
     def _closing_seconds(self) -> float:
         """Estimates the time of `finish` and of the ratings. Before any evaluation, it goes by training's speed."""
-        steps = self.judge.evaluation_steps(self._context.mean_episode_length)
+        steps = self.judge.evaluation_steps(self.context.mean_episode_length)
         evaluating = self._last_seconds or steps * self._seconds_a_step()
-        choosing = CHOOSING_SHARE * self._context.limits.time_limit
+        choosing = CHOOSING_SHARE * self.context.limits.time_limit
         plays_on = self.judge.plays_games or (self.shortlist.expects_race and 2 * evaluating <= choosing)
         return evaluating + choosing if plays_on else evaluating
 
     def _seconds_a_step(self) -> float:
-        spent = self._context.clock.spent
-        return (spent["env"] + spent["act"]) / max(self._context.steps, 1)
+        spent = self.context.clock.spent
+        return (spent["env"] + spent["act"]) / max(self.context.steps, 1)
 
     def _return_lane(self) -> None:
-        if self._lender:
-            was_exact = self._lender.is_exact
-            if not self._lender.take_back_first_lane() and was_exact:
-                self._context.warn(_NOT_REPEATED)
+        if self.lender:
+            was_exact = self.lender.is_exact
+            if not self.lender.take_back_first_lane() and was_exact:
+                self.context.warn(_NOT_REPEATED)
 
     def _announce_race(self, budget: float) -> None:
         if budget * self._seconds_a_step() > _NOTICEABLE_SECONDS:
             text = f"choosing the best weights with up to {budget:,.0f} more steps of evaluation"
-            self._context.listener(Notice(text))
+            self.context.listener(Notice(text))
 
     def _report(self, result: EvalResult, is_closing: bool = False) -> None:
-        self._callbacks.notify("on_evaluation", vars(result) | {"run": self._run_name}, is_closing)
-        for metric in ("return", "success", *self._context.config.log.info):
+        self.callbacks.notify("on_evaluation", vars(result) | {"run": self._run_name}, is_closing)
+        for metric in ("return", "success", *self.context.config.log.info):
             if (value := result.value(metric)) is not None:
-                self._log.record({f"eval_{metric}": value})
+                self.log.record({f"eval_{metric}": value})
 
 
+@dataclass
 class StopCheckHook(Hook):
     """If a callback changes the task just as `train.stop_at_return` is reached, it must be reached there too."""
 
-    def __init__(self, evaluation: EvaluationHook) -> None:
-        super().__init__()
-        self._evaluation = evaluation
+    evaluation: EvaluationHook
 
     def next_due(self) -> Due:
-        return NOW if self._evaluation.stops_on_outdated_return else Due()
+        is_reached = self.evaluation.context.limits.reached() == "return"
+        return NOW if is_reached and not self.evaluation.shortlist.is_current else Due()
 
     def run(self) -> None:
-        self._evaluation.evaluate_again()
+        self.evaluation.evaluate_again()

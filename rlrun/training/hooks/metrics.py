@@ -1,6 +1,7 @@
 """Writes episodes.csv, and the rows of metrics.jsonl, each with the means since the row before."""
 
 from contextlib import ExitStack, closing
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,19 +19,23 @@ FLUSH_SECONDS = 1.0  # Finished episodes are written at least this often.
 _EPISODES_BEFORE_WARNING = 50
 
 
+@dataclass
 class MetricsHook(Hook):
     """`rows` holds the rows of metrics.jsonl so far, and `recorded` the further values of the next one."""
 
-    def __init__(self, context: RunContext, callbacks: CallbackHook, closers: ExitStack) -> None:
-        config = context.config
+    uses_learner = False  # Only a row needs it, and `_write_row` does its own waiting.
+
+    context: RunContext
+    callbacks: CallbackHook
+    closers: ExitStack
+
+    def __post_init__(self) -> None:
+        config = self.context.config
         if config.log.tensorboard:
             require_tensorboard()
-        super().__init__(Timer(log_interval(config), FLUSH_SECONDS, 100, config.shortest_default_log_interval))
+        self.timer = Timer(log_interval(config), FLUSH_SECONDS, 100, config.shortest_default_log_interval)
         self.rows: list[dict[str, Any]] = []
         self.recorded: dict[str, float] = {}
-        self._context = context
-        self._callbacks = callbacks
-        self._closers = closers
         self._board: TensorBoardWriter | None = None
         self._sums = np.zeros(4)  # of episodes, their lengths, their returns and their shaped returns
         self._info_sums: dict[str, list[float]] = {}  # by name: the count of the values, and their sum
@@ -42,34 +47,29 @@ class MetricsHook(Hook):
         """Puts values into a row at this step."""
         self.recorded |= values
 
-    @property
-    def uses_learner(self) -> bool:
-        """Whether a row is due, which takes the learner's means. Writing episodes alone does not."""
-        return bool(self.recorded) or self._context.steps >= self.timer.due.step
-
     def start(self, folder: RunFolder, state: StateDict | None) -> None:
         self._logger = RunLogger(folder.path)
         self._logger.restore(state["sizes"] if state else {})
         self.rows = self._logger.read_metrics()
-        self._episodes_logged = self._context.agent.counters.episodes
+        self._episodes_logged = self.context.agent.counters.episodes
         if state:
             self._sums[:] = state["sums"]
             self._info_sums = state.get("info_sums", {})
             self.record(state.get("new", {}))
-        if self._context.config.log.tensorboard:
-            self._board = self._closers.enter_context(closing(TensorBoardWriter(folder.path / "tensorboard")))
+        if self.context.config.log.tensorboard:
+            self._board = self.closers.enter_context(closing(TensorBoardWriter(folder.path / "tensorboard")))
             for row in self.rows:
                 self._board.add(row)
 
     def next_due(self) -> Due:
         due = NOW if self.recorded else self.timer.due
-        return due._replace(episode=self._episodes_logged + 1) if self._callbacks.listen_to("on_episode") else due
+        return due._replace(episode=self._episodes_logged + 1) if self.callbacks.listen_to("on_episode") else due
 
     def run(self) -> None:
         self._log_episodes()
-        self._is_row_due = self.uses_learner
+        self._is_row_due = bool(self.recorded) or self.context.steps >= self.timer.due.step
         # `finish` writes the run's last row, since that includes the closing evaluation.
-        if self._is_row_due and self._context.limits.reached() in (None, "signal"):
+        if self._is_row_due and self.context.limits.reached() in (None, "signal"):
             self._write_row()
 
     def finish(self) -> None:
@@ -83,8 +83,8 @@ class MetricsHook(Hook):
         return {"sums": self._sums, "info_sums": self._info_sums, "sizes": self._logger.state(), "new": self.recorded}
 
     def _log_episodes(self, may_raise: bool = True) -> None:
-        episodes, info = self._context.agent.source.take_episodes()
-        self._episodes_logged = self._context.agent.counters.episodes
+        episodes, info = self.context.agent.source.take_episodes()
+        self._episodes_logged = self.context.agent.counters.episodes
         if not len(episodes):
             return
         self._episodes_seen += len(episodes)
@@ -94,24 +94,25 @@ class MetricsHook(Hook):
             count, total = self._info_sums.get(name, (0, 0.0))
             values = column[~np.isnan(column)]
             self._info_sums[name] = [count + len(values), float(np.append(total, values).cumsum()[-1])]
-        if self._callbacks.listen_to("on_episode"):
+        if self.callbacks.listen_to("on_episode"):
             for index in range(len(episodes)):
-                self._callbacks.notify("on_episode", _episode_at(index, episodes, info))
+                self.callbacks.notify("on_episode", _episode_at(index, episodes, info))
         self._logger.add_episodes(episodes, info, may_raise)
 
     def _write_row(self) -> None:
-        agent = self._context.agent
+        self.context.wait_for_learner()
+        agent = self.context.agent
         step = agent.counters.steps
         recorded = self.recorded
         self.recorded = {}
         if (step == self.rows[-1]["step"]) if self.rows else not (step or recorded):
             return
-        row = {"step": step, "seconds": round(self._context.clock.seconds, 4)}
+        row = {"step": step, "seconds": round(self.context.clock.seconds, 4)}
         row |= {"updates": agent.learner.updates, "episodes": agent.counters.episodes}
         row |= self._take_episode_means() | agent.learner.take_means() | agent.source.metrics()
         row |= {"lr": agent.lr} | recorded
         self.rows.append(row)
-        self._callbacks.notify("on_metrics", row, is_closing=not self._is_row_due)
+        self.callbacks.notify("on_metrics", row, is_closing=not self._is_row_due)
         self._is_row_due = False
         self._logger.add_metrics(row)
         if self._board:
@@ -136,7 +137,7 @@ class MetricsHook(Hook):
         while self._unchecked_keys:
             key = self._unchecked_keys.pop(0)
             if not any(key in row or f"eval_{key}" in row for row in self.rows):
-                self._context.listener(missing_key_warning(key))
+                self.context.listener(missing_key_warning(key))
 
 
 def _episode_at(index: int, episodes: Array, info: dict[str, Array]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Judges the weights of an offline run by its logged episodes."""
 
+from dataclasses import dataclass
 from time import perf_counter
 
 from rlrun.data.dataset import Dataset
@@ -24,7 +25,7 @@ class ValidationHook(Hook):
 
     def __init__(self, context: RunContext, source: DatasetSource, log: MetricsHook) -> None:
         config = context.config
-        super().__init__(Timer(eval_interval(config) if config.eval.episodes else None))
+        self.timer = Timer(eval_interval(config) if config.eval.episodes else None)
         self._context = context
         self._log = log
         self._validation = Validation(config, source.replay, source.returns, context.agent.learner)
@@ -42,6 +43,7 @@ class ValidationHook(Hook):
             self.run()
 
 
+@dataclass
 class EstimateHook(Hook):
     """Chooses the best weights by fitted Q evaluation, where nothing can play them.
 
@@ -49,31 +51,32 @@ class EstimateHook(Hook):
     run's end is not saved, so a resumed run chooses as an unbroken one does.
     """
 
-    def __init__(self, context: RunContext, dataset: Dataset, best: BestAndLast, log: MetricsHook) -> None:
-        affordable = round(ESTIMATE_COST / context.config.eval.extra_share)  # the shortest interval
-        every = eval_interval(context.config)
+    context: RunContext
+    dataset: Dataset
+    best: BestAndLast
+    log: MetricsHook
+
+    def __post_init__(self) -> None:
+        affordable = round(ESTIMATE_COST / self.context.config.eval.extra_share)  # the shortest interval
+        every = eval_interval(self.context.config)
         if every and every != "auto":
             every *= -(-affordable // every)
-        super().__init__(Timer(every, first=max(SHORTEST_EVAL_INTERVAL, affordable)))
-        self._context = context
-        self._dataset = dataset
-        self._best = best
-        self._log = log
+        self.timer = Timer(every, first=max(SHORTEST_EVAL_INTERVAL, affordable))
         self._kept: dict[str, ScoredWeights] = {}  # the leader and the newest
         self._last_seconds = 0.0
-        context.limits.reserve_seconds(self._closing_seconds)
+        self.context.limits.reserve_seconds(self._closing_seconds)
 
     def start(self, folder: RunFolder, state: StateDict | None) -> None:
-        config = self._context.config
-        fitting = Fitting(config.seed, self._context.limits.stop.is_made)
-        self._fitted_q = FittedQ(self._dataset, config.algorithm.gamma, fitting)
+        config = self.context.config
+        fitting = Fitting(config.seed, self.context.limits.stop.is_made)
+        self._fitted_q = FittedQ(self.dataset, config.algorithm.gamma, fitting)
         self._kept = {name: ScoredWeights(**one) for name, one in (state or {}).items()}
         if self._kept:
             self._choose(self._kept["newest"])
 
     def next_due(self) -> Due:
         """Inherited weights are estimated before any update, so that they can stay the best."""
-        is_first = self._context.config.train.init_from and not self._context.steps and not self._kept
+        is_first = self.context.config.train.init_from and not self.context.steps and not self._kept
         return NOW if is_first else self.timer.due
 
     def run(self) -> None:
@@ -83,26 +86,26 @@ class EstimateHook(Hook):
         self._choose(newest)
 
     def finish(self) -> None:
-        is_estimated = self._kept and self._kept["newest"].step == self._context.steps
-        if not (is_estimated or self._context.limits.stop.is_made()):
+        is_estimated = self._kept and self._kept["newest"].step == self.context.steps
+        if not (is_estimated or self.context.limits.stop.is_made()):
             self._choose(self._estimate())
 
     def state_dict(self) -> StateDict:
         return {name: vars(one) for name, one in self._kept.items()}
 
     def _estimate(self) -> ScoredWeights:
-        network = self._context.agent.learner.network
+        network = self.context.agent.learner.network
         started = perf_counter()
-        with self._context.clock.timing("eval"):
+        with self.context.clock.timing("eval"):
             value = self._fitted_q.estimate(network)
         self._last_seconds = perf_counter() - started
-        self._log.record({"eval_estimated_return": value})
-        return ScoredWeights(self._context.steps, snapshot(network), value, None)
+        self.log.record({"eval_estimated_return": value})
+        return ScoredWeights(self.context.steps, snapshot(network), value, None)
 
     def _choose(self, newest: ScoredWeights) -> None:
         leader = self._kept.get("leader", newest)
         lead = (leader.value or 0) - (newest.value or 0)
-        self._best.set_best(leader if lead > CLEAR_LEAD * self._fitted_q.logged_returns.std() else newest)
+        self.best.set_best(leader if lead > CLEAR_LEAD * self._fitted_q.logged_returns.std() else newest)
 
     def _closing_seconds(self) -> float:
-        return self._last_seconds or ESTIMATE_COST * self._context.clock.spent["learn"] / max(self._context.steps, 1)
+        return self._last_seconds or ESTIMATE_COST * self.context.clock.spent["learn"] / max(self.context.steps, 1)

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -19,17 +20,19 @@ MOST_KEPT = 12
 MOST_DEALS, MOST_DEALS_FOR_POINTS = 12, 100  # for each pair. Points vary more than wins do.
 
 
+@dataclass
 class PastWeightsHook(Hook):
     """Loads one of the kept weights at random into `opponent`, the network that the actor plays against.
 
     The kept weights span the run evenly: once there are too many, every other one goes and the interval doubles.
     """
 
-    def __init__(self, context: RunContext, opponent: Network, judge: Judge | None) -> None:
-        super().__init__(Timer(1000))
-        self._context = context
-        self._opponent = opponent
-        self._judge = judge
+    context: RunContext
+    opponent: Network
+    judge: Judge | None
+
+    def __post_init__(self) -> None:
+        self.timer = Timer(1000)
         self._kept: dict[int, StateDict] = {}  # by step
         self._interval = 2000
 
@@ -40,28 +43,28 @@ class PastWeightsHook(Hook):
             return
         self._kept = {int(step): one for step, one in state["kept"].items()}
         self._interval = state["interval"]
-        self._opponent.load_arrays(state["opponent"])
+        self.opponent.load_arrays(state["opponent"])
 
     def run(self) -> None:
-        step = self._context.steps
+        step = self.context.steps
         if not self._kept or step // self._interval > max(self._kept) // self._interval:
-            self._kept[step] = snapshot(self._context.agent.learner.network)
+            self._kept[step] = snapshot(self.context.agent.learner.network)
         if len(self._kept) > MOST_KEPT:
             self._kept = dict(list(self._kept.items())[::2])
             self._interval *= 2
-        drawn = derive_key(self._context.config.seed, "past", step) % len(self._kept)
-        self._opponent.load_arrays(list(self._kept.values())[drawn]["weights"])
+        drawn = derive_key(self.context.config.seed, "past", step) % len(self._kept)
+        self.opponent.load_arrays(list(self._kept.values())[drawn]["weights"])
 
     def finish(self) -> None:
         """Writes the ratings. A cooperative game has none, nor has a run without the moves or the time for them."""
-        context = self._context
-        if not self._judge or context.limits.stop.is_made():
+        context = self.context
+        if not self.judge or context.limits.stop.is_made():
             return
         rated = self._kept | {context.steps: snapshot(context.agent.learner.network)}
         ratings = None
         with context.clock.timing("eval"), suppress(OutOfTimeError):
-            if self._judge.plays_contests:
-                ratings = self._ratings(self._judge, [None, *rated.values()])
+            if self.judge.plays_contests:
+                ratings = self._ratings(self.judge, [None, *rated.values()])
         if ratings:
             rows = [{"step": step, "rating": rating} for step, rating in zip(rated, ratings[1:], strict=True)]
             write_text(self._path, json.dumps(rows, indent=1) + "\n")
@@ -70,11 +73,11 @@ class PastWeightsHook(Hook):
 
     def state_dict(self) -> StateDict:
         kept = {str(step): weights for step, weights in self._kept.items()}
-        return {"kept": kept, "interval": self._interval, "opponent": self._opponent.arrays()}
+        return {"kept": kept, "interval": self._interval, "opponent": self.opponent.arrays()}
 
     def _ratings(self, judge: Judge, players: list[StateDict | None]) -> list[float] | None:
         """Each pair gets an equal share of the moves and of the time that are left."""
-        context = self._context
+        context = self.context
         pairs = pairings(len(players))
         episodes = context.config.eval.extra_share * max(context.agent.counters.episodes, 1)
         deals = range(min(int(episodes / len(pairs) / judge.games_a_deal), MOST_DEALS_FOR_POINTS))

@@ -1,6 +1,7 @@
 """Keeps a run in the user's own environment repeatable, and finds out where it is not."""
 
 from contextlib import suppress
+from dataclasses import dataclass
 
 import msgspec
 
@@ -26,6 +27,7 @@ _IGNORES_SEED = (
 _COPIES_DIFFER = "the copy for evaluation plays another episode than the training copy, from the same seed and actions"
 
 
+@dataclass
 class RepeatabilityHook(Hook):
     """Records lane 0's first steps and plays them again at the end, which shows whether a resume can rebuild episodes.
 
@@ -33,15 +35,16 @@ class RepeatabilityHook(Hook):
     ends after `WATCHED_STEPS` unless a copy has used them. `eval_task` has evaluation's copy of the same environment.
     """
 
-    def __init__(self, context: RunContext, source: EnvSource, eval_task: Task | None) -> None:
-        super().__init__()
-        self._context = context
-        self._source = source
-        self._copies = source.task.copies
-        self._eval_task = eval_task
+    context: RunContext
+    source: EnvSource
+    eval_task: Task | None
+
+    def __post_init__(self) -> None:
+        self._copies = self.source.task.copies
         self._recording: Recording | None = None
         self._recorded_until: int | None = None  # the last recorded step, while the recording goes on
-        self._watch_until = 0 if source.task.is_stock else max(WATCHED_STEPS, RECORDED_STEPS * source.envs.count)
+        watched = max(WATCHED_STEPS, RECORDED_STEPS * self.source.envs.count)
+        self._watch_until = 0 if self.source.task.is_stock else watched
         self._is_watching = True
         self._isolates = False
 
@@ -50,15 +53,15 @@ class RepeatabilityHook(Hook):
             self._watch_until = state["watch_until"]
             self._isolates = state["isolates"]
             self._recording = state["recording"] and msgspec.json.decode(state["recording"], type=Recording)
-            self._recorded_until = self._context.steps if state["recorded_until"] == self._context.steps else None
+            self._recorded_until = self.context.steps if state["recorded_until"] == self.context.steps else None
         else:
-            self._watch_until += self._context.steps
+            self._watch_until += self.context.steps
         self._watch()
 
     def run(self) -> None:
-        if self._recording and self._recorded_until == self._context.steps - self._source.envs.count:
-            self._recording.add(self._source.envs.rollout)
-            self._recorded_until = self._context.steps if len(self._recording.actions) < RECORDED_STEPS else None
+        if self._recording and self._recorded_until == self.context.steps - self.source.envs.count:
+            self._recording.add(self.source.envs.rollout)
+            self._recorded_until = self.context.steps if len(self._recording.actions) < RECORDED_STEPS else None
         self._watch()
 
     def state_dict(self) -> StateDict:
@@ -72,29 +75,29 @@ class RepeatabilityHook(Hook):
 
     def play_again(self) -> None:
         """Replays the recording. Call it after the last checkpoint, since it leaves lane 0 in another episode."""
-        stop = self._context.limits.stop
-        if stop.was_repeated() or self._source.has_taken_calls:  # The environment may hang, or has been changed.
+        stop = self.context.limits.stop
+        if stop.was_repeated() or self.source.has_taken_calls:  # The environment may hang, or has been changed.
             return
-        if self._context.limits.is_overdue():
+        if self.context.limits.is_overdue():
             return
         with suppress(Stopped):
             stop.can_interrupt = lambda: True
-            for task, problem in ((self._source.task, _IGNORES_SEED), (self._eval_task, _COPIES_DIFFER)):
-                if self._source.is_exact and task and not self._repeats_in(task, self._context.config.seed):
+            for task, problem in ((self.source.task, _IGNORES_SEED), (self.eval_task, _COPIES_DIFFER)):
+                if self.source.is_exact and task and not self._repeats_in(task, self.context.config.seed):
                     self._give_up_exactness(problem)
         stop.can_interrupt = lambda: False
 
     def _watch(self) -> None:
-        source = self._source
+        source = self.source
         needs_recording = source.is_exact and not (source.task.is_stock or self._recording)
         if needs_recording and source.open_episodes.is_between_episodes:
             self._recording = Recording.begin(source.open_episodes.stage, source.envs.rollout)
-            self._recorded_until = self._context.steps
+            self._recorded_until = self.context.steps
         if not self._is_watching:
             self._ask_copies()
-        elif self._context.steps >= self._watch_until:
+        elif self.context.steps >= self._watch_until:
             # A run that resumes past this step uses the saved answer.
-            if self._context.steps < self._watch_until + source.envs.count:
+            if self.context.steps < self._watch_until + source.envs.count:
                 self._ask_copies()
             self._is_watching = False
             if not self._isolates:
@@ -103,14 +106,14 @@ class RepeatabilityHook(Hook):
         self.timer.steps = 1 if is_recording else self._watch_until if self._is_watching else _ASK_EVERY
 
     def _ask_copies(self) -> None:
-        if self._source.is_exact and self._source.shaping.has_drawn:
+        if self.source.is_exact and self.source.shaping.has_drawn:
             self._give_up_exactness(_SHAPING_DREW)
-        if self._source.task.is_stock:
+        if self.source.task.is_stock:
             return
         with suppress(RunError):  # A worker has failed, so the last answer stands.
             if self._is_watching:
                 self._isolates = self._isolates or self._copies.needs_isolating()
-            elif self._source.is_exact and self._copies.has_drawn_unisolated():
+            elif self.source.is_exact and self._copies.has_drawn_unisolated():
                 self._give_up_exactness(_DREW_LATE)
 
     def _repeats_in(self, task: Task, seed: int) -> bool:
@@ -122,5 +125,5 @@ class RepeatabilityHook(Hook):
             return False
 
     def _give_up_exactness(self, problem: str) -> None:
-        self._source.is_exact = False
-        self._context.listener(Notice(_NOT_EXACT + problem))
+        self.source.is_exact = False
+        self.context.listener(Notice(_NOT_EXACT + problem))

@@ -51,7 +51,7 @@ class Hooks:
         for hook in self._hooks.values():
             if self._has_come(hook.next_due()):
                 if not has_waited and (hook.uses_learner or not self._context.agent.background):
-                    self.wait_for_learner()
+                    self._context.wait_for_learner()
                     has_waited = True
                 hook.run()
                 hook.timer.restart(self._counters.steps)
@@ -60,12 +60,6 @@ class Hooks:
     def finish(self) -> None:
         for hook in self._hooks.values():
             hook.finish()
-
-    def wait_for_learner(self) -> None:
-        """Waits for the current round of `train.overlap`, and raises if the weights have diverged."""
-        with self._context.clock.timing("learn"):
-            self._context.agent.wait_for_learner()
-        self._context.agent.learner.check_finite()
 
     def _has_come(self, due: Due) -> bool:
         return self._counters.steps >= due.step or self._counters.episodes >= due.episode or perf_counter() >= due.time

@@ -1,5 +1,7 @@
 """Compares what inherited weights earn now with their record, and writes such records for later runs."""
 
+from dataclasses import dataclass
+
 from rlrun.evaluation.selection.best import BestAndLast
 from rlrun.records import Notice
 from rlrun.training.agent import Agent
@@ -7,29 +9,28 @@ from rlrun.training.hooks.base import NOW, Due, Hook, RunContext
 from rlrun.training.warm_start import Record, WarmStart, differ
 
 
+@dataclass
 class WarmStartHook(Hook):
     """Runs once, after the evaluation of step 0."""
 
-    def __init__(self, context: RunContext, best: BestAndLast) -> None:
-        super().__init__()
-        self._context = context
-        self._best = best
+    context: RunContext
+    best: BestAndLast
 
     def next_due(self) -> Due:
-        start = self._context.agent.warm_start
+        start = self.context.agent.warm_start
         is_undecided = start.has_changed is None and start.inherited.mean_return is not None
-        return NOW if is_undecided and self._best.last_step == 0 else Due()
+        return NOW if is_undecided and self.best.last_step == 0 else Due()
 
     def run(self) -> None:
-        agent = self._context.agent
+        agent = self.context.agent
         before = agent.warm_start.inherited
-        now = played_record(agent, self._best, last=True)
+        now = played_record(agent, self.best, last=True)
         agent.follow(start := WarmStart(before, differ(before, now)))
         if agent.begins_gently:
             earned = f"the inherited weights earn {now.mean_return:.4g} here and earned {before.mean_return:.4g}"
             finding = "the task has changed" if start.has_changed else "the task seems the same"
             pace = f"the learning rate is held down until step {start.ramp_steps:,.0f}"
-            self._context.listener(Notice(f"{earned}, so {finding}; {pace}"))
+            self.context.listener(Notice(f"{earned}, so {finding}; {pace}"))
 
 
 def played_record(agent: Agent, best: BestAndLast, last: bool) -> Record:
