@@ -116,6 +116,12 @@ PROFILES = (
         replaces_auto=True,
     ),
     Profile(
+        "for a categorical head",
+        lambda config, _: config.network.head.type == "categorical",
+        {"network.head.bins": 51, "algorithm.loss": "mse"},
+        replaces_auto=True,
+    ),
+    Profile(
         "for a noisy network",
         lambda config, _: config.network.noisy and not config.is_offline,
         {"algorithm.epsilon": 0},
