@@ -89,6 +89,10 @@ def config_conflicts(config: Config) -> Iterator[Conflict]:
     yield network.users_torso and network.categorical is True, "network.categorical", problem
     yield network.layer_norm and not network.hidden, "network.layer_norm", "needs a hidden layer"
     yield network.head.quantiles and not has_quantiles, "network.head.quantiles", "needs `type: quantile`"
+    has_bins = network.head.type == "categorical"
+    yield has_mixer and has_bins, "network.mixer", "mixes single values, and not histograms"
+    yield network.head.bins and not has_bins, "network.head.bins", "needs `type: categorical`"
+    yield has_bins and algorithm.loss == "huber", "algorithm.loss", "a categorical head learns by cross-entropy"
     yield has_quantiles and algorithm.loss == "mse", "algorithm.loss", "a quantile head has its own Huber loss"
     for key in (f"algorithm.munchausen_{name}" for name in ("alpha", "tau", "floor")):
         yield is_changed(key) and not algorithm.munchausen, key, "needs `munchausen: true`"
@@ -277,6 +281,8 @@ def task_conflicts(config: Config, task: TaskSpec, suits_negamax: bool | None) -
         )
     problem = "cannot apply with network.branching; put the last action into the observation"
     yield task.action.branched and network.last_action, "network.last_action", problem
+    problem = "`categorical` cannot apply with network.branching, which averages single values or quantiles"
+    yield task.action.branched and network.head.type == "categorical", "network.head.type", problem
     problem = "network.branching needs a mask for each dimension"
     yield task.action.branched and config.env.mask_layout == "combinations", "env.mask_layout", problem
     if task.takes_turns and len({(member.observation, member.action) for member in task.members}) > 1:

@@ -37,12 +37,24 @@ class Candidates(NamedTuple):
         return cls(torch.from_numpy(ids).to(device), torch.from_numpy(row).to(device), len(sizes))
 
     def sums(self, values: Tensor) -> Tensor:
-        """Sums `[candidates, ...]` over each state's list."""
-        return values.new_zeros((self.rows, *values.shape[1:])).index_add(0, self.row, values)
+        """Sums `[candidates, ...]` over each state's list.
+
+        `index_add` would export as ScatterND, whose threads in onnxruntime lose some of the terms.
+        """
+        row = self.row.view(-1, *[1] * (values.ndim - 1)).expand_as(values)
+        return values.new_zeros((self.rows, *values.shape[1:])).scatter_add(0, row, values)
 
     def highest(self, q: Tensor) -> Tensor:
         """Gives the highest of `[candidates]` in each state's list."""
         return q.new_full((self.rows,), -torch.inf).scatter_reduce_(0, self.row, q, "amax")
+
+    def log_sum_exp(self, q: Tensor) -> Tensor:
+        highest = self.highest(q.detach())
+        return self.sums((q - highest[self.row]).exp()).log() + highest
+
+    def only(self, action: Tensor) -> "Candidates":
+        """Keeps one candidate of each state. `action` indexes `ids`."""
+        return Candidates(self.ids[action], self.row[action], self.rows)
 
 
 class CandidateHead(Head):

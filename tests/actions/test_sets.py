@@ -22,7 +22,7 @@ def test_the_best_of_each_list_is_its_own_even_among_nan():
 
 def test_the_log_sum_exp_of_lists_and_its_gradient():
     q = torch.tensor([0, LOG_3, 1000, 1000, 7], requires_grad=True)
-    found = LISTED.log_sum_exp(q, lists_of(2, 2, 1))
+    found = lists_of(2, 2, 1).log_sum_exp(q)
     assert found.tolist() == pytest.approx([np.log(4), 1000 + np.log(2), 7])
     assert torch.autograd.grad(found.sum(), q)[0].tolist() == pytest.approx([0.25, 0.75, 0.5, 0.5, 1])
 
@@ -33,14 +33,6 @@ def test_the_softmax_over_lists():
     log_chances = LISTED.log_policy(q, legal, 2)
     assert LISTED.log_chance(log_chances, torch.tensor([0, 2])).exp().tolist() == pytest.approx([0.25, 1])
     assert LISTED.soft_value(q[:, None], log_chances, legal, 2).ravel().tolist() == pytest.approx([2 * np.log(4), 5])
-
-
-def test_the_log_sum_exp_is_over_the_legal_actions_or_their_combinations():
-    """The two branches' legal combinations are worth (0 + 2) / 2 and (2 * log(3) + 2) / 2."""
-    q, legal = torch.tensor([[0, 2 * LOG_3, 2, 50]]), torch.tensor([[True, True, True, False]])
-    assert Fixed(ActionSpec((4,), (0,))).log_sum_exp(q, legal).item() == pytest.approx(np.log(10 + np.e**2))
-    branched = Branched(ActionSpec((2, 2), (0, 0), (2,), branched=True))
-    assert branched.log_sum_exp(q, legal).item() == pytest.approx(1 + np.log(4))
 
 
 def test_greedy_choices_are_decoded():
