@@ -73,18 +73,8 @@ def test_a_changed_constant_in_a_file_without_kernels_gives_no_stale_kernel():
     assert run(source="copy") == "compiled -7"
 
 
-def test_a_numba_without_the_private_parts_still_runs_kernels():
-    before = """
-from numba.core import compiler, dispatcher
-from rlrun.kernels.compiled import bind
-del compiler.CompileResult._reduce
-compile = dispatcher.Dispatcher.compile
-dispatcher.Dispatcher.compile = lambda *arguments: compile(*arguments) and None
-bound = bind(_fill_earlier_frames, np.zeros((1, 2), np.int64), np.ones(2, bool), then=(int,))
-assert bound.func is _fill_earlier_frames
-dispatcher.Dispatcher.compile = compile
-"""
-    assert run(before=before) == "-1"
+def test_a_numba_that_cannot_save_kernels_still_runs_them():
+    assert run(before="from numba.core import compiler; del compiler.CompileResult._reduce") == "compiled -1"
     assert not cached_files()
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, SupportsIndex, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import cgutils, cpu, event
+from numba.core import cgutils, event
 from numba.extending import intrinsic
 
 from rlrun.kernels.cache import KernelCache
@@ -21,13 +21,12 @@ _FASTMATH = {"reassoc", "contract", "nsz"}
 
 
 def _jit(function: Callable[..., Any], **options: bool) -> Any:
-    """Applies `numba.njit` with those options that this Numba knows. They are private, and only save time."""
+    """Applies `numba.njit`, with no reference counts and no C wrapper. Both options are private to Numba."""
     options |= {"no_cfunc_wrapper": True, "_nrt": False}
-    known = {name: value for name, value in options.items() if hasattr(getattr(cpu, "CPUTargetOptions", None), name)}
-    compiled = numba.njit(function, fastmath=_FASTMATH, error_model="numpy", **known)
-    if typed_call := getattr(compiled, "get_call_template", None):
-        # Numba would compile a callee once more for each constant that it is called with.
-        compiled.get_call_template = lambda kinds, named: typed_call(tuple(map(numba.types.unliteral, kinds)), named)
+    compiled = numba.njit(function, fastmath=_FASTMATH, error_model="numpy", **options)
+    # Types a constant argument as any other, or Numba would compile the callee once more for each constant.
+    typed_call = compiled.get_call_template
+    compiled.get_call_template = lambda kinds, named: typed_call(tuple(map(numba.types.unliteral, kinds)), named)
     return compiled
 
 
@@ -108,20 +107,14 @@ row_of: Callable[[Array, SupportsIndex], Array] = intrinsic(_row_of)
 copy_into: Callable[[Array, Array], None] = intrinsic(_copy_into)
 
 
-def bind(function: Callable[..., Any], *fixed: Any, then: tuple[Any, ...] = ()) -> Callable[..., Any]:
+def bind(function: Any, *fixed: Any, then: tuple[Any, ...] = ()) -> Callable[..., Any]:
     """Compiles a kernel now and fixes its first arguments; calls skip Numba's dispatch on types.
 
     `then` describes the arguments that each call passes: `int`, `float`, or an example of a record or an array.
     Calls are not checked against it.
     """
     examples = [kind() if isinstance(kind, type) else kind for kind in then]
-    return partial(_entry_point(function, tuple(map(numba.typeof, (*fixed, *examples)))), *fixed)
-
-
-def _entry_point(function: Any, signature: tuple[Any, ...]) -> Any:
-    """Gives the entry point that `compile` returns. That is undocumented, so without one it gives the function."""
-    entry_point = function.compile(signature)
-    return entry_point if callable(entry_point) else function
+    return partial(function.compile(tuple(map(numba.typeof, (*fixed, *examples)))), *fixed)
 
 
 class Step(NamedTuple):
@@ -131,7 +124,7 @@ class Step(NamedTuple):
     several axes may be slices of wider ones, and one compilation serves them all.
     """
 
-    kernel: Callable[..., None]
+    kernel: Any
     arguments: tuple[Any, ...]
 
     @property
@@ -140,7 +133,7 @@ class Step(NamedTuple):
 
     def bound(self) -> Callable[[], None]:
         """Gives the call as a Python function."""
-        call = _entry_point(self.kernel, self.signature)
+        call = self.kernel.compile(self.signature)
         arguments = list(self.arguments)
         variables = [(at, value) for at, value in enumerate(arguments) if getattr(value, "shape", None) == ()]
 

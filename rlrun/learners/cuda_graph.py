@@ -4,6 +4,7 @@ import gc
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -25,6 +26,7 @@ SMALLEST_OUTPUT = 1e-3
 _one_at_a_time = threading.Lock()
 
 
+@dataclass(eq=False)
 class Graphed:
     """Each call has the effect of one call of `work`: eagerly at first, then by replaying its capture.
 
@@ -32,27 +34,20 @@ class Graphed:
     reads and changes `state`. If the first replay leaves other values in them than `work` does, the graph is dropped.
     """
 
-    def __init__(
-        self,
-        work: Callable[[], None],
-        name: str,
-        outputs: dict[str, Tensor],
-        state: dict[str, Tensor],
-        *,
-        device: torch.device,
-        listener: Listener,
-    ) -> None:
-        self._work = work
-        self._name = name
-        self._device = device
-        self._listener = listener
-        self._outputs = outputs
-        self._written = outputs | state
+    work: Callable[[], None]
+    name: str
+    outputs: dict[str, Tensor]
+    state: dict[str, Tensor]
+    device: torch.device
+    listener: Listener
+
+    def __post_init__(self) -> None:
+        self._written = self.outputs | self.state
         self._warm_ups_left = WARM_UP_CALLS
         self._run = self._warm_up
         self._is_settled = False
         self.is_captured = False
-        self._stream = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
+        self._stream = torch.cuda.Stream(self.device)  # type: ignore[no-untyped-call]
 
     def __call__(self) -> None:
         if self._is_settled:
@@ -63,10 +58,10 @@ class Graphed:
 
     def _warm_up(self) -> None:
         """Runs eagerly on a side stream, as torch asks, so that libraries set themselves up before the capture."""
-        main = torch.cuda.current_stream(self._device)
+        main = torch.cuda.current_stream(self.device)
         self._stream.wait_stream(main)
         with torch.cuda.stream(self._stream):
-            self._work()
+            self.work()
         main.wait_stream(self._stream)
         self._warm_ups_left -= 1
         if not self._warm_ups_left:
@@ -79,7 +74,7 @@ class Graphed:
             # The outer stream context gives the stream back even where ending the capture raises.
             capturing = torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local")
             with _without_garbage_collection(), torch.cuda.stream(self._stream), capturing:
-                self._work()
+                self.work()
         except (RuntimeError, UserCodeError) as error:
             # A capture that fails can leave the generator marked as capturing, and dropout would then raise.
             self._generator.graphsafe_set_state(self._generator.clone_state())
@@ -89,7 +84,7 @@ class Graphed:
 
     def _check(self, replay: Callable[[], None]) -> None:
         """Runs the replay and `work` from one state, on inputs that the capture has not seen. Keeps `work`'s result."""
-        for output in self._outputs.values():
+        for output in self.outputs.values():
             output.zero_()
         start = self._copies()
         random_state = self._generator.get_state()
@@ -101,12 +96,12 @@ class Graphed:
             run()
             return self._copies()
 
-        replayed, eager, eager_again = map(result_of, (replay, self._work, self._work))
-        least = SMALLEST_OUTPUT * max(map(_largest, self._outputs.values()), default=0)
+        replayed, eager, eager_again = map(result_of, (replay, self.work, self.work))
+        least = SMALLEST_OUTPUT * max(map(_largest, self.outputs.values()), default=0)
         differing = [
             name
             for name, *values in zip(self._written, start, replayed, eager, eager_again, strict=True)
-            if not _agrees(*values, least_change=least if name in self._outputs else 0)
+            if not _agrees(*values, least_change=least if name in self.outputs else 0)
         ]
         if differing:
             problem = f"as a CUDA graph gives other results than without one, first in {differing[0]}"
@@ -124,9 +119,9 @@ class Graphed:
         return [tensor.clone() for tensor in self._written.values()]
 
     def _fall_back(self, reason: str) -> None:
-        self._run = self._work
+        self._run = self.work
         self._is_settled = True
-        self._listener(Notice(f"{self._name} {reason}", is_warning=True))
+        self.listener(Notice(f"{self.name} {reason}", is_warning=True))
 
 
 def _agrees(start: Tensor, replayed: Tensor, eager: Tensor, eager_again: Tensor, *, least_change: float = 0) -> bool:

@@ -9,14 +9,13 @@ import numpy as np
 
 from rlrun.errors import UserError
 from rlrun.networks.network import Network
-from rlrun.policy.duties import callers_duties
 from rlrun.policy.operations import Operations
 from rlrun.records import Array
 
 _TEMPLATE = files("rlrun.policy").joinpath("policy.cs.jinja").read_text(encoding="utf-8")
 
 
-def csharp_source(network: Network, file_stem: str) -> tuple[str, list[str]]:
+def csharp_source(network: Network, file_stem: str, duties: dict[str, str]) -> tuple[str, list[str]]:
     """Gives the source and the signatures of its public methods."""
     if network.task.observation.kind == "frames":
         raise UserError("C# export is for MLP policies, and this one has convolutions; export it as FILE.onnx")
@@ -28,7 +27,7 @@ def csharp_source(network: Network, file_stem: str) -> tuple[str, list[str]]:
         task=network.task,
         layout=network.layout,
         memory_size=network.config.carry_width,
-        duties=callers_duties(network.task),
+        duties=duties,
         networks=[Operations(member) for member in network.q_networks],
     )
     return source, [f"{name}.{call}" for call in re.findall(r"\n +public static \S+ (\w+\(.*\))", source)]

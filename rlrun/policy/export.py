@@ -7,7 +7,7 @@ from pathlib import Path
 from rlrun.errors import UserError, blaming, install_hint
 from rlrun.networks.network import Network
 from rlrun.policy.csharp import csharp_source
-from rlrun.policy.duties import callers_duties
+from rlrun.spaces.task import TaskSpec
 from rlrun.system.files import make_folder, refuse_foreign_file, write_bytes
 
 _MARK = b"Written by `rlrun export`"
@@ -16,8 +16,9 @@ _MARK = b"Written by `rlrun export`"
 def export_network(network: Network, path: Path) -> list[str]:
     """Writes the file. Gives the signatures to call it by, and then the caller's duties."""
     refuse_foreign_file(path, _MARK)
+    duties = _callers_duties(network.task)
     if path.suffix.lower() == ".cs":
-        source, signature = csharp_source(network, path.stem)
+        source, signature = csharp_source(network, path.stem, duties)
         contents = source.encode()
     else:
         if not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
@@ -26,7 +27,18 @@ def export_network(network: Network, path: Path) -> list[str]:
 
         torso = network.config.users_torso
         with blaming(f"exporting {torso.type} as ONNX") if torso else nullcontext():
-            contents, signature = onnx_model(network)
+            contents, signature = onnx_model(network, duties)
     make_folder(path.parent)
     write_bytes(path, contents)
-    return signature + [f"{about}: {text}" for about, text in callers_duties(network.task).items()]
+    return signature + [f"{about}: {text}" for about, text in duties.items()]
+
+
+def _callers_duties(task: TaskSpec) -> dict[str, str]:
+    """Gives each duty's name and text. A text is one line of ASCII, so that it can stand in a comment."""
+    duties = {}
+    if task.needs_mask() and not task.id_bits:
+        duties["mask"] = "it learned with an action mask, so choose only among the actions that the mask allows"
+    if task.wrappers:
+        names = ", ".join(task.wrappers).encode("unicode_escape").decode()
+        duties["wrappers"] = f"it learned through these, which the caller must apply, innermost first: {names}"
+    return duties

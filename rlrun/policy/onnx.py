@@ -16,7 +16,6 @@ from torch import Tensor, nn
 from rlrun.actions.sets import candidate_values
 from rlrun.errors import RunError
 from rlrun.networks.network import Network
-from rlrun.policy.duties import callers_duties
 from rlrun.records import Array
 from rlrun.spaces.inputs import NO_ACTION, is_flag_set
 from rlrun.spaces.observations import Part
@@ -125,7 +124,7 @@ def _encoded(part: Part, stacks: Tensor) -> Tensor:
     return torch.cat([_one_hot(stacks[:, :, entry], start, size) for entry, (start, size) in ranges], dim=2)
 
 
-def onnx_model(network: Network) -> tuple[bytes, list[str]]:
+def onnx_model(network: Network, duties: dict[str, str]) -> tuple[bytes, list[str]]:
     """Gives the model and its signature, once onnxruntime has reproduced torch's values with it."""
     module = (_Scoring(network) if network.task.id_bits else _Observing(network)).eval()
     inputs = module.inputs
@@ -151,7 +150,7 @@ def onnx_model(network: Network) -> tuple[bytes, list[str]]:
     for node in model.graph.node:
         del node.metadata_props[:]  # Python stack traces, with this machine's paths
     model.doc_string = "Written by `rlrun export`."
-    for key, value in (_metadata(network.task) | callers_duties(network.task)).items():
+    for key, value in (_metadata(network.task) | duties).items():
         model.metadata_props.add(key=key, value=value)
     contents = model.SerializeToString()
 

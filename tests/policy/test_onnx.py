@@ -4,6 +4,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from gymnasium.spaces import Discrete, MultiDiscrete
@@ -54,8 +55,8 @@ def test_any_batch_and_any_number_of_ids(name):
     for rows, (state, ids, values, _) in enumerate(questions, 1):
         given = {"state": np.array([state] * rows, np.float32), "actions": np.array([ids] * rows, np.uint64)}
         assert session.run(None, given)[0] == pytest.approx(np.tile(values, (rows, 1)), rel=1e-4, abs=1e-4)
-    many = {"state": given["state"], "actions": np.tile(given["actions"], 2000)}  # enough to be shared among threads
-    assert session.run(None, many)[0][-1, : len(ids)] == pytest.approx(values, rel=1e-3, abs=1e-3)
+    # In onnxruntime, the threads of a ScatterND race to add to one entry.
+    assert "ScatterND" not in {node.op_type for node in onnx.load("policy.onnx").graph.node}
     one = {"state": given["state"][:1], "actions": given["actions"][:1, :1]}
     # Dueling centres the advantages, so an id alone has the state's value, which is the mean of any list's values.
     alone = values[0] if name in ("scorer", "own scorer") else np.mean(values)

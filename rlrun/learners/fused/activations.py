@@ -66,13 +66,16 @@ def _relu_backward(delta: Array, values: Array, rows: int, stride: int) -> None:
         delta[index] = delta[index] if values[index] > 0 else ZERO
 
 
+@inlined
+def tanh_of(value: Any) -> Any:
+    grown = exp(value + value)
+    return (grown - ONE) / (grown + ONE)
+
+
 @step_kernel
 def _tanh(units: Array, rows: int) -> None:
     for row in range(rows):
-        values = row_of(units, row)
-        for unit in range(len(values)):
-            grown = exp(values[unit] + values[unit])
-            values[unit] = (grown - ONE) / (grown + ONE)
+        map_into(row_of(units, row), tanh_of, (row_of(units, row),))
 
 
 @step_kernel

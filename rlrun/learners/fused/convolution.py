@@ -4,13 +4,13 @@ from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
 from rlrun.kernels.compiled import inlined, row_of, step_kernel
 from rlrun.learners.fused.passes import Activations, Pass, clear
 from rlrun.learners.fused.products import floats
+from rlrun.learners.fused.vectors import Vectors
 from rlrun.networks.convolutions import SMALL, has_channels_first
 from rlrun.records import Array
 from rlrun.spaces.observations import Part
@@ -67,17 +67,14 @@ def _add_scaled(context: Any, total: Any, to: Any, source: Any, at: Any, factor:
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = ir.VectorType(ir.FloatType(), _CHANNELS)
+        ops = Vectors(builder, _CHANNELS)
 
-        def pointer(position: int) -> Any:
+        def address(position: int) -> Any:
             data = context.make_array(signature.args[position])(context, builder, arguments[position]).data
-            return builder.bitcast(builder.gep(data, [arguments[position + 1]]), vector.as_pointer())
+            return builder.ptrtoint(builder.gep(data, [arguments[position + 1]]), cgutils.intp_t)
 
-        factors = vector(None)
-        for lane in range(_CHANNELS):
-            factors = builder.insert_element(factors, arguments[4], cgutils.int32_t(lane))
-        kept = builder.select(arguments[5], builder.load(pointer(0), align=4), vector(None))
-        builder.store(builder.fadd(kept, builder.fmul(factors, builder.load(pointer(2), align=4))), pointer(0), align=4)
+        kept = builder.select(arguments[5], ops.load(address(0)), ops.floats(None))
+        ops.store(builder.fadd(kept, builder.fmul(ops.spread(arguments[4]), ops.load(address(2)))), address(0))
         return context.get_dummy_value()
 
     return numba.void(total, numba.intp, source, numba.intp, numba.float32, numba.boolean), generate

@@ -47,7 +47,7 @@ def affine(
     program = run.program
     if weights.joined is None:
         program.matmul(result.values, source.values, weights.weight, rows=run.rows, has_zeros=source.has_zeros)
-        program.add(_add_bias, result.values, weights.bias, run.rows)
+        program.add(add_rows, result.values, np.broadcast_to(weights.bias, result.values.shape), run.rows)
     else:
         program.matmul(result.values, source.with_ones, weights.joined, rows=run.rows, has_zeros=source.has_zeros)
 
@@ -76,11 +76,11 @@ def look_up(run: Pass, layer: Dense, state_of_row: Array, result: Activations) -
 
 
 @step_kernel
-def _add_bias(result: Array, bias: Array, rows: int) -> None:
+def add_rows(target: Array, source: Array, rows: int) -> None:
     for row in range(rows):
-        values = row_of(result, row)
-        for unit in range(len(values)):
-            values[unit] += bias[unit]
+        totals, values = row_of(target, row), row_of(source, row)
+        for unit in range(len(totals)):
+            totals[unit] += values[unit]
 
 
 @step_kernel

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlrun.kernels.compiled import inlined, row_of, span, step_kernel
+from rlrun.kernels.compiled import copy_into, row_of, span, step_kernel
 from rlrun.kernels.program import variable
-from rlrun.learners.fused.activations import activate, exp
-from rlrun.learners.fused.dense import affine, mean_weights
+from rlrun.learners.fused.activations import activate, exp, tanh_of
+from rlrun.learners.fused.dense import add_rows, affine, mean_weights
 from rlrun.learners.fused.layer_norm import layer_norm
 from rlrun.learners.fused.passes import ONE, ZERO, Activations, Pass, clear
 from rlrun.learners.fused.products import floats
@@ -41,7 +41,7 @@ def gru(run: Pass, core: GRUCore, features: Activations, packed: PackedSequences
     offsets = packed.offsets
     joined = Activations.hidden(run.capacity, width + size)
     program.add(_copy_rows, joined.values[:, :width], features.values, run.rows)
-    run.on_backward(_add_rows, features.delta, joined.delta[:, :width], run.learned_rows)
+    run.on_backward(add_rows, features.delta, joined.delta[:, :width], run.learned_rows)
     gates = affine(run, *mean_weights(run, core.from_input), features, Activations.hidden(run.capacity, 3 * size))
 
     weights, gradient = mean_weights(run, core.from_carry)
@@ -88,7 +88,7 @@ def gru(run: Pass, core: GRUCore, features: Activations, packed: PackedSequences
 @step_kernel
 def _copy_rows(target: Array, source: Array, rows: int) -> None:
     for row in range(rows):
-        _copy(row_of(target, row), row_of(source, row))
+        copy_into(row_of(target, row), row_of(source, row))
 
 
 @step_kernel
@@ -97,20 +97,6 @@ def _transpose(target: Array, source: Array, rows: int) -> None:
         values = row_of(target, column)
         for row in range(rows):
             values[row] = row_of(source, row)[column]
-
-
-@step_kernel
-def _add_rows(target: Array, source: Array, rows: int) -> None:
-    for row in range(rows):
-        totals, values = row_of(target, row), row_of(source, row)
-        for unit in range(len(totals)):
-            totals[unit] += values[unit]
-
-
-@inlined
-def _copy(target: Array, source: Array) -> None:
-    for unit in range(len(target)):
-        target[unit] = source[unit]
 
 
 @step_kernel
@@ -141,14 +127,12 @@ def _step(
         update, new = span(gates, size, size), span(gates, 2 * size, size)
         carried_new = span(carried, 2 * size, size)
         kept = np.float32(alive[row])
-        _copy(row_of(before, row), carry)
-        _copy(row_of(all_carried_new, row), carried_new)
+        copy_into(row_of(before, row), carry)
+        copy_into(row_of(all_carried_new, row), carried_new)
         for unit in range(2 * size):
             gates[unit] = ONE / (ONE + exp(-gates[unit] - carried[unit]))
         for unit in range(size):
-            total = new[unit] + gates[unit] * carried_new[unit]
-            grown = exp(total + total)
-            new[unit] = (grown - ONE) / (grown + ONE)
+            new[unit] = tanh_of(new[unit] + gates[unit] * carried_new[unit])
         for unit in range(size):
             state[unit] = new[unit] + update[unit] * (carry[unit] - new[unit])
         for unit in range(size):
@@ -196,5 +180,5 @@ def _step_backward(
             own_new[unit] = new_delta[unit] * gates[unit]
         for unit in range(size):
             delta[unit] = own_new[unit] * carried_new[unit] * (ONE - gates[unit])
-        _copy(span(own, 0, 2 * size), delta)
-        _copy(row_of(carried_delta, row), own)
+        copy_into(span(own, 0, 2 * size), delta)
+        copy_into(row_of(carried_delta, row), own)

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 from functools import cache
 
-from rlrun.kernels.compiled import step_kernel
+from rlrun.kernels.compiled import inlined, step_kernel
 from rlrun.learners.fused.vectors import copier_of, tile_of, transposer_of
 
 Matrix = tuple[int, int, int]
@@ -15,6 +15,24 @@ Matrix = tuple[int, int, int]
 
 AVX2_LANES, AVX512_LANES = 8, 16
 PANEL_FLOATS = 176 * 64  # the larger of the two panels, with a last square for the transposer to overrun into
+
+
+def panel_filler(lanes: int, strip_width: int) -> Callable[..., None]:
+    """Makes a function that copies `terms` rows and `width` columns of `right`, from `strip` on, to a panel."""
+    transpose = transposer_of(lanes, strip_width)
+    copy = copier_of(lanes, strip_width)
+
+    def fill(panel: int, strip: int, right: Matrix, terms: int, width: int) -> None:
+        if right[2] == 4:
+            for down in range(terms):
+                copy(panel + 4 * down * strip_width, strip + down * right[1], width)
+        else:
+            for across in range(0, width, lanes):
+                for down in range(0, terms, lanes):
+                    source = strip + across * right[2] + down * 4
+                    transpose(panel + 4 * (down * strip_width + across), source, right[2], width - across, terms - down)
+
+    return inlined(fill)
 
 
 @cache
@@ -33,8 +51,7 @@ def tiled_matmul(lanes: int) -> Callable[..., None]:
         strip_width, most_terms = 16, 288
         main_tile, spare_tile = (tile_of(lanes, height, 2, is_masked=False) for height in (6, 4))
     narrow_tile, row_tile = tile_of(lanes, 8, 1), tile_of(lanes, 1, 4)
-    transpose = transposer_of(lanes, strip_width)
-    copy = copier_of(lanes, strip_width)
+    fill_panel = panel_filler(lanes, strip_width)
 
     def matmul(
         panel: int, out: Matrix, left: Matrix, right: Matrix, rows: int, inner: int, columns: int, floor: float
@@ -53,16 +70,9 @@ def tiled_matmul(lanes: int) -> Callable[..., None]:
             while term < inner:
                 terms = inner - term if inner - term <= most_terms else most_terms - 32
                 strip, step = right[0] + term * right[1] + column * right[2], right[1]
-                if right[2] != 4:
-                    for across in range(0, width, lanes):
-                        for down in range(0, terms, lanes):
-                            target = panel + 4 * (down * strip_width + across)
-                            source = strip + across * right[2]
-                            transpose(target, source + down * 4, right[2], width - across, terms - down)
-                    strip, step = panel, 4 * strip_width
-                elif rows > 24 and step > 384:  # rows that lie far apart would crowd the cache's sets
-                    for down in range(terms):
-                        copy(panel + 4 * down * strip_width, strip + down * step, width)
+                # Rows that lie far apart would crowd the cache's sets.
+                if right[2] != 4 or (rows > 24 and step > 384):
+                    fill_panel(panel, strip, right, terms, width)
                     strip, step = panel, 4 * strip_width
                 lowest = floor if term + terms == inner else -math.inf
                 row = 0

@@ -14,8 +14,8 @@ from numba.extending import intrinsic
 
 from rlrun.kernels.compiled import row_of, step_kernel
 from rlrun.learners.fused.loops import counting, each_set_bit
-from rlrun.learners.fused.tiles import AVX2_LANES, Matrix
-from rlrun.learners.fused.vectors import Vectors, copier_of, transposer_of
+from rlrun.learners.fused.tiles import AVX2_LANES, Matrix, panel_filler
+from rlrun.learners.fused.vectors import Vectors
 from rlrun.records import Array
 
 STRIP = 8 * AVX2_LANES  # the columns that are summed together; eight vectors keep both multipliers busy
@@ -72,8 +72,7 @@ def _sum_marked(context: Any, out: Any, left: Any, marks: Any, panel: Any, words
 _marks_of: Any = intrinsic(_marks_of_word)
 _bits_in: Any = intrinsic(_count_bits)
 _sum: Any = intrinsic(_sum_marked)
-_transpose = transposer_of(AVX2_LANES, STRIP)
-_copy = copier_of(AVX2_LANES, STRIP)
+_fill_panel = panel_filler(AVX2_LANES, STRIP)
 
 
 @step_kernel
@@ -134,16 +133,7 @@ def skipping_matmul(
         term = 0
         while term < inner:
             terms = inner - term if inner - term <= _MOST_TERMS else WORD
-            strip = right[0] + term * right[1] + column * right[2]
-            if right[2] != 4:
-                for across in range(0, STRIP, AVX2_LANES):
-                    for down in range(0, terms, AVX2_LANES):
-                        target = panel + 4 * (down * STRIP + across)
-                        source = strip + across * right[2] + down * 4
-                        _transpose(target, source, right[2], AVX2_LANES, terms - down)
-            else:
-                for down in range(terms):
-                    _copy(panel + 4 * down * STRIP, strip + down * right[1], STRIP)
+            _fill_panel(panel, right[0] + term * right[1] + column * right[2], right, terms, STRIP)
             first_marks = np.int64(row_of(marks, term // WORD).ctypes.data)
             words = (terms + WORD - 1) // WORD
             lowest = floor if term + terms == inner else -math.inf
