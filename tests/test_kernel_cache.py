@@ -12,6 +12,8 @@ import pytest
 from rlrun.kernels.cache import UNUSED_DAYS
 from tests.support import ROOT
 
+pytestmark = pytest.mark.slow
+
 # Slot 0 of two is an episode's first, so the frame before it is `BEFORE_EPISODE`.
 SCRIPT = """
 import numpy as np

@@ -122,6 +122,7 @@ def test_a_run_on_the_gpu_stays_there_while_it_can(card):
         assert rlrun.resume("run", {"train.steps": 112}).updates == 3
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:in .* of the logged states")
 def test_a_run_from_a_gpu_is_used_without_one():
     with stand_in.installed():

@@ -1,7 +1,6 @@
 """Every kind of source trains, resumes, is evaluated and is exported on a CUDA device, real or stand-in."""
 
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -10,11 +9,12 @@ import numpy as np
 import pytest
 
 import rlrun
+from tests.gpu.marks import slow_but
 from tests.live.game import HIGH
 from tests.live.support import live_config
 from tests.networks.torsos import torso
 from tests.offline.logs import offline_config, save_log, step
-from tests.support import ROOT, game, small_config
+from tests.support import game, run_cli, small_config
 from tests.turns.games import spiel
 
 pytestmark = [
@@ -58,7 +58,7 @@ def arrays_of(run):
     return rlrun.load(run, last=True, trust_code=True).network.arrays()
 
 
-@pytest.mark.parametrize("source", SOURCES)
+@pytest.mark.parametrize("source", slow_but(SOURCES, "default agent", "overlap", "live game", "logs"))
 def test_a_source_trains_and_resumes_as_on_the_cpu(source, on_stand_in):
     """The stand-in has the CPU's arithmetic, so there a resumed run of graphs must equal an unbroken eager one."""
     save_chain_log()
@@ -79,6 +79,7 @@ def test_a_source_trains_and_resumes_as_on_the_cpu(source, on_stand_in):
         assert on_gpu.episodes == 2 and (on_gpu.returns == on_cpu.returns or not on_stand_in)
 
 
+@pytest.mark.slow
 def test_a_run_is_collected_exported_and_started_from():
     rlrun.train(small_config(TAXI), BRIEF, "run")
     assert rlrun.collect("run", out="Data", episodes=3, epsilon=1).steps == 21
@@ -89,22 +90,24 @@ def test_a_run_is_collected_exported_and_started_from():
     np.testing.assert_equal(arrays_of("again"), rlrun.load("run").network.arrays())
 
 
-def run_cli(on_stand_in, *arguments):
-    command = [sys.executable, "-m", "tests.gpu.stand_in" if on_stand_in else "rlrun", *arguments, "--json"]
-    done = subprocess.run(command, env=os.environ | {"PYTHONPATH": str(ROOT)}, capture_output=True, text=True)
+def outcome_of(done):
     assert done.returncode == 0 and "runs eagerly" not in done.stderr, done.stderr
     return json.loads(done.stdout), " ".join(done.stderr.split())
 
 
+@pytest.mark.slow
 def test_the_command_line_solves_the_lake(on_stand_in):
-    until_solved = ["train.stop_at_return=1"] if on_stand_in else []
-    summary, messages = run_cli(on_stand_in, "train", "frozenlake", "device=cuda", *until_solved)
+    module, until_solved = ("tests.gpu.stand_in", ["train.stop_at_return=1"]) if on_stand_in else ("rlrun", [])
+    command = [sys.executable, "-m", module, "train", "frozenlake", "device=cuda", *until_solved, "--json"]
+    summary, messages = outcome_of(subprocess.run(command, capture_output=True, text=True))
     assert (summary["device"], summary["best_return"]) == ("cuda", 1) and "torch learner on cuda" in messages
 
 
-def test_a_short_pong_run_takes_the_gpu(on_stand_in):
+@pytest.mark.slow
+def test_a_short_pong_run_takes_the_gpu():
     brief = ["algorithm.learning_starts=160", "train.steps=200", "eval.episodes=1", "eval.max_episode_steps=30"]
-    summary, messages = run_cli(on_stand_in, "train", "pong", *brief, "replay.capacity=2000", "--out", "run")
+    brief += ["replay.capacity=2000", "algorithm.batch_size=4"]
+    summary, messages = outcome_of(run_cli("train", "pong", *brief, "--out", "run", "--json"))
     assert (summary["device"], summary["updates"]) == ("cuda", 10)
     assert messages.count("device: auto takes the GPU, because the observations are images") == 1
     with pytest.warns(RuntimeWarning, match="cannot be rebuilt"):

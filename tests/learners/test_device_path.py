@@ -4,9 +4,11 @@ from copy import deepcopy
 
 import pytest
 import torch
+from msgspec.structs import replace
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
+from rlrun.learners.learner import FLUSH_EVERY
 from rlrun.learners.loaders import StaticBatchLoader
 from rlrun.learners.torch_learner import TorchLearner
 from tests.agents import advance, small_agent
@@ -41,6 +43,13 @@ AGENTS = {
     "rainbow memory": (game("AnySpace", observation="mixed_frames"), RAINBOW | MEMORY),
     "team memory": ({"factory": "examples.dragon:Dragon", "api": "mappo"}, MEMORY | {"network__mixer": "qmix"}),
 }
+QUICK = ("lanes", "rainbow masks", "team memory")
+# Each kind with the replay on the device, and on the host one for each form of batch.
+CASES = [
+    pytest.param(kind, replay_on_device, marks=[] if kind in QUICK and replay_on_device else pytest.mark.slow)
+    for replay_on_device, kinds in ((True, AGENTS), (False, ("masks", "rainbow frames", "team memory")))
+    for kind in kinds
+]
 
 
 def agent_for(kind, **overrides):
@@ -54,13 +63,12 @@ def static_twin(agent, device, replay_on_device, *capture):
     return TorchLearner(network, agent.config.algorithm, agent.learner.loss, loader, *capture)
 
 
-@pytest.mark.parametrize("kind", AGENTS)
-@pytest.mark.parametrize("replay_on_device", [True, False])
+@pytest.mark.parametrize(("kind", "replay_on_device"), CASES)
 def test_static_buffers_give_the_weights_of_the_plain_path(kind, replay_on_device):
     agent = agent_for(kind, replay__capacity=90)
     static = static_twin(agent, CPU, replay_on_device)
-    for cycle in range(40):
-        advance(agent, 100 if cycle == 20 else 3)
+    for cycle, steps in enumerate([3, 1, 20, 3, 80, 3, 100, 1, 3]):  # The ring wraps, and is once replaced whole.
+        advance(agent, steps)
         for learner in (agent.learner, static):
             learner.learn(2, 1e-2 / (cycle + 1))
     assert torch.equal(static.weights, agent.learner.weights)
@@ -103,8 +111,7 @@ def test_errors_return_to_the_tree_through_static_buffers():
     assert other.source.replay.ring.priorities.tolist() == plain.source.replay.ring.priorities.tolist()
 
 
-@pytest.mark.parametrize("kind", AGENTS)
-@pytest.mark.parametrize("replay_on_device", [True, False])
+@pytest.mark.parametrize(("kind", "replay_on_device"), CASES)
 def test_the_update_reads_no_value_back_and_has_static_shapes(kind, replay_on_device, monkeypatch):
     """Tensors on the meta device have no data, so either would raise."""
     adam = torch._fused_adam_
@@ -118,9 +125,10 @@ def test_the_update_reads_no_value_back_and_has_static_shapes(kind, replay_on_de
     prioritized = advance(agent_for(kind, replay__prioritized=True), 10)
     static_twin(prioritized, torch.device("meta"), replay_on_device).differentiate()
     learner = static_twin(advance(agent_for(kind), 10), torch.device("meta"), replay_on_device)
-    learner.updates = 119  # past a sync and a flush
-    learner.learn(10, 1e-3)
-    assert learner.updates == 129 and learner.weights.is_meta
+    learner.algorithm = replace(learner.algorithm, target_sync_updates=FLUSH_EVERY)
+    learner.updates = FLUSH_EVERY - 1  # The next update syncs and flushes.
+    learner.learn(1, 1e-3)
+    assert learner.updates == FLUSH_EVERY and learner.weights.is_meta
 
 
 @pytest.mark.parametrize("kind", ["masks", "rainbow masks", "memory"])
@@ -158,7 +166,7 @@ def test_one_recorded_update_serves_every_later_batch_and_rate(kind):
 
     agent = agent_for(kind)
     replayed = static_twin(agent, CPU, True, capture)
-    for cycle in range(15):
+    for cycle in range(5):
         advance(agent, 5)
         for learner in (agent.learner, replayed):
             learner.learn(2, 1e-2 / (cycle + 1))

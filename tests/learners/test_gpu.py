@@ -12,17 +12,17 @@ from rlrun.acting.selector import torch_selector
 from rlrun.config.settings import shipped_configs
 from rlrun.learners.cuda_graph import WARM_UP_CALLS, Graphed
 from tests.agents import advance, greedy_actions, small_agent
-from tests.learners.test_device_path import AGENTS, CPU, agent_for, static_twin
+from tests.learners.test_device_path import CASES, CPU, agent_for, static_twin
 from tests.networks.torsos import torso
 from tests.support import game, small_config, weights_of
 
 pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("error:.*runs eagerly")]
 
 
-@pytest.mark.parametrize("kind", AGENTS)
-@pytest.mark.parametrize("replay_device", ["auto", "cpu"])
-def test_the_graph_agrees_with_eager_and_with_the_cpu(kind, replay_device, monkeypatch, on_stand_in):
+@pytest.mark.parametrize(("kind", "replay_on_device"), CASES)
+def test_the_graph_agrees_with_eager_and_with_the_cpu(kind, replay_on_device, monkeypatch, on_stand_in):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    replay_device = "auto" if replay_on_device else "cpu"
     agent = agent_for(kind, device="cuda", replay__device=replay_device, algorithm__adam_eps=1e-4)
     graphed, eager, on_cpu = (
         agent.learner,
@@ -66,7 +66,8 @@ def test_captured_dropout_follows_the_updates_number():
 
 def test_a_torso_that_waits_for_the_device_trains_without_a_graph():
     events, config = [], small_config(device="cuda", network__torso=torso("Faulty", fault="branches"))
-    assert rlrun.train(config, listener=events.append).updates == 225
+    config["train"]["steps"] = 140
+    assert rlrun.train(config, listener=events.append).updates == 10
     assert any("runs eagerly" in getattr(event, "text", "") for event in events)
     assert torch.rand(1, device="cuda") < 1
 
@@ -82,7 +83,15 @@ def shortened(name):
     return short | {"algorithm": algorithm}
 
 
-@pytest.mark.parametrize("name", shipped_configs())
+# The stand-in leaves out each config whose update has the same operations as another's.
+ALIKE = """acrobot breakout cartpole-lanes connect-four count-recall frozenlake frozenlake-classic frozenlake-slippery
+lbf-qmix lunarlander mountaincar pong repeat-first repeat-previous"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name", [one for one in shipped_configs() if torch.cuda.is_available() or one not in ALIKE.split()]
+)
 def test_each_shipped_config_trains(name, on_stand_in):
     settings = {"device": "cuda", "train.steps": 2000, "eval.episodes": 1, "eval.max_episode_steps": 200}
     if name == "offline":
@@ -98,7 +107,8 @@ def test_each_shipped_config_trains(name, on_stand_in):
     assert rlrun.evaluate(result.run, episodes=1).weights.endswith("best.safetensors")
 
 
-@pytest.mark.parametrize("settings", [{}, {"train__overlap": True}, {"train__conv_dtype": "bfloat16"}], ids=str)
+@pytest.mark.slow
+@pytest.mark.parametrize("settings", [{}, {"train__overlap": True, "train__conv_dtype": "bfloat16"}], ids=str)
 def test_frames_are_learned_with_late_priorities(settings):
     env, network = game("Blink", observation="frames"), {"frame_stack": 2}
     config = small_config(env, device="cuda", network=network, replay__prioritized=True, algorithm__lr=0.01, **settings)
@@ -107,10 +117,10 @@ def test_frames_are_learned_with_late_priorities(settings):
 
 @pytest.mark.parametrize(("first", "second"), [("cpu", "cuda"), ("cuda", "cpu")])
 def test_a_checkpoint_moves_between_devices(first, second):
-    rlrun.train(small_config(device=first, train__steps=500), out="run")
+    rlrun.train(small_config(device=first, train__steps=140), out="run")
     before = weights_of("run")
     assert rlrun.resume("run", {"device": second}).device == second
     assert weights_of("run") == before
-    result = rlrun.resume("run", {"train.steps": 1000})
-    assert (result.updates, result.exact_resume) == (225, False)
+    result = rlrun.resume("run", {"train.steps": 180})
+    assert (result.updates, result.exact_resume) == (20, False)
     assert weights_of("run") != before

@@ -216,6 +216,7 @@ def test_a_failed_guard_falls_back_with_a_warning_or_is_an_error(spoil, reason, 
         rlrun.train(config, {"backend": "fused"})
 
 
+@pytest.mark.slow
 def test_one_compilation_of_the_learner_serves_every_task():
     def compiled_for(env, **settings):
         agent = small_agent(env, network__hidden=[16, 16], **settings)
@@ -231,6 +232,7 @@ def test_one_compilation_of_the_learner_serves_every_task():
     assert names(compiled_for({"id": "Taxi-v4"}) - default) == {"number_distinct", "_look_up", "_look_up_backward"}
 
 
+@pytest.mark.slow
 def test_loading_a_noisy_policy_does_not_import_numba():
     run = rlrun.train(small_config(network__noisy=True, train__steps=5)).run
     script = (

@@ -17,12 +17,13 @@ from tests.teams.games import NEVER, script, team
 from tests.turns.games import aec, spiel
 
 RAINBOW = {"dueling": True, "layer_norm": True, "noisy": True, "head": {"type": "quantile", "quantiles": 3}}
+BINS = {"dueling": True, "head": {"type": "categorical", "bins": 11}}
 GRU = {"memory": "gru", "memory_size": 6}
 UNEVEN = script("pettingzoo", dies=[NEVER] * 2, widths=[1, 3], counts=[4, 2])
 MLPS = {
     "vector": (CARTPOLE, RAINBOW | {"standardize": True, "frame_stack": 2, "last_action": True}),
     "index": (game("AnySpace"), {"hidden": []}),
-    "parts": (game("AnySpace", observation="dict", action="multi"), {"dueling": True, "activation": "tanh"}),
+    "parts": (game("AnySpace", observation="dict", action="multi"), BINS | {"activation": "tanh"}),
     "codes": (game("AnySpace", observation="codes"), RAINBOW | {"standardize": True, "frame_stack": 2}),
     "guessed codes": (shows((1, 3, (4,), "float32"), 9), {"categorical": True, "frame_stack": 2}),
     "glitches": ({"factory": "tests.training.signs:Sign", "kwargs": {"glitches": 0.3}}, {"standardize": "auto"}),
@@ -54,7 +55,8 @@ USERS = {
 }
 LOGGED = {
     "scorer": {},
-    "scorer with memory": {"network": GRU},
+    "scorer with memory": {"network": GRU | BINS},
+    "categorical scorer": {"network": BINS | {"dueling": False}},
     "stacking scorer": {"network": {"dueling": True, "frame_stack": 2}},
     "padding scorer": {
         "data__pad_states": True,
@@ -78,6 +80,8 @@ def _saved(network):
     generator = torch.Generator().manual_seed(0)
     for parameter in network.parameters():
         parameter.data += 0.3 * torch.randn(parameter.shape, generator=generator)
+    for member in network.q_networks:
+        member.head.value_unit *= 2.5
     save_weights(Path("weights.safetensors"), snapshot(network))
     return policy_of(network)
 

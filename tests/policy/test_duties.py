@@ -66,6 +66,7 @@ def test_a_policy_that_learned_without_one_needs_none(config):
     assert not any(line.startswith("mask") for line in rlrun.export("run", out="bot.cs").signature)
 
 
+@pytest.mark.slow
 def test_exports_name_the_mask_and_the_wrappers():
     loaded(small_config(TAXI | {"wrappers": ["gymnasium.wrappers:FlattenObservation"]}))
     signature = rlrun.export("run", out="bot.cs").signature

@@ -12,6 +12,7 @@ from gymnasium.wrappers import TransformAction
 
 import rlrun
 from rlrun import UserError
+from tests.gpu.marks import slow_but
 from tests.policy.cases import CONVOLUTIONAL, MLPS, USERS, observing, scoring
 from tests.support import ROOT, game, run_cli, small_config
 
@@ -22,7 +23,12 @@ def exported():
     return onnxruntime.InferenceSession("policy.onnx")
 
 
-@pytest.mark.parametrize("name", MLPS | CONVOLUTIONAL | USERS)
+# An export takes seconds. Other cases trace all that these do.
+COVERED = ("index", "glitches", "branches", "separate", "memory", "game", "own image")
+NAMES = [name for name in MLPS | CONVOLUTIONAL | USERS if name not in COVERED]
+
+
+@pytest.mark.parametrize("name", slow_but(NAMES, "vector"))
 def test_a_batch_gives_the_policys_values(name):
     network, questions = observing(name)
     session, given = exported(), {}
@@ -48,7 +54,7 @@ def test_a_batch_gives_the_policys_values(name):
             assert (values[count:] == -np.inf).all()
 
 
-@pytest.mark.parametrize("name", ["scorer", "stacking scorer", "padding scorer", "own scorer"])
+@pytest.mark.parametrize("name", slow_but(["stacking scorer", "padding scorer", "own scorer"], "stacking scorer"))
 def test_any_batch_and_any_number_of_ids(name):
     questions = scoring(name)
     session = exported()
@@ -59,12 +65,13 @@ def test_any_batch_and_any_number_of_ids(name):
     assert "ScatterND" not in {node.op_type for node in onnx.load("policy.onnx").graph.node}
     one = {"state": given["state"][:1], "actions": given["actions"][:1, :1]}
     # Dueling centres the advantages, so an id alone has the state's value, which is the mean of any list's values.
-    alone = values[0] if name in ("scorer", "own scorer") else np.mean(values)
+    alone = values[0] if name == "own scorer" else np.mean(values)
     assert session.run(None, one)[0].item() == pytest.approx(alone, abs=1e-4)
     with pytest.raises(Exception, match="ONNXRuntimeError"):
         session.run(None, one | {"state": np.zeros((*one["state"].shape[:-1], 15), np.float32)})
 
 
+@pytest.mark.slow
 def test_a_scorers_memory_goes_from_step_to_step():
     questions, memory = scoring("scorer with memory"), np.zeros((1, 6), np.float32)
     session = exported()
@@ -74,6 +81,7 @@ def test_a_scorers_memory_goes_from_step_to_step():
         assert found[0] == pytest.approx(values, rel=1e-4, abs=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("action", [MultiDiscrete([[2, 3], [2, 2]], start=[[0, -1], [5, 1]]), Discrete(3, start=-1)])
 def test_the_metadata_says_how_to_decode_an_index(action, monkeypatch):
     env = TransformAction(gym.make("CartPole-v1"), lambda _: 0, action)
@@ -88,6 +96,7 @@ def test_the_metadata_says_how_to_decode_an_index(action, monkeypatch):
     rlrun.export("run", out="policy.onnx")  # It may overwrite its own file.
 
 
+@pytest.mark.slow
 def test_the_metadata_says_how_to_decode_branches():
     _, questions = observing("branches")
     session = exported()

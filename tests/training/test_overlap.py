@@ -43,7 +43,7 @@ def test_it_learns_what_the_plain_loop_learns_from_the_same_steps(backend):
         assert (plain == overlapped) == (epsilon == 1)
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", ["fused", "torch", pytest.param("team", marks=pytest.mark.slow)])
 def test_a_resume_and_any_timing_give_the_same_bits(case, monkeypatch):
     config, learn = small_config(base=CASES[case], train__overlap=True, train__steps=600), TorchLearner.learn
     rlrun.train(config, out="whole")
