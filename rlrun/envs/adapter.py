@@ -62,7 +62,6 @@ class Adapter(ABC):
             self.config,
             spec,
             self.step_limit,
-            has_vector_form=False,
             render_modes=self.render_modes(),
             render_fps=self.metadata().get("render_fps"),
             is_stock=self.is_stock,

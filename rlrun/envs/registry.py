@@ -81,9 +81,7 @@ def open_task(config: EnvConfig, seed: int, closers: ExitStack, listener: Listen
         for problem in copies.close():
             listener(Notice(problem, is_warning=True))
 
-    return replace(
-        copies.inspect(with_state) if isinstance(copies, Workers) else host.inspect(with_state), copies=copies
-    )
+    return replace((copies if isinstance(copies, Workers) else host).inspect(with_state), copies=copies)
 
 
 def _start_workers(

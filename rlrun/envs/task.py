@@ -36,9 +36,9 @@ class Task:
     config: EnvConfig
     spec: TaskSpec
     step_limit: int | None
-    has_vector_form: bool
-    render_modes: tuple[str, ...] | None  # This is None if the modes can only be found by trying them.
-    render_fps: float | None
+    has_vector_form: bool = False
+    render_modes: tuple[str, ...] | None = ()  # This is None if the modes can only be found by trying them.
+    render_fps: float | None = None
     grid: Grid | None = None
     model: TabularModel | None = None
     is_stock: bool = False  # Gymnasium or OpenSpiel ships it, so it follows its seed and leaves the process alone.

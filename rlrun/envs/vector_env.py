@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rlrun.envs.adapter import Adapter
 from rlrun.envs.calls import EnvCall
 from rlrun.envs.info import info_numbers
 from rlrun.envs.making.copies import Copy
-from rlrun.envs.making.make import takes_render_mode
+from rlrun.envs.making.make import set_render_mode, takes_render_mode
 from rlrun.envs.task import Task
 from rlrun.errors import CannotBuildError, RunError, UserCodeError, blaming
 from rlrun.records import Array, Rollout
@@ -101,9 +102,7 @@ class CopyPerLaneEnv(VectorEnv):
 
     def restart(self, episodes: dict[int, int]) -> None:
         for lane, episode in episodes.items():
-            self._episodes[lane] = episode
-            self._episode_steps[lane] = 0
-            self._reset(lane, self._seed_for(lane, episode), self._rows[0][lane])
+            self._begin_episode(lane, episode, 0)
 
     def call(self, calls: Sequence[EnvCall], lanes: Sequence[int]) -> list[Any]:
         results = dict.fromkeys(lanes)
@@ -122,16 +121,16 @@ class CopyPerLaneEnv(VectorEnv):
     def _reset(self, lane: int, seed: int, rows: LaneRows) -> None:
         """Reset one copy, and write its first observation into `rows`."""
 
-    def _set_render_mode(self, env: Any, mode: str) -> None:
-        """Sets the mode of a copy that was built without one. By default the copy is an `Adapter`."""
-        env.set_render_mode(mode)
-
     def _copy_that_draws(self, mode: str) -> Copy:
         """Builds a copy with this render mode if the constructor takes one. Else it sets the first copy's mode."""
         if takes_render_mode(self.task.config):
             with suppress(CannotBuildError):
                 return self.task.copies.add(render_mode=mode)
-        self._set_render_mode(self.task.copies.first.env, mode)
+        env = self.task.copies.first.env
+        if isinstance(env, Adapter):
+            env.set_render_mode(mode)
+        else:
+            set_render_mode(env, mode)
         return self.task.copies.first
 
     def _sought_mask(self, lane: int, agent: Any = None) -> Any:
@@ -155,9 +154,12 @@ class CopyPerLaneEnv(VectorEnv):
     def _end_episode(self, t: int, lane: int) -> None:
         if self.before_reset:
             self.before_reset()
-        self._episodes[lane] = self._episodes[lane] + 1
+        self._begin_episode(lane, self._episodes[lane] + 1, t + 1)
+
+    def _begin_episode(self, lane: int, episode: int, row: int) -> None:
+        self._episodes[lane] = episode
         self._episode_steps[lane] = 0
-        self._reset(lane, self._seed_for(lane, self._episodes[lane]), self._rows[t + 1][lane])
+        self._reset(lane, self._seed_for(lane, episode), self._rows[row][lane])
 
     def _located(self, work: Callable[..., Any], lane: int, *args: Any) -> Any:
         """Call `work(lane, *args)`, and add the lane and the step to its errors."""
@@ -189,3 +191,41 @@ class CopyPerLaneEnv(VectorEnv):
             return tuple(None if array is None else array[row, lane, agents] for array in (obs, *others))
 
         return [[rows(row, lane) for lane in range(self.count)] for row in range(len(obs))]
+
+
+class AdapterVectorEnv(CopyPerLaneEnv):
+    """Steps copies that are `Adapter`s, whose agents may differ in their spaces."""
+
+    def __init__(self, task: Task, setup: VectorEnvSetup) -> None:
+        super().__init__(task, setup)
+        self._members = task.spec.members
+        self._decoders = [member.action.decoder() for member in self._members]
+        self._writers = [(member.observation.writer(), member.observation.width) for member in self._members]
+        self._gave_a_mask: set[int] = set()
+
+    def _reset(self, lane: int, seed: int, rows: LaneRows) -> None:
+        self._located(self._reset_copy, lane, seed, rows)
+
+    @abstractmethod
+    def _reset_copy(self, lane: int, seed: int, rows: LaneRows) -> None:
+        """Does the work of `_reset`. It may raise `ValueError`."""
+
+    def _mask_of(self, lane: int, agent: int, usual: Any) -> Any:
+        """Gives the agent's mask from the task's `mask_source`, or else the `usual` one of its convention."""
+        return self._sought_mask(lane, self._copies[lane].env.agent_key(agent)) if self._mask_readers else usual
+
+    def _write_mask(self, agent: int, mask: Any, row: Array) -> None:
+        """Leaves `row` as it is if the agent has never had a mask."""
+        if mask is not None:
+            self._gave_a_mask.add(agent)
+            self._members[agent].action.write_mask(mask, row)
+        elif agent in self._gave_a_mask:
+            raise ValueError("there is no action mask, and an earlier step gave one")
+
+    def _record_end(self, t: int, lane: int, has_ended: bool, infos: Any) -> None:
+        rollout = self.rollout
+        rollout.episode_step[t, lane] = self._episode_steps[lane]
+        rollout.episode_end[t, lane] = has_ended
+        if has_ended and rollout.info is not None:
+            listed = infos if isinstance(infos, list | tuple | np.ndarray) else [infos]
+            rollout.info[t, lane] = info_numbers(listed, self.task, self._where(lane))

@@ -57,7 +57,7 @@ CASES = {
         replay__prioritized=True,
     ),
     "team memory": small_config(
-        {"factory": "examples.dragon:Dragon", "api": "mappo", "num_envs": 2, "workers": 1},
+        {"factory": "examples.dragon:Dragon", "api": "mappo", "num_envs": 2, "workers": 1, "team_reward": "mean"},
         network={"memory": "gru", "memory_size": 8, "mixer": "qmix"},
         algorithm__sequence_length=3,
         train__overlap=True,

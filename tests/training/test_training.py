@@ -8,7 +8,7 @@ import torch
 import rlrun
 from rlrun.records import Progress
 from tests.agents import advance, small_agent
-from tests.support import LAKE, game, metrics_of, run_cli, save_config, small_config, weights_of
+from tests.support import LAKE, game, metrics_of, save_config, small_config, spawn_cli, weights_of
 
 
 def test_the_shipped_lake_is_solved_by_the_fused_learner():
@@ -61,14 +61,13 @@ def test_no_update_until_a_whole_transition_exists(steps, updates):
     assert rlrun.train(small_config(algorithm=settings, train__steps=steps)).updates == updates
 
 
-@pytest.mark.parametrize("backend", ["fused", "torch"])
+@pytest.mark.parametrize("backend", ["fused", pytest.param("torch", marks=pytest.mark.slow)])
 def test_one_seed_gives_one_result_in_any_process_however_it_is_watched(backend):
     config = small_config(backend=backend, algorithm__train_freq=7, eval__epsilon=0.5)
     rlrun.train(config, {"eval.every": 33, "log.every": 17, "checkpoint.every": 0}, out="watched")
-    run_cli("train", save_config(config), "eval.episodes=0", "--out", "unwatched")
+    spawn_cli("train", save_config(config), "eval.episodes=0", "--out", "unwatched")
     rlrun.train(config, {"seed": 1}, out="other")
-    assert Path("watched/last.safetensors").read_bytes() == Path("unwatched/last.safetensors").read_bytes()
-    assert weights_of("watched") != weights_of("other")
+    assert weights_of("watched") == weights_of("unwatched") != weights_of("other")
 
 
 def test_training_leaves_the_callers_generators_and_threads_alone():

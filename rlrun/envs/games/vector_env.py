@@ -13,10 +13,9 @@ from rlrun.envs.conventions import ConventionError
 from rlrun.envs.games.aec import AecGame
 from rlrun.envs.games.game import Game, Move, Turn
 from rlrun.envs.games.open_spiel import PREFIX, OpenSpielGame
-from rlrun.envs.info import info_numbers
 from rlrun.envs.reading.masks import find_mask
 from rlrun.envs.task import Task, ambiguous_masks
-from rlrun.envs.vector_env import CopyPerLaneEnv, LaneRows, VectorEnvSetup
+from rlrun.envs.vector_env import AdapterVectorEnv, LaneRows, VectorEnvSetup
 from rlrun.errors import ConfigError
 from rlrun.records import NOBODY, Array
 from rlrun.spaces.task import Member, TaskSpec
@@ -55,16 +54,12 @@ def _with_flat_boards(member: Member) -> Member:
     return replace(member, observation=replace(member.observation, parts=parts))
 
 
-class GameVectorEnv(CopyPerLaneEnv):
+class GameVectorEnv(AdapterVectorEnv):
     """The rollout's one agent is whoever has the turn. `turns` holds each lane's turn, in the game's own form."""
 
     def __init__(self, task: Task, setup: VectorEnvSetup) -> None:
         super().__init__(task, setup)
-        self._members = task.spec.members
         self.turns = [Turn(NOBODY, None, None)] * self.count
-        self._decoders = [member.action.decoder() for member in self._members]
-        self._writers = [(member.observation.writer(), member.observation.width) for member in self._members]
-        self._gave_a_mask: set[int] = set()
         self._terminated = [[False] * len(self._members) for _ in range(self.count)]
         self._player: Any = self.rollout.player
 
@@ -95,9 +90,6 @@ class GameVectorEnv(CopyPerLaneEnv):
         self._player[0, lane] = self.turns[lane].player
         return not move.ended
 
-    def _reset(self, lane: int, seed: int, rows: LaneRows) -> None:
-        self._located(self._reset_copy, lane, seed, rows)
-
     def _reset_copy(self, lane: int, seed: int, rows: LaneRows) -> None:
         copy = self._copies[lane]
         self._terminated[lane] = [False] * len(self._members)
@@ -108,16 +100,13 @@ class GameVectorEnv(CopyPerLaneEnv):
         mover = self.turns[lane].player
         rows = (self._rows[t + 1][lane], self._final_rows[t][lane])
         move = self._move(lane, out.action.item(t, lane, 0), *rows)
-        out.episode_step[t, lane] = self._episode_steps[lane]
-        out.episode_end[t, lane] = move.ended
         out.reward[t, lane, 0] = move.rewards[mover]
         out.terminal[t, lane, 0] = move.ended and not move.next and move.terminal[mover]
         out.player_reward[t, lane] = move.rewards
         out.player_terminal[t, lane] = move.terminal
         if move.ended:
             out.final_player[t, lane] = move.next.player if move.next else NOBODY
-            if out.info is not None:
-                out.info[t, lane] = info_numbers(move.infos, self.task, self._where(lane))
+        self._record_end(t, lane, move.ended, move.infos)
         return move.ended
 
     def _move(self, lane: int, action: int, rows: LaneRows, final_rows: LaneRows) -> Move:
@@ -144,9 +133,7 @@ class GameVectorEnv(CopyPerLaneEnv):
         return move._replace(next=turn, terminal=self._terminated[lane], ended=True)
 
     def _with_mask(self, lane: int, turn: Turn) -> Turn:
-        if not self._mask_readers:
-            return turn
-        return turn._replace(mask=self._sought_mask(lane, self._copies[lane].env.agent_key(turn.player)))
+        return turn._replace(mask=self._mask_of(lane, turn.player, turn.mask)) if self._mask_readers else turn
 
     def _begin_turn(self, lane: int, turn: Turn, rows: LaneRows) -> None:
         self.turns[lane] = turn
@@ -165,13 +152,9 @@ class GameVectorEnv(CopyPerLaneEnv):
             legal = legal[: member.action.count]
         try:
             write(turn.obs, obs)
-            if turn.mask is not None:
-                self._gave_a_mask.add(turn.player)
-                member.action.write_mask(turn.mask, legal)
-                return bool(np.count_nonzero(legal))
-            if turn.player in self._gave_a_mask:
-                raise ValueError("there is no action mask, and an earlier turn gave one")
+            self._write_mask(turn.player, turn.mask, legal)
         except (TypeError, ValueError) as error:
             raise ValueError(f"player {member.name}: {error}") from None
-        legal[...] = True
-        return True
+        if turn.mask is None:
+            legal[...] = True
+        return bool(np.count_nonzero(legal))

@@ -42,9 +42,7 @@ def inspect_live_game(config: EnvConfig, game: GameProcess, with_state: bool) ->
         raise RunError(f"{config.name}, lane 0, at its start: {fault}{game.describe_exchange()}") from None
     spec = TaskSpec.of_live_ids(len(first.state), players)
     suits_negamax = None if players == 2 else False
-    return Task(
-        config, spec, config.max_episode_steps, False, (), None, suits_negamax=suits_negamax, id_lists=IdLists()
-    )
+    return Task(config, spec, config.max_episode_steps, suits_negamax=suits_negamax, id_lists=IdLists())
 
 
 class LiveVectorEnv(CopyPerLaneEnv):
@@ -70,8 +68,7 @@ class LiveVectorEnv(CopyPerLaneEnv):
         return [Turn(now.player or 0, np.array(now.state, np.float32), list(now.ids or ())) for now in self._now]
 
     def restart(self, episodes: dict[int, int]) -> None:
-        for lane, episode in episodes.items():
-            self._begin_episode(lane, episode)
+        super().restart(episodes)
         for lane in episodes:
             self._observe(lane, self._answer(lane, True), 0)
 
@@ -89,7 +86,7 @@ class LiveVectorEnv(CopyPerLaneEnv):
             ends[lane] = has_ended = self._is_last(lane, answer)
             if has_ended:
                 self._observe_last(lane, answer, t)
-                self._begin_episode(lane, self._episodes[lane] + 1)
+                self._begin_episode(lane, self._episodes[lane] + 1, t + 1)
                 ended.append(lane)
             else:
                 self._observe(lane, answer, t + 1)
@@ -110,11 +107,6 @@ class LiveVectorEnv(CopyPerLaneEnv):
 
     def _reset(self, lane: int, seed: int, rows: LaneRows) -> None:
         self._games[lane].ask(RESET % seed)
-
-    def _begin_episode(self, lane: int, episode: int) -> None:
-        self._episodes[lane] = episode
-        self._episode_steps[lane] = 0
-        self._reset(lane, self._seed_for(lane, episode), self._rows[0][lane])
 
     def _select(self, lane: int, position: int) -> None:
         self._episode_steps[lane] += 1

@@ -14,28 +14,11 @@ from gymnasium.wrappers import TimeLimit
 
 from rlrun.config.references import call, import_users_module, load_reference, search_working_directory
 from rlrun.config.schema import EnvConfig, Wrapper
-from rlrun.envs.making.foraging import Foraging
-from rlrun.envs.making.minatar import MinAtar
-from rlrun.envs.making.old_gym import from_old_gym, is_old_gym
+from rlrun.envs.making.wrappers import Foraging, LimitIsTruncation, MinAtar, ResetWithoutOptions, from_old_gym
 from rlrun.errors import ConfigError, blaming, install_hint
 
 Env = gym.Env[Any, Any]
 _OWN_LIMITS = {"lbforaging": "_max_episode_steps", "rware": "max_steps"}
-
-
-class LimitIsTruncation(gym.Wrapper[Any, Any, Any, Any]):
-    """Corrects an environment that reports its own step limit as termination."""
-
-    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        obs, reward, terminated, truncated, info = self.env.step(action)
-        return obs, reward, terminated and not truncated, truncated, info
-
-
-class ResetWithoutOptions(gym.Wrapper[Any, Any, Any, Any]):
-    """Lets Gymnasium's wrappers, which always pass `options` on, wrap an environment that does not take them."""
-
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        return self.env.reset(seed=seed)
 
 
 def make_env(config: EnvConfig, render_mode: str | None = None) -> Env:
@@ -179,7 +162,7 @@ def _from_factory(config: EnvConfig, render_mode: str | None) -> Env:
 
 
 def _require_gymnasium(env: Any, maker: str, key: str) -> Env:
-    env = from_old_gym(env, key) if is_old_gym(env) else env
+    env = from_old_gym(env, key)
     if not isinstance(env, gym.Env):
         is_vector = hasattr(env, "num_envs")
         hint = "; return one environment, and set env.num_envs" if is_vector else "; see env.api for other kinds"

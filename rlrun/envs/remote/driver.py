@@ -55,9 +55,8 @@ class RayNode:
 
     def ask(self, command: Command, timeout: float) -> Reply | WorkerFailure:
         try:
-            reply: Reply | WorkerFailure = ray.get(
-                self._handle.ask.remote(command, timeout), timeout=timeout + _SILENCE_SECONDS
-            )
+            pending = self._handle.ask.remote(command, timeout)
+            reply: Reply | WorkerFailure = ray.get(pending, timeout=timeout + _SILENCE_SECONDS)
         except GetTimeoutError:
             return WorkerFailure(RunError(f"{self._name} is on a node that does not answer"), "", has_died=True)
         except RayError as error:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from rlrun.envs.making.copies import Copy
-from rlrun.envs.making.make import set_render_mode
 from rlrun.envs.task import Task
 from rlrun.envs.vector_env import CopyPerLaneEnv, LaneRows, VectorEnvSetup
 from rlrun.errors import USER_FAULTS, RunError, raised_by
@@ -51,16 +50,13 @@ class SyncVectorEnv(CopyPerLaneEnv):
         self._observe(lane, obs, info, self._rows[0][lane])
         return True
 
-    def _set_render_mode(self, env: Any, mode: str) -> None:
-        set_render_mode(env, mode)
-
     def _reset(self, lane: int, seed: int, rows: LaneRows) -> None:
         copy = self._copies[lane]
         try:
             obs, info = copy.reset(partial(copy.env.reset, seed=seed), seed)
         except USER_FAULTS as error:
             raise raised_by(f"{self._where(lane)}: reset", error) from error
-        self._observe(lane, obs, info if type(info) is dict else self._info(lane, info), rows)
+        self._observe(lane, obs, self._info(lane, info), rows)
 
     def _step(self, lane: int, copy: Copy, action: Any) -> tuple[Any, float, bool, bool, Mapping[str, Any]]:
         self._episode_steps[lane] += 1
@@ -71,13 +67,8 @@ class SyncVectorEnv(CopyPerLaneEnv):
         try:
             obs, reward, terminated, truncated, info = outcome
             reward = float(reward.item() if type(reward) is np.ndarray else reward)
-            return (
-                obs,
-                reward,
-                bool(terminated),
-                bool(truncated),
-                info if type(info) is dict else self._info(lane, info),
-            )
+            info = info if type(info) is dict else self._info(lane, info)
+            return obs, reward, bool(terminated), bool(truncated), info
         except (TypeError, ValueError) as error:
             raise RunError(f"{self._where(lane)}: {_STEP_RESULT}: {error}") from None
 

@@ -10,13 +10,12 @@ from msgspec.structs import replace
 
 from rlrun.config.schema import EnvConfig
 from rlrun.envs.conventions import ConventionError, call_env, described
-from rlrun.envs.info import info_numbers
 from rlrun.envs.making.make import nested_envs, require_limit
 from rlrun.envs.reading.masks import find_mask, recording
 from rlrun.envs.reading.statistics import running_statistics
 from rlrun.envs.task import Task, ambiguous_masks
 from rlrun.envs.teams.team import Team, TeamObservation, TeamStep
-from rlrun.envs.vector_env import CopyPerLaneEnv, LaneRows, VectorEnvSetup
+from rlrun.envs.vector_env import AdapterVectorEnv, LaneRows, VectorEnvSetup
 from rlrun.errors import ConfigError
 from rlrun.records import Array
 from rlrun.spaces.task import TaskSpec
@@ -57,15 +56,11 @@ def _without_state(team: Team) -> str:
     return f"{notice}; to give one, add a method {team.state_method}(){unread}"
 
 
-class TeamVectorEnv(CopyPerLaneEnv):
+class TeamVectorEnv(AdapterVectorEnv):
     def __init__(self, task: Task, setup: VectorEnvSetup) -> None:
         super().__init__(task, setup)
-        self._decoders = [member.action.decoder() for member in task.spec.members]
-        self._members = task.spec.members
-        self._writers = [(member.observation.writer(), member.observation.width) for member in self._members]
         self._own_actions = np.arange(task.spec.action.count) < [[member.action.count] for member in self._members]
         self._alive: list[list[bool]] = [[] for _ in range(self.count)]
-        self._gave_a_mask: set[int] = set()
         # For each lane: the agents that have left, each with the success that it reported then, or -1.
         self._left_with: list[dict[int, int]] = [{} for _ in range(self.count)]
 
@@ -76,9 +71,6 @@ class TeamVectorEnv(CopyPerLaneEnv):
 
     def replay_action(self, lane: int, action: Array) -> bool:
         return not self._located(self._step, lane, action, self._rows[0][lane], self._final_rows[0][lane]).ended
-
-    def _reset(self, lane: int, seed: int, rows: LaneRows) -> None:
-        self._located(self._reset_copy, lane, seed, rows)
 
     def _reset_copy(self, lane: int, seed: int, rows: LaneRows) -> None:
         copy = self._copies[lane]
@@ -93,17 +85,13 @@ class TeamVectorEnv(CopyPerLaneEnv):
         rollout = self.rollout
         acted = self._alive[lane]
         step = self._step(lane, rollout.action[t, lane], self._rows[t + 1][lane], self._final_rows[t][lane])
-        rollout.episode_step[t, lane] = self._episode_steps[lane]
-        rollout.episode_end[t, lane] = step.ended
         rollout.reward[t, lane] = step.rewards
         rollout.terminal[t, lane] = step.terminal
         if rollout.reward_weight is not None and self.task.config.team_reward == "mean":
             rollout.reward_weight[t, lane] = np.divide(acted, sum(acted)) if any(acted) else 1 / len(acted)
         if step.ended or any(step.terminal):
             rollout.success[t, lane] = self._successes(lane, step, acted)
-        if step.ended and rollout.info is not None:
-            infos = step.infos if isinstance(step.infos, list | tuple | np.ndarray) else [step.infos]
-            rollout.info[t, lane] = info_numbers(infos, self.task, self._where(lane))
+        self._record_end(t, lane, step.ended, step.infos)
         return step
 
     def _successes(self, lane: int, step: TeamStep, acted: list[bool]) -> list[int]:
@@ -152,7 +140,7 @@ class TeamVectorEnv(CopyPerLaneEnv):
             try:
                 write(team.obs[agent], obs[agent, :width])
                 if not terminal[agent]:
-                    self._write_mask(agent, self._mask_of(lane, agent, team), legal[agent])
+                    self._write_legal(agent, self._mask_of(lane, agent, team.masks[agent]), legal[agent])
             except (TypeError, ValueError) as error:
                 raise ValueError(f"agent {self._members[agent].name}: {error}") from None
         if alive is not None:
@@ -163,21 +151,12 @@ class TeamVectorEnv(CopyPerLaneEnv):
                 raise ConventionError(_STATE, f"{len(values)} values", f"{state.size}, as after the first reset")
             state[...] = values
 
-    def _mask_of(self, lane: int, agent: int, team: TeamObservation) -> Any:
-        if not self._mask_readers:
-            return team.masks[agent]
-        return self._sought_mask(lane, self._copies[lane].env.agent_key(agent))
-
-    def _write_mask(self, agent: int, mask: Any, row: Array) -> None:
-        if mask is None:
-            if agent in self._gave_a_mask:
-                raise ValueError("there is no action mask, and an earlier step gave one")
-            return
-        self._gave_a_mask.add(agent)
-        self._members[agent].action.write_mask(mask, row)
-        row &= self._own_actions[agent]
-        if not row.any():
-            raise ValueError("it has no legal action, and has not terminated; end it there or allow an action")
+    def _write_legal(self, agent: int, mask: Any, row: Array) -> None:
+        self._write_mask(agent, mask, row)
+        if mask is not None:
+            row &= self._own_actions[agent]
+            if not row.any():
+                raise ValueError("it has no legal action, and has not terminated; end it there or allow an action")
 
 
 def _flat(state: Any) -> Array:

@@ -1,7 +1,5 @@
 """Experience from logged episodes: a data set, shaped once, as the replay."""
 
-from typing import Any
-
 import msgspec
 import numpy as np
 from msgspec.structs import replace
@@ -9,19 +7,18 @@ from msgspec.structs import replace
 from rlrun.acting.checks import LARGEST_REWARD, REWARD_LIMIT
 from rlrun.config.schema import Config, Function, Potential
 from rlrun.data.dataset import Dataset
-from rlrun.envs.calls import EnvCall
-from rlrun.errors import ConfigError, RunError
+from rlrun.errors import ConfigError
 from rlrun.records import Array, Listener, Notice, Rollout, StateDict, StoredSteps
 from rlrun.replay.dataset import DatasetReplay, discounted_returns, unit_of
 from rlrun.seeds import derive_key
 from rlrun.shaping import Shaping
 from rlrun.spaces.task import TaskSpec
-from rlrun.training.sources.source import no_seconds
+from rlrun.training.sources.source import Source, no_seconds
 
 _ROWS_AT_ONCE = 2048
 
 
-class DatasetSource:
+class DatasetSource(Source):
     """The `Source` whose replay is full from the start. `returns` holds each row's discounted return.
 
     `trained` is the task of the weights that the run goes on from. The network keeps the id bits that those read.
@@ -29,15 +26,14 @@ class DatasetSource:
 
     is_exact = True
     is_adding = False
-    epsilon = None
-    stage = 0
+    replay: DatasetReplay
 
     def __init__(self, config: Config, dataset: Dataset, trained: TaskSpec | None, listener: Listener) -> None:
         assert config.data
         self.dataset = dataset
         self.fingerprint = dataset.fingerprint()
         self.seconds = no_seconds()
-        self.calls: list[EnvCall] = []
+        self.calls = []
         self.spec = TaskSpec.of_dataset(dataset.state.shape[1], dataset.varying_bits(), config.data.pad_states)
         if trained:
             self.spec = replace(self.spec, id_bits=tuple(sorted({*self.spec.id_bits, *trained.id_bits})))
@@ -52,27 +48,9 @@ class DatasetSource:
         self.replay = DatasetReplay(config, dataset, dataset.starts & self._is_trained_on, rewards)
         _warn_of_short_memory(config, dataset, listener)
 
-    def begin(self) -> None:
-        pass
-
-    def collect(self, time_steps: int) -> None:
-        pass
-
     def scale_rewards(self, unit: float) -> None:
         """Divides the stored rewards themselves, since validation samples the same array."""
         self.replay.ring.reward[:, 0] = self._shaped / unit
-
-    def metrics(self) -> dict[str, float]:
-        return {}
-
-    def take_episodes(self) -> tuple[Array, dict[str, Array]]:
-        return np.zeros((0, 5)), {}
-
-    def reported(self) -> set[str]:
-        return set()
-
-    def call(self, method: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
-        raise RunError("call_envs cannot apply with `data`: a run from logged episodes has no training copies")
 
     def training_steps(self) -> StoredSteps:
         """Gives the logged states of the episodes that are not held out."""
