@@ -22,10 +22,11 @@ from rlrun.envs.task import require_same_spaces
 from rlrun.errors import ConfigError, RunError
 from rlrun.kernels.compiled import bind
 from rlrun.records import Array, Listener, Notice, Rollout, StateDict
+from rlrun.replay.buffer import LiveReplay
 from rlrun.spaces.task import TaskSpec
 from rlrun.training.sources.adders import Adder
 from rlrun.training.sources.dataset import DatasetSource
-from rlrun.training.sources.source import no_seconds
+from rlrun.training.sources.source import Source, no_seconds
 
 _CUT = (
     "the resume is not exact: in {count} of {lanes} lanes the open episode cannot be rebuilt from its seed and "
@@ -34,7 +35,7 @@ _CUT = (
 _NO_REPLAY = "the resume is not exact: the checkpoint holds no replay, so learning waits while a new one fills"
 
 
-class EnvSource:
+class EnvSource(Source):
     """The `Source` that plays. Its state changes only while `is_adding` is set, so it can be saved after a failure.
 
     `logs` are episodes that the adder's replay draws from as well. `wait_for_learner` is given where a learner reads
@@ -55,7 +56,7 @@ class EnvSource:
         self.task = actor.envs.task
         self._adder = adder
         self.spec = adder.spec
-        self.replay = adder.replay
+        self.replay: LiveReplay = adder.replay
         self.shaping = adder.shaping
         self._logs = logs
         self._wait_for_learner = wait_for_learner
@@ -67,7 +68,7 @@ class EnvSource:
         self.seconds = actor.seconds = no_seconds()
         self.is_adding = False
         self.is_exact = self.envs.can_replay_actions and config.checkpoint.replay
-        self.calls: list[EnvCall] = []
+        self.calls = []
         self.has_taken_calls = False  # This includes a call that raised, which `calls` leaves out.
 
     @property

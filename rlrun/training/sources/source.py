@@ -14,6 +14,7 @@ from rlrun.spaces.task import TaskSpec
 class Source(Protocol):
     """Fills a replay. Call `begin` or `load_state_dict` first. The defaults are those of a source that never acts."""
 
+    replay: Replay
     spec: TaskSpec
     """The task as the network sees it."""
     seconds: dict[str, float]
@@ -26,9 +27,6 @@ class Source(Protocol):
     """`[raw or shaped, going on or terminal, least or greatest]`, over all rewards so far."""
     calls: list[EnvCall]
     """The calls by which callbacks have changed the environment. A resume and each evaluation repeat them."""
-
-    @property
-    def replay(self) -> Replay: ...
 
     @property
     def epsilon(self) -> float | None:
