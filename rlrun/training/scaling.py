@@ -49,6 +49,7 @@ class Scaling:
         self._has_unit = bool(config.train.init_from or config.algorithm.imitation)
         self._written = np.zeros_like(self._replay.ring.written)
         has_work = self._follows_inputs or self._follows_rewards or self._inherits_inputs or source.spec.finds_id_bits
+        has_work |= learner.network.kind.has_range
         self.next_step = config.algorithm.train_freq if self._plays and has_work else math.inf
 
     def begin(self) -> None:
@@ -62,6 +63,8 @@ class Scaling:
             self._set_unit(1 / config.algorithm.reward_scale)
         elif logs and not self._has_unit:
             self._set_unit(logs.return_size())
+        if logs and self._plays:  # Pretraining comes before any other fit.
+            self._cover_rewards(logs.shaped, logs.dataset.terminal)
         self._apply()
 
     def fit_before_first_update(self) -> None:
@@ -69,6 +72,8 @@ class Scaling:
             self._fit_to_warm_up()
         elif self._logs and self._config.train.init_from:
             self._adapt_to_logs(self._logs)
+        if self._logs:
+            self._cover_rewards(self._logs.shaped, self._logs.dataset.terminal)
         self._apply()
 
     def fit_new_steps(self) -> None:
@@ -78,6 +83,8 @@ class Scaling:
         self._fit_inputs(slots)
         if self._follows_rewards and self._learner.updates:
             self._fit_rewards(slots)
+        if self._learner.updates:
+            self._cover_steps(slots)
         self._apply()
         steps, every = self._counters.steps, self._config.algorithm.train_freq
         gap = min(steps, max(STEPS_BETWEEN_FITS, TIME_STEPS_BETWEEN_FITS * self._replay.lanes))
@@ -115,6 +122,7 @@ class Scaling:
             self._fit_rewards(stored.slots)
             if config.network.initial_q and not self._has_unit:
                 self._set_unit(abs(config.network.initial_q))
+        self._cover_steps(stored.slots)
 
     def _adapt_to_logs(self, logs: DatasetSource) -> None:
         """Refits inherited weights where the logged inputs or rewards are in other units than theirs."""
@@ -172,6 +180,15 @@ class Scaling:
         network.reward_sizes[1] = max(largest, sizes.largest)
         if sizes.are_swamped():
             network.close_gap.fill_(CLOSE_GAP * sizes.typical)
+
+    def _cover_steps(self, slots: Array) -> None:
+        if self._learner.network.kind.has_range:
+            self._cover_rewards(self._replay.ring.reward[slots], self._replay.ring.terminal[slots])
+
+    def _cover_rewards(self, rewards: Array, terminal: Array) -> None:
+        """Widens the range of a categorical head. It follows any change of the unit."""
+        for network in self._networks:
+            network.cover_rewards(self._config, rewards, terminal)
 
     def _are_in_other_units(self, sizes: RewardSizes) -> bool:
         """Compares with the sizes that inherited weights recorded, or with their unit if they recorded none."""

@@ -43,6 +43,7 @@ def test_offline_weights_go_on_live_with_the_same_values_and_back(chain_log):
     assert rlrun.resume("again", {"train.steps": 3}).steps == 3
 
 
+@pytest.mark.slow
 def test_a_bit_and_a_column_that_the_logs_never_varied_are_learned_live():
     save_log(*([step([5], [0, 1], action, action, True)] for action in (0, 1)))
     rlrun.train(offline_config(), out="offline")
@@ -99,6 +100,7 @@ def test_a_masked_environment_stores_its_states_and_indices_and_resumes_exactly(
         assert policy.act(state, mask) == policy.act(replay.ring.obs[slot, 0], actions=ids)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("memory", ["none", "gru"])
 def test_offline_weights_go_on_in_a_discrete_environment(memory):
     rlrun.train(small_config(train__steps=10), out="player")

@@ -27,6 +27,7 @@ static class Game { static void Main() {
 } }"""
 
 
+@pytest.mark.slow
 @needs_dotnet
 def test_the_whole_loop_in_the_real_game():
     program = csharp.build_ledger(Path("ledger"))
@@ -43,6 +44,7 @@ def test_the_whole_loop_in_the_real_game():
     assert inside == pytest.approx(mean_return(rlrun.load("run"), 200, 999), abs=0.02) and inside > 3
 
 
+@pytest.mark.slow
 @needs_dotnet
 def test_the_file_for_games_is_csharp_7_in_any_culture_and_serves_turns():
     assert json.loads(run_cli("init", "--game", "csharp", "--json").stdout) == {"created": "Rlrun.cs"}

@@ -1,6 +1,7 @@
 import csv
 import json
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -26,9 +27,10 @@ from tests.support import (
 )
 
 GRU = {"network__memory": "gru", "network__memory_size": 4, "algorithm__sequence_length": 4}
+slow = partial(pytest.param, marks=pytest.mark.slow)
 
 
-@pytest.mark.parametrize("backend", ["fused", "torch"])
+@pytest.mark.parametrize("backend", ["fused", slow("torch")])
 def test_the_values_of_a_chain_whose_ids_differ_in_their_last_bit(backend):
     result = rlrun.train(live_config("chain", backend=backend, algorithm__train_freq=1, algorithm__n_step=1), out="run")
     values = [rlrun.load("run", last=True).q_values([cell], actions=[HIGH, HIGH + 1]) for cell in range(3)]
@@ -51,11 +53,11 @@ def test_the_docs_show_the_python_example_and_it_is_learned():
     "settings",
     [
         {},
-        {"env__num_envs": 3, "algorithm__n_step": 3, "replay__prioritized": True, "eval__num_envs": 2},
-        {"backend": "torch", "network__head": {"type": "quantile", "quantiles": 3}},
-        {"env__max_episode_steps": 4, "eval__shared_env": True},
-        {"algorithm__td_lambda": 0.5},
-        GRU | {"env__num_envs": 2},
+        slow({"env__num_envs": 3, "algorithm__n_step": 3, "replay__prioritized": True, "eval__num_envs": 2}),
+        slow({"backend": "torch", "network__head": {"type": "quantile", "quantiles": 3}, "network__dueling": True}),
+        slow({"env__max_episode_steps": 4, "eval__shared_env": True}),
+        slow({"algorithm__td_lambda": 0.5, "train__overlap": True}),
+        slow(GRU | {"env__num_envs": 2}),
     ],
 )
 def test_a_resume_is_exact(settings):
@@ -129,6 +131,7 @@ def test_a_fault_names_the_lane_the_line_and_stderr_after_a_checkpoint(fault, me
     assert weights_of("run") == weights_of("whole")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["kill", "terminate"])
 def test_no_process_outlives_the_run(ending):
     config = live_config("shop", "child", env__num_envs=2, train__steps=10**8)
@@ -147,8 +150,6 @@ def test_no_process_outlives_the_run(ending):
         ({"env__command": "python game.py"}, "env.command"),
         ({"env__command": ["touch made; python game.py"]}, "no shell runs it"),
         ({"env__workers": 1}, "env.workers: cannot apply with env.command"),
-        ({"train__overlap": True}, "train.overlap: cannot apply with env.command"),
-        ({"network__dueling": True}, "network.dueling: cannot apply with env.command"),
     ],
 )
 def test_refusals(settings, message):
@@ -157,6 +158,7 @@ def test_refusals(settings, message):
     assert not list(Path().iterdir())
 
 
+@pytest.mark.slow
 def test_check_eval_collect_and_sweep():
     checked = rlrun.check(live_config("shop"))
     assert checked.follows_seed and checked.copies_agree and not checked.problems and checked.reward_range == [0, 15]
@@ -184,12 +186,14 @@ def low_bits(obs, action, reward, next_obs, terminated):
     return -(action - HIGH)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["fused", "torch"])
 def test_a_bit_that_first_varies_late_is_learned(backend):
     rlrun.train(live_config("late", backend=backend, train__steps=2500, algorithm__lr=1e-2), out="run")
     assert rlrun.load("run", last=True).q_values([1], actions=[0, 1, 2**40]) == pytest.approx([0, 1, 2], abs=0.1)
 
 
+@pytest.mark.slow
 def test_onnx_gives_the_policys_values():
     rlrun.train(live_config("shop", train__steps=300), out="run"), rlrun.export("run", out="policy.onnx")
     state, ids = [0.3, 40], [HIGH, HIGH + 9, 15]
@@ -206,6 +210,7 @@ def test_lists_that_nothing_names_are_dropped():
     assert [lists.ids(row).tolist() for row in rows] == [[0, 7], [9999, 7]] and len(lists._lists) < 5000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["own_turns", "negamax"])
 def test_self_play_finds_the_winning_moves(target):
     config = live_config("sticks", self_play__target=target, train__steps=3000, algorithm__train_freq=2)
@@ -220,6 +225,7 @@ def test_self_play_finds_the_winning_moves(target):
         rlrun.play("run")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", [{"env__num_envs": 2}, GRU])
 def test_a_game_that_names_a_player_is_turn_based_and_resumes_exactly(settings):
     config = live_config("sticks", train__steps=1400, **settings)

@@ -236,6 +236,7 @@ def test_shaping_takes_each_agents_own_step_and_adds_nothing_for_the_dead(term, 
     assert mixed.source.replay.ring.reward[:5, 0] == pytest.approx(np.add(first, second))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "shows"), [("dragon", "dragon: 20"), ("lbf-vdn", " P"), ("spread-qmix", "eval.gif")])
 def test_the_shipped_teams_train_and_render_without_a_display(name, shows):
     rlrun.train(name, {"train.steps": 64, "eval.episodes": 1, "replay.capacity": 1000, "device": "cpu"}, "run")
@@ -286,6 +287,7 @@ def test_under_a_mixer_an_agent_that_is_truncated_keeps_its_value(api, leaves_by
     assert batch.alive[batch.slot.tolist().index(2)].tolist() == [False, True]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["fused", "torch"])
 def test_a_lone_agent_learns_nothing_from_the_steps_that_it_missed(backend):
     agent = advance(small_agent(team("Absent"), backend=backend), 120, learns=True)

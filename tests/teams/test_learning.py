@@ -106,6 +106,7 @@ def test_separate_networks_learn_from_their_own_agent_alone():
     assert changed and all(name.startswith("members.1.") for name in changed)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env", [DRAGON, UNEVEN, EYES, CARTPOLE, LAKE])
 @pytest.mark.parametrize("stack", [1, 3])
 def test_the_replay_gives_the_rows_that_the_actor_saw(env, stack):
@@ -167,6 +168,7 @@ VARIANTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_a_resumed_team_ends_with_the_same_bits(variant):
     env, network = VARIANTS[variant]
@@ -177,6 +179,7 @@ def test_a_resumed_team_ends_with_the_same_bits(variant):
     assert weights_of("parted") == weights_of("whole")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_a_team_fits_the_device_path(variant, monkeypatch):
     env, network = VARIANTS[variant]

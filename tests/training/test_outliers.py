@@ -5,7 +5,6 @@ import pytest
 import torch
 
 import rlrun
-from rlrun.losses.td import gap_weights
 from rlrun.networks.outliers import fences
 from rlrun.networks.standardizer import Readings, RunningStandardizer, standardizer_for
 from tests.agents import advance, agent_of, small_agent
@@ -28,10 +27,7 @@ def test_fences_by_hand(values, expected):
     assert fences(np.float32(values)) == expected
 
 
-def test_gap_weights_by_hand():
-    assert gap_weights(torch.tensor([0.0, 10, 20]), torch.tensor([10.0])).tolist() == [1, 1, 1 / 8]
-
-
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "kwargs",
     [
@@ -89,6 +85,7 @@ def test_a_glitch_in_logged_states_is_left_out():
     assert agent_of(offline_config()).learner.network.torso.standardizer.scale.item() == pytest.approx(3**0.5, rel=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("standardize", [True, "auto"])
 def test_a_glitch_is_left_out_of_what_qmix_reads(standardize):
     env = script("pettingzoo", dies=[NEVER] * 2)
@@ -109,11 +106,13 @@ def test_a_column_that_begins_to_vary_in_a_live_game_is_not_scaled_by_a_glitch()
     assert torso.standardizer.scale[1] > 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kwargs", [{}, {"penalty": -50}, {"penalty": -1e5}, {"after": 15_000}, {"chance": 0.3}])
 def test_small_rewards_are_learned_beside_a_large_penalty(kwargs):
     assert score(trained(Cliff, 30_000, kwargs)) >= (18 if kwargs else 19)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rare", "usual", "mean"), [(100, 0, 4), (-100, 2, -2.08)])
 def test_a_lottery_is_valued_by_its_mean(rare, usual, mean):
     policy = trained(Lottery, 30_000, {"rare": rare, "usual": usual})

@@ -77,6 +77,7 @@ CASES = {
     ),
     "lunar lander": small_config({"id": "LunarLander-v3"}),
 }
+QUICK = ("cartpole", "defaults", "torch", "lanes", "standardized", "long cycles", "shaped lake", "taxi", "negamax")
 
 
 def checkpoints(run):
@@ -90,7 +91,9 @@ def assert_same_run(first, second):
     assert steps == sorted(set(steps))
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(
+    "case", [pytest.param(case, marks=[] if case in QUICK else pytest.mark.slow) for case in CASES]
+)
 def test_a_resumed_run_ends_with_the_same_bits(case):
     whole = rlrun.train(CASES[case], out="whole")
     rlrun.train(CASES[case], {"train.steps": 37}, out="pieces")
@@ -147,6 +150,7 @@ def test_ten_syncs_in_500_updates_across_a_resume(backend, lanes):
     assert (learner.updates, synced_at) == (500, list(range(50, 501, 50)))
 
 
+@pytest.mark.slow
 def test_a_kill_after_a_checkpoint_repeats_no_row():
     config = small_config(game("Faulty", fault="SIGKILL", at=250), eval__episodes=0, checkpoint__every=None)
     Path("mended").touch()
@@ -161,6 +165,7 @@ def test_a_kill_after_a_checkpoint_repeats_no_row():
     assert [row["step"] for row in metrics_of("killed")] == list(range(100, 1001, 100))
 
 
+@pytest.mark.slow
 def test_periodic_checkpoints_bound_what_a_kill_loses():
     config = small_config(
         game("Faulty", fault="SIGKILL", at=40_000), checkpoint__every=0, train__steps=50_000, eval__episodes=0
@@ -174,7 +179,7 @@ def test_periodic_checkpoints_bound_what_a_kill_loses():
     assert len(checkpoints("killed")) == 2
 
 
-@pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGTERM", 143)])
+@pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), pytest.param("SIGTERM", 143, marks=pytest.mark.slow)])
 def test_a_signal_saves_and_another_process_goes_on_exactly(name, status):
     config = small_config(game("Faulty", fault=name, at=630))
     summary = json.loads(run_cli("train", save_config(config), "--out", "stopped", "--json", status=status).stdout)

@@ -55,6 +55,7 @@ def test_a_length_that_was_given_stays_and_is_named_once_it_has_run_out():
     assert rows_of("run")[1600]["lr"] == 1e-6
 
 
+@pytest.mark.slow
 def test_a_stretched_run_that_is_killed_resumes_to_the_same_bits():
     config = SHORT | {"env": game("Faulty", fault="SIGKILL", at=1000), "checkpoint": {"every": 0}}
     Path("mended").touch()

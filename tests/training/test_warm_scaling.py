@@ -11,6 +11,7 @@ from tests.training.signs import Cliff, Sign, config_of, readings, score, traine
 FROM_FIRST = {"init_from": "first"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kwargs", "standardize"),
     [
@@ -63,6 +64,7 @@ def test_weights_that_know_no_sizes_of_rewards_follow_smaller_ones():
     assert np.log10(rlrun.load("run", last=True).network.value_unit.item()) == pytest.approx(-3, abs=0.5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("offset", "prize"), [(1000, 1e-4), (0, 1e4)])
 def test_logged_episodes_in_other_units_are_learned(offset, prize):
     signs, logged = np.random.default_rng(0).uniform(-1, 1, 400).tolist(), [0, 1] * 200

@@ -60,6 +60,7 @@ def test_the_inherited_policy_plays_and_learning_begins_gently():
     assert result.best_return == result.last_return == 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("length", "steps"), [(10, 6000), (500, 30_000)])
 def test_it_adapts_to_another_reward(length, steps):
     rlrun.train(quiz(4000), out="donor")
@@ -101,6 +102,7 @@ def test_the_network_is_that_of_the_weights(donor):
     np.testing.assert_allclose(*(rlrun.load(run).q_values(np.ones(4)) for run in ("heir", donor)), rtol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("before", "after"), [("none", "qmix"), ("vdn", "qmix"), ("qmix", "none"), ("qmix", "qmix")])
 def test_the_agents_network_is_taken_whatever_the_mixer(before, after):
     rlrun.train(small_config(DRAGON, network__mixer=before, train__steps=200), out="donor")

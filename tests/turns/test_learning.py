@@ -15,7 +15,7 @@ pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 QUICK = {"device": "cpu", "network.hidden": [32], "eval.episodes": 20, "eval.every": 0}
 
 
-@pytest.mark.parametrize("target", ["negamax", "own_turns"])
+@pytest.mark.parametrize("target", ["negamax", pytest.param("own_turns", marks=pytest.mark.slow)])
 def test_the_game_in_the_docs_is_learned_perfectly(target):
     page = (ROOT / "docs" / "games.md").read_text()
     Path("sticks.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
@@ -33,17 +33,20 @@ def test_the_game_in_the_docs_is_learned_perfectly(target):
     )
 
 
+@pytest.mark.slow
 def test_each_seat_remembers_its_own_secret():
     run = rlrun.train({"env": aec("Echo"), "network": {"memory": "gru"}}, QUICK | {"train.steps": 15_000}).run
     assert rlrun.evaluate(run, episodes=40).mean_return == 1
 
 
+@pytest.mark.slow
 def test_players_with_different_spaces():
     policy = rlrun.load(rlrun.train({"env": aec("Uneven")}, QUICK | {"train.steps": 4000}).run)
     assert policy.q_values(np.full(3, 2), agent="p1") == pytest.approx([-1, 1], abs=0.1)
     assert policy.act(np.ones(1), agent=0) in (1, 2, 3, 4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("players", [2, 3])
 def test_a_dice_game_in_which_a_player_moves_again(players):
     run = rlrun.train({"env": spiel("pig", winscore=10, players=players)}, QUICK | {"train.steps": 15_000}).run
@@ -52,6 +55,7 @@ def test_a_dice_game_in_which_a_player_moves_again(players):
     assert rlrun.load(run).act(state.observation_tensor(), mask=state.legal_actions_mask(), agent=0) == 0  # roll
 
 
+@pytest.mark.slow
 def test_a_sweep_ranks_games_against_an_earlier_run():
     config = {"env": spiel("tic_tac_toe")}
     rlrun.train(config, QUICK | {"train.steps": 10}, "first")

@@ -20,6 +20,10 @@ Build = Callable[[str | None], Any]
 """Makes one copy for a render mode."""
 
 
+def _nothing(render_mode: str | None) -> None:
+    """The `Build` where there are no copies. It is no lambda, since a task is pickled for workers."""
+
+
 class Copy:
     """One environment, `env`, with a working directory of its own and, among several lanes, own global generators.
 
@@ -87,7 +91,7 @@ class Copies:
     has_closed_any = False
     """Whether this process has closed a copy. Some games cannot be built again after that."""
 
-    def __init__(self, name: str = "", build: Build = lambda _: None, seed: int = 0, lanes: int = 1) -> None:
+    def __init__(self, name: str = "", build: Build = _nothing, seed: int = 0, lanes: int = 1) -> None:
         self._name = name
         self._build = build
         self._seed = global_seed(seed)

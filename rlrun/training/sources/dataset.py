@@ -41,16 +41,16 @@ class DatasetSource(Source):
         self.episodes = int(np.sum(~is_held_out))
         self._is_trained_on = np.repeat(~is_held_out, np.diff(dataset.bounds))
         _require_within_limit(dataset.reward, dataset, "data.path")
-        self._shaped = _shaped_rewards(dataset, config, self.spec) if config.shaping else dataset.reward
-        self.reward_extremes = np.array([_extremes(dataset.reward, dataset), _extremes(self._shaped, dataset)])
-        self.returns = discounted_returns(self._shaped, dataset.starts, config.algorithm.gamma)
-        rewards = self._shaped.astype(np.float32)[:, None]
+        self.shaped = _shaped_rewards(dataset, config, self.spec) if config.shaping else dataset.reward
+        self.reward_extremes = np.array([_extremes(dataset.reward, dataset), _extremes(self.shaped, dataset)])
+        self.returns = discounted_returns(self.shaped, dataset.starts, config.algorithm.gamma)
+        rewards = self.shaped.astype(np.float32)[:, None]
         self.replay = DatasetReplay(config, dataset, dataset.starts & self._is_trained_on, rewards)
         _warn_of_short_memory(config, dataset, listener)
 
     def scale_rewards(self, unit: float) -> None:
         """Divides the stored rewards themselves, since validation samples the same array."""
-        self.replay.ring.reward[:, 0] = self._shaped / unit
+        self.replay.ring.reward[:, 0] = self.shaped / unit
 
     def training_steps(self) -> StoredSteps:
         """Gives the logged states of the episodes that are not held out."""
