@@ -37,7 +37,7 @@ def test_offline_weights_go_on_live_with_the_same_values_and_back(chain_log):
     config = {"env": {"command": command("chain")}, "train": {"init_from": "offline", "steps": 50}}
     result = rlrun.train(config, out="live")
     assert values("live") == pytest.approx(values("offline"), abs=1e-6)
-    assert result.best_return == metrics_of("live")[0]["eval_return"] == 1 and metrics_of("live")[0]["step"] == 1
+    assert result.best_return == metrics_of("live")[0]["eval_return"] == 1 and metrics_of("live")[0]["step"] == 0
     rlrun.train(offline_config(train={"init_from": "live", "steps": 1}, algorithm__lr=1e-9), out="again")
     assert values("again") == pytest.approx(values("offline"), abs=1e-5)
     assert rlrun.resume("again", {"train.steps": 3}).steps == 3

@@ -91,9 +91,7 @@ def assert_same_run(first, second):
     assert steps == sorted(set(steps))
 
 
-@pytest.mark.parametrize(
-    "case", [pytest.param(case, marks=[] if case in QUICK else pytest.mark.slow) for case in CASES]
-)
+@pytest.mark.parametrize("case", [one if one in QUICK else pytest.param(one, marks=pytest.mark.slow) for one in CASES])
 def test_a_resumed_run_ends_with_the_same_bits(case):
     whole = rlrun.train(CASES[case], out="whole")
     rlrun.train(CASES[case], {"train.steps": 37}, out="pieces")
