@@ -21,7 +21,6 @@ from rlrun.envs.registry import open_task, open_vector_env
 from rlrun.envs.resolving import resolve_with_task
 from rlrun.envs.vector_env import VectorEnv
 from rlrun.learners.background import BackgroundLearning
-from rlrun.learners.build import LOSS_TERMS as LOSS_TERMS
 from rlrun.learners.build import build_learner
 from rlrun.learners.devices import check_device
 from rlrun.learners.fused.learner import FusedLearner
