@@ -10,6 +10,7 @@ import pytest
 import rlrun
 from tests.actions import cue
 from tests.actions.cue import FIRST_IDS, HIDDEN, SECOND_IDS, one_hot
+from tests.live.support import live_config
 from tests.offline.logs import save_log, step
 from tests.support import episodes_of, small_config, weights_of
 
@@ -129,6 +130,36 @@ def test_a_resume_is_exact(source, settings):
     rlrun.train(config, {"train.steps": steps * 3 // 4 + 1}, "parted")
     assert rlrun.resume("parted", {"train.steps": steps}).exact_resume
     assert weights_of("parted") == weights_of("whole")
+
+
+def test_each_player_of_a_live_game_of_turns_has_its_own_stack():
+    config = live_config("sticks", network__frame_stack=2, train__steps=200, **DUELING | MUNCHAUSEN | OVERLAP)
+    rlrun.train(config, out="whole")
+    rlrun.train(config, {"train.steps": 151}, "parted")
+    assert rlrun.resume("parted", {"train.steps": 200}).exact_resume
+    assert weights_of("parted") == weights_of("whole")
+    policy, state = rlrun.load("whole"), [0, 0, 0, 1, 0, 0, 0]
+    fresh = policy.q_values(state, agent=1, actions=[10, 20]).tolist()
+    policy.act(state, agent=0, actions=[10, 20])
+    assert policy.q_values(state, agent=1, actions=[10, 20]).tolist() == fresh
+    assert policy.q_values(state, agent=0, actions=[10, 20]).tolist() != fresh
+
+
+@pytest.mark.slow
+def test_a_memory_in_place_of_the_stack_finds_the_same_values():
+    settings = {"network__frame_stack": 1, "network__memory": "gru", "algorithm__sequence_length": 2}
+    rlrun.train(cue_config("logs", **settings | DUELING | MUNCHAUSEN), out="run")
+    policy = rlrun.load("run/last.safetensors")
+    policy.act(one_hot(0), actions=FIRST_IDS)
+    assert policy.q_values(one_hot(HIDDEN), actions=SECOND_IDS) == pytest.approx(munchausen_values()[1], abs=0.03)
+
+
+def test_a_warm_start_keeps_the_values_of_a_dueling_head_over_a_stack():
+    rlrun.train(cue_config("logs", train__steps=20, **DUELING), out="first")
+    config = cue_config("live", train__steps=4, train__init_from="first/last.safetensors", **DUELING)
+    policies = [rlrun.load(f"{run}/last.safetensors") for run in ("first", rlrun.train(config).run)]
+    before, after = (policy.q_values(one_hot(1), actions=SECOND_IDS) for policy in policies)
+    assert after == pytest.approx(before, abs=1e-5)
 
 
 def test_dueling_centres_the_values_over_the_list_that_is_asked_about():

@@ -10,10 +10,10 @@ import numpy as np
 from rlrun.kernels.compiled import inlined, step_kernel
 from rlrun.learners.fused.actions.base import ActionValues
 from rlrun.learners.fused.actions.fixed import chance_of
-from rlrun.learners.fused.actions.lists import Block, ListedStates, Lists
+from rlrun.learners.fused.actions.lists import Block, ListedStates
 from rlrun.learners.fused.actions.scorer import Scored, Scorer
 from rlrun.learners.fused.activations import exp
-from rlrun.learners.fused.passes import ZERO, Activations, Weights
+from rlrun.learners.fused.passes import ZERO, Activations, Weights, clear
 from rlrun.learners.fused.products import floats
 from rlrun.learners.fused.values.build import fused_kind
 from rlrun.records import Array
@@ -47,21 +47,21 @@ class ListedValues(ActionValues):
     def best(self) -> Array:
         """A list of one id needs no choice."""
         states = self.states
-        best, action = np.zeros((2, states.entries), np.int64)
+        best = np.zeros(states.entries, np.int64)
+        self._program.add(clear, best, len(best), 1)
         with Scorer(states, self._weights, states.rows.choosing).blocks(shortest=2) as (block, scored):
             self._program.add(_keep_best, best, floats(states.entries), block, self.q_of(scored).values.ravel())
-        self._program.add(_choices_by_entry, action, best, states.lists, states.rows.order)
-        return action[:, None]
+        return states.by_entry(best[:, None], of_lists=True)
 
     def gather(self, action: Array) -> Array:
         scored = self.scorer.score(action)
         samples = self._kind.target(scored.atoms.values, self.q_of(scored).values)
-        return self.states.by_entry(samples, np.arange(self.states.entries))
+        return self.states.by_entry(samples)
 
     def log_chance(self, action: Array, tau: float) -> Array:
         q = self.q_of(self.scorer.score(action)).values
         self._program.add(_to_log_chances, q.ravel(), self.softmax(tau), self.states.lists.of_row)
-        return self.states.by_entry(q, np.arange(self.states.entries)).ravel()
+        return self.states.by_entry(q).ravel()
 
     def soft_value(self, tau: float) -> Array:
         softmax = self.softmax(tau)
@@ -70,7 +70,7 @@ class ListedValues(ActionValues):
             samples = self._kind.target(scored.atoms.values, q)
             totals = floats(self.states.entries, samples.shape[1])
             self._program.add(_sum_soft_values, totals, block, samples, q.ravel(), softmax)
-        return self.states.by_entry(totals, self.states.lists.of_row)
+        return self.states.by_entry(totals, of_lists=True)
 
     def taken(self, action: Array) -> Activations:
         self.scored_taken = self.scorer.score(action)
@@ -104,13 +104,6 @@ def _keep_best(best: Array, highest: Array, block: Block, q: Array) -> None:
         if block.positions[at] == 0 or q[at] > highest[own]:
             best[own] = block.positions[at]
             highest[own] = q[at]
-
-
-@step_kernel
-def _choices_by_entry(action: Array, best: Array, lists: Lists, order: Array) -> None:
-    for row in range(len(order)):
-        own = lists.of_row[row]
-        action[order[row]] = best[own] if lists.size[own] > 1 else 0
 
 
 @step_kernel

@@ -10,8 +10,7 @@ import numpy as np
 from rlrun.kernels.compiled import row_of, step_kernel
 from rlrun.kernels.program import Count, variable
 from rlrun.learners.fused.inputs import number_distinct
-from rlrun.learners.fused.passes import ZERO
-from rlrun.learners.fused.products import ProductProgram, floats
+from rlrun.learners.fused.products import ProductProgram
 from rlrun.records import Array
 
 BLOCK = 128  # candidates at a time
@@ -115,9 +114,10 @@ class ListedStates:
         self.program.add(_ids_at, ids, positions.ravel(), self.rows.order, self.rows.slots, self._stored)
         return ids
 
-    def by_entry(self, values: Array, index: Array) -> Array:
-        """Gives each entry the row of `values` that `index` has for its row, or zeros if its value does not count."""
-        result = floats(self.entries, values.shape[1])
+    def by_entry(self, values: Array, of_lists: bool = False) -> Array:
+        """Puts the `values` of the rows or the lists into the entries' order. An entry that does not count gets 0."""
+        result = np.zeros_like(values)
+        index = self.lists.of_row if of_lists else np.arange(self.entries)
         self.program.add(_by_entry, result, values, index, self.rows.order, self.rows.valued)
         return result
 
@@ -196,4 +196,4 @@ def _ids_at(ids: Array, positions: Array, order: Array, slots: Array, stored: St
 def _by_entry(result: Array, values: Array, index: Array, order: Array, valued: int) -> None:
     for row in range(len(order)):
         for column in range(result.shape[1]):
-            result[order[row], column] = values[index[row], column] if row < valued else ZERO
+            result[order[row], column] = values[index[row], column] if row < valued else 0

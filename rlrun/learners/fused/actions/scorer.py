@@ -28,7 +28,7 @@ class Scored(NamedTuple):
 class Scorer:
     """Runs the torso on the first `rows` of the states, and then values ids in them.
 
-    With dueling, `_baseline` has each list's state value less its mean advantage, in that list's row.
+    With dueling, `_baseline` has each list's state value less its mean advantage.
     """
 
     def __init__(self, states: ListedStates, weights: Weights, rows: Count) -> None:
@@ -36,8 +36,7 @@ class Scorer:
         self._program = states.program
         self._weights = weights
         self._rows = rows
-        self._own_rows = np.arange(states.entries)
-        self._torso_run = run = self._new_pass()
+        self._torso_run = run = self._new_pass(rows)
         torso = weights.network.torso
         inputs = standardized(run, torso.standardizer, [states.rows.obs])
         # The second layer stays linear, because the head adds each id's bits to it.
@@ -46,12 +45,10 @@ class Scorer:
 
     def score(self, positions: Array) -> Scored:
         """Values one id of each row. `positions` has one for each entry."""
-        run = self._new_pass()
-        atoms = self._head(run, self._states.ids_at(positions), self._own_rows)
+        run = self._new_pass(self._rows)
+        atoms = self._head(run, self._states.ids_at(positions), np.arange(run.capacity))
         if self._baseline:
-            lists = self._states.lists
-            self._program.add(_take, rows := np.zeros_like(lists.row), lists.row, lists.of_row)
-            _add_rows(run, atoms, self._baseline, rows)
+            _add_rows(run, atoms, self._baseline, self._states.lists.of_row)
         return Scored(run, atoms)
 
     @contextmanager
@@ -62,7 +59,7 @@ class Scorer:
         """
         with self._advantage_blocks(shortest, learns) as (block, scored):
             if self._baseline:
-                _add_rows(scored.run, scored.atoms, self._baseline, block.rows)
+                _add_rows(scored.run, scored.atoms, self._baseline, block.lists)
             yield block, scored
 
     def begin_backward(self, taken: Scored) -> None:
@@ -79,19 +76,19 @@ class Scorer:
             self._baseline_run.backward()
         self._torso_run.backward()
 
-    def _new_pass(self) -> Pass:
-        return Pass(self._program, self._weights, self._states.entries, self._rows, self._rows)
+    def _new_pass(self, rows: Count) -> Pass:
+        return Pass(self._program, self._weights, self._states.entries, rows, rows)
 
     def _find_baseline(self) -> Activations:
-        self._baseline_run = run = self._new_pass()
+        lists = self._states.lists
+        self._baseline_run = run = self._new_pass(lists.used.reshape(()))
         layer = self._weights.network.head.state_value
-        units = Activations.hidden(run.capacity, self._features.width)  # a copy, since activations work in place
-        self._program.add(take_rows, units.values, self._features.values, self._own_rows, run.rows)
-        run.on_backward(_add_backward, self._features.delta, units.delta, self._own_rows, run.learned_rows)
+        units = Activations.hidden(run.capacity, self._features.width)
+        self._program.add(take_rows, units.values, self._features.values, lists.row, run.rows)
+        run.on_backward(_add_backward, self._features.delta, units.delta, lists.row, run.learned_rows)
         baseline = dense(run, layer, activate(run, units), Activations.output(run.capacity, len(layer.bias)))
-        sizes = self._states.lists.size
         with self._advantage_blocks() as (block, advantages):
-            self._program.add(_subtract_means, baseline.values, advantages.atoms.values, block, sizes)
+            self._program.add(_subtract_means, baseline.values, advantages.atoms.values, block, lists.size)
         return baseline
 
     @contextmanager
@@ -103,8 +100,8 @@ class Scorer:
             yield block, Scored(run, self._head(run, block.ids, block.rows))
             if learns:
                 run.backward()
-                head = list(network.head.parameters())
-                self._program.add(_accumulate, self._weights.views(*head)[1], weights.views(*head)[1])
+                total, added = (own.views(*network.head.parameters())[1][None] for own in (self._weights, weights))
+                self._program.add(_add, total, added, np.arange(1), 1)
 
     def _head(self, run: Pass, ids: Array, rows: Array) -> Activations:
         """Values each of `ids` in the state at its entry of `rows`. With dueling, the results are advantages."""
@@ -149,14 +146,14 @@ def _add_backward(source_delta: Array, delta: Array, index: Array, rows: int) ->
 def _subtract_means(baseline: Array, advantages: Array, block: Block, sizes: Array) -> None:
     for at in range(block.used[0]):
         for atom in range(baseline.shape[1]):
-            baseline[block.rows[at], atom] -= advantages[at, atom] / sizes[block.lists[at]]
+            baseline[block.lists[at], atom] -= advantages[at, atom] / sizes[block.lists[at]]
 
 
 @step_kernel
 def _subtract_means_backward(delta: Array, baseline_delta: Array, block: Block, sizes: Array) -> None:
     for at in range(block.used[0]):
         for atom in range(delta.shape[1]):
-            delta[at, atom] = -baseline_delta[block.rows[at], atom] / sizes[block.lists[at]]
+            delta[at, atom] = -baseline_delta[block.lists[at], atom] / sizes[block.lists[at]]
 
 
 @step_kernel
@@ -167,15 +164,3 @@ def _spell(bits: Array, ids: Array, masks: Array, rows: int) -> None:
         own = ids[row]
         for bit in range(len(masks)):
             signs[bit] = ONE if own & masks[bit] else -ONE
-
-
-@step_kernel
-def _take(target: Array, source: Array, index: Array) -> None:
-    for row in range(len(index)):
-        target[row] = source[index[row]]
-
-
-@step_kernel
-def _accumulate(total: Array, values: Array) -> None:
-    for index in range(len(total)):
-        total[index] += values[index]
