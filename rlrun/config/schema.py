@@ -114,7 +114,7 @@ class EnvConfig(Section, frozen=True):
     """Wrappers to put around the environment, innermost first. Each is `module:Class` or `{type: module:Class, kwargs:
     {...}}`."""
     max_episode_steps: Positive | None = None
-    """The number of steps after which an episode is truncated. With null, that is the registered limit."""
+    """The steps after which an episode is truncated. With null, that is the registered limit."""
     limit_is_truncation: bool = False
     """Treats termination at the step limit as truncation, for an environment that reports its limit wrongly."""
     mask_method: bool = True
@@ -124,18 +124,18 @@ class EnvConfig(Section, frozen=True):
     """How to read a mask for a MultiDiscrete or MultiBinary whose length fits both layouts: `dimensions` is one mask
     for each dimension, joined end to end, and `combinations` has an entry for each combination."""
     num_envs: Size = 1
-    """The number of copies of the environment that are stepped together. Each copy is called a lane."""
+    """The copies of the environment that are stepped together. Each copy is called a lane."""
     stepping: Literal["each", "native", "table"] = "each"
     """How the copies are stepped: `each` one in turn, `native` in the environment's own vector form, or `table` from
     its transition table."""
     workers: Count = 0
-    """The number of processes that step the copies. With 0, the training process steps them itself."""
+    """The processes that step the copies. With 0, the training process steps them itself."""
     worker_timeout: Duration = "60s"
     """How long a worker may take for one step of all its copies, or a live game for one answer, before the run ends
     with an error."""
     ray: str | None = None
-    """The address of a [Ray cluster](environments.md#workers-on-a-cluster) on which `env.workers` run: HOST:PORT, or
-    `auto`. rlrun joins it and never starts one. With null, they run on this machine."""
+    """The address of a [Ray cluster](ray.md#workers) on which `env.workers` run: HOST:PORT, or
+    `auto`. With null, they run on this machine."""
     team_reward: Literal["sum", "mean"] = "sum"
     """Whether a team's reward is the `sum` of its agents' rewards or their `mean`. Use `mean` where every agent gets a
     copy of one reward."""
@@ -238,7 +238,7 @@ class Function(Term, frozen=True, tag="function"):
 AnyTerm = GoalDistance | Potential | GridProgress | Outcome | Terminal | EveryStep | Stall | Scale | Clip | Function
 
 
-class Head(Section, frozen=True):
+class HeadChoice(Section, frozen=True):
     type: Literal["scalar", "quantile", "categorical"] = "scalar"
     quantiles: Size | None = None
     bins: Annotated[int, Meta(ge=10, le=4096)] | None = None
@@ -257,7 +257,7 @@ class NetworkConfig(Section, frozen=True):
     is a deeper residual network, and `{type: module:Class, kwargs: {...}}` is [a module of your own](networks.md)."""
     activation: Literal["relu", "tanh", "silu"] = "relu"
     """The function that follows each hidden layer. Convolutions and QMIX keep their own."""
-    head: Head = Head()
+    head: HeadChoice = HeadChoice()
     """What the network predicts for each action: one value with `{type: scalar}`, quantiles of the return with
     `{type: quantile, quantiles: 32}`, or [a histogram](agent.md#variants) with `{type: categorical, bins: 51}`."""
     branching: bool | Literal["auto"] = "auto"
@@ -273,14 +273,13 @@ class NetworkConfig(Section, frozen=True):
     initial_q: Number = 0.0
     """A number that is added to every Q-value at the start. A high value drives exploration."""
     standardize: bool | Literal["auto"] = "auto"
-    """Scales Box inputs to mean 0 and deviation 1. `auto` [follows all steps so far](agent.md#units), so that units and
-    offsets do not matter. `true` measures once, before the first update or [offline](offline.md#scaling) over the log,
-    and leaves inputs that were only 0 and 1 as they are."""
+    """Scales Box inputs to mean 0 and deviation 1. `auto` [follows all steps so far](agent.md#units), and `true`
+    measures once, before the first update."""
     categorical: bool | Literal["auto"] = "auto"
     """Whether the integer entries of a Box are [category codes](agent.md#category-codes), read one-hot, as in MiniGrid.
     `auto` takes a Box of integers for codes if each entry has at most 16 values."""
     frame_stack: Size = 1
-    """The number of latest observations, of any kind, that the network sees together."""
+    """The latest observations, of any kind, that the network sees together."""
     channels: Literal["auto", "first", "last"] = "auto"
     """Whether an image's channels are its `first` or its `last` axis. `auto` guesses from its shape."""
     last_action: bool | Literal["auto"] = False
@@ -290,7 +289,7 @@ class NetworkConfig(Section, frozen=True):
     """With `gru`, the agent [remembers](memory.md) its episode so far, and learns from sequences. That changes the
     defaults of several other settings."""
     memory_size: Size = 64
-    """The number of units in the memory."""
+    """The units in the memory."""
     mixer: Literal["none", "vdn", "qmix"] = "none"
     """How a team's values are combined for learning: `none` for independent learners, `vdn` or `qmix`."""
     mixer_width: Size = 32
@@ -320,15 +319,15 @@ class AlgorithmConfig(Section, frozen=True):
     gamma: Share = 0.995
     """The discount factor for future rewards."""
     n_step: Positive | None = None
-    """The number of rewards that each target sums before it bootstraps. More learn control tasks sooner, and bias the
+    """The rewards that each target sums before it bootstraps. More learn control tasks sooner, and bias the
     values of table-like ones while exploring."""
     td_lambda: Share | None = None
     """The λ of [Peng's Q(λ)](memory.md#returns), in place of `n_step`. 0 gives the one-step target, and 1 sums the
     rewards to the end of the sequence."""
     sequence_length: Size | None = None
-    """The number of steps in each [sequence](memory.md#sequences) that is learned from."""
+    """The steps in each [sequence](memory.md#sequences) that is learned from."""
     burn_in: Annotated[int, Meta(ge=0, le=2**20)] = 0
-    """The number of steps that only refresh the memory, before a sequence that starts in the middle of an episode."""
+    """The steps that only refresh the memory, before a sequence that starts in the middle of an episode."""
     lr: AboveZero | LrSchedule = LrSchedule()
     """Adam's learning rate, as a number or a schedule."""
     epsilon: Share | EpsilonSchedule = EpsilonSchedule()
@@ -343,16 +342,16 @@ class AlgorithmConfig(Section, frozen=True):
     """A factor on the shaped rewards for learning. `auto` [fits it to the rewards](agent.md#units). It is saved with
     the weights, and undone in all Q-values that rlrun shows or exports."""
     batch_size: Size = 128
-    """The number of transitions in each update, or with memory of sequences. A team's transition holds all of its
+    """The transitions in each update, or with memory of sequences. A team's transition holds all of its
     agents."""
     learning_starts: Count = 1000
-    """The number of steps before the first update, which also waits for a whole n-step transition."""
+    """The steps before the first update, which also waits for a whole n-step transition."""
     train_freq: Positive = 4
-    """The number of steps between rounds of updates, counted over all copies of the environment."""
+    """The steps between rounds of updates, counted over all copies of the environment."""
     gradient_steps: Positive = 1
-    """The number of updates in each round."""
+    """The updates in each round."""
     target_sync_updates: Positive = 50
-    """The number of updates between syncs of the target network."""
+    """The updates between syncs of the target network."""
     target_tau: ShareAboveZero = 1.0
     """How far each sync moves the target network towards the online one. Below 1 this is Polyak averaging."""
     loss: Literal["huber", "mse"] = "mse"
@@ -391,7 +390,7 @@ class AlgorithmConfig(Section, frozen=True):
 
 class ReplayConfig(Section, frozen=True):
     capacity: Positive = 100_000
-    """The number of slots in the replay, over all copies of the environment. Each step takes one slot, and each
+    """The slots in the replay, over all copies of the environment. Each step takes one slot, and each
     episode's end one more."""
     device: Literal["auto", "cpu"] = "auto"
     """Where the replay's observations are kept: with `auto` on the network's device, or with `cpu` on the host, for a
@@ -434,7 +433,7 @@ class TrainConfig(Section, frozen=True):
     """The precision of convolutions in training. `bfloat16` is faster on hardware that has it. Weights stay float32."""
 
     def with_length(self, setting: float | Schedule, seconds_before: float = 0.0) -> float | Schedule:
-        """Gives a schedule without a length its share of the run's limit. Counts come before time, since they repeat.
+        """Gives a schedule without a length its share of the run's limit. Counts are preferred, since they repeat.
 
         A time limit counts from `seconds_before`, which the run's earlier commands took.
         """
@@ -450,11 +449,11 @@ class TrainConfig(Section, frozen=True):
 
 class EvalConfig(Section, frozen=True):
     every: Count | Literal["auto"] | None = "auto"
-    """The number of steps between evaluations. There is also one at the end, and with 0 or null only that one. `auto`
-    is a twentieth of `train.steps`, at least 1,000; without that limit, it is 1,000 up to step 10,000 and doubles
-    whenever the step count does. `auto` skips some where [episodes are long](runs.md#the-best-weights)."""
+    """The steps between evaluations. There is also one at the end, and with 0 or null only that one. `auto` is a
+    twentieth of `train.steps`, at least 1,000, and [may skip some](runs.md#the-best-weights). Without that limit, it
+    grows with the run."""
     episodes: Count = 10
-    """The number of episodes in each evaluation. 0 turns evaluation off during training."""
+    """The episodes in each evaluation. 0 turns evaluation off during training."""
     extra_share: NonNegative = 0.25
     """The most steps that are spent on [further episodes](runs.md#the-best-weights) where returns vary, as a share of
     the run's steps. They choose among the best weights, and confirm `train.stop_at_return`. Where nothing can play,
@@ -465,22 +464,20 @@ class EvalConfig(Section, frozen=True):
     epsilon: Share = 0.0
     """The chance of a random legal action while evaluating."""
     num_envs: Size = 1
-    """The number of episodes that an evaluation plays at once, in workers if the run has them. The episodes and their
+    """The episodes that an evaluation plays at once, in workers if the run has them. The episodes and their
     returns stay the same."""
     max_episode_steps: Positive | None = None
-    """The number of steps after which an evaluation's episode is stopped. With null, that is the environment's limit,
+    """The steps after which an evaluation's episode is stopped. With null, that is the environment's limit,
     else 10,000."""
     env: dict[str, Any] | None = None
     """Settings of `env` that differ for evaluation. For a run from logged episodes, the environment to evaluate in."""
     shared_env: bool = False
-    """True: evaluate in the training copy of the environment, between its episodes. That is for a simulator that
-    allows one copy, and it is also what happens if a second copy cannot be built."""
+    """Evaluates in the training copy, between its episodes, for a simulator that allows one copy."""
     scorer: Reference | None = None
     """The `module:name` of a function that takes a policy and returns the number to judge it by."""
     opponent: str = "auto"
-    """In a turn-based game, [who has the other seats](games.md#opponents): `random`, `self` for the policy itself,
-    `mcts:N` with N simulations a move, a run or a weights file, or the `module:name` of a function of an observation
-    and a mask. `auto` is `self` where all seats are paid alike, else `random`."""
+    """In a turn-based game, [who has the other seats](games.md#opponents): `auto`, `random`, `self`, `mcts:N`, a run, a
+    weights file or a `module:function`."""
 
 
 class CheckpointConfig(Section, frozen=True):
@@ -492,9 +489,8 @@ class CheckpointConfig(Section, frozen=True):
 
 class LogConfig(Section, frozen=True):
     every: Positive | Literal["auto"] = "auto"
-    """The number of steps between rows of `metrics.jsonl`. `auto` is a hundredth of `train.steps`, at least 100;
-    without that limit, it is 100 up to step 10,000 and doubles whenever the step count does. Under `train.overlap`,
-    `auto` is at least 16 times `train_freq`."""
+    """The steps between rows of `metrics.jsonl`. `auto` is a hundredth of `train.steps`, at least 100, and under
+    `train.overlap` at least 16 times `train_freq`. Without that limit, it grows with the run."""
     info: tuple[InfoKey, ...] = ()
     """Keys of the `info` of an episode's last step, whose numbers are [logged](extending.md#metrics-from-info)."""
     tensorboard: bool = False
@@ -511,7 +507,7 @@ class Config(Section, frozen=True):
     """The learner: `fused`, `torch`, or `auto`, which takes the fused one on a CPU [where it
     applies](agent.md#which-learner-runs)."""
     threads: Annotated[int, Meta(ge=1, le=1024)] = 1
-    """The number of threads for torch and BLAS. Small networks are fastest with one."""
+    """The threads for torch and BLAS. Small networks are fastest with one."""
     env: EnvConfig = EnvConfig()
     """The environment that experience comes from; see [environments.md](environments.md)."""
     data: DataConfig | None = None
@@ -542,12 +538,12 @@ class Config(Section, frozen=True):
 
     @property
     def is_offline(self) -> bool:
-        """Whether it learns from logged episodes alone."""
+        """Whether the run learns from logged episodes alone."""
         return self.data is not None and not self.env.name
 
     @property
     def has_env(self) -> bool:
-        """Whether there is one to evaluate in."""
+        """Whether there is an environment to evaluate in."""
         return not self.is_offline or bool(self.eval.env)
 
     @property
@@ -573,12 +569,13 @@ class Config(Section, frozen=True):
 
     @property
     def is_estimated(self) -> bool:
-        """Whether estimates from the logged episodes judge it, since nothing can play it."""
-        return not (self.can_be_judged or self.network.carry_width)
+        """Whether estimates from the logs judge the run. They need a policy without a history."""
+        has_history = self.network.carry_width or self.network.frame_stack > 1
+        return not (self.can_be_judged or has_history)
 
     @property
     def metric(self) -> str:
-        """What chooses its best weights and ranks it. metrics.jsonl has it after `eval_`."""
+        """The figure that chooses the best weights and ranks the run. metrics.jsonl prefixes it with `eval_`."""
         return "estimated_return" if self.is_estimated else self.eval.metric
 
     @property

@@ -16,7 +16,7 @@ from rlrun.records import Capture, StateDict, eagerly
 ADAM_BETAS = (0.9, 0.999)
 CLIP_EPS = 1e-6
 
-# Adam's moments decay into denormal floats, which are slow. This often, those below these sizes become 0.
+# Adam's moments decay into denormal floats, which are slow. So the tiny ones are set to 0 at intervals.
 FLUSH_EVERY = 128
 FLUSH_BELOW = (1e-25, 1e-35)
 
@@ -27,7 +27,8 @@ class Learner(ABC):
     name: ClassVar[str]
 
     def __init__(self, network: Network, algorithm: AlgorithmConfig, metric_names: tuple[str, ...]) -> None:
-        self.network, self.algorithm = network, algorithm
+        self.network = network
+        self.algorithm = algorithm
         self.capture: Capture = eagerly
         self.target_network = deepcopy(network).requires_grad_(False)
         self.weights, self.target_weights = flatten_parameters(network), flatten_parameters(self.target_network)
@@ -50,9 +51,10 @@ class Learner(ABC):
 
     def take_means(self) -> dict[str, float]:
         """Gives the means of the loss and its metrics over the updates since the last call."""
-        count, self._reported = self.updates - self._reported, self.updates
+        count = self.updates - self._reported
+        self._reported = self.updates
         means = {name: total / count for name, total in self._named_sums().items() if count}
-        if self.algorithm.imitation:  # Its outputs are no Q-values, and its penalty is all of the loss.
+        if self.algorithm.imitation:  # Imitation has no Q-values, and its loss is CQL's penalty alone.
             means = {name: mean for name, mean in means.items() if name == "loss"}
         self._sums.zero_()
         return means
@@ -84,7 +86,7 @@ class Learner(ABC):
 
 
 def learned_parameters(network: Network) -> list[nn.Parameter]:
-    """Leaves out those that a user's torso has frozen."""
+    """Gives the parameters, without those that a user's torso has frozen."""
     frozen = {id(torso.module.get_parameter(name)) for torso in network.users_torsos for name in torso.frozen}
     return [parameter for parameter in network.parameters() if id(parameter) not in frozen]
 

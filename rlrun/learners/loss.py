@@ -1,4 +1,4 @@
-"""The Loss seam: `(online, target, batch) -> (loss, priorities, metrics)`."""
+"""The Loss seam: `(online, target, batch) -> (loss, priorities, metrics)`. `fused/loss.py` is its compiled twin."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -8,9 +8,8 @@ import torch
 from torch import Tensor
 
 from rlrun.config.schema import AlgorithmConfig
-from rlrun.learners.action_values import ActionValues
+from rlrun.learners.batch_values import BatchValues
 from rlrun.learners.loaders import TensorBatch, TensorSequences
-from rlrun.losses import td
 from rlrun.networks.network import Network
 
 AnyBatch = TensorBatch | TensorSequences
@@ -38,11 +37,11 @@ class Loss(ABC):
         self.metric_names = ("mean_q", *(["cql"] if algorithm.penalty_weight else []), *terms)
 
     @abstractmethod
-    def evaluate(self, network: Network, batch: Any, noise: Tensor | None = None) -> ActionValues:
+    def evaluate(self, network: Network, batch: Any, noise: Tensor | None = None) -> BatchValues:
         """Gives the network's values at the states that the batch's actions were taken in."""
 
     @abstractmethod
-    def target(self, online: Network, target: Network, batch: Any, learned: ActionValues | None = None) -> Tensor:
+    def target(self, online: Network, target: Network, batch: Any, learned: BatchValues | None = None) -> Tensor:
         """Gives samples of the target for each entry of the batch's `reward`, `[rewards, samples]`.
 
         `learned` are the online network's values from `evaluate`, if they are at hand.
@@ -64,15 +63,15 @@ class Loss(ABC):
             each = torch.zeros_like(each)
         if weighs_by_gaps(algorithm, online) and learned.actions.values_all_at_once:
             gap = (learned.gather(learned.best()) - taken).detach().squeeze(1) * online.value_unit
-            each = each * td.gap_weights(gap, online.close_gap)
+            each = each * gap_weights(gap, online.close_gap)
 
-        metrics = {"mean_q": td.mean_over(online.kind.expected(taken.detach()) * online.value_unit, counts)}
+        metrics = {"mean_q": _mean(online.kind.expected(taken.detach()) * online.value_unit, counts)}
         for name, added in terms.items():
             added = added if batch.alive is None else added * batch.alive
             added = added.view(len(each), -1).sum(dim=1)  # Under a mixer, a team has the sum over its agents.
             each = each + added
-            metrics[name] = td.mean_over(added.detach(), counts)
-        return LossOutput(td.mean_over(each if batch.weight is None else each * batch.weight, counts), errors, metrics)
+            metrics[name] = _mean(added.detach(), counts)
+        return LossOutput(_mean(each if batch.weight is None else each * batch.weight, counts), errors, metrics)
 
     @torch.no_grad()
     def error_and_agreement(self, online: Network, target: Network, batch: AnyBatch) -> tuple[float, float]:
@@ -80,9 +79,9 @@ class Loss(ABC):
         values, counts = self.evaluate(online, batch), self._counts(online, batch)
         is_greedy = values.best() == batch.action
         errors = online.kind.expected(values.gather(batch.action)) - self.target(online, target, batch, values).mean(1)
-        return float(td.mean_over(errors.abs(), counts) * online.value_unit), float(td.mean_over(is_greedy, counts))
+        return float(_mean(errors.abs(), counts) * online.value_unit), float(_mean(is_greedy, counts))
 
-    def _added_terms(self, learned: ActionValues, batch: AnyBatch) -> dict[str, Tensor]:
+    def _added_terms(self, learned: BatchValues, batch: AnyBatch) -> dict[str, Tensor]:
         terms = {name: term(learned.q(), batch) for name, term in self._terms.items()}
         if weight := self._algorithm.penalty_weight:  # Kumar et al., 2020
             q, actions = learned.q(), learned.actions
@@ -90,40 +89,40 @@ class Loss(ABC):
             terms["cql"] = weight * (actions.log_sum_exp(q, batch.legal) - logged)
         return terms
 
-    def _bootstrap(self, online: ActionValues, target: ActionValues) -> Tensor:
+    def _bootstrap(self, online: BatchValues, target: BatchValues) -> Tensor:
         """Gives samples of each state's return. With `double`, `online` selects and `target` values."""
         if self._algorithm.munchausen:
             return target.soft_value(self._algorithm.munchausen_tau)
         best = (online if self._algorithm.double else target).best()
         return target.network.kind.target(target.gather(best))
 
-    def _bonus(self, target: ActionValues, action: Tensor) -> Tensor:
-        algorithm = self._algorithm
-        alpha, tau, floor = algorithm.munchausen_alpha, algorithm.munchausen_tau, algorithm.munchausen_floor
-        return td.munchausen_bonus(target.log_chance(action, tau), alpha=alpha, tau=tau, floor=floor)
+    def _bonus(self, target: BatchValues, action: Tensor) -> Tensor:
+        """Gives the scaled log-probability of `action`, which is added to the reward (Vieillard et al., 2020)."""
+        algorithm, tau = self._algorithm, self._algorithm.munchausen_tau
+        return algorithm.munchausen_alpha * (tau * target.log_chance(action, tau)).clamp(min=algorithm.munchausen_floor)
 
 
 class TDLoss(Loss):
     """Learns from single transitions."""
 
-    def evaluate(self, network: Network, batch: TensorBatch, noise: Tensor | None = None) -> ActionValues:
-        return ActionValues(network, batch.obs, batch.legal, noise)
+    def evaluate(self, network: Network, batch: TensorBatch, noise: Tensor | None = None) -> BatchValues:
+        return BatchValues(network, batch.obs, batch.legal, noise)
 
     @torch.no_grad()
     def target(
-        self, online: Network, target: Network, batch: TensorBatch, learned: ActionValues | None = None
+        self, online: Network, target: Network, batch: TensorBatch, learned: BatchValues | None = None
     ) -> Tensor:
         _, selecting_noise, target_noise = batch.noise
         next_value = self._bootstrap(
-            ActionValues(online, batch.next_obs, batch.next_legal, selecting_noise),
-            ActionValues(target, batch.next_obs, batch.next_legal, target_noise),
+            BatchValues(online, batch.next_obs, batch.next_legal, selecting_noise),
+            BatchValues(target, batch.next_obs, batch.next_legal, target_noise),
         )
         if target.mixer is not None:
             next_value = target.mixer(next_value, batch.next_alive, batch.next_obs, batch.next_global_state)
         reward = batch.reward
         if self._algorithm.munchausen:
             reward = reward + self._bonus(self.evaluate(target, batch, target_noise), batch.action)
-        return td.td_target(reward, batch.discount, next_value)
+        return torch.addcmul(reward.unsqueeze(1), batch.discount.unsqueeze(1), next_value)
 
     def _counts(self, online: Network, batch: TensorBatch) -> Tensor | None:
         if batch.draws is not None:
@@ -132,5 +131,17 @@ class TDLoss(Loss):
 
 
 def weighs_by_gaps(algorithm: AlgorithmConfig, network: Network) -> bool:
-    """Says whether `td.gap_weights` apply. A team's value has no gap of its own."""
+    """Says whether `gap_weights` apply. A team's value has no gap of its own."""
     return algorithm.reward_scale == "auto" and network.kind.weighs_by_gaps and network.mixer is None
+
+
+def gap_weights(gap: Tensor, close_gap: Tensor) -> Tensor:
+    """Gives 1 for an action whose value is within `close_gap` of the best one's, and falls with the cube beyond.
+
+    The weight follows the prediction and not the target, so each value's optimum is still the mean of its targets.
+    """
+    return (close_gap / torch.maximum(gap, close_gap)) ** 3
+
+
+def _mean(values: Tensor, counts: Tensor | None) -> Tensor:
+    return values.mean() if counts is None else (values * counts).sum() / counts.sum().clamp(min=1)

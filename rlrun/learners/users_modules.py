@@ -11,7 +11,7 @@ from rlrun.seeds import derive_key
 
 
 def refuse_batch_norm(network: Network) -> None:
-    """Is for an agent that learns from sequences."""
+    """Refuses batch norm in the torso of an agent that learns from sequences."""
     for module in (module for torso in network.users_torsos for module in torso.module.modules()):
         if isinstance(module, torch.nn.modules.batchnorm._BatchNorm):
             problem = "batch norm would mix padding and later steps into each step of a sequence"
@@ -19,7 +19,7 @@ def refuse_batch_norm(network: Network) -> None:
 
 
 def refuse_moved_weights(network: Network, flat: Tensor) -> None:
-    """The learner updates `flat`, so a parameter that no longer views it would stop learning."""
+    """Refuses a parameter that no longer views `flat`, which is all that the learner updates."""
     for torso in network.users_torsos:
         for name, parameter in torso.module.named_parameters():
             if name not in torso.frozen and parameter.untyped_storage().data_ptr() != flat.untyped_storage().data_ptr():
@@ -37,17 +37,18 @@ def users_buffers(network: Network) -> dict[str, Tensor]:
 
 
 def move_buffers(own: dict[str, Tensor], towards: dict[str, Tensor], share: float = 1.0) -> None:
-    """Buffers of floats move as weights do, and the others are copied."""
+    """Moves each buffer of floats by `share` of the way, as a target sync does, and copies the others."""
     for buffer, goal in zip(own.values(), towards.values(), strict=True):
         is_averaged = share < 1 and buffer.is_floating_point()
         buffer.copy_(buffer.lerp(goal, share).where(buffer.isfinite(), goal) if is_averaged else goal)
 
 
 def in_training_mode(network: Network, update: Callable[[], None], number: Callable[[], int]) -> Callable[[], None]:
-    """Wraps an update, whose `number` seeds the dropout. That lies outside a CUDA graph, which reads the seed anew."""
+    """Wraps an update so that users' torsos train in it. `number` seeds their dropout, outside any CUDA graph."""
     if not (torsos := network.users_torsos):
         return update
-    device, draws = network.device, any(torso.draws for torso in torsos)
+    device = network.device
+    draws = any(torso.draws for torso in torsos)
     generator = torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
 
     def run() -> None:

@@ -28,20 +28,21 @@ def build_network(config: NetworkConfig, task: TaskSpec, seed: int = 0) -> Netwo
 
 
 def _q_network(config: NetworkConfig, task: TaskSpec, generator: torch.Generator) -> QNetwork:
-    kind, activation = UsersTorso if config.users_torso else Torso, ACTIVATIONS[config.activation]
+    make_torso = UsersTorso if config.users_torso else Torso
+    activation = ACTIVATIONS[config.activation]
     size, actions = config.carry_width, task.action.count
     if not task.id_bits:
-        torso = kind(config, task, [activation] * len(config.hidden), generator)
+        torso = make_torso(config, task, [activation] * len(config.hidden), generator)
         if not size:
             head = ValueHead(config, actions, torso.outputs, generator, transposed=torso.ends_in_convolution)
             return QNetwork(config, task, torso, NoMemory(), head)
         gru = GRUCore(torso.outputs, size, size, activation, generator, config.layer_norm)
         return QNetwork(config, task, torso, gru, ValueHead(config, actions, size, generator))
-    # The second layer stays linear, because the head adds each id's bits to it before the activation. With memory, it
-    # is the core's.
+    # The head adds each id's bits to the second layer before the activation, so that layer is linear. With memory,
+    # the core's last layer takes its place.
     activations = [activation] if size else [activation, _unchanged]
     layers = replace(config, hidden=config.hidden[:1] * len(activations), layer_norm=False)
-    torso = kind(layers, task, activations, generator)
+    torso = make_torso(layers, task, activations, generator)
     core = GRUCore(torso.outputs, size, torso.outputs, _unchanged, generator) if size else NoMemory()
     return QNetwork(config, task, torso, core, CandidateHead(config, task, generator))
 

@@ -1,5 +1,7 @@
 """Category codes as the first layer's inputs."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -9,13 +11,6 @@ from rlrun.spaces.inputs import InputLayout
 from rlrun.spaces.observations import ObservationSpec
 
 LARGEST_REST = 16.0
-
-
-def code_ranges(observation: ObservationSpec) -> Array:
-    """Gives `[2, columns]`: the first code and the number of codes in each column of the vector parts, or 0 and 0."""
-    parts = observation.vector_parts
-    each = [np.array([part.first_codes, part.codes]) if part.codes else np.zeros((2, part.width)) for part in parts]
-    return np.concatenate(each, axis=1).astype(np.int64)
 
 
 class OneHotCodes(nn.Module):
@@ -36,25 +31,36 @@ class OneHotCodes(nn.Module):
 
     def __init__(self, observation: ObservationSpec, layout: InputLayout) -> None:
         super().__init__()
-        ranges = np.pad(np.tile(code_ranges(observation), layout.stack), ((0, 0), (0, layout.flag_width)))
-        self.firsts, self.sizes = ranges
+        parts = observation.vector_parts
+
+        def of_columns(each_part: list[Any]) -> Array:
+            """Joins the parts' entries for each column, over the stack, with zeros for the flags."""
+            joined = np.concatenate(
+                [np.broadcast_to(own, part.width) for own, part in zip(each_part, parts, strict=True)]
+            )
+            return np.pad(np.tile(joined, layout.stack), (0, layout.flag_width))
+
+        self.firsts = of_columns([part.first_codes if part.codes else 0 for part in parts]).astype(np.int64)
+        self.sizes = of_columns([part.codes or 0 for part in parts]).astype(np.int64)
+        self.guessed = of_columns([part.guesses_codes for part in parts]) & (self.sizes > 0)
+        self.has_guesses = bool(self.guessed.any())
         added = np.maximum(self.sizes - 1, 0)
-        self.added_inputs, column = int(added.sum()), np.repeat(np.arange(len(added)), added)
+        self.added_inputs = int(added.sum())
+        column = np.repeat(np.arange(len(added)), added)
         self.starts = len(added) + np.cumsum(added) - added  # of each column's appended inputs
         rank = 1 + len(added) + np.arange(self.added_inputs) - self.starts[column]
-        above = (self.firsts[column] + rank - 0.5).astype(np.float32)
-        up_to = np.where(rank == added[column], np.inf, above + 1).astype(np.float32)
-        buffers = {"column": column, "above": above, "up_to": up_to, "is_number": (self.sizes == 0).astype(np.float32)}
-        parts = observation.vector_parts
-        guessed = np.tile(
-            np.repeat([part.guesses_codes for part in parts], [part.width for part in parts]), layout.stack
-        )
-        self.guessed = np.pad(guessed, (0, layout.flag_width)) & (self.sizes > 0)
-        self.has_guesses = bool(self.guessed.any())
-        rest = {"is_guess": self.guessed, "first": self.firsts, "last": self.firsts + added}
-        buffers |= {name: values.astype(np.float32) for name, values in rest.items()}
+        above = self.firsts[column] + rank - 0.5
+        self.register_buffer("column", torch.from_numpy(column), persistent=False)
+        buffers = {
+            "above": above,
+            "up_to": np.where(rank == added[column], np.inf, above + 1),
+            "is_number": self.sizes == 0,
+            "is_guess": self.guessed,
+            "first": self.firsts,
+            "last": self.firsts + added,
+        }
         for name, values in buffers.items():
-            self.register_buffer(name, torch.from_numpy(values), persistent=False)
+            self.register_buffer(name, torch.from_numpy(values).float(), persistent=False)
 
     def forward(self, stored: Tensor, standardized: Tensor) -> Tensor:
         """From two `[rows, columns]` to `[rows, columns + added_inputs]`."""

@@ -22,7 +22,7 @@ def has_channels_first(shape: tuple[int, ...], channels: str) -> bool:
 
 
 class ImageEncoder(nn.Module):
-    """Keeps channels last in memory, for weights too: convolutions are fastest that way on CPUs and GPUs.
+    """Convolves one image of an observation. Channels come last in memory, which is fastest on CPUs and GPUs.
 
     The convolutions compute in `dtype`, while the weights and the outputs stay float32.
     """
@@ -31,7 +31,8 @@ class ImageEncoder(nn.Module):
 
     def __init__(self, part: Part, stack: int, channels: str, generator: torch.Generator) -> None:
         super().__init__()
-        self._shape, self._scale = (1, *part.shape)[-3:], part.scale
+        self._shape = (1, *part.shape)[-3:]
+        self._scale = part.scale
         self._channels_first = has_channels_first(part.shape, channels)
         height, width, depth = (*self._shape[1:], self._shape[0]) if self._channels_first else self._shape
         self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
@@ -53,7 +54,7 @@ class ImageEncoder(nn.Module):
         return values.permute(0, 2, 3, 1).flatten(1).float()
 
     def _add_layers(self, height: int, width: int, depth: int, generator: torch.Generator) -> int:
-        """Gives the number of outputs."""
+        """Adds the convolutions for an image of this size, and gives their number of outputs."""
         for channels, size, stride in CLASSIC if min(height, width) >= CLASSIC_FROM else SMALL:
             size = min(size, height, width)
             self._add_convolution(depth, channels, size, generator)

@@ -19,7 +19,7 @@ class Unroll(NamedTuple):
     """`[rows]`. An agent that is not alive at a step passes no carry on from it."""
     burn_in: int
     burns_in: Tensor
-    """`[rows of the carry]`: where no gradient is to reach the first `burn_in` steps."""
+    """`[rows of the carry]`: marks the sequences whose first `burn_in` steps get no gradient."""
 
     def of_agent(self, agent: int, agents: int) -> "Unroll":
         alive = None if self.alive is None else self.alive[agent::agents]
@@ -47,7 +47,8 @@ class GRUCore(nn.Module):
         normalized: bool | None = False,
     ) -> None:
         super().__init__()
-        self.size, self._activation = size, activation
+        self.size = size
+        self._activation = activation
         # The columns of both are the reset gate, the update gate and the candidate.
         self.from_input, self.from_carry = Dense(inputs, 3 * size, generator), Dense(size, 3 * size, generator)
         self.output = Dense(inputs + size, outputs, generator, normalized=normalized)
@@ -69,7 +70,8 @@ class GRUCore(nn.Module):
         return torch.lerp(torch.addcmul(new, reset, carried_new).tanh(), carry, update)
 
     def _unrolled(self, gates: Tensor, carry: Tensor, unroll: Unroll) -> tuple[Tensor, Tensor]:
-        states, kept = [], None if unroll.alive is None else unroll.alive.view(-1, len(carry), 1).float()
+        states = []
+        kept = None if unroll.alive is None else unroll.alive.view(-1, len(carry), 1).float()
         for t, own in enumerate(gates.split(len(carry))):
             if t and t == unroll.burn_in:
                 carry = torch.where(unroll.burns_in.unsqueeze(1), carry.detach(), carry)

@@ -32,7 +32,8 @@ class Dense(nn.Module):
         transposed: bool = False,
     ) -> None:
         super().__init__()
-        self.is_transposed, shape = transposed, (outputs, inputs) if transposed else (inputs, outputs)
+        self.is_transposed = transposed
+        shape = (outputs, inputs) if transposed else (inputs, outputs)
         self.weight = uniform_parameter(shape, inputs, generator)
         self.bias = uniform_parameter((outputs,), inputs, generator)
         if noisy:

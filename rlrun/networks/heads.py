@@ -15,6 +15,7 @@ _START_WITH_MEMORY = 0.01
 class Head(nn.Module):
     """Owns the kind and the unit of its values. With dueling, its very last outputs are the state's value."""
 
+    noise_width: int
     value_unit: Tensor
     """`[1]`. A value times this is in units of the shaped reward."""
 

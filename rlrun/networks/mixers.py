@@ -13,7 +13,7 @@ from rlrun.records import StoredSteps
 from rlrun.spaces.inputs import InputLayout
 from rlrun.spaces.task import TaskSpec
 
-_MOST_JOINED_VALUES = 1 << 20  # of earlier steps, which are copied for each fit
+_MOST_JOINED_VALUES = 1 << 20  # limits the sample of earlier steps that each fit copies
 
 
 class Mixer(nn.Module):

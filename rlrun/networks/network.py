@@ -46,7 +46,10 @@ class Network(nn.Module, ABC):
 
     def __init__(self, config: NetworkConfig, task: TaskSpec) -> None:
         super().__init__()
-        self.config, self.task, self.layout, self.noise_width = config, task, input_layout(config, task), 0
+        self.config = config
+        self.task = task
+        self.layout = input_layout(config, task)
+        self.noise_width = 0
         self.mixer: Mixer | None = None
         self.register_buffer("reward_sizes", torch.zeros(2))
         self.register_buffer("close_gap", torch.full((1,), LARGEST_FLOAT32))
@@ -92,26 +95,23 @@ class Network(nn.Module, ABC):
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
-    def mean_values(self, obs: Tensor, extras: Extras = NO_EXTRAS) -> Tensor:
-        return mean_of(self.forward(obs, None, extras)[0])
-
     def predict(self, obs: Tensor, carry: Carry = None, extras: Extras = NO_EXTRAS) -> tuple[Tensor, Carry]:
-        """Is `forward`, with Q-values in units of the shaped reward in place of the atoms."""
+        """Gives the Q-values in units of the shaped reward, and the next carry."""
         atoms, carry = self.forward(obs, carry, extras)
         return self.heads[0].q_of(atoms), carry
 
     def q_values(self, obs: Array) -> Array:
-        """Gives them in units of the shaped reward. With memory, they are those of an episode's first step."""
+        """Gives `predict`'s Q-values for arrays. With memory, they are those of an episode's first step."""
         return self.step(obs, None)[0]
 
     @torch.no_grad()
     def step(self, obs: Array, carry: Carry) -> tuple[Array, Carry]:
-        """Gives the Q-values in units of the shaped reward, and the next carry."""
+        """Runs `predict` on arrays."""
         q, carry = self.predict(torch.from_numpy(obs).to(self.device), carry)
         return q.cpu().numpy(), carry
 
     def set_value_unit(self, unit: float, keeps_values: bool = False) -> None:
-        """With `keeps_values`, the last layers make up for the change (van Hasselt et al., 2016). Else they are new."""
+        """Changes the unit. With `keeps_values`, the last layers make up for it (van Hasselt et al., 2016)."""
         factor = float(self.value_unit) / unit
         if not keeps_values:
             for head in self.heads:
@@ -125,7 +125,7 @@ class Network(nn.Module, ABC):
             head.value_unit.fill_(unit)
 
     def replace_value_unit(self, unit: float) -> None:
-        """For rewards in other units. The weights stay, so the values take the new size and the policy is the same."""
+        """Changes the unit and keeps the weights, so the values grow or shrink and the policy stays the same."""
         self.reward_sizes.zero_()
         self.close_gap.fill_(LARGEST_FLOAT32)
         for head in self.heads:
@@ -146,12 +146,12 @@ class Network(nn.Module, ABC):
         return [module for module in self.modules() if isinstance(module, Standardizer)]
 
     def fit_scaling(self, stored: StoredSteps, all_stored: StoredSteps | None = None) -> None:
-        """`all_stored` has the earlier steps too, where `stored` are only the newest."""
+        """Fits the inputs' scaling. If `stored` has only the newest steps, `all_stored` has the earlier ones too."""
         for standardizer, readings in self._readings(stored, all_stored or stored):
             standardizer.fit(readings)
 
     def adapt_scaling(self, stored: StoredSteps) -> None:
-        """For inherited weights: fits anew the inputs whose unit or offset has changed."""
+        """Refits the inputs whose unit or offset has changed since the weights were trained."""
         for standardizer, readings in self._readings(stored, stored):
             standardizer.adapt(readings)
 
@@ -159,7 +159,8 @@ class Network(nn.Module, ABC):
         """Pairs each standardizer with the observations of the agents that it serves, where they acted."""
         kept = evenly_sampled(np.arange(len(all_stored.slots)))
         sample = all_stored._replace(slots=all_stored.slots[kept], alive=all_stored.alive[kept])
-        obs, networks = stored.obs.reshape(-1, stored.obs.shape[2]), self.q_networks
+        obs = stored.obs.reshape(-1, stored.obs.shape[2])
+        networks = self.q_networks
 
         def rows_of(steps: StoredSteps, agents: slice) -> Array:
             rows = steps.slots[:, None] * self.task.agents + np.arange(self.task.agents)
@@ -196,8 +197,10 @@ class QNetwork(Network):
         head: Head,
     ) -> None:
         super().__init__(config, task)
-        self.torso, self.core, self.noise_width = torso, core, torso.noise_width + head.noise_width
+        self.torso = torso
+        self.core = core
         self.head: Any = head
+        self.noise_width = torso.noise_width + self.head.noise_width
 
     def forward(self, obs: Tensor, carry: Carry = None, extras: Extras = NO_EXTRAS) -> tuple[Tensor, Carry]:
         features, carry = self.core.forward(self.torso.forward(obs, extras.noise), carry, extras.unroll)
@@ -210,10 +213,13 @@ class SeparateNetworks(Network):
 
     def __init__(self, members: list[QNetwork]) -> None:
         super().__init__(members[0].config, members[0].task)
-        self.members, self.noise_width = nn.ModuleList(members), members[0].noise_width
+        self.members = nn.ModuleList(members)
+        self.noise_width = members[0].noise_width
 
     def forward(self, obs: Tensor, carry: Carry = None, extras: Extras = NO_EXTRAS) -> tuple[Tensor, Carry]:
-        agents, (noise, _, unroll), each = self.task.agents, extras, []
+        agents = self.task.agents
+        noise, _, unroll = extras
+        each = []
         for agent, member in enumerate(self.members):
             own_noise = noise if noise is None or len(noise) == 1 else noise[agent::agents]
             own = Extras(own_noise, unroll=unroll and unroll.of_agent(agent, agents))
@@ -224,30 +230,3 @@ class SeparateNetworks(Network):
 
 def _interleaved(each_agents: tuple[Tensor, ...]) -> Tensor:
     return torch.stack(each_agents, dim=1).flatten(0, 1)
-
-
-def mean_of(atoms: Tensor) -> Tensor:
-    return atoms.squeeze(-1) if atoms.shape[-1] == 1 else atoms.mean(dim=-1)
-
-
-def candidate_values(network: Network, states: Tensor, ids: Tensor, carry: Carry = None) -> tuple[Tensor, Carry]:
-    """Values as many ids for each state, `[rows, candidates]`, in units of the shaped reward. Gives the carry too."""
-    if network.task.pads_states:
-        missing = network.task.observation.width - states.shape[1]
-        states = torch.cat((states, states.new_zeros((states.shape[0], missing))), dim=1)
-    row = torch.arange(ids.shape[0], device=ids.device).unsqueeze(1).expand_as(ids)
-    values, carry = network.forward(states, carry, Extras(candidates=Candidates(ids.flatten(), row.flatten())))
-    return mean_of(values).view(ids.shape) * network.value_unit, carry
-
-
-def best_choices(q_values: Array, legal: Array | None, branches: list[slice]) -> Array:
-    """Gives `best_legal` of each branch, along a new last axis."""
-    each = [best_legal(q_values[..., own], None if legal is None else legal[..., own]) for own in branches]
-    return np.stack(each, axis=-1)
-
-
-def best_legal(q_values: Array, legal: Array | None) -> Array:
-    """Gives the first legal action of highest value along the last axis, even where values are not finite."""
-    if legal is not None:
-        q_values = np.where(legal, np.nan_to_num(q_values), -np.inf)
-    return np.asarray(q_values.argmax(axis=-1))

@@ -25,8 +25,8 @@ def noise_step(noise: Array, key: int, number: Array) -> Step:
 @cache
 def _signed_roots() -> Array:
     """Factorized noise is the signed root of a normal draw (Fortunato et al., 2018)."""
-    levels, quantile = 1 << _LEVEL_BITS, NormalDist().inv_cdf
-    normal = np.array([quantile((level + 0.5) / levels) for level in range(levels)])
+    levels = 1 << _LEVEL_BITS
+    normal = np.array([NormalDist().inv_cdf((level + 0.5) / levels) for level in range(levels)])
     return np.asarray(np.copysign(np.sqrt(np.abs(normal)), normal), np.float32)
 
 

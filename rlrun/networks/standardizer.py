@@ -12,7 +12,7 @@ from rlrun.records import Array
 
 LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 _VALUES_AT_ONCE = 1 << 20
-LARGEST_SEEN = 5.0  # how far from 0 a running fit lets the values lie that it has taken in
+LARGEST_SEEN = 5.0  # A running fit scales the values that it has seen to within this of 0.
 _FEW_VALUES = 1000
 _RARE_FROM = 10  # deviations; under 1% of all values can lie that far out
 _NARROW = 0.1  # a standardized input with a smaller range is hard to learn from
@@ -24,7 +24,7 @@ class Readings(NamedTuple):
     values: Array
     rows: Array
     all_rows: Array
-    """A sample of all stored rows, which tells what an outlier is."""
+    """A sample of all stored rows, from which the fences for outliers are found."""
     is_measure: Any = True
     """Marks the columns to standardize."""
     repeats: int = 1
@@ -67,20 +67,20 @@ class Standardizer(nn.Module):
         self._refit(readings, np.ones(readings.values.shape[1], bool))
 
     def adapt(self, readings: Readings) -> None:
-        """For inherited weights: fits anew the columns whose unit or offset has changed, and leaves the others."""
+        """Refits the columns whose unit or offset has changed since the weights were trained."""
         if len(readings.rows) < 2:
             return
         sample = readings.values[evenly_sampled(readings.rows)].astype(np.float64)
         shift, scale = self._fitted(sample.shape[1])
         is_changed = self._lie_far_out(np.abs(sample - shift) * scale, shift, scale)
-        # An input that drifts, or changes only between episodes, has not shown its range yet.
+        # A narrow column has changed only if both halves span its range. Otherwise it may be drifting.
         whole, *halves = (np.ptp(part, axis=0) for part in (sample, *np.array_split(sample, 2)))
         is_changed |= (whole * scale < _NARROW) & (scale > 0) & (2 * np.minimum(*halves) > whole)
-        is_new = not shift.any() and (scale == 1).all()  # as is a mixer that the weights lacked
+        is_new = not shift.any() and (scale == 1).all()  # as in a mixer that the weights lacked
         self._refit(readings, (is_changed | is_new) & readings.is_measure)
 
     def _lie_far_out(self, sizes: Array, shift: Array, scale: Array) -> Array:
-        """A fit to the warm-up says little of where a trained policy goes, so it takes much."""
+        """Marks the columns far from their fit. The bounds are wide, since that fit saw only the warm-up."""
         was_fitted = (shift != 0) | (scale != 1)
         return np.asarray(was_fitted & ((sizes.min(axis=0) > 10) | (np.median(sizes, axis=0) > 100)))
 
@@ -123,14 +123,16 @@ class RunningStandardizer(Standardizer):
             return
         statistics = self._statistics(readings.values.shape[1])
         count, _, _, low, high = statistics
-        is_unsure, is_open = _may_hold_outliers(statistics), np.zeros(len(count), bool)
+        is_unsure = _may_hold_outliers(statistics)
+        needs_fences = np.zeros(len(count), bool)
         for piece in readings.pieces():
-            is_open |= (piece.min(axis=1) < low) | (piece.max(axis=1) > high)
+            needs_fences |= (piece.min(axis=1) < low) | (piece.max(axis=1) > high)
             unsure = piece[is_unsure]
-            is_open[is_unsure] |= ((unsure > low[is_unsure, None]) & (unsure < high[is_unsure, None])).any(axis=1)
-        least, greatest = _fences_of(readings, is_open & readings.is_measure)
+            is_between = (unsure > low[is_unsure, None]) & (unsure < high[is_unsure, None])
+            needs_fences[is_unsure] |= is_between.any(axis=1)
+        least, greatest = _fences_of(readings, needs_fences & readings.is_measure)
         is_spoiled = is_unsure & (count > 0) & ((low < least) | (high > greatest))
-        # A range that was taken in stays in, however narrow the later values are.
+        # The fences never exclude values that an earlier fit accepted.
         least = np.where(count > 0, np.minimum(least, low), least)
         greatest = np.where(count > 0, np.maximum(greatest, high), greatest)
         self._keep(_joined(statistics, readings, least, greatest), readings)
@@ -196,7 +198,8 @@ def _joined(statistics: Array, readings: Readings, least: Array, greatest: Array
         high = np.maximum(high, piece.max(axis=1, where=counts, initial=-np.inf))
         added = counts.sum(axis=1)
         own_mean = (piece * counts).sum(axis=1) / np.maximum(added, 1)
-        gap, weight = own_mean - mean, added / np.maximum(count + added, 1)
+        gap = own_mean - mean
+        weight = added / np.maximum(count + added, 1)
         squares = squares + np.square((piece - own_mean[:, None]) * counts).sum(axis=1) + gap**2 * count * weight
         mean = mean + gap * weight
         count = count + added

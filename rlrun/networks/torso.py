@@ -21,7 +21,7 @@ from rlrun.spaces.task import TaskSpec
 
 
 def input_layout(config: NetworkConfig, task: TaskSpec) -> InputLayout:
-    """A live game's own state must say whose turn it is."""
+    """A shared network gets the agent's index, except with action ids, where the state must say whose turn it is."""
     agent_id_width = len(task.team) if len(task.team) > 1 and config.share and not task.id_bits else 0
     return InputLayout(config.frame_stack, agent_id_width, task.action.count * bool(config.last_action))
 
@@ -43,11 +43,14 @@ class Torso(nn.Module):
         generator: torch.Generator,
     ) -> None:
         super().__init__()
-        self._config, self._activations, self._layout = config, activations, input_layout(config, task)
-        observation, stack, flag_width = task.observation, config.frame_stack, self._layout.flag_width
-        self._observation, self._kind = observation, observation.kind
+        self._config = config
+        self._activations = activations
+        self._layout = input_layout(config, task)
+        self._observation = observation = task.observation
+        self._kind = observation.kind
+        flag_width = self._layout.flag_width
         self._vector_width = sum(part.width for part in observation.vector_parts)
-        scaled = stack * self._vector_width + flag_width
+        scaled = config.frame_stack * self._vector_width + flag_width
         self.standardizer = standardizer_for(config.standardize, scaled, ignores_constants=bool(task.id_bits))
         encoders, features = self._encoders_and_width(generator)
         widths = [features + flag_width, *config.hidden]
@@ -57,14 +60,15 @@ class Torso(nn.Module):
             Dense(*pair, generator, normalized=config.layer_norm, noisy=config.noisy, transposed=bool(encoders) > index)
             for index, pair in enumerate(pairwise(widths))
         ]
-        # A plain list is much faster to walk than a ModuleList.
-        self.encoders, self.layers, self._layers = nn.ModuleList(encoders), nn.ModuleList(layers), layers
-        self.outputs, self.ends_in_convolution = widths[-1], bool(encoders) and not layers
+        self.encoders, self.layers = nn.ModuleList(encoders), nn.ModuleList(layers)
+        self._layers = layers  # A plain list is much faster to walk than a ModuleList.
+        self.outputs = widths[-1]
+        self.ends_in_convolution = bool(encoders) and not layers
         self._looks_up = not config.noisy and bool(layers or not config.carry_width)
         self.noise_width = sum(layer.noise_width for layer in layers)
 
     def _encoders_and_width(self, generator: torch.Generator) -> tuple[list[ImageEncoder], int]:
-        """The width is that of the first layer's input, without flags and one-hot codes."""
+        """Gives an encoder for each image, and the first layer's inputs without flags and one-hot codes."""
         config, observation, stack = self._config, self._observation, self._layout.stack
         kind = ImpalaEncoder if config.torso == "impala" else ImageEncoder
         encoders = [kind(part, stack, config.channels, generator) for part in observation.parts if part.is_frame]
@@ -86,7 +90,7 @@ class Torso(nn.Module):
         return self.hidden(self.encode(images, vectors + ([flags.float()] if flags.shape[1] else [])), noise)
 
     def encode(self, images: list[Tensor], vectors: list[Tensor]) -> Tensor:
-        """`images` are `[rows, stack, pixels]`. Joined, `vectors` are the rest of the input row."""
+        """Gives the first layer's input. `images` are `[rows, stack, pixels]`, and `vectors` the rest of the row."""
         features = [encoder.forward(image) for encoder, image in zip(self.encoders, images, strict=True)]
         if vectors:
             features.append(self._standardized(torch.cat(vectors, dim=1)))

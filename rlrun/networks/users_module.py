@@ -1,4 +1,4 @@
-"""Builds the module that `network.torso` names, and refuses by name what would train or load wrongly without a sign."""
+"""Builds the module that `network.torso` names, and refuses one that would silently train or load wrongly."""
 
 from collections.abc import Mapping
 from copy import deepcopy
@@ -38,13 +38,15 @@ class UsersModule:
     """Holds the built `module`, in evaluation mode, and its number of `outputs`."""
 
     def __init__(self, torso: Wrapper, space: spaces.Space[Any], seed: int) -> None:
-        self._torso, self._space, self._seed = torso, space, global_seed(seed)
+        self._torso = torso
+        self._space = space
+        self._seed = global_seed(seed)
         self._factory = load_reference(torso.type, KEY)
         self._refuse_if(isinstance(self._factory, nn.Module), "is a module that is built already; give its class")
         self.module, self.outputs = self._build(self._seed)
 
     def examine(self) -> bool:
-        """Tries a second module as training will use the first. Gives whether it draws random numbers as it learns."""
+        """Tests a second copy as training will use the first. Says whether it draws random numbers as it learns."""
         twin, _ = self._build(self._seed ^ 1)
         shapes = [{name: one.shape for name, one in own.state_dict().items()} for own in (twin, self.module)]
         self._refuse_if(shapes[0] != shapes[1], "has other layers each time that it is built")
@@ -62,7 +64,7 @@ class UsersModule:
         for name, value in module.state_dict(keep_vars=True).items():
             self._refuse_if(not isinstance(value, Tensor), f"has `{name}`, which is no tensor; keep it in a buffer")
             self._refuse_if(nn.parameter.is_lazy(value), f"never uses its lazy layer's `{name}`; remove that layer")
-        # What the user still holds, such as a pretrained part, must not change with the run.
+        # The run trains a copy, so that a part that the user still holds does not change.
         with blaming(f"copying {self._torso.type}, as the target network needs,"):
             module = deepcopy(module)
         for parameter in module.parameters():
@@ -81,7 +83,8 @@ class UsersModule:
             self._refuse_if(buffer.dtype in _UNSAVED_DTYPES, problem)
 
     def _examine_acting(self, twin: nn.Module) -> None:
-        frozen, before, states = deepcopy(twin).requires_grad_(False), _tensors(twin), generator_states()
+        frozen = deepcopy(twin).requires_grad_(False)
+        before, states = _tensors(twin), generator_states()
         self._refuse_if(
             self._run(frozen).requires_grad,
             "uses weights that are not its own parameters, and would never learn them; keep layers in attributes, "
@@ -108,8 +111,9 @@ class UsersModule:
         )
 
     def _examine_learning(self, twin: nn.Module) -> bool:
-        saved, before, states = twin.state_dict(keep_vars=True), _tensors(twin), generator_states()
-        places, torch_state = {name: one.data_ptr() for name, one in saved.items()}, torch.get_rng_state()
+        places = {name: one.data_ptr() for name, one in twin.state_dict(keep_vars=True).items()}
+        before, states = _tensors(twin), generator_states()
+        torch_state = torch.get_rng_state()
         features = self._run(twin.train())
         draws = not torch.equal(torch_state, torch.get_rng_state())
         torch.set_rng_state(torch_state)
@@ -120,7 +124,7 @@ class UsersModule:
             self._refuse_if(after.data_ptr() != places.get(name) or is_tracked, problem)
         for name, after in _tensors(twin).items():
             problem = f"changes the buffer `{name}`, which is not saved; register it without `persistent=False`"
-            self._refuse_if(name not in saved and not _is_close(before.get(name), after), problem)
+            self._refuse_if(name not in places and not _is_close(before.get(name), after), problem)
         if features.requires_grad:
             with blaming(f"{self._torso.type}'s backward pass"):
                 features.sum().backward()

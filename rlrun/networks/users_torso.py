@@ -32,15 +32,17 @@ class UsersTorso(Torso):
         generator: torch.Generator,
     ) -> None:
         assert config.users_torso
-        self.seed, self._name = generator.initial_seed(), config.users_torso.type
+        self.seed = generator.initial_seed()
+        self._name = config.users_torso.type
         try:
             built = UsersModule(config.users_torso, observation_space(task, config.frame_stack), self.seed)
         except UserCodeError as error:
-            raise UserCodeError("; ".join((str(error), *_surprises(task)))) from error.__cause__
-        self._features, self.draws = built.outputs, built.examine()
+            raise UserCodeError("; ".join((str(error), *_hints(task)))) from error.__cause__
+        self._features = built.outputs
+        self.draws = built.examine()
         super().__init__(config, task, activations, generator)
         self.module = built.module
-        # They go by name, since a move to another device may replace the parameters.
+        # Frozen parameters are kept by name, since a move to another device may replace the parameters.
         self.frozen = [name for name, parameter in self.module.named_parameters() if not parameter.requires_grad]
 
     def _encoders_and_width(self, generator: torch.Generator) -> tuple[list[ImageEncoder], int]:
@@ -67,7 +69,8 @@ class UsersTorso(Torso):
 
     def _run(self, leaves: list[Tensor], flags: Tensor) -> Tensor:
         """`leaves` are `[rows, stack, values]`. The module gets copies, which it may change in place."""
-        rows, stack = flags.shape[0], (self._layout.stack,) * (self._layout.stack > 1)
+        rows = flags.shape[0]
+        stack = (self._layout.stack,) * (self._layout.stack > 1)
         copies = (leaf.to(torch.float32, copy=True, memory_format=torch.contiguous_format) for leaf in leaves)
         pairs = zip(self._observation.parts, copies, strict=True)
         batch = nest([(part.path, leaf.reshape(rows, *stack, *part.shape)) for part, leaf in pairs])
@@ -77,7 +80,7 @@ class UsersTorso(Torso):
         return torch.cat((features, flags.float()), dim=1) if self._layout.flag_width else features
 
 
-def _surprises(task: TaskSpec) -> Iterator[str]:
+def _hints(task: TaskSpec) -> Iterator[str]:
     """Says where a torso gets other inputs than Stable-Baselines3 would give it, and what to do."""
     for part in task.observation.parts:
         shape = ", ".join(map(str, ("batch", *part.shape)))

@@ -1,13 +1,13 @@
 """Chooses the kind of value that `network.head` names."""
 
-from rlrun.config.schema import Head
+from rlrun.config.schema import HeadChoice
 from rlrun.values.categorical import Categorical
 from rlrun.values.kind import ValueKind
 from rlrun.values.quantile import Quantile
 from rlrun.values.scalar import Scalar
 
 
-def value_kind(head: Head) -> ValueKind:
+def value_kind(head: HeadChoice) -> ValueKind:
     match head.type:
         case "scalar":
             return Scalar()

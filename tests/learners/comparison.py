@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from torch.overrides import TorchFunctionMode
 
 from rlrun.config.schema import NetworkConfig
-from rlrun.learners.action_values import ActionValues
+from rlrun.learners.batch_values import BatchValues
 from rlrun.learners.build import build_learner
 
 UPDATES = 4  # that are compared in each case, of at most three times as many
@@ -82,7 +82,7 @@ def assert_agreement(replay, fused, reference):
         fused_tree = np.copy(tree)
         if tree is not None:
             tree[:] = tree_before  # The same priorities draw the same batch.
-        with Kinks() as kinks, patch.object(ActionValues, "best", kinks.watching(ActionValues.best)):
+        with Kinks() as kinks, patch.object(BatchValues, "best", kinks.watching(BatchValues.best)):
             reference.learn(1, 1e-3, 0.7)
         fused_means, means = fused.take_means(), reference.take_means()
         if kinks.is_near:
@@ -117,7 +117,7 @@ class Kinks(TorchFunctionMode):
         return function(*args, **kwargs or {})
 
     def watching(self, best):
-        """Wraps `ActionValues.best`. There is a tie if favouring earlier or later actions by a rounding changes it."""
+        """Wraps `BatchValues.best`. There is a tie if favouring earlier or later actions by a rounding changes it."""
 
         def watched(values):
             q = values.q().detach()

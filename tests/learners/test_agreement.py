@@ -8,9 +8,8 @@ import numpy as np
 import pytest
 import torch
 
-from rlrun.config.schema import Head, setting_keys
+from rlrun.config.schema import HeadChoice
 from rlrun.kernels.program import run
-from rlrun.learners.fused import support
 from rlrun.learners.fused.actions.lists import BLOCK
 from rlrun.learners.fused.selector import fused_selector
 from rlrun.learners.learner import FLUSH_EVERY
@@ -40,7 +39,7 @@ REPLAYS = {
 }
 
 FLAGS = (False, True)
-HEADS = (Head(), Head("quantile", 5), Head("categorical", bins=13))
+HEADS = (HeadChoice(), HeadChoice("quantile", 5), HeadChoice("categorical", bins=13))
 TARGETS = [{"double": False}, {"double": True}, {"munchausen": True, "munchausen_tau": 0.3}]
 LAYERS = {"noisy": FLAGS, "dueling": FLAGS, "layer_norm": FLAGS}
 
@@ -296,17 +295,6 @@ def test_a_selector_follows_the_copy_of_the_weights_that_it_was_given():
         weights[-3:] = torch.eye(3)[best]
         gc.collect()
         assert greedy_actions(make_once, agent) == [best]
-
-
-def test_the_fused_learners_list_mentions_every_setting_once():
-    tables = (support.IMPLEMENTED, support.UNRELATED, support.DEFAULT_ONLY)
-    assert sorted(key for table in tables for key in support.keys_in(table)) == sorted(setting_keys())
-
-
-def test_a_setting_that_the_list_lacks_goes_to_the_torch_learner(monkeypatch):
-    assert small_agent(algorithm__weight_decay=0.1).learner.name == "fused"
-    monkeypatch.setitem(support.IMPLEMENTED, "algorithm", support.IMPLEMENTED["algorithm"].replace("weight_decay", ""))
-    assert small_agent(algorithm__weight_decay=0.1).learner.name == "torch"
 
 
 @pytest.mark.parametrize("which", [0, 1], ids=["fused", "torch"])

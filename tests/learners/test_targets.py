@@ -4,11 +4,15 @@ import numpy as np
 import pytest
 import torch
 
+from rlrun.learners.loss import gap_weights
 from rlrun.training.builder import selector_for
 from tests.agents import advance, greedy_actions, small_agent
 from tests.support import game
 
-pytestmark = pytest.mark.parametrize("backend", ["fused", "torch"])
+
+@pytest.fixture(params=["fused", "torch"])
+def backend(request):
+    return request.param
 
 
 def learner_with(backend, env, steps, online=(10, 0, 0), target=(10, 0, 0), **overrides):
@@ -89,3 +93,7 @@ def test_weight_decay_by_hand(backend):
     learner = learner_with(backend, env, 1, (10, 2, 0), algorithm__weight_decay=0.2).learner
     learner.learn(1, 0.5)
     assert learner.weights[-3:].tolist() == pytest.approx([9, 2.3, 0])
+
+
+def test_gap_weights_by_hand():
+    assert gap_weights(torch.tensor([0.0, 10, 20]), torch.tensor([10.0])).tolist() == [1, 1, 1 / 8]

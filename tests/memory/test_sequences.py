@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from rlrun.losses.sequences import priorities, returns
+from rlrun.learners.sequence_loss import priorities, returns
 from tests.agents import advance, small_agent
 from tests.support import game
 from tests.teams.games import NEVER, script
@@ -126,7 +126,9 @@ def test_the_learner_gives_a_stored_sequence_the_values_that_the_actor_had(task,
     loader = type(reference.learner.loader)(replay)
     loader.load(0, 0.0, 1.0)
     batch = deepcopy(replay.sample(0))
-    found = reference.learner.loss.evaluate(online, loader.batch()).atoms().detach().view(*batch.obs.shape[:2], -1).numpy()
+    found = (
+        reference.learner.loss.evaluate(online, loader.batch()).atoms().detach().view(*batch.obs.shape[:2], -1).numpy()
+    )
     steps = np.flatnonzero(batch.next_row != np.arange(len(found)))
     assert batch.carry.any() and len(steps) > 80
     np.testing.assert_allclose(

@@ -42,7 +42,8 @@ def _lift_backward(delta: Array, rows: int) -> None:
 
 @step_kernel
 def _lift_atoms(outputs: Array, lift: Array, rows: int) -> None:
-    atoms, actions = len(lift), outputs.shape[1] // len(lift) - 1
+    atoms = len(lift)
+    actions = outputs.shape[1] // atoms - 1
     share = ONE / np.float32(actions)
     for row in range(rows):
         values = row_of(outputs, row)
@@ -61,7 +62,8 @@ def _lift_atoms(outputs: Array, lift: Array, rows: int) -> None:
 
 @step_kernel
 def _lift_atoms_backward(delta: Array, total: Array, rows: int) -> None:
-    atoms, actions = len(total), delta.shape[1] // len(total) - 1
+    atoms = len(total)
+    actions = delta.shape[1] // atoms - 1
     share = ONE / np.float32(actions)
     for row in range(rows):
         slopes = row_of(delta, row)

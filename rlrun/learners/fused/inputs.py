@@ -34,7 +34,8 @@ def distinct_states(run: Pass, states: int, observations: list[Array]) -> tuple[
     The results are each row's state and each observation's row.
     """
     state_of_row, row_of_state = np.zeros(run.capacity, np.int64), np.zeros(states, np.int64)
-    rows, counts = [np.zeros(len(obs), np.int64) for obs in observations], [variable() for _ in observations]
+    rows = [np.zeros(len(obs), np.int64) for obs in observations]
+    counts = [variable() for _ in observations]
     for obs, own_rows, before, after in zip(observations, rows, [0, *counts], counts, strict=False):
         run.program.add(number_distinct, own_rows, after[None], obs[:, 0], before, state_of_row, row_of_state)
     run.learned_rows, run.rows = counts[0], counts[-1]
@@ -53,7 +54,8 @@ def compressed(value: Any, limits: Array) -> Any:
 def _standardize(inputs: Array, obs: Array, shift: Array, scale: Array, limits: Array) -> None:
     linear = limits[0]
     for row in range(len(obs)):
-        values, stored, is_far = row_of(inputs, row), row_of(obs, row), False
+        values, stored = row_of(inputs, row), row_of(obs, row)
+        is_far = False
         for column in range(len(values)):
             values[column] = value = (stored[column] - shift[column]) * scale[column]
             is_far |= abs(value) > linear
@@ -77,7 +79,7 @@ def _expand(inputs: Array, obs: Array, states: int, stack: int) -> None:
 
 @step_kernel
 def number_distinct(rows: Array, count: Array, keys: Array, used: int, key_of_row: Array, row_of_key: Array) -> None:
-    """Gives each new key the next row after the `used` ones. `row_of_key` holds only where `key_of_row` agrees."""
+    """Gives each new key the next row after the `used` ones. A `row_of_key` is stale unless `key_of_row` agrees."""
     for index in range(len(keys)):
         key = np.uint64(keys[index])
         row = row_of_key[key]

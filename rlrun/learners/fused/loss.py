@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from rlrun.config.schema import AlgorithmConfig
-from rlrun.learners.fused import sequences, td
+from rlrun.kernels.compiled import step_kernel
+from rlrun.learners.fused import sequences
 from rlrun.learners.fused.actions.base import ActionValues
 from rlrun.learners.fused.actions.build import States, action_values
 from rlrun.learners.fused.actions.cql import add_cql
 from rlrun.learners.fused.mixers import mix
 from rlrun.learners.fused.network import TimeSteps
-from rlrun.learners.fused.passes import Activations, Pass, Weights, clear
+from rlrun.learners.fused.passes import ONE, Activations, Pass, Weights, clear
 from rlrun.learners.fused.products import ProductProgram, floats
 from rlrun.learners.fused.values.build import fused_kind
 from rlrun.learners.fused.values.kind import LossRows
@@ -79,16 +80,19 @@ class FusedLoss:
         return valuing.gather(selecting.best())
 
     def _add_bonus(self, rewards: Array, target: ActionValues) -> None:
-        log_chance = target.log_chance(self.batch.action, self.algorithm.munchausen_tau)
-        td.add_munchausen_bonus(self.program, self.algorithm, rewards, log_chance)
+        algorithm = self.algorithm
+        log_chance = target.log_chance(self.batch.action, algorithm.munchausen_tau)
+        settings = (algorithm.munchausen_alpha, algorithm.munchausen_tau, algorithm.munchausen_floor)
+        self.program.add(_add_munchausen_bonus, rewards, log_chance, *map(float, settings))
 
     def _learn(self, learned: ActionValues, next_value: Array | None) -> None:
         """Adds the loss and the backward passes. `next_value` is the team's under a mixer, and None for imitation."""
         program, batch, network, rows = self.program, self.batch, self.online.network, self.rows
         taken = learned.taken(batch.action)
         if weighs_by_gaps(self.algorithm, network) and learned.values_all_at_once:
-            gap = (taken.values, learned.gather(learned.best()), rows.value_unit, network.close_gap.numpy())
-            rows = rows._replace(weight=td.gap_weights(program, rows.weight, *gap))
+            best, weight = learned.gather(learned.best()), floats(len(rows.weight))
+            program.add(_weigh_by_gaps, weight, rows, taken.values.ravel(), best.ravel(), network.close_gap.numpy())
+            rows = rows._replace(weight=weight)
         if next_value is None:
             program.add(clear, taken.delta.ravel(), *taken.delta.shape)
         elif network.mixer is None:
@@ -113,3 +117,19 @@ class FusedLoss:
         teams = len(self.batch.obs)
         in_use = self.batch.offsets[-1:].reshape(()) if self.algorithm.sequence_length else teams
         return Pass(self.program, weights, teams, in_use, in_use)
+
+
+@step_kernel
+def _add_munchausen_bonus(rewards: Array, log_chance: Array, alpha: float, tau: float, floor: float) -> None:
+    for entry in range(len(rewards)):
+        scaled = tau * log_chance[entry]
+        for column in range(rewards.shape[1]):
+            rewards[entry, column] += alpha * (floor if scaled < floor else scaled)
+
+
+@step_kernel
+def _weigh_by_gaps(weight: Array, rows: LossRows, taken: Array, best: Array, close_gap: Array) -> None:
+    for entry in range(len(taken)):
+        gap = (best[entry] - taken[entry]) * rows.value_unit[0]
+        share = close_gap[0] / gap if gap > close_gap[0] else ONE
+        weight[entry] = rows.weight[entry] * share * share * share

@@ -100,7 +100,7 @@ def forward(
 def dense(
     run: Pass, layer: Dense, source: Activations | SparseInputs, result: Activations | None = None
 ) -> Activations:
-    """Is the twin of `Dense.forward`."""
+    """The twin of `Dense.forward`."""
     result = result or Activations.hidden(run.capacity, len(layer.bias))
     if run.noise is None:
         return layer_norm(run, layer.norm, affine(run, *mean_weights(run, layer), source, result))
@@ -109,15 +109,15 @@ def dense(
 
 def _unroll(run: Pass, steps: TimeSteps, agents: slice, count: int) -> PackedSequences | None:
     """Limits the pass to the rows in use. It has `count` agents of each input row, which `agents` picks."""
-    offsets, burn_in = np.zeros_like(steps.offsets), np.zeros((len(steps.burn_in), count), np.int64)
+    offsets = np.zeros_like(steps.offsets)
+    burn_in = np.zeros((len(steps.burn_in), count), np.int64)
     run.program.add(_for_each_agent, offsets, burn_in, steps.offsets, steps.burn_in)
     run.rows = run.learned_rows = offsets[-1:].reshape(())
     if steps.carry is None:
         return None
-    carry, next_carry = (
-        one if one is None else one.reshape(-1, one.shape[2])[agents] for one in (steps.carry, steps.next_carry)
-    )
-    assert carry is not None
+    width = steps.carry.shape[2]
+    carry = steps.carry.reshape(-1, width)[agents]
+    next_carry = None if steps.next_carry is None else steps.next_carry.reshape(-1, width)[agents]
     alive = np.ones(run.capacity, bool) if steps.alive is None else steps.alive.reshape(-1)[agents]
     return PackedSequences(offsets, carry, alive, burn_in.ravel(), next_carry)
 
@@ -125,8 +125,10 @@ def _unroll(run: Pass, steps: TimeSteps, agents: slice, count: int) -> PackedSeq
 def _q_network(
     run: Pass, network: Any, observations: list[Array], outputs: Activations, unroll: PackedSequences | None
 ) -> list[Array] | None:
-    """Gives each observation's row if equal observations share one, which takes one network for all agents."""
-    observation, layers, rows = network.task.observation, [*network.torso.layers, network.head.layer], None
+    """Adds one network's layers. If equal observations share a row, it gives each observation's row."""
+    observation = network.task.observation
+    layers = [*network.torso.layers, network.head.layer]
+    rows = None
     results = [*(Activations.hidden(run.capacity, len(layer.bias)) for layer in layers[:-1]), outputs]
     if observation.kind == "index" and observations[0].shape[1] == 1 and run.noise is None and not unroll:
         state_of_row, rows = inputs.distinct_states(run, observation.inputs, observations)
@@ -147,7 +149,7 @@ def _q_network(
 
 
 def _shares_rows(run: Pass, features: Activations, layers: list[Dense]) -> bool:
-    """Equal inputs have equal values only without noise or memory. Sequences, too, have a variable number of rows."""
+    """Says whether to evaluate equal inputs once. That needs one network, no noise and no sequences."""
     is_plain = run.noise is None and isinstance(run.rows, int) and len(run.weights.network.q_networks) == 1
     weights = sum(layer.weight.numel() for layer in layers)
     return features.is_input and is_plain and is_worth_searching(run, features, weights)

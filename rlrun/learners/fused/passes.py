@@ -24,13 +24,16 @@ class Activations:
     """
 
     def __init__(self, padded: Array, padded_delta: Array, width: int, is_input: bool = False) -> None:
-        self.padded, self.padded_delta, self.width, self.is_input = padded, padded_delta, width, is_input
-        self.values, self.with_ones, self.delta = padded[:, :width], padded[:, : width + 1], padded_delta[:, :width]
-        self.has_zeros = False  # as ReLU leaves them, in the values and in their gradient
+        self.padded, self.padded_delta = padded, padded_delta
+        self.width = width
+        self.is_input = is_input
+        self.values, self.delta = padded[:, :width], padded_delta[:, :width]
+        self.with_ones = padded[:, : width + 1]
+        self.has_zeros = False  # whether a ReLU has left zeros in the values and in their gradient
 
     @classmethod
     def hidden(cls, rows: int, width: int, is_input: bool = False) -> "Activations":
-        """Nothing needs the gradient in an input."""
+        """Makes rows that a layer will read. An input gets no `delta`, since nothing needs its gradient."""
         stride = width + 1 if is_input else (width + 16) // 16 * 16
         padded = floats(rows, stride)
         padded[:, width] = 1
@@ -38,7 +41,7 @@ class Activations:
 
     @classmethod
     def output(cls, rows: int, width: int) -> "Activations":
-        """No layer follows, so the rows need no 1."""
+        """Makes rows without the 1, for results that no layer reads."""
         return cls(floats(rows, width), floats(rows, width), width)
 
 
@@ -46,7 +49,8 @@ class Weights:
     """A network with its parameters' values as one flat array, in their own order, and where to put their gradient."""
 
     def __init__(self, network: Any, flat: Array, gradient: Array | None = None) -> None:
-        self.network, self.flat, self.gradient = network, flat, gradient
+        self.network = network
+        self.flat, self.gradient = flat, gradient
         parameters = list(network.parameters())
         starts = accumulate((parameter.numel() for parameter in parameters), initial=0)
         self._starts = dict(zip(map(id, parameters), starts, strict=False))
@@ -74,12 +78,8 @@ class Pass:
     rows: Count
     learned_rows: Count
     noise: Array | None = None
-    """`[rows or 1, width]`: what is left for the layers to come."""
+    """`[rows or 1, width]`: the noise of the layers that are still to be added."""
     tape: list[Callable[[], None]] = field(default_factory=list)
-
-    @classmethod
-    def over(cls, program: ProductProgram, weights: Weights, rows: int) -> "Pass":
-        return cls(program, weights, rows, rows, rows)
 
     def on_backward(self, kernel: Callable[..., None], *arguments: Any) -> None:
         self.tape.append(lambda: self.program.add(kernel, *arguments))

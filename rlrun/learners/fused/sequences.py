@@ -1,4 +1,4 @@
-"""Returns and priorities over packed sequences, the twins of those in `losses/sequences.py`."""
+"""Returns and priorities over packed sequences, the twins of those in `learners/sequence_loss.py`."""
 
 import numpy as np
 
@@ -7,19 +7,20 @@ from rlrun.kernels.compiled import row_of, step_kernel
 from rlrun.kernels.program import Program
 from rlrun.learners.fused.passes import ONE, ZERO
 from rlrun.learners.fused.products import floats
-from rlrun.losses.sequences import SHARE_OF_LARGEST
+from rlrun.learners.sequence_loss import SHARE_OF_LARGEST
 from rlrun.records import Array, SequenceBatch
 
 
 def returns(program: Program, algorithm: AlgorithmConfig, batch: SequenceBatch, value: Array) -> Array:
-    """`value` is that of each row's own observation. It and the result are `[rewards, atoms]`."""
-    total, steps = floats(*value.shape), (batch.reward, batch.discount, batch.trace, batch.next_row)
+    """`value` is that of each row's own observation. It and the result are `[rewards, samples]`."""
+    total = floats(*value.shape)
+    steps = (batch.reward, batch.discount, batch.trace, batch.next_row)
     if algorithm.td_lambda is not None:
-        program.add(_extend, total, total, value, *steps, True)
+        program.add(_back_up, total, total, value, *steps, True)
         return total
-    program.add(_extend, total, value, value, *steps, False)
+    program.add(_back_up, total, value, value, *steps, False)
     with program.repeating(min(algorithm.resolved_n_step, len(batch.offsets)) - 1):
-        program.add(_extend, total, total, value, *steps, False)
+        program.add(_back_up, total, total, value, *steps, False)
     return total
 
 
@@ -31,7 +32,7 @@ def priorities(program: Program, batch: SequenceBatch, errors: Array) -> Array:
 
 
 @step_kernel
-def _extend(
+def _back_up(
     total: Array,
     known: Array,
     value: Array,
@@ -41,31 +42,31 @@ def _extend(
     next_row: Array,
     goes_backwards: bool,
 ) -> None:
-    """Puts each step before the `known` return of its next row. In place and backwards, that gives whole returns."""
+    """One backup: G = r + gamma ((1 - λ) V' + λ G'), where G' is `known`. In place and backwards, G is whole."""
     groups = reward.shape[1]
     for index in range(len(reward)):
         row = len(reward) - 1 - index if goes_backwards else index
         for group in range(groups):
-            later, share = next_row[row] * groups + group, trace[row, group]
+            later = next_row[row] * groups + group
+            share = trace[row, group]
             own, following, bootstrap = row_of(total, row * groups + group), row_of(known, later), row_of(value, later)
-            for atom in range(len(own)):
-                mixed = (ONE - share) * bootstrap[atom] + share * following[atom]
-                own[atom] = reward[row, group] + discount[row, group] * mixed
+            for sample in range(len(own)):
+                mixed = (ONE - share) * bootstrap[sample] + share * following[sample]
+                own[sample] = reward[row, group] + discount[row, group] * mixed
 
 
 @step_kernel
 def _priorities(result: Array, errors: Array, is_learned: Array, offsets: Array) -> None:
     for sequence in range(len(result)):
-        total, largest, count = ZERO, ZERO, 0
+        total = largest = ZERO
+        count = 0
         for t in range(len(offsets) - 1):
             row = offsets[t] + sequence
             if row < offsets[t + 1]:
                 for group in range(errors.shape[1]):
                     size = abs(errors[row, group]) if is_learned[row, group] else ZERO
-                    total, largest, count = (
-                        total + size,
-                        size if size > largest else largest,
-                        count + is_learned[row, group],
-                    )
+                    total += size
+                    largest = size if size > largest else largest
+                    count += is_learned[row, group]
         mean = total / np.float32(count if count else 1)
         result[sequence] = mean + np.float32(SHARE_OF_LARGEST) * (largest - mean)

@@ -11,7 +11,7 @@ from rlrun.networks.network import Extras, Network
 
 
 @dataclass
-class ActionValues:
+class BatchValues:
     """The network runs when its values are first needed. All results have a row for each of `obs`."""
 
     network: Network

@@ -1,1 +1,0 @@
-"""Targets and losses as pure functions of tensors. `learners/loss.py` puts them together."""

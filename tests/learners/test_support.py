@@ -1,0 +1,35 @@
+"""A new setting fails this test until the kernels implement it, or `fused/support.py` leaves it to torch."""
+
+from rlrun.config.schema import setting_keys
+
+# The kernels implement every value of these settings.
+IMPLEMENTED = {
+    "": "data",
+    "network": "hidden head dueling layer_norm noisy initial_q standardize frame_stack channels last_action mixer "
+    "mixer_width share categorical branching activation memory memory_size action_ids",
+    "algorithm": "double gamma n_step lr batch_size target_sync_updates target_tau loss grad_clip "
+    "adam_eps weight_decay munchausen munchausen_alpha munchausen_tau munchausen_floor cql "
+    "td_lambda sequence_length burn_in imitation",
+    "replay": "prioritized alpha beta",
+}
+# These settings do not change what an update computes.
+UNRELATED = {
+    "": "seed device backend threads shaping",
+    "env": "id factory command api kwargs wrappers max_episode_steps limit_is_truncation num_envs stepping workers ray "
+    "mask_method mask_layout worker_timeout team_reward one_hot_actions timeout_mask life_loss_is_terminal",
+    "algorithm": "epsilon epsilon_repeat epsilon_wait reward_scale learning_starts train_freq gradient_steps",
+    "replay": "capacity device",
+    "self_play": "target past_opponents",
+    "train": "steps episodes time_limit stop_at_return init_from callbacks overlap",
+    "eval": "every episodes extra_share metric num_envs epsilon max_episode_steps env shared_env scorer opponent",
+    "checkpoint": "every replay",
+    "log": "every info tensorboard",
+}
+# `fused/support.py` refuses all but the default of these settings.
+DEFAULT_ONLY = {"network": "torso", "train": "conv_dtype"}
+
+
+def test_each_setting_has_been_weighed_for_the_fused_learner():
+    tables = (IMPLEMENTED, UNRELATED, DEFAULT_ONLY)
+    keys = [f"{part}.{name}".lstrip(".") for table in tables for part in table for name in table[part].split()]
+    assert sorted(keys) == sorted(setting_keys())
