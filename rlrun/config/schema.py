@@ -6,7 +6,7 @@ both into docs/config.md's tables and rlrun.schema.json.
 
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct, field, structs
+from msgspec import UNSET, Meta, Struct, UnsetType, field, structs
 
 _LARGEST = 1e30  # a bound keeps out NaN and infinity too, and this one fits float32
 
@@ -241,7 +241,7 @@ AnyTerm = GoalDistance | Potential | GridProgress | Outcome | Terminal | EverySt
 class HeadChoice(Section, frozen=True):
     type: Literal["scalar", "quantile", "categorical"] = "scalar"
     quantiles: Size | None = None
-    bins: Annotated[int, Meta(ge=10, le=4096)] | None = None
+    bins: Annotated[int, Meta(ge=10, le=4096)] | UnsetType = UNSET  # Other heads are saved without this key.
 
     @property
     def atoms(self) -> int:

@@ -39,9 +39,10 @@ class BatchValues:
         return self.actions.best(self.q().detach(), self.legal)
 
     def gather(self, action: Tensor) -> Tensor:
-        """Gives the atoms of `action`. Where that is cheaper, it values no other action."""
-        if self._atoms is None and self.unroll is None and not self.actions.values_all_at_once:
-            return self.actions.value_of(self.network, self.obs, self.legal, action, self.noise)
+        """Gives the atoms of `action`. Of a list, it values that id alone, unless dueling needs the others."""
+        candidates = self.actions.candidates(self.legal)
+        if candidates and self._atoms is None and self.unroll is None and not self.network.config.dueling:
+            return self.network.forward(self.obs, None, Extras(self.noise, candidates.only(action)))[0]
         return self.actions.gather(self.atoms(), action)
 
     def log_chance(self, action: Tensor, tau: float) -> Tensor:

@@ -10,6 +10,7 @@ from torch import Tensor
 from rlrun.config.schema import AlgorithmConfig
 from rlrun.learners.batch_values import BatchValues
 from rlrun.learners.loaders import TensorBatch, TensorSequences
+from rlrun.networks.id_head import Candidates
 from rlrun.networks.network import Network
 
 AnyBatch = TensorBatch | TensorSequences
@@ -84,9 +85,9 @@ class Loss(ABC):
     def _added_terms(self, learned: BatchValues, batch: AnyBatch) -> dict[str, Tensor]:
         terms = {name: term(learned.q(), batch) for name, term in self._terms.items()}
         if weight := self._algorithm.penalty_weight:  # Kumar et al., 2020
-            q, actions = learned.q(), learned.actions
-            logged = actions.gather(q.unsqueeze(-1), batch.action).squeeze(1)
-            terms["cql"] = weight * (actions.log_sum_exp(q, batch.legal) - logged)
+            assert isinstance(batch.legal, Candidates)
+            q = learned.q()
+            terms["cql"] = weight * (batch.legal.log_sum_exp(q) - q[batch.action])
         return terms
 
     def _bootstrap(self, online: BatchValues, target: BatchValues) -> Tensor:

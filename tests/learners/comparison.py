@@ -27,14 +27,20 @@ STEADY = {"adam_eps": 1e-3, "target_sync_updates": 2}
 def in_pairs(**choices):
     """Gives a few combinations of the choices, in which any two options meet with all their values."""
     values = [list(each) for each in choices.values()]
-    every = product(*(range(len(each)) for each in values))
-    pairs_of = {picks: set(combinations(enumerate(picks), min(len(picks), 2))) for picks in every}
-    unmet, chosen = set().union(*pairs_of.values()), []
+    picks = [[(option, index) for index in range(len(each))] for option, each in enumerate(values)]
+    unmet = {frozenset(pair) for two in combinations(picks, min(len(picks), 2)) for pair in product(*two)}
+    cases = []
     while unmet:
-        picks = max(pairs_of, key=lambda picks: len(pairs_of[picks] & unmet))
-        unmet -= pairs_of[picks]
-        chosen.append({name: each[pick] for name, each, pick in zip(choices, values, picks, strict=True)})
-    return chosen
+        case = dict(min(unmet, key=sorted))
+        for option, own in enumerate(picks):
+            if option not in case:
+                new_pairs = [sum(frozenset((pick, other)) in unmet for other in case.items()) for pick in own]
+                case[option] = max(
+                    range(len(own)), key=lambda index: (new_pairs[index], (index + len(cases)) % len(own))
+                )
+        unmet -= {pair for pair in unmet if pair <= case.items()}
+        cases.append({name: values[option][case[option]] for option, name in enumerate(choices)})
+    return cases
 
 
 def both_learners(agent, options):
@@ -62,16 +68,20 @@ def both_learners(agent, options):
 
 
 def assert_all_agree(agent, **choices):
-    """Compares the learners on `in_pairs(**choices)`. A choice that is a dict stands for several options."""
     for case in in_pairs(**choices):
-        options = dict(STEADY)
-        for name, value in case.items():
-            options |= value if isinstance(value, dict) else {name: value}
-        print(options)
-        assert_agreement(agent.source.replay, *both_learners(agent, options))
+        assert_agree(agent, **case)
 
 
-def assert_agreement(replay, fused, reference):
+def assert_agree(agent, **case):
+    """An option that is a dict stands for several."""
+    options = dict(STEADY)
+    for name, value in case.items():
+        options |= value if isinstance(value, dict) else {name: value}
+    print(options)
+    assert_updates_agree(agent.source.replay, *both_learners(agent, options))
+
+
+def assert_updates_agree(replay, fused, reference):
     tree, compared = replay.ring.priorities, 0
     while compared < UPDATES:
         assert reference.updates < 3 * UPDATES, "too many updates lie at a kink"
@@ -88,7 +98,8 @@ def assert_agreement(replay, fused, reference):
         if kinks.is_near:
             continue
         compared += 1
-        assert relative_error(fused.gradient, reference.gradient) <= 5e-5
+        error = relative_error(fused.gradient, reference.gradient)
+        assert error <= 1e-5, error
         assert (reference.weights - start).abs().max() > 2.5e-4
         assert (fused.weights - reference.weights).abs().max() < 1e-5
         assert (fused.target_weights - reference.target_weights).abs().max() < 1e-5

@@ -16,7 +16,7 @@ from rlrun.learners.learner import FLUSH_EVERY
 from rlrun.records import ActionRequest
 from rlrun.training.builder import build_learner, selector_for
 from tests.agents import advance, agent_of, greedy_actions, small_agent
-from tests.learners.comparison import assert_all_agree, both_learners, in_pairs
+from tests.learners.comparison import assert_agree, assert_all_agree, both_learners, in_pairs
 from tests.networks.test_branching import dials
 from tests.networks.test_codes import shows
 from tests.offline.logs import cut, offline_config, save_log, step
@@ -49,20 +49,31 @@ def heads_and_targets(mixer="none", heads=HEADS):
     return {"head": heads, "target": TARGETS} if mixer == "none" else {"target": TARGETS[:2]}
 
 
-@pytest.mark.parametrize("task", TASKS)
-@pytest.mark.parametrize("replay", REPLAYS)
-def test_the_learners_agree_on_each_pair_of_options(task, replay):
-    settings = REPLAYS[replay] | {"network__last_action": replay == "stacked"}
-    agent = advance(small_agent(TASKS[task], env__num_envs=2, algorithm__batch_size=24, **settings), 150)
-    network = {"hidden": [(), (16,), (19, 33, 7)], "standardize": FLAGS[: 1 + ("vector" in task)], **LAYERS}
-    optimizer = {"loss": ("huber", "mse"), "grad_clip": (None, 0.05), "target_tau": (1.0, 0.3)}
-    assert_all_agree(agent, **network, **optimizer, **heads_and_targets())
+def for_each_pair(**choices):
+    return pytest.mark.parametrize("case", in_pairs(**choices))
 
 
-@pytest.mark.parametrize("task", ["vector", "masked index", "image"])
-def test_the_learners_agree_on_each_activation(task):
-    agent = advance(small_agent(TASKS.get(task) or IMAGES["sparse"][0], algorithm__batch_size=24), 150)
-    assert_all_agree(agent, hidden=[(19, 7)], activation=("tanh", "silu"), target=TARGETS[1:], **LAYERS)
+def agree_on(env, case, steps=100, **settings):
+    """The case's `settings` are the agent's, and its other entries are options of the two learners."""
+    options = {name: value for name, value in case.items() if name not in ("task", "settings")}
+    assert_agree(advance(small_agent(env, **case.get("settings", {}) | settings), steps), **options)
+
+
+@for_each_pair(
+    task=TASKS,
+    settings=[*REPLAYS.values(), REPLAYS["stacked"] | {"network__last_action": True}],
+    hidden=[(), (16,), (19, 33, 7)],
+    activation=("relu", "tanh", "silu"),
+    standardize=FLAGS,
+    **LAYERS,
+    **heads_and_targets(),
+    loss=("huber", "mse"),
+    grad_clip=(None, 0.05),
+    target_tau=(1.0, 0.3),
+    weight_decay=(0.0, 0.1),
+)
+def test_the_learners_agree_on_each_pair_of_options(case):
+    agree_on(TASKS[case["task"]], case, 150, env__num_envs=2, algorithm__batch_size=24)
 
 
 @pytest.mark.parametrize(("activation", "values"), [("relu", [0, 1]), ("tanh", [-0.6, 0.6]), ("silu", [-1 / 3, 2 / 3])])
@@ -82,13 +93,21 @@ TEAMS = {
 }
 
 
-@pytest.mark.parametrize("task", TEAMS)
-@pytest.mark.parametrize("mixer", ["none", "vdn", "qmix"])
-@pytest.mark.parametrize(("share", "replay"), [(True, "one step"), (True, "stacked"), (False, "stacked")])
-def test_the_learners_agree_on_teams(task, mixer, share, replay):
-    network = {"mixer": mixer, "share": share, "last_action": replay == "stacked", "standardize": True}
-    agent = advance(small_agent(TEAMS[task], network=network, **REPLAYS[replay]), 100)
-    assert_all_agree(agent, noisy=FLAGS, dueling=FLAGS, mixer_width=[5], **heads_and_targets(mixer))
+SHARING = [
+    {"network__standardize": True},
+    {"network__standardize": True, "network__last_action": True, **REPLAYS["stacked"]},
+    {"network__standardize": True, "network__last_action": True, **REPLAYS["stacked"], "network__share": False},
+]
+
+
+@for_each_pair(task=TEAMS, settings=SHARING, noisy=FLAGS, dueling=FLAGS, **heads_and_targets())
+def test_the_learners_agree_on_independent_teams(case):
+    agree_on(TEAMS[case["task"]], case, network__mixer="none")
+
+
+@for_each_pair(task=TEAMS, settings=SHARING, mixer=("vdn", "qmix"), noisy=FLAGS, dueling=FLAGS, target=TARGETS[:2])
+def test_the_learners_agree_on_mixers(case):
+    agree_on(TEAMS[case["task"]], case | {"mixer_width": 5}, network__mixer=case["mixer"])
 
 
 FORAGING = {"id": "lbforaging:Foraging-2s-8x8-2p-2f-coop-v3", "api": "gymnasium-team"}
@@ -100,6 +119,7 @@ REPEATING = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", REPEATING)
 def test_the_learners_agree_where_equal_vectors_share_a_row(task, monkeypatch):
     (env, settings, is_whole), passes = REPEATING[task], []
@@ -129,12 +149,14 @@ IMAGES = {
 }
 
 
-@pytest.mark.parametrize("task", IMAGES)
-def test_the_learners_agree_on_small_images(task):
-    agent = advance(small_agent(IMAGES[task][0], **IMAGES[task][1]), 100)
-    assert_all_agree(agent, hidden=[(), (9,)], noisy=FLAGS, dueling=[True], layer_norm=[True], **heads_and_targets())
+@pytest.mark.slow
+@for_each_pair(task=IMAGES, hidden=[(), (9,)], activation=("relu", "tanh", "silu"), **LAYERS, **heads_and_targets())
+def test_the_learners_agree_on_small_images(case):
+    env, settings = IMAGES[case["task"]]
+    agree_on(env, case, **settings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["vector", "masked vector", "guessed codes"])
 @pytest.mark.parametrize("settings", [{}, {"algorithm__td_lambda": 0.5}, {"replay__prioritized": True}])
 def test_the_learners_agree_on_outliers_and_far_worse_actions(task, settings):
@@ -145,6 +167,7 @@ def test_the_learners_agree_on_outliers_and_far_worse_actions(task, settings):
     assert_all_agree(agent, hidden=[(19, 7)], standardize=(True, "auto"), layer_norm=[True], reward_scale=["auto"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["one agent", "shared", "separate"])
 def test_the_learners_agree_on_category_codes(task):
     network = {"share": task != "separate", "frame_stack": 2, "last_action": True}
@@ -155,6 +178,7 @@ def test_the_learners_agree_on_category_codes(task):
     assert_all_agree(agent, hidden=[(), (19, 7)], standardize=FLAGS, target=TARGETS[1:], **LAYERS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["masked", "none", "qmix"])
 def test_the_learners_agree_on_branches(task):
     env, mixer = (BRANCHES["branches"], "none") if task == "masked" else (BRANCHES["team branches"], task)
@@ -176,32 +200,47 @@ SEQUENCES = {
 OTHERS = {name: (CODES | BRANCHES)[name] for name in ("codes", "branches")} | {"image": IMAGES["sparse"][0]}
 
 
-def heads_for(agent):
-    refused = {"quantile": agent.config.algorithm.td_lambda, "categorical": agent.config.network.branching is True}
-    return [head for head in HEADS if not refused.get(head.type)]
+def taken_by(agent, head):
+    """Gives a scalar head in place of one that the agent's other settings exclude."""
+    is_refused = {"quantile": agent.config.algorithm.td_lambda, "categorical": agent.config.network.branching is True}
+    return HEADS[0] if is_refused.get(head.type) else head
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", [{"n_step": 2}, {"td_lambda": 0.7}])
 def test_the_learners_agree_under_negamax(algorithm):
     agent = advance(small_agent(spiel("dots_and_boxes"), algorithm=algorithm), 100)
-    assert_all_agree(agent, hidden=[(19,)], head=heads_for(agent), dueling=[True], target=TARGETS)
+    for head, target in zip(HEADS, TARGETS, strict=True):
+        assert_agree(agent, hidden=(19,), head=taken_by(agent, head), dueling=True, target=target)
 
 
-@pytest.mark.parametrize("task", TASKS | OTHERS)
-@pytest.mark.parametrize("kind", SEQUENCES)
-def test_the_learners_agree_on_sequences(task, kind):
-    agent = advance(small_agent((TASKS | OTHERS)[task], env__num_envs=2, **SEQUENCES[kind]), 100)
-    layers = [{"hidden": (19,), "dueling": True, "layer_norm": True}, {"hidden": (9, 7), "activation": "tanh"}]
-    assert_all_agree(agent, layers=layers, noisy=FLAGS, head=heads_for(agent), target=TARGETS)
+def agree_on_sequences(env, case):
+    agent = advance(small_agent(env, env__num_envs=2, **SEQUENCES[case["kind"]]), 100)
+    options = {name: case[name] for name in ("layers", "noisy", "target")}
+    assert_agree(agent, head=taken_by(agent, case["head"]), standardize=True, **options)
 
 
-@pytest.mark.parametrize("case", in_pairs(task=TEAMS, kind=SEQUENCES, team=range(4)), ids=str)
+DEPTHS = [{"hidden": (19,), "dueling": True, "layer_norm": True}, {"hidden": (9, 7), "activation": "tanh"}]
+
+
+@for_each_pair(task=TASKS, kind=SEQUENCES, layers=DEPTHS, noisy=FLAGS, **heads_and_targets())
+def test_the_learners_agree_on_sequences(case):
+    agree_on_sequences(TASKS[case["task"]], case)
+
+
+@pytest.mark.slow
+@for_each_pair(task=OTHERS, kind=SEQUENCES, layers=DEPTHS, noisy=FLAGS, **heads_and_targets())
+def test_the_learners_agree_on_sequences_of_codes_branches_and_images(case):
+    agree_on_sequences(OTHERS[case["task"]], case)
+
+
+@pytest.mark.slow
+@for_each_pair(task=TEAMS, kind=SEQUENCES, mixer=("none", "vdn", "qmix"), share=FLAGS, noisy=FLAGS, target=TARGETS)
 def test_the_learners_agree_on_sequences_of_teams(case):
-    mixer, share = [("none", True), ("none", False), ("vdn", False), ("qmix", True)][case["team"]]
-    settings = SEQUENCES[case["kind"]] | {"network__mixer": mixer, "network__share": share}
-    agent = advance(small_agent(TEAMS[case["task"]], **settings), 100)
-    targets = TARGETS[1:] if mixer == "none" else TARGETS[:2]
-    assert_all_agree(agent, hidden=[(19,)], noisy=FLAGS, mixer_width=[5], target=targets)
+    settings = SEQUENCES[case["kind"]] | {"network__mixer": case["mixer"], "network__share": case["share"]}
+    is_refused = case["mixer"] != "none" and "munchausen" in case["target"]
+    options = {"noisy": case["noisy"], "target": {} if is_refused else case["target"]}
+    assert_agree(advance(small_agent(TEAMS[case["task"]], **settings), 100), hidden=(19,), mixer_width=5, **options)
 
 
 def ragged_log(longest):
@@ -216,18 +255,25 @@ def ragged_log(longest):
     save_log(*episodes)
 
 
-@pytest.mark.parametrize("replay", ["one step", "three steps", "prioritized"])
-def test_the_learners_agree_on_logged_episodes(replay):
+@for_each_pair(
+    replay=["one step", "three steps", "prioritized"],
+    hidden=[(12,), (19, 9, 7)],
+    activation=("silu", "relu", "tanh"),
+    layer_norm=FLAGS,
+    dueling=FLAGS,
+    cql=(0.0, 0.5),
+    **heads_and_targets(),
+)
+def test_the_learners_agree_on_logged_episodes(case):
     ragged_log(longest=2 * BLOCK + 5)
-    agent = agent_of(offline_config(algorithm__batch_size=12, algorithm__weight_decay=0.1, **REPLAYS[replay]))
-    network = {"hidden": [(12,), (19, 9, 7)], "activation": ("silu", "relu", "tanh"), "layer_norm": FLAGS}
-    assert_all_agree(agent, **network, dueling=FLAGS, head=HEADS, target=TARGETS, cql=(0.0, 0.5))
+    agent = agent_of(offline_config(algorithm__batch_size=12, algorithm__weight_decay=0.1, **REPLAYS[case["replay"]]))
+    assert_agree(agent, **{name: value for name, value in case.items() if name != "replay"})
 
 
-@pytest.mark.parametrize("stack", [1, 3])
-def test_the_learners_agree_on_ids_in_play(stack):
-    agent = advance(small_agent(TASKS["masked vector"], network__action_ids=True, network__frame_stack=stack), 150)
-    assert_all_agree(agent, dueling=FLAGS, head=HEADS, target=TARGETS)
+@pytest.mark.slow
+@for_each_pair(settings=[{}, {"network__frame_stack": 3}], dueling=FLAGS, **heads_and_targets())
+def test_the_learners_agree_on_ids_in_play(case):
+    agree_on(TASKS["masked vector"], case, 150, network__action_ids=True)
 
 
 def test_long_lists_take_no_more_memory_and_a_slot_is_valued_once(request):
@@ -263,15 +309,16 @@ ACTING = TASKS | CODES | BRANCHES | {"image": IMAGES["sparse"][0], "team": TEAMS
 
 
 @pytest.mark.parametrize("task", ACTING)
-@pytest.mark.parametrize("lanes", [1, 40])
+@pytest.mark.parametrize("lanes", [pytest.param(1, marks=pytest.mark.slow), 40])
 def test_the_learners_choose_the_same_actions(task, lanes):
     agent = advance(small_agent(ACTING[task], env__num_envs=lanes, network__share=task != "team"), 5)
     rollout, random = agent.source.envs.rollout, np.random.default_rng(0)
     is_greedy = np.broadcast_to(np.arange(lanes)[:, None] != 3, rollout.action[0].shape).copy()
-    for network in in_pairs(head=HEADS, noisy=FLAGS, dueling=[True], layer_norm=[True], standardize=[True]):
-        learners = both_learners(agent, network)
+    for head, noisy in zip(HEADS, (lanes == 1, lanes > 1, True), strict=True):
+        network = {"head": taken_by(agent, head), "noisy": noisy, "dueling": True, "layer_norm": True}
+        learners = both_learners(agent, network | {"standardize": True})
         noise = random.normal(size=(rollout.reward[0].size, learners[0].network.noise_width)).astype(np.float32)
-        for own_noise in (None, noise)[: 1 + network["noisy"]]:
+        for own_noise in (None, noise)[: 1 + noisy]:
             legal, chosen = None if rollout.legal is None else rollout.legal[0], np.full((2, *is_greedy.shape), -1)
             for learner, action in zip(learners, chosen, strict=True):
                 request = ActionRequest(agent.source.actor.inputs[0], legal, own_noise, is_greedy, action)

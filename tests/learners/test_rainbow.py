@@ -148,6 +148,7 @@ def test_importance_weights_scale_the_loss_and_errors_become_priorities(backend)
     assert agent.learner.take_means()["loss"] == pytest.approx((4 * 2**2 + 12 * 6**2 / 3) / 16, rel=1e-5)
 
 
+@pytest.mark.slow
 def test_blind_cliffwalk_needs_half_the_updates_with_priorities():
     """The replay holds every sequence of actions, as in the paper, and learning ends at a squared error of 1e-3."""
     states = 9
@@ -176,6 +177,7 @@ def test_blind_cliffwalk_needs_half_the_updates_with_priorities():
     assert prioritized <= uniform / 2
 
 
+@pytest.mark.slow
 def test_double_dqn_overestimates_less():
     def overestimate(seed, double):
         algorithm = {"double": double, "lr": 0.03, "epsilon": 1.0, "loss": "mse", "target_sync_updates": 50}

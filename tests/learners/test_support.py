@@ -1,6 +1,9 @@
-"""A new setting fails this test until the kernels implement it, or `fused/support.py` leaves it to torch."""
+"""What keeps the comparison of the two learners whole."""
+
+from itertools import combinations, product
 
 from rlrun.config.schema import setting_keys
+from tests.learners.comparison import in_pairs
 
 # The kernels implement every value of these settings.
 IMPLEMENTED = {
@@ -30,6 +33,15 @@ DEFAULT_ONLY = {"network": "torso", "train": "conv_dtype"}
 
 
 def test_each_setting_has_been_weighed_for_the_fused_learner():
+    """A new setting fails here until the kernels implement it, or `fused/support.py` leaves it to torch."""
     tables = (IMPLEMENTED, UNRELATED, DEFAULT_ONLY)
     keys = [f"{part}.{name}".lstrip(".") for table in tables for part in table for name in table[part].split()]
     assert sorted(keys) == sorted(setting_keys())
+
+
+def test_cases_in_pairs_hold_every_pair_of_values():
+    choices = {"a": range(3), "b": range(4), "c": range(2), "d": range(3)}
+    cases = in_pairs(**choices)
+    assert len(cases) < 20
+    for one, other in combinations(choices, 2):
+        assert {(case[one], case[other]) for case in cases} == set(product(choices[one], choices[other]))

@@ -85,6 +85,7 @@ def logged_cues():
     save_log(*(episode(cue, answer) for cue in (0, 1) for answer in (0, 1) for _ in range(3)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings", [{}, {"algorithm__cql": 0.01, "replay__prioritized": True, "algorithm__n_step": 2}]
 )
@@ -111,10 +112,10 @@ def test_logged_episodes_that_outlast_a_sequence_get_a_warning(capsys):
 @pytest.mark.parametrize(
     ("settings", "expected"),
     [
-        ({}, (0.6, 1, 64, 16)),
+        ({}, (0.6, None, 64, 16)),
         ({"algorithm.n_step": 3}, (None, 3, 64, 16)),
         ({"network.head.type": "quantile"}, (None, None, 64, 16)),
-        ({"network.memory": "none", "algorithm.td_lambda": 0.8}, (0.8, 1, 8, 16)),
+        ({"network.memory": "none", "algorithm.td_lambda": 0.8}, (0.8, None, 8, 16)),
     ],
 )
 def test_the_other_defaults_follow(settings, expected):

@@ -80,6 +80,7 @@ def test_the_munchausen_policy_is_the_one_over_all_combinations():
     assert BRANCHED.soft_value(q.unsqueeze(2), own, legal, tau).item() == pytest.approx(soft)
 
 
+@pytest.mark.slow
 def test_more_combinations_than_an_integer_holds_are_learned_and_resumed():
     settings = {
         "algorithm__gamma": 0,
@@ -91,7 +92,7 @@ def test_more_combinations_than_an_integer_holds_are_learned_and_resumed():
     assert rlrun.train(config, out="whole").backend == "fused"
     policy = rlrun.load("whole", last=True)
     assert policy.q_values(0).shape == (220,)
-    assert np.mean([policy.act(shown) == shown + 1 for shown in (0, 1)]) > 0.9
+    assert np.mean([policy.act(shown, mask=[True] * 220) == shown + 1 for shown in (0, 1)]) > 0.9
     assert policy.act(0, mask=np.arange(220) % 11 == 7).tolist() == [8] * 20
     assert yaml.safe_load(Path("whole/config.yaml").read_text())["network"]["branching"] is True
     rlrun.train(config, {"train.steps": 333}, out="run")
@@ -120,6 +121,7 @@ def paid_for_the_last_dial(obs, action, reward, next_obs, terminated):
     return action[-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env", [dials(), game("AnyTeam", action="multi") | {"api": "gymnasium-team"}])
 def test_workers_shaping_and_the_torch_learner_take_branches(env):
     shaping = [{"type": "function", "function": f"{__name__}:paid_for_the_last_dial"}]

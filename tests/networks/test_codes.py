@@ -117,6 +117,7 @@ class Ladder(gym.Env):
         return self.show(), float(right), not right or self.rung == 40, False, {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("shape", "categorical"), [([32], "auto"), ([4, 4, 2], True)])
 def test_a_value_that_random_play_never_showed_is_learned(shape, categorical):
     env, network = {"factory": f"{__name__}:Ladder", "kwargs": {"shape": shape}}, {"categorical": categorical}

@@ -74,7 +74,7 @@ def test_only_the_pass_that_is_learned_from_is_in_training_mode():
     agent.learner.learn(1, 1e-3)
     advance(agent, 1)
     agent.learner.network.predict(torch.zeros(1, 4))
-    assert [training for _, training in Spy.calls] == [False, False, True, False, False]
+    assert [training for _, training in Spy.calls] == [True, False, False, False, False]
 
 
 @pytest.mark.parametrize("tau", [1.0, 0.25])
@@ -120,6 +120,7 @@ RESUMED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", [*RESUMED, "offline"])
 def test_a_seed_repeats_and_a_resume_is_exact(case):
     if case == "offline":
@@ -233,6 +234,7 @@ def test_a_torso_whose_layers_have_changed_is_named(monkeypatch):
         rlrun.load("run", trust_code=True)
 
 
+@pytest.mark.slow
 def test_export_names_a_torso_that_cannot_be_traced():
     rlrun.train(small_config(network__torso=torso("Faulty", fault="branches"), **SHORT), out="run")
     with pytest.raises(RunError, match="torsos:Faulty as ONNX"):

@@ -132,6 +132,7 @@ def test_a_late_or_grown_reward_is_learned_at_its_size(first_prize, prize, scale
     assert values == pytest.approx([prize, 0], abs=0.05 * abs(prize))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rare", "usual"), [(100, 0), (-1000, 3)])
 def test_a_rare_reward_counts_by_its_mean(rare, usual):
     network = {"head": {"type": "categorical"}}
