@@ -51,11 +51,6 @@ class ActionSet(ABC):
         """Gives the ids that the network is to value, if it does not value all actions."""
         return None
 
-    def value_of(self, network: Network, obs: Tensor, legal: Any, action: Tensor, noise: Tensor | None) -> Tensor:
-        """Runs the network, and gives each row's value of `action`, `[rows, atoms]`."""
-        values, _ = network.forward(obs, None, Extras(noise, self.candidates(legal)))
-        return self.gather(values, action)
-
     def log_chance(self, log_chances: Tensor, action: Tensor) -> Tensor:
         """Gives each row's log-probability of `action`, `[rows]`, from the result of `log_policy`."""
         return self.gather(log_chances.unsqueeze(-1), action).squeeze(1) * len(self.spec.branch_sizes)
@@ -76,10 +71,6 @@ class ActionSet(ABC):
     def soft_value(self, values: Tensor, log_chances: Tensor, legal: Any, tau: float) -> Tensor:
         """Gives the policy's mean value plus `tau` times its entropy, `[rows, atoms]` (Vieillard et al., 2020)."""
 
-    @abstractmethod
-    def log_sum_exp(self, q: Tensor, legal: Any) -> Tensor:
-        """Gives the log-sum-exp over each row's legal actions, `[rows]`."""
-
 
 class Fixed(ActionSet):
     """The same actions in every state. `q` is `[rows, actions]`, and `legal` is a mask like it, or None for all.
@@ -98,9 +89,6 @@ class Fixed(ActionSet):
 
     def soft_value(self, values: Tensor, log_chances: Tensor, legal: Tensor | None, tau: float) -> Tensor:
         return _soft_terms(values, log_chances, tau).sum(dim=1)
-
-    def log_sum_exp(self, q: Tensor, legal: Tensor | None) -> Tensor:
-        return _masked(q, legal, _ILLEGAL_LOGIT).logsumexp(dim=1)
 
 
 class Branched(ActionSet):
@@ -129,9 +117,6 @@ class Branched(ActionSet):
     def soft_value(self, values: Tensor, log_chances: Tensor, legal: Tensor | None, tau: float) -> Tensor:
         return _soft_terms(values, log_chances, tau * self._count).sum(dim=1) / self._count
 
-    def log_sum_exp(self, q: Tensor, legal: Tensor | None) -> Tensor:
-        return torch.stack([self._branch.log_sum_exp(*own) for own in self._split(q / self._count, legal)]).sum(dim=0)
-
     def _split(self, q: Tensor, legal: Tensor | None) -> Iterator[tuple[Tensor, Tensor | None]]:
         return ((q[:, own], None if legal is None else legal[:, own]) for own in self.spec.branches)
 
@@ -158,13 +143,6 @@ class Listed(ActionSet):
     def candidates(self, legal: Candidates) -> Candidates:
         return legal
 
-    def value_of(self, network: Network, obs: Tensor, legal: Any, action: Tensor, noise: Tensor | None) -> Tensor:
-        """Values only the ids in question, unless dueling needs the others' advantages."""
-        if network.config.dueling:
-            return super().value_of(network, obs, legal, action, noise)
-        only = Candidates(legal.ids[action], legal.row[action], legal.rows)
-        return network.forward(obs, None, Extras(noise, only))[0]
-
     def best(self, q: Tensor, legal: Candidates) -> Tensor:
         """The result lies in its row's list even where values are NaN."""
         positions = torch.arange(len(q), device=q.device).masked_fill(q < legal.highest(q)[legal.row], len(q))
@@ -174,15 +152,11 @@ class Listed(ActionSet):
         return values[action]
 
     def log_policy(self, q: Tensor, legal: Candidates, tau: float) -> Tensor:
-        logits = (q - legal.highest(q)[legal.row]) / tau
-        return logits - legal.sums(logits.exp()).log()[legal.row]
+        logits = (q - legal.highest(q)[legal.row]) / tau  # Small logits round less.
+        return logits - legal.log_sum_exp(logits)[legal.row]
 
     def soft_value(self, values: Tensor, log_chances: Tensor, legal: Candidates, tau: float) -> Tensor:
         return legal.sums(_soft_terms(values, log_chances, tau))
-
-    def log_sum_exp(self, q: Tensor, legal: Candidates) -> Tensor:
-        highest = legal.highest(q.detach())
-        return legal.sums((q - highest[legal.row]).exp()).log() + highest
 
 
 def action_set(task: TaskSpec, member: int | None = None) -> ActionSet:
