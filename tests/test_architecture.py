@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import rlrun
-from rlrun.training import builder
+from rlrun.learners.build import LOSS_TERMS
 from tests.support import ROOT, game, metrics_of, small_config
 
 LOSS_TERM, HOOK, ENV_KIND = re.findall(r"```python\n(.*?)```", (ROOT / "docs/architecture.md").read_text("utf-8"), re.S)
@@ -18,7 +18,7 @@ LOSS_TERM, HOOK, ENV_KIND = re.findall(r"```python\n(.*?)```", (ROOT / "docs/arc
 
 @pytest.fixture(autouse=True)
 def own_tables():
-    with patch.dict(builder.LOSS_TERMS):
+    with patch.dict(LOSS_TERMS):
         yield
 
 
@@ -40,6 +40,7 @@ def test_a_new_hook():
     assert norms[1000] == pytest.approx(np.linalg.norm(np.concatenate(weights)))
 
 
+@pytest.mark.slow
 def test_a_new_kind_of_environment():
     """The example asks for one more choice in the schema, which a new process can make before its first use."""
     script = f"""

@@ -40,6 +40,7 @@ def value_of_always(action, gamma):
         return FittedQ(dataset, gamma, Fitting(0)).fits(chosen, folds=1)[0]
 
 
+@pytest.mark.slow
 def test_the_command_sums_a_reward_of_1_over_400_steps():
     log(400, "clock", lambda t, actions: 1)
     rlrun.train(offline_config(algorithm__gamma=0.995, train__steps=20, eval__episodes=0), out="run")
@@ -48,23 +49,27 @@ def test_the_command_sums_a_reward_of_1_over_400_steps():
     assert found.estimated_return == pytest.approx(173, rel=0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("state", "is_cut"), [("clock", False), ("clock", True), ("noise", False), ("constant", True)])
 def test_a_reward_of_1_over_1000_steps(state, is_cut):
     log(1000, state, lambda t, actions: 1, is_cut, episodes=8)
     assert value_of_always(1, 0.999) == pytest.approx(632, rel=0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("length", "state", "gamma"), [(300, "clock", 1), (300, "noise", 0.995), (600, "noise", 1)])
 def test_100_at_step_300(length, state, gamma):
     log(length, state, lambda t, actions: 100 * (t == 299))
     assert value_of_always(1, gamma) == pytest.approx(100 * gamma**299, rel=0.05)
 
 
+@pytest.mark.slow
 def test_it_is_the_policy_that_earns_at_each_step():
     log(1000, "noise", lambda t, actions: 1 + actions[t], episodes=8)
     assert [value_of_always(action, 0.999) for action in ACTIONS] == pytest.approx([632, 1264], rel=0.05)
 
 
+@pytest.mark.slow
 def test_the_first_action_decides_what_step_300_pays():
     log(300, "first action", lambda t, actions: 100 * (t == 299) * actions[0])
     assert [value_of_always(action, 1) for action in ACTIONS] == pytest.approx([0, 100], abs=5)

@@ -26,6 +26,7 @@ def with_mounts(script):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("number", "kind"), list(enumerate(soak.KINDS)))
 def test_a_few_endings_of_each_kind(number, kind):
     """Together, the kinds meet every ending."""
@@ -41,10 +42,13 @@ def test_a_kill_before_the_first_write_leaves_a_folder_that_can_be_used():
     assert rlrun.train(small_config(train__steps=10), out="run").steps == 10
 
 
+@pytest.mark.slow
 @needs_mounts
 @pytest.mark.parametrize(("free_kb", "where"), [(0, "config.yaml"), (8, "episodes.csv"), (120, "checkpoints")])
 def test_a_full_disk_is_named_and_the_last_checkpoint_survives(free_kb, where):
-    config = small_config(replay__capacity=20_000, train__steps=20_000, eval__episodes=0, log__every=5000)
+    config = small_config(
+        replay__capacity=20_000, train__steps=20_000, eval__episodes=0, log__every=5000, algorithm__train_freq=50
+    )
     rlrun.train(config, out="whole")
     rlrun.train(config, {"train.steps": 5000}, "run")
     before = {path.name: path.read_bytes() for path in Path("run/checkpoints").iterdir()}
@@ -59,6 +63,7 @@ def test_a_full_disk_is_named_and_the_last_checkpoint_survives(free_kb, where):
     assert rlrun.resume("run", {"train.steps": 20_000}).exact_resume and weights_of("run") == weights_of("whole")
 
 
+@pytest.mark.slow
 @needs_mounts
 def test_a_read_only_run_is_evaluated_and_not_trained():
     rlrun.train(small_config(train__steps=10), out="run")

@@ -96,6 +96,7 @@ def test_a_callback_gets_what_the_logs_hold_and_changes_nothing(overlap):
     assert seen.q_values.tolist() == rlrun.load("run", last=True).q_values([1, 0]).tolist()
 
 
+@pytest.mark.slow
 def test_the_curriculum_reaches_every_copy_and_the_best_weights_are_judged_anew():
     config = levels(env__num_envs=2, env__workers=2, eval={"num_envs": 2, "extra_share": 0.25}, train__steps=1400)
     result = rlrun.train(config, out="run", callbacks=[example("Curriculum")()])
@@ -133,6 +134,7 @@ def test_calls_in_mid_episode_resume_exactly(overrides):
         assert (weights_of("pieces", "best"), result.best_return) == (weights_of("whole", "best"), whole.best_return)
 
 
+@pytest.mark.slow
 def test_workers_take_the_calls_at_the_same_points():
     config = levels(env__num_envs=3, train__callbacks=[f"{__name__}:Restless"])
     rlrun.train(config, out="whole")

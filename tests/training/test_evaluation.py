@@ -101,6 +101,7 @@ def test_what_cannot_be_shown_is_said(lake):
         rlrun.evaluate(lake, {"network.hidden": [3]})
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("Xvfb"), reason="needs Xvfb")
 def test_with_a_display_the_frames_go_to_a_window(lake, tmp_path):
     command = [

@@ -18,7 +18,7 @@ SCORED, KEYS = {"factory": "tests.training.games:Scored"}, ["misses", "rare"]
     "env",
     [
         SCORED,
-        SCORED | {"num_envs": 2, "workers": 2},
+        pytest.param(SCORED | {"num_envs": 2, "workers": 2}, marks=pytest.mark.slow),
         {"id": "tests.training.games:Scored-v0", "stepping": "native", "num_envs": 2},
     ],
     ids=["each", "workers", "native"],

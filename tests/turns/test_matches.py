@@ -136,6 +136,7 @@ def test_the_full_search_finds_a_weak_policys_losses(runs):
     assert lines_lost(rlrun.load(runs / "zoo"), seat=1) > 10
 
 
+@pytest.mark.slow
 def test_a_person_sees_the_board_the_moves_and_the_values(runs):
     keys = "v\nx\n\n4\n4\n" + "".join(f"{square}\n" for square in range(9))
     command = [sys.executable, "-m", "rlrun", "play", runs / "zoo", "--json"]

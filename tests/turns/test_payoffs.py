@@ -128,6 +128,7 @@ def test_a_cooperative_game_is_judged_with_itself():
     assert not result.diagnosis and not Path(result.run, "ratings.json").exists()
 
 
+@pytest.mark.slow
 def test_a_match_of_partners_has_no_opening_and_says_what_each_earns_alone():
     run = trained(spiel("tiny_hanabi"), 4000).run
     alone, mixed = rlrun.match(run, run, games=400), rlrun.match(run, "random", games=400)
