@@ -206,8 +206,6 @@ def _checkpoint_to_3(state: StateDict) -> StateDict:
             del settings[key]
             settings |= {f"{key}.{name}": json.dumps(schedule[name]) for name in ("start", "end")}
     settings.pop("algorithm.epsilon_wait", None)
-    if "network.head" in settings:
-        settings["network.head"] = json.dumps(json.loads(settings["network.head"]) | {"bins": None})
     if "actor" not in state["agent"]["source"]:  # A run from logged episodes does not explore.
         settings.pop("algorithm.epsilon_repeat", None)
     return state
