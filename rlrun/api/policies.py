@@ -14,6 +14,7 @@ from rlrun.records import (
     Listener,
     Notice,
 )
+from rlrun.store.migrations import migrate_wrappers
 from rlrun.store.run_folder import PathLike, RunFolder, find_weights
 
 if TYPE_CHECKING:
@@ -71,8 +72,8 @@ def export(
 
     saved = load_weights(weights)
     config = RunFolder(weights.parent).config if run is None or Path(run).is_dir() else None
-    if config and "wrappers" not in saved["task"]:  # Before format 3, only config.yaml named them.
-        saved["task"]["wrappers"] = wrapper_names(resolve(Settings(config)).env)
+    if config:
+        migrate_wrappers(saved, lambda: wrapper_names(resolve(Settings(config)).env))
     trust: Trust = trust_code
     if torso := description_of(saved)[0].users_torso:
         if path.suffix.lower() == ".cs":

@@ -36,5 +36,5 @@ def evaluator_of_weights(
     task = open_eval_task(config, closers, listener, lanes)
     evaluator = evaluator_class(task)(config, task, network, seed, stream)
     evaluator.stage = saved["stage"]
-    evaluator.calls = CallFilter(config, closers, listener).taken(list(map(EnvCall._make, saved.get("calls", ()))))
+    evaluator.calls = CallFilter(config, closers, listener).taken(list(map(EnvCall._make, saved["calls"])))
     return evaluator

@@ -10,7 +10,7 @@ from rlrun.errors import ConfigError
 from rlrun.learners.learner import Learner, flatten_parameters
 from rlrun.learners.thread import LearnerThread
 from rlrun.learners.users_modules import move_buffers, refuse_moved_weights, users_buffers
-from rlrun.records import StateDict
+from rlrun.records.state import BackgroundState
 
 
 class BackgroundLearning:
@@ -60,11 +60,11 @@ class BackgroundLearning:
         """Copies the learner's network again, after it got new scaling or loaded weights."""
         self.network.load_arrays(self._learner.network.arrays())
 
-    def state_dict(self) -> StateDict:
+    def state_dict(self) -> BackgroundState:
         buffers = {name: buffer.cpu().numpy() for name, buffer in self._buffers.items()}
         return {"weights": self.weights.cpu().numpy(), "buffers": buffers}
 
-    def load_state_dict(self, state: StateDict | None) -> None:
+    def load_state_dict(self, state: BackgroundState | None) -> None:
         self.catch_up()
         if state:
             self.weights.copy_(torch.tensor(state["weights"]))

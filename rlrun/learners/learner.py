@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from rlrun.config.schema import AlgorithmConfig
 from rlrun.errors import ConfigError, RunError
 from rlrun.networks.network import Network
-from rlrun.records import Capture, StateDict, eagerly
+from rlrun.records import Capture, eagerly
+from rlrun.records.state import LearnerState
 
 ADAM_BETAS = (0.9, 0.999)
 CLIP_EPS = 1e-6
@@ -59,7 +60,7 @@ class Learner(ABC):
         self._sums.zero_()
         return means
 
-    def state_dict(self) -> StateDict:
+    def state_dict(self) -> LearnerState:
         return {
             "network": self.network.arrays(),
             "target_network": self.target_network.arrays(),
@@ -69,7 +70,7 @@ class Learner(ABC):
             "reported": self._reported,
         }
 
-    def load_state_dict(self, state: StateDict) -> None:
+    def load_state_dict(self, state: LearnerState) -> None:
         shapes = [
             {name: array.shape for name, array in one.items()} for one in (state["network"], self.network.arrays())
         ]

@@ -68,24 +68,24 @@ class LearnerThread:
 
     def __init__(self, learner: Learner) -> None:
         self.failure: BaseException | None = None
-        self._learner: Any = learner
-        self._is_program = type(learner) is FusedLearner  # Its subclasses run Python between updates.
+        self._learner = learner
+        self._fused = learner if type(learner) is FusedLearner else None  # Its subclasses run Python between updates.
         self._is_running = False
         self._count = np.zeros(1, np.int64)  # a program's updates in this round, or `_STOP`
         self._ordered, self._begun, self._done = (_Signal(self._count) for _ in range(3))
         device = learner.network.device
         self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None  # type: ignore[no-untyped-call]
         serve: Callable[[], None] = self._serve_in_python
-        if self._is_program:
-            table = self._learner.program.table()
+        if self._fused:
+            table = self._fused.program.table()
             serve = bind(_serve_program, table, self._count, self._ordered.lock, self._done.lock)
         arguments = (serve, torch.get_num_threads())
         self._thread = threading.Thread(target=self._run, args=arguments, name="rlrun-learner", daemon=True)
         self._thread.start()
 
     def start(self, count: int, lr: float, beta: float) -> None:
-        if self._is_program:
-            self._learner.prepare_round(count, lr, beta)
+        if self._fused:
+            self._fused.prepare_round(count, lr, beta)
             self._count[0] = count
             self._ordered.send()
         else:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from rlrun.actions.indices import IndicesAsIds
 from rlrun.networks.network import Network
 from rlrun.policy.observing import ObservingPolicy
-from rlrun.policy.policy import Agent, Ids, Policy
+from rlrun.policy.policy import AgentId, Ids, Policy
 from rlrun.policy.scoring import ScoringPolicy
 from rlrun.records import Array
 from rlrun.spaces.task import Member, TaskSpec
@@ -23,17 +23,17 @@ class IndexPolicy(Policy):
         self._by_ids = ScoringPolicy(network)
         self._by_index = ObservingPolicy(IndicesAsIds(network, played, ""))
 
-    def reset(self, agent: Agent = None) -> None:
+    def reset(self, agent: AgentId = None) -> None:
         self._by_ids.reset(agent)
         self._by_index.reset(agent)
 
-    def q_values(self, obs: Any, *, agent: Agent = None, actions: Ids = None) -> Array:
+    def q_values(self, obs: Any, *, agent: AgentId = None, actions: Ids = None) -> Array:
         return self._for(actions).q_values(obs, agent=agent, actions=actions)
 
-    def act(self, obs: Any, mask: Any = None, *, agent: Agent = None, actions: Ids = None) -> Any:
+    def act(self, obs: Any, mask: Any = None, *, agent: AgentId = None, actions: Ids = None) -> Any:
         return self._for(actions).act(obs, mask, agent=agent, actions=actions)
 
-    def act_batch(self, observations: Any, masks: Any = None, *, agent: Agent = None, actions: Any = None) -> Array:
+    def act_batch(self, observations: Any, masks: Any = None, *, agent: AgentId = None, actions: Any = None) -> Array:
         return self._for(actions).act_batch(observations, masks, agent=agent, actions=actions)
 
     def _for(self, actions: Any) -> Policy:

@@ -9,7 +9,7 @@ from rlrun.actions.sets import action_set
 from rlrun.networks.cores import Carry
 from rlrun.networks.network import Network
 from rlrun.policy.history import History
-from rlrun.policy.policy import Agent, Ids, Policy, one_for_each
+from rlrun.policy.policy import AgentId, Ids, Policy, one_for_each
 from rlrun.records import Array
 from rlrun.spaces.actions import mask_in
 from rlrun.spaces.observations import ObservationSpec, nest
@@ -25,15 +25,15 @@ class ObservingPolicy(Policy):
         self._histories: dict[int, History] = {}
         self.reset()
 
-    def reset(self, agent: Agent = None) -> None:
+    def reset(self, agent: AgentId = None) -> None:
         for index in range(len(self._members)) if agent is None else [self._index(agent)]:
             self._histories[index] = History(self.network.layout, index)
 
-    def q_values(self, obs: Any, *, agent: Agent = None, actions: Ids = None) -> Array:
+    def q_values(self, obs: Any, *, agent: AgentId = None, actions: Ids = None) -> Array:
         index = self._index(agent, actions)
         return np.asarray(self._step(self._row_with(obs, index)[None], index)[0][0])
 
-    def act(self, obs: Any, mask: Any = None, *, agent: Agent = None, actions: Ids = None) -> Any:
+    def act(self, obs: Any, mask: Any = None, *, agent: AgentId = None, actions: Ids = None) -> Any:
         index = self._index(agent, actions)
         legal = self._legal(obs, mask, index)
         return self._actions[index].decode(self.choose(obs, legal, index), legal)
@@ -46,7 +46,7 @@ class ObservingPolicy(Policy):
         self._histories[index].advance(row, int(choices[0]), carry)
         return choices
 
-    def act_batch(self, observations: Any, masks: Any = None, *, agent: Agent = None, actions: Any = None) -> Array:
+    def act_batch(self, observations: Any, masks: Any = None, *, agent: AgentId = None, actions: Any = None) -> Array:
         self._refuse_batch_if_it_remembers()
         listed = _unbatched(observations, is_tuple=self._members[0].observation.parts[0].path[:1] == (0,))
         index = self._index(agent, actions)
@@ -74,7 +74,7 @@ class ObservingPolicy(Policy):
         values, carry = self._networks[index % len(self._networks)].step(rows, self._histories[index].carry)
         return values[:, : self._members[index].action.count], carry
 
-    def _index(self, agent: Agent, actions: Ids = None) -> int:
+    def _index(self, agent: AgentId, actions: Ids = None) -> int:
         if actions is not None:
             raise ValueError("`actions` is for a policy from logged episodes or a live game; this one takes a `mask`")
         names = [member.name for member in self._members]

@@ -7,7 +7,7 @@ from typing import Any
 from rlrun.networks.network import Network
 from rlrun.records import Array
 
-Agent = int | str | None
+AgentId = int | str | None
 Ids = Iterable[int] | None
 
 
@@ -18,11 +18,11 @@ class Policy(ABC):
         self.network = network
 
     @abstractmethod
-    def reset(self, agent: Agent = None) -> None:
+    def reset(self, agent: AgentId = None) -> None:
         """Clears the memory, frames and last action. Call it at an episode's start, or for an agent that comes back."""
 
     @abstractmethod
-    def q_values(self, obs: Any, *, agent: Agent = None, actions: Ids = None) -> Array:
+    def q_values(self, obs: Any, *, agent: AgentId = None, actions: Ids = None) -> Array:
         """Gives each action's value, in units of the shaped reward, as if `obs` came next. It remembers nothing.
 
         With `network.branching`, there is a value for each choice, with the dimensions joined end to end. With
@@ -30,14 +30,14 @@ class Policy(ABC):
         """
 
     @abstractmethod
-    def act(self, obs: Any, mask: Any = None, *, agent: Agent = None, actions: Ids = None) -> Any:
+    def act(self, obs: Any, mask: Any = None, *, agent: AgentId = None, actions: Ids = None) -> Any:
         """Gives the best legal action. Without `mask`, a Dict observation's own mask counts.
 
         A policy that learned with a mask raises ValueError if it gets none.
         """
 
     @abstractmethod
-    def act_batch(self, observations: Any, masks: Any = None, *, agent: Agent = None, actions: Any = None) -> Array:
+    def act_batch(self, observations: Any, masks: Any = None, *, agent: AgentId = None, actions: Any = None) -> Array:
         """Gives what `act` would for each observation, from one pass of the network.
 
         `observations` is a list of them, or a batch as a Gymnasium vector environment gives it. `masks` and `actions`

@@ -13,7 +13,7 @@ from rlrun.networks.cores import Carry
 from rlrun.networks.id_head import Candidates
 from rlrun.networks.network import Extras, Network
 from rlrun.policy.history import History
-from rlrun.policy.policy import Agent, Ids, Policy, one_for_each
+from rlrun.policy.policy import AgentId, Ids, Policy, one_for_each
 from rlrun.records import Array
 
 
@@ -25,17 +25,17 @@ class ScoringPolicy(Policy):
         self._actions = action_set(network.task)
         self._histories: dict[str, History] = defaultdict(partial(History, network.layout))
 
-    def reset(self, agent: Agent = None) -> None:
+    def reset(self, agent: AgentId = None) -> None:
         if agent is None:
             self._histories.clear()
         self._histories.pop(str(agent), None)
 
-    def q_values(self, obs: Any, *, agent: Agent = None, actions: Ids = None) -> Array:
+    def q_values(self, obs: Any, *, agent: AgentId = None, actions: Ids = None) -> Array:
         history = self._histories[str(agent or 0)]
         (values,), _ = self._step([history.row_with(self._state(obs))], [_as_ids(actions)], history.carry)
         return values
 
-    def act(self, obs: Any, mask: Any = None, *, agent: Agent = None, actions: Ids = None) -> Any:
+    def act(self, obs: Any, mask: Any = None, *, agent: AgentId = None, actions: Ids = None) -> Any:
         _refuse_mask(mask)
         history = self._histories[str(agent or 0)]
         row = history.row_with(self._state(obs))
@@ -45,7 +45,7 @@ class ScoringPolicy(Policy):
         history.advance(row, int(choice[0]), carry)
         return self._actions.decode(choice, ids)
 
-    def act_batch(self, observations: Any, masks: Any = None, *, agent: Agent = None, actions: Any = None) -> Array:
+    def act_batch(self, observations: Any, masks: Any = None, *, agent: AgentId = None, actions: Any = None) -> Array:
         self._refuse_batch_if_it_remembers()
         _refuse_mask(masks)
         if not (states := list(map(self._state, observations))):

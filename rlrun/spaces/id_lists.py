@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from rlrun.records import Array, Rollout, StateDict
+from rlrun.records import Array, Rollout
+from rlrun.records.state import IdListsState
 
 MAX_ACTIONS = 100_000
 SIZE, KEY = range(2)
@@ -61,13 +62,13 @@ class IdLists:
             chosen[t, lane] = self.ids(rollout.legal[t, lane, 0])[rollout.action[t, lane, 0]]
         return chosen
 
-    def state_dict(self, without: Array | None = None) -> StateDict:
+    def state_dict(self, without: Array | None = None) -> IdListsState:
         """Leaves out the lists that only `without` names."""
         keys = self._keys_in([holder for holder in self._holders if holder is not without])
         lists = [self._lists[key] for key in keys.tolist()]
         return {"keys": keys, "bytes": np.array(list(map(len, lists))), "ids": np.frombuffer(b"".join(lists), np.uint8)}
 
-    def load_state_dict(self, state: StateDict) -> None:
+    def load_state_dict(self, state: IdListsState) -> None:
         """Call it after loading the arrays that name these lists."""
         joined = state["ids"].tobytes()
         ends = np.cumsum(state["bytes"]).tolist()

@@ -3,7 +3,7 @@
 import json
 import math
 import zlib
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -22,7 +22,7 @@ _PIECE = 1 << 20
 Contents = tuple[np.dtype[Any], tuple[int, ...], Iterable[bytes | memoryview]]
 
 
-def save(path: Path, kind: str, state: StateDict) -> None:
+def save(path: Path, kind: str, state: Mapping[str, Any]) -> None:
     arrays: dict[str, Array] = {}
     header = {"format": FORMAT_VERSION, "kind": kind, "state": _without_arrays(state, "", arrays)}
     header["checksum"] = _checksum(header, {name: _in_memory(array) for name, array in arrays.items()})
@@ -78,7 +78,7 @@ def format_of(path: Path) -> int | None:
         return None
 
 
-def _without_arrays(state: StateDict, prefix: str, arrays: dict[str, Array]) -> StateDict:
+def _without_arrays(state: Mapping[str, Any], prefix: str, arrays: dict[str, Array]) -> StateDict:
     rest: StateDict = {}
     for name, value in state.items():
         if isinstance(value, np.ndarray):

@@ -3,18 +3,20 @@
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 from rlrun.errors import DamagedFileError, UserError
-from rlrun.records import Listener, Notice, StateDict
+from rlrun.records import Listener, Notice
+from rlrun.records.state import Checkpoint
 from rlrun.store import archive
+from rlrun.store.migrations import REPLAY_OBSERVATIONS
 from rlrun.system.files import is_leftover, retrying, writing_to
 
 KEPT = 2
 _NAME = "step-" + "[0-9]" * 12
-_LARGE = ["agent/source/replay/obs", "parts/replay/obs"]  # the second is its name in format 1
 
 
-def save_checkpoint(folder: Path, step: int, state: StateDict) -> None:
+def save_checkpoint(folder: Path, step: int, state: Checkpoint) -> None:
     path = folder / f"step-{step:012d}.safetensors"
     with writing_to(folder):
         folder.mkdir(exist_ok=True)
@@ -43,12 +45,12 @@ def has_checkpoint(folder: Path) -> bool:
     return bool(_newest_first(folder))
 
 
-def load_checkpoint(folder: Path, listener: Listener) -> StateDict | None:
+def load_checkpoint(folder: Path, listener: Listener) -> Checkpoint | None:
     """Loads the newest whole checkpoint, if there is any. Damaged ones are set aside once another has loaded."""
     damaged: dict[Path, DamagedFileError] = {}
     for path in _newest_first(folder):
         try:
-            state = archive.load(path, "checkpoint", _LARGE)
+            state = archive.load(path, "checkpoint", REPLAY_OBSERVATIONS)
         except DamagedFileError as error:
             damaged[path] = error
             continue
@@ -56,7 +58,7 @@ def load_checkpoint(folder: Path, listener: Listener) -> StateDict | None:
             listener(Notice(f"{problem}; continuing from {path.name}", is_warning=True))
             with writing_to(bad):
                 retrying(partial(bad.replace, bad.with_suffix(".damaged")))
-        return state
+        return cast(Checkpoint, state)
     if damaged:
         problems = "; ".join(map(str, damaged.values()))
         raise UserError(f"no checkpoint can be used: {problems}. train.init_from starts a new run from the weights")

@@ -11,10 +11,13 @@ from typing import Any
 import numpy as np
 
 from rlrun.errors import RunError, UserError
-from rlrun.records import Array, StateDict
+from rlrun.records import Array
+from rlrun.records.state import LogState
+from rlrun.store.migrations import logged_lines
 from rlrun.system.files import retrying, write_bytes, writing_to
 
 EPISODE_COLUMNS = ("step", "lane", "length", "return", "shaped_return")
+_EMPTY = LogState(lines=0, unwritten="", columns=list(EPISODE_COLUMNS), is_widened=False)
 
 
 class RunLogger:
@@ -48,13 +51,13 @@ class RunLogger:
     def read_metrics(self) -> list[dict[str, Any]]:
         return read_metrics(self._metrics.path)
 
-    def state(self) -> StateDict:
+    def state(self) -> dict[str, LogState]:
         return {log.path.name: log.state() for log in (self._metrics, self._episodes)}
 
-    def restore(self, state: StateDict) -> None:
-        """Brings both files back to `state`. With an empty state, both begin anew."""
+    def restore(self, state: dict[str, LogState] | None) -> None:
+        """Brings both files back to `state`. Without one, both begin anew."""
         for log in (self._metrics, self._episodes):
-            log.restore(state.get(log.path.name, 0))
+            log.restore(state[log.path.name] if state else _EMPTY)
 
 
 class _Log:
@@ -79,27 +82,25 @@ class _Log:
                 self._has_raised = True
                 raise
 
-    def state(self) -> StateDict:
+    def state(self) -> LogState:
         with writing_to(self.path), suppress(PermissionError), self.path.open("ab") as file:
             os.fsync(file.fileno())
         return {"lines": self._lines, "unwritten": self._unwritten}
 
-    def restore(self, state: StateDict | int) -> None:
-        """Older checkpoints hold only the file's size in bytes, which counted each line with one LF."""
+    def restore(self, state: LogState) -> None:
         with writing_to(self.path):
             found = self.path.read_bytes() if self.path.exists() else b""
         lines = self._rows_in(found)
-        count = b"".join(lines).count(b"\n", 0, state) if isinstance(state, int) else state["lines"]
+        count = logged_lines(state, lines)
         kept = b"".join(lines[:count])
         if not found.startswith(kept):
             write_bytes(self.path, kept)
         elif found != kept:  # Truncating needs no free space on the disk.
             with writing_to(self.path):
                 retrying(lambda: os.truncate(self.path, len(kept)))
-        unwritten = "" if isinstance(state, int) else state["unwritten"]
         self._lines = len(lines[:count])
         self._unwritten = ""
-        self.add(unwritten if kept else self.header + unwritten)
+        self.add(state["unwritten"] if kept else self.header + state["unwritten"])
 
     def _rows_in(self, contents: bytes) -> list[bytes]:
         return [line + b"\n" for line in _lines_of(self.path, contents) if not _is_blank(line)]
@@ -132,13 +133,12 @@ class _Table(_Log):
             self.columns = self.columns + new
             self._is_widened = True
 
-    def state(self) -> StateDict:
+    def state(self) -> LogState:
         return super().state() | {"columns": self.columns, "is_widened": self._is_widened}
 
-    def restore(self, state: StateDict | int) -> None:
-        saved = {} if isinstance(state, int) else state
-        self.columns = saved.get("columns", list(EPISODE_COLUMNS))
-        self._is_widened = saved.get("is_widened", False)
+    def restore(self, state: LogState) -> None:
+        self.columns = list(state["columns"])
+        self._is_widened = state["is_widened"]
         self.header = _header_of(self.columns) + "\n"
         super().restore(state)
 

@@ -2,14 +2,18 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from rlrun.records import Array, StateDict
+
+REPLAY_OBSERVATIONS = ("agent/source/replay/obs", "parts/replay/obs")
+"""The name of a checkpoint's largest array, today and in format 1."""
 
 
 def migrate(state: StateDict, kind: str, version: int) -> StateDict:
@@ -64,6 +68,17 @@ def migrate_search(stored: StateDict, current: StateDict) -> StateDict:
     return {key: axis for key, axis in stored.items() if key != in_steps} | {as_share: current[as_share]}
 
 
+def migrate_wrappers(weights: StateDict, named_in_config: Callable[[], Sequence[str]]) -> None:
+    """Before format 3, only config.yaml named the wrappers that the weights were trained with."""
+    if "wrappers" not in weights["task"]:
+        weights["task"]["wrappers"] = named_in_config()
+
+
+def logged_lines(state: Mapping[str, Any], lines: list[bytes]) -> int:
+    """Gives how many of a log's lines a checkpoint covers. Format 1 kept the log's size in bytes."""
+    return b"".join(lines).count(b"\n", 0, state["bytes"]) if "bytes" in state else int(state["lines"])
+
+
 def _section(values: StateDict, name: str) -> StateDict:
     """A config may have been edited. What is wrong with it is reported once it is migrated."""
     return section if isinstance(section := values.get(name), dict) else {}
@@ -103,19 +118,30 @@ def _arrays_to_2(arrays: dict[str, Array]) -> dict[str, Array]:
 
 def _weights_to_2(state: StateDict) -> StateDict:
     added = {"activation": "silu", "action_ids": True} if state["task"].get("id_bits") else {}
-    return state | {"weights": _arrays_to_2(state["weights"]), "network": added | state["network"]}
+    return state | {"weights": _arrays_to_2(state["weights"]), "network": added | state["network"], "calls": []}
+
+
+def _metrics_to_2(metrics: StateDict) -> StateDict:
+    columns = ["step", "lane", "length", "return", "shaped_return"]
+    log = {"lines": 0, "unwritten": "", "columns": columns, "is_widened": False}
+    sizes = {name: log | {"bytes": size} for name, size in metrics["sizes"].items()}
+    return metrics | {"sizes": sizes, "info_sums": {}, "new": {}}
 
 
 def _checkpoint_to_2(state: StateDict) -> StateDict:
     source, best = state["parts"], state["selection"]["found"]
     learner = source.pop("learner")
+    source.setdefault("task", None)  # A run from logged episodes did not save it.
     learner |= {name: _arrays_to_2(learner[name]) for name in ("network", "target_network")}
     learner["sums"] = dict(zip(("loss", "mean_q"), learner.pop("totals").tolist(), strict=True))
-    agent = {"learner": learner, "source": source, "counters": {"steps": learner["updates"]}, "schedule": {}}
+    agent = {"learner": learner, "source": source, "counters": {"steps": learner["updates"]}}
+    agent |= {"schedule": {"learn_after": 0}, "arithmetic": None, "background": None, "scaling": None}
     if (replay := source.get("replay", source)) and (tree := replay.get("priorities")) is not None:
         replay["priorities"] = {"leaves": tree[len(tree) // 2 :], "highest": float(tree[0])}
     # Format 1 kept no settings but the best weights' network, and the number of lanes shows in the arrays.
     settings = {f"network.{name}": value for name, value in (best["best"] or {}).get("network", {}).items()}
+    if "data" in source:
+        source.setdefault("priorities", None)
     if episodes := source.pop("episodes", None):
         counts = {
             "steps": episodes.pop("steps"),
@@ -125,13 +151,16 @@ def _checkpoint_to_2(state: StateDict) -> StateDict:
         agent |= {"counters": counts, "schedule": {"learn_after": source.pop("learn_after")}}
         settings["env.num_envs"] = len(episodes["number"])
         source |= {"returns": episodes.pop("returns"), "open_episodes": episodes}
+        source |= {"calls": [], "reported": [], "reward_extremes": np.tile([-np.inf, np.inf], (2, 2, 1))}
         source["actor"] = {"inputs": source.pop("sights").get("rows")}
         if source["replay"] and "state" in source["replay"]:
             source["replay"]["global_state"] = source["replay"].pop("state")
         if source["replay"] and len(source["task"].get("team", ())) == 1:  # A team of one did not store `alive`.
             source["replay"].setdefault("alive", np.ones((source["replay"]["obs"].shape[0], 1), bool))
     best["weights"] = (weights := best.pop("best")) and _weights_to_2(weights)
-    hooks = {"evaluation": {"judged_by": state["selection"]["judged_by"], "best": best}, "metrics": state["metrics"]}
+    best["best_metric"] = best["best_return"]
+    evaluation = {"judged_by": state["selection"]["judged_by"], "best": best, "waits_since": None}
+    hooks = {"evaluation": evaluation, "metrics": _metrics_to_2(state["metrics"])}
     settings = {key: json.dumps(value) for key, value in settings.items()}
     return {"agent": agent, "hooks": hooks, "due": [], "settings": settings, "clock": state["clock"]}
 
@@ -194,10 +223,27 @@ def _weights_to_3(state: StateDict) -> StateDict:
     return state | {"record": {"steps": 0 if state["task"].get("id_bits") else 40_000}}
 
 
+def _evaluation_to_3(state: StateDict) -> StateDict:
+    """Format 1 had no shortlist, and format 2 saved none without evaluations. Both left out two default settings."""
+    empty: StateDict = {"calls": 0, "shortlist": {}, "settled": [], "spent": 0, "evaluated": 0.0, "reported": []}
+    state = empty | {"sure_return": state["best"]["last_return"]} | state
+
+    def with_all_settings(text: str) -> str:
+        settings = {"extra_share": 0.0, "metric": "return"} | json.loads(text)
+        return msgspec.json.encode(settings, order="sorted").decode()
+
+    if state["judged_by"]:
+        state["judged_by"] = with_all_settings(state["judged_by"])
+    if state["settled"]:
+        state["settled"][1] = with_all_settings(state["settled"][1])
+    return state
+
+
 def _checkpoint_to_3(state: StateDict) -> StateDict:
     """Of a schedule, only the start and the end are still compared with config.yaml, whose lengths may be migrated."""
     _add_scaling_of_3(state)
     state["agent"]["warm_start"] = {}
+    state["hooks"]["evaluation"] = _evaluation_to_3(state["hooks"]["evaluation"])
     if scaling := state["agent"].get("scaling"):
         scaling |= {"inherits_inputs": False, "inherits_unit": False}
     settings: dict[str, Any] = state["settings"]
@@ -206,7 +252,9 @@ def _checkpoint_to_3(state: StateDict) -> StateDict:
             del settings[key]
             settings |= {f"{key}.{name}": json.dumps(schedule[name]) for name in ("start", "end")}
     settings.pop("algorithm.epsilon_wait", None)
-    if "actor" not in state["agent"]["source"]:  # A run from logged episodes does not explore.
+    if "actor" in (source := state["agent"]["source"]):
+        state["agent"]["source"] = {"id_lists": None, "turns": {}} | source
+    else:  # A run from logged episodes does not explore.
         settings.pop("algorithm.epsilon_repeat", None)
     return state
 

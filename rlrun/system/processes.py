@@ -66,7 +66,7 @@ class Child:
         return describe_status(self.process.exitcode or 0)
 
 
-class Program:
+class ChildProcess:
     """A process of any program, with its descendants. Ctrl-C does not reach them, and they end with this process."""
 
     def __init__(self, command: list[str], **pipes: Any) -> None:

@@ -13,7 +13,8 @@ from rlrun.learners.background import BackgroundLearning
 from rlrun.learners.learner import Learner
 from rlrun.networks.network import Network
 from rlrun.policy.weights import description_of
-from rlrun.records import Counters, Listener, StateDict
+from rlrun.records import Counters, Listener
+from rlrun.records.state import AgentState
 from rlrun.training.inherited import initial_weights, take_weights
 from rlrun.training.scaling import Scaling
 from rlrun.training.schedule import UpdateSchedule
@@ -139,7 +140,7 @@ class Agent:
             self.learn(self.schedule.updates_due())
             self.wait_for_learner()
 
-    def state_dict(self) -> StateDict:
+    def state_dict(self) -> AgentState:
         return {
             "counters": asdict(self.counters),
             "warm_start": msgspec.to_builtins(self.warm_start),
@@ -147,26 +148,24 @@ class Agent:
             "source": self.source.state_dict(),
             "learner": self.learner.state_dict(),
             "schedule": self.schedule.state_dict(),
-            "background": self.background and self.background.state_dict(),
+            "background": self.background.state_dict() if self.background else None,
             "scaling": self.scaling.state_dict(),
         }
 
-    def load_state_dict(self, state: StateDict, listener: Listener) -> None:
+    def load_state_dict(self, state: AgentState, listener: Listener) -> None:
         self.source.require_same_as(state["source"])
         vars(self.counters).update(state["counters"])
         if self.follows_time:  # The earlier commands may have gone by counts.
             self.counters.seconds = self.seconds_before
         self.learner.load_state_dict(state["learner"])
         self.follow(msgspec.convert(state["warm_start"], WarmStart))
-        self._kept_its_arithmetic = (
-            state.get("arithmetic", self._arithmetic()) == self._arithmetic() or not self.counters.steps
-        )
+        self._kept_its_arithmetic = state["arithmetic"] in (None, self._arithmetic()) or not self.counters.steps
         if self.background:
-            self.background.load_state_dict(state.get("background"))
+            self.background.load_state_dict(state["background"])
         self.schedule.load_state_dict(state["schedule"])
         self.source.load_state_dict(state["source"], listener)
-        self.scaling.load_state_dict(state.get("scaling"))
-        if self.env_source and state["source"]["replay"] is None:
+        self.scaling.load_state_dict(state["scaling"])
+        if self.env_source and state["source"].get("replay") is None:
             self.schedule.warm_up_again()
 
     @cached_property
@@ -205,10 +204,10 @@ class Agent:
             msgspec.structs.replace(task, state_width=network.task.state_width), "train.init_from"
         )
         take_weights(network, saved)
-        self.warm_start = WarmStart(msgspec.convert(saved.get("record", {}), Record))
+        self.warm_start = WarmStart(msgspec.convert(saved["record"], Record))
 
 
-def device_of(state: StateDict) -> str | None:
+def device_of(state: AgentState) -> str | None:
     """Gives the kind of device that a saved agent has trained on, unless its arithmetic has changed on the way."""
-    arithmetic: str | None = state.get("arithmetic")
+    arithmetic = state["arithmetic"]
     return arithmetic.split()[1] if arithmetic else None

@@ -29,7 +29,8 @@ from rlrun.learners.learner import Learner, flatten_parameters
 from rlrun.networks.id_head import bits_of
 from rlrun.networks.network import Network
 from rlrun.policy.weights import description_of
-from rlrun.records import Counters, Listener, Notice, StateDict
+from rlrun.records import Counters, Listener, Notice
+from rlrun.records.state import Checkpoint
 from rlrun.seeds import derive_key
 from rlrun.spaces.task import TaskSpec
 from rlrun.training.agent import Agent, device_of
@@ -41,7 +42,7 @@ from rlrun.training.sources.dataset import DatasetSource
 from rlrun.training.sources.env import EnvSource
 
 
-def build_agent(given: Settings, closers: ExitStack, listener: Listener, saved: StateDict | None = None) -> Agent:
+def build_agent(given: Settings, closers: ExitStack, listener: Listener, saved: Checkpoint | None = None) -> Agent:
     """What needs closing goes onto `closers`. `saved` is the checkpoint that the agent is to load."""
     config = resolve(given)
     check_device(config)  # A missing device is reported before any slow work.
@@ -86,10 +87,10 @@ def build_agent(given: Settings, closers: ExitStack, listener: Listener, saved: 
     return Agent(config, source, learner, scaling, schedule, counters, seconds_before, source, None, background, past)
 
 
-def _trained_task(config: Config, saved: StateDict | None) -> TaskSpec | None:
+def _trained_task(config: Config, saved: Checkpoint | None) -> TaskSpec | None:
     """Gives the task of the weights that the run goes on from, if there are any."""
     if saved:
-        task: TaskSpec | None = msgspec.convert(saved["agent"]["source"].get("task"), TaskSpec | None)
+        task: TaskSpec | None = msgspec.convert(saved["agent"]["source"]["task"], TaskSpec | None)
         return task
     if not config.train.init_from:
         return None

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from time import perf_counter
 
-from rlrun.records import StateDict
+from rlrun.records.state import ClockState
 
 
 class Clock:
@@ -25,10 +25,10 @@ class Clock:
         yield
         self.spent[phase] += perf_counter() - started
 
-    def start(self, state: StateDict | None) -> None:
+    def start(self, state: ClockState | None) -> None:
         """Starts from 0, or goes on from a checkpoint."""
         self._started = perf_counter() - (state["seconds"] if state else 0)
         self.spent.update(state["spent"] if state else {})
 
-    def state_dict(self) -> StateDict:
+    def state_dict(self) -> ClockState:
         return {"seconds": self.seconds, "spent": self.spent}

@@ -13,7 +13,8 @@ from rlrun.evaluation.garbage import collecting_garbage
 from rlrun.evaluation.validation import overestimate_warning
 from rlrun.kernels.compiled import announcing_compilation
 from rlrun.learners.devices import using_threads
-from rlrun.records import Listener, Notice, Started, StateDict, TrainResult
+from rlrun.records import Listener, Notice, Started, TrainResult
+from rlrun.records.state import Checkpoint
 from rlrun.seeds import global_seed
 from rlrun.store.origin import marking_unfinished, origin_after, this_invocation
 from rlrun.store.run_folder import RunFolder
@@ -28,7 +29,7 @@ from rlrun.training.trainer import MakeHooks, Trainer
 @collecting_garbage()
 def run_training(
     settings: Settings,
-    saved: StateDict | None,
+    saved: Checkpoint | None,
     open_folder: Callable[[ExitStack], RunFolder],
     listener: Listener,
     callbacks: Sequence[Any],
@@ -54,7 +55,8 @@ def run_training(
             agent.begin()
             trainer.eval_copy.require_sound()
         else:
-            agent.load_state_dict(saved.pop("agent"), listener)
+            agent.load_state_dict(saved["agent"], listener)
+            del saved["agent"]  # type: ignore[misc]  # This frees its copy of the replay.
 
         stop = closers.enter_context(catching_signals())
         folder = closers.enter_context(open_folder(closers).anchored())

@@ -7,7 +7,8 @@ import numpy as np
 from rlrun.config.schema import Config
 from rlrun.learners.learner import Learner
 from rlrun.networks.standardizer import LARGEST_FLOAT32
-from rlrun.records import Array, Counters, StateDict
+from rlrun.records import Array, Counters
+from rlrun.records.state import ScalingState
 from rlrun.training.reward_sizes import LARGEST_SCALED_REWARD, RewardSizes
 from rlrun.training.sources.dataset import DatasetSource
 from rlrun.training.sources.source import Source
@@ -90,7 +91,7 @@ class Scaling:
         gap = min(steps, max(STEPS_BETWEEN_FITS, TIME_STEPS_BETWEEN_FITS * self._replay.lanes))
         self.next_step = -(-(steps + gap) // every) * every  # Every rollout ends at such a step.
 
-    def state_dict(self) -> StateDict | None:
+    def state_dict(self) -> ScalingState | None:
         """Logged episodes are fitted once, so an offline run has nothing to save."""
         if not self._plays:
             return None
@@ -102,7 +103,7 @@ class Scaling:
             "inherits_unit": self._inherits_unit,
         }
 
-    def load_state_dict(self, state: StateDict | None) -> None:
+    def load_state_dict(self, state: ScalingState | None) -> None:
         """Call it after loading the learner and the replay. The replay is empty if the checkpoint held none."""
         if state:
             self.next_step = math.inf if state["next_step"] is None else state["next_step"]

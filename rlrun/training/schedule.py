@@ -1,7 +1,8 @@
 """When updates fall due. That depends on step counts alone, so how steps are cut into rollouts changes nothing."""
 
 from rlrun.config.schema import Config
-from rlrun.records import Counters, StateDict
+from rlrun.records import Counters
+from rlrun.records.state import ScheduleState
 
 # Rollouts are short, since a signal waits for the end of one. Under `train.overlap` they are longer, since the
 # learner works only while one is collected.
@@ -55,11 +56,11 @@ class UpdateSchedule:
     def warm_up_again(self) -> None:
         self._learn_after = self._counters.steps + self._warm_up
 
-    def state_dict(self) -> StateDict:
+    def state_dict(self) -> ScheduleState:
         return {"learn_after": self._learn_after}
 
-    def load_state_dict(self, state: StateDict) -> None:
-        self._learn_after = state.get("learn_after", 0)
+    def load_state_dict(self, state: ScheduleState) -> None:
+        self._learn_after = state["learn_after"]
         self._served = self._counters.steps
 
 

@@ -8,7 +8,8 @@ from typing import Any
 from rlrun.config.changes import fixed_settings
 from rlrun.errors import RunError, UserCodeError
 from rlrun.evaluation.selection.best import BestAndLast
-from rlrun.records import Listener, StateDict
+from rlrun.records import Listener
+from rlrun.records.state import Checkpoint
 from rlrun.store.run_folder import RunFolder
 from rlrun.system.stopping import Stopped, StopRequest
 from rlrun.training.agent import Agent
@@ -96,13 +97,13 @@ class Trainer:
         )
         self._hooks = Hooks(context, {name: hook for name, hook in ordered.items() if hook})
 
-    def state_dict(self) -> StateDict:
+    def state_dict(self) -> Checkpoint:
         """Gives all that a checkpoint holds."""
         hooks = self._hooks.state_dict()
         settings = fixed_settings(self.agent.config)
         return {"agent": self.agent.state_dict(), **hooks, "clock": self.clock.state_dict(), "settings": settings}
 
-    def train(self, folder: RunFolder, saved: StateDict | None, stop: StopRequest, began: float) -> str:
+    def train(self, folder: RunFolder, saved: Checkpoint | None, stop: StopRequest, began: float) -> str:
         """Trains in `folder`, and saves a checkpoint however the loop ends. Gives what stopped it.
 
         Args:
@@ -112,7 +113,7 @@ class Trainer:
         self.limits.stop = stop
         self._hooks.start(folder, saved)
         self.checkpoints.save_at_start()
-        self.clock.start(saved and saved["clock"])
+        self.clock.start(saved["clock"] if saved else None)
         self.limits.start(began)
         stop.can_interrupt = lambda: self.agent.is_whole
         try:

@@ -5,11 +5,13 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from typing import get_args, get_origin, get_type_hints, is_typeddict
 
 import numpy as np
 import pytest
 
 import rlrun
+from rlrun.records import state
 from rlrun.store import archive
 from rlrun.store.checkpoints import load_checkpoint
 from tests.formats.write_runs import answers
@@ -41,6 +43,34 @@ def test_it_evaluates_and_resumes(name):
     result = rlrun.resume(run, {"train.steps": 200})
     assert result.exact_resume and result.steps == 200 and result.updates > before["updates"] > 0
     assert metrics_of(run)[: len(rows)] == rows
+
+
+def keys_missing(saved, declared):
+    """Gives the keys of a TypedDict, and of those inside it, that `saved` lacks."""
+    missing = sorted(declared.__required_keys__ - saved.keys())
+    for key, kind in get_type_hints(declared).items():
+        for inner in filter(is_typeddict, (kind, *get_args(kind))):
+            if saved.get(key) is not None and get_origin(kind) is not dict:
+                missing += [f"{key}.{name}" for name in keys_missing(saved[key], inner)]
+    return missing
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_migrated_checkpoint_has_every_key_of_todays_format(name):
+    saved = load_checkpoint(HERE / name / "checkpoints", print)
+    source = saved["agent"]["source"]
+    assert keys_missing(saved, state.Checkpoint) == []
+    assert keys_missing(source, state.EnvState if "actor" in source else state.DatasetState) == []
+    assert keys_missing(saved["hooks"]["evaluation"], state.EvaluationState) == []
+    assert keys_missing(saved["hooks"]["metrics"], state.MetricsState) == []
+
+
+@pytest.mark.parametrize("name", ["v1/single", "v2/single", "v2/defaults", "v2/game"])
+def test_a_resume_knows_that_the_evaluations_had_todays_settings(name):
+    shutil.copytree(HERE / name, "run")
+    before = load_checkpoint(Path("run/checkpoints"), print)["hooks"]["evaluation"]
+    rlrun.resume("run", {"train.steps": 250})
+    assert load_checkpoint(Path("run/checkpoints"), print)["hooks"]["evaluation"]["judged_by"] == before["judged_by"]
 
 
 @pytest.mark.parametrize("file", ["best.safetensors", "checkpoints/step-000000000130.safetensors"])

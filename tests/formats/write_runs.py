@@ -25,6 +25,7 @@ KINDS = {
         replay__prioritized=True,
         **TINY,
     ),
+    "categorical": small_config(network__head={"type": "categorical", "bins": 5}, **TINY),
     "frames": small_config(
         {"factory": "tests.games:Blink", "kwargs": {"observation": "frames"}}, network__frame_stack=2, **TINY
     ),

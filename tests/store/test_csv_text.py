@@ -15,7 +15,7 @@ def add_row(logger):
 
 def test_a_name_is_never_a_formula_also_after_a_resume():
     logger = RunLogger(Path())
-    logger.restore({})
+    logger.restore(None)
     add_row(logger)
     path = Path("episodes.csv")
     assert path.read_text().splitlines() == [HEADER, ROW]

@@ -92,7 +92,7 @@ def test_rows_that_excel_keeps_out_are_written_later(hold, resumes):
     def add(step, **options):
         logger.add_episodes(np.array([[step, 0, 1, 2, 3]]), **options)
 
-    (logger := RunLogger(Path())).restore({})
+    (logger := RunLogger(Path())).restore(None)
     add(1)
     refusals = hold("open", "episodes.csv")
     add(2, may_raise=False)

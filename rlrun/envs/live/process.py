@@ -15,7 +15,7 @@ from rlrun.data.lines import MAX_LINE_BYTES
 from rlrun.data.steps import LineFault
 from rlrun.envs.live.log import OUTPUT
 from rlrun.errors import ConfigError
-from rlrun.system.processes import Program, describe_status
+from rlrun.system.processes import ChildProcess, describe_status
 
 LINES_SHOWN, CHARACTERS_SHOWN = 10, 300
 SECONDS_TO_END = 3.0
@@ -30,7 +30,7 @@ class GameProcess:
         command = list(map(str, config.command or ()))
         pipe = subprocess.PIPE
         try:
-            self._program = Program(command, stdin=pipe, stdout=pipe, stderr=pipe)
+            self._program = ChildProcess(command, stdin=pipe, stdout=pipe, stderr=pipe)
         except (OSError, ValueError) as error:
             hint = "; no shell runs it, so give each word as an entry of the list" * (" " in command[0])
             cause = getattr(error, "strerror", error)

@@ -12,10 +12,14 @@ from rlrun.evaluation.selection.baseline import random_baseline
 from rlrun.evaluation.selection.best import BestAndLast, ScoredWeights, ranked
 from rlrun.evaluation.selection.choice import Choice, choose_best, choose_strongest, confirm_return
 from rlrun.evaluation.selection.judge import Judge, OutOfTimeError
-from rlrun.records import EvalResult, StateDict
+from rlrun.records import EvalResult
+from rlrun.records.state import ShortlistState
 
 SIZE = 5
 CONTESTS_SHARE = 0.3  # of the time that is left. Two policies play at half the speed, and the ratings follow.
+NO_SHORTLIST = ShortlistState(
+    judged_by="", calls=0, shortlist={}, settled=[], sure_return=None, spent=0, evaluated=0.0, reported=[]
+)
 
 
 @dataclass
@@ -45,7 +49,7 @@ class Shortlist:
         self.evaluated_steps = 0.0
         """The steps of the regular evaluations."""
 
-    def state_dict(self) -> StateDict:
+    def state_dict(self) -> ShortlistState:
         # Without a race or inherited weights only the leader matters, and `best` holds that.
         entries = self._entries if self._settings.extra_share or self.config.train.init_from else []
         return {
@@ -59,16 +63,16 @@ class Shortlist:
             "reported": sorted(self.judge.reported),
         }
 
-    def load_state_dict(self, state: StateDict) -> None:
+    def load_state_dict(self, state: ShortlistState) -> None:
         """Call this after `best` has been restored."""
         best = self.best
-        self._scored_under = [state["judged_by"], state.get("calls", 0)]
-        self._entries = [ScoredWeights(**one) for one in state.get("shortlist", {}).values()]
-        self._settled = state.get("settled", [])
-        self._sure_return = state.get("sure_return", best.last_return)
-        self._confirming_steps = state.get("spent", 0)
-        self.evaluated_steps = state.get("evaluated", 0.0)
-        self.judge.reported.update(state.get("reported", ()))
+        self._scored_under = (state["judged_by"], state["calls"])
+        self._entries = [ScoredWeights(**one) for one in state["shortlist"].values()]
+        self._settled = state["settled"]
+        self._sure_return = state["sure_return"]
+        self._confirming_steps = state["spent"]
+        self.evaluated_steps = state["evaluated"]
+        self.judge.reported.update(state["reported"])
         has_same_settings = state["judged_by"] == self._judged_by
         # A list that was saved and is empty stays empty: `best` then comes from a closing evaluation.
         was_saved = self._settings.extra_share and has_same_settings
@@ -157,9 +161,9 @@ class Shortlist:
             self._settle(choose(entries, self.judge, self._settings.episodes, budget), step)
 
     @property
-    def _task(self) -> list[object]:
+    def _task(self) -> tuple[str, int]:
         """Identifies the task by the evaluation's settings and the number of the callbacks' calls."""
-        return [self._judged_by, len(self.judge.calls())]
+        return self._judged_by, len(self.judge.calls())
 
     def _with_current_weights(self, step: int) -> tuple[list[ScoredWeights], EvalResult]:
         """Evaluates the current weights, and gives a new list with those as its last entry."""
@@ -215,6 +219,4 @@ def _settings_text(config: Config) -> str:
     del settings["shared_env"], settings["num_envs"]
     if not config.env.takes_turns:
         del settings["opponent"]
-    if not settings["extra_share"] and settings["metric"] == "return":  # Older checkpoints lack the two.
-        del settings["extra_share"], settings["metric"]
-    return msgspec.json.encode(settings).decode()
+    return msgspec.json.encode(msgspec.to_builtins(settings), order="sorted").decode()

@@ -1,13 +1,14 @@
 """The Hook seam: work that falls due between cycles of the loop."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from time import perf_counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rlrun.config.schema import Config
-from rlrun.records import Listener, Notice, StateDict
+from rlrun.records import Listener, Notice
 from rlrun.store.run_folder import RunFolder
 from rlrun.training.agent import Agent
 from rlrun.training.clock import Clock
@@ -97,8 +98,8 @@ class Hook:
     def timer(self) -> Timer:
         return Timer()
 
-    def start(self, folder: RunFolder, state: StateDict | None) -> None:
-        """Is called before the loop. After a resume, `state` is what `state_dict` gave."""
+    def start(self, folder: RunFolder, state: Any) -> None:
+        """Is called before the loop. After a resume, `state` is what `state_dict` gave, and else None."""
 
     def next_due(self) -> Due:
         return self.timer.due
@@ -109,6 +110,6 @@ class Hook:
     def finish(self) -> None:
         """Is called once the loop has stopped at a limit or for a signal, and not after an error."""
 
-    def state_dict(self) -> StateDict:
+    def state_dict(self) -> Mapping[str, Any]:
         """Gives the arrays and JSON values that a checkpoint is to keep."""
         return {}

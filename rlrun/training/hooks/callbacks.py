@@ -54,7 +54,8 @@ class CallbackHook(Hook):
         )
 
     def start(self, folder: RunFolder, state: StateDict | None) -> None:
-        saved = json.loads(state["json"]) if state else {"states": {}, "objects": [], "pending": []}
+        nothing: StateDict = {"states": {}, "objects": [], "pending": [], "is_stopping": False}
+        saved = json.loads(state["json"]) if state else nothing
         self._run = Run(folder.path, self._context.agent, self._context.limits)
         self._pending.extend(one for one in saved["pending"] if one[0] in self._receivers[one[1]])
         for name, callback in self._callbacks.items():
@@ -67,7 +68,7 @@ class CallbackHook(Hook):
                 self._context.warn(f"{name}.{method} is never called: {reason}")
         if missing := [name for name in saved["objects"] if name not in self._callbacks]:
             self._go_on_without({name: saved["states"].get(name) for name in missing})
-        elif saved.get("is_stopping"):
+        elif saved["is_stopping"]:
             self._run.stop()
 
     def next_due(self) -> Due:

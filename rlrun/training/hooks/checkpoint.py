@@ -11,6 +11,7 @@ from rlrun.config.schema import seconds
 from rlrun.evaluation.selection.best import BestAndLast
 from rlrun.policy.weights import save_weights, snapshot
 from rlrun.records import StateDict
+from rlrun.records.state import Checkpoint
 from rlrun.store.checkpoints import save_checkpoint
 from rlrun.store.run_folder import RunFolder
 from rlrun.training.hooks.base import Hook, RunContext, Timer
@@ -25,7 +26,7 @@ class CheckpointHook(Hook):
 
     context: RunContext
     best: BestAndLast
-    state_of: Callable[[], StateDict]
+    state_of: Callable[[], Checkpoint]
     record_of: Callable[[bool], Record]
 
     def __post_init__(self) -> None:

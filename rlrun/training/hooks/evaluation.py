@@ -8,8 +8,9 @@ from time import perf_counter
 from rlrun.evaluation.evaluator import DEFAULT_CAP
 from rlrun.evaluation.selection.best import BestAndLast
 from rlrun.evaluation.selection.judge import OutOfTimeError
-from rlrun.evaluation.selection.shortlist import Shortlist
-from rlrun.records import EvalResult, Notice, StateDict
+from rlrun.evaluation.selection.shortlist import NO_SHORTLIST, Shortlist
+from rlrun.records import EvalResult, Notice
+from rlrun.records.state import EvaluationState
 from rlrun.store.run_folder import RunFolder
 from rlrun.training.hooks.base import NOW, Due, Hook, RunContext, Timer
 from rlrun.training.hooks.callbacks import CallbackHook
@@ -33,12 +34,12 @@ class KeepBestHook(Hook):
 
     best: BestAndLast
 
-    def start(self, folder: RunFolder, state: StateDict | None) -> None:
+    def start(self, folder: RunFolder, state: EvaluationState | None) -> None:
         if state and state["best"]["best_return"] is not None:  # `EstimateHook` restores its own choice.
-            vars(self.best).update({"best_metric": state["best"]["best_return"]} | state["best"])
+            vars(self.best).update(state["best"])
 
-    def state_dict(self) -> StateDict:
-        return {"judged_by": "", "best": vars(self.best), "waits_since": None}
+    def state_dict(self) -> EvaluationState:
+        return {**NO_SHORTLIST, "best": vars(self.best), "waits_since": None}
 
 
 @dataclass
@@ -62,12 +63,12 @@ class EvaluationHook(KeepBestHook):
         self._last_seconds = 0.0
         self.context.limits.reserve_seconds(self._closing_seconds)
 
-    def start(self, folder: RunFolder, state: StateDict | None) -> None:
+    def start(self, folder: RunFolder, state: EvaluationState | None) -> None:
         super().start(folder, state)
         self._run_name = str(folder.as_given)
         if state:
             self.shortlist.load_state_dict(state)
-            self._waits_since = state.get("waits_since")
+            self._waits_since = state["waits_since"]
         self.context.limits.eval_return = self.shortlist.sure_return()
 
     def next_due(self) -> Due:
@@ -116,8 +117,8 @@ class EvaluationHook(KeepBestHook):
         if self.best.last_step != context.steps:
             context.warn(_NO_TIME)
 
-    def state_dict(self) -> StateDict:
-        return super().state_dict() | self.shortlist.state_dict() | {"waits_since": self._waits_since}
+    def state_dict(self) -> EvaluationState:
+        return {**self.shortlist.state_dict(), "best": vars(self.best), "waits_since": self._waits_since}
 
     def evaluate_again(self) -> None:
         """Renews the return that `train.stop_at_return` goes by, and reports nothing."""

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from rlrun.evaluation.evaluator import missing_key_warning
-from rlrun.records import Array, StateDict
+from rlrun.records import Array
+from rlrun.records.state import MetricsState
 from rlrun.store.logger import EPISODE_COLUMNS, RunLogger
 from rlrun.store.run_folder import RunFolder
 from rlrun.store.tensorboard import TensorBoardWriter, require_tensorboard
@@ -47,15 +48,15 @@ class MetricsHook(Hook):
         """Puts values into a row at this step."""
         self.recorded |= values
 
-    def start(self, folder: RunFolder, state: StateDict | None) -> None:
+    def start(self, folder: RunFolder, state: MetricsState | None) -> None:
         self._logger = RunLogger(folder.path)
-        self._logger.restore(state["sizes"] if state else {})
+        self._logger.restore(state["sizes"] if state else None)
         self.rows = self._logger.read_metrics()
         self._episodes_logged = self.context.agent.counters.episodes
         if state:
             self._sums[:] = state["sums"]
-            self._info_sums = state.get("info_sums", {})
-            self.record(state.get("new", {}))
+            self._info_sums = state["info_sums"]
+            self.record(state["new"])
         if self.context.config.log.tensorboard:
             self._board = self.closers.enter_context(closing(TensorBoardWriter(folder.path / "tensorboard")))
             for row in self.rows:
@@ -78,7 +79,7 @@ class MetricsHook(Hook):
         if self._episodes_seen or any("eval_return" in row for row in self.rows):
             self._warn_of_missing_keys()
 
-    def state_dict(self) -> StateDict:
+    def state_dict(self) -> MetricsState:
         self._log_episodes(may_raise=False)
         return {"sums": self._sums, "info_sums": self._info_sums, "sizes": self._logger.state(), "new": self.recorded}
 

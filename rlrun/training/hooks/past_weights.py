@@ -11,6 +11,7 @@ from rlrun.evaluation.selection.judge import Judge, OutOfTimeError
 from rlrun.networks.network import Network
 from rlrun.policy.weights import snapshot
 from rlrun.records import StateDict
+from rlrun.records.state import PastWeightsState
 from rlrun.seeds import derive_key
 from rlrun.store.run_folder import RunFolder
 from rlrun.system.files import write_text
@@ -36,7 +37,7 @@ class PastWeightsHook(Hook):
         self._kept: dict[int, StateDict] = {}  # by step
         self._interval = 2000
 
-    def start(self, folder: RunFolder, state: StateDict | None) -> None:
+    def start(self, folder: RunFolder, state: PastWeightsState | None) -> None:
         self._path = folder.ratings
         if not state:
             self.run()
@@ -71,7 +72,7 @@ class PastWeightsHook(Hook):
         else:
             self._path.unlink(missing_ok=True)
 
-    def state_dict(self) -> StateDict:
+    def state_dict(self) -> PastWeightsState:
         kept = {str(step): weights for step, weights in self._kept.items()}
         return {"kept": kept, "interval": self._interval, "opponent": self.opponent.arrays()}
 

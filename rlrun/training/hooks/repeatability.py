@@ -9,7 +9,8 @@ from rlrun.envs.probes.recording import Recording
 from rlrun.envs.registry import open_vector_env
 from rlrun.envs.task import Task
 from rlrun.errors import RunError
-from rlrun.records import Notice, StateDict
+from rlrun.records import Notice
+from rlrun.records.state import RepeatabilityState
 from rlrun.store.run_folder import RunFolder
 from rlrun.system.stopping import Stopped
 from rlrun.training.hooks.base import Hook, RunContext
@@ -48,11 +49,11 @@ class RepeatabilityHook(Hook):
         self._is_watching = True
         self._isolates = False
 
-    def start(self, folder: RunFolder, state: StateDict | None) -> None:
+    def start(self, folder: RunFolder, state: RepeatabilityState | None) -> None:
         if state:
             self._watch_until = state["watch_until"]
             self._isolates = state["isolates"]
-            self._recording = state["recording"] and msgspec.json.decode(state["recording"], type=Recording)
+            self._recording = msgspec.json.decode(state["recording"], type=Recording) if state["recording"] else None
             self._recorded_until = self.context.steps if state["recorded_until"] == self.context.steps else None
         else:
             self._watch_until += self.context.steps
@@ -64,10 +65,10 @@ class RepeatabilityHook(Hook):
             self._recorded_until = self.context.steps if len(self._recording.actions) < RECORDED_STEPS else None
         self._watch()
 
-    def state_dict(self) -> StateDict:
+    def state_dict(self) -> RepeatabilityState:
         self._ask_copies()
         return {
-            "recording": self._recording and msgspec.json.encode(self._recording).decode(),
+            "recording": msgspec.json.encode(self._recording).decode() if self._recording else None,
             "recorded_until": self._recorded_until,
             "watch_until": self._watch_until,
             "isolates": self._isolates,

@@ -3,7 +3,7 @@
 import math
 from time import perf_counter
 
-from rlrun.records import StateDict
+from rlrun.records.state import HooksState
 from rlrun.store.run_folder import RunFolder
 from rlrun.training.hooks.base import Due, Hook, RunContext
 from rlrun.training.limits import NEVER
@@ -21,7 +21,7 @@ class Hooks:
         self._counters = context.agent.counters
         self._hooks = hooks
 
-    def start(self, folder: RunFolder, saved: StateDict | None) -> None:
+    def start(self, folder: RunFolder, saved: HooksState | None) -> None:
         """A hook that was due and had not finished when the checkpoint was saved is due again."""
         for name, hook in self._hooks.items():
             hook.start(folder, saved and saved["hooks"].get(name))
@@ -30,7 +30,7 @@ class Hooks:
                 hook.timer.due = Due(self._counters.steps)
         self._plan()
 
-    def state_dict(self) -> StateDict:
+    def state_dict(self) -> HooksState:
         return {
             "hooks": {name: hook.state_dict() for name, hook in self._hooks.items()},
             "due": [name for name, hook in self._hooks.items() if hook.next_due().step <= self._counters.steps],

@@ -72,11 +72,11 @@ class Adder:
         self.replay.begin_episodes(self._example, lanes)
 
     def state_dict(self) -> StateDict:
-        """Gives entries for the source's state. The replay is not among them."""
+        """Gives the turns that are not in the replay yet."""
         return {}
 
     def load_state_dict(self, state: StateDict) -> None:
-        """Takes the source's state, after the replay has been loaded."""
+        """Is called after the replay has been loaded."""
 
 
 class IndexAdder(Adder):
@@ -114,9 +114,6 @@ class _GameAdder(Adder):
         """Puts the players in the place of the agents."""
         rewards, terminal = np.asarray(rollout.player_reward), np.asarray(rollout.player_terminal)
         return rollout._replace(reward=rewards, terminal=terminal, reward_weight=self._first_seat)
-
-    def state_dict(self) -> StateDict:
-        return {"turns": {}}
 
     def load_state_dict(self, state: StateDict) -> None:
         self.replay.is_empty = not self.replay.ring.starts.any()
@@ -160,11 +157,11 @@ class OwnTurnsAdder(_GameAdder):
         super().begin_episodes(restarted, [lane * seats + seat for lane in lanes for seat in range(seats)])
 
     def state_dict(self) -> StateDict:
-        return {"turns": self._turns.state_dict()}
+        return self._turns.state_dict()
 
     def load_state_dict(self, state: StateDict) -> None:
         super().load_state_dict(state)
-        self._turns.load_state_dict(state.get("turns", {}))
+        self._turns.load_state_dict(state)
 
 
 def make_adder(config: Config, envs: VectorEnv, widths_of: TaskSpec | None, logs: DatasetReplay | None) -> Adder:

@@ -8,7 +8,8 @@ from rlrun.acting.checks import LARGEST_REWARD, REWARD_LIMIT
 from rlrun.config.schema import Config, Function, Potential
 from rlrun.data.dataset import Dataset
 from rlrun.errors import ConfigError
-from rlrun.records import Array, Listener, Notice, Rollout, StateDict, StoredSteps
+from rlrun.records import Array, Listener, Notice, Rollout, StoredSteps
+from rlrun.records.state import DatasetState, SourceState
 from rlrun.replay.dataset import DatasetReplay, discounted_returns, unit_of
 from rlrun.seeds import derive_key
 from rlrun.shaping import Shaping
@@ -81,16 +82,17 @@ class DatasetSource(Source):
     def require_fitting(self, trained: TaskSpec, key: str) -> None:
         self.spec.require_id_weights(trained, key, "the data")
 
-    def state_dict(self) -> StateDict:
-        return {"data": self.fingerprint, "task": msgspec.to_builtins(self.spec), **self.replay.state_dict()}
+    def state_dict(self) -> DatasetState:
+        priorities = self.replay.state_dict()["priorities"]
+        return {"data": self.fingerprint, "task": msgspec.to_builtins(self.spec), "priorities": priorities}
 
-    def require_same_as(self, state: StateDict) -> None:
+    def require_same_as(self, state: SourceState) -> None:
         if state["data"] != self.fingerprint:
             problem = "holds other episodes than the run was trained on; put those back"
             raise ConfigError("data.path", f"{problem}, or go on in a new run with train.init_from")
 
-    def load_state_dict(self, state: StateDict, listener: Listener) -> None:
-        self.replay.load_state_dict(state)
+    def load_state_dict(self, state: DatasetState, listener: Listener) -> None:
+        self.replay.load_state_dict({"priorities": state["priorities"]})
 
 
 def hold_out(episodes: int, share: float, seed: int) -> Array:

@@ -1,6 +1,5 @@
 """Experience from environments: the actor's rollouts, checked, counted and given to an adder."""
 
-import math
 from collections.abc import Callable
 from contextlib import suppress
 from copy import deepcopy
@@ -21,7 +20,8 @@ from rlrun.envs.probes.sides import refuse_opposing_sides
 from rlrun.envs.task import require_same_spaces
 from rlrun.errors import ConfigError, RunError
 from rlrun.kernels.compiled import bind
-from rlrun.records import Array, Listener, Notice, Rollout, StateDict
+from rlrun.records import Array, Listener, Notice, Rollout
+from rlrun.records.state import EnvState, SourceState
 from rlrun.replay.buffer import LiveReplay
 from rlrun.spaces.task import TaskSpec
 from rlrun.training.sources.adders import Adder
@@ -154,7 +154,7 @@ class EnvSource(Source):
         if trained.state_width != self.spec.state_width:
             raise ConfigError(key, f"those weights mix by a state of {trained.state_width} values")
 
-    def require_same_as(self, state: StateDict) -> None:
+    def require_same_as(self, state: SourceState) -> None:
         trained = msgspec.convert(state["task"], TaskSpec)
         self.require_fitting(trained, "env")
         if self._logs:
@@ -163,13 +163,10 @@ class EnvSource(Source):
             change = "gives no action mask, and gave one" if trained.masked else "gives an action mask, and gave none"
             raise ConfigError("env", f"{self.task.config.name} now {change} when the run was trained. {START_ANEW}")
 
-    def state_dict(self) -> StateDict:
+    def state_dict(self) -> EnvState:
         saves_replay = self._config.checkpoint.replay
-        state: StateDict = {"data": self._logs.fingerprint} if self._logs else {}
-        if self.replay.lists:
-            state["id_lists"] = self.replay.lists.state_dict(without=None if saves_replay else self.replay.ring.legal)
-        return {
-            **state,
+        lists = self.replay.lists
+        state: EnvState = {
             "task": msgspec.to_builtins(self.spec),
             "actor": self.actor.state_dict(),
             "returns": self.returns.returns,
@@ -179,28 +176,32 @@ class EnvSource(Source):
             "calls": self.calls,
             "replay": self.replay.state_dict() if saves_replay else None,
             "is_exact": self.is_exact,
-            **self._adder.state_dict(),
+            "id_lists": lists.state_dict(without=None if saves_replay else self.replay.ring.legal) if lists else None,
+            "turns": self._adder.state_dict(),
         }
+        if self._logs:
+            state["data"] = self._logs.fingerprint
+        return state
 
-    def load_state_dict(self, state: StateDict, listener: Listener) -> None:
-        self.calls = list(map(EnvCall._make, state.get("calls", ())))
+    def load_state_dict(self, state: EnvState, listener: Listener) -> None:
+        self.calls = list(map(EnvCall._make, state["calls"]))
         self.has_taken_calls = bool(self.calls)
         lanes = list(range(self.envs.count))
         cut = self.open_episodes.rebuild(state["open_episodes"], lanes, self.calls, self.actor.counters.time_steps)
         if cut:
             listener(Notice(_CUT.format(count=len(cut), lanes=len(lanes)), is_warning=True))
         self.returns.returns[:] = state["returns"]
-        self.reward_extremes[:] = state.get("reward_extremes", (-math.inf, math.inf))
-        self.reported().update(state.get("reported", ()))
+        self.reward_extremes[:] = state["reward_extremes"]
+        self.reported().update(state["reported"])
         self.actor.load_state_dict(state["actor"])
         has_replay = state["replay"] is not None
-        if has_replay:
+        if state["replay"] is not None:
             self.replay.load_state_dict(state["replay"])
         else:
             listener(Notice(_NO_REPLAY, is_warning=True))
-        self._adder.load_state_dict(state)
+        self._adder.load_state_dict(state["turns"])
         self._begin_episodes(cut, cut if has_replay else lanes)
-        if self.replay.lists:
+        if self.replay.lists and state["id_lists"]:
             self.replay.lists.load_state_dict(state["id_lists"])
         self.is_exact = state["is_exact"] and not cut and has_replay
 

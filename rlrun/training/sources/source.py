@@ -6,7 +6,8 @@ import numpy as np
 
 from rlrun.envs.calls import EnvCall
 from rlrun.errors import RunError
-from rlrun.records import Array, Listener, StateDict
+from rlrun.records import Array, Listener
+from rlrun.records.state import SourceState
 from rlrun.replay.buffer import Replay
 from rlrun.spaces.task import TaskSpec
 
@@ -68,12 +69,13 @@ class Source(Protocol):
     def require_fitting(self, trained: TaskSpec, key: str) -> None:
         """Refuses weights that were trained for another task. `key` is the setting to blame."""
 
-    def require_same_as(self, state: StateDict) -> None:
+    def require_same_as(self, state: SourceState) -> None:
         """Refuses the checkpoint of another environment or data set."""
 
-    def state_dict(self) -> StateDict: ...
+    def state_dict(self) -> SourceState: ...
 
-    def load_state_dict(self, state: StateDict, listener: Listener) -> None: ...
+    def load_state_dict(self, state: Any, listener: Listener) -> None:
+        """Takes what this kind of source gave from `state_dict`."""
 
 
 def no_seconds() -> dict[str, float]:

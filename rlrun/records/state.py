@@ -1,0 +1,134 @@
+"""What a checkpoint holds in today's format, part by part. A plain `StateDict` is arrays by name, or a struct."""
+
+from collections.abc import Sequence
+from typing import Any, NotRequired, TypedDict
+
+from rlrun.records.arrays import Array, StateDict
+
+
+class LearnerState(TypedDict):
+    network: StateDict
+    target_network: StateDict
+    moments: Array
+    sums: dict[str, float]
+    updates: int
+    reported: int
+
+
+class BackgroundState(TypedDict):
+    """The actor's copy of the network, under `train.overlap`."""
+
+    weights: Array
+    buffers: StateDict
+
+
+class ScalingState(TypedDict):
+    next_step: float | None
+    written: Array
+    has_unit: bool
+    inherits_inputs: bool
+    inherits_unit: bool
+
+
+class ScheduleState(TypedDict):
+    learn_after: int
+
+
+class IdListsState(TypedDict):
+    keys: Array
+    bytes: Array
+    ids: Array
+
+
+class SourceState(TypedDict):
+    task: StateDict | None
+    data: NotRequired[str]
+    """The fingerprint of the logged episodes, if there are any."""
+
+
+class DatasetState(SourceState):
+    priorities: StateDict | None
+
+
+class EnvState(SourceState):
+    actor: StateDict
+    returns: Array
+    reward_extremes: Array
+    reported: list[str]
+    open_episodes: StateDict
+    calls: Sequence[Sequence[Any]]
+    replay: StateDict | None
+    id_lists: IdListsState | None
+    turns: StateDict
+    is_exact: bool
+
+
+class AgentState(TypedDict):
+    counters: StateDict
+    warm_start: StateDict
+    arithmetic: str | None
+    """The settings that change the rounding. It is empty once they have changed, and None if they are not known."""
+    source: SourceState
+    learner: LearnerState
+    schedule: ScheduleState
+    background: BackgroundState | None
+    scaling: ScalingState | None
+
+
+class ShortlistState(TypedDict):
+    judged_by: str
+    calls: int
+    shortlist: dict[str, StateDict]
+    settled: list[Any]
+    sure_return: float | None
+    spent: int
+    evaluated: float
+    reported: list[str]
+
+
+class EvaluationState(ShortlistState):
+    best: StateDict
+    waits_since: int | None
+
+
+class LogState(TypedDict):
+    lines: int
+    unwritten: str
+    columns: NotRequired[list[str]]
+    is_widened: NotRequired[bool]
+
+
+class MetricsState(TypedDict):
+    sums: Array
+    info_sums: dict[str, list[float]]
+    sizes: dict[str, LogState]
+    new: dict[str, float]
+
+
+class RepeatabilityState(TypedDict):
+    recording: str | None
+    recorded_until: int | None
+    watch_until: int
+    isolates: bool
+
+
+class PastWeightsState(TypedDict):
+    kept: dict[str, StateDict]
+    interval: int
+    opponent: StateDict
+
+
+class ClockState(TypedDict):
+    seconds: float
+    spent: dict[str, float]
+
+
+class HooksState(TypedDict):
+    hooks: dict[str, Any]
+    due: list[str]
+
+
+class Checkpoint(HooksState):
+    agent: AgentState
+    clock: ClockState
+    settings: dict[str, str]
