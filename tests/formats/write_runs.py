@@ -25,7 +25,7 @@ KINDS = {
         replay__prioritized=True,
         **TINY,
     ),
-    "categorical": small_config(network__head={"type": "categorical", "bins": 5}, **TINY),
+    "categorical": small_config(network__head={"type": "categorical", "bins": 10}, algorithm__loss="mse", **TINY),
     "frames": small_config(
         {"factory": "tests.games:Blink", "kwargs": {"observation": "frames"}}, network__frame_stack=2, **TINY
     ),
