@@ -1,6 +1,7 @@
 import atexit
 import gc
 import os
+import signal
 import sys
 from contextlib import nullcontext
 from pathlib import Path
@@ -24,6 +25,9 @@ no_curve.install()
 os.environ["PYTHONPATH"] = os.pathsep.join([str(Path(no_curve.__file__).parent), str(Path(__file__).parents[1])])
 # Container images often set this, and then each child process compiles all of rlrun again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# Under nohup, child processes would ignore the SIGHUP that tests send them.
+if hasattr(signal, "SIGHUP"):
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
 # A full collection walks all of torch's objects, which takes longer than most tests.
 gc.set_threshold(700, 10, 500)
 atexit.register(gc.freeze)
