@@ -70,7 +70,7 @@ def test_a_full_disk_leaves_no_file_behind():
 def test_a_changed_constant_in_a_file_without_kernels_gives_no_stale_kernel():
     shutil.copytree(ROOT / "rlrun", "copy/rlrun", ignore=shutil.ignore_patterns("__pycache__"))
     assert (run(), run(source="copy")) == ("compiled -1", "-1")
-    records = Path("copy/rlrun/records.py")
+    records = Path("copy/rlrun/records/experience.py")
     records.write_text(records.read_text("utf-8").replace("BEFORE_EPISODE = -1", "BEFORE_EPISODE = -7"), "utf-8")
     assert run(source="copy") == "compiled -7"
 

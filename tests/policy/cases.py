@@ -93,7 +93,8 @@ def _memory(carry, network):
 def observing(name):
     """Writes weights.safetensors. Each question comes after enough steps to fill the stack."""
     env, settings = (MLPS | CONVOLUTIONAL | USERS)[name]
-    agent = advance(small_agent(env, network=settings, backend="torch"), 60)
+    loss = "mse" if settings.get("head") == BINS["head"] else "huber"
+    agent = advance(small_agent(env, network=settings, algorithm__loss=loss, backend="torch"), 60)
     agent.scaling.fit_before_first_update()
     policy, members, random = _saved(agent.learner.network), agent.source.task.spec.members, np.random.default_rng(0)
     seen, questions, network = agent.source.replay.stored_steps(), [], policy.network
