@@ -16,6 +16,8 @@ LARGEST_SEEN = 5.0  # A running fit scales the values that it has seen to within
 _FEW_VALUES = 1000
 _RARE_FROM = 10  # deviations; under 1% of all values can lie that far out
 _NARROW = 0.1  # a standardized input with a smaller range is hard to learn from
+_DATA_SET_LIMITS = (10.0, 20.0)
+_WARM_UP_LIMITS = (50.0, 60.0)  # Random play sees little: CartPole's track ends 30 of its deviations out.
 
 
 class Readings(NamedTuple):
@@ -162,7 +164,9 @@ def standardizer_for(setting: bool | str | None, width: int, ignores_constants: 
     """`setting` is `network.standardize`. Without it, the standardizer changes nothing."""
     if setting == "auto":
         return RunningStandardizer(width)
-    return Standardizer(width, (10.0, 20.0) if setting else (LARGEST_FLOAT32, LARGEST_FLOAT32), ignores_constants)
+    if not setting:
+        return Standardizer(width, (LARGEST_FLOAT32, LARGEST_FLOAT32), ignores_constants)
+    return Standardizer(width, _DATA_SET_LIMITS if ignores_constants else _WARM_UP_LIMITS, ignores_constants)
 
 
 def _may_hold_outliers(statistics: Array) -> Array:

@@ -76,7 +76,15 @@ def test_an_input_that_comes_to_rest_keeps_its_scale_and_one_that_moves_on_is_fo
 def test_a_flag_with_a_glitch_stays_a_flag():
     values = np.float32([0, 1] * 50 + [9999])[:, None]
     (standardizer := standardizer_for(True, 1)).fit(Readings(values, np.arange(101), np.arange(101)))
-    assert standardizer(torch.tensor([1.0, 9999])).tolist() == pytest.approx([1, 10 + np.log(9990)])
+    assert standardizer(torch.tensor([1.0, 9999])).tolist() == pytest.approx([1, 50 + np.log(9950)])
+
+
+def test_a_fit_to_the_warm_up_stays_linear_over_all_of_cartpoles_track():
+    agent = advance(small_agent(network__standardize=True, algorithm__learning_starts=900), 1000, learns=True)
+    standardizer = agent.learner.network.torso.standardizer
+    middle, halfway, end = standardizer(torch.tensor([[x, 0, 0, 0] for x in (0, 1.2, 2.4)]))[:, 0].tolist()
+    assert end > 15
+    assert end - halfway == pytest.approx(halfway - middle, rel=1e-4)
 
 
 def test_a_glitch_in_logged_states_is_left_out():
