@@ -23,10 +23,10 @@ $(VENV)/.installed-dev: $(VENV)/.installed
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
-# Stable-Baselines3 and SBX live apart from rlrun, with the same torch and Gymnasium.
+# Stable-Baselines3 and SBX get their own environment, with the same torch and Gymnasium. The example tasks import rlrun.
 $(BENCH_VENV)/.installed: benchmarks/requirements.txt constraints.txt
 	$(PYTHON) -m venv $(BENCH_VENV)
-	$(BENCH_VENV)/bin/pip install --quiet --constraint constraints.txt --requirement $<
+	$(BENCH_VENV)/bin/pip install --quiet --constraint constraints.txt --requirement $< --editable .
 	touch $@
 
 $(OLDEST_VENV)/.installed: pyproject.toml constraints.txt scripts/oldest_versions.py

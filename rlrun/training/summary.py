@@ -5,9 +5,11 @@ import platform
 from dataclasses import asdict
 from functools import cache
 from importlib.metadata import version
+from typing import Literal
 
 import msgspec
 
+from rlrun.config.schema import Config
 from rlrun.records import TrainResult
 from rlrun.store.origin import Origin
 from rlrun.store.run_folder import RunFolder
@@ -43,7 +45,7 @@ def _versions() -> dict[str, str]:
 
 def _result_of(trainer: Trainer, folder: RunFolder, stopped: str) -> TrainResult:
     agent, best = trainer.agent, trainer.best
-    config, env = agent.config, agent.config.env
+    config = agent.config
     steps = agent.counters.steps
     seconds = trainer.clock.seconds
     has_last = best.last_step == steps
@@ -70,11 +72,13 @@ def _result_of(trainer: Trainer, folder: RunFolder, stopped: str) -> TrainResult
         metric=config.metric if trainer.estimate else config.eval.metric,
         best_metric=best.best_metric,
         diagnosis=trainer.diagnosis.findings(stopped),
-        source="logs"
-        if config.is_offline
-        else "live"
-        if env.command
-        else "turn-based"
-        if env.takes_turns
-        else "environment",
+        source=_kind_of_source(config),
     )
+
+
+def _kind_of_source(config: Config) -> Literal["environment", "turn-based", "live", "logs"]:
+    if config.is_offline:
+        return "logs"
+    if config.env.command:
+        return "live"
+    return "turn-based" if config.env.takes_turns else "environment"
