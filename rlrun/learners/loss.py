@@ -12,6 +12,7 @@ from rlrun.learners.batch_values import BatchValues
 from rlrun.learners.loaders import TensorBatch, TensorSequences
 from rlrun.networks.id_head import Candidates
 from rlrun.networks.network import Network
+from rlrun.networks.standardizer import LARGEST_FLOAT32
 
 AnyBatch = TensorBatch | TensorSequences
 LossTerm = Callable[[Tensor, AnyBatch], Tensor]
@@ -62,7 +63,7 @@ class Loss(ABC):
         each, errors = online.kind.loss(taken, self.target(online, target, batch, learned), algorithm.loss)
         if algorithm.imitation:
             each = torch.zeros_like(each)
-        if weighs_by_gaps(algorithm, online) and learned.actions.values_all_at_once:
+        if weighs_by_gaps(algorithm, online) and learned.actions.values_all_at_once and _may_have_gap(online):
             gap = (learned.gather(learned.best()) - taken).detach().squeeze(1) * online.value_unit
             each = each * gap_weights(gap, online.close_gap)
 
@@ -134,6 +135,11 @@ class TDLoss(Loss):
 def weighs_by_gaps(algorithm: AlgorithmConfig, network: Network) -> bool:
     """Says whether `gap_weights` apply. A team's value has no gap of its own."""
     return algorithm.reward_scale == "auto" and network.kind.weighs_by_gaps and network.mixer is None
+
+
+def _may_have_gap(network: Network) -> bool:
+    """Until large penalties set `close_gap`, every weight is 1. A CUDA graph cannot branch on that."""
+    return network.close_gap.device.type != "cpu" or network.close_gap.item() < LARGEST_FLOAT32
 
 
 def gap_weights(gap: Tensor, close_gap: Tensor) -> Tensor:

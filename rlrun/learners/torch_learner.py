@@ -48,8 +48,9 @@ class TorchLearner(Learner):
             if self.updates % FLUSH_EVERY == 0:
                 for moment, smallest in zip(self.moments, FLUSH_BELOW, strict=True):
                     moment.masked_fill_(moment.abs() < smallest, 0)
-        refuse_moved_weights(self.network, self.weights)
-        refuse_moved_weights(self.target_network, self.target_weights)
+        if self.network.config.users_torso:
+            refuse_moved_weights(self.network, self.weights)
+            refuse_moved_weights(self.target_network, self.target_weights)
 
     def _differentiate(self) -> None:
         """Computes the gradient, with static shapes and no wait for the device, so that it can be captured."""

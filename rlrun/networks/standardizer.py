@@ -60,7 +60,12 @@ class Standardizer(nn.Module):
         self.register_buffer("limits", torch.tensor(limits))
 
     def forward(self, values: Tensor) -> Tensor:
-        scaled = ((values - self.shift) * self.scale).clamp(-LARGEST_FLOAT32, LARGEST_FLOAT32)
+        scaled = (values - self.shift) * self.scale
+        # Most batches need no more. A CUDA graph or an exported model cannot branch on that.
+        can_branch = scaled.device.type == "cpu" and not torch.compiler.is_exporting()
+        if can_branch and np.abs(scaled.detach().numpy()).max(initial=0) <= self.limits.tolist()[0]:
+            return scaled
+        scaled = scaled.clamp(-LARGEST_FLOAT32, LARGEST_FLOAT32)
         linear = scaled.clamp(-self.limits[0], self.limits[0])
         return (linear + scaled.sign() * (scaled - linear).abs().log1p()).clamp(-self.limits[1], self.limits[1])
 
