@@ -24,15 +24,21 @@ def nodes(cluster, tmp_path, monkeypatch):  # noqa: F811
 
 
 class Meeting(gym.Wrapper):
-    """Its steps wait until two processes have begun one, so they would never end if workers took turns."""
+    """Its 200th step waits until two processes have begun theirs, so it would never end if workers took turns.
+
+    The earlier steps do not wait, since rlrun plays a few in one copy alone when it inspects the environment.
+    """
 
     def __init__(self, env, folder):
         super().__init__(env)
         self.folder = Path(folder)
+        self.steps = 0
 
     def step(self, action):
-        (self.folder / f"met-{os.getpid()}").touch()
-        wait_until(lambda: len(list(self.folder.glob("met-*"))) > 1)
+        self.steps += 1
+        if self.steps == 200:
+            (self.folder / f"met-{os.getpid()}").touch()
+            wait_until(lambda: len(list(self.folder.glob("met-*"))) > 1)
         return self.env.step(action)
 
 
