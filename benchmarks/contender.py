@@ -7,7 +7,7 @@ import tempfile
 import time
 from typing import Any
 
-from benchmarks.workloads import EPSILON, GAMMA, GRAD_CLIP, LR, WARM_UP_STEPS, Workload
+from benchmarks.workloads import EPSILON, GAMMA, GRAD_CLIP, LR, TD_LAMBDA, WARM_UP_STEPS, Workload
 
 Figures = dict[str, Any]
 
@@ -26,6 +26,7 @@ def run_rlrun(work: Workload, seed: int, device: str, trainer: str) -> Figures:
     config = {
         "seed": seed,
         "device": device,
+        "threads": work.threads,
         "backend": "fused" if trainer == "fused" else "torch",
         "env": {"id": work.env, "num_envs": work.lanes, "stepping": work.stepping, "api": api},
         "network": {"hidden": work.hidden, "initial_q": 0, "standardize": False, "layer_norm": False, "dueling": False},
@@ -50,6 +51,14 @@ def run_rlrun(work: Workload, seed: int, device: str, trainer: str) -> Figures:
         "train": {"steps": work.steps},
         "eval": {"episodes": 0},
     }
+    if work.stepping == "compiled":
+        config["env"] = {"factory": "examples.cart_pole:CartPole", "num_envs": work.lanes, "max_episode_steps": 500}
+    if work.rollout_steps:
+        config["network"]["layer_norm"] = True
+        config["replay"] = {"rollout_steps": work.rollout_steps}
+        config["algorithm"] |= {"epochs": work.updates, "td_lambda": TD_LAMBDA, "learning_starts": 0, "loss": "mse"}
+        for key in ("n_step", "train_freq", "gradient_steps", "target_sync_updates"):
+            del config["algorithm"][key]
     marks: list[tuple[float, int, int]] = []
 
     def mark(event: Event) -> None:
@@ -111,6 +120,51 @@ def run_rival(work: Workload, seed: int, device: str, trainer: str) -> Figures:
         "seconds": seconds,
         "ready_at": ready_at,
     }
+
+
+def run_rejax(work: Workload, seed: int, device: str, trainer: str) -> Figures:
+    """Its network is always 64-64, with layer norm under PQN."""
+    import jax
+    import rejax
+
+    shared = {
+        "env": work.env,
+        "num_envs": work.lanes,
+        "num_epochs": work.updates,
+        "total_timesteps": work.steps,
+        "eval_freq": work.steps,
+        "skip_initial_evaluation": True,
+        "learning_rate": LR,
+        "gamma": GAMMA,
+        "max_grad_norm": GRAD_CLIP,
+        "eps_start": EPSILON,
+        "eps_end": EPSILON,
+    }
+    if work.rollout_steps:
+        batches = work.per_steps // work.batch
+        agent = rejax.PQN.create(**shared, num_steps=work.rollout_steps, num_minibatches=batches, td_lambda=TD_LAMBDA)
+    else:
+        agent = rejax.DQN.create(
+            **shared,
+            agent_kwargs={"activation": "relu"},
+            ddqn=False,
+            batch_size=work.batch,
+            buffer_size=work.capacity,
+            fill_buffer=WARM_UP_STEPS - 1,  # It compares this with the count from before a step.
+            target_update_freq=work.sync_updates * work.per_steps,
+        )
+    agent = agent.replace(eval_callback=lambda *_: 0)
+
+    def train(key: Any) -> Any:
+        state, _ = agent.train(key)
+        return state.global_step, state.q_ts.step, state.q_ts.params
+
+    key = jax.random.PRNGKey(seed)
+    compiled = jax.jit(train).lower(key).compile()
+    ready_at, started = time.time(), time.perf_counter()
+    steps, updates, _ = jax.block_until_ready(compiled(key))
+    seconds = time.perf_counter() - started
+    return {"steps": int(steps), "updates": int(updates), "seconds": seconds, "ready_at": ready_at}
 
 
 def sb3_atari(name: str, seed: int) -> Any:
@@ -179,7 +233,7 @@ def peak_bytes() -> int:
 
 def main() -> None:
     job = json.loads(sys.argv[1])
-    run = {"sb3": run_rival, "sbx": run_rival, "floor": run_floor}.get(job["trainer"], run_rlrun)
+    run = {"sb3": run_rival, "sbx": run_rival, "rejax": run_rejax, "floor": run_floor}.get(job["trainer"], run_rlrun)
     figures = run(Workload(**job["work"]), job["seed"], job["device"], job["trainer"])
     print(json.dumps({**figures, "peak_mb": peak_bytes() / 1e6}))
 

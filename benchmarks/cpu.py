@@ -1,4 +1,4 @@
-"""rlrun against Stable-Baselines3 and SBX on one CPU core. docs/performance.md gives the method."""
+"""rlrun against Stable-Baselines3, SBX and rejax on one CPU core. docs/performance.md gives the method."""
 
 import argparse
 import tempfile
@@ -9,10 +9,11 @@ from statistics import median
 from benchmarks import replay
 from benchmarks.contender import Figures
 from benchmarks.harness import against, common_flags, measure, middle, pin_to_one_core, print_table, ratio
-from benchmarks.workloads import PONG, WORKLOADS, Workload
+from benchmarks.workloads import COMPILED, PONG, WORKLOADS, Workload
 
 TIMES_SB3 = {"small": 12, "medium": 8, "wide": 3.5, "lake": 18}
 TIMES_SBX = {"small": 5, "medium": 5, "wide": 1.3, "lake": 5}
+TIMES_REJAX = {"4 copies": 14, "256 copies": 3.3, "PQN": 2}
 TORCH_TIMES_SB3 = 1.5
 LANES_TIMES_SB3 = 100
 SCALING_KEEPS = 0.8
@@ -95,6 +96,28 @@ def rivals(flags: argparse.Namespace) -> None:
                 f"{middle(found['small', trainer], 'peak_mb'):.0f}",
             )
             for trainer, label in labels.items()
+        ),
+    )
+
+
+def compiled(flags: argparse.Namespace) -> None:
+    trainers = ("rejax", "fused")
+    found = in_rounds(flags, {(name, one): (one, work) for name, work in COMPILED.items() for one in trainers})
+    for name in COMPILED:
+        if len(work := {(run["steps"], run["updates"]) for one in trainers for run in found[name, one]}) > 1:
+            raise SystemExit(f"the trainers did other work on {name}: {work}")
+    phases = ("env", "act", "store", "learn")
+    print_table(
+        "Steps a second with a compiled CartPole, and the shares of rlrun's time",
+        ("workload", "rejax", "rlrun", "times rejax", *phases),
+        (
+            (
+                name,
+                *(f"{middle(found[name, trainer]):,.0f}" for trainer in trainers),
+                against(ratio(found[name, "fused"], found[name, "rejax"]), TIMES_REJAX[name]),
+                *(f"{median(run['timing'][one] / run['seconds'] for run in found[name, 'fused']):.0%}" for one in phases),
+            )
+            for name in COMPILED
         ),
     )
 
@@ -205,7 +228,7 @@ def pixels(flags: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    sections = {section.__name__: section for section in (rivals, lanes, scaling, priorities, pixels, solving)}
+    sections = {section.__name__: section for section in (rivals, compiled, lanes, scaling, priorities, pixels, solving)}
     parser = common_flags(__doc__)
     parser.add_argument("--only", choices=sections, action="append", help="run this section alone")
     flags = parser.parse_args()

@@ -26,7 +26,7 @@ ONE_THREAD = {
 
 def common_flags(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--rivals", required=True, help="the Python that has Stable-Baselines3 and SBX")
+    parser.add_argument("--rivals", required=True, help="the Python that has Stable-Baselines3, SBX and rejax")
     parser.add_argument("--rounds", type=int, default=3, help="each round has the next seed")
     return parser
 
@@ -40,7 +40,7 @@ def pin_to_one_core() -> None:
 
 def contender_command(trainer: str, work: Workload, seed: int, rivals: str = "", device: str = "cpu") -> list[str]:
     job = json.dumps({"trainer": trainer, "work": asdict(work), "seed": seed, "device": device})
-    return [rivals if trainer in ("sb3", "sbx") else sys.executable, "-m", "benchmarks.contender", job]
+    return [rivals if trainer in ("sb3", "sbx", "rejax") else sys.executable, "-m", "benchmarks.contender", job]
 
 
 def measure(

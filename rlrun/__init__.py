@@ -1,5 +1,7 @@
 """A fast DQN trainer. Importing it is cheap: torch loads when a function needs it."""
 
+from typing import Any
+
 from rlrun.api import check, collect, evaluate, export, load, match, play
 from rlrun.cli.progress import resume, train
 from rlrun.data.describe import inspect
@@ -10,6 +12,7 @@ from rlrun.training.callback import Callback
 
 __all__ = [
     "Callback",
+    "CompiledEnv",
     "ConfigError",
     "EstimateResult",
     "EvalResult",
@@ -32,4 +35,14 @@ __all__ = [
     "sweep",
     "train",
     "tune",
+    "uniform",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """Loads Gymnasium and Numba only for those who write a compiled environment."""
+    if name not in ("CompiledEnv", "uniform"):
+        raise AttributeError(f"module 'rlrun' has no attribute {name!r}")
+    from rlrun.envs.compiled import env
+
+    return getattr(env, name)

@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from rlrun.acting.history import push_inputs, reset_carries
+from rlrun.acting.history import copy_bytes, push_inputs, reset_carries
 from rlrun.actions.exploring import explorer
 from rlrun.actions.sets import action_set
 from rlrun.config.schema import Schedule, follows, value_at
 from rlrun.envs.vector_env import VectorEnv
 from rlrun.errors import RunError
-from rlrun.kernels.compiled import bind
+from rlrun.kernels.compiled import Step, bind, step_of
 from rlrun.networks.network import Network
-from rlrun.networks.noise import draw_noise
+from rlrun.networks.noise import draw_noise, noise_step
 from rlrun.records import ActionRequest, Array, Counters, Rollout, SelectActions, StateDict
 from rlrun.seeds import derive_key
 from rlrun.spaces.inputs import NO_ACTION, InputLayout, blank_for, push_row
@@ -76,7 +76,7 @@ class Actor:
         )
         size = network.config.carry_width
         self.carries = np.zeros((*shape, size), np.float32) if size else None
-        self._after_step = self._history_steps(network)
+        self._after_step = self._history_calls(network)
         carried = (*rollout[:4], self.carries, self.inputs if self._stacks else None)
         self._carried = [field for field in carried if field is not None]
 
@@ -107,7 +107,7 @@ class Actor:
                 epsilon = next(scheduled)
             greedy = self._explore(self._alive[t], request, time_step, epsilon)
             if greedy < 0:
-                raise self._no_legal_action(request)
+                raise self.no_legal_action(t)
             if greedy or request.carry is not None:  # The carry advances on steps that explore too.
                 if request.noise is not None:
                     draw_noise(request.noise, self._noise_key, time_step)
@@ -157,6 +157,22 @@ class Actor:
         if self.carries is not None:
             self.carries[0] = state["carry"]
 
+    # These four give `collect` and `advance` for time step 0 as steps of a program. Their arguments are variables.
+
+    def exploring_step(self, time_step: Array, epsilon: Array, greedy: Array) -> Step:
+        return step_of(self._explore, self._alive[0], self._requests[0], time_step, epsilon, result=greedy)
+
+    def selecting_steps(self, time_step: Array) -> list[Step]:
+        request = self._requests[0]
+        drawing = [] if request.noise is None else [noise_step(request.noise, self._noise_key, time_step)]
+        return [*drawing, step_of(self.select_actions, request)]
+
+    def history_steps(self) -> list[Step]:
+        return [step_of(follow_step, 0) for follow_step in self._after_step]
+
+    def advancing_steps(self) -> list[Step]:
+        return [Step(copy_bytes, tuple(row.reshape(-1).view(np.uint8) for row in rows[:2])) for rows in self._carried]
+
     def _shown_index(self, lane: int, agent: int) -> int:
         """Gives the index that this agent's input row shows at an episode's start."""
         return agent
@@ -173,7 +189,7 @@ class Actor:
             for t, action in enumerate(rollout.action)
         ]
 
-    def _history_steps(self, network: Network) -> list[Callable[[int], None]]:
+    def _history_calls(self, network: Network) -> list[Callable[[int], None]]:
         """Gives the calls that write the next inputs and carries after each time step."""
         rollout = self.envs.rollout
         steps = []
@@ -201,9 +217,8 @@ class Actor:
         """Epsilon's schedule waits for a first reward, since the greedy action is arbitrary until then."""
         return waited * self.envs.count < self.exploration.longest_wait and not reward.any()
 
-    def _no_legal_action(self, request: ActionRequest) -> RunError:
-        assert request.legal is not None
-        lane, agent = np.argwhere(~request.legal.any(axis=-1))[0]
+    def no_legal_action(self, t: int) -> RunError:
+        lane, agent = np.argwhere(~np.asarray(self._requests[t].legal).any(axis=-1))[0]
         return RunError(
             f"{self.envs.task.config.name}, lane {lane}: agent {agent} has no legal action, and its episode "
             "goes on; the environment must terminate there or allow an action"

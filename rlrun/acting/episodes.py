@@ -8,7 +8,7 @@ import numpy as np
 
 from rlrun.envs.calls import EnvCall
 from rlrun.envs.vector_env import VectorEnv
-from rlrun.kernels.compiled import bind, kernel
+from rlrun.kernels.compiled import Step, bind, kernel, step_of
 from rlrun.records import Array, Rollout, StateDict
 
 
@@ -74,7 +74,17 @@ class OpenEpisodes:
         return not self._history.length[0]
 
     def record(self, rollout: Rollout) -> None:
-        self._make_room(self._record(self._history, rollout.action, rollout.episode_step, rollout.episode_end))
+        self.make_room(self._record(self._history, rollout.action, rollout.episode_step, rollout.episode_end))
+
+    @property
+    def room(self) -> int:
+        """The most actions that an open episode can have, until `make_room` moves them to a larger array."""
+        return int(self._history.actions.shape[1])
+
+    def recording_step(self, rollout: Rollout, longest: Array) -> Step:
+        """Gives `record` as a step, without `make_room`."""
+        recorded = (rollout.action, rollout.episode_step, rollout.episode_end)
+        return step_of(self._record, self._history, *recorded, result=longest)
 
     def begin(self, lanes: list[int]) -> None:
         """Starts each of these lanes on its episode, from the first step."""
@@ -104,7 +114,7 @@ class OpenEpisodes:
             failed = [lane for lane in lanes if not self._replay_actions(lane, state, calls, starts[lane])]
             if calls:
                 self._envs.call(calls, lanes)
-        self._make_room(int(state["length"].max()))
+        self.make_room(int(state["length"].max()))
         self._history.length[:] = state["length"]
         self._history.actions[:, : state["actions"].shape[1]] = state["actions"]
         if failed:
@@ -112,7 +122,7 @@ class OpenEpisodes:
             self.begin(failed)
         return failed
 
-    def _make_room(self, longest: int) -> None:
+    def make_room(self, longest: int) -> None:
         if (needed := longest + self._longest_rollout) > self._history.actions.shape[1]:
             self._history = self._history._replace(actions=np.pad(self._history.actions, ((0, 0), (0, needed), (0, 0))))
 

@@ -1,6 +1,6 @@
 """What an agent keeps from one step to the next: its frames, its last action and its carry."""
 
-from rlrun.kernels.compiled import copy_into, inlined, is_alive, kernel
+from rlrun.kernels.compiled import copy_into, inlined, is_alive, kernel, step_kernel
 from rlrun.records import Array, Rollout
 from rlrun.spaces.inputs import NO_ACTION, InputLayout, is_flag_set, row_pusher
 
@@ -35,3 +35,8 @@ def reset_carries(carries: Array, rollout: Rollout, t: int) -> None:
             if _begins_episode(rollout, t, lane) or not is_alive(rollout.alive, (t, lane, agent)):
                 for unit in range(size):
                     carries[t + 1, lane, agent, unit] = 0
+
+
+@step_kernel
+def copy_bytes(target: Array, source: Array) -> None:
+    copy_into(target, source)

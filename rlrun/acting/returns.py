@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from rlrun.envs.task import Task
-from rlrun.kernels.compiled import bind, inlined, is_alive, kernel, weight_at
+from rlrun.kernels.compiled import Step, bind, inlined, is_alive, kernel, step_of, weight_at
 from rlrun.records import Array, Counters, Rollout
 
 _FEW_PAID_STEPS = 3
-_ROWS = 4096  # of finished episodes, which are copied out together so that Python runs rarely
+FINISHED_ROWS = 4096  # of finished episodes, which are copied out together so that Python runs rarely
 
 
 @inlined
@@ -76,8 +76,8 @@ class ReturnTracker:
     def __init__(self, example: Rollout, counters: Counters, info_keys: tuple[str, ...]) -> None:
         self._counters = counters
         self.returns = np.zeros((example.action.shape[1], 2))
-        self._finished = np.zeros((_ROWS + example.episode_end.size, 6 + len(info_keys)))
-        self._rows = 0
+        self._finished = np.zeros((FINISHED_ROWS + example.episode_end.size, 6 + len(info_keys)))
+        self.rows = 0
         # If log.info lists `success`, that key's column replaces the one for `is_success`.
         self._columns = {name: column for column, name in enumerate(("success", *info_keys), 5)}
         self._reported: set[str] = set()
@@ -88,16 +88,24 @@ class ReturnTracker:
         )
 
     def record(self, rollout: Rollout, shaped_reward: Array) -> None:
-        self._counters.steps, rows = self._record(rollout, shaped_reward, self._counters.steps, self._rows)
-        self._counters.episodes = self._counters.episodes + rows - self._rows
-        self._rows = rows
-        if rows >= _ROWS:
+        self.count(*self._record(rollout, shaped_reward, self._counters.steps, self.rows))
+
+    def recording_step(self, rollout: Rollout, shaped_reward: Array, steps: Array, rows: Array, result: Array) -> Step:
+        """Gives `record` as a step, without `count`. `result` takes the new values of the two variables."""
+        return step_of(self._record, rollout, shaped_reward, steps, rows, result=result)
+
+    def count(self, steps: int, rows: int) -> None:
+        """Takes the run's steps and the finished episodes' rows after recording."""
+        self._counters.steps = steps
+        self._counters.episodes += rows - self.rows
+        self.rows = rows
+        if rows >= FINISHED_ROWS:
             self._earlier.append(self._finished[:rows].copy())
-            self._rows = 0
+            self.rows = 0
 
     def reported(self) -> set[str]:
         """Names what any episode so far has reported: `success`, and keys of `log.info`."""
-        for episodes in (*self._earlier, self._finished[: self._rows]):
+        for episodes in (*self._earlier, self._finished[: self.rows]):
             self._reported |= {name for name, at in self._columns.items() if not np.isnan(episodes[:, at]).all()}
         return self._reported
 
@@ -107,9 +115,9 @@ class ReturnTracker:
         Beside them comes a column for each name in `reported`, which is NaN where an episode had no value.
         """
         names = self.reported()
-        finished = np.concatenate([*self._earlier, self._finished[: self._rows]])
+        finished = np.concatenate([*self._earlier, self._finished[: self.rows]])
         self._earlier = []
-        self._rows = 0
+        self.rows = 0
         return finished[:, :5], {name: finished[:, at] for name, at in self._columns.items() if name in names}
 
 

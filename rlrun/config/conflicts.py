@@ -49,6 +49,17 @@ NOT_WITH_DATA = {
     **dict.fromkeys(("replay.capacity", "replay.device", "checkpoint.replay"), _ALL_KEPT),
     **_NOT_WITH_IDS,
 }
+_OWN_ROUNDS = "a round follows each rollout, and algorithm.epochs sets its updates"
+UNUSED_BY_PQN = {
+    **dict.fromkeys(("train_freq", "gradient_steps"), _OWN_ROUNDS),
+    **dict.fromkeys(("target_sync_updates", "target_tau"), "PQN has no target network"),
+}
+NOT_WITH_PQN = {
+    **{f"algorithm.{name}": why for name, why in UNUSED_BY_PQN.items()},
+    **dict.fromkeys(("replay.capacity", "replay.prioritized"), "each step is learned from in one round, and dropped"),
+    "algorithm.burn_in": "a sequence starts from the actor's own memory",
+    "algorithm.munchausen": "its targets are λ-returns of the rewards alone",
+}
 
 
 def refuse(conflicts: Iterable[Conflict], prefix: str = "") -> None:
@@ -66,6 +77,7 @@ def config_conflicts(config: Config) -> Iterator[Conflict]:
         yield from ((is_changed(key), key, f"cannot apply with `data`: {why}") for key, why in NOT_WITH_DATA.items())
     else:
         yield from env_conflicts(config.env)
+    yield from _pqn_conflicts(config)
     yield from _id_conflicts(config)
     yield from _data_conflicts(config)
     for key, schedule in config.schedules.items():
@@ -99,11 +111,9 @@ def config_conflicts(config: Config) -> Iterator[Conflict]:
     problem = "the fused learner runs on the CPU; use `backend: auto` or `device: cpu`"
     yield config.backend == "fused" and config.device.startswith("cuda"), "backend", problem
     problem = "is fitted to the steps before the first update; set algorithm.learning_starts to 100 or more"
-    yield (
-        network.standardize is True and algorithm.learning_starts < 100 and not (train.init_from or config.data),
-        "network.standardize",
-        problem,
-    )
+    warm_up = max(algorithm.learning_starts, config.steps_a_round if config.replay.rollout_steps else 0)
+    is_fitted_first = network.standardize is True and not (train.init_from or config.data)
+    yield is_fitted_first and warm_up < 100, "network.standardize", problem
     problem = "the run needs a limit: steps, episodes, time_limit or stop_at_return"
     yield (train.steps, train.episodes, train.time_limit, train.stop_at_return) == (None,) * 4, "train.steps", problem
     if train.stop_at_return is not None:
@@ -118,6 +128,22 @@ def config_conflicts(config: Config) -> Iterator[Conflict]:
     yield from _game_conflicts(config)
     for index, term in enumerate(config.shaping):
         yield isinstance(term, Clip) and term.low > term.high, f"shaping[{index}].low", "must not exceed `high`"
+
+
+def _pqn_conflicts(config: Config) -> Iterator[Conflict]:
+    algorithm, network, key = config.algorithm, config.network, "replay.rollout_steps"
+    if not config.replay.rollout_steps:
+        yield algorithm.epochs, "algorithm.epochs", f"needs {key}"
+        return
+    yield config.data, key, "cannot apply with `data`: PQN learns from its own newest steps alone"
+    yield network.action_ids, key, "cannot apply to a live game or with network.action_ids; leave it out for DQN"
+    yield network.carry_width and config.env.takes_turns, key, "cannot apply to a turn-based game with memory"
+    yield network.head.type == "quantile", "network.head.type", f"cannot apply with {key}: λ-returns mix no quantiles"
+    yield algorithm.resolved_n_step != 1, "algorithm.n_step", f"cannot apply with {key}; see algorithm.td_lambda"
+    yield from ((_is_changed(config, own), own, f"cannot apply with {key}: {why}") for own, why in NOT_WITH_PQN.items())
+    length = config.replay.rollout_steps if network.carry_width else None
+    problem = f"cannot apply with {key}, which is the length of a sequence"
+    yield algorithm.sequence_length != length, "algorithm.sequence_length", problem
 
 
 def _id_conflicts(config: Config) -> Iterator[Conflict]:
@@ -259,7 +285,6 @@ def env_conflicts(env: EnvConfig) -> Iterator[Conflict]:
             yield getattr(env, name), f"env.{name}", "cannot apply to ale-py's own vector environment"
         yield env.stepping == "table", "env.stepping", "an Atari game has no transition table"
     if env.stepping == "native":
-        yield env.factory, "env.stepping", "`native` needs an `id` that is registered with a vector form"
         yield env.wrappers, "env.wrappers", "cannot wrap a native vector form; use `stepping: each`"
 
 

@@ -8,8 +8,8 @@ writing a default's value changes nothing. `make docs` puts this table into docs
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
-from rlrun.config.conflicts import against_negamax
-from rlrun.config.schema import Config, EpsilonSchedule, EvalConfig, NetworkConfig, SelfPlayConfig
+from rlrun.config.conflicts import UNUSED_BY_PQN, against_negamax
+from rlrun.config.schema import ENVPOOL, AlgorithmConfig, Config, EpsilonSchedule, EvalConfig, NetworkConfig, SelfPlayConfig
 from rlrun.spaces.task import TaskSpec
 
 LONG_EPISODE = 50  # steps
@@ -26,9 +26,12 @@ class Facts(NamedTuple):
 
     inherited: NetworkConfig | None = None
     """The network of the weights that `train.init_from` names."""
+    rollout_steps: int | None = None
     logged_length: float | None = None
     """The mean number of steps in the logged episodes."""
     task: TaskSpec | None = None
+    vector_lanes: int | None = None
+    """If the environment is a Gymnasium `VectorEnv`: its lanes when it was asked for one."""
     suits_negamax: bool | None = None
     categorical: bool | Literal["auto"] = "auto"
     """The value of `network.categorical` that gives the task's codes again."""
@@ -62,6 +65,10 @@ def _can_inherit(config: Config, facts: Facts) -> bool:
 def _is_live_game_of_turns(config: Config, facts: Facts) -> bool:
     has_game_settings = config.self_play != SelfPlayConfig() or config.eval.opponent != EvalConfig().opponent
     return bool(config.env.command and (has_game_settings or (facts.task and facts.task.takes_turns)))
+
+
+def _can_step_natively(config: Config) -> bool:
+    return not (config.env.workers or config.env.wrappers or config.eval.shared_env)
 
 
 def _suits_lambda(config: Config) -> bool:
@@ -143,6 +150,46 @@ PROFILES = (
         lambda config, _: (config.train.init_from or config.data) and not config.is_offline,
         {"algorithm.epsilon.start": TRAINED_EPSILON},
     ),
+    # A simulator that steps many copies at once.
+    Profile(
+        "for a `VectorEnv` or EnvPool, without workers, wrappers or `eval.shared_env`",
+        lambda config, facts: facts.vector_lanes and _can_step_natively(config),
+        {"env.stepping": "native"},
+    ),
+    Profile("for EnvPool", lambda config, _: config.env.name.startswith(ENVPOOL), {"env.num_envs": 16}),
+    Profile(
+        "for a `VectorEnv` of a fixed size",
+        lambda config, facts: (facts.vector_lanes or 0) > 1 and config.env.stepping == "native",
+        {"env.num_envs": Taken("its own", lambda facts: facts.vector_lanes)},
+    ),
+    # PQN has no use for some settings. They keep the schema's values, whatever the later profiles say.
+    Profile(
+        "",
+        lambda config, _: config.replay.rollout_steps,
+        {f"algorithm.{name}": getattr(AlgorithmConfig(), name) for name in UNUSED_BY_PQN},
+    ),
+    Profile(
+        "for PQN with memory",
+        lambda config, _: config.replay.rollout_steps and config.network.carry_width,
+        {"algorithm.batch_size": 4},
+    ),
+    Profile(
+        "for PQN",
+        lambda config, _: config.replay.rollout_steps,
+        {"env.num_envs": 16, "algorithm.learning_starts": 0, "algorithm.batch_size": 64, "algorithm.gamma": 0.99},
+    ),
+    Profile(
+        "for PQN",
+        lambda config, _: config.replay.rollout_steps,
+        {"algorithm.epochs": 4, "algorithm.td_lambda": 0.8},
+        replaces_auto=True,
+    ),
+    Profile(
+        "for PQN with memory",
+        lambda config, _: config.replay.rollout_steps and config.network.carry_width,
+        {"algorithm.sequence_length": Taken("`replay.rollout_steps`", lambda facts: facts.rollout_steps)},
+        replaces_auto=True,
+    ),
     # Memory and sequences.
     Profile(
         "with memory",
@@ -176,8 +223,8 @@ PROFILES = (
         replaces_auto=True,
     ),
     Profile(
-        "with `td_lambda`",
-        lambda config, _: config.algorithm.td_lambda is not None,
+        "with `td_lambda`, outside PQN",
+        lambda config, _: config.algorithm.td_lambda is not None and not config.replay.rollout_steps,
         {"algorithm.sequence_length": 8},
         replaces_auto=True,
     ),

@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from rlrun.config import yaml_text
-from rlrun.config.conflicts import NOT_WITH_DATA, config_conflicts, env_conflicts, refuse, task_conflicts
+from rlrun.config.conflicts import NOT_WITH_DATA, NOT_WITH_PQN, config_conflicts, env_conflicts, refuse, task_conflicts
 from rlrun.config.convert import convert
 from rlrun.config.defaults import PROFILES, Facts, Taken
 from rlrun.config.schema import Config, EnvConfig, NetworkConfig
@@ -30,7 +30,7 @@ def resolve(source: Settings, facts: Facts = _NO_FACTS) -> Config:
         values = {key: value for key, value in source.values.items() if value is not None or key not in _HEADINGS}
         _require_known_format(values.pop("format", FORMAT_VERSION))
         config = convert(values, Config)
-        facts = facts._replace(inherited=_inherited_network(config))
+        facts = facts._replace(inherited=_inherited_network(config), rollout_steps=config.replay.rollout_steps)
         for profile in PROFILES:
             if profile.applies(config, facts):
                 for key, value in profile.values.items():
@@ -73,6 +73,7 @@ def to_values(config: Config) -> dict[str, Any]:
             values[section][name] = {"start": schedule["start"], "end": schedule["end"], **kept}
     for key in (
         *((*NOT_WITH_DATA, "data.share", "data.pretrain_updates") if config.is_offline else ()),
+        *((*NOT_WITH_PQN, "algorithm.sequence_length") if config.replay.rollout_steps else ()),
         *(() if config.env.takes_turns else ("self_play", "eval.opponent")),
     ):
         section, _, name = key.rpartition(".")

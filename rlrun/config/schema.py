@@ -30,6 +30,7 @@ DEFAULT_STEPS = 100_000
 LONGEST_WAIT = 0.4  # for a first reward, as a share of the run
 LENGTHS = ("steps", "episodes", "seconds")
 MINARI = "minari:"
+ENVPOOL = "envpool:"
 
 
 def seconds(duration: float | str) -> float:
@@ -342,7 +343,7 @@ class AlgorithmConfig(Section, frozen=True):
     """A factor on the shaped rewards for learning. `auto` [fits it to the rewards](agent.md#units). It is saved with
     the weights, and undone in all Q-values that rlrun shows or exports."""
     batch_size: Size = 128
-    """The transitions in each update, or with memory of sequences. A team's transition holds all of its
+    """The transitions in each update, or with memory the sequences. A team's transition holds all of its
     agents."""
     learning_starts: Count = 1000
     """The steps before the first update, which also waits for a whole n-step transition."""
@@ -350,6 +351,8 @@ class AlgorithmConfig(Section, frozen=True):
     """The steps between rounds of updates, counted over all copies of the environment."""
     gradient_steps: Positive = 1
     """The updates in each round."""
+    epochs: Size | None = None
+    """With `replay.rollout_steps`: the passes over each rollout, in batches of `batch_size`."""
     target_sync_updates: Positive = 50
     """The updates between syncs of the target network."""
     target_tau: ShareAboveZero = 1.0
@@ -383,6 +386,10 @@ class AlgorithmConfig(Section, frozen=True):
         return 1.0 if self.imitation else float(self.cql)
 
     @property
+    def has_target_network(self) -> bool:
+        return self.epochs is None
+
+    @property
     def resolved_n_step(self) -> int:
         """Under `td_lambda` there is no `n_step`, and each stored transition is one step long."""
         return self.n_step or 1
@@ -401,6 +408,14 @@ class ReplayConfig(Section, frozen=True):
     """The exponent of prioritized replay: 0 samples uniformly, and 1 in proportion to the error."""
     beta: Share | BetaSchedule = BetaSchedule()
     """How far importance weights undo the bias of prioritized replay, as a number or a schedule."""
+    rollout_steps: Size | None = None
+    """Makes the agent [PQN](agent.md#pqn): it learns from this many new steps of each copy and then drops them, with no
+    target network. That changes the defaults of several other settings."""
+
+    @property
+    def rollout_slots(self) -> int:
+        """The most slots that a lane fills between two of PQN's rounds, since each step may end an episode."""
+        return 2 * (self.rollout_steps or 0) + 1
 
 
 class SelfPlayConfig(Section, frozen=True):
@@ -507,7 +522,7 @@ class Config(Section, frozen=True):
     """The learner: `fused`, `torch`, or `auto`, which takes the fused one on a CPU [where it
     applies](agent.md#which-learner-runs)."""
     threads: Annotated[int, Meta(ge=1, le=1024)] = 1
-    """The threads for torch and BLAS. Small networks are fastest with one."""
+    """The threads that share an update's work. Small networks are fastest with one."""
     env: EnvConfig = EnvConfig()
     """The environment that experience comes from; see [environments.md](environments.md)."""
     data: DataConfig | None = None
@@ -553,9 +568,22 @@ class Config(Section, frozen=True):
         return -(-algorithm.batch_size // (1 if self.network.carry_width else algorithm.sequence_length or 1))
 
     @property
+    def steps_a_round(self) -> int:
+        """The steps from one round of updates to the next."""
+        rollout_steps = self.replay.rollout_steps
+        return rollout_steps * self.env.num_envs if rollout_steps else self.algorithm.train_freq
+
+    @property
+    def updates_a_round(self) -> int:
+        if not self.algorithm.epochs:
+            return self.algorithm.gradient_steps
+        drawn = self.env.num_envs if self.network.carry_width else self.steps_a_round
+        return self.algorithm.epochs * -(-drawn // self.algorithm.batch_size)
+
+    @property
     def shortest_default_log_interval(self) -> int:
         """Under `train.overlap` a row of metrics waits for the learner, which loses the overlap of up to one round."""
-        return max(100, 16 * self.algorithm.train_freq) if self.train.overlap else 100
+        return max(100, 16 * self.steps_a_round) if self.train.overlap else 100
 
     @property
     def longest_wait(self) -> int:

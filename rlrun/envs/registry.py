@@ -10,6 +10,7 @@ import numpy as np
 
 from rlrun.config.objects import refuse_local_references
 from rlrun.config.schema import EnvConfig
+from rlrun.envs.compiled.vector_env import CompiledVectorEnv
 from rlrun.envs.games.solitaire import make_single
 from rlrun.envs.games.vector_env import GameVectorEnv, inspect_game, make_game
 from rlrun.envs.live.process import GameProcess
@@ -47,10 +48,17 @@ class EnvKind(NamedTuple):
 
 _STEPPINGS: dict[str, type[VectorEnv]] = {"each": SyncVectorEnv, "native": NativeVectorEnv, "table": TableVectorEnv}
 
+
+def _open_gymnasium(task: Task, setup: VectorEnvSetup) -> VectorEnv:
+    if task.is_compiled and task.info_keys:
+        raise ConfigError("log.info", f"cannot apply: {task.config.name} is compiled, and has no info")
+    if task.is_compiled and task.config.stepping == "each" and not setup.render_mode:
+        return CompiledVectorEnv(task, setup)
+    return _STEPPINGS[task.config.stepping](task, setup)
+
+
 KINDS: dict[str, EnvKind] = {
-    "gymnasium": EnvKind(
-        inspect_gymnasium, lambda task, setup: _STEPPINGS[task.config.stepping](task, setup), make_single
-    ),
+    "gymnasium": EnvKind(inspect_gymnasium, _open_gymnasium, make_single),
     "atari": EnvKind(inspect_atari, AleVectorEnv),
     "gymnasium-team": EnvKind(inspect_team, TeamVectorEnv, GymnasiumTeam),
     "mappo": EnvKind(inspect_team, TeamVectorEnv, MappoTeam),

@@ -1,5 +1,9 @@
 """Resolves a config together with the environment that it names."""
 
+from dataclasses import replace
+
+from msgspec import structs
+
 from rlrun.config.defaults import Facts
 from rlrun.config.resolve import resolve
 from rlrun.config.schema import Config
@@ -22,5 +26,8 @@ def resolve_with_task(
         task=task.spec,
         suits_negamax=task.suits_negamax,
         categorical=encoded.network.categorical,
+        vector_lanes=task.vector_lanes,
     )
-    return resolve(source, facts), task
+    config = resolve(source, facts)
+    env = structs.replace(task.config, num_envs=config.env.num_envs, stepping=config.env.stepping)
+    return config, replace(task, config=env)

@@ -8,11 +8,15 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.wrappers import OrderEnforcing, TimeLimit
 from msgspec.structs import replace
 
 from rlrun.config.schema import EnvConfig
+from rlrun.envs.compiled.env import CompiledEnv
+from rlrun.envs.making.batched import OneLane
 from rlrun.envs.making.copies import Copies
-from rlrun.envs.making.make import Env, listed_render_modes, step_limit
+from rlrun.envs.making.make import Env, layers, listed_render_modes, step_limit
+from rlrun.envs.making.wrappers import LimitIsTruncation
 from rlrun.envs.reading.grid import Grid, grid_of
 from rlrun.envs.reading.masks import MaskSearch, MaskSource, find_mask, recording
 from rlrun.envs.reading.statistics import may_keep_statistics, running_statistics
@@ -37,6 +41,8 @@ class Task:
     spec: TaskSpec
     step_limit: int | None
     has_vector_form: bool = False
+    vector_lanes: int | None = None  # If the environment is one lane of a vector form, that form's `num_envs`.
+    is_compiled: bool = False  # It is a `CompiledEnv`, and no Python stands between that and rlrun.
     render_modes: tuple[str, ...] | None = ()  # This is None if the modes can only be found by trying them.
     render_fps: float | None = None
     grid: Grid | None = None
@@ -113,21 +119,40 @@ def inspect_gymnasium(config: EnvConfig, env: Env, with_state: bool) -> Task:
     elif found.source:
         mask = found.mask
     is_stock = bool(config.id) and not config.wrappers and type(env.unwrapped).__module__.startswith("gymnasium.envs.")
+    world = env.unwrapped
+    vector_lanes = world.env.num_envs if isinstance(world, OneLane) else None
+    if vector_lanes and found.source:
+        remedy = "give it as info['action_mask'] or obs['action_mask'], or set `env.mask_method: false`"
+        raise ConfigError(key, f"{found.source.describe(env)} looks like a mask, and is in a vector environment; {remedy}")
+    python_part = _python_part(env, found) if isinstance(world, CompiledEnv) else None
     return Task(
         config,
         TaskSpec(agent.observation, agent.action, masked=mask is not None),
         step_limit(env),
-        has_vector_form=bool(getattr(env.unwrapped.spec, "vector_entry_point", None)),
+        has_vector_form=bool(vector_lanes or getattr(world.spec, "vector_entry_point", None)),
+        vector_lanes=vector_lanes,
+        is_compiled=isinstance(world, CompiledEnv) and not python_part,
         render_modes=listed_render_modes(env.metadata),
         render_fps=(env.metadata or {}).get("render_fps"),
         grid=grid_of(env),
         model=model_of(env),
         is_stock=is_stock,
         may_keep_statistics=may_keep_statistics(env),
-        notices=text_notices(sees),
+        notices=text_notices(sees) + (f"{config.name} is stepped from Python, for {python_part}",) * bool(python_part),
         refusals=(*ambiguous_masks(config, [agent], [mask]), *statistics),
         bounds=box_bounds([sees]),
     ).with_mask(found)
+
+
+def _python_part(env: Env, found: MaskSearch) -> str | None:
+    """Names what keeps a `CompiledEnv` from running as its compiled functions alone."""
+    for layer in layers(env):
+        if type(layer) not in (TimeLimit, OrderEnforcing, LimitIsTruncation):
+            return f"the wrapper {type(layer).__name__}"
+    for name in ("reset", "step"):
+        if getattr(type(env.unwrapped), name) is not getattr(CompiledEnv, name):
+            return f"its own {name}()"
+    return found.source.describe(env) if found.source else None
 
 
 def ambiguous_masks(config: EnvConfig, members: list[Member], masks: list[Any]) -> Iterator[ConfigError]:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -14,8 +14,9 @@ from rlrun.envs.making.copies import Copy
 from rlrun.envs.making.make import set_render_mode, takes_render_mode
 from rlrun.envs.task import Task
 from rlrun.errors import CannotBuildError, RunError, UserCodeError, blaming
+from rlrun.kernels.compiled import kernel, random_bits
 from rlrun.records import Array, Rollout
-from rlrun.seeds import episode_seed
+from rlrun.seeds import derive_key, episode_seed
 
 LaneRows = tuple[Any, Any, Any, Any]
 """Views of one lane's observations, masks, `alive` flags and global state in one row of a rollout, or None."""
@@ -42,6 +43,8 @@ class VectorEnv(ABC):
 
     can_replay_actions = False
     """Whether an episode follows from its number and its actions, so that a resumed run can rebuild it."""
+    compiled_step: Callable[[int], None] | None = None
+    """`step` as a kernel from `bind`, if it is one. A program can then hold it."""
 
     def __init__(self, task: Task, setup: VectorEnvSetup) -> None:
         self.task = task
@@ -70,7 +73,11 @@ class VectorEnv(ABC):
 
     def call(self, calls: Sequence[EnvCall], lanes: Sequence[int]) -> list[Any]:
         """Make those calls on these lanes' copies that they have not taken yet. Returns each lane's last result."""
-        raise RunError("call_envs needs a copy for each lane, as `env.stepping: each` has and Atari has not")
+        raise RunError("call_envs needs a copy in Python for each lane, which vector forms, Atari and compiled environments lack")
+
+    def explain(self, error: Exception) -> NoReturn:
+        """Raises an error that names the cause, after `compiled_step` has failed."""
+        raise error
 
     def render(self) -> Any:
         """Return lane 0's frame. The vector environment must have been opened with a render mode."""
@@ -78,9 +85,25 @@ class VectorEnv(ABC):
 
     def _seed_for(self, lane: int, episode: int) -> int:
         setup = self._setup
-        return episode_seed(
-            setup.seed, setup.stream, 0 if setup.lanes_share_episodes else setup.first_lane + lane, episode
-        )
+        lane = 0 if setup.lanes_share_episodes else setup.first_lane + lane
+        if self.task.is_compiled:
+            return compiled_episode_seed(derive_key(setup.seed, setup.stream), lane, episode)
+        return episode_seed(setup.seed, setup.stream, lane, episode)
+
+
+@kernel
+def compiled_episode_seed(key: int, lane: int, episode: int) -> int:
+    """Takes the place of `episode_seed` for a `CompiledEnv`, whose resets run without Python."""
+    return int(np.int64(random_bits(random_bits(key, lane), episode) >> np.uint64(1)))
+
+
+def success_of(reported: Any, where: str) -> int:
+    """Gives `is_success` as the rollout holds it."""
+    if reported is None:
+        return -1
+    if isinstance(reported, str | Mapping) or np.size(reported) != 1:
+        raise RunError(f"{where}: info['is_success'] is {reported!r}, and must be one true or false")
+    return bool(np.asarray(reported).item())
 
 
 class CopyPerLaneEnv(VectorEnv):
@@ -138,12 +161,7 @@ class CopyPerLaneEnv(VectorEnv):
         return self._copies[lane].call(self._mask_readers[lane], agent)
 
     def _success(self, lane: int, reported: Any) -> int:
-        """Return `is_success` as the rollout holds it."""
-        if reported is None:
-            return -1
-        if isinstance(reported, str | Mapping) or np.size(reported) != 1:
-            raise RunError(f"{self._where(lane)}: info['is_success'] is {reported!r}, and must be one true or false")
-        return bool(np.asarray(reported).item())
+        return -1 if reported is None else success_of(reported, self._where(lane))
 
     def _record_info(self, t: int, lane: int, info: Mapping[str, Any]) -> None:
         """Stores `is_success` and the numbers of `log.info`, from the last info of one agent's episode."""

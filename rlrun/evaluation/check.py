@@ -76,7 +76,7 @@ def run_check(settings: Settings) -> CheckResult:
             result.spaces = _describe(task.spec)
             if task.spec.takes_turns:
                 result.spaces["self-play target"] = config.self_play.target
-            if env.stepping != "each":
+            if config.env.stepping != "each":
                 open_vector_env(task, 1, config.seed, _STREAM)
             envs = open_vector_env(task.first_lane(), 1, config.seed, _STREAM)
             play = _play_at_random(envs, config.seed)
@@ -190,7 +190,7 @@ def _look_for_hidden_limit(play: Play, task: Task, result: CheckResult) -> None:
 def _try_second_copy(
     config: Config, first: VectorEnv, play: Play, closers: ExitStack, listener: Listener, result: CheckResult
 ) -> None:
-    needs_several = config.env.num_envs > 1
+    needs_several = config.env.num_envs > 1 and config.env.stepping == "each"
     if config.eval.shared_env and not needs_several:
         return
     try:

@@ -114,7 +114,15 @@ def bind(function: Any, *fixed: Any, then: tuple[Any, ...] = ()) -> Callable[...
     Calls are not checked against it.
     """
     examples = [kind() if isinstance(kind, type) else kind for kind in then]
-    return partial(function.compile(tuple(map(numba.typeof, (*fixed, *examples)))), *fixed)
+    signature = tuple(map(numba.typeof, (*fixed, *examples)))
+    bound = partial(function.compile(signature), *fixed)
+    vars(bound).update(kernel=function, signature=signature)
+    return bound
+
+
+def step_of(bound: Any, *arguments: Any, result: Array | None = None) -> "Step":
+    """Gives a call of what `bind` returned as a step, which needs no further compiling."""
+    return Step(bound.kernel, (*bound.args, *arguments), bound.signature, result)
 
 
 class Step(NamedTuple):
@@ -126,10 +134,14 @@ class Step(NamedTuple):
 
     kernel: Any
     arguments: tuple[Any, ...]
+    types: tuple[Any, ...] | None = None
+    """The arguments' types, if the kernel has been compiled for others than those of a step."""
+    result: Array | None = None
+    """In a program, the start of this array takes what the kernel returns."""
 
     @property
     def signature(self) -> tuple[Any, ...]:
-        return tuple(map(_type_in_step, self.arguments))
+        return self.types or tuple(map(_type_in_step, self.arguments))
 
     def bound(self) -> Callable[[], None]:
         """Gives the call as a Python function."""

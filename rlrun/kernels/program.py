@@ -14,7 +14,7 @@ import numpy as np
 from llvmlite import binding, ir
 from numba.extending import intrinsic
 
-from rlrun.kernels.compiled import Step, bind, nogil_kernel
+from rlrun.kernels.compiled import Step, bind, inlined, nogil_kernel
 from rlrun.records import Array
 
 Count = int | Array
@@ -49,17 +49,18 @@ class Program:
         self.steps = outer
         self.add(run, table, times)
 
-    def table(self) -> Array:
-        """Compiles the steps for `run`. The result is valid for as long as this program lives."""
-        self._kept += self.steps
-        return np.array([address for step in self.steps for address in self._addresses(step)], np.int64)
+    def table(self, steps: list[Step] | None = None) -> Array:
+        """Compiles these steps, or the program's own, for `run`. The result is valid for as long as this program lives."""
+        steps = self.steps if steps is None else steps
+        self._kept += steps
+        return np.array([address for step in steps for address in self._addresses(step)], np.int64)
 
     def runner(self) -> Callable[[int], None]:
         """Gives a function that runs the program a number of times. It is valid for as long as this program lives."""
         return bind(run, self.table(), then=(int,))
 
     def _addresses(self, step: Step) -> tuple[int, int]:
-        """Gives the step's caller and its argument: the kernel's address, and then the address of each word."""
+        """Gives the step's caller and its argument: the addresses of the kernel, its result and each word."""
         kernel, caller, word_count = _machine_code(step.kernel, step.signature)
         words = [word for argument in step.arguments for word in _words(argument)]
         if len(words) != word_count:
@@ -67,7 +68,8 @@ class Program:
         constants = np.array([word if isinstance(word, int) else 0 for word in words], np.int64)
         first = self.address_of(constants)
         places = [first + 8 * at if isinstance(word, int) else word.ctypes.data for at, word in enumerate(words)]
-        return caller, self.address_of(np.array([kernel, *places], np.int64))
+        result = self.address_of(np.zeros(1, np.int64) if step.result is None else step.result)
+        return caller, self.address_of(np.array([kernel, result, *places], np.int64))
 
 
 def _words(argument: Any) -> list[Any]:
@@ -76,9 +78,17 @@ def _words(argument: Any) -> list[Any]:
         if not argument.ndim:
             return [argument]
         return [0, 0, argument.size, argument.itemsize, argument.ctypes.data, *argument.shape, *argument.strides]
+    if argument is None:
+        return [0]
     if isinstance(argument, tuple):
         return [word for member in argument for word in _words(member)]
     return [int(np.float64(argument).view(np.int64)) if isinstance(argument, float) else int(argument)]
+
+
+def address_of_function(dispatcher: Any, signature: tuple[Any, ...] | None = None) -> int:
+    """Gives the address of compiled code, by default of the first that the Numba dispatcher has."""
+    result = dispatcher.overloads[signature or dispatcher.signatures[0]]
+    return int(result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
 
 
 @cache
@@ -86,7 +96,7 @@ def _machine_code(kernel: Any, signature: tuple[Any, ...]) -> tuple[int, int, in
     """Gives the kernel's address, its caller's address and the number of its words. This uses Numba's private parts."""
     kernel.compile(signature)
     result = kernel.overloads[signature]
-    address = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+    address = address_of_function(kernel, signature)
     function_type = result.target_context.call_conv.get_function_type(result.signature.return_type, signature)
     if not address or function_type.return_type != _CALLER.return_type:
         raise TypeError(f"Numba gave no function to call for {kernel.__name__}")
@@ -105,8 +115,8 @@ def _caller(word_types: tuple[Any, ...]) -> int:
     def pointer(index: int, kind: Any) -> Any:
         return builder.inttoptr(builder.load(builder.gep(function.args[0], [_WORD(index)])), kind.as_pointer())
 
-    values = [builder.alloca(_WORD), builder.alloca(_WORD)]
-    values += [builder.load(pointer(index + 1, kind)) for index, kind in enumerate(word_types)]
+    values = [pointer(1, _WORD), builder.alloca(_WORD)]
+    values += [builder.load(pointer(index + 2, kind)) for index, kind in enumerate(word_types)]
     kernel_type = ir.FunctionType(_CALLER.return_type, [value.type for value in values])
     builder.ret(builder.call(pointer(0, kernel_type), values))
     machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(opt=0, jit=True)
@@ -131,9 +141,27 @@ _call: Any = intrinsic(_call_step)
 @nogil_kernel
 def run(table: Array, times: int) -> None:
     for _ in range(times):
-        for index in range(0, len(table), 2):
-            if _call(table[index], table[index + 1]) > 0:
-                raise RuntimeError("a kernel of the fused learner raised an exception")
+        if not run_at(np.int64(table.ctypes.data), len(table)):
+            raise RuntimeError("a kernel raised an exception")
+
+
+def _word_at(context: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(builder.inttoptr(arguments[0], _WORD.as_pointer()))
+
+    return numba.int64(numba.int64), generate
+
+
+_word: Any = intrinsic(_word_at)
+
+
+@inlined
+def run_at(address: int, length: int) -> bool:
+    """Runs the table at this address once. Gives False if a kernel raised an exception."""
+    for place in range(address, address + 8 * length, 16):  # noqa: SIM110
+        if _call(_word(place), _word(place + 8)) > 0:
+            return False
+    return True
 
 
 def variable(value: float = 0) -> Array:

@@ -14,16 +14,18 @@ from rlrun.learners.fused.guard import installation_fault
 from rlrun.learners.fused.id_lists import fused_learner
 from rlrun.learners.learner import Learner
 from rlrun.learners.loaders import loader_for
-from rlrun.learners.loss import LossTerm, TDLoss
+from rlrun.learners.loss import LossTerm, ReturnLoss, TDLoss
 from rlrun.learners.sequence_loss import SequenceLoss
-from rlrun.learners.torch_learner import TorchLearner
+from rlrun.learners.torch_learner import TorchLearner, TorchRolloutLearner
 from rlrun.learners.users_modules import refuse_batch_norm
 from rlrun.networks.build import build_network
 from rlrun.networks.network import Network
 from rlrun.records import Listener, Notice, eagerly
 from rlrun.replay.buffer import Replay
+from rlrun.replay.rollouts import RolloutTransitions
 from rlrun.seeds import derive_key
 from rlrun.spaces.task import TaskSpec
+from rlrun.system.processes import usable_cores
 
 # Further terms for the loss. An entry gives its term for a config, or None where it does not apply.
 LOSS_TERMS: dict[str, Callable[[Config], LossTerm | None]] = {}
@@ -51,7 +53,7 @@ def build_learner(
         raise ConfigError("backend", f"the fused learner does not take {obstacle}; use `auto` or `torch`")
     if device.type == "cpu" and config.backend != "torch" and not obstacle:
         if not (fault := installation_fault()):
-            return fused_learner(network, config.algorithm, replay)
+            return fused_learner(network, config.algorithm, replay, min(config.threads, usable_cores()))
         if config.backend == "fused":
             raise ConfigError("backend", f"the fused learner cannot run here: {fault}; use `auto` or `torch`")
         listener(Notice(f"the slower torch learner runs, because the fused one cannot: {fault}", is_warning=True))
@@ -60,9 +62,12 @@ def build_learner(
         encoder.dtype = getattr(torch, config.train.conv_dtype)
     if replay.sequences:
         refuse_batch_norm(network)
-    loss = SequenceLoss(config.algorithm, terms) if replay.sequences else TDLoss(config.algorithm, terms)
     loader = loader_for(config, replay, network)
     capture = partial(Graphed, device=device, listener=listener) if loader.can_be_captured else eagerly
+    if isinstance(replay, RolloutTransitions):
+        returns = ReturnLoss(config.algorithm, terms)
+        return TorchRolloutLearner(network, config.algorithm, returns, loader, capture, replay)
+    loss = SequenceLoss(config.algorithm, terms) if replay.sequences else TDLoss(config.algorithm, terms)
     return TorchLearner(network, config.algorithm, loss, loader, capture)
 
 

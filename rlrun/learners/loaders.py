@@ -77,11 +77,15 @@ class BatchLoader:
 
     def load(self, update: int, lr: float, beta: float) -> None:
         """Does the host's work for the update of this number."""
-        self._replay.sample(update, beta, out=self._sampled)
+        self._replay.sample(update, beta, out=self.sampled)
         self._scalars[0] = lr
         self._scalars[1] = update + 1
         if self._noise is not None:
             draw_noise(self._noise, self._noise_key, update)
+        self.send()
+
+    def send(self) -> None:
+        """Sends `sampled` to the device. On a CPU there is nothing to send."""
 
     def batch(self) -> Any:
         """Gives a `TensorBatch` or `TensorSequences`. This is the device's work, after `load`."""
@@ -93,15 +97,15 @@ class BatchLoader:
 
     def update_priorities(self) -> None:
         """Passes the errors to the replay. On a device, this waits for the update."""
-        if self._sampled.weight is not None:
-            self._replay.update_priorities(self._sampled.slot, self.errors.cpu().numpy())
+        if self.sampled.weight is not None:
+            self._replay.update_priorities(self.sampled.slot, self.errors.cpu().numpy())
 
     def _connect(self, replay: Replay, arrays: list[Any], tensors: list[Any]) -> None:
         """`arrays` are filled on the host, and the update reads them as `tensors`."""
         *batch, self._scalars, self._noise = arrays
         of_arrays, of_tensors = (SequenceBatch, TensorSequences) if replay.sequences else (Batch, TensorBatch)
         self._replay = replay
-        self._sampled: Any = of_arrays._make(batch)
+        self.sampled: Any = of_arrays._make(batch)
         self._noise_key = derive_key(replay.sampling.key, "noise")
         *batch, (self.lr, self.update_number), noise = tensors
         self._tensors: Any = of_arrays._make(batch)
@@ -151,12 +155,11 @@ class StaticBatchLoader(BatchLoader):
         if self._device_replay:
             self._device_replay.catch_up()
 
-    def load(self, update: int, lr: float, beta: float) -> None:
-        super().load(update, lr, beta)
+    def send(self) -> None:
         self._on_device.copy_(pinned(self._on_host, self._on_device.device), non_blocking=True)
 
     def update_priorities(self) -> None:
-        if not self._writes_back_late or self._sampled.weight is None:
+        if not self._writes_back_late or self.sampled.weight is None:
             return super().update_priorities()
         # A copy from CUDA that does not block goes into pinned memory, and the event marks its arrival.
         errors = self.errors.to("cpu", non_blocking=True, copy=True)
@@ -164,7 +167,7 @@ class StaticBatchLoader(BatchLoader):
         if self.errors.is_cuda:
             arrival = torch.cuda.current_stream(self.errors.device).record_event()
         earlier = self._on_its_way
-        self._on_its_way = (self._sampled.slot.copy(), self._replay.ring.written.copy(), errors, arrival)
+        self._on_its_way = (self.sampled.slot.copy(), self._replay.ring.written.copy(), errors, arrival)
         if earlier:
             slots, written, errors, arrival = earlier
             if arrival:
@@ -208,20 +211,20 @@ class RaggedBatchLoader(StaticBatchLoader):
 
     def _sequences(self) -> TensorSequences:
         """Drops the time steps that are all padding. The other padding costs one id a row."""
-        next_row = self._sampled.next_row
-        count = len(self._sampled.slot)
+        next_row = self.sampled.next_row
+        count = len(self.sampled.slot)
         is_used = next_row != np.arange(len(next_row))
         is_used[next_row[is_used]] = True
         rows = (np.flatnonzero(is_used)[-1] // count + 1) * count
-        candidates, firsts = self.candidates_at(self._sampled.frame_indices[:rows, -1], is_used[:rows])
+        candidates, firsts = self.candidates_at(self.sampled.frame_indices[:rows, -1], is_used[:rows])
         batch = TensorSequences._make(field[:rows] if isinstance(field, Tensor) else field for field in self._batch)
         return batch._replace(action=firsts + batch.action, legal=candidates)
 
     def _transitions(self) -> TensorBatch:
         """A transition that was drawn several times takes one row, since its lists may be very long."""
-        slots, rows, self._row_of_draw, draws = np.unique(self._sampled.slot, True, True, True)
+        slots, rows, self._row_of_draw, draws = np.unique(self.sampled.slot, True, True, True)
         candidates, firsts = self.candidates_at(slots)
-        next_candidates, _ = self.candidates_at(self._sampled.next_frame_indices[rows, -1])
+        next_candidates, _ = self.candidates_at(self.sampled.next_frame_indices[rows, -1])
         kept, drawn = (_tensor(array).to(firsts.device) for array in (rows, draws))
         batch = TensorBatch._make(field[kept] if isinstance(field, Tensor) else field for field in self._batch)
         return batch._replace(

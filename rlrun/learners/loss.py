@@ -115,21 +115,39 @@ class TDLoss(Loss):
         self, online: Network, target: Network, batch: TensorBatch, learned: BatchValues | None = None
     ) -> Tensor:
         _, selecting_noise, target_noise = batch.noise
-        next_value = self._bootstrap(
+        next_value = self._next_value(
             BatchValues(online, batch.next_obs, batch.next_legal, selecting_noise),
             BatchValues(target, batch.next_obs, batch.next_legal, target_noise),
+            batch,
         )
-        if target.mixer is not None:
-            next_value = target.mixer(next_value, batch.next_alive, batch.next_obs, batch.next_global_state)
         reward = batch.reward
         if self._algorithm.munchausen:
             reward = reward + self._bonus(self.evaluate(target, batch, target_noise), batch.action)
         return torch.addcmul(reward.unsqueeze(1), batch.discount.unsqueeze(1), next_value)
 
+    def _next_value(self, online: BatchValues, target: BatchValues, batch: TensorBatch) -> Tensor:
+        value, mixer = self._bootstrap(online, target), target.network.mixer
+        return value if mixer is None else mixer(value, batch.next_alive, batch.next_obs, batch.next_global_state)
+
     def _counts(self, online: Network, batch: TensorBatch) -> Tensor | None:
         if batch.draws is not None:
             return batch.draws
         return batch.alive if online.mixer is None else None
+
+
+class ReturnLoss(TDLoss):
+    """Learns from PQN's transitions, whose `reward` is the whole return."""
+
+    def target(
+        self, online: Network, target: Network, batch: TensorBatch, learned: BatchValues | None = None
+    ) -> Tensor:
+        return batch.reward.unsqueeze(1)
+
+    @torch.no_grad()
+    def next_value(self, network: Network, batch: TensorBatch) -> Tensor:
+        """Gives the values that those returns are computed from, without a noisy network's noise."""
+        values = BatchValues(network, batch.next_obs, batch.next_legal, None)
+        return self._next_value(values, values, batch)
 
 
 def weighs_by_gaps(algorithm: AlgorithmConfig, network: Network) -> bool:

@@ -34,7 +34,8 @@ class SequenceLoss(Loss):
         # The learned pass's noise and dropout must not steer the choice of the next action.
         if learned is None or selecting_noise is not None or online.users_torsos:
             learned = self.evaluate(online, batch, selecting_noise)
-        valuing = self.evaluate(target, batch, target_noise)
+        is_same_pass = target is online and target_noise is None
+        valuing = learned if is_same_pass else self.evaluate(target, batch, target_noise)
         value = self._bootstrap(learned, valuing)
         if target.mixer is not None:
             value = target.mixer(value, batch.is_valued, batch.obs, batch.global_state)

@@ -4,17 +4,15 @@ A round can be as short as 200 µs, and passing Python's global lock back and fo
 signal each other from kernels, and a learner that is one program runs without ever taking that lock.
 """
 
-import ctypes
 import threading
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import Any
 
 import numpy as np
 import torch
-from numba import types
 
 from rlrun.kernels.compiled import bind, kernel, nogil_kernel
+from rlrun.kernels.locks import acquire, free_lock, new_lock, release
 from rlrun.kernels.program import run
 from rlrun.learners.fused.learner import FusedLearner
 from rlrun.learners.learner import Learner
@@ -25,23 +23,18 @@ from rlrun.records import Array
 _SPINS_AN_UPDATE = 10_000
 _STOP = -1
 
-_acquire: Any = types.ExternalFunction("PyThread_acquire_lock", types.intc(types.intp, types.intc))
-_release: Any = types.ExternalFunction("PyThread_release_lock", types.void(types.intp))
-_new_lock = ctypes.PYFUNCTYPE(ctypes.c_ssize_t)(("PyThread_allocate_lock", ctypes.pythonapi))
-_free_lock = ctypes.PYFUNCTYPE(None, ctypes.c_ssize_t)(("PyThread_free_lock", ctypes.pythonapi))
-
 
 @kernel
 def _send(lock: int) -> None:
-    _release(lock)
+    release(lock)
 
 
 @nogil_kernel
 def _wait_for(lock: int, count: Array) -> None:
     for _ in range(_SPINS_AN_UPDATE * count[0]):
-        if _acquire(lock, 0):
+        if acquire(lock, 0):
             return
-    _acquire(lock, 1)
+    acquire(lock, 1)
 
 
 @nogil_kernel
@@ -49,7 +42,7 @@ def _serve_program(table: Array, count: Array, ordered: int, done: int) -> None:
     _wait_for(ordered, count)
     while count[0] != _STOP:
         run(table, count[0])
-        _release(done)
+        release(done)
         _wait_for(ordered, count)
 
 
@@ -57,7 +50,7 @@ class _Signal:
     """A lock from Python's C API, which kernels can use on every platform. `wait` returns once for each `send`."""
 
     def __init__(self, count: Array) -> None:
-        self.lock = _new_lock()
+        self.lock = new_lock()
         self.send = bind(_send, self.lock)
         self.wait = bind(_wait_for, self.lock, count)
         self.wait()  # A new lock is free.
@@ -108,7 +101,7 @@ class LearnerThread:
         self._ordered.send()
         self._thread.join()
         for signal in (self._ordered, self._begun, self._done):
-            _free_lock(signal.lock)
+            free_lock(signal.lock)
 
     def _run(self, serve: Callable[[], None], threads: int) -> None:
         torch.set_num_threads(threads)  # OpenMP and MKL keep this number for each thread.

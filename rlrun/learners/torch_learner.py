@@ -6,10 +6,11 @@ from torch import Tensor
 from rlrun.config.schema import AlgorithmConfig
 from rlrun.learners.learner import ADAM_BETAS, CLIP_EPS, FLUSH_BELOW, FLUSH_EVERY, Learner, learned_parameters
 from rlrun.learners.loaders import BatchLoader
-from rlrun.learners.loss import Loss
+from rlrun.learners.loss import Loss, ReturnLoss
 from rlrun.learners.users_modules import in_training_mode, move_buffers, refuse_moved_weights, users_buffers
 from rlrun.networks.network import Network
-from rlrun.records import Capture, eagerly
+from rlrun.records import Array, Capture, eagerly
+from rlrun.replay.rollouts import RolloutTransitions
 
 
 class TorchLearner(Learner):
@@ -22,6 +23,7 @@ class TorchLearner(Learner):
         self.loss = loss
         self.loader = loader
         self.capture = capture
+        self._valuing_network = self.target_network if algorithm.has_target_network else network
         self._parameters = learned_parameters(network)
         self._clipped_gradient = torch.empty_like(self.weights)
         self._buffers = users_buffers(network)
@@ -42,7 +44,7 @@ class TorchLearner(Learner):
             self.optimize()
             self.loader.update_priorities()
             self.updates += 1
-            if self.updates % self.algorithm.target_sync_updates == 0:
+            if self.updates % self.algorithm.target_sync_updates == 0 and self.algorithm.has_target_network:
                 self.target_weights.lerp_(self.weights, self.algorithm.target_tau)
                 move_buffers(self._target_buffers, self._buffers, self.algorithm.target_tau)
             if self.updates % FLUSH_EVERY == 0:
@@ -56,7 +58,7 @@ class TorchLearner(Learner):
         """Computes the gradient, with static shapes and no wait for the device, so that it can be captured."""
         batch = self.loader.batch()
         with torch.enable_grad():
-            loss, priorities, metrics = self.loss(self.network, self.target_network, batch)
+            loss, priorities, metrics = self.loss(self.network, self._valuing_network, batch)
         parts = torch.autograd.grad(loss, self._parameters, materialize_grads=True)  # an unused layer gets zeros
         torch.cat([part.reshape(-1) for part in parts], out=self.gradient)
         with torch.no_grad():
@@ -98,3 +100,34 @@ class TorchLearner(Learner):
             amsgrad=False,
             maximize=False,
         )
+
+
+class TorchRolloutLearner(TorchLearner):
+    """PQN without memory. A round begins by computing the returns of the whole rollout."""
+
+    def __init__(
+        self,
+        network: Network,
+        algorithm: AlgorithmConfig,
+        loss: ReturnLoss,
+        loader: BatchLoader,
+        capture: Capture,
+        replay: RolloutTransitions,
+    ) -> None:
+        super().__init__(network, algorithm, loss, loader, capture)
+
+        def value_next_states() -> Array:
+            loader.send()
+            return loss.next_value(network, loader.batch()).cpu().numpy()
+
+        self._updates_a_round = replay.updates_a_round
+        self._fill_returns = replay.return_filler(loader.sampled, value_next_states)
+
+    def learn(self, count: int, lr: float, beta: float = 1.0) -> None:
+        self.loader.catch_up()
+        while count:
+            if not (done := self.updates % self._updates_a_round):
+                self._fill_returns()
+            own = min(count, self._updates_a_round - done)
+            super().learn(own, lr, beta)
+            count -= own

@@ -9,7 +9,7 @@ import psutil
 
 from rlrun.config.schema import Config
 from rlrun.errors import ConfigError
-from rlrun.kernels.compiled import Step, bind
+from rlrun.kernels.compiled import Step, bind, step_of
 from rlrun.records import Array, Batch, DiskArray, Rollout, SequenceBatch, StateDict, StoredSteps
 from rlrun.replay import ring, sampling, sequences
 from rlrun.replay.sequences import Sequences
@@ -18,6 +18,9 @@ from rlrun.seeds import derive_key
 from rlrun.spaces.id_lists import SIZE, IdLists
 from rlrun.spaces.inputs import InputLayout, blank_for
 
+# The scaling is fitted to a live ring's new steps after whichever of these is longer.
+STEPS_BETWEEN_FITS = 1000
+TIME_STEPS_BETWEEN_FITS = 50
 _OBSERVED = ("obs", "legal", "alive", "global_state")
 _NO_CARRIES = np.zeros((0, 0, 0, 0), np.float32)
 
@@ -100,6 +103,10 @@ class Replay(ABC):
             return sequences.draw_steps(self.ring, self.sampling, self.sequences, batch, update, beta, packs)
         return sampling.draw_steps(self.ring, self.sampling, batch, update, beta)
 
+    def sample_states(self, number: int, out: Batch | SequenceBatch) -> Any:
+        """Fills at least the batch's `obs` and `alive`, for a diagnosis. It changes nothing that is learned."""
+        return self.sample(number, out=out)
+
     def sample(self, update: int, beta: float = 1.0, out: Batch | SequenceBatch | None = None) -> Any:
         """Draws the batch for the update of this number, into `out` if given. The ring must hold a transition."""
         if out is not self._out:
@@ -168,8 +175,7 @@ class LiveReplay(Replay):
         lookback = max(layout.stack, 2 if layout.last_action_width or config.algorithm.sequence_length else 1)
         reward_groups = agents if config.network.mixer == "none" else 1
         observed = {name: None if (rows := getattr(example, name)) is None else rows[0] for name in _OBSERVED}
-        _check_capacity(config, observed, lookback)
-        slots = config.replay.capacity // lanes * lanes
+        slots = _capacity(config, observed, lookback) // lanes * lanes
         empty = ring.Ring(
             **{name: _rows_like(row, slots) for name, row in observed.items()},
             action=np.zeros((slots, example.action.shape[2]), np.int32),
@@ -198,6 +204,12 @@ class LiveReplay(Replay):
         assert self.lists and self.ring.legal is not None
         legal = self.ring.legal[slots, 0]
         return self.lists.joined(legal), legal[:, SIZE]
+
+    def adding_steps(self, rollout: Rollout, carries: Array | None) -> list[Step]:
+        """Gives `add` as steps."""
+        carries = _NO_CARRIES if carries is None else carries
+        marking = [step_of(self._mark_sequences, rollout, carries)] if self.sequences else []
+        return [*marking, step_of(self._add_steps, rollout)]
 
     def begin_episodes(self, rollout: Rollout, lanes: Iterable[int]) -> None:
         """Stores the first observations of lanes that have just been restarted, from the rollout's row 0."""
@@ -238,11 +250,15 @@ def _rows_like(array: Array | None, rows: int) -> Any:
     return None if array is None else np.zeros((rows, *array.shape[1:]), array.dtype)
 
 
-def _check_capacity(config: Config, observed: dict[str, Any], lookback: int) -> None:
-    capacity = config.replay.capacity
+def _capacity(config: Config, observed: dict[str, Any], lookback: int) -> int:
+    """Gives the ring's slots, if they are enough and fit the memory."""
+    capacity, key = config.replay.capacity, "replay.capacity"
     stack = config.network.frame_stack
     length = config.algorithm.sequence_length
     lanes, agents, _ = observed["obs"].shape
+    if config.replay.rollout_steps:  # Older steps are no longer learned from, but the scaling is fitted to them.
+        capacity = lanes * (lookback + config.replay.rollout_slots + 2 * TIME_STEPS_BETWEEN_FITS) + 2 * STEPS_BETWEEN_FITS
+        key = "replay.rollout_steps"
     # A lane needs the slots of one input row, n further observations, and the next episode's first one.
     reach = config.algorithm.resolved_n_step
     settings = f"n_step {reach}"
@@ -255,7 +271,9 @@ def _check_capacity(config: Config, observed: dict[str, Any], lookback: int) -> 
         raise ConfigError("replay.capacity", f"{lanes} lanes with {settings} need at least {least:,} slots")
     observed_bytes = sum(row[0].nbytes for row in observed.values() if row is not None)
     needed = capacity * (observed_bytes + 9 * agents + 1 + 32 * config.replay.prioritized)
-    needed += capacity + capacity // length * agents * 4 * config.network.carry_width if length else 0
+    carries = capacity if config.replay.rollout_steps else capacity // (length or 1)
+    needed += capacity + carries * agents * 4 * config.network.carry_width if length else 0
     if needed > (memory := psutil.virtual_memory().total):
         problem = f"needs {needed / 1e9:,.1f} GB, and this machine has {memory / 1e9:,.1f} GB of memory"
-        raise ConfigError("replay.capacity", problem)
+        raise ConfigError(key, problem)
+    return capacity

@@ -33,14 +33,19 @@ def draw_steps(ring: Ring, sampling: Sampling, batch: Batch, update: Array, beta
     """Gives the steps that fill `batch`. The ring and the variables `update` and `beta` determine it."""
     sampled = (batch.slot, batch.frame_indices, batch.next_frame_indices, batch.action, batch.reward, batch.discount)
     stored = Steps.of(ring)
-    steps = [
+    return [
         choice_step(ring, sampling, ring.starts, batch.slot, batch.weight, update, beta),
         Step(fill_n_step_returns, (*sampled, stored, float(sampling.gamma), sampling.n_step, sampling.reward_factor)),
         *observation_steps(ring, sampling, batch, ""),
-        *observation_steps(ring, sampling, batch, "next_"),
+        *next_state_steps(ring, sampling, batch),
     ]
+
+
+def next_state_steps(ring: Ring, sampling: Sampling, batch: Batch) -> list[Step]:
+    """Fills the batch's `next_` fields from the newest of its `next_frame_indices`."""
+    steps = observation_steps(ring, sampling, batch, "next_")
     if ring.truncated is not None:
-        steps.append(Step(_count_truncated_as_alive, (batch.next_alive, batch.next_frame_indices, stored)))
+        steps.append(Step(_count_truncated_as_alive, (batch.next_alive, batch.next_frame_indices, Steps.of(ring))))
     return steps
 
 

@@ -22,6 +22,8 @@ from rlrun.replay.sum_tree import HIGHEST, set_leaf
 class Sequences(NamedTuple):
     length: int
     burn_in: int
+    steps: int
+    """The most rows of one sequence: its steps, and the observation that the last one led to."""
     trace: float
     """How much of a step's target comes from the next step's return: λ, or 1 for n-step returns."""
     is_first: Array
@@ -39,14 +41,13 @@ class Sequences(NamedTuple):
         lanes = len(ring.written)
         if (length := algorithm.sequence_length) is None:
             return None
+        steps = algorithm.burn_in + length + 1
+        if config.replay.rollout_steps:  # A rollout may start at any position, so each one keeps its carry.
+            length = 1
+            steps = config.replay.rollout_slots + 1
         carries = np.zeros((-(-slots // lanes // length) * lanes, agents, config.network.carry_width), np.float32)
         trace = 1.0 if algorithm.td_lambda is None else float(algorithm.td_lambda)
-        return cls(length, algorithm.burn_in, trace, np.zeros(slots, bool), carries, np.zeros(lanes, np.int64))
-
-    @property
-    def steps(self) -> int:
-        """The most rows of one sequence: its steps, and the observation that the last one led to."""
-        return self.burn_in + self.length + 1
+        return cls(length, algorithm.burn_in, steps, trace, np.zeros(slots, bool), carries, np.zeros(lanes, np.int64))
 
 
 def first_position(position: Any, episode_step: Any, length: int, burn_in: int, positions: int) -> Any:
@@ -117,22 +118,39 @@ def draw_steps(
     chosen, lengths, order = np.zeros((3, len(batch.slot)), np.int64)
     weight = np.ones((len(chosen), 1), np.float32)
     sequence_of_row = np.zeros_like(batch.next_row)
-    layout = (batch.offsets, batch.frame_indices[:, -1], batch.next_row, sequence_of_row)
-    filled = (batch.action, batch.reward, batch.discount, batch.trace, batch.is_learned)
-    factors = (float(settings.gamma), sequences.trace, settings.reward_factor)
     steps = [
         sampling.choice_step(ring, settings, sequences.is_first, chosen, weight, update, beta),
         Step(_sort_by_length, (batch.slot, order, lengths, chosen, ring.starts, lanes, sequences.steps - 1)),
         Step(_fill_burn_in, (batch.burn_in, batch.slot, ring.starts, lanes, sequences.burn_in)),
-        Step(_lay_out, (*layout, batch.slot, lengths, lanes, len(ring.starts), packs)),
+        *filling_steps(ring, settings, sequences, batch, lengths, sequence_of_row, packs),
+    ]
+    if batch.weight is not None:
+        steps.append(Step(_spread_weights, (batch.weight, weight, order, sequence_of_row)))
+    return steps
+
+
+def filling_steps(
+    ring: Ring,
+    settings: Sampling,
+    sequences: Sequences,
+    batch: SequenceBatch,
+    lengths: Array,
+    sequence_of_row: Array,
+    packs: bool,
+) -> list[Step]:
+    """Fills `batch` and `sequence_of_row` from the batch's `slot` and `burn_in`, and from the sequences' `lengths`."""
+    lanes = len(ring.written)
+    layout = (batch.offsets, batch.frame_indices[:, -1], batch.next_row, sequence_of_row)
+    filled = (batch.action, batch.reward, batch.discount, batch.trace, batch.is_learned)
+    factors = (float(settings.gamma), sequences.trace, settings.reward_factor)
+    steps = [
+        Step(_lay_out, (*layout, batch.slot, lengths, ring.starts, lanes, packs)),
         Step(_fill_steps, (*filled, *layout, batch.burn_in, Steps.of(ring), *factors)),
         *sampling.observation_steps(ring, settings, batch, ""),
     ]
     if batch.carry is not None:
         rows = (carries.reshape(len(carries), -1) for carries in (batch.carry, sequences.carries))
         steps.append(Step(_gather_carries, (*rows, batch.slot, ring.starts, lanes, sequences.length)))
-    if batch.weight is not None:
-        steps.append(Step(_spread_weights, (batch.weight, weight, order, sequence_of_row)))
     if batch.is_valued is not None:
         steps.append(Step(_mark_valued, (batch.is_valued, batch.alive, *layout[1:3], ring.truncated)))
     return steps
@@ -183,8 +201,8 @@ def _lay_out(
     sequence_of_row: Array,
     slots: Array,
     lengths: Array,
+    starts: Array,
     lanes: int,
-    size: int,
     packs: bool,
 ) -> None:
     """Padding repeats a sequence's last observation. A row that starts no step is its own next row."""
@@ -196,8 +214,8 @@ def _lay_out(
             count -= 1
         for sequence in range(count):
             length = lengths[sequence]
-            slot_of_row[row] = moved(slots[sequence], lanes * (t if t < length else length), size)
-            next_row[row] = row + count if t < length else row
+            slot_of_row[row] = moved(slots[sequence], lanes * (t if t < length else length), len(starts))
+            next_row[row] = row + count if t < length and starts[slot_of_row[row]] else row
             sequence_of_row[row] = sequence
             row += 1
     offsets[-1] = row

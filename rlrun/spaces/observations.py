@@ -186,6 +186,41 @@ class ObservationSpec(Struct, frozen=True):
             return write_index
         return write_vector if not is_nested and not first.sizes and len(shape) == 1 else write_parts
 
+    def batch_writer(self) -> Callable[[Any, Array], bool]:
+        """Gives a function that copies a vector environment's observations into rows, `[lanes, width]`.
+
+        It returns False unless they are arrays that fit as they are, and `writer` must then do the work.
+        """
+        is_index = self.kind == "index"
+        spans = [(self.parts[0], slice(0, 1))] if is_index else self.spans()
+        firsts = {part: (np.array(part.starts), np.cumsum((0, *part.sizes[:-1]))) for part in self.parts if part.sizes}
+
+        def write(obs: Any, rows: Array) -> bool:
+            for part, span in spans:
+                try:
+                    values = part.pick(obs)
+                except ValueError:
+                    return False
+                if not isinstance(values, np.ndarray) or values.shape != (len(rows), *part.shape):
+                    return False
+                values = values.reshape(len(rows), -1)
+                own = rows if is_index else rows[:, span].view(part.stored_as)
+                if not part.sizes:
+                    if rows.dtype == np.uint8 and values.dtype not in (np.uint8, np.bool_):
+                        return False
+                    own[...] = values
+                    continue
+                starts, offsets = firsts[part]
+                choices = values - starts
+                if choices.dtype.kind != "i" or ((choices < 0) | (choices >= part.sizes)).any():
+                    return False
+                own[...] = choices if is_index else 0
+                if not is_index:
+                    own[np.arange(len(rows))[:, None], choices + offsets] = 1
+            return True
+
+        return write
+
     def decode(self, row: Array) -> Any:
         """Gives a row's observation in the environment's own form, without its mask."""
         if self.kind == "index":

@@ -96,6 +96,10 @@ class ChildProcess:
             self.process.wait()
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def describe_status(status: int) -> str:
     if status >= 0:
         return f"exited with status {status}"

@@ -74,7 +74,7 @@ class Agent:
 
     @property
     def lr(self) -> float:
-        lr = self._value_now(self._lr)
+        lr = self._value_now(self.lr_setting)
         return lr * self.warm_start.rate_factor(self.counters.steps) if self.begins_gently else lr
 
     @cached_property
@@ -112,7 +112,7 @@ class Agent:
             self.wait_for_learner()
             if not self.learner.updates:
                 self._rescale(self.scaling.fit_before_first_update)
-            (self.background or self.learner).learn(updates, self.lr, self._value_now(self._beta))
+            (self.background or self.learner).learn(updates, self.lr, self._value_now(self.beta_setting))
             self.schedule.mark_served()
             self._is_learning = False
         self.source.seconds["learn"] += perf_counter() - started
@@ -169,11 +169,11 @@ class Agent:
             self.schedule.warm_up_again()
 
     @cached_property
-    def _lr(self) -> float | Schedule:
+    def lr_setting(self) -> float | Schedule:
         return self.config.train.with_length(self.config.algorithm.lr, self.seconds_before)
 
     @cached_property
-    def _beta(self) -> float | Schedule:
+    def beta_setting(self) -> float | Schedule:
         return self.config.train.with_length(self.config.replay.beta, self.seconds_before)
 
     def _value_now(self, setting: float | Schedule) -> float:

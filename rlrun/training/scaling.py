@@ -9,12 +9,11 @@ from rlrun.learners.learner import Learner
 from rlrun.networks.standardizer import LARGEST_FLOAT32
 from rlrun.records import Array, Counters
 from rlrun.records.state import ScalingState
+from rlrun.replay.buffer import STEPS_BETWEEN_FITS, TIME_STEPS_BETWEEN_FITS
 from rlrun.training.reward_sizes import LARGEST_SCALED_REWARD, RewardSizes
 from rlrun.training.sources.dataset import DatasetSource
 from rlrun.training.sources.source import Source
 
-STEPS_BETWEEN_FITS = 1000
-TIME_STEPS_BETWEEN_FITS = 50
 REFIT_FACTOR = 4  # The unit changes only once the rewards call for one this many times as large.
 CLOSE_GAP = 10  # in typical rewards
 # Inherited weights get a new unit if the live rewards, or the logged returns, differ from theirs by this factor.
@@ -51,7 +50,7 @@ class Scaling:
         self._written = np.zeros_like(self._replay.ring.written)
         has_work = self._follows_inputs or self._follows_rewards or self._inherits_inputs or source.spec.finds_id_bits
         has_work |= learner.network.kind.has_range
-        self.next_step = config.algorithm.train_freq if self._plays and has_work else math.inf
+        self.next_step = config.steps_a_round if self._plays and has_work else math.inf
 
     def begin(self) -> None:
         """Fits a new run's network. Imitation learns no values, so its outputs get no unit."""
@@ -87,8 +86,10 @@ class Scaling:
         if self._learner.updates:
             self._cover_steps(slots)
         self._apply()
-        steps, every = self._counters.steps, self._config.algorithm.train_freq
+        steps, every = self._counters.steps, self._config.steps_a_round
         gap = min(steps, max(STEPS_BETWEEN_FITS, TIME_STEPS_BETWEEN_FITS * self._replay.lanes))
+        if self._config.replay.rollout_steps and self._follows_rewards and not self._has_unit:
+            gap = 1  # PQN learns from a step only in its own round, so a first reward needs its unit at once.
         self.next_step = -(-(steps + gap) // every) * every  # Every rollout ends at such a step.
 
     def state_dict(self) -> ScalingState | None:

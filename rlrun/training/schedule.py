@@ -16,12 +16,12 @@ class UpdateSchedule:
         algorithm = config.algorithm
         self._counters = counters
         self._lanes = config.env.num_envs
-        self._every = algorithm.train_freq
-        self._gradient_steps = algorithm.gradient_steps
+        self._every = config.steps_a_round
+        self._gradient_steps = config.updates_a_round
         # Until a lane has taken n steps, there may be no whole n-step transition.
         self._warm_up = max(algorithm.learning_starts, (algorithm.resolved_n_step - 1) * self._lanes)
         self._learn_after = self._warm_up
-        self._served = 0
+        self.served = self._learn_after  # No further update falls due up to this step.
         longest = MAX_OVERLAPPED_LENGTH if config.train.overlap else MAX_ROLLOUT_LENGTH
         self.longest_rollout = min(-(-self._every // self._lanes), longest)
 
@@ -38,8 +38,7 @@ class UpdateSchedule:
 
     def updates_due(self) -> int:
         """Gives the number of updates that fell due since `mark_served`."""
-        before = self._served if self._served > self._learn_after else self._learn_after
-        rounds = self._counters.steps // self._every - before // self._every
+        rounds = self._counters.steps // self._every - self.served // self._every
         return rounds * self._gradient_steps if rounds > 0 else 0
 
     @property
@@ -48,20 +47,20 @@ class UpdateSchedule:
         return self._counters.steps // self._every > self._learn_after // self._every
 
     def mark_served(self) -> None:
-        self._served = self._counters.steps
+        self.served = self._counters.steps
 
     def skip_due_updates(self) -> None:
-        self._learn_after = self._counters.steps
+        self.served = self._learn_after = self._counters.steps
 
     def warm_up_again(self) -> None:
-        self._learn_after = self._counters.steps + self._warm_up
+        self.served = self._learn_after = self._counters.steps + self._warm_up
 
     def state_dict(self) -> ScheduleState:
         return {"learn_after": self._learn_after}
 
     def load_state_dict(self, state: ScheduleState) -> None:
         self._learn_after = state["learn_after"]
-        self._served = self._counters.steps
+        self.served = max(self._counters.steps, self._learn_after)
 
 
 class DatasetSchedule(UpdateSchedule):

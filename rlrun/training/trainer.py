@@ -14,6 +14,7 @@ from rlrun.store.run_folder import RunFolder
 from rlrun.system.stopping import Stopped, StopRequest
 from rlrun.training.agent import Agent
 from rlrun.training.clock import Clock
+from rlrun.training.compiled_loop import compiled_loop
 from rlrun.training.hooks.base import Hook, RunContext
 from rlrun.training.hooks.build import build_evaluation, eval_copy_for
 from rlrun.training.hooks.callbacks import CallbackHook
@@ -49,6 +50,7 @@ class Trainer:
         config = agent.config
         played, logged = agent.env_source, agent.dataset_source
         self.agent = agent
+        self._compiled = compiled_loop(agent)
         self.limits = Limits(config.train, agent.counters)
         self.clock = Clock(agent.seconds)
         self.best = best = BestAndLast()
@@ -117,7 +119,7 @@ class Trainer:
         self.limits.start(began)
         stop.can_interrupt = lambda: self.agent.is_whole
         try:
-            stopped = run_loop(self.agent, self.limits, self._hooks)
+            stopped = run_loop(self.agent, self.limits, self._hooks, self._compiled)
             self.context.wait_for_learner()
             if not stop.is_made():
                 self._hooks.finish()

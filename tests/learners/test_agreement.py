@@ -300,7 +300,6 @@ def test_long_lists_take_no_more_memory_and_a_slot_is_valued_once(request):
 @pytest.mark.parametrize("lanes", [0, 8, 16])
 def test_wide_layers_agree_however_their_products_are_cut(task, layer_norm, lanes, monkeypatch):
     monkeypatch.setattr("rlrun.learners.fused.products.vector_lanes", lambda: lanes)
-    monkeypatch.setattr("rlrun.learners.fused.blas.thread_count", lambda: 1)
     agent = advance(small_agent(TASKS[task], algorithm__batch_size=101), 300)
     assert_all_agree(agent, hidden=[(150, 131)], layer_norm=[layer_norm])
 

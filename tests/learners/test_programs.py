@@ -91,7 +91,6 @@ def inside_nan(values, is_transposed=False):
 def use_lanes(monkeypatch, lanes):
     """LLVM makes vectors of any width on any processor."""
     monkeypatch.setattr(products, "vector_lanes", lambda: lanes)
-    monkeypatch.setattr(blas, "thread_count", lambda: 1)
 
 
 def assert_exact_products(shapes, share_of_zeros=0.0):

@@ -12,8 +12,8 @@ IMPLEMENTED = {
     "mixer_width share categorical branching activation memory memory_size action_ids",
     "algorithm": "double gamma n_step lr batch_size target_sync_updates target_tau loss grad_clip "
     "adam_eps weight_decay munchausen munchausen_alpha munchausen_tau munchausen_floor cql "
-    "td_lambda sequence_length burn_in imitation",
-    "replay": "prioritized alpha beta",
+    "td_lambda sequence_length burn_in imitation epochs",
+    "replay": "prioritized alpha beta rollout_steps",
 }
 # These settings do not change what an update computes.
 UNRELATED = {

@@ -10,10 +10,13 @@ from importlib.util import find_spec
 from typing import Any, cast
 
 import gymnasium as gym
+from gymnasium.vector import SyncVectorEnv, VectorEnv
 from gymnasium.wrappers import TimeLimit
 
 from rlrun.config.references import call, import_users_module, load_reference, search_working_directory
-from rlrun.config.schema import EnvConfig, Wrapper
+from rlrun.config.schema import ENVPOOL, EnvConfig, Wrapper
+from rlrun.envs.making.batched import OneLane
+from rlrun.envs.making.env_pool import EnvPool
 from rlrun.envs.making.wrappers import Foraging, LimitIsTruncation, MinAtar, ResetWithoutOptions, from_old_gym
 from rlrun.errors import ConfigError, blaming, install_hint
 
@@ -22,8 +25,23 @@ _OWN_LIMITS = {"lbforaging": "_max_episode_steps", "rware": "max_steps"}
 
 
 def make_env(config: EnvConfig, render_mode: str | None = None) -> Env:
-    env = _from_registry(config, render_mode) if config.id else _from_factory(config, render_mode)
-    return corrected_and_wrapped(_with_own_limit_as_truncation(env), config)
+    make = _from_envpool if config.name.startswith(ENVPOOL) else _from_registry if config.id else _from_factory
+    return corrected_and_wrapped(_with_own_limit_as_truncation(make(config, render_mode)), config)
+
+
+def make_vector_form(config: EnvConfig, lanes: int) -> Any:
+    """Builds the environment's own Gymnasium `VectorEnv`."""
+    if config.name.startswith(ENVPOOL):
+        return EnvPool(import_extra("envpool", "envpool"), config, lanes, None)
+    if config.factory:
+        return call_factory(config, None, lanes)
+    limit: dict[str, Any] = {"max_episode_steps": config.max_episode_steps} if config.max_episode_steps else {}
+    with registry_errors(config):
+        return gym.make_vec(config.name, lanes, "vector_entry_point", **deepcopy(config.kwargs) | limit)
+
+
+def vector_form_takes_limit(config: EnvConfig) -> bool:
+    return bool(config.id) or {"num_envs", "max_episode_steps"} <= _parameters_of_factory(config)
 
 
 def with_limit(env: Env, config: EnvConfig) -> Env:
@@ -56,6 +74,7 @@ def nested_envs(env: Any) -> list[Any]:
         found.append(env)
         own = getattr(env, "__dict__", {})
         env = next((own[name] for name in ("env", "_env", "aec_env", "gym_env") if name in own), None)
+        env = found[-1].envs[0] if isinstance(found[-1], SyncVectorEnv) else env
     return found
 
 
@@ -106,6 +125,12 @@ def import_extra(module: str, extra: str, key: str = "env.id") -> Any:
         raise ConfigError(key, install_hint(extra)) from None
 
 
+def _from_envpool(config: EnvConfig, render_mode: str | None) -> Env:
+    with blaming(f"creating {config.name}"):
+        pool = EnvPool(import_extra("envpool", "envpool"), config, 1, render_mode)
+    return TimeLimit(OneLane(pool), pool.step_limit) if pool.step_limit else OneLane(pool)
+
+
 def _from_registry(config: EnvConfig, render_mode: str | None) -> Env:
     # Gymnasium's checker is off because the vector environment checks every step itself.
     kwargs: dict[str, Any] = {"disable_env_checker": True, **deepcopy(config.kwargs)}
@@ -151,7 +176,8 @@ def _with_own_limit_as_truncation(env: Env) -> Env:
 
 
 def _from_factory(config: EnvConfig, render_mode: str | None) -> Env:
-    env = _require_gymnasium(call_factory(config, render_mode), config.name, "env.factory")
+    made = call_factory(config, render_mode, 1 if config.api == "gymnasium" else None)
+    env = _require_gymnasium(OneLane(made) if isinstance(made, VectorEnv) else made, config.name, "env.factory")
     if render_mode:
         set_render_mode(env, render_mode)
     if config.max_episode_steps or config.wrappers:
@@ -165,7 +191,7 @@ def _require_gymnasium(env: Any, maker: str, key: str) -> Env:
     env = from_old_gym(env, key)
     if not isinstance(env, gym.Env):
         is_vector = hasattr(env, "num_envs")
-        hint = "; return one environment, and set env.num_envs" if is_vector else "; see env.api for other kinds"
+        hint = "; return one environment, or a gymnasium.vector.VectorEnv" if is_vector else "; see env.api for other kinds"
         problem = f"{maker.rpartition(':')[2]} returned {type(env).__name__}, not a gymnasium.Env"
         raise ConfigError(key, problem + hint * (key == "env.factory"))
     return env
@@ -173,7 +199,11 @@ def _require_gymnasium(env: Any, maker: str, key: str) -> Env:
 
 def takes_render_mode(config: EnvConfig) -> bool:
     """Whether the mode is an argument of the constructor. If it is not, it is set as an attribute."""
-    return bool(config.id) or "render_mode" in inspect.signature(load_reference(config.name, "env.factory")).parameters
+    return bool(config.id) or "render_mode" in _parameters_of_factory(config)
+
+
+def _parameters_of_factory(config: EnvConfig) -> set[str]:
+    return set(inspect.signature(load_reference(config.name, "env.factory")).parameters)
 
 
 def set_render_mode(env: Any, render_mode: str) -> None:
@@ -196,10 +226,15 @@ def find_method(env: Any, name: str) -> Any:
     return None
 
 
-def call_factory(config: EnvConfig, render_mode: str | None) -> Any:
+def call_factory(config: EnvConfig, render_mode: str | None, lanes: int | None = None) -> Any:
+    """A factory with a `num_envs` parameter is given `lanes`, and the step limit if it takes that too."""
     factory = load_reference(config.name, "env.factory", follows_chdir=True)
-    takes_mode = render_mode and takes_render_mode(config)
-    return call(factory, (), config.kwargs | ({"render_mode": render_mode} if takes_mode else {}), "env.kwargs")
+    kwargs = config.kwargs | ({"render_mode": render_mode} if render_mode and takes_render_mode(config) else {})
+    if lanes and "num_envs" in _parameters_of_factory(config):
+        kwargs = {"num_envs": lanes} | kwargs
+        if config.max_episode_steps and vector_form_takes_limit(config):
+            kwargs["max_episode_steps"] = config.max_episode_steps
+    return call(factory, (), kwargs, "env.kwargs")
 
 
 def wrapped(env: Any, config: EnvConfig, check: Callable[[Any, str, str], Any] = lambda env, *_: env) -> Any:

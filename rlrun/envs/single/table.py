@@ -98,7 +98,7 @@ class TableVectorEnv(VectorEnv):
         key = derive_key(setup.seed, setup.stream)
         fixed = (task.model, LaneStates(state, episode_step, episode, cdf / cdf[-1], limit, key), self.rollout)
         self._reset = bind(_reset, *fixed, 0, then=(int, int))
-        self._step = bind(_step, *fixed, then=(int,))
+        self.compiled_step = self._step = bind(_step, *fixed, then=(int,))
         self._replay_action = bind(_replay_action, *fixed, then=(int, int))
 
     def restart(self, episodes: dict[int, int]) -> None:

@@ -1,12 +1,12 @@
 """The cores and GPUs that a trial needs, and the check of a cluster's address. None of this imports Ray."""
 
-import os
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 
 from rlrun.config.schema import Config
 from rlrun.errors import ConfigError, UserError, install_hint
 from rlrun.system.cluster import checked_address
+from rlrun.system.processes import usable_cores
 
 GPU_SHARE = 0.25
 TRIALS_ON_A_CARD = round(1 / GPU_SHARE)
@@ -18,8 +18,7 @@ def cores_for(config: Config) -> int:
 
 def fitting_here(configs: Sequence[Config]) -> int:
     """Says how many such trials this machine can run at once, as far as their configs tell."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    fitting = max(1, cores // max(cores_for(config) + _further_threads(config) for config in configs))
+    fitting = max(1, usable_cores() // max(cores_for(config) + _further_threads(config) for config in configs))
     return min(fitting, TRIALS_ON_A_CARD) if any(config.device.startswith("cuda") for config in configs) else fitting
 
 

@@ -54,6 +54,8 @@ def _default_axes(config: Config) -> Iterator[tuple[str, Axis]]:
         yield "algorithm.weight_decay", choices([algorithm.weight_decay, 0.0, 0.01, 0.03, 0.1, 0.3])
     else:
         yield "algorithm.train_freq", _multiples(algorithm.train_freq, 0.5, 2)
+        if algorithm.epochs:
+            yield "algorithm.epochs", _multiples(algorithm.epochs, 0.5, 2)
         if isinstance(epsilon := algorithm.epsilon, Schedule) and config.train.steps:
             shares = (0.05, 0.1, 0.2, 0.3, 0.5)
             if epsilon.steps:

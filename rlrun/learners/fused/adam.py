@@ -5,31 +5,35 @@ import math
 import numpy as np
 
 from rlrun.kernels.compiled import step_kernel
-from rlrun.kernels.program import Program, variable
+from rlrun.kernels.program import variable
 from rlrun.learners.fused.passes import ZERO
+from rlrun.learners.fused.products import CACHE_LINE, ProductProgram
 from rlrun.learners.learner import ADAM_BETAS, CLIP_EPS, FLUSH_BELOW, FLUSH_EVERY, Learner
 from rlrun.records import Array
 
 
-def apply_gradient(program: Program, learner: Learner, lr: Array, update: Array) -> None:
+def apply_gradient(program: ProductProgram, learner: Learner, lr: Array, update: Array) -> None:
     """Adds the optimizer's steps. `lr` and `update` are variables, and each run adds 1 to `update`."""
     algorithm = learner.algorithm
     clipping = variable(1.0)
     weights, gradient, (first, second) = (part.numpy() for part in (learner.weights, learner.gradient, learner.moments))
-    program.add(_count, update[None])
+    program.add(count_up, update[None])
     program.add(_measure_clipping, clipping[None], gradient, float(algorithm.grad_clip or math.inf))
     if algorithm.weight_decay:
         program.add(_decay, weights, lr, float(algorithm.weight_decay))
-    program.add(_adam, weights, gradient, first, second, clipping, lr, float(algorithm.adam_eps), update)
-    target = learner.target_weights.numpy()
-    program.add(_sync, target, weights, float(algorithm.target_tau), algorithm.target_sync_updates, update)
+    for own in program.parts(len(weights), 4 * CACHE_LINE, len(weights) // 2):
+        parts = (weights[own], gradient[own], first[own], second[own])
+        program.add(_adam, *parts, clipping, lr, float(algorithm.adam_eps), update)
+    if algorithm.has_target_network:
+        target = learner.target_weights.numpy()
+        program.add(_sync, target, weights, float(algorithm.target_tau), algorithm.target_sync_updates, update)
     for moment, smallest in zip((first, second), FLUSH_BELOW, strict=True):
         program.add(_flush, moment, smallest, update)
 
 
 @step_kernel
-def _count(update: Array) -> None:
-    update[0] += 1
+def count_up(count: Array) -> None:
+    count[0] += 1
 
 
 @step_kernel

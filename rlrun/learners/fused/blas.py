@@ -1,13 +1,11 @@
 """Matrix products through SciPy's sgemm."""
 
-from functools import cache
 from typing import Any
 
 import numba
 from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import get_cython_function_address, intrinsic
-from threadpoolctl import ThreadpoolController
 
 from rlrun.kernels.compiled import step_kernel
 from rlrun.records import Array
@@ -20,20 +18,9 @@ def sgemm_address() -> int:
     return int(get_cython_function_address("scipy.linalg.cython_blas", "sgemm"))
 
 
-def thread_count() -> int:
-    return max((library["num_threads"] for library in _libraries().info()), default=1)
-
-
 def leading_dimension(view: Array) -> int:
     row_step, column_step = view.strides
     return int(max(row_step // 4, view.shape[1]) if column_step == 4 else -max(column_step // 4, len(view)))
-
-
-@cache
-def _libraries() -> Any:
-    """Loads SciPy's BLAS, and finds all loaded ones. That takes milliseconds, so it is cached."""
-    sgemm_address()
-    return ThreadpoolController().select(user_api="blas")
 
 
 def _call_sgemm(context: Any, sgemm: Any, out: Any, left: Any, right: Any, shape: Any) -> Any:

@@ -18,19 +18,19 @@ from rlrun.replay.buffer import LiveReplay, Replay
 from rlrun.spaces.id_lists import MAX_ACTIONS, SIZE, IdLists
 
 
-def fused_learner(network: Network, algorithm: AlgorithmConfig, replay: Replay) -> FusedLearner:
+def fused_learner(network: Network, algorithm: AlgorithmConfig, replay: Replay, threads: int) -> FusedLearner:
     has_live_lists = replay.has_lists and isinstance(replay, LiveReplay)
-    return (FusedListLearner if has_live_lists else FusedLearner)(network, algorithm, replay)
+    return (FusedListLearner if has_live_lists else FusedLearner)(network, algorithm, replay, threads)
 
 
 class FusedListLearner(FusedLearner):
     """Draws each batch in Python. A program reads only the id bits in use, so it is built again when there are more."""
 
-    def __init__(self, network: Network, algorithm: AlgorithmConfig, replay: Replay) -> None:
+    def __init__(self, network: Network, algorithm: AlgorithmConfig, replay: Replay, threads: int) -> None:
         self._lists = _room_for(2 * len(replay.sampling.scratch))
         self._masks = network.q_networks[0].head.bit_masks.numpy()
         self._bits = np.count_nonzero(self._masks)
-        super().__init__(network, algorithm, replay)
+        super().__init__(network, algorithm, replay, threads)
 
     def learn(self, count: int, lr: float, beta: float = 1.0) -> None:
         if (bits := np.count_nonzero(self._masks)) != self._bits:

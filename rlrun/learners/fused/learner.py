@@ -1,14 +1,16 @@
 """The fused learner works in place on the buffers that the torch module's parameters view."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rlrun.config.schema import AlgorithmConfig
+from rlrun.kernels.compiled import step_kernel
 from rlrun.kernels.program import variable
 from rlrun.learners.fused import sequences
 from rlrun.learners.fused.actions.build import States, batch_states
-from rlrun.learners.fused.adam import apply_gradient
+from rlrun.learners.fused.actions.fixed import MaskedStates
+from rlrun.learners.fused.adam import apply_gradient, count_up
 from rlrun.learners.fused.loss import FusedLoss
 from rlrun.learners.fused.passes import Weights
 from rlrun.learners.fused.products import ProductProgram, floats
@@ -16,10 +18,19 @@ from rlrun.learners.fused.values.kind import LossRows
 from rlrun.learners.learner import Learner
 from rlrun.networks.network import Network
 from rlrun.networks.noise import noise_step
-from rlrun.records import Batch, SequenceBatch
+from rlrun.records import Array, Batch, SequenceBatch
 from rlrun.replay.buffer import Replay
+from rlrun.replay.rollouts import RolloutTransitions
 from rlrun.replay.sampling import reprioritize_step
 from rlrun.seeds import derive_key
+
+
+class RoundVariables(NamedTuple):
+    """What a learner's program reads. Each run adds 1 to `update`."""
+
+    update: Array
+    lr: Array
+    beta: Array
 
 
 class FusedLearner(Learner):
@@ -27,12 +38,12 @@ class FusedLearner(Learner):
 
     name = "fused"
 
-    def __init__(self, network: Network, algorithm: AlgorithmConfig, replay: Replay) -> None:
+    def __init__(self, network: Network, algorithm: AlgorithmConfig, replay: Replay, threads: int = 1) -> None:
         super().__init__(network, algorithm, ("mean_q", "cql") if algorithm.penalty_weight else ("mean_q",))
-        self._update = variable(0)
-        self._lr = variable(0.0)
-        self._beta = variable(0.0)
+        self.variables = RoundVariables(variable(0), variable(0.0), variable(0.0))
+        self._update, self._lr, self._beta = self.variables
         self._replay = replay
+        self._threads = threads
         self._batch = replay.empty_batch()
         self._build_program()
 
@@ -48,9 +59,8 @@ class FusedLearner(Learner):
         self.updates += count
 
     def _build_program(self) -> None:
-        self.program = program = ProductProgram()
+        self.program = program = ProductProgram(threads=self._threads)
         network, replay, batch = self.network, self._replay, self._batch
-        now, later = self._add_draw()
         noise: Any = [None] * 3
         if network.noise_width:
             noise = floats(3, 1, network.noise_width)
@@ -58,10 +68,16 @@ class FusedLearner(Learner):
 
         online = Weights(network, self.weights.numpy(), self.gradient.numpy())
         target = Weights(self.target_network, self.target_weights.numpy())
+        target = target if self.algorithm.has_target_network else Weights(network, online.flat)
         rows = self._loss_rows(batch)
         loss = FusedLoss(program, self.algorithm, online, target, batch, rows, noise)
+        if isinstance(replay, RolloutTransitions):
+            self._add_returns(replay, loss)
+        now, later = self._add_draw()
         if later is None:
             loss.over_sequences(now)
+        elif isinstance(replay, RolloutTransitions):
+            loss.over_returns(now)
         else:
             loss.over_transitions(now, later)
 
@@ -70,7 +86,24 @@ class FusedLearner(Learner):
             errors = sequences.priorities(program, batch, errors) if replay.sequences else errors
             program.steps.append(reprioritize_step(replay.ring, replay.sampling, batch.slot, errors))
         apply_gradient(program, self, self._lr, self._update)
+        if program.helpers:
+            first, last = program.helpers.timing_steps()
+            program.steps = [first, *program.steps, last]
         self._run = program.runner()
+
+    def _add_returns(self, replay: RolloutTransitions, loss: FusedLoss) -> None:
+        """Adds the steps that compute the returns of PQN's whole rollout, before the first update of a round."""
+        program, batch = self.program, self._batch
+        is_first, index = variable(), variable()
+        program.add(_begin_round, is_first[None], index[None], self._update, replay.updates_a_round)
+        with program.repeating(is_first):
+            program.steps += replay.opening_steps()
+            with program.repeating(replay.batches):
+                program.steps += replay.next_state_steps(batch, index)
+                next_value = loss.next_value(MaskedStates(batch.next_obs, batch.next_legal))
+                program.steps.append(replay.keeping_step(batch, next_value))
+                program.add(count_up, index[None])
+            program.steps.append(replay.return_step())
 
     def _add_draw(self) -> tuple[States, States | None]:
         """Adds the steps that fill the batch. Gives its states, and for single transitions those that follow."""
@@ -88,3 +121,9 @@ class FusedLearner(Learner):
         weight = ones if batch.weight is None else batch.weight.ravel()
         unit = self.network.value_unit.numpy()
         return LossRows(reward, discount, weight, is_valid, np.zeros_like(ones), self._sums.numpy(), unit)
+
+
+@step_kernel
+def _begin_round(is_first: Array, index: Array, update: int, updates_a_round: int) -> None:
+    is_first[0] = update % updates_a_round == 0
+    index[0] = 0

@@ -52,13 +52,28 @@ class FusedLoss:
         next_value = self._bootstrap(selecting[0] if selecting else valuing, valuing)
         self._learn(learned, self._of_teams(next_value, batch.next_alive, batch.next_obs, batch.next_global_state))
 
+    def over_returns(self, now: States) -> None:
+        """Learns from PQN's transitions, whose `reward` is the whole return."""
+        (learned,) = action_values(self.program, self.online, [now], self.noise[0])
+        self._learn(learned, floats(len(self.rows.reward), 1))
+
+    def next_value(self, later: States) -> Array:
+        """Gives the values that those returns are computed from, shaped like the batch's `reward`."""
+        batch = self.batch
+        (valuing,) = action_values(self.program, self.target, [later], None)
+        value = self._bootstrap(valuing, valuing)
+        value = self._of_teams(value, batch.next_alive, batch.next_obs, batch.next_global_state)
+        return value.reshape(batch.reward.shape)
+
     def over_sequences(self, states: States) -> None:
         """The returns take the place of the next values, so `rows` has rewards of 0 and discounts of 1."""
         program, batch = self.program, self.batch
         noise, selecting_noise, target_noise = self.noise
         steps = TimeSteps(batch.offsets, batch.carry, batch.alive, batch.burn_in)
         (learned,) = action_values(program, self.online, [states], noise, steps)
-        (valuing,) = action_values(program, self.target, [states], target_noise, steps)
+        valuing = learned
+        if self.algorithm.has_target_network or noise is not None:
+            (valuing,) = action_values(program, self.target, [states], target_noise, steps)
         selecting = learned if self._selects_online else valuing
         if self._selects_online and noise is not None:
             (selecting,) = action_values(program, self.online, [states], selecting_noise, steps)

@@ -1,6 +1,7 @@
 """Matrix products as steps of a program, each by BLAS or by one of rlrun's own kernels."""
 
 import math
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 
@@ -9,6 +10,7 @@ from llvmlite import binding
 
 from rlrun.kernels.compiled import Step, row_of, step_kernel
 from rlrun.kernels.program import Count, Program, variable
+from rlrun.kernels.threads import Helpers
 from rlrun.learners.fused import blas
 from rlrun.learners.fused.tiles import AVX2_LANES, AVX512_LANES, PANEL_FLOATS, tiled_matmul
 from rlrun.learners.fused.zero_skipping import STRIP, WORD, choose_product, mark_columns, mark_rows, skipping_matmul
@@ -17,6 +19,8 @@ from rlrun.records import Array
 # A product with one row, or a side under `_THIN`, and no more terms than this is too small to share among threads.
 _THIN = 8
 _MOST_THIN_TERMS = 320
+_LEAST_NANOSECONDS = 5000  # of a part that is worth passing to another thread
+CACHE_LINE = 16  # floats
 _FEWEST_TO_SKIP = 48  # rows and terms; with fewer, finding the zeros costs what skipping them saves
 
 
@@ -36,14 +40,19 @@ def vector_lanes() -> int:
 
 
 class ProductProgram(Program):
-    """Multiplies in tiles on AVX2 and AVX-512. With `prefers_blas` or several BLAS threads, only thin products do."""
+    """Multiplies in tiles on AVX2 and AVX-512. With `prefers_blas`, only thin products do.
 
-    def __init__(self, prefers_blas: bool = False) -> None:
+    Several `threads` share the columns of each large product, which changes no bit of it.
+    """
+
+    def __init__(self, prefers_blas: bool = False, threads: int = 1) -> None:
         super().__init__()
         self._sgemm = blas.sgemm_address()
         self._lanes = vector_lanes()
-        self._panel = self.address_of(floats(PANEL_FLOATS))
-        self._prefers_blas = prefers_blas or blas.thread_count() > 1
+        self._prefers_blas = prefers_blas
+        self.helpers = Helpers(threads - 1) if threads > 1 and self._lanes else None  # BLAS has threads of its own.
+        self._panels = [self.address_of(floats(PANEL_FLOATS)) for _ in range(threads)]
+        self._panel = self._panels[0]
         self._last_tiled: tuple[Step, Array, Array] | None = None
 
     def matmul(
@@ -69,14 +78,43 @@ class ProductProgram(Program):
             self.add(blas.matmul, self._sgemm, *operands, *sizes, right.shape[1])
         else:
             may_skip = has_zeros and self._lanes == AVX2_LANES and min(left.shape) >= _FEWEST_TO_SKIP
-            whole = right.shape[1] // STRIP * STRIP if may_skip else 0  # the columns that skip zeros
             floor = variable(-math.inf)
-            if whole:
-                self._skip_zeros(out, left, right[:, :whole], sizes, floor)
-            if whole < right.shape[1]:
-                matrices = map(self._matrix, (out[:, whole:], left, right[:, whole:]))
-                self.add(tiled_matmul(self._lanes), self._panel, *matrices, *sizes, right.shape[1] - whole, floor)
+            columns = right.shape[1]
+            for own in self.parts(columns, STRIP if columns >= 2 * STRIP else CACHE_LINE, left.size * columns // 32):
+                self._multiply(out[:, own], left, right[:, own], sizes, floor, may_skip)
             self._last_tiled = (self.steps[-1], out, floor)
+
+    def parts(self, size: int, unit: int, nanoseconds: int) -> Iterator[slice]:
+        """Cuts a range at multiples of `unit`. The steps that the caller adds for each part will run side by side.
+
+        `nanoseconds` is a rough cost of all of them.
+        """
+        units = -(-size // unit)
+        count = min(self.helpers.count + 1, size // unit, nanoseconds // _LEAST_NANOSECONDS) if self.helpers else 1
+        if count < 2 or not self.helpers:
+            yield slice(0, size)
+            return
+        outer = self.steps
+        tables = []
+        for part in range(count):
+            self._panel = self._panels[part]
+            self.steps = []
+            yield slice(part * units // count * unit, min((part + 1) * units // count * unit, size))
+            tables.append(self.table())
+        self._panel = self._panels[0]
+        self._kept += tables
+        self.steps = outer
+        outer.append(self.helpers.sharing_step(tables))
+
+    def _multiply(
+        self, out: Array, left: Array, right: Array, sizes: tuple[Count, Count], floor: Array, may_skip: bool
+    ) -> None:
+        whole = right.shape[1] // STRIP * STRIP if may_skip else 0  # the columns that skip zeros
+        if whole:
+            self._skip_zeros(out, left, right[:, :whole], sizes, floor)
+        if whole < right.shape[1]:
+            matrices = map(self._matrix, (out[:, whole:], left, right[:, whole:]))
+            self.add(tiled_matmul(self._lanes), self._panel, *matrices, *sizes, right.shape[1] - whole, floor)
 
     def fold_relu(self, values: Array) -> bool:
         """If the last step is a product of tiles into `values`, makes it apply ReLU, which saves a sweep."""

@@ -41,9 +41,11 @@ def no_updates(run: Figures) -> str | None:
     algorithm = run.config.algorithm
     if run.config.is_offline:
         return "The run ended before its first update. Raise train.time_limit."
+    rollout_steps = run.config.replay.rollout_steps
+    key, value = ("replay.rollout_steps", rollout_steps) if rollout_steps else ("algorithm.train_freq", algorithm.train_freq)
     return (
         f"The run ended after {run.steps:,} steps, before its first update. Train for longer, or lower "
-        f"algorithm.learning_starts ({algorithm.learning_starts:,}) or algorithm.train_freq ({algorithm.train_freq:,})."
+        f"algorithm.learning_starts ({algorithm.learning_starts:,}) or {key} ({value:,})."
     )
 
 
@@ -85,6 +87,8 @@ def values_too_large(run: Figures) -> str | None:
         remedy = f"Bring network.initial_q ({initial:.4g}) closer to that, or train for longer."
     elif run.config.is_offline:
         remedy = "Raise algorithm.cql, or lower algorithm.lr."
+    elif run.config.replay.rollout_steps:
+        remedy = "Lower algorithm.lr, or raise algorithm.td_lambda."
     return f"The values exceed what the rewards allow: the mean Q-value is {value:.4g}, and can be {bound}. {remedy}"
 
 

@@ -20,7 +20,7 @@ def dead_share(network: Network, replay: LiveReplay) -> float | None:
     batch = replay.empty_batch()
     inputs, alive = [], []
     for number in range(-(-SAMPLE_SIZE // len(batch.obs))):
-        inputs.append(replay.sample(number, out=batch).obs.copy())
+        inputs.append(replay.sample_states(number, batch).obs.copy())
         alive.append(np.ones(batch.obs.shape[:2], bool) if batch.alive is None else batch.alive.copy())
     obs = np.concatenate(inputs)[:SAMPLE_SIZE]
     acted = np.concatenate(alive)[:SAMPLE_SIZE]

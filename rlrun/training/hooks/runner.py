@@ -13,7 +13,7 @@ class Hooks:
     """Hooks that are due together run in the order of `hooks`. The loop ends its rollouts at `next_step`."""
 
     next_step: int
-    _next_time: float
+    next_time: float
     _first_due: Due
 
     def __init__(self, context: RunContext, hooks: dict[str, Hook]) -> None:
@@ -42,7 +42,7 @@ class Hooks:
             self.run_due()
 
     def run_due(self) -> None:
-        if self._counters.steps < self.next_step and perf_counter() < self._next_time:
+        if self._counters.steps < self.next_step and perf_counter() < self.next_time:
             return
         if not self._has_come(self._first_due):
             self.next_step = self._counters.steps + 1
@@ -69,4 +69,4 @@ class Hooks:
         self._first_due = first = Due(*map(min, zip(*(hook.next_due() for hook in self._hooks.values()), strict=True)))
         # While a hook waits for an episode's end, each rollout is one time step long.
         self.next_step = max(first.step if first.episode == NEVER else 0, steps + 1)
-        self._next_time = -math.inf if first.step <= steps else first.time
+        self.next_time = -math.inf if first.step <= steps else first.time

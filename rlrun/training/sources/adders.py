@@ -13,6 +13,7 @@ from rlrun.records import NOBODY, Array, Rollout, StateDict
 from rlrun.replay.buffer import LiveReplay
 from rlrun.replay.dataset import DatasetReplay
 from rlrun.replay.mixed import MixedReplay
+from rlrun.replay.rollouts import RolloutSequences, RolloutTransitions
 from rlrun.replay.turns import OwnTurns
 from rlrun.shaping import Shaping
 from rlrun.spaces.id_lists import IdLists
@@ -42,6 +43,8 @@ class Adder:
         lists = lists or task.id_lists
         if logs and lists:
             self.replay: LiveReplay = MixedReplay(config, example, layout, lists, logs)
+        elif config.replay.rollout_steps:
+            self.replay = (RolloutSequences if config.network.carry_width else RolloutTransitions)(config, example, layout)
         else:
             self.replay = LiveReplay(config, example, layout, lists)
         cells = task.grid.cells if task.grid else None

@@ -54,7 +54,7 @@ class EnvSource(Source):
         self.actor = actor
         self.envs = actor.envs
         self.task = actor.envs.task
-        self._adder = adder
+        self.adder = adder
         self.spec = adder.spec
         self.replay: LiveReplay = adder.replay
         self.shaping = adder.shaping
@@ -64,7 +64,7 @@ class EnvSource(Source):
         self.reward_extremes = self.returns.extremes
         self.reward_copies = RewardCopies(self.task)
         self.open_episodes = OpenEpisodes(self.envs)
-        self._is_sound = bind(is_sound, then=(self.envs.rollout, self.envs.rollout.reward))
+        self.is_sound = bind(is_sound, then=(self.envs.rollout, self.envs.rollout.reward))
         self.seconds = actor.seconds = no_seconds()
         self.is_adding = False
         self.is_exact = self.envs.can_replay_actions and config.checkpoint.replay
@@ -101,15 +101,15 @@ class EnvSource(Source):
     def add(self, rollout: Rollout) -> None:
         """Stores all of the rollout, or raises and stores none of it."""
         actor = self.actor
-        transitions, reported, shaped_reward = self._adder.prepare(rollout, actor.carries)
-        if not self._is_sound(rollout, shaped_reward):
+        transitions, reported, shaped_reward = self.adder.prepare(rollout, actor.carries)
+        if not self.is_sound(rollout, shaped_reward):
             raise RunError(f"{self.task.config.name}, {first_fault(rollout, shaped_reward, actor.counters.steps)}")
         self.is_adding = True
         self.returns.record(reported, shaped_reward)
         if self.reward_copies.is_possible:
             self.reward_copies.record(rollout)
         self.open_episodes.record(rollout)
-        self._adder.add(transitions, actor.carries)
+        self.adder.add(transitions, actor.carries)
         actor.advance(rollout)
         self.is_adding = False
 
@@ -177,7 +177,7 @@ class EnvSource(Source):
             "replay": self.replay.state_dict() if saves_replay else None,
             "is_exact": self.is_exact,
             "id_lists": lists.state_dict(without=None if saves_replay else self.replay.ring.legal) if lists else None,
-            "turns": self._adder.state_dict(),
+            "turns": self.adder.state_dict(),
         }
         if self._logs:
             state["data"] = self._logs.fingerprint
@@ -199,7 +199,7 @@ class EnvSource(Source):
             self.replay.load_state_dict(state["replay"])
         else:
             listener(Notice(_NO_REPLAY, is_warning=True))
-        self._adder.load_state_dict(state["turns"])
+        self.adder.load_state_dict(state["turns"])
         self._begin_episodes(cut, cut if has_replay else lanes)
         if self.replay.lists and state["id_lists"]:
             self.replay.lists.load_state_dict(state["id_lists"])
@@ -209,4 +209,4 @@ class EnvSource(Source):
         """Follows a reset of the `restarted` lanes. An empty replay needs a first observation in the others too."""
         self.returns.returns[restarted] = 0
         self.actor.begin_episodes(restarted)
-        self._adder.begin_episodes(restarted, new_in_replay)
+        self.adder.begin_episodes(restarted, new_in_replay)

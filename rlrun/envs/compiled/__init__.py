@@ -1,0 +1,1 @@
+"""Environments that are written as a few functions, which Numba compiles."""
