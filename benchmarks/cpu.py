@@ -115,7 +115,10 @@ def compiled(flags: argparse.Namespace) -> None:
                 name,
                 *(f"{middle(found[name, trainer]):,.0f}" for trainer in trainers),
                 against(ratio(found[name, "fused"], found[name, "rejax"]), TIMES_REJAX[name]),
-                *(f"{median(run['timing'][one] / run['seconds'] for run in found[name, 'fused']):.0%}" for one in phases),
+                *(
+                    f"{median(run['timing'][one] / run['seconds'] for run in found[name, 'fused']):.0%}"
+                    for one in phases
+                ),
             )
             for name in COMPILED
         ),
@@ -228,7 +231,9 @@ def pixels(flags: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    sections = {section.__name__: section for section in (rivals, compiled, lanes, scaling, priorities, pixels, solving)}
+    sections = {
+        section.__name__: section for section in (rivals, compiled, lanes, scaling, priorities, pixels, solving)
+    }
     parser = common_flags(__doc__)
     parser.add_argument("--only", choices=sections, action="append", help="run this section alone")
     flags = parser.parse_args()

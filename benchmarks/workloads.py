@@ -46,6 +46,8 @@ WORKLOADS = {
 COMPILED = {
     "4 copies": Workload("CartPole-v1", (64, 64), 32, 1, 4, 250, 100_000, lanes=4, stepping="compiled"),
     "256 copies": Workload("CartPole-v1", (64, 64), 256, 1, 256, 50, 2_048_000, lanes=256, stepping="compiled"),
-    "PQN": Workload("CartPole-v1", (64, 64), 128, 2, 2048, 0, 2_048_000, lanes=32, stepping="compiled", rollout_steps=64),
+    "PQN": Workload(
+        "CartPole-v1", (64, 64), 128, 2, 2048, 0, 2_048_000, lanes=32, stepping="compiled", rollout_steps=64
+    ),
 }
 PONG = Workload("PongNoFrameskip-v4", (512,), 32, 1, 4, 250, steps=1_200, capacity=10_000, is_atari=True)

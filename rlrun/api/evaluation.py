@@ -26,6 +26,7 @@ from rlrun.records import (
 )
 from rlrun.store.run_folder import PathLike, RunFolder, find_weights, refuse_unless_empty
 from rlrun.system.files import path_list
+from rlrun.system.imports import importing
 
 _ANOTHER_ENV = ("env.id", "env.factory", "env.command", "env.kwargs", "env.wrappers")
 
@@ -74,7 +75,8 @@ def evaluate(
     if run is None:
         listener(Notice(f"evaluating the latest run, {folder.path}"))
 
-    from rlrun.evaluation.run import Viewing, run_evaluation
+    with importing():
+        from rlrun.evaluation.run import Viewing, run_evaluation
 
     viewing = Viewing(render, fps, Path(video) if video else None)
     repeats_calls = not any(key.removeprefix("eval.").startswith(_ANOTHER_ENV) for key in settings.changed)
@@ -93,7 +95,8 @@ def _estimate(
     with settings.locating_errors():
         data = convert(reading | {"path": paths}, DataConfig, "data")
 
-    from rlrun.evaluation.estimates.run import run_estimate
+    with importing():
+        from rlrun.evaluation.estimates.run import run_estimate
 
     return run_estimate(config, weights, data, config.seed if seed is None else seed, listener)
 
@@ -121,7 +124,8 @@ def collect(
     if run is None:
         listener(Notice(f"collecting with the latest run, {folder.path}"))
 
-    from rlrun.evaluation.collect import run_collection
+    with importing():
+        from rlrun.evaluation.collect import run_collection
 
     with settings.locating_errors():
         return run_collection(_with_own_seed(config, folder), weights, episodes, config.seed, Path(out), listener)
@@ -133,7 +137,8 @@ def check(config: ConfigLike, overrides: Overrides = None) -> CheckResult:
     if resolved.is_offline:
         raise UserError(f"this config learns from logged episodes; check those with `rlrun inspect {resolved.name}`")
 
-    from rlrun.evaluation.check import run_check
+    with importing():
+        from rlrun.evaluation.check import run_check
 
     return run_check(settings)
 

@@ -24,6 +24,7 @@ from rlrun.records import (
 )
 from rlrun.store.checkpoints import has_checkpoint, load_checkpoint
 from rlrun.store.run_folder import PathLike, RunFolder, refuse_unless_empty
+from rlrun.system.imports import importing
 from rlrun.training.callback import Callback
 
 if TYPE_CHECKING:
@@ -57,7 +58,8 @@ def train(
             listener(Notice(f"{keys}: {problem}; to avoid that, {MOVE_IT}", is_warning=True))
         return folder
 
-    from rlrun.training.run import run_training
+    with importing():
+        from rlrun.training.run import run_training
 
     with settings.locating_errors():
         return run_training(settings, None, open_folder, listener, _listed(callbacks), hooks, began)
@@ -88,7 +90,8 @@ def resume(
         for text in schedule_notices(resolve(Settings(folder.config)), config):
             listener(Notice(text))
 
-        from rlrun.training.run import run_training
+        with importing():
+            from rlrun.training.run import run_training
 
         with settings.locating_errors():
             return run_training(settings, saved, lambda _: folder, listener, _listed(callbacks), hooks, began)

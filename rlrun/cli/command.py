@@ -1,5 +1,7 @@
 """What every command shares: where its output goes, and how errors become messages and exit statuses."""
 
+import atexit
+import gc
 import json
 import os
 import signal
@@ -50,6 +52,7 @@ def as_command(body: Callable[..., None], display: type[Display] = Display) -> C
 
 def _run(body: Callable[[Output], None], as_json: bool, debug: bool, display: type[Display]) -> None:
     """Runs a command's body, prints the result or the error, and exits with the matching status."""
+    atexit.register(gc.freeze)  # Python would else walk all of torch's objects as it exits.
     stdout, stderr = _console("stdout"), _console("stderr")
     output = Output(display(stderr, stderr if as_json else stdout, debug), as_json)
     real_stdout = os.dup(1)

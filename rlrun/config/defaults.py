@@ -9,7 +9,15 @@ from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 from rlrun.config.conflicts import UNUSED_BY_PQN, against_negamax
-from rlrun.config.schema import ENVPOOL, AlgorithmConfig, Config, EpsilonSchedule, EvalConfig, NetworkConfig, SelfPlayConfig
+from rlrun.config.schema import (
+    ENVPOOL,
+    AlgorithmConfig,
+    Config,
+    EpsilonSchedule,
+    EvalConfig,
+    NetworkConfig,
+    SelfPlayConfig,
+)
 from rlrun.spaces.task import TaskSpec
 
 LONG_EPISODE = 50  # steps

@@ -123,7 +123,9 @@ def inspect_gymnasium(config: EnvConfig, env: Env, with_state: bool) -> Task:
     vector_lanes = world.env.num_envs if isinstance(world, OneLane) else None
     if vector_lanes and found.source:
         remedy = "give it as info['action_mask'] or obs['action_mask'], or set `env.mask_method: false`"
-        raise ConfigError(key, f"{found.source.describe(env)} looks like a mask, and is in a vector environment; {remedy}")
+        raise ConfigError(
+            key, f"{found.source.describe(env)} looks like a mask, and is in a vector environment; {remedy}"
+        )
     python_part = _python_part(env, found) if isinstance(world, CompiledEnv) else None
     return Task(
         config,

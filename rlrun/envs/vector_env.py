@@ -73,7 +73,7 @@ class VectorEnv(ABC):
 
     def call(self, calls: Sequence[EnvCall], lanes: Sequence[int]) -> list[Any]:
         """Make those calls on these lanes' copies that they have not taken yet. Returns each lane's last result."""
-        raise RunError("call_envs needs a copy in Python for each lane, which vector forms, Atari and compiled environments lack")
+        raise RunError("call_envs needs a copy for each lane, and a vector form, Atari or compiled code has none")
 
     def explain(self, error: Exception) -> NoReturn:
         """Raises an error that names the cause, after `compiled_step` has failed."""

@@ -44,13 +44,14 @@ class KernelCache:
     def load_overload(self, signature: Any, context: Any) -> Any:
         with suppress(Exception):
             from numba.core import compiler, serialize
+            from numba.core.runtime import rtsys
 
             stored = self._file(signature, context).read_bytes()
             checksum, content = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
             if checksum == _checksum(content):
                 with suppress(OSError):
                     os.utime(self.cache_path)
-                context.refresh()
+                rtsys.initialize(context)  # Numba's own cache also loads all that compiling needs, which is slow.
                 return compiler.CompileResult._rebuild(context, *serialize.cloudpickle.loads(content))
         return None
 

@@ -9,7 +9,9 @@ from numba.extending import intrinsic
 
 acquire: Any = types.ExternalFunction("PyThread_acquire_lock", types.intc(types.intp, types.intc))
 """Takes a lock and whether to wait for it. Gives whether it was acquired."""
-acquire_within: Any = types.ExternalFunction("PyThread_acquire_lock_timed", types.intc(types.intp, types.int64, types.intc))
+acquire_within: Any = types.ExternalFunction(
+    "PyThread_acquire_lock_timed", types.intc(types.intp, types.int64, types.intc)
+)
 """Takes a lock, the most microseconds to wait, and 0."""
 release: Any = types.ExternalFunction("PyThread_release_lock", types.void(types.intp))
 new_lock = ctypes.PYFUNCTYPE(ctypes.c_ssize_t)(("PyThread_allocate_lock", ctypes.pythonapi))

@@ -7,6 +7,7 @@ them in the cache.
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from itertools import count
 from typing import Any
 
 import numba
@@ -22,7 +23,7 @@ Count = int | Array
 
 _WORD = ir.IntType(64)
 _CALLER = ir.FunctionType(ir.IntType(32), [_WORD.as_pointer()])
-_ENGINES: list[Any] = []  # which own the callers' machine code
+_NUMBERS = count()
 
 
 class Program:
@@ -50,7 +51,7 @@ class Program:
         self.add(run, table, times)
 
     def table(self, steps: list[Step] | None = None) -> Array:
-        """Compiles these steps, or the program's own, for `run`. The result is valid for as long as this program lives."""
+        """Compiles these steps, or the program's own, for `run`. The result is valid while this program lives."""
         steps = self.steps if steps is None else steps
         self._kept += steps
         return np.array([address for step in steps for address in self._addresses(step)], np.int64)
@@ -109,7 +110,7 @@ def _machine_code(kernel: Any, signature: tuple[Any, ...]) -> tuple[int, int, in
 def _caller(word_types: tuple[Any, ...]) -> int:
     """Compiles a function that loads words of these types and calls a kernel with them."""
     module = ir.Module()
-    function = ir.Function(module, _CALLER, "call")
+    function = ir.Function(module, _CALLER, f"call_{next(_NUMBERS)}")
     builder = ir.IRBuilder(function.append_basic_block())
 
     def pointer(index: int, kind: Any) -> Any:
@@ -119,10 +120,16 @@ def _caller(word_types: tuple[Any, ...]) -> int:
     values += [builder.load(pointer(index + 2, kind)) for index, kind in enumerate(word_types)]
     kernel_type = ir.FunctionType(_CALLER.return_type, [value.type for value in values])
     builder.ret(builder.call(pointer(0, kernel_type), values))
+    _engine().add_module(binding.parse_assembly(str(module)))
+    _engine().finalize_object()
+    return int(_engine().get_function_address(function.name))
+
+
+@cache
+def _engine() -> Any:
+    """Owns the callers' machine code."""
     machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(opt=0, jit=True)
-    _ENGINES.append(engine := binding.create_mcjit_compiler(binding.parse_assembly(str(module)), machine))
-    engine.finalize_object()
-    return int(engine.get_function_address("call"))
+    return binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
 
 
 def _call_step(context: Any, caller: Any, words: Any) -> Any:

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-import scipy.linalg  # noqa: F401  (loads the BLAS whose threads are limited below)
 import torch
 from threadpoolctl import threadpool_limits
 
 from rlrun.config.schema import Config
 from rlrun.errors import ConfigError
+from rlrun.learners.fused.blas import sgemm_address
+from rlrun.learners.fused.products import vector_lanes
 from rlrun.networks.network import Network
 from rlrun.records import Listener, Notice
 
@@ -141,6 +142,8 @@ def keep_freed_memory() -> None:
 
 @contextmanager
 def using_threads(count: int) -> Iterator[None]:
+    if not vector_lanes():
+        sgemm_address()  # This loads SciPy's BLAS, so that the limit reaches it.
     before = torch.get_num_threads()
     torch.set_num_threads(count)
     try:

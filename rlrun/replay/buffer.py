@@ -257,7 +257,9 @@ def _capacity(config: Config, observed: dict[str, Any], lookback: int) -> int:
     length = config.algorithm.sequence_length
     lanes, agents, _ = observed["obs"].shape
     if config.replay.rollout_steps:  # Older steps are no longer learned from, but the scaling is fitted to them.
-        capacity = lanes * (lookback + config.replay.rollout_slots + 2 * TIME_STEPS_BETWEEN_FITS) + 2 * STEPS_BETWEEN_FITS
+        capacity = (
+            lanes * (lookback + config.replay.rollout_slots + 2 * TIME_STEPS_BETWEEN_FITS) + 2 * STEPS_BETWEEN_FITS
+        )
         key = "replay.rollout_steps"
     # A lane needs the slots of one input row, n further observations, and the next episode's first one.
     reach = config.algorithm.resolved_n_step

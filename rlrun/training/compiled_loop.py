@@ -61,14 +61,18 @@ class Rules(NamedTuple):
 class CompiledLoop:
     """`compiled_loop` makes one. Between its calls, the agent's own members hold all state."""
 
-    def __init__(self, agent: Agent, source: EnvSource, learner: FusedLearner, shaped: Array, shaping: list[Any]) -> None:
+    def __init__(
+        self, agent: Agent, source: EnvSource, learner: FusedLearner, shaped: Array, shaping: list[Any]
+    ) -> None:
         self._agent = agent
         self._source = source
         self._learner = learner
         self._shaped = shaped
         self._shaping = shaping
         _, lr, beta = (variable[None] for variable in learner.variables)
-        self._variables = Variables(np.zeros(10, np.int64), np.zeros(4, np.int64), np.zeros((3, 4)), np.zeros(1), lr, beta)
+        self._variables = Variables(
+            np.zeros(10, np.int64), np.zeros(4, np.int64), np.zeros((3, 4)), np.zeros(1), lr, beta
+        )
         self._build()
 
     def run(self, until: int, deadline: float) -> None:
@@ -139,7 +143,11 @@ class CompiledLoop:
             [actor.exploring_step(time_steps, self._variables.epsilon.reshape(()), counts[_GREEDY:])],
             actor.selecting_steps(time_steps),
             [step_of(source.envs.compiled_step, 0)],
-            [*actor.history_steps(), *self._shaping, step_of(source.is_sound, rollout, self._shaped, result=counts[_IS_SOUND:])],
+            [
+                *actor.history_steps(),
+                *self._shaping,
+                step_of(source.is_sound, rollout, self._shaped, result=counts[_IS_SOUND:]),
+            ],
             [
                 source.returns.recording_step(rollout, self._shaped, steps, rows, counts),
                 source.open_episodes.recording_step(rollout, counts[_LONGEST:]),
@@ -152,7 +160,9 @@ class CompiledLoop:
         rounds = (config.steps_a_round, config.updates_a_round)
         rules = Rules(source.envs.count, actor.carries is not None, actor.exploration.longest_wait, *rounds)
         self._room = source.open_episodes.room
-        self._run = bind(_cycle, tables, self._variables, rules, rollout.reward.ravel(), then=(int, int, int, int, bool))
+        self._run = bind(
+            _cycle, tables, self._variables, rules, rollout.reward.ravel(), then=(int, int, int, int, bool)
+        )
 
 
 def compiled_loop(agent: Agent) -> CompiledLoop | None:

@@ -53,7 +53,9 @@ def _add_outcome(reward: Array, raw: Array, terminal: Array, success: float, fai
 
 
 @step_kernel
-def _add_if_stalled(reward: Array, obs: Array, next_obs: Array, final_obs: Array, has_ended: Array, added: float) -> None:
+def _add_if_stalled(
+    reward: Array, obs: Array, next_obs: Array, final_obs: Array, has_ended: Array, added: float
+) -> None:
     for lane in range(len(reward)):
         after = final_obs if has_ended[lane] else next_obs
         is_same = True

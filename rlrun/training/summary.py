@@ -14,6 +14,7 @@ from rlrun.records import TrainResult
 from rlrun.store.origin import Origin
 from rlrun.store.run_folder import RunFolder
 from rlrun.system.files import replacing, write_text
+from rlrun.system.imports import importing
 from rlrun.training.agent import Agent
 from rlrun.training.trainer import Trainer
 
@@ -25,7 +26,8 @@ def summarize(trainer: Trainer, folder: RunFolder, stopped: str, origin: Origin)
     write_text(folder.summary, json.dumps(summary, indent=2) + "\n")
     trainer.progress.run()
 
-    from rlrun.views.curve import draw_curve  # Matplotlib loads slowly, and the loop need not wait for it.
+    with importing():  # Matplotlib loads slowly, and the loop need not wait for it.
+        from rlrun.views.curve import draw_curve
 
     with replacing(folder.path / "curve.png") as path:
         draw_curve(trainer.log.rows, trainer.agent.config.name, path)

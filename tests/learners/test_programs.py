@@ -161,6 +161,7 @@ def stand_in_sgemm(monkeypatch, function):
     letter = ctypes.POINTER(ctypes.c_char)
     kinds = (letter, letter, size, size, size, number, number, size, number, size, number, number, size)
     callback = ctypes.CFUNCTYPE(None, *kinds)(function)
+    use_lanes(monkeypatch, 0)
     monkeypatch.setattr(blas, "sgemm_address", lambda: ctypes.cast(callback, ctypes.c_void_p).value)
 
 

@@ -144,4 +144,6 @@ def _require_complete(env: CompiledEnv) -> None:
     sees, does = getattr(env, "observation_space", None), getattr(env, "action_space", None)
     refuse_unless(isinstance(sees, spaces.Box | arrays), f"needs one Box, {kinds} as its observation_space")
     refuse_unless(isinstance(does, arrays), f"needs one {kinds} as its action_space")
-    refuse_unless(isinstance(does, spaces.Discrete) or not env.legal_actions, "needs Discrete actions for legal_actions")
+    refuse_unless(
+        isinstance(does, spaces.Discrete) or not env.legal_actions, "needs Discrete actions for legal_actions"
+    )

@@ -30,7 +30,7 @@ _COMPILED: dict[tuple[Any, ...], Any] = {}
 
 @overload(float)  # type: ignore[untyped-decorator]
 def _float_of_flag(value):  # type: ignore[no-untyped-def]
-    """Numba lacks `float(a == b)`, which is how a reward is often written. It compares these parameters' annotations."""
+    """Numba lacks `float(a == b)`. It demands the same annotations here as in the lambda, which can have none."""
     return (lambda value: 1.0 if value else 0.0) if isinstance(value, numba.types.Boolean) else None
 
 
@@ -91,7 +91,9 @@ class _Copier:
         """Gives what the copy of `user` is to see in place of `value`. `names` are those that it may look up."""
         if _is_unseeded(value, names):
             code = user.__code__
-            raise ConfigError("env.factory", f"{code.co_filename}, line {code.co_firstlineno}: {code.co_name} {_UNSEEDED}")
+            raise ConfigError(
+                "env.factory", f"{code.co_filename}, line {code.co_firstlineno}: {code.co_name} {_UNSEEDED}"
+            )
         is_function = isinstance(getattr(value, "py_func", value), FunctionType)
         if is_function and _package_of(value) not in (*_KNOWN_TO_NUMBA, "rlrun"):
             return self.copy(value)

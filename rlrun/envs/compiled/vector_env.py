@@ -145,7 +145,9 @@ def _reset(
     lanes.episode[lane] = episode
     lanes.episode_step[lane] = 0
     _fill(lanes.state[lane], 0)
-    lanes.rng[lane, 0] = compiled_episode_seed(lanes.key, 0 if lanes.first_lane < 0 else lanes.first_lane + lane, episode)
+    lanes.rng[lane, 0] = compiled_episode_seed(
+        lanes.key, 0 if lanes.first_lane < 0 else lanes.first_lane + lane, episode
+    )
     lanes.rng[lane, 1] = 0
     _remember(last, lanes, lane, -1)
     _call(lanes.functions[0], (lanes.state[lane], lanes.rng[lane]))
@@ -157,7 +159,7 @@ def _reset(
 def _step(
     lanes: Lanes, spaces: Spaces, last: LastCall, rows: Any, rollout: Rollout, first: int, end: int, t: int
 ) -> None:
-    """Steps the lanes from `first` to `end`. `rows` are the rollout's `obs` and `final_obs`, in the type of their values."""
+    """Steps the lanes from `first` to `end`. `rows` are `obs` and `final_obs`, viewed in their values' type."""
     for lane in range(first, end):
         lanes.episode_step[lane] += 1
         _remember(last, lanes, lane, t)

@@ -61,7 +61,9 @@ class EnvPool(VectorEnv[Any, Any, Any]):
 
     def _require_known(self, config: EnvConfig) -> None:
         if self._name not in (names := self._envpool.list_all_envs()):
-            hint = "".join(f"; did you mean {ENVPOOL}{name}?" for name in difflib.get_close_matches(self._name, names, 1))
+            hint = "".join(
+                f"; did you mean {ENVPOOL}{name}?" for name in difflib.get_close_matches(self._name, names, 1)
+            )
             raise ConfigError("env.id", f"EnvPool has no task {self._name}{hint}")
         known = self._envpool.make_spec(self._name).config._fields
         for key in config.kwargs:

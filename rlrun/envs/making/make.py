@@ -191,7 +191,11 @@ def _require_gymnasium(env: Any, maker: str, key: str) -> Env:
     env = from_old_gym(env, key)
     if not isinstance(env, gym.Env):
         is_vector = hasattr(env, "num_envs")
-        hint = "; return one environment, or a gymnasium.vector.VectorEnv" if is_vector else "; see env.api for other kinds"
+        hint = (
+            "; return one environment, or a gymnasium.vector.VectorEnv"
+            if is_vector
+            else "; see env.api for other kinds"
+        )
         problem = f"{maker.rpartition(':')[2]} returned {type(env).__name__}, not a gymnasium.Env"
         raise ConfigError(key, problem + hint * (key == "env.factory"))
     return env

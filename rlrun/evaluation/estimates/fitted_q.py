@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy.special import stdtrit
 
 from rlrun.data.dataset import Dataset
 from rlrun.evaluation.estimates.choices import chosen_positions
@@ -86,6 +85,8 @@ def along_policy(dataset: Dataset, rows: Array, chosen: Array) -> tuple[Dataset,
 
 def jackknife_interval(estimates: list[float]) -> list[float]:
     """Gives Student's interval from estimates that each left out one fold. It covers their noise, and no bias."""
+    from scipy.special import stdtrit  # SciPy loads slowly, and most runs make no estimate.
+
     folds = len(estimates)
     middle = float(np.mean(estimates))
     half_width = float(stdtrit(folds - 1, 0.975) * math.sqrt((folds - 1) * np.var(estimates)))

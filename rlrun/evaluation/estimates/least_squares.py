@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from scipy.linalg import eigvals
 
 from rlrun.data.dataset import Dataset
 from rlrun.records import Array
@@ -99,7 +98,7 @@ def _stable_ridge(system: Array, gram: Array, hidden_width: int, steps: int) -> 
     diagonal[hidden_width] = _DEVIATION_RIDGE
     for size in _RIDGES if hidden_width else ():
         diagonal[:hidden_width] = size * steps
-        if eigvals(system + np.diag(diagonal), gram + np.diag(diagonal)).real.min() > 0:
+        if np.linalg.eigvals(np.linalg.solve(gram + np.diag(diagonal), system + np.diag(diagonal))).real.min() > 0:
             break
     return np.diag(diagonal)
 

@@ -18,17 +18,16 @@ def installation_fault() -> str | None:
         return "its calls need a 64-bit, little-endian machine"
     left = np.arange(18, dtype=np.float32).reshape(2, 9)
     right = np.arange(72, dtype=np.float32).reshape(8, 9).T
-    product, thin_product = np.zeros((2, 2, 8), np.float32)
+    product = np.zeros((2, 8), np.float32)
     ones = np.ones(8, np.float32)
     try:
-        program = ProductProgram(prefers_blas=True)
+        program = ProductProgram()
         program.add(clear, ones, variable(3), 2)
         program.matmul(product, left, right)
-        program.matmul(thin_product, left[:, :3], right[:3])
         program.runner()(1)
     except Exception as error:
         return f"it cannot call its kernels with this Numba and SciPy ({type(error).__name__}: {error})"
     if ones.tolist() != [0] * 6 + [1] * 2:
         return "this Numba passes arguments in a way that it does not know"
-    is_right = np.array_equal(product, left @ right) and np.array_equal(thin_product, left[:, :3] @ right[:3])
+    is_right = np.array_equal(product, left @ right)
     return None if is_right else "a matrix product came out wrong, so SciPy's BLAS may have another interface"

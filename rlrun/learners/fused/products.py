@@ -16,9 +16,6 @@ from rlrun.learners.fused.tiles import AVX2_LANES, AVX512_LANES, PANEL_FLOATS, t
 from rlrun.learners.fused.zero_skipping import STRIP, WORD, choose_product, mark_columns, mark_rows, skipping_matmul
 from rlrun.records import Array
 
-# A product with one row, or a side under `_THIN`, and no more terms than this is too small to share among threads.
-_THIN = 8
-_MOST_THIN_TERMS = 320
 _LEAST_NANOSECONDS = 5000  # of a part that is worth passing to another thread
 CACHE_LINE = 16  # floats
 _FEWEST_TO_SKIP = 48  # rows and terms; with fewer, finding the zeros costs what skipping them saves
@@ -40,16 +37,14 @@ def vector_lanes() -> int:
 
 
 class ProductProgram(Program):
-    """Multiplies in tiles on AVX2 and AVX-512. With `prefers_blas`, only thin products do.
+    """Multiplies in tiles on AVX2 and AVX-512, and else with BLAS.
 
     Several `threads` share the columns of each large product, which changes no bit of it.
     """
 
-    def __init__(self, prefers_blas: bool = False, threads: int = 1) -> None:
+    def __init__(self, threads: int = 1) -> None:
         super().__init__()
-        self._sgemm = blas.sgemm_address()
         self._lanes = vector_lanes()
-        self._prefers_blas = prefers_blas
         self.helpers = Helpers(threads - 1) if threads > 1 and self._lanes else None  # BLAS has threads of its own.
         self._panels = [self.address_of(floats(PANEL_FLOATS)) for _ in range(threads)]
         self._panel = self._panels[0]
@@ -70,12 +65,11 @@ class ProductProgram(Program):
         `has_zeros` says that much of `left` may be 0.
         """
         sizes = (len(left) if rows is None else rows, len(right) if inner is None else inner)
-        is_thin = (len(left) == 1 or min(right.shape) < _THIN) and len(right) <= _MOST_THIN_TERMS
         if right.shape[1] == 1 and left.strides[1] == right.strides[0] == 4:
             self.add(_dot_products, out, left, right.T, *sizes)
-        elif not self._lanes or (self._prefers_blas and not is_thin):
+        elif not self._lanes:
             operands = [(self.address_of(view), blas.leading_dimension(view)) for view in (out, left, right)]
-            self.add(blas.matmul, self._sgemm, *operands, *sizes, right.shape[1])
+            self.add(blas.matmul, blas.sgemm_address(), *operands, *sizes, right.shape[1])
         else:
             may_skip = has_zeros and self._lanes == AVX2_LANES and min(left.shape) >= _FEWEST_TO_SKIP
             floor = variable(-math.inf)

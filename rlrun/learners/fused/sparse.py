@@ -36,7 +36,8 @@ def one_hot_codes(run: Pass, torso: Any, observations: list[Array]) -> SparseInp
     columns = observations[0].shape[1]
     shape = (run.capacity, columns + int(codes.guessed.sum()) + _AT_ONCE)
     lists = (np.zeros(shape, np.uint32), floats(*shape), np.zeros(run.capacity, np.int64))
-    ranges = (codes.firsts.astype(np.float32), codes.sizes.astype(np.int32), codes.starts.astype(np.int32))
+    blanks = np.where(codes.sizes > 0, codes.firsts, np.nan).astype(np.float32)  # No number equals NaN.
+    ranges = (blanks, codes.firsts.astype(np.float32), codes.sizes.astype(np.int32), codes.starts.astype(np.int32))
     fitted = (scaling.shift.numpy(), scaling.scale.numpy(), scaling.limits.numpy())
     for *own, obs in zip(*(np.split(array, len(observations)) for array in lists), observations, strict=True):
         run.program.add(_list_inputs, *own, obs, *ranges, codes.guessed, *fitted)
@@ -57,6 +58,7 @@ def _list_inputs(
     all_values: Array,
     counts: Array,
     obs: Array,
+    blanks: Array,
     firsts: Array,
     sizes: Array,
     starts: Array,
@@ -68,22 +70,28 @@ def _list_inputs(
     """Lists each row's inputs that are not 0, and pads the list with `_AT_ONCE` zeros."""
     for row in range(len(obs)):
         indices, values, stored = row_of(all_indices, row), row_of(all_values, row), row_of(obs, row)
+        # Most columns hold their first code, which has no input. So the others are listed first, with no branch.
+        listed = 0
+        for column in range(len(stored)):
+            indices[np.uint64(listed)] = column
+            listed += stored[column] != blanks[column]
         count = 0
         has_rest = False
-        for column in range(len(stored)):
-            rank = np.ceil(stored[column] - firsts[column] - np.float32(0.5))
-            last = np.float32(sizes[column] - 1)
-            rank = last if rank > last else rank
-            has_rest |= guessed[column] & (stored[column] != firsts[column] + (rank if rank > 0 else ZERO))
-            number = (stored[column] - shift[column]) * scale[column]
-            indices[column] = starts[column] + np.int32(rank) - 1 if rank > 0 else column
-            values[column] = ONE if rank > 0 else ZERO if sizes[column] else number
-        for column in range(len(stored)):
-            value = values[column]
-            if abs(value) > limits[0]:
-                value = compressed(value, limits)
-            indices[np.uint64(count)], values[np.uint64(count)] = indices[column], value
-            count += value != 0
+        for place in range(listed):
+            own = indices[place]
+            if sizes[own]:
+                rank = np.ceil(stored[own] - firsts[own] - np.float32(0.5))
+                last = np.float32(sizes[own] - 1)
+                rank = last if rank > last else rank if rank > 0 else ZERO
+                has_rest |= guessed[own] & (stored[own] != firsts[own] + rank)
+                indices[np.uint64(count)] = starts[own] + np.int32(rank) - 1
+                values[np.uint64(count)] = ONE
+                count += rank > 0
+            else:
+                value = (stored[own] - shift[own]) * scale[own]
+                indices[np.uint64(count)] = own
+                values[np.uint64(count)] = compressed(value, limits) if abs(value) > limits[0] else value
+                count += value != 0
         for column in range(len(stored) if has_rest else 0):
             rank = min(max(np.ceil(stored[column] - firsts[column] - np.float32(0.5)), 0), sizes[column] - 1)
             rest = stored[column] - np.float32(firsts[column] + rank)

@@ -42,7 +42,9 @@ def no_updates(run: Figures) -> str | None:
     if run.config.is_offline:
         return "The run ended before its first update. Raise train.time_limit."
     rollout_steps = run.config.replay.rollout_steps
-    key, value = ("replay.rollout_steps", rollout_steps) if rollout_steps else ("algorithm.train_freq", algorithm.train_freq)
+    key, value = (
+        ("replay.rollout_steps", rollout_steps) if rollout_steps else ("algorithm.train_freq", algorithm.train_freq)
+    )
     return (
         f"The run ended after {run.steps:,} steps, before its first update. Train for longer, or lower "
         f"algorithm.learning_starts ({algorithm.learning_starts:,}) or {key} ({value:,})."

@@ -44,7 +44,9 @@ class Adder:
         if logs and lists:
             self.replay: LiveReplay = MixedReplay(config, example, layout, lists, logs)
         elif config.replay.rollout_steps:
-            self.replay = (RolloutSequences if config.network.carry_width else RolloutTransitions)(config, example, layout)
+            self.replay = (RolloutSequences if config.network.carry_width else RolloutTransitions)(
+                config, example, layout
+            )
         else:
             self.replay = LiveReplay(config, example, layout, lists)
         cells = task.grid.cells if task.grid else None
