@@ -26,7 +26,6 @@ def run_rlrun(work: Workload, seed: int, device: str, trainer: str) -> Figures:
     config = {
         "seed": seed,
         "device": device,
-        "threads": work.threads,
         "backend": "fused" if trainer == "fused" else "torch",
         "env": {"id": work.env, "num_envs": work.lanes, "stepping": work.stepping, "api": api},
         "network": {"hidden": work.hidden, "initial_q": 0, "standardize": False, "layer_norm": False, "dueling": False},

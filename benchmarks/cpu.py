@@ -31,6 +31,8 @@ MANY_LANES = {
         ("Taxi-v4", "table"),
     )
 }
+# The package of a task's Python version, the steps that it is timed for, and the gain that EnvPool must bring.
+ENVPOOL_TASKS = {"MiniGrid-DoorKey-8x8-v0": ("minigrid", 20_000, 2), "highway-fast-v0": ("highway_env", 400, 50)}
 # A shipped config, its twin with 256 lanes, and the evaluation return that counts as solved.
 SOLVING = (("cartpole", "cartpole-lanes", 475), ("frozenlake-slippery", "frozenlake-lanes", 0.85))
 
@@ -139,6 +141,22 @@ def lanes(flags: argparse.Namespace) -> None:
     )
 
 
+def envpool(flags: argparse.Namespace) -> None:
+    import rlrun
+
+    def rate(name: str, steps: int, seed: int) -> float:
+        settings = {"seed": seed, "device": "cpu", "train.steps": steps, "eval.episodes": 0}
+        with tempfile.TemporaryDirectory() as folder:
+            return rlrun.train({"env": {"id": name}}, settings, folder, listener=lambda _: None).steps_per_second
+
+    rows = []
+    for name, (package, steps, least) in ENVPOOL_TASKS.items():
+        pairs = [(rate(f"{package}:{name}", steps, seed), rate(f"envpool:{name}", 20_000, seed)) for seed in range(flags.rounds)]
+        rates = (f"{median(column):,.0f}" for column in zip(*pairs, strict=True))
+        rows.append((name, *rates, against(median(pooled / own for own, pooled in pairs), least)))
+    print_table("Steps a second of the default agent", ("task", "in Python", "through EnvPool", "ratio"), rows)
+
+
 def solving(flags: argparse.Namespace) -> None:
     import rlrun
 
@@ -232,7 +250,7 @@ def pixels(flags: argparse.Namespace) -> None:
 
 def main() -> None:
     sections = {
-        section.__name__: section for section in (rivals, compiled, lanes, scaling, priorities, pixels, solving)
+        section.__name__: section for section in (rivals, compiled, envpool, lanes, scaling, priorities, pixels, solving)
     }
     parser = common_flags(__doc__)
     parser.add_argument("--only", choices=sections, action="append", help="run this section alone")

@@ -59,7 +59,7 @@ def median_of(config: str, least: float, seeds: int = 5) -> Goal:
     return Goal(config, seeds, f"median {least}", lambda scores: median(score.best for score in scores) >= least)
 
 
-def team(config: str, least: float, seeds: int = 2) -> Goal:
+def on_all(config: str, least: float, seeds: int = 2) -> Goal:
     return Goal(config, seeds, f"{least} on all", lambda scores: share(scores, least) == 1, episodes=500)
 
 
@@ -103,13 +103,21 @@ GOALS = {
     "mountaincar": median_of("mountaincar", -105),
     "lunarlander": median_of("lunarlander", 200),
     "minatar-breakout": Goal("minatar-breakout", 3, "9 on 2 of 3", lambda scores: share(scores, 9) > 0.66),
+    **{
+        f"minatar-pqn-{game.lower()}": replace(
+            on_all("minatar-pqn", least), episodes=50, overrides={"env.id": f"MinAtar/{game}-v1"}
+        )
+        for game, least in (("Breakout", 25), ("SpaceInvaders", 90), ("Asterix", 20))
+    },
+    "cartpole-compiled": median_of("cartpole-compiled", 475),
+    "snake": median_of("snake", 30, seeds=3),
     "cartpole-rainbow": median_of("cartpole-rainbow", 475, seeds=3),
     "cartpole-lanes": median_of("cartpole-lanes", 475),
     "frozenlake-lanes": median_of("frozenlake-lanes", 0.85),
-    "dragon": team("dragon", 1.9, seeds=3),
-    "lbf-vdn": team("lbf-vdn", 0.9),
-    "lbf-qmix": team("lbf-qmix", 0.9, seeds=1),
-    "spread-qmix": team("spread-qmix", -38),
+    "dragon": on_all("dragon", 1.9, seeds=3),
+    "lbf-vdn": on_all("lbf-vdn", 0.9),
+    "lbf-qmix": on_all("lbf-qmix", 0.9, seeds=1),
+    "spread-qmix": on_all("spread-qmix", -38),
     **with_and_without_memory("repeat-first", 0.95),
     **with_and_without_memory("repeat-previous", 0.95),
     **with_and_without_memory("position-cartpole", 0.95),

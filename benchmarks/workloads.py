@@ -30,7 +30,6 @@ class Workload:
     prioritized: bool = False
     is_atari: bool = False
     rollout_steps: int | None = None  # for PQN, whose `updates` are then its epochs
-    threads: int = 1
 
     @property
     def total_updates(self) -> int:

@@ -11,10 +11,9 @@ algorithm:
   td_lambda: 0.65
   epochs: 2
   batch_size: 128
-  lr: {start: 5.0e-4, end: 1.0e-6}
-  epsilon: {start: 1.0, end: 0.02, share: 0.1}
+  lr: {start: 1.0e-3, end: 1.0e-6}
+  epsilon: {start: 1.0, end: 0.005, share: 0.1}
   epsilon_repeat: 1
-  weight_decay: 0
 
 replay:
   rollout_steps: 32
@@ -23,5 +22,5 @@ train:
   steps: 5000000
 
 eval:
-  every: 500000
-  episodes: 30
+  every: 1000000
+  episodes: 20

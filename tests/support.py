@@ -73,6 +73,15 @@ def small_config(env=CARTPOLE, base=None, **overrides):
     return Settings(base, {key.replace("__", "."): value for key, value in overrides.items()}).values
 
 
+def pqn_config(env=CARTPOLE, **overrides):
+    """`small_config` as PQN, with rounds of 15 steps in 3 lanes."""
+    config = small_config(env, env__num_envs=3, replay__rollout_steps=5, algorithm__td_lambda=0.5, algorithm__epochs=2)
+    for name in ("n_step", "learning_starts", "train_freq", "target_sync_updates"):
+        del config["algorithm"][name]
+    del config["replay"]["capacity"]
+    return small_config(base=config, **{"algorithm__batch_size": 4} | overrides)
+
+
 def weights_of(folder, name="last"):
     return {key: array.tobytes() for key, array in load_file(Path(folder, f"{name}.safetensors")).items()}
 

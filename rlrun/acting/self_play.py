@@ -104,7 +104,7 @@ class SelfPlayActor(Actor):
     def _shown_index(self, lane: int, agent: int) -> int:
         return int(self._player[0, lane, 0])
 
-    def _history_steps(self, network: Network) -> list[Any]:
+    def _history_calls(self, network: Network) -> list[Any]:
         rollout = self.envs.rollout
         size = network.config.carry_width
         shape = (*rollout.obs.shape[:2], len(network.task.members))

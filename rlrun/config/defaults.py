@@ -184,7 +184,18 @@ PROFILES = (
     Profile(
         "for PQN",
         lambda config, _: config.replay.rollout_steps,
-        {"env.num_envs": 16, "algorithm.learning_starts": 0, "algorithm.batch_size": 64, "algorithm.gamma": 0.99},
+        {
+            "env.num_envs": 16,
+            "algorithm.gamma": 0.99,
+            "algorithm.batch_size": 64,
+            "algorithm.learning_starts": 0,
+        },
+    ),
+    Profile(
+        "for PQN, outside discrete observations and turn-based games",
+        lambda config, facts: config.replay.rollout_steps and facts.task and not _suits_one_step(facts),
+        {"algorithm.td_lambda": 0.9, "algorithm.epsilon_repeat": 4},
+        replaces_auto=True,
     ),
     Profile(
         "for PQN",

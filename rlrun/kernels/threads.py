@@ -23,10 +23,14 @@ _ROW = 16
 # The caller's own row.
 _SHARES, _NAP_LOCK, _CLOCK, _BEGAN, _SPENT, _RUNS, _WINDOW, _SHARED_COST = range(8)
 
-_SPIN_NANOSECONDS = 300_000  # A thread that sleeps takes about a third of this to wake.
+# A helper spins long before it sleeps, since it would wake late, and often on the caller's own core.
+_HELPER_SPINS, _CALLER_SPINS = 5_000_000, 300_000  # nanoseconds
 _NAP_MICROSECONDS = 50
 _WINDOW_NANOSECONDS = 25_000_000
-_WINDOWS_A_TRIAL = 40  # The first of them shares the work, the second does not, and the rest follow the faster one.
+# A trial has three windows: the helpers settle on their cores, work, and rest. More windows then follow its result.
+_SETTLING, _SHARED, _ALONE = range(3)
+_WINDOWS_IF_FASTER, _WINDOWS_IF_SLOWER = 80, 160
+_LEAST_GAIN = 1.1
 
 
 class Helpers:
@@ -67,9 +71,9 @@ def _wake(lock: int) -> None:
 
 
 @inlined
-def _changes_soon(row: Array, state: int, clock: Array) -> bool:
+def _changes_soon(row: Array, state: int, spin: int, clock: Array) -> bool:
     """Spins while the helper's row has this state, for a short time."""
-    deadline = nanoseconds(clock) + _SPIN_NANOSECONDS
+    deadline = nanoseconds(clock) + spin
     while nanoseconds(clock) < deadline:
         for _ in range(200):
             if atomic_load(row, _STATE) != state:
@@ -83,7 +87,7 @@ def _serve(row: Array) -> None:
     while not atomic_load(row, _IS_CLOSED):
         if compare_and_swap(row, _STATE, _OFFERED, _TAKEN):
             compare_and_swap(row, _STATE, _TAKEN, _IDLE if run_at(row[_TABLE], row[_LENGTH]) else _FAILED)
-        elif not _changes_soon(row, _IDLE, row[_ROW - 1 :]) and not atomic_load(row, _IS_CLOSED):
+        elif not _changes_soon(row, _IDLE, _HELPER_SPINS, row[_ROW - 1 :]) and not atomic_load(row, _IS_CLOSED):
             compare_and_swap(row, _IS_ASLEEP, 0, 1)
             acquire(row[_LOCK], 1)
 
@@ -103,7 +107,7 @@ def _share(board: Array, parts: Array) -> None:
         row = row_of(board, part)
         if not own[_SHARES] or compare_and_swap(row, _STATE, _OFFERED, _IDLE):
             is_sound &= run_at(parts[part, 0], parts[part, 1])
-        elif not _changes_soon(row, _TAKEN, own[_CLOCK:]):
+        elif not _changes_soon(row, _TAKEN, _CALLER_SPINS, own[_CLOCK:]):
             while atomic_load(row, _STATE) == _TAKEN:  # The helper may be waiting for this very core.
                 acquire_within(own[_NAP_LOCK], _NAP_MICROSECONDS, 0)
         is_sound &= not compare_and_swap(row, _STATE, _FAILED, _IDLE)
@@ -122,11 +126,11 @@ def _end_run(own: Array) -> None:
     own[_RUNS] += 1
     if own[_SPENT] >= _WINDOW_NANOSECONDS:
         cost = own[_SPENT] // own[_RUNS]
-        if own[_WINDOW] == 0:
+        if own[_WINDOW] == _SHARED:
             own[_SHARED_COST] = cost
             own[_SHARES] = False
-        elif own[_WINDOW] == 1:
-            own[_SHARES] = own[_SHARED_COST] < cost
-        own[_WINDOW] = (own[_WINDOW] + 1) % _WINDOWS_A_TRIAL
-        own[_SHARES] |= own[_WINDOW] == 0
+        elif own[_WINDOW] == _ALONE:
+            own[_SHARES] = _LEAST_GAIN * own[_SHARED_COST] < cost
+        own[_WINDOW] = (own[_WINDOW] + 1) % (_WINDOWS_IF_FASTER if own[_SHARES] else _WINDOWS_IF_SLOWER)
+        own[_SHARES] |= own[_WINDOW] == _SETTLING
         own[_SPENT] = own[_RUNS] = 0

@@ -53,8 +53,8 @@ class Replay(ABC):
         self._draw_into(example)
         if slots.priorities is not None:
             errors = self.empty_errors()
-            kernel, (*fixed, keys, errors) = sampling.reprioritize_step(slots, self.sampling, example.slot, errors)
-            self._reprioritize = bind(kernel, *fixed, then=(keys, errors))
+            step = sampling.reprioritize_step(slots, self.sampling, example.slot, errors)
+            self._reprioritize = bind(step.kernel, *step.arguments[:-2], then=step.arguments[-2:])
 
     def empty_batch(self, with_observations: bool = True) -> Any:
         """Without observations, `obs` holds only the flags, and the caller gathers the frames by `frame_indices`."""

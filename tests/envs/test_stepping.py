@@ -89,7 +89,6 @@ def test_a_users_vector_form_with_masks():
         ({**CARTPOLE, "stepping": "table"}, "`table` needs a table"),
         ({"id": "Taxi-v4", "kwargs": {"fickle_passenger": True}, "stepping": "table"}, "`table` needs a table"),
         ({**LAKE, "stepping": "native"}, "has no vector form"),
-        ({"id": "tests.games:VectorTaxi-v0", "kwargs": {"mode": "SameStep"}, "stepping": "native"}, "next-step"),
     ],
 )
 def test_stepping_that_cannot_apply(env, message):

@@ -14,7 +14,7 @@ from tests.live.game import HIGH
 from tests.live.support import live_config
 from tests.networks.torsos import torso
 from tests.offline.logs import offline_config, save_log, step
-from tests.support import game, run_cli, small_config
+from tests.support import game, pqn_config, run_cli, small_config
 from tests.turns.games import spiel
 
 pytestmark = [
@@ -36,6 +36,8 @@ SOURCES = {
     "separate networks": lambda: small_config(DRAGON, network__share=False, network__mixer="vdn"),
     "qmix": lambda: small_config(DRAGON, network__mixer="qmix", network__standardize="auto"),
     "memory": lambda: small_config(TAXI, **GRU),
+    "pqn": lambda: pqn_config(TAXI, network__frame_stack=2),
+    "pqn with memory": lambda: pqn_config(DRAGON, network={"memory": "gru", "memory_size": 4, "mixer": "qmix"}),
     "negamax": lambda: small_config(spiel("tic_tac_toe"), self_play__target="negamax"),
     "own turns": lambda: small_config(spiel("tic_tac_toe"), self_play={"target": "own_turns", "past_opponents": 0.5}),
     "own torso": lambda: small_config(network__torso=torso("Anything")),

@@ -15,6 +15,7 @@ from tests.support import (
     LAKE,
     game,
     metrics_of,
+    pqn_config,
     run_cli,
     save_config,
     small_config,
@@ -75,9 +76,20 @@ CASES = {
     "minatar": small_config(
         {"id": "MinAtar/Breakout-v1", "kwargs": {"sticky_action_prob": 0.6}}, network__frame_stack=2
     ),
+    "pqn": pqn_config(network__standardize="auto", algorithm__reward_scale="auto", network__frame_stack=2),
+    "pqn on torch": pqn_config({"id": "Taxi-v4"}, backend="torch", train__overlap=True),
+    "pqn with memory": pqn_config(
+        {"factory": "examples.dragon:Dragon", "api": "mappo", "team_reward": "mean"},
+        network={"memory": "gru", "memory_size": 8, "mixer": "qmix"},
+        algorithm__batch_size=2,
+    ),
+    "pqn in a game": pqn_config(spiel("pig", winscore=8, players=3)),
+    "compiled": small_config({"factory": "examples.snake:Snake", "num_envs": 3, "max_episode_steps": 20}),
+    "compiled in workers": pqn_config({"factory": "tests.envs.compiled:Maze", "workers": 2, "max_episode_steps": 9}),
     "lunar lander": small_config({"id": "LunarLander-v3"}),
 }
 QUICK = ("cartpole", "defaults", "torch", "lanes", "standardized", "long cycles", "shaped lake", "taxi", "negamax")
+QUICK += ("pqn", "compiled")
 
 
 def checkpoints(run):

@@ -19,9 +19,9 @@ def apply_gradient(program: ProductProgram, learner: Learner, lr: Array, update:
     weights, gradient, (first, second) = (part.numpy() for part in (learner.weights, learner.gradient, learner.moments))
     program.add(count_up, update[None])
     program.add(_measure_clipping, clipping[None], gradient, float(algorithm.grad_clip or math.inf))
-    if algorithm.weight_decay:
-        program.add(_decay, weights, lr, float(algorithm.weight_decay))
     for own in program.parts(len(weights), 4 * CACHE_LINE, len(weights) // 2):
+        if algorithm.weight_decay:
+            program.add(_decay, weights[own], lr, float(algorithm.weight_decay))
         parts = (weights[own], gradient[own], first[own], second[own])
         program.add(_adam, *parts, clipping, lr, float(algorithm.adam_eps), update)
     if algorithm.has_target_network:

@@ -1,13 +1,15 @@
 """Layer normalization (Ba et al., 2016)."""
 
+import math
 from typing import Any
 
 import numpy as np
 from torch import nn
 
 from rlrun.kernels.compiled import inlined, row_of, span, step_kernel
+from rlrun.kernels.program import variable
 from rlrun.learners.fused.passes import ONE, ZERO, Activations, Pass, clear
-from rlrun.learners.fused.products import floats
+from rlrun.learners.fused.products import Share, floats, rows_of_share
 from rlrun.networks.dense import LAYER_NORM_EPS
 from rlrun.records import Array
 
@@ -17,7 +19,10 @@ def layer_norm(run: Pass, norm: nn.Module | None, units: Activations) -> Activat
     if isinstance(norm, nn.LayerNorm):
         gain, gradient = run.weights.views(norm.weight, norm.bias)
         normed = floats(*units.padded.shape)
-        run.program.add(_normalize, units.values, normed, gain, run.rows)
+        floor = variable(-math.inf)
+        for share in run.program.shares(units.values.size // 4):
+            run.program.add(_normalize, units.values, normed, gain, floor, run.rows, share)
+        run.program.offer_relu(units.values, floor)
         run.on_backward(_normalize_backward, units.delta, normed, gain, gradient, run.learned_rows)
         run.on_backward(clear, gradient, 2, units.width)
     return units
@@ -32,11 +37,15 @@ def mean_of(values: Array) -> Any:
 
 
 @step_kernel
-def _normalize(units: Array, all_normed: Array, gain: Array, rows: int) -> None:
-    """A row of `all_normed` keeps the standardized values, then one over their deviation. The shift follows `gain`."""
+def _normalize(units: Array, all_normed: Array, gain: Array, floor: float, rows: int, share: Share) -> None:
+    """A row of `all_normed` keeps the standardized values, then one over their deviation. The shift follows `gain`.
+
+    Results are raised to `floor`.
+    """
+    lowest = np.float32(floor)
     width = units.shape[1]
     shift = span(gain, width, width)
-    for row in range(rows):
+    for row in rows_of_share(rows, share):
         values, normed = row_of(units, row), row_of(all_normed, row)
         mean = mean_of(values)
         squares = ZERO
@@ -46,7 +55,8 @@ def _normalize(units: Array, all_normed: Array, gain: Array, rows: int) -> None:
         normed[width] = inverse
         for unit in range(width):
             normed[unit] = (values[unit] - mean) * inverse
-            values[unit] = normed[unit] * gain[unit] + shift[unit]
+            value = normed[unit] * gain[unit] + shift[unit]
+            values[unit] = lowest if value < lowest else value
 
 
 @step_kernel

@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 from llvmlite import binding
 
-from rlrun.kernels.compiled import Step, row_of, step_kernel
+from rlrun.kernels.compiled import Step, inlined, row_of, step_kernel
 from rlrun.kernels.program import Count, Program, variable
 from rlrun.kernels.threads import Helpers
 from rlrun.learners.fused import blas
@@ -19,6 +19,15 @@ from rlrun.records import Array
 _LEAST_NANOSECONDS = 5000  # of a part that is worth passing to another thread
 CACHE_LINE = 16  # floats
 _FEWEST_TO_SKIP = 48  # rows and terms; with fewer, finding the zeros costs what skipping them saves
+
+
+Share = tuple[int, int, int]
+"""From the first to the second of as many equal parts as the third says."""
+
+
+@inlined
+def rows_of_share(rows: int, share: Share) -> range:
+    return range(rows * share[0] // share[2], rows * share[1] // share[2])
 
 
 def floats(*shape: int) -> Array:
@@ -48,7 +57,7 @@ class ProductProgram(Program):
         self.helpers = Helpers(threads - 1) if threads > 1 and self._lanes else None  # BLAS has threads of its own.
         self._panels = [self.address_of(floats(PANEL_FLOATS)) for _ in range(threads)]
         self._panel = self._panels[0]
-        self._last_tiled: tuple[Step, Array, Array] | None = None
+        self._offered: tuple[Step, Array, Array] | None = None
 
     def matmul(
         self,
@@ -76,7 +85,7 @@ class ProductProgram(Program):
             columns = right.shape[1]
             for own in self.parts(columns, STRIP if columns >= 2 * STRIP else CACHE_LINE, left.size * columns // 32):
                 self._multiply(out[:, own], left, right[:, own], sizes, floor, may_skip)
-            self._last_tiled = (self.steps[-1], out, floor)
+            self.offer_relu(out, floor)
 
     def parts(self, size: int, unit: int, nanoseconds: int) -> Iterator[slice]:
         """Cuts a range at multiples of `unit`. The steps that the caller adds for each part will run side by side.
@@ -100,6 +109,11 @@ class ProductProgram(Program):
         self.steps = outer
         outer.append(self.helpers.sharing_step(tables))
 
+    def shares(self, nanoseconds: int) -> Iterator[Share]:
+        """Is `parts` for rows whose number varies. A kernel finds its own with `rows_of_share`."""
+        for own in self.parts(whole := len(self._panels), 1, nanoseconds):
+            yield own.start, own.stop, whole
+
     def _multiply(
         self, out: Array, left: Array, right: Array, sizes: tuple[Count, Count], floor: Array, may_skip: bool
     ) -> None:
@@ -110,11 +124,15 @@ class ProductProgram(Program):
             matrices = map(self._matrix, (out[:, whole:], left, right[:, whole:]))
             self.add(tiled_matmul(self._lanes), self._panel, *matrices, *sizes, right.shape[1] - whole, floor)
 
+    def offer_relu(self, out: Array, floor: Array) -> None:
+        """Says that the last step raises its results, `out`, to the variable `floor`."""
+        self._offered = (self.steps[-1], out, floor)
+
     def fold_relu(self, values: Array) -> bool:
-        """If the last step is a product of tiles into `values`, makes it apply ReLU, which saves a sweep."""
-        if not (self._last_tiled and self.steps):
+        """Makes the last step apply ReLU to `values` if it has offered that, which saves a sweep."""
+        if not (self._offered and self.steps):
             return False
-        step, out, floor = self._last_tiled
+        step, out, floor = self._offered
         if is_foldable := step is self.steps[-1] and out is values:
             floor[()] = 0
         return is_foldable
