@@ -151,7 +151,10 @@ def envpool(flags: argparse.Namespace) -> None:
 
     rows = []
     for name, (package, steps, least) in ENVPOOL_TASKS.items():
-        pairs = [(rate(f"{package}:{name}", steps, seed), rate(f"envpool:{name}", 20_000, seed)) for seed in range(flags.rounds)]
+        pairs = [
+            (rate(f"{package}:{name}", steps, seed), rate(f"envpool:{name}", 20_000, seed))
+            for seed in range(flags.rounds)
+        ]
         rates = (f"{median(column):,.0f}" for column in zip(*pairs, strict=True))
         rows.append((name, *rates, against(median(pooled / own for own, pooled in pairs), least)))
     print_table("Steps a second of the default agent", ("task", "in Python", "through EnvPool", "ratio"), rows)
@@ -250,7 +253,8 @@ def pixels(flags: argparse.Namespace) -> None:
 
 def main() -> None:
     sections = {
-        section.__name__: section for section in (rivals, compiled, envpool, lanes, scaling, priorities, pixels, solving)
+        section.__name__: section
+        for section in (rivals, compiled, envpool, lanes, scaling, priorities, pixels, solving)
     }
     parser = common_flags(__doc__)
     parser.add_argument("--only", choices=sections, action="append", help="run this section alone")

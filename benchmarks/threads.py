@@ -38,9 +38,13 @@ def row(name: str, other_processes: int, rounds: int) -> tuple[object, ...]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3, help="each round has the next seed")
+    parser.add_argument("--rounds", type=int, default=5, help="each round has the next seed")
     rounds = parser.parse_args().rounds
-    cases = [*((name, 0) for name in AGENTS), ("the default agent", usable_cores() - 1), ("the default agent", usable_cores())]
+    cases = [
+        *((name, 0) for name in AGENTS),
+        ("the default agent", usable_cores() - 1),
+        ("the default agent", usable_cores()),
+    ]
     header = ("agent", "other busy processes", "one thread", "two threads", "ratio")
     print_table("Updates a second of 256-256 with a batch of 256", header, (row(*case, rounds) for case in cases))
 

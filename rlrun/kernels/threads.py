@@ -21,7 +21,7 @@ _STATE, _TABLE, _LENGTH, _IS_ASLEEP, _LOCK, _IS_CLOSED = range(6)
 _IDLE, _OFFERED, _TAKEN, _FAILED = range(4)
 _ROW = 16
 # The caller's own row.
-_SHARES, _NAP_LOCK, _CLOCK, _BEGAN, _SPENT, _RUNS, _WINDOW, _SHARED_COST = range(8)
+_SHARES, _NAP_LOCK, _CLOCK, _BEGAN, _SPENT, _RUNS, _WINDOW, _SHARED_COST, _LOSSES = range(9)
 
 # A helper spins long before it sleeps, since it would wake late, and often on the caller's own core.
 _HELPER_SPINS, _CALLER_SPINS = 5_000_000, 300_000  # nanoseconds
@@ -29,8 +29,8 @@ _NAP_MICROSECONDS = 50
 _WINDOW_NANOSECONDS = 25_000_000
 # A trial has three windows: the helpers settle on their cores, work, and rest. More windows then follow its result.
 _SETTLING, _SHARED, _ALONE = range(3)
-_WINDOWS_IF_FASTER, _WINDOWS_IF_SLOWER = 80, 160
-_LEAST_GAIN = 1.1
+_WINDOWS_IF_FASTER = 80
+_MOST_LOSSES = 7  # The windows between trials double with each lost one, up to this many times.
 
 
 class Helpers:
@@ -130,7 +130,9 @@ def _end_run(own: Array) -> None:
             own[_SHARED_COST] = cost
             own[_SHARES] = False
         elif own[_WINDOW] == _ALONE:
-            own[_SHARES] = _LEAST_GAIN * own[_SHARED_COST] < cost
-        own[_WINDOW] = (own[_WINDOW] + 1) % (_WINDOWS_IF_FASTER if own[_SHARES] else _WINDOWS_IF_SLOWER)
+            own[_SHARES] = own[_SHARED_COST] < cost
+            own[_LOSSES] = 0 if own[_SHARES] else min(own[_LOSSES] + 1, _MOST_LOSSES)
+        period = 2 << own[_LOSSES] if own[_LOSSES] else _WINDOWS_IF_FASTER
+        own[_WINDOW] = (own[_WINDOW] + 1) % period
         own[_SHARES] |= own[_WINDOW] == _SETTLING
         own[_SPENT] = own[_RUNS] = 0

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from rlrun.kernels.compiled import inlined, row_of, step_kernel
+from rlrun.kernels.compiled import inlined, row_of, span, step_kernel
 from rlrun.learners.fused.loops import map_into
 from rlrun.learners.fused.passes import ONE, ZERO, Activations, Pass
 from rlrun.records import Array
@@ -23,7 +23,12 @@ def relu(run: Pass, units: Activations) -> Activations:
     stride = units.padded.shape[1]
     if not run.program.fold_relu(units.values):
         run.program.add(_relu, values, run.rows, stride)
-    run.on_backward(_relu_backward, units.padded_delta.ravel(), values, run.learned_rows, stride)
+
+    def backward() -> None:
+        for rows in run.learned_parts(units):
+            run.program.add(_relu_backward, units.padded_delta.ravel(), values, *rows, stride)
+
+    run.tape.append(backward)
     units.has_zeros = True
     return units
 
@@ -61,8 +66,10 @@ def _relu(values: Array, rows: int, stride: int) -> None:
 
 
 @step_kernel
-def _relu_backward(delta: Array, values: Array, rows: int, stride: int) -> None:
-    for index in range(rows * stride):
+def _relu_backward(all_delta: Array, all_values: Array, first: int, end: int, stride: int) -> None:
+    delta = span(all_delta, first * stride, (end - first) * stride)
+    values = span(all_values, first * stride, len(delta))
+    for index in range(len(delta)):
         delta[index] = delta[index] if values[index] > 0 else ZERO
 
 

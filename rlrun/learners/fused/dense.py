@@ -1,5 +1,6 @@
 """Fully connected layers: products with an input row, or look-ups for a discrete observation."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -45,11 +46,12 @@ def affine(
         assert weights.joined is not None and gradient.joined is not None
         return sparse_affine(run, weights.joined, gradient.joined, source, result)
     program = run.program
+    multiply = partial(program.matmul, rows=run.rows, learned_rows=run.learned_rows, has_zeros=source.has_zeros)
     if weights.joined is None:
-        program.matmul(result.values, source.values, weights.weight, rows=run.rows, has_zeros=source.has_zeros)
+        multiply(result.values, source.values, weights.weight)
         program.add(add_rows, result.values, np.broadcast_to(weights.bias, result.values.shape), run.rows)
     else:
-        program.matmul(result.values, source.with_ones, weights.joined, rows=run.rows, has_zeros=source.has_zeros)
+        multiply(result.values, source.with_ones, weights.joined)
 
     def backward() -> None:
         rows = run.learned_rows

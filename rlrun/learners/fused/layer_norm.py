@@ -8,23 +8,32 @@ from torch import nn
 
 from rlrun.kernels.compiled import inlined, row_of, span, step_kernel
 from rlrun.kernels.program import variable
-from rlrun.learners.fused.passes import ONE, ZERO, Activations, Pass, clear
-from rlrun.learners.fused.products import Share, floats, rows_of_share
+from rlrun.learners.fused.passes import ONE, ZERO, Activations, Pass
+from rlrun.learners.fused.products import CACHE_LINE, floats
 from rlrun.networks.dense import LAYER_NORM_EPS
 from rlrun.records import Array
 
 
 def layer_norm(run: Pass, norm: nn.Module | None, units: Activations) -> Activations:
     """Works in place, and does nothing for a layer without the norm."""
-    if isinstance(norm, nn.LayerNorm):
-        gain, gradient = run.weights.views(norm.weight, norm.bias)
-        normed = floats(*units.padded.shape)
-        floor = variable(-math.inf)
-        for share in run.program.shares(units.values.size // 4):
-            run.program.add(_normalize, units.values, normed, gain, floor, run.rows, share)
-        run.program.offer_relu(units.values, floor)
-        run.on_backward(_normalize_backward, units.delta, normed, gain, gradient, run.learned_rows)
-        run.on_backward(clear, gradient, 2, units.width)
+    if not isinstance(norm, nn.LayerNorm):
+        return units
+    program = run.program
+    gain, gradient = run.weights.views(norm.weight, norm.bias)
+    normed = floats(*units.padded.shape)
+    floor = variable(-math.inf)
+    for rows in run.row_parts(units):
+        program.add(_normalize, units.values, normed, gain, floor, *rows)
+    program.offer_relu(units.values, floor)
+
+    def backward() -> None:
+        for own in program.parts(units.width, CACHE_LINE, units.values.size // 4):
+            sums = (part[own] for part in gradient.reshape(2, -1))
+            program.add(_sum_gain_gradient, *sums, units.delta[:, own], normed[:, own], run.learned_rows)
+        for rows in run.learned_parts(units):
+            program.add(_normalize_backward, units.delta, normed, gain, *rows)
+
+    run.tape.append(backward)
     return units
 
 
@@ -37,7 +46,7 @@ def mean_of(values: Array) -> Any:
 
 
 @step_kernel
-def _normalize(units: Array, all_normed: Array, gain: Array, floor: float, rows: int, share: Share) -> None:
+def _normalize(units: Array, all_normed: Array, gain: Array, floor: float, first: int, end: int) -> None:
     """A row of `all_normed` keeps the standardized values, then one over their deviation. The shift follows `gain`.
 
     Results are raised to `floor`.
@@ -45,7 +54,7 @@ def _normalize(units: Array, all_normed: Array, gain: Array, floor: float, rows:
     lowest = np.float32(floor)
     width = units.shape[1]
     shift = span(gain, width, width)
-    for row in rows_of_share(rows, share):
+    for row in range(first, end):
         values, normed = row_of(units, row), row_of(all_normed, row)
         mean = mean_of(values)
         squares = ZERO
@@ -60,16 +69,23 @@ def _normalize(units: Array, all_normed: Array, gain: Array, floor: float, rows:
 
 
 @step_kernel
-def _normalize_backward(all_delta: Array, all_normed: Array, gain: Array, gain_gradient: Array, rows: int) -> None:
-    width = all_delta.shape[1]
-    shift_gradient = span(gain_gradient, width, width)
+def _sum_gain_gradient(gain: Array, shift: Array, all_delta: Array, all_normed: Array, rows: int) -> None:
+    for unit in range(len(gain)):
+        gain[unit] = shift[unit] = ZERO
     for row in range(rows):
+        delta, normed = row_of(all_delta, row), row_of(all_normed, row)
+        for unit in range(len(gain)):
+            shift[unit] += delta[unit]
+            gain[unit] += delta[unit] * normed[unit]
+
+
+@step_kernel
+def _normalize_backward(all_delta: Array, all_normed: Array, gain: Array, first: int, end: int) -> None:
+    width = all_delta.shape[1]
+    for row in range(first, end):
         delta, normed = row_of(all_delta, row), row_of(all_normed, row)
         along = ZERO
         for unit in range(width):
-            shift_gradient[unit] += delta[unit]
-        for unit in range(width):
-            gain_gradient[unit] += delta[unit] * normed[unit]
             delta[unit] *= gain[unit]
         for unit in range(width):
             along += delta[unit] * normed[unit]

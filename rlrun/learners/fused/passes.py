@@ -1,6 +1,6 @@
 """What the layers share: one pass of a network over some rows, and the activations that go from layer to layer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any
@@ -83,6 +83,13 @@ class Pass:
 
     def on_backward(self, kernel: Callable[..., None], *arguments: Any) -> None:
         self.tape.append(lambda: self.program.add(kernel, *arguments))
+
+    def row_parts(self, units: Activations) -> Iterator[tuple[Count, Count]]:
+        """Divides the rows of a sweep over `units` among the program's threads."""
+        return self.program.row_parts(self.rows, self.learned_rows, units.values.size // 4)
+
+    def learned_parts(self, units: Activations) -> Iterator[tuple[Count, Count]]:
+        return self.program.row_parts(self.learned_rows, None, units.values.size // 4)
 
     def backward(self) -> None:
         """Adds the steps from the last layer's `delta` to the gradient of every weight in the pass."""

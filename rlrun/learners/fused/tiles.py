@@ -12,6 +12,8 @@ from rlrun.learners.fused.vectors import copier_of, tile_of, transposer_of
 
 Matrix = tuple[int, int, int]
 """An address, and the bytes to the next row and to the next column."""
+Rows = tuple[int, int]
+"""The first of some rows, and their end."""
 
 AVX2_LANES, AVX512_LANES = 8, 16
 PANEL_FLOATS = 176 * 64  # the larger of the two panels, with a last square for the transposer to overrun into
@@ -54,15 +56,17 @@ def tiled_matmul(lanes: int) -> Callable[..., None]:
     fill_panel = panel_filler(lanes, strip_width)
 
     def matmul(
-        panel: int, out: Matrix, left: Matrix, right: Matrix, rows: int, inner: int, columns: int, floor: float
+        panel: int, out: Matrix, left: Matrix, right: Matrix, own: Rows, inner: int, columns: int, floor: float
     ) -> None:
-        """Computes `out = maximum(left @ right, floor)`. The rows of `out` must be contiguous.
+        """Computes `out = maximum(left @ right, floor)` in the rows of `own`. Those of `out` must be contiguous.
 
         `panel` is the address of `PANEL_FLOATS` floats of scratch space.
         """
+        first, end = own
+        rows = end - first
         widest = 4 * lanes if rows <= 2 and right[2] == 4 else strip_width
         column = 0
-        while column < columns:
+        while column < columns and rows > 0:
             term = 0
             width = widest if column + widest < columns else columns - column
             if not has_cheap_masks and rows > 2 and lanes < width < strip_width:
@@ -75,9 +79,9 @@ def tiled_matmul(lanes: int) -> Callable[..., None]:
                     fill_panel(panel, strip, right, terms, width)
                     strip, step = panel, 4 * strip_width
                 lowest = floor if term + terms == inner else -math.inf
-                row = 0
-                while row < rows:
-                    rest = rows - row
+                row = first
+                while row < end:
+                    rest = end - row
                     piece = (out[0] + row * out[1] + column * 4, out[1])
                     factor = (left[0] + row * left[1] + term * left[2], left[1], left[2])
                     shape = (rest, terms, width)

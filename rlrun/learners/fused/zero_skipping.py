@@ -12,9 +12,9 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from rlrun.kernels.compiled import row_of, step_kernel
+from rlrun.kernels.compiled import row_of, span, step_kernel
 from rlrun.learners.fused.loops import counting, each_set_bit
-from rlrun.learners.fused.tiles import AVX2_LANES, Matrix, panel_filler
+from rlrun.learners.fused.tiles import AVX2_LANES, Matrix, Rows, panel_filler
 from rlrun.learners.fused.vectors import Vectors
 from rlrun.records import Array
 
@@ -76,9 +76,9 @@ _fill_panel = panel_filler(AVX2_LANES, STRIP)
 
 
 @step_kernel
-def mark_rows(marks: Array, left: Array, rows: int, inner: int, pause: int) -> None:
+def mark_rows(marks: Array, left: Array, own: Rows, inner: int, pause: int) -> None:
     """Sets bit `term % WORD` of `marks[term // WORD, row]` where `left[row, term]` is not 0."""
-    for row in range(0 if pause else rows):
+    for row in range(own[0], 0 if pause else own[1]):
         values = row_of(left, row)
         whole = inner // WORD
         last = np.int64(0)
@@ -90,10 +90,12 @@ def mark_rows(marks: Array, left: Array, rows: int, inner: int, pause: int) -> N
 
 
 @step_kernel
-def mark_columns(marks: Array, transposed: Array, rows: int, inner: int, pause: int) -> None:
+def mark_columns(marks: Array, transposed: Array, own: Rows, inner: int, pause: int) -> None:
     """Is `mark_rows` for a left factor that is stored transposed."""
+    rows = own[1] - own[0]
     for term in range(0 if pause else inner):
-        values, words = row_of(transposed, term), row_of(marks, term // WORD)
+        values = span(row_of(transposed, term), own[0], rows)
+        words = span(row_of(marks, term // WORD), own[0], rows)
         bit = 1 << term % WORD
         kept = -1 if term % WORD else 0  # a word's first term clears it
         for row in range(rows):
@@ -101,14 +103,15 @@ def mark_columns(marks: Array, transposed: Array, rows: int, inner: int, pause: 
 
 
 @step_kernel
-def choose_product(dense_columns: Array, pause: Array, marks: Array, rows: int, inner: int, columns: int) -> None:
+def choose_product(dense_columns: Array, pause: Array, marks: Array, own: Rows, inner: int, columns: int) -> None:
     """Gives all `columns` to the tiles if too few terms are 0, and else none."""
     if pause[0]:
         pause[0] -= 1
         return
     count = 0
+    rows = own[1] - own[0]
     for word in range((inner + WORD - 1) // WORD):
-        words = row_of(marks, word)
+        words = span(row_of(marks, word), own[0], rows)
         for row in range(rows):
             count += _bits_in(words[row])
     dense_columns[0], pause[0] = (columns, _PAUSE) if count > _DENSE_ABOVE * rows * inner else (0, 0)
@@ -120,7 +123,7 @@ def skipping_matmul(
     out: Matrix,
     left: Matrix,
     right: Matrix,
-    rows: int,
+    own: Rows,
     inner: int,
     first: int,
     columns: int,
@@ -129,7 +132,7 @@ def skipping_matmul(
 ) -> None:
     """Computes the columns from `first` to `columns`, in whole strips. The rest is as in `tiled_matmul`."""
     column = first
-    while column < columns:
+    while column < columns and own[0] < own[1]:
         term = 0
         while term < inner:
             terms = inner - term if inner - term <= _MOST_TERMS else WORD
@@ -137,7 +140,7 @@ def skipping_matmul(
             first_marks = np.int64(row_of(marks, term // WORD).ctypes.data)
             words = (terms + WORD - 1) // WORD
             lowest = floor if term + terms == inner else -math.inf
-            for row in range(rows):
+            for row in range(own[0], own[1]):
                 factor = (left[0] + row * left[1] + term * left[2], left[2])
                 own_marks = (first_marks + 8 * row, marks.strides[0])
                 _sum(out[0] + row * out[1] + column * 4, factor, own_marks, panel, words, term > 0, lowest)
