@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 from contextlib import nullcontext
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -55,8 +56,10 @@ def in_scratch_folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def real_curve(monkeypatch):
+    summary = import_module("rlrun.training.summary")
     monkeypatch.delenv("PYTHONPATH")
     del sys.modules[no_curve.REPLACED]
+    monkeypatch.setattr(summary, "draw_curve", import_module(no_curve.REPLACED).draw_curve)
     yield
     no_curve.install()
 

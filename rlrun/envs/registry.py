@@ -10,7 +10,6 @@ import numpy as np
 
 from rlrun.config.objects import refuse_local_references
 from rlrun.config.schema import EnvConfig
-from rlrun.envs.compiled.vector_env import CompiledVectorEnv
 from rlrun.envs.games.solitaire import make_single
 from rlrun.envs.games.vector_env import GameVectorEnv, inspect_game, make_game
 from rlrun.envs.live.process import GameProcess
@@ -19,6 +18,7 @@ from rlrun.envs.making.copies import Copies
 from rlrun.envs.reading.grid import grid_of
 from rlrun.envs.remote.transport import RayTransport, joined
 from rlrun.envs.single.atari import AleVectorEnv, inspect_atari
+from rlrun.envs.single.compiled import CompiledVectorEnv
 from rlrun.envs.single.native import NativeVectorEnv
 from rlrun.envs.single.sync import SyncVectorEnv
 from rlrun.envs.single.table import TableVectorEnv

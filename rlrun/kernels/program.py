@@ -148,7 +148,7 @@ _call: Any = intrinsic(_call_step)
 @nogil_kernel
 def run(table: Array, times: int) -> None:
     for _ in range(times):
-        if not run_at(np.int64(table.ctypes.data), len(table)):
+        if not run_at(table.ctypes.data, len(table)):
             raise RuntimeError("a kernel raised an exception")
 
 

@@ -100,7 +100,7 @@ class RolloutTransitions(RolloutReplay):
             for index[()] in range(int(self.batches)):
                 for step in drawing:
                     step()
-                next_value.flat = value_next_states()
+                next_value[:] = value_next_states().reshape(next_value.shape)
                 keep()
             sum_returns()
 

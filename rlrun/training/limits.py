@@ -41,7 +41,7 @@ class Limits:
         self._close_by = self._cut_at = self._ends_at = math.inf
         if (limit := self.time_limit) < math.inf:
             began = max(min(began, self._started), self._started - _MOST_RESERVED * limit)
-            # Loading Matplotlib and leaving Python take about half as long as starting up did.
+            # On a slow machine, starting up shows that saving and leaving Python will be slow too.
             summary = min(_SUMMARY[0] * limit, max(_SUMMARY[1], (self._started - began) / 2))
             self._close_by = began + limit + max(_LEEWAY[0] * limit, _LEEWAY[1]) - summary
             self._cut_at = self._close_by + max(_GRACE[0] * limit, _GRACE[1])

@@ -14,9 +14,9 @@ from rlrun.records import TrainResult
 from rlrun.store.origin import Origin
 from rlrun.store.run_folder import RunFolder
 from rlrun.system.files import replacing, write_text
-from rlrun.system.imports import importing
 from rlrun.training.agent import Agent
 from rlrun.training.trainer import Trainer
+from rlrun.views.curve import draw_curve
 
 
 def summarize(trainer: Trainer, folder: RunFolder, stopped: str, origin: Origin) -> TrainResult:
@@ -25,9 +25,6 @@ def summarize(trainer: Trainer, folder: RunFolder, stopped: str, origin: Origin)
     summary["versions"] = _versions()
     write_text(folder.summary, json.dumps(summary, indent=2) + "\n")
     trainer.progress.run()
-
-    with importing():  # Matplotlib loads slowly, and the loop need not wait for it.
-        from rlrun.views.curve import draw_curve
 
     with replacing(folder.path / "curve.png") as path:
         draw_curve(trainer.log.rows, trainer.agent.config.name, path)

@@ -1,44 +1,84 @@
-"""Draws a run's learning curve."""
+"""Draws a run's learning curve. It uses Pillow, since Matplotlib takes longer to load than a short run takes."""
 
+import math
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
 
-_BLUE, _ORANGE, _GREY = "#4c8fd0", "#d9541e", "#555555"
+_BLUE, _ORANGE, _GREY, _LIGHT_GREY, _GRID = "#4c8fd0", "#d9541e", "#555555", "#aaaaaa", "#e6e6e6"
+# All lengths are at twice the picture's size, which smooths the lines.
+_WIDTH, _HEIGHT, _LEFT, _RIGHT = 1650, 1056, 170, 1590
+
+
+class Line(NamedTuple):
+    label: str
+    colour: str
+    dot_radius: int = 0
+
+
 _RETURNS = {
-    "return": ("training, with exploration", "-", _BLUE),
-    "eval_return": ("evaluation", "o-", _ORANGE),
-    "eval_estimated_return": ("estimated, discounted", "o--", _ORANGE),
-    "start_value": ("predicted start value", ".-", _BLUE),
-    "logged_return": ("mean logged, discounted", ":", _GREY),
-    "best_logged_return": ("best logged, discounted", "--", _GREY),
+    "return": Line("training, with exploration", _BLUE),
+    "eval_return": Line("evaluation", _ORANGE, 7),
+    "eval_estimated_return": Line("estimated, discounted", _ORANGE, 7),
+    "start_value": Line("predicted start value", _BLUE, 4),
+    "logged_return": Line("mean logged, discounted", _LIGHT_GREY),
+    "best_logged_return": Line("best logged, discounted", _GREY),
 }
-_LOSSES = {"loss": ("", "-", _GREY)}
-_ERRORS = {"td_error": ("training", ".-", _GREY), "held_out_td_error": ("held out", ".-", _BLUE)}
+_LOSSES = {"loss": Line("", _GREY)}
+_ERRORS = {"td_error": Line("training", _GREY, 4), "held_out_td_error": Line("held out", _BLUE, 4)}
 
 
 def draw_curve(rows: list[dict[str, Any]], title: str, path: Path) -> None:
     """Writes a PNG of the returns and the loss in `rows`, which are the rows of metrics.jsonl."""
-
-    figure = Figure(figsize=(7.5, 4.8), dpi=110)
-    returns, losses = figure.subplots(2, sharex=True, height_ratios=(5, 2))
-    figure.subplots_adjust(left=0.12, right=0.97, top=0.92, bottom=0.11, hspace=0.1)
-    returns.set_title(title, loc="left", parse_math=False)
+    picture = Image.new("RGB", (_WIDTH, _HEIGHT), "white")
+    pen = ImageDraw.Draw(picture)
+    pen.font = ImageFont.load_default(28)
+    pen.text((_LEFT, 16), title.partition("\n")[0][:200], "black", ImageFont.load_default(36))
     is_offline = any("epsilon" not in row for row in rows)
-    for axes, lines, quantity in (
-        (returns, _RETURNS, "return" if is_offline else "raw return"),
-        (losses, _ERRORS, "TD error") if is_offline else (losses, _LOSSES, "loss"),
-    ):
-        for key, (label, style, colour) in lines.items():
-            if points := [(row["step"], row[key]) for row in rows if key in row]:
-                axes.plot(*zip(*points, strict=True), style, color=colour, linewidth=1.3, markersize=4, label=label)
-        if axes.get_legend_handles_labels()[0]:
-            axes.legend(frameon=False)
-        axes.set_ylabel(quantity)
-        axes.grid(alpha=0.25)
-        axes.spines[["top", "right"]].set_visible(False)
-    losses.set_xlabel("updates" if is_offline else "environment steps")
-    losses.xaxis.set_major_formatter(EngFormatter(sep=""))
-    figure.savefig(path, format="png")
+    last_step = max((row["step"] for row in rows), default=0) or 1
+    _draw_panel(pen, rows, _RETURNS, "return" if is_offline else "raw return", last_step, 120, 650)
+    _draw_panel(pen, rows, *((_ERRORS, "TD error") if is_offline else (_LOSSES, "loss")), last_step, 730, 940)
+    for step in ticks(0, last_step, 8):
+        pen.text((np.interp(step, (0, last_step), (_LEFT, _RIGHT)), 952), f"{step:,.12g}", "black", anchor="ma")
+    pen.text(((_LEFT + _RIGHT) / 2, 1000), "updates" if is_offline else "environment steps", "black", anchor="ma")
+    picture.reduce(2).save(path, "png")
+
+
+def ticks(low: float, high: float, most: int) -> list[float]:
+    """Gives the round numbers from `low` to `high`, which have at most `most` gaps between them."""
+    power = 10 ** math.floor(math.log10((high - low) / most))
+    gap = next(factor * power for factor in (1, 2, 5, 10) if factor * power * most >= high - low)
+    return [gap * count for count in range(math.ceil(low / gap), math.floor(high / gap) + 1)]
+
+
+def _draw_panel(
+    pen: Any, rows: list[dict[str, Any]], lines: dict[str, Line], quantity: str, last_step: int, top: int, bottom: int
+) -> None:
+    """Draws the grid and the lines, with the quantity's name and the legend above them."""
+    known = {key: [(row["step"], row[key]) for row in rows if row.get(key) is not None] for key in lines}
+    series = {lines[key]: np.array(points, float) for key, points in known.items() if points}
+    values = [value for points in series.values() for value in points[:, 1].tolist() if math.isfinite(value)] or [0]
+    margin = max(max(values) - min(values), 1e-4 * abs(values[0])) / 20 or 1
+    low, high = min(values) - margin, max(values) + margin
+    for step in ticks(0, last_step, 8):
+        x = np.interp(step, (0, last_step), (_LEFT, _RIGHT))
+        pen.line((x, top, x, bottom), _GRID, 2)
+    for value in ticks(low, high, (bottom - top) // 60 + 2):
+        y = np.interp(value, (low, high), (bottom, top))
+        pen.line((_LEFT, y, _RIGHT, y), _GRID, 2)
+        pen.text((_LEFT - 12, y), f"{value:.6g}", "black", anchor="rm")
+    pen.line((_LEFT, top, _LEFT, bottom, _RIGHT, bottom), "black", 2)
+    pen.text((_LEFT - 12, top - 16), quantity, "black", anchor="rs")
+    legend_x = _LEFT + 16
+    for line, points in series.items():
+        steps, own = points[np.isfinite(points[:, 1])].T
+        xs, ys = np.interp(steps, (0, last_step), (_LEFT, _RIGHT)), np.interp(own, (low, high), (bottom, top))
+        places = list(zip(xs.tolist(), ys.tolist(), strict=True))
+        pen.line(places, line.colour, 4)
+        radius = line.dot_radius or 2
+        for x, y in places:
+            pen.ellipse((x - radius, y - radius, x + radius, y + radius), line.colour)
+        pen.text((legend_x, top - 16), line.label, line.colour, anchor="ls")
+        legend_x += pen.textlength(line.label) + 40

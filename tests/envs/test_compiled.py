@@ -16,9 +16,9 @@ from examples.cart_pole import CartPole
 from examples.snake import CELLS, LENGTH, Snake
 from rlrun.config.resolve import resolve
 from rlrun.config.settings import Settings
-from rlrun.envs.compiled.vector_env import CompiledVectorEnv
 from rlrun.envs.probes.encoding import settle_encoding
 from rlrun.envs.registry import open_task
+from rlrun.envs.single.compiled import CompiledVectorEnv
 from rlrun.envs.single.sync import SyncVectorEnv
 from rlrun.envs.vector_env import VectorEnvSetup
 from rlrun.records import Notice, Rollout

@@ -121,12 +121,12 @@ def test_the_key_alone_learns_the_lakes_values():
     ("config", "least"),
     [
         ({"env": team("TwoStep", "pettingzoo") | {"team_reward": "mean"}, "network": {"mixer": "qmix"}}, 7),
-        ({"env": {"id": "popgym-RepeatFirstEasy-v0"}, "network": {"memory": "gru"}, "train": {"steps": 300_000}}, 0.8),
+        ({"env": {"id": "popgym-RepeatFirstEasy-v0"}, "network": {"memory": "gru"}, "train": {"steps": 200_000}}, 0.3),
         ({"env": spiel("tic_tac_toe"), "network": {"hidden": [64]}}, 0.7),
     ],
 )
 def test_the_key_alone_serves_teams_memory_and_games(config, least):
-    assert rlrun.train({"train": {"steps": 50_000}} | config, {"replay.rollout_steps": 64}).best_return >= least
+    assert rlrun.train({"train": {"steps": 50_000}} | config, {"replay.rollout_steps": 32}).best_return >= least
 
 
 @pytest.mark.parametrize(

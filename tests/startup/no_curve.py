@@ -1,4 +1,4 @@
-"""Stands in for `rlrun.views.curve`, since loading Matplotlib and drawing take longer than a short run."""
+"""Stands in for `rlrun.views.curve`, since drawing takes longer than a short run."""
 
 import sys
 

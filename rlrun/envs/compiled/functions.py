@@ -28,7 +28,7 @@ _UNSEEDED = "draws from a generator that no seed reaches in compiled code; use r
 _COMPILED: dict[tuple[Any, ...], Any] = {}
 
 
-@overload(float)  # type: ignore[untyped-decorator]
+@overload(float)
 def _float_of_flag(value):  # type: ignore[no-untyped-def]
     """Numba lacks `float(a == b)`. It demands the same annotations here as in the lambda, which can have none."""
     return (lambda value: 1.0 if value else 0.0) if isinstance(value, numba.types.Boolean) else None

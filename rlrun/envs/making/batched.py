@@ -88,4 +88,5 @@ class OneLane(gym.Env[Any, Any]):
         actions = [action] * lanes
         if self._masks is not None and isinstance(space, spaces.Discrete):
             actions[1:] = np.argmax(self._masks, axis=1)[1:] + space.start
-        return concatenate(space, actions, create_empty_array(space, lanes))
+        batch: Any = create_empty_array(space, lanes)
+        return concatenate(space, actions, batch)

@@ -37,7 +37,7 @@ def inspect_atari(config: EnvConfig, _: None, with_state: bool) -> Task:
         spec = TaskSpec(ObservationSpec((frame,)), ActionSpec((int(env.single_action_space.n),), (0,)), masked=False)
     skip = config.kwargs.get("frameskip", _FRAME_SKIP)
     limit = config.max_episode_steps or config.kwargs.get("max_num_frames_per_episode", _FRAME_LIMIT) // skip
-    return Task(config, spec, limit, True, ("rgb_array",), _FRAMES_PER_SECOND / skip)
+    return Task(config, spec, limit, True, render_modes=("rgb_array",), render_fps=_FRAMES_PER_SECOND / skip)
 
 
 class AleVectorEnv(VectorEnv):

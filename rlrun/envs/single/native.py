@@ -129,7 +129,8 @@ class NativeVectorEnv(VectorEnv):
         if is_written and legal is not None:
             masks = info.get(MASK_KEY, mask_in(obs))
             is_whole = isinstance(masks, np.ndarray) and np.all(info.get(f"_{MASK_KEY}", True))
-            if is_written := is_whole and masks.shape == legal[row, :, 0].shape and not self.task.spec.action.shape:
+            is_written = bool(is_whole and masks.shape == legal[row, :, 0].shape and not self.task.spec.action.shape)
+            if is_written:
                 legal[row, :, 0] = masks
         if not is_written:
             self._observe_each(row, obs, info, list(range(self.count)))

@@ -75,7 +75,7 @@ def _list_inputs(
         for column in range(len(stored)):
             indices[np.uint64(listed)] = column
             listed += stored[column] != blanks[column]
-        count = 0
+        count: Any = 0
         has_rest = False
         for place in range(listed):
             own = indices[place]
