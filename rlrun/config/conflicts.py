@@ -154,6 +154,8 @@ def _id_conflicts(config: Config) -> Iterator[Conflict]:
         return
     for key, why in _NOT_WITH_IDS.items():
         yield _is_changed(config, key), key, f"cannot apply with {cause}: {why}"
+    for key, is_given in _image_settings(network).items():
+        yield is_given, key, f"cannot apply with {cause}: a state holds no image"
     yield network.torso == "impala", "network.torso", f"cannot apply with {cause}: a state holds no image"
     yield not network.hidden, "network.hidden", "needs a layer in which a state and an id meet"
     problem = f"cannot apply with {cause}, which needs one agent's Discrete actions or a live game"
@@ -304,6 +306,8 @@ def task_conflicts(config: Config, task: TaskSpec, suits_negamax: bool | None) -
             key,
             "cannot apply: the observation holds no image",
         )
+    for key, is_given in _image_settings(network).items():
+        yield is_given and task.observation.kind != "frames", key, "cannot apply: the observation holds no image"
     problem = "cannot apply with network.branching; put the last action into the observation"
     yield task.action.branched and network.last_action, "network.last_action", problem
     problem = "`categorical` cannot apply with network.branching, which averages single values or quantiles"
@@ -315,6 +319,14 @@ def task_conflicts(config: Config, task: TaskSpec, suits_negamax: bool | None) -
             yield isinstance(term, Function | Potential), f"shaping[{index}]", "needs the same spaces for all players"
     yield task.agents == 1 and not network.share, "network.share", _ONE_AGENT
     yield task.agents == 1 and network.mixer != "none", "network.mixer", _ONE_AGENT
+
+
+def _image_settings(network: NetworkConfig) -> dict[str, bool]:
+    """Says which of them ask for a change of the images."""
+    return {
+        "network.image_size": network.image_size not in ("auto", None),
+        "network.grayscale": network.grayscale is True,
+    }
 
 
 def _is_changed(config: Config, key: str) -> bool:

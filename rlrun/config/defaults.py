@@ -18,6 +18,7 @@ from rlrun.config.schema import (
     NetworkConfig,
     SelfPlayConfig,
 )
+from rlrun.spaces.images import sides_of
 from rlrun.spaces.task import TaskSpec
 
 LONG_EPISODE = 50  # steps
@@ -59,6 +60,8 @@ class Profile(NamedTuple):
     applies: Callable[[Config, Facts], object]
     values: dict[str, Any]
     replaces_auto: bool = False
+    needs_task: bool = False
+    """Whether it asks about the environment, and sets keys that have a value without it."""
 
 
 def _inherited(name: str) -> Taken:
@@ -93,6 +96,17 @@ def _suits_one_step(facts: Facts) -> bool:
     if facts.logged_length:
         return facts.logged_length <= LONG_EPISODE
     return bool(facts.task and (facts.task.takes_turns or all(part.sizes for part in facts.task.observation.parts)))
+
+
+def _has_screen(facts: Facts) -> bool:
+    return bool(facts.task and facts.task.observation.has_screen)
+
+
+def _needs_stack(config: Config, facts: Any) -> bool:
+    """One frame shows no motion. An image with more channels than a colour image's is taken for a stack."""
+    screens = [part for part in facts.task.observation.parts if part.is_screen]
+    depths = [sides_of(part.shape, part.has_channels_first(config.network.channels))[2] for part in screens]
+    return max(depths) <= 3 and not (config.network.carry_width or config.env.takes_turns)
 
 
 def _has_measures(task: TaskSpec) -> bool:
@@ -163,12 +177,14 @@ PROFILES = (
         "for a `VectorEnv` or EnvPool, without workers, wrappers or `eval.shared_env`",
         lambda config, facts: facts.vector_lanes and _can_step_natively(config),
         {"env.stepping": "native"},
+        needs_task=True,
     ),
     Profile("for EnvPool", lambda config, _: config.env.name.startswith(ENVPOOL), {"env.num_envs": 16}),
     Profile(
         "for a `VectorEnv` of a fixed size",
         lambda config, facts: (facts.vector_lanes or 0) > 1 and config.env.stepping == "native",
         {"env.num_envs": Taken("its own", lambda facts: facts.vector_lanes)},
+        needs_task=True,
     ),
     # PQN has no use for some settings. They keep the schema's values, whatever the later profiles say.
     Profile(
@@ -196,6 +212,7 @@ PROFILES = (
         lambda config, facts: config.replay.rollout_steps and facts.task and not _suits_one_step(facts),
         {"algorithm.td_lambda": 0.9, "algorithm.epsilon_repeat": 4},
         replaces_auto=True,
+        needs_task=True,
     ),
     Profile(
         "for PQN",
@@ -246,6 +263,42 @@ PROFILES = (
         lambda config, _: config.algorithm.td_lambda is not None and not config.replay.rollout_steps,
         {"algorithm.sequence_length": 8},
         replaces_auto=True,
+    ),
+    # Pixels.
+    Profile(
+        "for a screen of up to three channels, without memory or turns",
+        lambda config, facts: _has_screen(facts) and _needs_stack(config, facts),
+        {"network.frame_stack": 4},
+        needs_task=True,
+    ),
+    Profile(
+        "for Atari as a screen",
+        lambda config, facts: config.env.api == "atari" and _has_screen(facts),
+        {
+            "algorithm.n_step": 5,
+            "algorithm.lr.start": 5e-4,
+            "algorithm.lr.end": 5e-5,
+            "algorithm.epsilon.end": 0.01,
+            "algorithm.batch_size": 128,
+            "algorithm.learning_starts": 5000,
+            "algorithm.train_freq": 16,
+            "algorithm.target_sync_updates": 100,
+            "eval.epsilon": 0.001,
+        },
+        needs_task=True,
+    ),
+    Profile(
+        "for a screen",
+        lambda config, facts: _has_screen(facts),
+        {
+            "network.hidden": [256],
+            "network.dueling": True,
+            "network.layer_norm": True,
+            "algorithm.gamma": 0.99,
+            "algorithm.batch_size": 32,
+            "algorithm.adam_eps": 1e-5,
+        },
+        needs_task=True,
     ),
     # The kinds of source.
     Profile(
@@ -301,6 +354,7 @@ PROFILES = (
         "for Atari",
         lambda config, _: config.env.api == "atari",
         {
+            "env.num_envs": 16,
             "shaping": [{"type": "clip"}],
             "network.hidden": [512],
             "network.dueling": False,

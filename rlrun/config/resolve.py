@@ -1,11 +1,13 @@
 """Turns a source into a frozen, checked config in which every default is filled in."""
 
 from contextlib import suppress
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from rlrun.config import yaml_text
 from rlrun.config.conflicts import NOT_WITH_DATA, NOT_WITH_PQN, config_conflicts, env_conflicts, refuse, task_conflicts
@@ -21,6 +23,16 @@ from rlrun.store.run_folder import find_weights
 
 _HEADINGS = {"env", "shaping", "network", "algorithm", "replay", "self_play", "train", "eval", "checkpoint", "log"}
 _NO_FACTS = Facts()
+_KEYS_OF_TASKS = dict.fromkeys(key for profile in PROFILES if profile.needs_task for key in profile.values)
+
+
+class ConfigWithoutTask(Config, frozen=True):
+    """Its `open_keys` were not written, and get other defaults for some environments. So `to_yaml` leaves them out."""
+
+    open_keys: tuple[str, ...] = ()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Config) and to_values(self) == to_values(other)
 
 
 def resolve(source: Settings, facts: Facts = _NO_FACTS) -> Config:
@@ -30,6 +42,7 @@ def resolve(source: Settings, facts: Facts = _NO_FACTS) -> Config:
         values = {key: value for key, value in source.values.items() if value is not None or key not in _HEADINGS}
         _require_known_format(values.pop("format", FORMAT_VERSION))
         config = convert(values, Config)
+        open_keys = tuple(key for key in _KEYS_OF_TASKS if _with_default(values, key, ..., False) != values)
         facts = facts._replace(inherited=_inherited_network(config), rollout_steps=config.replay.rollout_steps)
         for profile in PROFILES:
             if profile.applies(config, facts):
@@ -43,7 +56,7 @@ def resolve(source: Settings, facts: Facts = _NO_FACTS) -> Config:
         refuse(size_conflicts(config, facts.task))
         if config.has_env:
             eval_env(config)
-    return config
+    return config if facts.task or config.is_offline else ConfigWithoutTask(*astuple(config), open_keys)  # type: ignore[misc]
 
 
 def eval_env(config: Config, lanes: int = 1) -> EnvConfig:
@@ -64,9 +77,13 @@ def eval_env(config: Config, lanes: int = 1) -> EnvConfig:
     return replace(env, num_envs=lanes, workers=min(config.env.workers, lanes), ray=config.env.ray)
 
 
-def to_values(config: Config) -> dict[str, Any]:
-    """Gives the settings that apply as plain values, under the format that they are written in."""
+def to_values(config: Config, leaves_open: bool = False) -> dict[str, Any]:
+    """Gives the settings that apply as plain values, under the format that they are written in.
+
+    With `leaves_open`, it omits those that the environment is still to decide.
+    """
     values = {"format": FORMAT_VERSION, **msgspec.to_builtins(config)}
+    open_keys = values.pop("open_keys", ())
     for section, _, name in (key.partition(".") for key in SCHEDULES):
         if isinstance(schedule := values[section][name], dict):
             kept = getattr(getattr(config, section), name).lengths or {"share": schedule["share"]}
@@ -78,11 +95,14 @@ def to_values(config: Config) -> dict[str, Any]:
     ):
         section, _, name = key.rpartition(".")
         del values.get(section, values)[name]
+    for *sections, name in (key.split(".") for key in open_keys if leaves_open):
+        if isinstance(holder := reduce(getitem, sections, values), dict):
+            holder.pop(name, None)
     return values
 
 
 def to_yaml(config: Config) -> str:
-    return yaml_text.dump(to_values(config))
+    return yaml_text.dump(to_values(config, leaves_open=True))
 
 
 def is_as_written(path: Path) -> bool:

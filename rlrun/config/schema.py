@@ -13,6 +13,8 @@ _LARGEST = 1e30  # a bound keeps out NaN and infinity too, and this one fits flo
 Count = Annotated[int, Meta(ge=0, le=2**62)]
 Positive = Annotated[int, Meta(ge=1, le=2**62)]
 Size = Annotated[int, Meta(ge=1, le=2**20)]  # of something that is allocated
+# msgspec 0.23 corrupts memory where a union has both a Literal and a tuple[Size, Size].
+Sides = Annotated[tuple[Size, ...], Meta(min_length=2, max_length=2)]
 Number = Annotated[float, Meta(ge=-_LARGEST, le=_LARGEST)]
 NonNegative = Annotated[float, Meta(ge=0, le=_LARGEST)]
 AboveZero = Annotated[float, Meta(gt=0, le=_LARGEST)]
@@ -254,7 +256,7 @@ class NetworkConfig(Section, frozen=True):
     """The widths of the hidden layers, which follow the convolutions or your own torso. `[]` gives a linear model, or
     a table for a discrete observation."""
     torso: TorsoName | Wrapper = "auto"
-    """What comes before the hidden layers. `auto` chooses convolutions [by the images' size](agent.md#images), `impala`
+    """What comes before the hidden layers. `auto` chooses convolutions [by the images' size](pixels.md#sizes-and-networks), `impala`
     is a deeper residual network, and `{type: module:Class, kwargs: {...}}` is [a module of your own](networks.md)."""
     activation: Literal["relu", "tanh", "silu"] = "relu"
     """The function that follows each hidden layer. Convolutions and QMIX keep their own."""
@@ -283,6 +285,12 @@ class NetworkConfig(Section, frozen=True):
     """The latest observations, of any kind, that the network sees together."""
     channels: Literal["auto", "first", "last"] = "auto"
     """Whether an image's channels are its `first` or its `last` axis. `auto` guesses from its shape."""
+    image_size: Literal["auto"] | Size | Sides | None = "auto"
+    """The side, or the height and the width, that larger [images](pixels.md#sizes-and-networks) are scaled down to
+    before they are stored. `auto` keeps up to 48 by 48 pixels. With 84 the classic network runs, and with null at the
+    images' own size."""
+    grayscale: bool | Literal["auto"] = "auto"
+    """Whether colour images are stored in grey. `auto` keeps their colours."""
     last_action: bool | Literal["auto"] = False
     """Gives the network the agent's previous action as an input. `auto` does so unless the actions branch or the
     observation holds an image."""
@@ -445,7 +453,8 @@ class TrainConfig(Section, frozen=True):
     """Learns [while the environments step](agent.md#learning-while-stepping). The actor's weights are then one round of
     updates old."""
     conv_dtype: Literal["float32", "bfloat16"] = "float32"
-    """The precision of convolutions in training. `bfloat16` is faster on hardware that has it. Weights stay float32."""
+    """The precision of the torch learner's convolutions. `bfloat16` is faster on hardware that has it. Weights stay
+    float32."""
 
     def with_length(self, setting: float | Schedule, seconds_before: float = 0.0) -> float | Schedule:
         """Gives a schedule without a length its share of the run's limit. Counts are preferred, since they repeat.

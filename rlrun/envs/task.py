@@ -82,7 +82,7 @@ class Task:
         )
 
     def encoded_as(self, trained: TaskSpec) -> "Task":
-        """Return the task with the category codes and the branches that a network was built for."""
+        """Return the task with the category codes, the images and the branches that a network was built for."""
         if self.spec.id_bits:
             return dataclasses.replace(self, spec=self.spec.with_states_of(trained))
 
@@ -90,7 +90,7 @@ class Task:
             action = member.action
             if action.shape and trained.action.branched:
                 action = replace(action, branched=True)
-            return Member(member.name, member.observation.with_codes_of(trained.observation), action)
+            return Member(member.name, member.observation.encoded_as(trained.observation), action)
 
         return dataclasses.replace(self, spec=self.spec.with_members(encoded))
 

@@ -253,8 +253,9 @@ def _describe(spec: TaskSpec) -> dict[str, str]:
         for part in member.observation.parts:
             kind = "an image" if part.is_frame else "numbers" if part.is_measure else f"choices of {list(part.sizes)}"
             kind = part.describe_codes() if part.codes else kind
+            stored = f", stored as {part.shape}" * bool(part.shrinking)
             where = "".join(f"[{key!r}] " for key in part.path)
-            parts.append(f"{where}{kind}" + f" of shape {part.shape}" * (not part.sizes))
+            parts.append(f"{where}{kind}" + f" of shape {part.given_shape}" * (not part.sizes) + stored)
         whose = "" if is_alike else f" of {member.name}"
         action = member.action
         lines[f"observation{whose}"] = f"{member.observation.describe()}: {'; '.join(parts)}"

@@ -53,6 +53,8 @@ def build_learner(
         raise ConfigError("backend", f"the fused learner does not take {obstacle}; use `auto` or `torch`")
     if device.type == "cpu" and config.backend != "torch" and not obstacle:
         if not (fault := installation_fault()):
+            if config.train.conv_dtype != "float32":
+                listener(Notice("the fused learner convolves in float32; `backend: torch` follows train.conv_dtype"))
             torch.set_num_threads(1)  # Its idle threads spin, and would take the cores of the learner's own.
             return fused_learner(network, config.algorithm, replay, min(config.threads, usable_cores()))
         if config.backend == "fused":

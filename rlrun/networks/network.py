@@ -150,6 +150,14 @@ class Network(nn.Module, ABC):
         for standardizer, readings in self._readings(stored, all_stored or stored):
             standardizer.fit(readings)
 
+    def fit_screens(self, stored: StoredSteps) -> None:
+        """Fits the backgrounds of the screens to a sample of the stored steps."""
+        kept = evenly_sampled(np.arange(len(stored.slots)))
+        obs, alive = stored.obs[stored.slots[kept]], stored.alive[kept]
+        for index, network in enumerate(networks := self.q_networks):
+            own = slice(index, None, len(networks))
+            network.torso.fit_screens(obs[:, own][alive[:, own]])
+
     def adapt_scaling(self, stored: StoredSteps) -> None:
         """Refits the inputs whose unit or offset has changed since the weights were trained."""
         for standardizer, readings in self._readings(stored, stored):

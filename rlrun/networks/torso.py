@@ -56,8 +56,11 @@ class Torso(nn.Module):
         widths = [features + flag_width, *config.hidden]
         self.codes = OneHotCodes(observation, self._layout) if observation.has_codes else None
         widths[0] += self.codes.added_inputs if self.codes else 0
+        self.first_inputs = widths[0]
+        # After a screen's convolutions most inputs are 0, which the fused learner skips best in the plain layout.
+        transposed = bool(encoders) and not observation.has_screen
         layers = [
-            Dense(*pair, generator, normalized=config.layer_norm, noisy=config.noisy, transposed=bool(encoders) > index)
+            Dense(*pair, generator, normalized=config.layer_norm, noisy=config.noisy, transposed=transposed > index)
             for index, pair in enumerate(pairwise(widths))
         ]
         self.encoders, self.layers = nn.ModuleList(encoders), nn.ModuleList(layers)
@@ -108,6 +111,12 @@ class Torso(nn.Module):
         vectors = obs[:, : 4 * self._vector_width // obs.itemsize].view(np.float32)
         is_measure = np.array([part.is_measure for part in parts], bool).repeat([part.width for part in parts])
         return Readings(vectors, rows, all_rows, is_measure, self._layout.stack)
+
+    def fit_screens(self, obs: Array) -> None:
+        """Fits each screen's background to these stored observations, `[rows, width]`."""
+        spans = [(part, span) for part, span in self._observation.spans() if part.is_frame]
+        for encoder, (part, span) in zip(self.encoders, spans, strict=False):
+            encoder.fit(obs[:, span].copy().view(part.stored_as))
 
     def take_in_columns(self, states: Array) -> None:
         """Begins to read ignored columns that vary in these states. Their weights start at 0."""

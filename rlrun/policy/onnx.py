@@ -17,6 +17,7 @@ from rlrun.actions.sets import candidate_values
 from rlrun.errors import RunError
 from rlrun.networks.network import Network
 from rlrun.records import Array
+from rlrun.spaces.images import LUMA, LUMA_SUM
 from rlrun.spaces.inputs import NO_ACTION, is_flag_set
 from rlrun.spaces.observations import Part
 from rlrun.spaces.task import TaskSpec
@@ -58,7 +59,7 @@ class _Observing(nn.Module):
         stack = _stack_axis(network)
         self.members: Any = nn.ModuleList(network.q_networks)
         self.inputs = [
-            Input(".".join(map(str, ("obs", *part.path))), _dtype_of(part), ("batch", *stack, *part.shape))
+            Input(".".join(map(str, ("obs", *part.path))), _dtype_of(part), ("batch", *stack, *part.given_shape))
             for part in task.observation.parts
         ]
         if len(task.members) > 1:
@@ -73,7 +74,7 @@ class _Observing(nn.Module):
         layout = self._layout
         parts = task.observation.parts
         stacks = [values.reshape(given[0].shape[0], layout.stack, -1) for values in given[: len(parts)]]
-        images = [values for part, values in zip(parts, stacks, strict=True) if part.is_frame]
+        images = [_shrunk(part, values) for part, values in zip(parts, stacks, strict=True) if part.is_frame]
         vectors = [_encoded(part, values) for part, values in zip(parts, stacks, strict=True) if not part.is_frame]
         vectors = [torch.cat(vectors, dim=2).flatten(1)] if vectors else []
         agent: Any = given[len(parts)].unsqueeze(1) if len(task.members) > 1 else 0
@@ -115,6 +116,28 @@ def _dtype_of(part: Part) -> str:
 def _one_hot(values: Tensor, start: int, size: int) -> Tensor:
     """A value out of range gives all zeros."""
     return (values.unsqueeze(-1) == torch.arange(start, start + size)).float()
+
+
+def _shrunk(part: Part, stacks: Tensor) -> Tensor:
+    """Is `Shrinking.apply` for `[rows, stack, pixels]`. Products with matrices of 0 and 1 sum the blocks."""
+    if not (shrinking := part.shrinking):
+        return stacks
+
+    def divided(sums: Tensor, counts: Tensor) -> Tensor:
+        return ((sums + (counts / 2).floor()) / counts).floor() if part.stored_as == np.uint8 else sums / counts
+
+    images = stacks.float().reshape(-1, *(1, *shrinking.shape)[-3:])
+    images = images if shrinking.channels_first else images.permute(0, 3, 1, 2)
+    down, across = (
+        torch.tensor(np.repeat(np.eye(len(edges) - 1, dtype=np.float32), np.diff(edges), axis=1))
+        for edges in shrinking.edges
+    )
+    means = divided(down @ images @ across.T, torch.outer(down.sum(dim=1), across.sum(dim=1)))
+    if shrinking.grayscale:
+        weights = torch.tensor(LUMA, dtype=torch.float32).view(3, 1, 1)
+        means = divided((means * weights).sum(dim=1, keepdim=True), torch.tensor(float(LUMA_SUM)))
+    means = means if shrinking.channels_first else means.permute(0, 2, 3, 1)
+    return means.reshape(stacks.shape[0], stacks.shape[1], part.width)
 
 
 def _encoded(part: Part, stacks: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rlrun.records import Array
+from rlrun.spaces.images import Shrinking, has_channels_first
 
 _INTEGERS = (int, np.integer)
 
@@ -31,6 +32,22 @@ class Part(Struct, frozen=True):
     codes: tuple[int, ...] = ()
     first_codes: tuple[int, ...] = ()
     guesses_codes: bool = False
+    shrinking: Shrinking | None = None  # If it is set, `shape` is that of the stored image.
+    is_screen: bool = False  # The image has the convolutions for a screen, and loses its background first.
+
+    @property
+    def given_shape(self) -> tuple[int, ...]:
+        """The shape that the environment gives."""
+        return self.shrinking.shape if self.shrinking else self.shape
+
+    def has_channels_first(self, setting: str) -> bool:
+        return self.shrinking.channels_first if self.shrinking else has_channels_first(self.shape, setting)
+
+    def flat_rows(self, values: Array) -> Array:
+        """From `[count, *given_shape]` to `[count, width]`, for a part that is no choice."""
+        if self.shrinking:
+            return self.shrinking.apply(values, is_bytes=self.stored_as == np.uint8)
+        return values.reshape(len(values), -1)
 
     def as_codes(self, codes: tuple[int, ...], first_codes: tuple[int, ...], is_guess: bool) -> "Part":
         return replace(self, is_frame=False, scale=1.0, codes=codes, first_codes=first_codes, guesses_codes=is_guess)
@@ -67,12 +84,12 @@ class Part(Struct, frozen=True):
         if (given := self.pick(obs)) is None:
             raise ValueError(f"{self.name} is None, which only a step that terminates may return")
         value = np.asarray(given)
-        if value.shape != self.shape and _long_axes(value.shape) != _long_axes(self.shape):
-            raise ValueError(f"{self.name} has shape {value.shape}, and its space says {self.shape}")
+        if value.shape != (shape := self.given_shape) and _long_axes(value.shape) != _long_axes(shape):
+            raise ValueError(f"{self.name} has shape {value.shape}, and its space says {shape}")
         if not self.sizes:
             if row.dtype == np.uint8 and value.dtype not in (np.uint8, np.bool_):
                 self._require_bytes(value)
-            row[:] = value.reshape(-1)
+            row[:] = self.flat_rows(value[None])[0] if self.shrinking else value.reshape(-1)
             return
         row[:] = 0
         offset = 0
@@ -82,7 +99,9 @@ class Part(Struct, frozen=True):
 
     def _require_bytes(self, value: Array) -> None:
         if len(changed := value[~((value >= 0) & (value <= 255) & (value == np.round(value)))]):
-            space = f"its space is {self.dtype} of shape {self.shape}, which is stored as whole numbers from 0 to 255"
+            space = (
+                f"its space is {self.dtype} of shape {self.given_shape}, which is stored as whole numbers from 0 to 255"
+            )
             remedy = "return such numbers, or declare a float32 Box"
             raise ValueError(f"{self.name} holds {changed[0]!s}, and {space}; {remedy}")
 
@@ -120,11 +139,23 @@ class ObservationSpec(Struct, frozen=True):
     def as_vector(self) -> "ObservationSpec":
         return ObservationSpec(tuple(replace(part, is_frame=False, scale=1.0) for part in self.parts), one_hot=True)
 
-    def with_codes_of(self, other: "ObservationSpec") -> Self:
-        coded = {(part.path, part.shape): part for part in other.parts if part.codes}
-        pairs = ((part, coded.get((part.path, part.shape))) for part in self.parts)
-        parts = (own.as_codes(of.codes, of.first_codes, of.guesses_codes) if of else own for own, of in pairs)
-        return replace(self, parts=tuple(parts))
+    def encoded_as(self, other: "ObservationSpec") -> Self:
+        """Gives each part the category codes or the stored image of the other's part in its place."""
+        theirs = {(part.path, part.given_shape): part for part in other.parts}
+
+        def encoded(own: Part) -> Part:
+            of = theirs.get((own.path, own.given_shape))
+            if of and of.codes:
+                return own.as_codes(of.codes, of.first_codes, of.guesses_codes)
+            if of and of.is_frame and own.is_frame:
+                return replace(own, shape=of.shape, shrinking=of.shrinking, is_screen=of.is_screen)
+            return own
+
+        return replace(self, parts=tuple(map(encoded, self.parts)))
+
+    @property
+    def has_screen(self) -> bool:
+        return any(part.is_screen for part in self.parts)
 
     @property
     def has_codes(self) -> bool:
@@ -201,17 +232,16 @@ class ObservationSpec(Struct, frozen=True):
                     values = part.pick(obs)
                 except ValueError:
                     return False
-                if not isinstance(values, np.ndarray) or values.shape != (len(rows), *part.shape):
+                if not isinstance(values, np.ndarray) or values.shape != (len(rows), *part.given_shape):
                     return False
-                values = values.reshape(len(rows), -1)
                 own = rows if is_index else rows[:, span].view(part.stored_as)
                 if not part.sizes:
                     if rows.dtype == np.uint8 and values.dtype not in (np.uint8, np.bool_):
                         return False
-                    own[...] = values
+                    own[...] = part.flat_rows(values)
                     continue
                 starts, offsets = firsts[part]
-                choices = values - starts
+                choices = values.reshape(len(rows), -1) - starts
                 if choices.dtype.kind != "i" or ((choices < 0) | (choices >= part.sizes)).any():
                     return False
                 own[...] = choices if is_index else 0

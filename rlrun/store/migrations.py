@@ -183,7 +183,10 @@ def _limits_of(values: StateDict) -> list[tuple[str, float]]:
 
 
 def _config_to_3(values: StateDict) -> StateDict:
-    """Format 2 wrote out all that follows from the run's limit. Where a value is that, it follows the limit again."""
+    """Format 2 wrote out all that follows from the run's limit. Where a value is that, it follows the limit again.
+
+    It stored images at their own size.
+    """
     algorithm, replay = _section(values, "algorithm"), _section(values, "replay")
     network, evaluation, log = _section(values, "network"), _section(values, "eval"), _section(values, "log")
     shares = [(_section(algorithm, "lr"), 1.0), (_section(algorithm, "epsilon"), 0.2), (_section(replay, "beta"), 1.0)]
@@ -199,7 +202,9 @@ def _config_to_3(values: StateDict) -> StateDict:
     for name in ("dueling", "layer_norm", "standardize"):  # A sweep's point left these to `train.init_from`.
         if network.get(name, True) is None:
             del network[name]
-    return values
+    return (
+        values | {"network": {"image_size": None} | network} if isinstance(values.get("network", {}), dict) else values
+    )
 
 
 def _add_scaling_of_3(state: Any) -> None:

@@ -119,6 +119,9 @@ class Scaling:
         stored = self._replay.stored_steps()
         if config.network.standardize is True and not (config.train.init_from or self._logs):
             self._learner.network.fit_scaling(stored)
+        if self._source.spec.observation.has_screen and not config.train.init_from:
+            for network in self._networks:
+                network.fit_screens(stored)
         self._adapt_inherited_inputs()
         if self._follows_rewards:
             self._fit_rewards(stored.slots)

@@ -53,8 +53,10 @@ def both_learners(agent, options):
     learners = [build_learner(replace(config, backend=name), task, source.replay, print) for name in ("fused", "torch")]
     for learner in learners:
         for own in (learner.network, learner.target_network):
-            if network.standardize and task.observation.kind == "vector":
+            if network.standardize and task.observation.vector_parts:
                 own.fit_scaling(source.replay.stored_steps())
+            if task.observation.has_screen:
+                own.fit_screens(source.replay.stored_steps())
             if task.finds_id_bits:
                 own.head.take_in_bits(np.arange(4), keeps_values=False)
             own.set_value_unit(float(agent.learner.network.value_unit))

@@ -209,7 +209,6 @@ def test_each_variant_learns(backend, setting):
         (game("AnySpace", observation="frames"), {"network__last_action": True}, "an image beside other inputs"),
         ({"id": "breakout", "api": "atari"}, {}, "an image of 36 or more pixels a side"),
         (game("AnySpace", observation="frames"), {"network__torso": "impala"}, 'network.torso="impala"'),
-        (game("AnySpace", observation="frames"), {"train__conv_dtype": "bfloat16"}, 'train.conv_dtype="bfloat16"'),
     ],
 )
 def test_what_the_fused_learner_lacks_goes_to_torch_or_is_refused(env, setting, lacked):

@@ -8,7 +8,7 @@ from tests.learners.comparison import in_pairs
 # The kernels implement every value of these settings.
 IMPLEMENTED = {
     "": "data",
-    "network": "hidden head dueling layer_norm noisy initial_q standardize frame_stack channels last_action mixer "
+    "network": "hidden head dueling layer_norm noisy initial_q standardize frame_stack channels image_size grayscale last_action mixer "
     "mixer_width share categorical branching activation memory memory_size action_ids",
     "algorithm": "double gamma n_step lr batch_size target_sync_updates target_tau loss grad_clip "
     "adam_eps weight_decay munchausen munchausen_alpha munchausen_tau munchausen_floor cql "
@@ -23,13 +23,13 @@ UNRELATED = {
     "algorithm": "epsilon epsilon_repeat epsilon_wait reward_scale learning_starts train_freq gradient_steps",
     "replay": "capacity device",
     "self_play": "target past_opponents",
-    "train": "steps episodes time_limit stop_at_return init_from callbacks overlap",
+    "train": "steps episodes time_limit stop_at_return init_from callbacks overlap conv_dtype",
     "eval": "every episodes extra_share metric num_envs epsilon max_episode_steps env shared_env scorer opponent",
     "checkpoint": "every replay",
     "log": "every info tensorboard",
 }
 # `fused/support.py` refuses all but the default of these settings.
-DEFAULT_ONLY = {"network": "torso", "train": "conv_dtype"}
+DEFAULT_ONLY = {"network": "torso"}
 
 
 def test_each_setting_has_been_weighed_for_the_fused_learner():

@@ -1,4 +1,4 @@
-"""Settles `network.categorical` and `network.branching`, which decide how observations and actions are encoded."""
+"""Settles how observations and actions are encoded: category codes, images and branches."""
 
 import dataclasses
 
@@ -7,10 +7,12 @@ from msgspec.structs import replace
 
 from rlrun.config.schema import Config, EnvConfig
 from rlrun.envs.probes.codes import all_codes, likely_codes, may_hold_codes
+from rlrun.envs.probes.images import require_same_images, with_image_settings
 from rlrun.envs.task import Task
 from rlrun.errors import ConfigError
 from rlrun.records import Array
 from rlrun.spaces.actions import MAX_JOINT_ACTIONS
+from rlrun.spaces.observations import Part
 from rlrun.spaces.task import TaskSpec
 
 
@@ -22,7 +24,11 @@ def settle_encoding(config: Config, task: Task, trained: TaskSpec | None = None)
     task = dataclasses.replace(task, spec=replace(task.spec, wrappers=wrapper_names(config.env)))
     if config.network.action_ids:
         return config, task.encoded_as(trained) if trained else task
-    task = task.encoded_as(trained) if trained else _with_codes(config, _with_branches(config, task))
+    if trained:
+        require_same_images(config, task.spec.observation, trained.observation)
+    task = (
+        task.encoded_as(trained) if trained else _with_images(config, _with_codes(config, _with_branches(config, task)))
+    )
     task = _with_bounds(task) if config.network.users_torso else task
     branching = task.spec.action.branched if config.network.branching == "auto" else config.network.branching
     if (categorical := config.network.categorical) == "auto":
@@ -48,6 +54,9 @@ def encoding_notices(config: Config, spec: TaskSpec) -> list[str]:
     undo = "; to read numbers, set `network.categorical: false`" * (config.network.categorical == "auto")
     coded = [part for part in spec.observation.parts if part.codes]
     notices = [f"{part.name} is read as {part.describe_codes()}{undo}" for part in coded]
+    for part in spec.observation.parts:
+        if part.shrinking and config.network.image_size == "auto" and config.env.api != "atari":
+            notices.append(f"{part.name} is scaled down to {part.shape}; network.image_size sets another size")
     if spec.action.branched and config.network.branching == "auto":
         notices.append(f"the actions have over {MAX_JOINT_ACTIONS:,} combinations, so each dimension gets a head")
     return notices
@@ -59,7 +68,13 @@ def _with_bounds(task: Task) -> Task:
     def shortened(values: Array) -> tuple[float, ...]:
         return tuple(values[: 1 if (values == values[:1]).all() else None].tolist())
 
-    bounds = tuple(tuple(map(shortened, task.bounds.get(part.path, ()))) for part in task.spec.observation.parts)
+    def of(part: Part) -> tuple[tuple[float, ...], ...]:
+        if part.shrinking and part.path in task.bounds:
+            low, high = task.bounds[part.path]
+            return (float(low.min()),), (float(high.max()),)
+        return tuple(map(shortened, task.bounds.get(part.path, ())))
+
+    bounds = tuple(map(of, task.spec.observation.parts))
     return dataclasses.replace(task, spec=replace(task.spec, bounds=bounds))
 
 
@@ -79,9 +94,17 @@ def _with_branches(config: Config, task: Task) -> Task:
     return dataclasses.replace(task, spec=spec)
 
 
+def _with_images(config: Config, task: Task) -> Task:
+    if task.spec.observation.kind != "frames":
+        return task
+    observation = with_image_settings(config, task.spec.observation)
+    return dataclasses.replace(task, spec=task.spec.with_members(lambda one: replace(one, observation=observation)))
+
+
 def _with_codes(config: Config, task: Task) -> Task:
     network = config.network
     expects_images = network.torso != "auto" or network.channels != "auto" or config.train.conv_dtype != "float32"
+    expects_images |= network.image_size not in ("auto", None) or network.grayscale is True
     if not network.categorical or (network.categorical == "auto" and expects_images):
         return task
     found = {part.path: part for part in (likely_codes if network.categorical == "auto" else all_codes)(task)}

@@ -50,6 +50,7 @@ class AleVectorEnv(VectorEnv):
         self._twin: Any = None
         if setup.render_mode:
             self._twin = task.copies.add(lambda _: _open(task.config, self.count, **_WHOLE_SCREEN)).env
+        self._stored = task.spec.observation.parts[0].flat_rows
         self._episode_steps = np.zeros(self.count, np.int64)
 
     def restart(self, episodes: dict[int, int]) -> None:
@@ -57,7 +58,7 @@ class AleVectorEnv(VectorEnv):
         seeds = np.array([self._seed_for(*pair) for pair in sorted(episodes.items())])
         with blaming(f"{self.task.config.name}'s reset"):
             obs, info = self._env.reset(seed=seeds)
-        self.rollout.obs[0, :, 0] = obs.reshape(self.count, -1)
+        self.rollout.obs[0, :, 0] = self._stored(obs)
         self._lives = info["lives"]
         self._episode_steps[:] = 0
         if self._twin:
@@ -75,13 +76,13 @@ class AleVectorEnv(VectorEnv):
         # In a lane whose game ended, `lives` already belongs to the next game.
         lost_life = (info["lives"] < self._lives) & self.task.config.life_loss_is_terminal
         rollout.terminal[t, :, 0] = np.where(ended, terminated, lost_life)
-        rollout.obs[t + 1, :, 0] = obs.reshape(self.count, -1)
+        rollout.obs[t + 1, :, 0] = self._stored(obs)
         self._lives = info["lives"]
         if self._twin:
             screen, *_, twins_info = self._twin.step(actions)
             self._screen = twins_info["final_obs"] if ended[0] else screen
         if ended.any():
-            rollout.final_obs[t, ended, 0] = info["final_obs"][ended].reshape(ended.sum(), -1)
+            rollout.final_obs[t, ended, 0] = self._stored(info["final_obs"][ended])
             self._episode_steps[ended] = 0
             if self.before_reset:
                 self.before_reset()

@@ -64,7 +64,7 @@ def tune(
     start = plan.points[0].config
     address = None if ray is None else cluster_address(ray, [start])
     folder = StudyFolder(RUNS / written.folder_name if out is None else Path(out))
-    new = Study(to_values(start), axes, episodes)
+    new = Study(to_values(start, leaves_open=True), axes, episodes)
     folder.continued(new)
     if not find_spec("optuna"):
         raise UserError(f"tuning needs Optuna; {install_hint('tune')}")

@@ -1,4 +1,4 @@
-"""The one small convolution over images of bytes, the twin of `ImageEncoder`. It skips the pixels that are 0."""
+"""The one small convolution over a grid of bytes, the twin of `ImageEncoder`. It skips the pixels that are 0."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from rlrun.kernels.compiled import inlined, row_of, step_kernel
 from rlrun.learners.fused.passes import Activations, Pass, clear
 from rlrun.learners.fused.products import floats
 from rlrun.learners.fused.vectors import Vectors
-from rlrun.networks.convolutions import SMALL, has_channels_first
+from rlrun.networks.convolutions import SMALL
 from rlrun.records import Array
 from rlrun.spaces.observations import Part
 
@@ -49,7 +49,7 @@ def _reach(part: Part, stack: int, channels: str, size: int) -> Array:
     """Gives a row for each stored byte: how many outputs it reaches, then for each where it and its tap begin."""
     shape = (1, *part.shape)[-3:]
     frame, *axes = np.indices((stack, *shape)).reshape(4, -1, 1)
-    order = (1, 2, 0) if has_channels_first(part.shape, channels) else (0, 1, 2)
+    order = (1, 2, 0) if part.has_channels_first(channels) else (0, 1, 2)
     (y, x, channel), (height, width, depth) = ([values[axis] for axis in order] for values in (axes, shape))
     down, across = np.indices((size, size)).reshape(2, 1, -1)
     is_inside = (y >= down) & (y - down <= height - size) & (x >= across) & (x - across <= width - size)

@@ -6,12 +6,12 @@ import numpy as np
 
 from rlrun.kernels.compiled import step_kernel
 from rlrun.learners.fused import inputs
-from rlrun.learners.fused.activations import activate, relu
-from rlrun.learners.fused.convolution import convolution
+from rlrun.learners.fused.activations import activate
 from rlrun.learners.fused.dense import affine, look_up, mean_weights
 from rlrun.learners.fused.dueling import dueling
 from rlrun.learners.fused.equal_rows import is_worth_searching, share_equal_rows
 from rlrun.learners.fused.gru import PackedSequences, gru
+from rlrun.learners.fused.images import image_features
 from rlrun.learners.fused.layer_norm import layer_norm
 from rlrun.learners.fused.noisy import noisy_affine
 from rlrun.learners.fused.passes import Activations, Pass, Weights
@@ -158,7 +158,7 @@ def _shares_rows(run: Pass, features: Activations, layers: list[Dense]) -> bool:
 def _features(run: Pass, network: Any, observations: list[Array]) -> Activations | SparseInputs:
     observation = network.task.observation
     if observation.kind == "frames":
-        return relu(run, convolution(run, network, observation.parts[0], observations))
+        return image_features(run, network, observations)
     if observation.kind == "index":
         return inputs.one_hot(run, observation.inputs, network.layout.stack, observations)
     if observation.has_codes:
