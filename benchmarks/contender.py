@@ -50,6 +50,8 @@ def run_rlrun(work: Workload, seed: int, device: str, trainer: str) -> Figures:
         "train": {"steps": work.steps},
         "eval": {"episodes": 0},
     }
+    if work.is_atari:
+        config["network"]["image_size"] = 84
     if work.stepping == "compiled":
         config["env"] = {"factory": "examples.cart_pole:CartPole", "num_envs": work.lanes, "max_episode_steps": 500}
     if work.rollout_steps:

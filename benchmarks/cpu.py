@@ -19,8 +19,8 @@ LANES_TIMES_SB3 = 100
 SCALING_KEEPS = 0.8
 TREE_TIMES_PYTHON = 20
 PRIORITIZED_KEEPS = 0.7
-PONG_TIMES_SB3 = 1.3
-ATARI_KB_A_STEP = 7.3
+PONG_TIMES_SB3 = 2
+ATARI_KB_A_STEP = 1.9
 
 MANY_LANES = {
     f"{env}, {stepping}": Workload(env, (64, 64), 256, 1, 256, 50, 1_024_000, lanes=256, stepping=stepping)
@@ -233,7 +233,7 @@ def priorities(flags: argparse.Namespace) -> None:
 
 
 def pixels(flags: argparse.Namespace) -> None:
-    found = in_rounds(flags, {trainer: (trainer, PONG) for trainer in ("sb3", "torch")})
+    found = in_rounds(flags, {trainer: (trainer, PONG) for trainer in ("sb3", "fused", "torch")})
     filled, resumed = replay.atari_memory()
     kilobytes = (filled["end"] - filled["start"]) / replay.ATARI_STEPS / 1e3
     verdict = "at most" if kilobytes <= ATARI_KB_A_STEP else "MISSES"
@@ -241,8 +241,11 @@ def pixels(flags: argparse.Namespace) -> None:
         "Pong",
         ("measure", "result"),
         [
-            ("Steps a second, SB3 and rlrun", f"{middle(found['sb3']):.0f} and {middle(found['torch']):.0f}"),
-            ("Times SB3", against(ratio(found["torch"], found["sb3"]), PONG_TIMES_SB3)),
+            (
+                "Steps a second of SB3, rlrun and `backend: torch`",
+                ", ".join(f"{middle(one):.0f}" for one in found.values()),
+            ),
+            ("Times SB3", against(ratio(found["fused"], found["sb3"]), PONG_TIMES_SB3)),
             (f"Resident kB a step at {replay.ATARI_STEPS:,} steps", f"{kilobytes:.2f} ({verdict} {ATARI_KB_A_STEP})"),
             ("Resident MB then", f"{filled['end'] / 1e6:,.0f}"),
             ("Peak MB through saving it", f"{filled['peak'] / 1e6:,.0f}"),

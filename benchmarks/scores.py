@@ -109,6 +109,10 @@ GOALS = {
         )
         for game, least in (("Breakout", 25), ("SpaceInvaders", 90), ("Asterix", 20))
     },
+    "orchard": median_of("orchard", 7.6, seeds=3),
+    "pong": replace(median_of("pong", 18, seeds=3), episodes=10),
+    "boxing": replace(median_of("boxing", 50, seeds=1), episodes=10),
+    "breakout": replace(median_of("breakout", 30, seeds=1), episodes=10),
     "cartpole-compiled": median_of("cartpole-compiled", 475),
     "snake": median_of("snake", 30, seeds=3),
     "cartpole-rainbow": median_of("cartpole-rainbow", 475, seeds=3),

@@ -14,13 +14,15 @@ from rlrun.seeds import episode_seed
 from tests.agents import advance, small_agent, stored
 from tests.support import small_config
 
+CLASSIC = {"network__image_size": 84}
+
 
 def atari(name, **settings):
-    return {"id": name, "api": "atari", **settings}
+    return {"id": name, "api": "atari", "num_envs": 1, **settings}
 
 
 def test_lives_and_clipping_are_for_learning_and_scores_are_whole_raw_games():
-    agent = small_agent(atari("SpaceInvaders"), replay__capacity=3000, algorithm__n_step=3)
+    agent = small_agent(atari("SpaceInvaders"), replay__capacity=3000, algorithm__n_step=3, **CLASSIC)
     own = AtariVectorEnv("space_invaders", 1, reward_clipping=False)
     own.reset(seed=episode_seed(0, "train", 0, 0))
     rewards, stacks, ended, random = [], [], False, np.random.default_rng(0)
@@ -88,24 +90,25 @@ def test_the_drawn_game_is_the_played_one():
 
 @pytest.mark.slow
 def test_pong_end_to_end_with_resume_and_video():
-    brief = {"algorithm.learning_starts": 160, "train.steps": 200, "eval.episodes": 1, "eval.max_episode_steps": 30}
+    brief = {"algorithm.learning_starts": 160, "train.steps": 192, "eval.episodes": 1, "eval.max_episode_steps": 30}
     first = rlrun.train("pong", {**brief, "device": "cpu"}, out="run")
-    assert (first.backend, first.updates, first.exact_resume) == ("torch", 10, False)
-    with pytest.warns(RuntimeWarning, match="in 8 of 8 lanes the open episode cannot be rebuilt"):
-        assert rlrun.resume("run", {"train.steps": 240}).updates == 20
+    assert (first.backend, first.updates, first.exact_resume) == ("fused", 2, False)
+    with pytest.warns(RuntimeWarning, match="in 16 of 16 lanes the open episode cannot be rebuilt"):
+        assert rlrun.resume("run", {"train.steps": 240}).updates == 5
     assert rlrun.evaluate("run", render=True).capped == 1
     assert imageio.imread(Path("run/eval.gif")).shape[1:3] == (210, 160)
     policy, frames = rlrun.load("run"), np.random.default_rng(0).integers(256, size=(4, 84, 84), dtype=np.uint8)
     for frame in frames[:3]:
         policy.act(frame)
-    values = policy.network.q_values(frames.reshape(1, -1))[0]
+    halved = (frames.reshape(4, 42, 2, 42, 2).sum(axis=(2, 4)) + 2) // 4
+    values = policy.network.q_values(halved.astype(np.uint8).reshape(1, -1))[0]
     assert (policy.q_values(frames[3]).tolist(), policy.act(frames[3])) == (values.tolist(), values.argmax())
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["breakout", "minatar-breakout", "cartpole-rainbow"])
 def test_shipped_configs_train_and_film(name):
-    brief = {"algorithm.learning_starts": 160, "train.steps": 200, "eval.episodes": 0, "replay.capacity": 1000}
+    brief = {"algorithm.learning_starts": 160, "train.steps": 256, "eval.episodes": 0, "replay.capacity": 1000}
     assert rlrun.train(name, brief, out="run").updates >= 5
     rlrun.evaluate("run", {"eval.max_episode_steps": 5}, video="film.gif")
     frame = imageio.imread("film.gif")[0]

@@ -16,6 +16,7 @@ from rlrun.values.quantile import Quantile
 from tests.agents import advance, small_agent
 from tests.learners.test_targets import learner_with, target_of
 from tests.support import game, small_config
+from tests.teams.games import team
 
 on_both_learners = pytest.mark.parametrize("backend", ["fused", "torch"])
 QUANTILES = {"type": "quantile", "quantiles": 2}
@@ -207,7 +208,7 @@ def test_each_variant_learns(backend, setting):
     [
         (game("AnySpace", observation="mixed_frames"), {}, "an image beside other inputs"),
         (game("AnySpace", observation="frames"), {"network__last_action": True}, "an image beside other inputs"),
-        ({"id": "breakout", "api": "atari"}, {}, "an image of 36 or more pixels a side"),
+        (team("Eyes", "gymnasium-team"), {"network__mixer": "qmix"}, "images as QMIX's state"),
         (game("AnySpace", observation="frames"), {"network__torso": "impala"}, 'network.torso="impala"'),
     ],
 )

@@ -9,6 +9,7 @@ import torch
 from examples.ledger import game as ledger
 from rlrun.policy.weights import policy_of, save_weights, snapshot
 from tests.agents import advance, agent_of, small_agent
+from tests.networks.screens import screen
 from tests.networks.test_codes import shows
 from tests.networks.torsos import torso
 from tests.offline.logs import offline_config
@@ -43,6 +44,9 @@ MLPS = {
 CONVOLUTIONAL = {
     "frames": (game("AnySpace", observation="mixed_frames"), {"frame_stack": 2, "standardize": True}),
     "codes and frames": (game("AnySpace", observation="codes_and_frames"), {}),
+    "screen": (screen("colour"), {"image_size": [25, 30]}),
+    "grey screen": (screen("planes"), {"image_size": 27, "grayscale": True, "frame_stack": 1}),
+    "screen of floats": (screen("floats"), {"frame_stack": 2}),
     "impala": (game("AnySpace", observation="frames"), {"torso": "impala"}),
     "team frames": (team("Eyes", "gymnasium-team"), {"last_action": True}),
 }

@@ -7,9 +7,12 @@ import numpy as np
 
 from rlrun.kernels.compiled import row_of, step_kernel
 from rlrun.learners.fused.passes import Activations, Pass, clear
+from rlrun.learners.fused.products import floats
 from rlrun.learners.fused.sparse import SparseInputs, sparse_affine
 from rlrun.networks.dense import Dense
 from rlrun.records import Array
+
+_FEW_ROWS, _MANY_WEIGHTS = 64, 100_000
 
 
 class Affine(NamedTuple):
@@ -47,7 +50,12 @@ def affine(
         return sparse_affine(run, weights.joined, gradient.joined, source, result)
     program = run.program
     multiply = partial(program.matmul, rows=run.rows, learned_rows=run.learned_rows, has_zeros=source.has_zeros)
-    if weights.joined is None:
+    if weights.joined is None and run.capacity <= _FEW_ROWS and weights.weight.size >= _MANY_WEIGHTS:
+        # A product copies its right factor into panels, so the few rows take that place.
+        flipped = floats(result.width, run.capacity)
+        program.matmul(flipped, weights.weight.T, source.values.T)
+        program.add(_flip_and_add, result.values, flipped, weights.bias)
+    elif weights.joined is None:
         multiply(result.values, source.values, weights.weight)
         program.add(add_rows, result.values, np.broadcast_to(weights.bias, result.values.shape), run.rows)
     else:
@@ -83,6 +91,14 @@ def add_rows(target: Array, source: Array, rows: int) -> None:
         totals, values = row_of(target, row), row_of(source, row)
         for unit in range(len(totals)):
             totals[unit] += values[unit]
+
+
+@step_kernel
+def _flip_and_add(target: Array, flipped: Array, bias: Array) -> None:
+    for row in range(len(target)):
+        values = row_of(target, row)
+        for unit in range(len(values)):
+            values[unit] = row_of(flipped, unit)[row] + bias[unit]
 
 
 @step_kernel

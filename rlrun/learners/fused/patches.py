@@ -17,7 +17,6 @@ from numba.extending import intrinsic
 from rlrun.kernels.compiled import copy_into, row_of, span, step_kernel
 from rlrun.kernels.program import variable
 from rlrun.learners.fused.activations import relu
-from rlrun.learners.fused.dense import Affine, affine
 from rlrun.learners.fused.passes import ONE, Activations, Pass, clear
 from rlrun.learners.fused.products import floats
 from rlrun.learners.fused.vectors import Vectors
@@ -60,7 +59,7 @@ def convolve_patches(run: Pass, encoder: Any, stacks: list[Array], features: Act
     cells = (-(-encoder.height // stride), -(-encoder.width // stride))
     below: Layer | None = None
     for weight, bias, stride in zip(encoder.weights, encoder.biases, encoder.strides, strict=True):
-        channels, size, _, depth = weight.shape
+        _, size, _, depth = weight.shape
         order = np.arange(size * size * depth)
         if below:
             grid = Grid(below.height, below.width, size, stride)
@@ -71,8 +70,7 @@ def convolve_patches(run: Pass, encoder: Any, stacks: list[Array], features: Act
             layer = _number_patches(run, changed, Grid(*cells, -(-size // stride), 1), *sides)
             patches, order = _patches_of_pixels(layer, encoder, pixels, cells, size)
         gain = encoder.gain.numpy() if below is None else np.ones(1, np.float32)
-        units = Activations.output(layer.run.capacity, channels)
-        layer.units = relu(layer.run, affine(layer.run, *_taps(run, weight, bias, order, gain), patches, units))
+        layer.units = relu(layer.run, _filter(layer.run, weight, bias, order, gain, patches))
         below = layer
     assert below
     rows, units = below.row_at[1:], below.units
@@ -173,13 +171,26 @@ def _patches_of_units(layer: Layer, below: Layer, grid: Grid) -> Activations:
     return patches
 
 
-def _taps(run: Pass, weight: Any, bias: Any, order: Array, gain: Array) -> tuple[Affine, Affine]:
-    """Gives a convolution as a dense layer over patches, and that layer's gradient, which the tape copies back."""
-    (values, gradient), (biases, bias_gradient) = run.weights.views(weight), run.weights.views(bias)
-    taps, taps_gradient = (floats(len(order) + 1, len(biases)) for _ in range(2))
-    run.program.add(_to_taps, taps, values.reshape(len(biases), -1), biases, order, gain)
-    run.on_backward(_from_taps, taps_gradient, gradient.reshape(len(biases), -1), bias_gradient, order, gain)
-    return Affine(taps[:-1], taps[-1], taps), Affine(taps_gradient[:-1], taps_gradient[-1], taps_gradient)
+def _filter(run: Pass, weight: Any, bias: Any, order: Array, gain: Array, patches: Activations) -> Activations:
+    """Multiplies patches by the filters. `order` gives each of a patch's values its column in the weight."""
+    program, channels = run.program, len(bias)
+    (filters, gradient), (biases, bias_gradient) = run.weights.views(weight), run.weights.views(bias)
+    taps = floats(len(order) + 1, channels)
+    units = Activations.output(run.capacity, channels)
+    program.add(_to_taps, taps, filters.reshape(channels, -1), biases, order, gain)
+    rows: Any = {"rows": run.rows, "learned_rows": run.learned_rows}
+    program.matmul(units.values, patches.with_ones, taps, **rows, has_zeros=patches.has_zeros)
+
+    def backward() -> None:
+        # In this order of the factors, each patch is read once.
+        sums = floats(channels, len(taps))
+        program.matmul(sums, units.delta.T, patches.with_ones, inner=run.learned_rows, has_zeros=True)
+        program.add(_from_sums, sums, gradient.reshape(channels, -1), bias_gradient, order, gain)
+        if not patches.is_input:
+            program.matmul(patches.delta, units.delta, taps[:-1].T, rows=run.learned_rows, has_zeros=True)
+
+    run.tape.append(backward)
+    return units
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, position: int) -> Any:
@@ -385,9 +396,9 @@ def _to_taps(taps: Array, weight: Array, bias: Array, order: Array, gain: Array)
 
 
 @step_kernel
-def _from_taps(taps: Array, weight: Array, bias: Array, order: Array, gain: Array) -> None:
-    for tap in range(len(order)):
-        values = row_of(taps, tap)
-        for channel in range(len(values)):
-            row_of(weight, channel)[np.uint64(order[tap])] = values[channel] * gain[0]
-    copy_into(bias, row_of(taps, len(order)))
+def _from_sums(sums: Array, weight: Array, bias: Array, order: Array, gain: Array) -> None:
+    for channel in range(len(sums)):
+        values, own = row_of(sums, channel), row_of(weight, channel)
+        for tap in range(len(order)):
+            own[np.uint64(order[tap])] = values[tap] * gain[0]
+        bias[channel] = values[len(order)]
