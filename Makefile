@@ -8,7 +8,7 @@ ON_TWO_CORES := --numprocesses 2 --dist worksteal
 
 .PHONY: install install-dev train eval offline test test-slow test-all test-gpu test-ray test-install soak lint typecheck ci docs scores bench bench-gpu
 .PHONY: bench-commits scores-games scores-defaults scores-live scores-estimates test-oldest
-.PHONY: bench-command bench-threads bench-protocol bench-tricks bench-overlap bench-workers bench-sweep bench-reading bench-variants bench-tuning bench-memory
+.PHONY: bench-command bench-threads bench-pixels bench-protocol bench-tricks bench-overlap bench-workers bench-sweep bench-reading bench-variants bench-tuning bench-memory
 
 install: $(VENV)/.installed
 install-dev: $(VENV)/.installed-dev
@@ -94,9 +94,9 @@ scores-defaults: install-dev $(BENCH_VENV)/.installed
 
 bench: install-dev $(BENCH_VENV)/.installed
 	$(BIN)/python -m benchmarks.cpu --rivals $(BENCH_VENV)/bin/python $(ARGS)
-	$(if $(ARGS),,$(MAKE) bench-command bench-threads bench-tricks bench-variants bench-memory bench-overlap bench-workers bench-protocol bench-sweep bench-reading)
+	$(if $(ARGS),,$(MAKE) bench-command bench-threads bench-pixels bench-tricks bench-variants bench-memory bench-overlap bench-workers bench-protocol bench-sweep bench-reading)
 
-bench-command bench-threads bench-tricks bench-overlap bench-workers bench-sweep bench-reading bench-tuning bench-memory bench-protocol bench-commits: install-dev
+bench-command bench-threads bench-pixels bench-tricks bench-overlap bench-workers bench-sweep bench-reading bench-tuning bench-memory bench-protocol bench-commits: install-dev
 	$(BIN)/python -m benchmarks.$(@:bench-%=%) $(ARGS)
 
 bench-variants: install-dev $(BENCH_VENV)/.installed

@@ -242,7 +242,7 @@ def pixels(flags: argparse.Namespace) -> None:
         ("measure", "result"),
         [
             (
-                "Steps a second of SB3, rlrun and `backend: torch`",
+                "Steps/s of SB3, rlrun, `backend: torch`",
                 ", ".join(f"{middle(one):.0f}" for one in found.values()),
             ),
             ("Times SB3", against(ratio(found["fused"], found["sb3"]), PONG_TIMES_SB3)),

@@ -407,7 +407,7 @@ PROFILES = (
         replaces_auto=True,
     ),
     Profile(
-        f"for discrete observations, other screens, turn-based games, and logged episodes that average up to {LONG_EPISODE} steps",
+        f"for discrete observations, other screens, games of turns, and logged episodes of up to {LONG_EPISODE} steps",
         lambda config, facts: config.algorithm.td_lambda is None and (_suits_one_step(facts) or _has_screen(facts)),
         {"algorithm.n_step": 1},
         replaces_auto=True,

@@ -256,8 +256,9 @@ class NetworkConfig(Section, frozen=True):
     """The widths of the hidden layers, which follow the convolutions or your own torso. `[]` gives a linear model, or
     a table for a discrete observation."""
     torso: TorsoName | Wrapper = "auto"
-    """What comes before the hidden layers. `auto` chooses convolutions [by the images' size](pixels.md#sizes-and-networks), `impala`
-    is a deeper residual network, and `{type: module:Class, kwargs: {...}}` is [a module of your own](networks.md)."""
+    """What comes before the hidden layers. `auto` chooses convolutions [by the images'
+    size](pixels.md#sizes-and-networks), `impala` is a deeper residual network, and `{type: module:Class, kwargs:
+    {...}}` is [a module of your own](networks.md)."""
     activation: Literal["relu", "tanh", "silu"] = "relu"
     """The function that follows each hidden layer. Convolutions and QMIX keep their own."""
     head: HeadChoice = HeadChoice()

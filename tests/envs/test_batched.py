@@ -111,6 +111,15 @@ def test_evaluation_in_one_lane_gives_a_single_copys_returns(mode):
         assert (lane.returns, lane.info, lane.success_rate) == (single.returns, single.info, single.success_rate)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", ["sync", "async", "vector_entry_point"])
+def test_make_vec_serves_as_the_factory(mode):
+    env = {"factory": "gymnasium:make_vec", "kwargs": {"id": "CartPole-v1", "vectorization_mode": mode}, "num_envs": 2}
+    assert rlrun.train(small_config(env, train__steps=300), out="run").updates == 50
+    if mode != "async":
+        assert Path(rlrun.evaluate("run", episodes=1, video="cart.gif").video).stat().st_size > 1000
+
+
 def test_pqn_learns_from_every_step_under_next_step_autoreset():
     agent = agent_of(pqn_config(env_of("walks"), algorithm__batch_size=32))
     seen = set()

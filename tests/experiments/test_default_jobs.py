@@ -25,7 +25,7 @@ def with_32_cores(monkeypatch):
         ("cartpole", {}, 32),
         ("cartpole", {"device": "cuda"}, 4),
         ("cartpole", {"train.overlap": True}, 16),
-        ("pong", {}, 4),  # 8 lanes
+        ("pong", {}, 2),  # 16 lanes
         ("pong", {"env.kwargs.num_threads": 2}, 16),
         ("pong-fast", {}, 1),
     ],

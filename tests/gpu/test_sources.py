@@ -108,7 +108,7 @@ def test_the_command_line_solves_the_lake(on_stand_in):
 @pytest.mark.slow
 def test_a_short_pong_run_takes_the_gpu():
     brief = ["algorithm.learning_starts=160", "train.steps=200", "eval.episodes=1", "eval.max_episode_steps=30"]
-    brief += ["replay.capacity=2000", "algorithm.batch_size=4"]
+    brief += ["replay.capacity=2000", "algorithm.batch_size=4", "algorithm.train_freq=4", "env.num_envs=8"]
     summary, messages = outcome_of(run_cli("train", "pong", *brief, "--out", "run", "--json"))
     assert (summary["device"], summary["updates"]) == ("cuda", 10)
     assert messages.count("device: auto takes the GPU, because the observations are images") == 1

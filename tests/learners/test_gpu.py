@@ -78,14 +78,18 @@ def shortened(name):
         return {"train.steps": 6, "eval.extra_share": 0}
     algorithm = {"learning_starts": 100, "train_freq": 8, "gradient_steps": 1, "batch_size": 4}
     short = {"train.steps": 160, "env.num_envs": 2, "replay.capacity": 2000}
+    if name == "snake":
+        algorithm = {"epochs": 1, "batch_size": 16}
+        del short["replay.capacity"]
     if name != "stock":  # Its callback needs the `info` of a whole episode.
         short["eval.max_episode_steps"] = 10
     return short | {"algorithm": algorithm}
 
 
 # The stand-in leaves out each config whose update has the same operations as another's.
-ALIKE = """acrobot breakout cartpole-lanes connect-four count-recall frozenlake frozenlake-classic frozenlake-slippery
-lbf-qmix lunarlander mountaincar pong repeat-first repeat-previous"""
+ALIKE = """acrobot boxing breakout cartpole-compiled cartpole-lanes connect-four count-recall frozenlake
+frozenlake-classic frozenlake-slippery lbf-qmix lunarlander minatar-pqn mountaincar orchard pong repeat-first
+repeat-previous"""
 
 
 @pytest.mark.slow
@@ -97,6 +101,8 @@ def test_each_shipped_config_trains(name, on_stand_in):
     if name == "offline":
         ledger.export("Data", 20, 0)
         settings["eval.scorer"] = "examples.ledger.score:choosing"
+    elif name in ("snake", "minatar-pqn"):
+        settings["env.num_envs"] = 8
     else:
         settings["algorithm.learning_starts"] = 999
     result = rlrun.train(name, settings | (shortened(name) if on_stand_in else {}))

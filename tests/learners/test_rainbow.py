@@ -206,8 +206,6 @@ def test_each_variant_learns(backend, setting):
 @pytest.mark.parametrize(
     ("env", "setting", "lacked"),
     [
-        (game("AnySpace", observation="mixed_frames"), {}, "an image beside other inputs"),
-        (game("AnySpace", observation="frames"), {"network__last_action": True}, "an image beside other inputs"),
         (team("Eyes", "gymnasium-team"), {"network__mixer": "qmix"}, "images as QMIX's state"),
         (game("AnySpace", observation="frames"), {"network__torso": "impala"}, 'network.torso="impala"'),
     ],

@@ -132,7 +132,11 @@ def test_a_script_earns_the_orchards_best_return():
     env, total, ended = Orchard(), 0, False
     env.reset(seed=0)
     while not ended:
-        goal = env.x + 2 * env.drift if env.prizes[-1] > 0 else 50 if env.x > 300 else 550
+        goal = (
+            env.x + 2 * env.drift
+            if env.prizes[-1] > 0
+            else env.x + (200 if env.x + env.drift * (360 - env.y) / 30 < 300 else -200)
+        )
         _, reward, ended, *_ = env.step(1 + int(np.sign(goal - env.basket)) * (abs(goal - env.basket) > 25))
         total += reward
     assert total == 8

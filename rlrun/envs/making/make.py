@@ -211,7 +211,11 @@ def _parameters_of_factory(config: EnvConfig) -> set[str]:
 
 
 def set_render_mode(env: Any, render_mode: str) -> None:
-    getattr(env, "unwrapped", env).render_mode = render_mode
+    world = getattr(env, "unwrapped", env)
+    world.render_mode = render_mode
+    if isinstance(world, OneLane | SyncVectorEnv):
+        for inner in [world.env] if isinstance(world, OneLane) else world.envs:
+            set_render_mode(inner, render_mode)
 
 
 def listed_render_modes(metadata: Mapping[str, Any] | None) -> tuple[str, ...]:

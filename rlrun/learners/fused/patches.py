@@ -52,7 +52,7 @@ class Grid(NamedTuple):
 
 
 def convolve_patches(run: Pass, encoder: Any, stacks: list[Array], features: Activations) -> None:
-    """Fills `features` from arrays of stored images, `[rows, stack, pixels]` each, which take the pass's rows in turn."""
+    """Fills `features` from arrays of images, `[rows, stack, pixels]` each, which take the pass's rows in turn."""
     program = run.program
     pixels, changed = _compare_with_background(run, encoder, stacks)
     stride = encoder.strides[0]
