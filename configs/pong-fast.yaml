@@ -5,7 +5,7 @@ env:
   num_envs: 32
 
 algorithm:
-  lr: {start: 7.0e-4, end: 1.0e-4}
+  lr: {start: 1.4e-3, end: 1.0e-4}
   epsilon: {start: 1.0, end: 0.01, steps: 50000}
   batch_size: 256
   train_freq: 32

@@ -102,6 +102,10 @@ def _has_screen(facts: Facts) -> bool:
     return bool(facts.task and facts.task.observation.has_screen)
 
 
+def _has_other_screen(config: Config, facts: Facts) -> bool:
+    return _has_screen(facts) and config.env.api != "atari"
+
+
 def _needs_stack(config: Config, facts: Any) -> bool:
     """One frame shows no motion. An image with more channels than a colour image's is taken for a stack."""
     screens = [part for part in facts.task.observation.parts if part.is_screen]
@@ -279,7 +283,10 @@ PROFILES = (
             "network.dueling": True,
             "network.layer_norm": True,
             "algorithm.double": False,
-            "algorithm.lr.start": 5e-4,
+            "algorithm.gamma": 0.97,
+            "algorithm.lr.start": 1e-3,
+            "algorithm.lr.end": 1e-4,
+            "algorithm.weight_decay": 0.5,
             "algorithm.epsilon.end": 0.01,
             "algorithm.learning_starts": 5000,
             "algorithm.train_freq": 16,
@@ -289,8 +296,8 @@ PROFILES = (
         needs_task=True,
     ),
     Profile(
-        "for another screen, outside turn-based games",
-        lambda config, facts: _has_screen(facts) and config.env.api not in ("atari", "turn-based"),
+        "for a screen, outside Atari and turn-based games",
+        lambda config, facts: _has_other_screen(config, facts) and not config.env.takes_turns,
         {
             "network.hidden": [128],
             "algorithm.gamma": 0.97,
@@ -401,14 +408,10 @@ PROFILES = (
         replaces_auto=True,
     ),
     Profile(
-        "for Atari as a screen",
-        lambda config, facts: config.algorithm.td_lambda is None and config.env.api == "atari" and _has_screen(facts),
-        {"algorithm.n_step": 5},
-        replaces_auto=True,
-    ),
-    Profile(
-        f"for discrete observations, other screens, games of turns, and logged episodes of up to {LONG_EPISODE} steps",
-        lambda config, facts: config.algorithm.td_lambda is None and (_suits_one_step(facts) or _has_screen(facts)),
+        f"for discrete observations, screens outside Atari, games of turns, and logs of up to {LONG_EPISODE} steps",
+        lambda config, facts: (
+            config.algorithm.td_lambda is None and (_suits_one_step(facts) or _has_other_screen(config, facts))
+        ),
         {"algorithm.n_step": 1},
         replaces_auto=True,
     ),
