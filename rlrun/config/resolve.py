@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec.structs import astuple, replace
+from msgspec.structs import asdict, replace
 
 from rlrun.config import yaml_text
 from rlrun.config.conflicts import NOT_WITH_DATA, NOT_WITH_PQN, config_conflicts, env_conflicts, refuse, task_conflicts
@@ -56,7 +56,7 @@ def resolve(source: Settings, facts: Facts = _NO_FACTS) -> Config:
         refuse(size_conflicts(config, facts.task))
         if config.has_env:
             eval_env(config)
-    return config if facts.task or config.is_offline else ConfigWithoutTask(*astuple(config), open_keys)  # type: ignore[misc]
+    return config if facts.task or config.is_offline else ConfigWithoutTask(**asdict(config), open_keys=open_keys)
 
 
 def eval_env(config: Config, lanes: int = 1) -> EnvConfig:

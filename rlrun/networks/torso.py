@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import torch
@@ -115,7 +116,8 @@ class Torso(nn.Module):
     def fit_screens(self, obs: Array) -> None:
         """Fits each screen's background to these stored observations, `[rows, width]`."""
         spans = [(part, span) for part, span in self._observation.spans() if part.is_frame]
-        for encoder, (part, span) in zip(self.encoders, spans, strict=False):
+        encoders: Any = self.encoders
+        for encoder, (part, span) in zip(encoders, spans, strict=False):
             encoder.fit(obs[:, span].copy().view(part.stored_as))
 
     def take_in_columns(self, states: Array) -> None:

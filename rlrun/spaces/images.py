@@ -76,13 +76,13 @@ def _block_sums(values: Array, edges: Array, axis: int, is_bytes: bool) -> Array
     lengths = np.diff(edges)
     shortest = int(lengths.min())
     is_even = shortest == lengths.max()
-    before = (slice(None),) * axis
+    before: Any = (slice(None),) * axis
     fits_16_bits = values.dtype == np.uint8 and shortest < 256
 
     def lines(offset: int) -> Array:
         return values[(*before, slice(offset, None, shortest) if is_even else edges[:-1] + offset)]
 
-    sums = lines(0).astype(np.uint16 if fits_16_bits else np.uint32 if is_bytes else np.float64)
+    sums: Array = lines(0).astype(np.uint16 if fits_16_bits else np.uint32 if is_bytes else np.float64)
     for offset in range(1, shortest):
         np.add(sums, lines(offset), out=sums, casting="unsafe")
     if len(longer := np.flatnonzero(lengths > shortest)):
