@@ -56,7 +56,7 @@ def test_every_observation_space_survives_encoding_and_trains(name):
         train__steps=500,
     )
     result = rlrun.train(config, out="run")
-    assert result.backend == ("torch" if name in ("mixed_frames", "codes_and_frames") else "fused")
+    assert result.backend == "fused"
     policy, obs = rlrun.load("run", last=True), games.SPACES[name].sample()
     assert policy.act(obs).tolist() == [2, 1]
     observation = policy.network.task.observation

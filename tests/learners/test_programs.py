@@ -229,7 +229,12 @@ def test_one_compilation_of_the_learner_serves_every_task():
     assert compiled_for(game("Counter", mask=[1, 0, 1])) == default
     team = compiled_for({"factory": "examples.dragon:Dragon", "api": "mappo"}, replay__prioritized=True)
     assert names(team - default) == {"_write_flags", "_choose_by_priority", "_reprioritize"}
-    assert names(compiled_for({"id": "Taxi-v4"}) - default) == {"number_distinct", "_look_up", "_look_up_backward"}
+    assert names(compiled_for({"id": "Taxi-v4"}) - default) == {
+        "number_distinct",
+        "_look_up",
+        "_look_up_backward",
+        "_relu",
+    }
 
 
 @pytest.mark.slow

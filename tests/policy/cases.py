@@ -9,7 +9,7 @@ import torch
 from examples.ledger import game as ledger
 from rlrun.policy.weights import policy_of, save_weights, snapshot
 from tests.agents import advance, agent_of, small_agent
-from tests.networks.screens import screen
+from tests.networks.screens import Dot, screen
 from tests.networks.test_codes import shows
 from tests.networks.torsos import torso
 from tests.offline.logs import offline_config
@@ -44,7 +44,7 @@ MLPS = {
 CONVOLUTIONAL = {
     "frames": (game("AnySpace", observation="mixed_frames"), {"frame_stack": 2, "standardize": True}),
     "codes and frames": (game("AnySpace", observation="codes_and_frames"), {}),
-    "screen": (screen("colour"), {"image_size": [25, 30]}),
+    "screen": (screen("colour"), {"image_size": [25, 30], "frame_stack": 2}),
     "grey screen": (screen("planes"), {"image_size": 27, "grayscale": True, "frame_stack": 1}),
     "screen of floats": (screen("floats"), {"frame_stack": 2}),
     "impala": (game("AnySpace", observation="frames"), {"torso": "impala"}),
@@ -107,6 +107,8 @@ def observing(name):
         column = index % network.task.agents
         member, rows = members[index], random.choice(seen.obs[seen.slots[seen.alive[:, column]], column], 2)
         stack = [member.observation.decode(row) for row in rows]
+        if "screen" in name:  # The replay holds smaller images than a policy takes.
+            stack = [Dot(**env["kwargs"]).reset(seed=2 * number + place)[0] for place in range(2)]
         policy.reset()
         if (number > 3 and not member.action.branched) or policy.network.layout.stack > 1:
             last_action = int(random.integers(member.action.count))

@@ -101,7 +101,9 @@ def test_an_old_config_follows_its_limit_again(limit):
         "log": {"every": 1000},
     }
     longer = {"train.steps": 600_000}
-    assert resolve(Settings(old, longer)) == resolve(Settings({"env": CARTPOLE}, longer))
+    assert resolve(Settings(old, longer)) == resolve(
+        Settings({"env": CARTPOLE, "network": {"image_size": None}}, longer)
+    )
     old["algorithm"]["lr"]["steps"] = 70_000
     assert resolve(Settings(old, longer)).schedules["algorithm.lr"].steps == 70_000
 

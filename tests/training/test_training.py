@@ -153,8 +153,8 @@ def test_initial_q_lifts_every_value():
     ("config", "message"),
     [
         (
-            small_config(game("AnySpace", observation="mixed_frames"), backend="fused"),
-            "backend: .* does not take an image",
+            small_config(game("AnySpace", observation="frames"), backend="fused", network__torso="impala"),
+            "backend: .* does not take network.torso",
         ),
         (small_config(LAKE, network__standardize=True), "network.standardize: cannot apply"),
         (small_config(device="cuda:99"), "device: there is no cuda:99"),
