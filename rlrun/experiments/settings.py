@@ -58,6 +58,8 @@ def differing(configs: Sequence[Config]) -> dict[str, list[str]]:
 
 def changes(before: Config, now: Config) -> dict[str, list[str]]:
     """Like `differing`, but a length or an interval given as a number equals an `auto` that resolves to it."""
+    if before.network.image_size is None and now.network.image_size == "auto" and now.env.api != "atari":
+        before = replace(before, network=replace(before.network, image_size="auto"))  # Format 2 had no such key.
     written = differing([before, now])
     return written if differing([_written_out(before), _written_out(now)]) else {}
 

@@ -8,7 +8,10 @@ import pytest
 
 import rlrun
 from rlrun.config import yaml_text
+from rlrun.config.resolve import resolve
+from rlrun.config.settings import Settings
 from rlrun.experiments.results import config_of
+from rlrun.experiments.settings import changes
 from rlrun.experiments.sweeps.folder import SweepFolder
 from rlrun.experiments.tuning.search import Choices
 from rlrun.experiments.tuning.study import StudyFolder
@@ -28,6 +31,11 @@ def test_a_point_without_a_format_drops_its_unused_settings(name, unused):
     Path("sweep/base").mkdir(parents=True)
     Path("sweep/base/point.yaml").write_text(yaml_text.dump({"overrides": {}, "config": values}))
     assert SweepFolder(Path("sweep")).points()[Path("sweep/base")].config == config_of(run)
+
+
+def test_the_image_size_that_a_migration_adds_is_no_change():
+    values = {"env": {"id": "CartPole-v1"}}
+    assert changes(resolve(Settings(values | {"format": 2})), resolve(Settings(values))) == {}
 
 
 def test_a_study_keeps_its_search_and_gets_the_steps_of_its_evaluations(trials_in_process):
