@@ -16,7 +16,8 @@ from rlrun.experiments.sweeps.folder import SweepFolder
 from rlrun.experiments.tuning.search import Choices
 from rlrun.experiments.tuning.study import StudyFolder
 from tests.experiments.support import wage_config
-from tests.support import ROOT
+from tests.networks.screens import screen
+from tests.support import ROOT, small_config
 
 
 @pytest.mark.parametrize(
@@ -36,6 +37,14 @@ def test_a_point_without_a_format_drops_its_unused_settings(name, unused):
 def test_the_image_size_that_a_migration_adds_is_no_change():
     values = {"env": {"id": "CartPole-v1"}}
     assert changes(resolve(Settings(values | {"format": 2})), resolve(Settings(values))) == {}
+
+
+def test_a_sweep_of_images_at_their_own_size_does_not_go_on_with_scaled_ones(trials_in_process):
+    config = small_config(screen("grey"), train__steps=5)
+    options = {"jobs": 1, "episodes": 1, "out": "sweep"}
+    rlrun.sweep(config, {"network.image_size": None}, seeds=1, **options)
+    with pytest.raises(rlrun.UserError, match=r"network\.image_size is null there and auto here"):
+        rlrun.sweep(config, seeds=2, **options)
 
 
 def test_a_study_keeps_its_search_and_gets_the_steps_of_its_evaluations(trials_in_process):

@@ -15,6 +15,7 @@ from rlrun.errors import ConfigError, UserError
 from rlrun.experiments.results import config_of, final_of
 from rlrun.experiments.settings import changes
 from rlrun.experiments.sweeps.grid import Grid, Point
+from rlrun.store import archive
 from rlrun.store.migrations import migrate_recorded_config
 from rlrun.store.run_folder import RunFolder
 from rlrun.system.files import make_folder, write_text
@@ -108,7 +109,17 @@ def _read_point(path: Path) -> Point:
     raise UserError(f"{path}: damaged; expected `overrides` and `config`")
 
 
+def _has_learned_from_images(place: Path) -> bool:
+    """Only the weights tell whether the `image_size` of format 2 made a difference."""
+    weights = next(place.rglob("last.safetensors"), None)
+    parts = archive.load(weights, "weights")["task"]["observation"]["parts"] if weights else []
+    return any(part["is_frame"] for part in parts)
+
+
 def _refuse_change(place: Path, before: Config, now: Config) -> None:
-    if changed := changes(before, now):
+    changed = changes(before, now)
+    if before.network.image_size is None and now.network.image_size == "auto" and _has_learned_from_images(place):
+        changed["network.image_size"] = ["null", "auto"]
+    if changed:
         listed = "; ".join(f"{key} is {old} there and {new} here" for key, (old, new) in changed.items())
         raise UserError(f"{place} was run with other settings: {listed}. Name another --out")
