@@ -19,7 +19,6 @@ from rlrun.records import (
     PlayResult,
 )
 from rlrun.store.run_folder import PathLike, RunFolder, find_weights
-from rlrun.system.imports import importing
 
 if TYPE_CHECKING:
     from rlrun.evaluation.games.evaluator import GameEvaluator
@@ -49,8 +48,7 @@ def match(
     folders = (path if path.is_dir() else path.parent for path in paths)
     run = run or next((folder for folder in folders if RunFolder(folder).config.is_file()), None)
     with _opened_game(run, False, seed, "match", listener) as (evaluator, _):
-        with importing():
-            from rlrun.evaluation.games.match import run_match
+        from rlrun.evaluation.games.match import run_match
 
         return run_match(evaluator, names[0], names[1], games, opening, listener)
 
@@ -67,8 +65,7 @@ def play(
 ) -> PlayResult:
     """Let a person play one game against a run's policy. `ask` gets their moves, and `show` takes the text for them."""
     with _opened_game(run, last, secrets.randbits(31) if seed is None else seed, "play", listener) as (evaluator, path):
-        with importing():
-            from rlrun.evaluation.games.person import run_game
+        from rlrun.evaluation.games.person import run_game
 
         return run_game(evaluator, str(path), seat, ask, show)
 

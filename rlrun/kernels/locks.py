@@ -7,6 +7,8 @@ import numba
 from numba import types
 from numba.extending import intrinsic
 
+from rlrun.kernels.compiled import kernel
+
 acquire: Any = types.ExternalFunction("PyThread_acquire_lock", types.intc(types.intp, types.intc))
 """Takes a lock and whether to wait for it. Gives whether it was acquired."""
 acquire_within: Any = types.ExternalFunction(
@@ -16,6 +18,12 @@ acquire_within: Any = types.ExternalFunction(
 release: Any = types.ExternalFunction("PyThread_release_lock", types.void(types.intp))
 new_lock = ctypes.PYFUNCTYPE(ctypes.c_ssize_t)(("PyThread_allocate_lock", ctypes.pythonapi))
 free_lock = ctypes.PYFUNCTYPE(None, ctypes.c_ssize_t)(("PyThread_free_lock", ctypes.pythonapi))
+
+
+@kernel
+def wake(lock: int) -> None:
+    """Releases a lock that another thread waits for."""
+    release(lock)
 
 
 def _entry(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

@@ -12,7 +12,16 @@ import numpy as np
 
 from rlrun.kernels.clock import nanoseconds
 from rlrun.kernels.compiled import Step, bind, inlined, nogil_kernel, row_of, step_kernel
-from rlrun.kernels.locks import acquire, acquire_within, atomic_load, compare_and_swap, free_lock, new_lock, release
+from rlrun.kernels.locks import (
+    acquire,
+    acquire_within,
+    atomic_load,
+    compare_and_swap,
+    free_lock,
+    new_lock,
+    release,
+    wake,
+)
 from rlrun.kernels.program import run_at
 from rlrun.records import Array
 
@@ -37,7 +46,6 @@ class Helpers:
     """Threads that run until this object is freed."""
 
     def __init__(self, count: int) -> None:
-        self.count = count
         self._board = board = np.zeros((count + 1, _ROW), np.int64)
         board[0, _SHARES] = True
         board[0, _NAP_LOCK] = new_lock()
@@ -45,7 +53,7 @@ class Helpers:
         threads = [threading.Thread(target=bind(_serve, row), name="rlrun-helper", daemon=True) for row in board[1:]]
         for thread in threads:
             thread.start()
-        weakref.finalize(self, _close, board, threads, bind(_wake, then=(int,)))
+        weakref.finalize(self, _close, board, threads, bind(wake, then=(int,)))
 
     def sharing_step(self, tables: list[Array]) -> Step:
         """Gives the step that runs these tables at once. There may be one more than there are helpers."""
@@ -63,11 +71,6 @@ def _close(board: Array, threads: list[threading.Thread], wake: Callable[[int], 
         thread.join()
         free_lock(lock)
     free_lock(int(board[0, _NAP_LOCK]))
-
-
-@nogil_kernel
-def _wake(lock: int) -> None:
-    release(lock)
 
 
 @inlined

@@ -11,8 +11,8 @@ from contextlib import nullcontext
 import numpy as np
 import torch
 
-from rlrun.kernels.compiled import bind, kernel, nogil_kernel
-from rlrun.kernels.locks import acquire, free_lock, new_lock, release
+from rlrun.kernels.compiled import bind, nogil_kernel
+from rlrun.kernels.locks import acquire, free_lock, new_lock, release, wake
 from rlrun.kernels.program import run
 from rlrun.learners.fused.learner import FusedLearner
 from rlrun.learners.learner import Learner
@@ -22,11 +22,6 @@ from rlrun.records import Array
 # thread's core.
 _SPINS_AN_UPDATE = 10_000
 _STOP = -1
-
-
-@kernel
-def _send(lock: int) -> None:
-    release(lock)
 
 
 @nogil_kernel
@@ -51,7 +46,7 @@ class _Signal:
 
     def __init__(self, count: Array) -> None:
         self.lock = new_lock()
-        self.send = bind(_send, self.lock)
+        self.send = bind(wake, self.lock)
         self.wait = bind(_wait_for, self.lock, count)
         self.wait()  # A new lock is free.
 

@@ -26,9 +26,9 @@ def settle_encoding(config: Config, task: Task, trained: TaskSpec | None = None)
         return config, task.encoded_as(trained) if trained else task
     if trained:
         require_same_images(config, task.spec.observation, trained.observation)
-    task = (
-        task.encoded_as(trained) if trained else _with_images(config, _with_codes(config, _with_branches(config, task)))
-    )
+        task = task.encoded_as(trained)
+    else:
+        task = _with_images(config, _with_codes(config, _with_branches(config, task)))
     task = _with_bounds(task) if config.network.users_torso else task
     branching = task.spec.action.branched if config.network.branching == "auto" else config.network.branching
     if (categorical := config.network.categorical) == "auto":

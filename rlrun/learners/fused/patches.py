@@ -44,7 +44,6 @@ def convolve_patches(run: Pass, encoder: Any, stacks: list[Array], features: Act
     rows, units = below.row_at[1:], below.units
     for own in run.row_parts(features):
         program.add(_spread, features.values, units.values, rows, *own)
-    features.has_zeros = True
     run.on_backward(_collect, units.delta, features.delta, rows, run.learned_rows)
     run.on_backward(clear, units.delta.ravel(), below.run.learned_rows, units.width)
 
