@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from rlrun.actions.sets import ActionSet, action_set
-from rlrun.networks.id_head import Candidates
+from rlrun.networks.candidates import Candidates
 from rlrun.networks.network import Extras, Network
 from rlrun.records import ActionRequest, Array, Capture, SelectActions, eagerly
 from rlrun.replay.device import pinned

@@ -10,6 +10,8 @@ from rlrun.kernels.compiled import bind, inlined, is_alive, is_legal, kernel, ra
 from rlrun.records import ActionRequest, Array
 from rlrun.spaces.id_lists import SIZE
 
+_COARSE_SHARE = 0.5  # of a continuous dimension's random actions, since many tasks need full force
+
 Explore = Callable[[Array | None, ActionRequest, int, float], int]
 """Takes `alive`, a request, the time step and epsilon. Gives each agent a random legal action, or marks it as greedy.
 
@@ -19,12 +21,20 @@ It returns the number of greedy choices, or -1 if an agent has no legal action.
 
 def explorer(actions: ActionSet, key: int, longest_repeat: int, alive: Array | None, example: ActionRequest) -> Explore:
     """`key` names the random stream. The calls' arguments must be shaped like `alive` and `example`."""
-    return bind(_explore, key, longest_repeat.bit_length(), actions.branch_ends, then=(alive, example, int, float))
+    branches = (actions.branch_ends, np.array(actions.spec.is_binned) * _COARSE_SHARE)
+    return bind(_explore, key, longest_repeat.bit_length(), *branches, then=(alive, example, int, float))
 
 
 @kernel
 def _explore(
-    key: int, lengths: int, ends: Array, alive: Array | None, request: ActionRequest, time_step: int, epsilon: float
+    key: int,
+    lengths: int,
+    ends: Array,
+    coarse_shares: Array,
+    alive: Array | None,
+    request: ActionRequest,
+    time_step: int,
+    epsilon: float,
 ) -> int:
     """Each branch explores by itself. Its draw depends on its lane and column, and not on who else is alive."""
     greedy = 0
@@ -43,12 +53,20 @@ def _explore(
             draw = 2 * (lane * columns + column)
             stream = _exploring_stream(key, time_step, draw, epsilon, lengths)
             if stream != 0:
-                rank = int(random_unit(stream, draw + 1) * choices)
+                rank = _rank_at(random_unit(stream, draw + 1), choices, coarse_shares[branch])
                 request.action[lane, column] = _legal_at_rank(request.legal, (lane, agent), ends, branch, rank)
             else:
                 request.is_greedy[lane, column] = True
                 greedy += 1
     return greedy
+
+
+@inlined
+def _rank_at(unit: float, choices: int, coarse_share: float) -> int:
+    """Turns a number in [0, 1) into a choice. For `coarse_share` of them, that is the first, middle or last one."""
+    if unit < coarse_share:
+        return int(3 * unit / coarse_share) * (choices - 1) // 2
+    return min(int((unit - coarse_share) / (1 - coarse_share) * choices), choices - 1)
 
 
 @inlined

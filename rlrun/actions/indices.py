@@ -110,6 +110,6 @@ class ListedIndices:
 
 
 def _require_indices(played: TaskSpec) -> None:
-    if played.team or played.observation.kind == "frames" or played.action.shape:
-        problem = "must have one agent, no images, and Discrete actions whose indices are the logged ids"
+    if played.team or played.observation.kind == "frames" or played.observation.sets or played.action.shape:
+        problem = "must have one agent, no images or sets, and Discrete actions whose indices are the logged ids"
         raise ConfigError("env", problem)

@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rlrun.networks.candidates import Candidates
 from rlrun.networks.cores import Carry
-from rlrun.networks.id_head import Candidates
 from rlrun.networks.network import Extras, Network
 from rlrun.records import Array
 from rlrun.spaces.actions import ActionSpec

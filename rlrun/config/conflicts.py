@@ -38,6 +38,7 @@ _LOGGED_NAMES = {
 _NOT_WITH_IDS = {
     **dict.fromkeys((f"network.{name}" for name in ("branching", "noisy", "channels")), _SCORES_IDS),
     **dict.fromkeys((f"network.{name}" for name in ("last_action", "mixer", "share")), _SCORES_IDS),
+    **dict.fromkeys((f"network.{name}" for name in ("action_bins", "sets", "picks_from", "max_rows")), _SCORES_IDS),
     "network.categorical": "a state holds numbers; write its categories one-hot",
     "train.conv_dtype": "a state holds no image",
 }
@@ -297,7 +298,7 @@ def task_conflicts(config: Config, task: TaskSpec, suits_negamax: bool | None) -
     problem = f"negamax needs two players, a zero sum and nothing hidden, unlike {config.env.name}; use own_turns"
     yield config.self_play.target == "negamax" and suits_negamax is False, "self_play.target", problem
     network = config.network
-    has_measures = any(part.is_measure for part in task.observation.parts)
+    has_measures = any(part.is_measure or part.rows for part in task.observation.parts)
     problem = "cannot apply: the observation holds only choices, codes or frames"
     yield network.standardize is True and not (has_measures or network.action_ids), "network.standardize", problem
     for key in () if network.users_torso else ("network.channels", "network.torso", "train.conv_dtype"):
@@ -308,9 +309,13 @@ def task_conflicts(config: Config, task: TaskSpec, suits_negamax: bool | None) -
         )
     for key, is_given in _image_settings(network).items():
         yield is_given and task.observation.kind != "frames", key, "cannot apply: the observation holds no image"
-    problem = "cannot apply with network.branching; put the last action into the observation"
+    yield from _set_conflicts(network, task)
+    problem = "cannot apply: it needs a Box among the actions"
+    yield network.action_bins != "auto" and not task.action.bins, "network.action_bins", problem
+    branches = "continuous actions" if task.action.bins else "network.branching"
+    problem = f"cannot apply with {branches}; put the last action into the observation"
     yield task.action.branched and network.last_action, "network.last_action", problem
-    problem = "`categorical` cannot apply with network.branching, which averages single values or quantiles"
+    problem = f"`categorical` cannot apply with {branches}, whose heads average single values or quantiles"
     yield task.action.branched and network.head.type == "categorical", "network.head.type", problem
     problem = "network.branching needs a mask for each dimension"
     yield task.action.branched and config.env.mask_layout == "combinations", "env.mask_layout", problem
@@ -319,6 +324,19 @@ def task_conflicts(config: Config, task: TaskSpec, suits_negamax: bool | None) -
             yield isinstance(term, Function | Potential), f"shaping[{index}]", "needs the same spaces for all players"
     yield task.agents == 1 and not network.share, "network.share", _ONE_AGENT
     yield task.agents == 1 and network.mixer != "none", "network.mixer", _ONE_AGENT
+
+
+def _set_conflicts(network: NetworkConfig, task: TaskSpec) -> Iterator[Conflict]:
+    problem = "cannot apply: it needs a Sequence in the observation that the actions do not pick from"
+    yield network.max_rows != "auto" and not task.observation.sequences, "network.max_rows", problem
+    if not task.observation.sets:
+        return
+    yield network.action_ids, "network.action_ids", "cannot apply to sets; see network.picks_from"
+    yield network.frame_stack > 1, "network.frame_stack", "cannot apply to sets; use `network.memory: gru`"
+    yield network.users_torso, "network.torso", "cannot apply to sets; your torso can take a padded Box in their place"
+    yield not network.hidden, "network.hidden", "needs a layer, since a set's rows pass through one"
+    for key in ("noisy", "last_action") if task.observation.picked else ():
+        yield getattr(network, key), f"network.{key}", "cannot apply with network.picks_from, whose actions are rows"
 
 
 def _image_settings(network: NetworkConfig) -> dict[str, bool]:

@@ -26,7 +26,7 @@ GAME_EPSILON = 0.2
 TRAINED_EPSILON = 0.1
 INHERITED = (
     *("hidden", "activation", "head", "dueling", "layer_norm", "noisy", "standardize", "frame_stack", "channels"),
-    *("last_action", "memory", "memory_size", "share", "action_ids"),
+    *("last_action", "memory", "memory_size", "share", "action_ids", "action_bins", "sets", "picks_from"),
 )
 
 
@@ -114,11 +114,11 @@ def _needs_stack(config: Config, facts: Any) -> bool:
 
 
 def _has_measures(task: TaskSpec) -> bool:
-    return any(part.is_measure for part in task.observation.parts)
+    return any(part.is_measure or part.rows for part in task.observation.parts)
 
 
 def _can_see_last_action(task: TaskSpec) -> bool:
-    return not task.action.branched and task.observation.kind != "frames"
+    return not (task.action.branched or task.observation.picked) and task.observation.kind != "frames"
 
 
 # `make scores` measures these, and the schema's defaults, on the tasks of docs/scores.md.

@@ -267,6 +267,9 @@ class NetworkConfig(Section, frozen=True):
     branching: bool | Literal["auto"] = "auto"
     """Whether each dimension of a MultiDiscrete or MultiBinary action gets [a head of its own](agent.md#branching), in
     place of a value for each combination. `auto` does so past 4,096 combinations."""
+    action_bins: Literal["auto"] | Annotated[int, Meta(ge=2, le=4097)] = "auto"
+    """The values that each dimension of a [continuous action](actions.md) can take, evenly spaced from one bound to the
+    other. `auto` is 65 for up to 2 dimensions, 33 for up to 4, and else 17."""
     dueling: bool = True
     """Predicts a state's value and each action's advantage separately. Advantages are centred over all actions, legal
     or not."""
@@ -282,6 +285,13 @@ class NetworkConfig(Section, frozen=True):
     categorical: bool | Literal["auto"] = "auto"
     """Whether the integer entries of a Box are [category codes](agent.md#category-codes), read one-hot, as in MiniGrid.
     `auto` takes a Box of integers for codes if each entry has at most 16 values."""
+    sets: bool | str | tuple[str | int, ...] = False
+    """The parts of the observation that are [sets](sets.md), whose rows have no order. Each is a Box of two axes, and
+    `true` stands for the whole observation. A Sequence is a set anyway."""
+    picks_from: bool | str = False
+    """The set [whose row i action i picks](sets.md#picking-a-row), or `true` if the observation has only one."""
+    max_rows: Literal["auto"] | Annotated[int, Meta(ge=1, le=4096)] = "auto"
+    """The most rows that a Sequence may have in training. `auto` is 128, or 4 times the most in 100 random steps."""
     frame_stack: Size = 1
     """The latest observations, of any kind, that the network sees together."""
     channels: Literal["auto", "first", "last"] = "auto"

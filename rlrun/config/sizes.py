@@ -18,6 +18,8 @@ def size_conflicts(config: Config, task: TaskSpec | None) -> Iterator[Conflict]:
     has_own_encoder = network.users_torso or (task and task.observation.kind == "frames")
     inputs = task.observation.inputs if task and not has_own_encoder else 1
     actions, agents = (task.action.count, task.agents) if task else (1, 1)
+    if task and task.observation.sets:
+        inputs = sum(part.width for part in task.observation.vector_parts) + sum(network.hidden[:1])
     widths = [inputs * network.frame_stack, *network.hidden]
     last = network.carry_width or widths[-1]
     atoms = network.head.atoms
@@ -39,6 +41,8 @@ def size_conflicts(config: Config, task: TaskSpec | None) -> Iterator[Conflict]:
     rows = algorithm.batch_size * steps * agents
     pairs = (network.head.quantiles or 1) ** 2
     values = rows * (sum(network.hidden) + 4 * network.carry_width + actions * atoms + pairs)
+    set_rows = sum(task.rooms.values()) if task else 0
+    values += rows * set_rows * sum(network.hidden) * 4
     problem = f"a batch of {rows:,} rows would take {values:,} values, and the limit is {MOST_BATCH_VALUES:,}"
     factors = {"algorithm.batch_size": algorithm.batch_size, "algorithm.sequence_length": steps}
     factors[atoms_key] = atoms

@@ -7,8 +7,9 @@ from typing import Any
 from rlrun.config.schema import EnvConfig
 from rlrun.envs.conventions import call_env
 from rlrun.envs.making.make import listed_render_modes, set_render_mode
+from rlrun.envs.reading.spaces import box_bounds, member_of, text_notices
 from rlrun.envs.reading.statistics import may_keep_statistics
-from rlrun.envs.task import Task, box_bounds, member_of, text_notices
+from rlrun.envs.task import Task
 from rlrun.errors import ConfigError
 from rlrun.spaces.task import Member, TaskSpec
 

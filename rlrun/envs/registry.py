@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rlrun.config.objects import refuse_local_references
-from rlrun.config.schema import EnvConfig
+from rlrun.config.schema import EnvConfig, NetworkConfig
 from rlrun.envs.games.solitaire import make_single
 from rlrun.envs.games.vector_env import GameVectorEnv, inspect_game, make_game
 from rlrun.envs.live.process import GameProcess
 from rlrun.envs.live.vector_env import LiveVectorEnv, inspect_live_game
 from rlrun.envs.making.copies import Copies
 from rlrun.envs.reading.grid import grid_of
+from rlrun.envs.reading.sets import with_sets
 from rlrun.envs.remote.transport import RayTransport, joined
 from rlrun.envs.single.atari import AleVectorEnv, inspect_atari
 from rlrun.envs.single.compiled import CompiledVectorEnv
@@ -46,13 +47,14 @@ class EnvKind(NamedTuple):
     build: Callable[[EnvConfig, str | None], Any] = lambda config, render_mode: None
 
 
+_NETWORK = NetworkConfig()
 _STEPPINGS: dict[str, type[VectorEnv]] = {"each": SyncVectorEnv, "native": NativeVectorEnv, "table": TableVectorEnv}
 
 
 def _open_gymnasium(task: Task, setup: VectorEnvSetup) -> VectorEnv:
     if task.is_compiled and task.info_keys:
         raise ConfigError("log.info", f"cannot apply: {task.config.name} is compiled, and has no info")
-    needs_python = setup.render_mode or any(part.shrinking for part in task.spec.observation.parts)
+    needs_python = setup.render_mode or any(part.shrinking or part.rows for part in task.spec.observation.parts)
     if task.is_compiled and task.config.stepping == "each" and not needs_python:
         return CompiledVectorEnv(task, setup)
     return _STEPPINGS[task.config.stepping](task, setup)
@@ -74,11 +76,13 @@ def _kind_of(config: EnvConfig) -> EnvKind:
     return _LIVE if config.command else KINDS[config.api]
 
 
-def open_task(config: EnvConfig, seed: int, closers: ExitStack, listener: Listener, with_state: bool = False) -> Task:
+def open_task(
+    config: EnvConfig, seed: int, closers: ExitStack, listener: Listener, network: NetworkConfig = _NETWORK
+) -> Task:
     """Build an environment's first copy, here or in a worker, and read its spaces, step limit and render modes.
 
     `seed` decides what the copies draw from the global generators while they are built. `closers` closes them all.
-    With `with_state`, the width of a team's global state is read too.
+    `network` says which parts of the observation are sets, and whether a mixer needs a team's global state.
     """
     if config.workers:
         refuse_local_references(config, "env", "a worker of env.workers", imports_script=True)
@@ -90,7 +94,8 @@ def open_task(config: EnvConfig, seed: int, closers: ExitStack, listener: Listen
         for problem in copies.close():
             listener(Notice(problem, is_warning=True))
 
-    return replace((copies if isinstance(copies, Workers) else host).inspect(with_state), copies=copies)
+    task = (copies if isinstance(copies, Workers) else host).inspect(network.mixer == "qmix")
+    return with_sets(replace(task, copies=copies), network)
 
 
 def _start_workers(

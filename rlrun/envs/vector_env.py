@@ -219,6 +219,7 @@ class AdapterVectorEnv(CopyPerLaneEnv):
         self._members = task.spec.members
         self._decoders = [member.action.decoder() for member in self._members]
         self._writers = [(member.observation.writer(), member.observation.width) for member in self._members]
+        self._pickable = task.spec.observation.pickable
         self._gave_a_mask: set[int] = set()
 
     def _reset(self, lane: int, seed: int, rows: LaneRows) -> None:

@@ -68,7 +68,7 @@ def run_check(settings: Settings) -> CheckResult:
     with keeping_generators(0), ExitStack() as closers:
         try:
             env = replace(config.env, workers=0)
-            task = open_task(env, config.seed, closers, listener, with_state=config.network.mixer == "qmix")
+            task = open_task(env, config.seed, closers, listener, config.network)
             result.spaces = _describe(task.spec)
             result.problems += map(str, refusals_of(task))
             result.warnings += task.notices
@@ -194,9 +194,7 @@ def _try_second_copy(
     if config.eval.shared_env and not needs_several:
         return
     try:
-        task = open_task(
-            replace(config.env, workers=0), config.seed, closers, listener, bool(first.task.spec.state_width)
-        )
+        task = open_task(replace(config.env, workers=0), config.seed, closers, listener, config.network)
     except RlrunError as error:
         outcome = "set env.num_envs: 1" if needs_several else "evaluation will use the training copy"
         (result.problems if needs_several else result.warnings).append(
@@ -253,16 +251,18 @@ def _describe(spec: TaskSpec) -> dict[str, str]:
         for part in member.observation.parts:
             kind = "an image" if part.is_frame else "numbers" if part.is_measure else f"choices of {list(part.sizes)}"
             kind = part.describe_codes() if part.codes else kind
+            if part.rows:
+                kind = f"a set of up to {part.shape[0]} rows" + ", which the actions pick" * part.rows.is_picked
             stored = f", stored as {part.shape}" * bool(part.shrinking)
             where = "".join(f"[{key!r}] " for key in part.path)
-            parts.append(f"{where}{kind}" + f" of shape {part.given_shape}" * (not part.sizes) + stored)
+            parts.append(f"{where}{kind}" + f" of shape {part.given_shape}" * (not (part.sizes or part.rows)) + stored)
         whose = "" if is_alike else f" of {member.name}"
         action = member.action
         lines[f"observation{whose}"] = f"{member.observation.describe()}: {'; '.join(parts)}"
         combined = f", the combinations of {list(action.sizes)}" * bool(action.shape)
         described = action.describe() if action.branched else f"{action.count}{combined}"
         described = "a list of ids at each step" if spec.id_bits else described
-        lines[f"actions{whose}"] = described + ", with a mask" * (spec.masked and not spec.team)
+        lines[f"actions{whose}"] = described + ", with a mask" * (spec.needs_mask() and not spec.team)
     return lines | ({"global state": f"{spec.state_width} numbers"} if spec.state_width else {})
 
 

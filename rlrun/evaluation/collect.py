@@ -28,6 +28,9 @@ def run_collection(
             raise UserError(
                 f"collect writes one agent's vectors or discrete states, and {evaluator.task.config.name} {found}"
             )
+        if spec.action.bins or spec.observation.sets:
+            found = "continuous actions" if spec.action.bins else "sets"
+            raise UserError(f"a logged step holds a flat state and a list of ids, and this run has {found}")
         if spec.action.branched and spec.action.combinations > MAX_ACTIONS:
             problem = f"a logged step lists at most {MAX_ACTIONS:,} legal actions"
             raise UserError(f"{problem}, and this run's network.branching has {spec.action.combinations:,}")

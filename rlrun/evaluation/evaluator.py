@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from rlrun.acting.actor import Actor, Exploration, MakeSelector
@@ -70,6 +71,8 @@ class Evaluator:
         self._seed = seed
         self._stream = stream
         self.task = replace(task, info_keys=config.log.info).encoded_as(network.task)
+        if config.eval.env or not make_selector:  # Its sets may be larger than any in training.
+            self.task = replace(self.task, spec=self.task.spec.with_rooms(task.spec.rooms))
         self.stage = 0  # of the curriculum, for an environment that has one
         self.calls: list[EnvCall] = []  # the callbacks' calls, which each copy gets before it plays
         with _under_eval_env(config):
@@ -78,6 +81,9 @@ class Evaluator:
                 listed = ListedIndices(self.task.spec, self.network.task, IdLists())
                 make_selector = make_selector and partial(listed.selector, make_selector)
             require_same_spaces(self.task, network.task, "env")
+        if self.task.spec.rooms != network.task.rooms:
+            network = network.with_rooms(self.task.spec.rooms)
+            make_selector = None
         self._network = network
         self._make_selector = make_selector or partial(torch_selector, network)
         # Without memory or a stack, the policy is a table over the states.
@@ -256,8 +262,9 @@ def open_eval_task(config: Config, closers: ExitStack, listener: Listener, lanes
     if not config.has_env:
         remedy = "name one, as in eval.env.id=Taxi-v4, give eval.scorer, or estimate from logs with --data"
         raise ConfigError("eval.env", f"this run learned from logged episodes, and has no environment; {remedy}")
+    unmixed = msgspec.structs.replace(config.network, mixer="none")  # Playing needs no global state.
     with _under_eval_env(config):
-        return open_task(eval_env(config, lanes), config.seed, closers, listener)
+        return open_task(eval_env(config, lanes), config.seed, closers, listener, unmixed)
 
 
 @contextmanager

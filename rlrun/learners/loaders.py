@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from rlrun.config.schema import Config
-from rlrun.networks.id_head import Candidates
+from rlrun.networks.candidates import Candidates
 from rlrun.networks.network import Network
 from rlrun.networks.noise import draw_noise
 from rlrun.records import Array, Batch, SequenceBatch

@@ -10,7 +10,7 @@ from torch import Tensor
 from rlrun.config.schema import AlgorithmConfig
 from rlrun.learners.batch_values import BatchValues
 from rlrun.learners.loaders import TensorBatch, TensorSequences
-from rlrun.networks.id_head import Candidates
+from rlrun.networks.candidates import Candidates
 from rlrun.networks.network import Network
 from rlrun.networks.standardizer import LARGEST_FLOAT32
 

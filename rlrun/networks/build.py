@@ -4,12 +4,13 @@ import torch
 from msgspec.structs import replace
 
 from rlrun.config.schema import NetworkConfig
+from rlrun.networks.candidates import PickHead
 from rlrun.networks.cores import GRUCore, NoMemory
 from rlrun.networks.dense import ACTIVATIONS
 from rlrun.networks.heads import ValueHead
-from rlrun.networks.id_head import CandidateHead
+from rlrun.networks.id_head import IdHead
 from rlrun.networks.mixers import Mixer, QMixer
-from rlrun.networks.network import Network, QNetwork, SeparateNetworks
+from rlrun.networks.network import Network, PickingNetwork, QNetwork, SeparateNetworks
 from rlrun.networks.torso import Torso
 from rlrun.networks.users_torso import UsersTorso
 from rlrun.seeds import derive_key
@@ -30,21 +31,23 @@ def build_network(config: NetworkConfig, task: TaskSpec, seed: int = 0) -> Netwo
 def _q_network(config: NetworkConfig, task: TaskSpec, generator: torch.Generator) -> QNetwork:
     make_torso = UsersTorso if config.users_torso else Torso
     activation = ACTIVATIONS[config.activation]
-    size, actions = config.carry_width, task.action.count
-    if not task.id_bits:
+    size = config.carry_width
+    if not task.values_rows:
         torso = make_torso(config, task, [activation] * len(config.hidden), generator)
         if not size:
-            head = ValueHead(config, actions, torso.outputs, generator, transposed=torso.ends_in_convolution)
+            head = ValueHead(config, task.action, torso.outputs, generator, transposed=torso.ends_in_convolution)
             return QNetwork(config, task, torso, NoMemory(), head)
         gru = GRUCore(torso.outputs, size, size, activation, generator, config.layer_norm)
-        return QNetwork(config, task, torso, gru, ValueHead(config, actions, size, generator))
-    # The head adds each id's bits to the second layer before the activation, so that layer is linear. With memory,
+        return QNetwork(config, task, torso, gru, ValueHead(config, task.action, size, generator))
+    # The head adds each candidate to the second layer before the activation, so that layer is linear. With memory,
     # the core's last layer takes its place.
     activations = [activation] if size else [activation, _unchanged]
     layers = replace(config, hidden=config.hidden[:1] * len(activations), layer_norm=False)
     torso = make_torso(layers, task, activations, generator)
     core = GRUCore(torso.outputs, size, torso.outputs, _unchanged, generator) if size else NoMemory()
-    return QNetwork(config, task, torso, core, CandidateHead(config, task, generator))
+    if picked := task.observation.picked:
+        return PickingNetwork(config, task, torso, core, PickHead(config, picked.row_width, generator))
+    return QNetwork(config, task, torso, core, IdHead(config, task, generator))
 
 
 def _unchanged(values: torch.Tensor) -> torch.Tensor:

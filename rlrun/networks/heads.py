@@ -4,7 +4,9 @@ import torch
 from torch import Tensor, nn
 
 from rlrun.config.schema import NetworkConfig
+from rlrun.networks.bins import BinCurves
 from rlrun.networks.dense import Dense
+from rlrun.spaces.actions import ActionSpec
 from rlrun.values.build import value_kind
 from rlrun.values.kind import LastLayers
 
@@ -38,11 +40,13 @@ class Head(nn.Module):
 
     def start_values(self) -> None:
         """Makes a new head's values start at `initial_q`."""
-        self.kind.start_at(self._shared_bias(), self._initial_q, before=0)
+        for bias in self._shared_biases():
+            self.kind.start_at(bias, self._initial_q, before=0)
 
     def start_in_unit(self, unit: float) -> None:
         """Prepares an untrained head for a new unit, in which its values still start at `initial_q`."""
-        self.kind.start_at(self._shared_bias(), self._initial_q / unit, self._initial_q / float(self.value_unit))
+        for bias in self._shared_biases():
+            self.kind.start_at(bias, self._initial_q / unit, self._initial_q / float(self.value_unit))
 
     def last_parameters(self) -> LastLayers:
         found = LastLayers([], [])
@@ -52,20 +56,26 @@ class Head(nn.Module):
                 (found.biases if name == "bias" else found.others).append(outputs_last)
         return found
 
-    def _shared_bias(self) -> Tensor:
-        """Gives the part of the last bias through which all values move together."""
-        return self.last_layers[-1].bias.data[-self.kind.atoms if self._dueling else 0 :]
+    def _shared_biases(self) -> list[Tensor]:
+        """Gives the parts of the last bias through which all values move together."""
+        return [self.last_layers[-1].bias.data[-self.kind.atoms if self._dueling else 0 :]]
 
 
 class ValueHead(Head):
     """Values a fixed set of actions with one linear layer."""
 
     def __init__(
-        self, config: NetworkConfig, actions: int, inputs: int, generator: torch.Generator, transposed: bool = False
+        self,
+        config: NetworkConfig,
+        action: ActionSpec,
+        inputs: int,
+        generator: torch.Generator,
+        transposed: bool = False,
     ) -> None:
         super().__init__(config)
         self._atoms = self.kind.atoms
-        outputs = (actions + config.dueling) * self._atoms
+        self.curves = BinCurves(action, config.dueling) if action.bins else None
+        outputs = (self.curves.terms if self.curves else action.count + config.dueling) * self._atoms
         self.layer = Dense(inputs, outputs, generator, noisy=config.noisy, transposed=transposed)
         self.noise_width = self.layer.noise_width
         if config.carry_width:
@@ -77,9 +87,16 @@ class ValueHead(Head):
         """From `[rows, features]` to `[rows, actions, atoms]`."""
         return self.values_of(self.layer.forward(features, noise))
 
+    def _shared_biases(self) -> list[Tensor]:
+        if self._dueling or not self.curves:
+            return super()._shared_biases()
+        return [self.layer.bias.data.view(-1, self._atoms)[term] for term in self.curves.constant_terms]
+
     def values_of(self, outputs: Tensor) -> Tensor:
         """Dueling (Wang et al., 2016) centres the advantages over all actions, legal or not."""
         values: Tensor = outputs.unflatten(1, (-1, self._atoms))
+        if self.curves:
+            values = self.curves.forward(values)
         if not self._dueling:
             return values
         advantages = values[:, :-1]

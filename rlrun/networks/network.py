@@ -1,7 +1,8 @@
 """The Network seam: `(obs, carry, extras) -> (values, carry)`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from copy import deepcopy
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,15 +12,17 @@ from torch import Tensor, nn
 
 from rlrun.config.schema import Config, NetworkConfig
 from rlrun.errors import ConfigError
+from rlrun.networks.candidates import Candidates
 from rlrun.networks.cores import Carry, GRUCore, NoMemory, Unroll
 from rlrun.networks.heads import Head
-from rlrun.networks.id_head import Candidates
 from rlrun.networks.mixers import Mixer, QMixer
 from rlrun.networks.outliers import evenly_sampled
+from rlrun.networks.sets import Set
 from rlrun.networks.standardizer import LARGEST_FLOAT32, Readings, Standardizer
 from rlrun.networks.torso import Torso, input_layout
 from rlrun.networks.users_torso import UsersTorso
 from rlrun.records import Array, StoredSteps
+from rlrun.spaces.nesting import Keys
 from rlrun.spaces.task import TaskSpec
 from rlrun.values.kind import ValueKind
 
@@ -176,9 +179,18 @@ class Network(nn.Module, ABC):
 
         for index, network in enumerate(networks):
             own = slice(index, None, len(networks))
-            yield network.torso.standardizer, network.torso.readings(obs, rows_of(stored, own), rows_of(sample, own))
+            yield from network.torso.readings(obs, rows_of(stored, own), rows_of(sample, own))
         if isinstance(self.mixer, QMixer):
             yield self.mixer.standardizer, self.mixer.readings(stored, sample)
+
+    def with_rooms(self, rooms: Mapping[Keys, int]) -> "Network":
+        """Gives a network that acts on sets with room for so many rows. It shares this one's weights and scaling."""
+        network = deepcopy(self, {id(tensor): tensor for tensor in (*self.parameters(), *self.buffers())})
+        network.task = self.task.with_rooms(rooms)
+        for member in network.q_networks:
+            member.task = network.task
+            member.torso.observation = network.task.observation
+        return network
 
     def arrays(self) -> dict[str, Array]:
         return {name: tensor.cpu().numpy().copy() for name, tensor in self.state_dict().items()}
@@ -214,6 +226,20 @@ class QNetwork(Network):
         features, carry = self.core.forward(self.torso.forward(obs, extras.noise), carry, extras.unroll)
         noise = None if extras.noise is None else extras.noise[:, self.torso.noise_width :]
         return self.head.forward(features, noise, extras.candidates), carry
+
+
+class PickingNetwork(QNetwork):
+    """For `network.picks_from`: its head values each row of a set."""
+
+    def forward(self, obs: Tensor, carry: Carry = None, extras: Extras = NO_EXTRAS) -> tuple[Tensor, Carry]:
+        features, carry = self.core.forward(self.torso.forward(obs), carry, extras.unroll)
+        return self.values_of_rows(features, self.torso.sets_in(obs)), carry
+
+    def values_of_rows(self, features: Tensor, sets: Sequence[Set]) -> Tensor:
+        index = self.task.observation.picked_index
+        rows, present = sets[index]
+        values: Tensor = self.head.forward(features, self.torso.set_encoders[index].standardizer.forward(rows), present)
+        return values
 
 
 class SeparateNetworks(Network):

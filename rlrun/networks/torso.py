@@ -1,6 +1,6 @@
-"""The torso turns input rows into features: convolutions for each image, and then hidden layers."""
+"""The torso turns input rows into features: an encoder for each image or set, and then hidden layers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -14,7 +14,8 @@ from rlrun.networks.convolutions import ImageEncoder
 from rlrun.networks.dense import Dense
 from rlrun.networks.impala import ImpalaEncoder
 from rlrun.networks.outliers import fences
-from rlrun.networks.standardizer import Readings, standardizer_for
+from rlrun.networks.sets import Set, SetEncoder, set_readings
+from rlrun.networks.standardizer import Readings, Standardizer, standardizer_for
 from rlrun.records import Array
 from rlrun.spaces.inputs import InputLayout
 from rlrun.spaces.observations import Part
@@ -47,7 +48,7 @@ class Torso(nn.Module):
         self._config = config
         self._activations = activations
         self._layout = input_layout(config, task)
-        self._observation = observation = task.observation
+        self.observation = observation = task.observation
         self._kind = observation.kind
         flag_width = self._layout.flag_width
         self._vector_width = sum(part.width for part in observation.vector_parts)
@@ -57,6 +58,8 @@ class Torso(nn.Module):
         widths = [features + flag_width, *config.hidden]
         self.codes = OneHotCodes(observation, self._layout) if observation.has_codes else None
         widths[0] += self.codes.added_inputs if self.codes else 0
+        self.sets = nn.ModuleList(SetEncoder(config, part, widths[0], generator) for part in observation.sets)
+        widths[0] += sum(encoder.outputs for encoder in self.set_encoders)
         self.first_inputs = widths[0]
         # After a screen's convolutions most inputs are 0, which the fused learner skips best in the plain layout.
         transposed = bool(encoders) and not observation.has_screen
@@ -71,9 +74,13 @@ class Torso(nn.Module):
         self._looks_up = not config.noisy and bool(layers or not config.carry_width)
         self.noise_width = sum(layer.noise_width for layer in layers)
 
+    @property
+    def set_encoders(self) -> list[SetEncoder]:
+        return [encoder for encoder in self.sets if isinstance(encoder, SetEncoder)]
+
     def _encoders_and_width(self, generator: torch.Generator) -> tuple[list[ImageEncoder], int]:
         """Gives an encoder for each image, and the first layer's inputs without flags and one-hot codes."""
-        config, observation, stack = self._config, self._observation, self._layout.stack
+        config, observation, stack = self._config, self.observation, self._layout.stack
         kind = ImpalaEncoder if config.torso == "impala" else ImageEncoder
         encoders = [kind(part, stack, config.channels, generator) for part in observation.parts if part.is_frame]
         flat = observation.inputs if self._kind == "index" else self._vector_width
@@ -81,23 +88,31 @@ class Torso(nn.Module):
 
     def forward(self, obs: Tensor, noise: Tensor | None = None) -> Tensor:
         """From `[rows, row_width]` to `[rows, outputs]`. The torso takes the first `noise_width` columns of `noise`."""
+        if self.sets:
+            numbers = torch.cat((obs[:, : self._vector_width], self._layout.split(obs)[1]), dim=1)
+            return self.hidden(self.encode([], [numbers] if numbers.shape[1] else [], self.sets_in(obs)), noise)
         if self._kind == "vector":
             return self.hidden(self._standardized(obs), noise)
         if self._kind == "index" and obs.shape[1] == 1 and self._looks_up:
             return self.hidden(obs, noise)  # the first layer looks up a row of its weights
         frames, flags = self._layout.split(obs)
         if self._kind == "index":
-            states = torch.arange(self._observation.inputs, device=obs.device)
+            states = torch.arange(self.observation.inputs, device=obs.device)
             return self.hidden(torch.cat(((frames == states).flatten(1), flags), dim=1).float(), noise)
-        images = [stored_values(frames[..., span], part) for part, span in self._observation.spans() if part.is_frame]
+        images = [stored_values(frames[..., span], part) for part, span in self.observation.spans() if part.is_frame]
         vectors = [stored_values(frames[..., : 4 * self._vector_width]).flatten(1)] if self._vector_width else []
         return self.hidden(self.encode(images, vectors + ([flags.float()] if flags.shape[1] else [])), noise)
 
-    def encode(self, images: list[Tensor], vectors: list[Tensor]) -> Tensor:
+    def sets_in(self, obs: Tensor) -> list[Set]:
+        return [Set.of(obs[:, span], part) for part, span in self.observation.spans() if part.rows]
+
+    def encode(self, images: list[Tensor], vectors: list[Tensor], sets: Sequence[Set] = ()) -> Tensor:
         """Gives the first layer's input. `images` are `[rows, stack, pixels]`, and `vectors` the rest of the row."""
         features = [encoder.forward(image) for encoder, image in zip(self.encoders, images, strict=True)]
-        if vectors:
-            features.append(self._standardized(torch.cat(vectors, dim=1)))
+        numbers = self._standardized(torch.cat(vectors, dim=1)) if vectors else None
+        features += [encoder.forward(one, numbers) for encoder, one in zip(self.set_encoders, sets, strict=True)]
+        if numbers is not None:
+            features.append(numbers)
         return features[0] if len(features) == 1 else torch.cat(features, dim=1)
 
     def hidden(self, values: Tensor, noise: Tensor | None = None) -> Tensor:
@@ -106,16 +121,19 @@ class Torso(nn.Module):
             noise = None if noise is None else noise[:, layer.noise_width :]
         return values
 
-    def readings(self, obs: Array, rows: Array, all_rows: Array) -> Readings:
-        """Gives what the standardizer reads of stored observations, `[rows, width]`."""
-        parts = self._observation.vector_parts
+    def readings(self, obs: Array, rows: Array, all_rows: Array) -> Iterator[tuple[Standardizer, Readings]]:
+        """Pairs each standardizer with what it reads of stored observations, `[rows, width]`."""
+        parts = self.observation.vector_parts
         vectors = obs[:, : 4 * self._vector_width // obs.itemsize].view(np.float32)
         is_measure = np.array([part.is_measure for part in parts], bool).repeat([part.width for part in parts])
-        return Readings(vectors, rows, all_rows, is_measure, self._layout.stack)
+        yield self.standardizer, Readings(vectors, rows, all_rows, is_measure, self._layout.stack)
+        sets = [(part, span) for part, span in self.observation.spans() if part.rows]
+        for encoder, (part, span) in zip(self.set_encoders, sets, strict=True):
+            yield encoder.standardizer, set_readings(obs[:, span], part, rows, all_rows)
 
     def fit_screens(self, obs: Array) -> None:
         """Fits each screen's background to these stored observations, `[rows, width]`."""
-        spans = [(part, span) for part, span in self._observation.spans() if part.is_frame]
+        spans = [(part, span) for part, span in self.observation.spans() if part.is_frame]
         encoders: Any = self.encoders
         for encoder, (part, span) in zip(encoders, spans, strict=False):
             encoder.fit(obs[:, span].copy().view(part.stored_as))

@@ -9,9 +9,11 @@ from torch import Tensor
 from rlrun.config.schema import NetworkConfig
 from rlrun.errors import UserCodeError
 from rlrun.networks.convolutions import ImageEncoder
+from rlrun.networks.sets import Set
 from rlrun.networks.torso import Torso
 from rlrun.networks.users_module import UsersModule, features_of
-from rlrun.spaces.observations import Part, nest
+from rlrun.spaces.nesting import nest
+from rlrun.spaces.observations import Part
 from rlrun.spaces.restored import observation_space
 from rlrun.spaces.task import TaskSpec
 
@@ -54,10 +56,10 @@ class UsersTorso(Torso):
         if self._kind == "vector":
             return self.hidden(self.encode([], [obs]), noise)
         frames, flags = self._layout.split(obs)
-        return self.hidden(self._run([frames.clamp(min=0) + self._observation.parts[0].starts[0]], flags), noise)
+        return self.hidden(self._run([frames.clamp(min=0) + self.observation.parts[0].starts[0]], flags), noise)
 
-    def encode(self, images: list[Tensor], vectors: list[Tensor]) -> Tensor:
-        parts, pixels = self._observation.parts, iter(images)
+    def encode(self, images: list[Tensor], vectors: list[Tensor], sets: Sequence[Set] = ()) -> Tensor:
+        parts, pixels = self.observation.parts, iter(images)
         rest = torch.cat(vectors, dim=1) if vectors else images[0].flatten(1)[:, :0]
         frames, flags = self._layout.split(self._standardized(rest) if self._vector_width else rest)
         widths = [0 if part.is_frame else part.width for part in parts]
@@ -72,7 +74,7 @@ class UsersTorso(Torso):
         rows = flags.shape[0]
         stack = (self._layout.stack,) * (self._layout.stack > 1)
         copies = (leaf.to(torch.float32, copy=True, memory_format=torch.contiguous_format) for leaf in leaves)
-        pairs = zip(self._observation.parts, copies, strict=True)
+        pairs = zip(self.observation.parts, copies, strict=True)
         batch = nest([(part.path, leaf.reshape(rows, *stack, *part.shape)) for part, leaf in pairs])
         if self.module.training != (learns := self.is_learning and torch.is_grad_enabled()):
             self.module.train(learns)

@@ -9,8 +9,10 @@ import numpy as np
 
 from rlrun.errors import UserError
 from rlrun.networks.network import Network
+from rlrun.policy.decoding import decodings, result_parts
 from rlrun.policy.operations import Operations
 from rlrun.records import Array
+from rlrun.spaces.task import TaskSpec
 
 _TEMPLATE = files("rlrun.policy").joinpath("policy.cs.jinja").read_text(encoding="utf-8")
 
@@ -28,9 +30,26 @@ def csharp_source(network: Network, file_stem: str, duties: dict[str, str]) -> t
         layout=network.layout,
         memory_size=network.config.carry_width,
         duties=duties,
+        decodings=decodings(network.task),
+        results=_results(network.task),
         networks=[Operations(member) for member in network.q_networks],
     )
-    return source, [f"{name}.{call}" for call in re.findall(r"\n +public static \S+ (\w+\(.*\))", source)]
+    return source, [f"{name}.{call}" for call in re.findall(r"\n +public static .*?[^ ,] (\w+\(.*\))", source)]
+
+
+def _results(task: TaskSpec) -> list[tuple[str, str]]:
+    """Gives the type of each part of the action, and the expression that takes it from the array `numbers`."""
+    results = []
+    start = 0
+    for part in result_parts(task):
+        kind = "int" if part.is_whole else "double" if part.dtype == "float64" else "float"
+        if part.shape:
+            own = f"Slice(numbers, {start}, {part.dimensions})"
+            results.append((f"{kind}[]", f"Array.ConvertAll({own}, number => ({kind})number)"))
+        else:
+            results.append((kind, f"({kind})numbers[{start}]"))
+        start += part.dimensions
+    return results
 
 
 def _class_name(file_stem: str) -> str:
@@ -40,8 +59,8 @@ def _class_name(file_stem: str) -> str:
 
 
 def _array(values: Array | tuple[int, ...]) -> str:
-    """Writes an array's literal. NumPy prints the fewest digits that give the same float32 back."""
+    """Writes an array's literal. NumPy prints the fewest digits that give the same float back."""
     values = np.asarray(values)
-    kind, suffix = ("float", "f") if values.dtype == np.float32 else ("int", "")
+    kind, suffix = {"float32": ("float", "f"), "float64": ("double", "")}.get(values.dtype.name, ("int", ""))
     digits = textwrap.fill(", ".join(f"{value!s}{suffix}" for value in values), 108, break_on_hyphens=False)
     return f"new {kind}[] {{\n{textwrap.indent(digits, ' ' * 12)} }}"

@@ -33,7 +33,7 @@ class IndexPolicy(Policy):
     def act(self, obs: Any, mask: Any = None, *, agent: AgentId = None, actions: Ids = None) -> Any:
         return self._for(actions).act(obs, mask, agent=agent, actions=actions)
 
-    def act_batch(self, observations: Any, masks: Any = None, *, agent: AgentId = None, actions: Any = None) -> Array:
+    def act_batch(self, observations: Any, masks: Any = None, *, agent: AgentId = None, actions: Any = None) -> Any:
         return self._for(actions).act_batch(observations, masks, agent=agent, actions=actions)
 
     def _for(self, actions: Any) -> Policy:

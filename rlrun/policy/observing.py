@@ -12,16 +12,14 @@ from rlrun.policy.history import History
 from rlrun.policy.policy import AgentId, Ids, Policy, one_for_each
 from rlrun.records import Array
 from rlrun.spaces.actions import mask_in
-from rlrun.spaces.observations import ObservationSpec, nest
+from rlrun.spaces.nesting import nest
+from rlrun.spaces.observations import ObservationSpec
 
 
 class ObservingPolicy(Policy):
     def __init__(self, network: Network) -> None:
         super().__init__(network)
-        self._members = network.task.members
-        self._networks = network.q_networks
-        self._writers = [member.observation.writer() for member in self._members]
-        self._actions = [action_set(network.task, index) for index in range(len(self._members))]
+        self._act_with(network)
         self._histories: dict[int, History] = {}
         self.reset()
 
@@ -31,10 +29,12 @@ class ObservingPolicy(Policy):
 
     def q_values(self, obs: Any, *, agent: AgentId = None, actions: Ids = None) -> Array:
         index = self._index(agent, actions)
+        self._make_room([obs])
         return np.asarray(self._step(self._row_with(obs, index)[None], index)[0][0])
 
     def act(self, obs: Any, mask: Any = None, *, agent: AgentId = None, actions: Ids = None) -> Any:
         index = self._index(agent, actions)
+        self._make_room([obs])
         legal = self._legal(obs, mask, index)
         return self._actions[index].decode(self.choose(obs, legal, index), legal)
 
@@ -46,23 +46,35 @@ class ObservingPolicy(Policy):
         self._histories[index].advance(row, int(choices[0]), carry)
         return choices
 
-    def act_batch(self, observations: Any, masks: Any = None, *, agent: AgentId = None, actions: Any = None) -> Array:
+    def act_batch(self, observations: Any, masks: Any = None, *, agent: AgentId = None, actions: Any = None) -> Any:
         self._refuse_batch_if_it_remembers()
         listed = _unbatched(observations, is_tuple=self._members[0].observation.parts[0].path[:1] == (0,))
         index = self._index(agent, actions)
         masks = one_for_each(masks, len(listed), "masks")
         if not listed:
             return np.zeros(0, np.int64)
+        self._make_room(listed)
         legal = np.stack([self._legal(obs, mask, index) for obs, mask in zip(listed, masks, strict=True)])
         values, _ = self._step(np.stack([self._row_with(obs, index) for obs in listed]), index)
         best = self._actions[index].greedy(values, legal)
-        return np.array(list(map(self._actions[index].decode, best, legal)))
+        spec = self._members[index].action
+        return spec.batch_decoder()(spec.of_each_agent(best)[:, 0])
+
+    def _act_with(self, network: Network) -> None:
+        self._task = network.task
+        self._members = network.task.members
+        self._networks = network.q_networks
+        self._writers = [member.observation.writer() for member in self._members]
+        self._actions = [action_set(network.task, index) for index in range(len(self._members))]
+
+    def _make_room(self, observations: list[Any]) -> None:
+        """Comes before these observations are read. Only sets need it."""
 
     def _legal(self, obs: Any, mask: Any, index: int) -> Array:
-        legal = np.ones(self.network.task.action.count, bool)
-        if mask is not None or (mask := mask_in(obs, self.network.task.mask_keys)) is not None:
+        legal = np.ones(self._task.action.count, bool)
+        if mask is not None or (mask := mask_in(obs, self._task.mask_keys)) is not None:
             self._members[index].action.write_mask(mask, legal)
-        elif self.network.task.needs_mask(index):
+        elif self._task.needs_mask(index):
             problem = "this policy learned with an action mask, and without one it would choose illegal actions"
             remedy = f"to allow all actions, pass [True] * {self._members[index].action.count}"
             raise ValueError(f"{problem}; pass the environment's as `mask`, or `masks` for a batch; {remedy}")
@@ -87,9 +99,9 @@ class ObservingPolicy(Policy):
         raise ValueError(f"there is no agent {agent!r}: give `agent` as a number from 0, or as one of {names}")
 
     def _row_with(self, obs: Any, index: int) -> Array:
-        observation = self.network.task.observation
+        observation = self._task.observation
         frame = np.zeros(observation.width, observation.dtype)
-        if self.network.task.takes_turns:
+        if self._task.takes_turns:
             obs = _board_in_its_space(obs, self._members[index].observation)
         self._writers[index](obs, frame[: self._members[index].observation.width])
         if not np.isfinite(frame).all():

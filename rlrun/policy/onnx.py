@@ -5,6 +5,7 @@ The model is traced from the torch modules, since it must hold convolutions and 
 
 import json
 import logging
+import re
 import warnings
 from typing import Any, NamedTuple
 
@@ -16,9 +17,13 @@ from torch import Tensor, nn
 from rlrun.actions.sets import candidate_values
 from rlrun.errors import RunError
 from rlrun.networks.network import Network
+from rlrun.networks.sets import Set
+from rlrun.policy.decoding import decodings, result_parts
+from rlrun.policy.onnx_actions import best_action
 from rlrun.records import Array
 from rlrun.spaces.images import LUMA, LUMA_SUM
 from rlrun.spaces.inputs import NO_ACTION, is_flag_set
+from rlrun.spaces.nesting import Keys
 from rlrun.spaces.observations import Part
 from rlrun.spaces.task import TaskSpec
 
@@ -59,7 +64,7 @@ class _Observing(nn.Module):
         stack = _stack_axis(network)
         self.members: Any = nn.ModuleList(network.q_networks)
         self.inputs = [
-            Input(".".join(map(str, ("obs", *part.path))), _dtype_of(part), ("batch", *stack, *part.given_shape))
+            Input(_name_of("obs", part.path), _dtype_of(part), ("batch", *stack, *_shape_of(part)))
             for part in task.observation.parts
         ]
         if len(task.members) > 1:
@@ -67,33 +72,75 @@ class _Observing(nn.Module):
         if network.layout.last_action_width:
             self.inputs.append(Input("last_action", "int64", ("batch",)))
         self.inputs += _memory_inputs(network)
+        self._decodings = decodings(task)
+        if self._decodings and task.needs_mask():
+            self.inputs.append(Input("mask", "bool", ("batch", max(own.mask_width for own in self._decodings))))
 
     def forward(self, given: list[Tensor]) -> tuple[Tensor, ...]:
-        given, carry = (given[:-1], given[-1]) if self.inputs[-1].name == "memory" else (given, None)
         task = self._task
-        layout = self._layout
-        parts = task.observation.parts
-        stacks = [values.reshape(given[0].shape[0], layout.stack, -1) for values in given[: len(parts)]]
-        images = [_shrunk(part, values) for part, values in zip(parts, stacks, strict=True) if part.is_frame]
-        vectors = [_encoded(part, values) for part, values in zip(parts, stacks, strict=True) if not part.is_frame]
-        vectors = [torch.cat(vectors, dim=2).flatten(1)] if vectors else []
-        agent: Any = given[len(parts)].unsqueeze(1) if len(task.members) > 1 else 0
-        if layout.flag_width:
-            last_action = given[-1].unsqueeze(1) if layout.last_action_width else NO_ACTION
-            vectors.append(is_flag_set(layout, torch.arange(layout.flag_width), agent, last_action).float())
+        count = len(task.observation.parts)
+        others = {one.name: values for one, values in zip(self.inputs[count:], given[count:], strict=True)}
+        agent: Any = others["agent"].unsqueeze(1) if len(task.members) > 1 else 0
+        images, vectors, sets = self._torso_inputs(given[:count], agent, others.get("last_action"))
 
         def outputs_of(member: Any) -> tuple[Tensor, ...]:
-            features, next_carry = member.core(member.torso.hidden(member.torso.encode(images, vectors)), carry)
-            return _outputs(member.head.q_of(member.head(features)), next_carry)
+            features = member.torso.hidden(member.torso.encode(images, vectors, sets))
+            features, carry = member.core(features, others.get("memory"))
+            atoms = member.values_of_rows(features, sets) if task.observation.picked else member.head(features)
+            return _outputs(member.head.q_of(atoms), carry)
 
         outputs = outputs_of(self.members[0])
-        if len(task.members) == 1:
-            return outputs
         for index in range(1, len(self.members)):
             pairs = zip(outputs_of(self.members[index]), outputs, strict=True)
             outputs = tuple(torch.where(agent == index, own, other) for own, other in pairs)
-        counts = torch.tensor([member.action.count for member in task.members])
-        return outputs[0].masked_fill(torch.arange(task.action.count) >= counts[agent], -torch.inf), *outputs[1:]
+        q, *carry = outputs
+        if task.observation.picked:
+            q = q.masked_fill(sets[task.observation.picked_index].present == 0, -torch.inf)[:, 1:]
+        elif len(task.members) > 1:
+            counts = torch.tensor([member.action.count for member in task.members])
+            q = q.masked_fill(torch.arange(task.action.count) >= counts[agent], -torch.inf)
+        if not self._decodings:
+            return q, *carry
+        return q, *carry, *best_action(q, others.get("mask"), agent, self._decodings, result_parts(task))
+
+    def _torso_inputs(
+        self, observed: list[Tensor], agent: Any, last_action: Tensor | None
+    ) -> tuple[list[Tensor], list[Tensor], list[Set]]:
+        layout = self._layout
+        given = list(zip(self._task.observation.parts, observed, strict=True))
+        sets = [_as_set(part, values) for part, values in given if part.rows]
+        stacks = [(part, values.reshape(values.shape[0], layout.stack, -1)) for part, values in given if not part.rows]
+        images = [_shrunk(part, values) for part, values in stacks if part.is_frame]
+        vectors = [_encoded(part, values) for part, values in stacks if not part.is_frame]
+        vectors = [torch.cat(vectors, dim=2).flatten(1)] if vectors else []
+        if layout.flag_width:
+            last = NO_ACTION if last_action is None else last_action.unsqueeze(1)
+            vectors.append(is_flag_set(layout, torch.arange(layout.flag_width), agent, last).float())
+        return images, vectors, sets
+
+
+def _name_of(prefix: str, path: Keys) -> str:
+    return ".".join(map(str, (prefix, *path)))
+
+
+def _shape_of(part: Part) -> tuple[int | str, ...]:
+    return (_rows_axis(part), *part.shape[1:]) if part.rows else part.given_shape
+
+
+def _rows_axis(part: Part) -> str:
+    """An axis's name must be an identifier."""
+    return "_".join(
+        ("rows", *(re.sub(r"\W", lambda found: str(ord(found[0])), str(key), flags=re.ASCII) for key in part.path))
+    )
+
+
+def _as_set(part: Part, values: Tensor) -> Set:
+    """Puts an absent row first, since onnxruntime fails on an empty axis."""
+    batch = values.shape[0]
+    rows = torch.cat((values.new_zeros((batch, 1, *part.shape[1:])), values), dim=1).reshape(batch, -1, part.row_width)
+    if part.rows and part.rows.form == "box":
+        return Set(rows, (rows != 0).float().amax(dim=2))
+    return Set(rows, (torch.arange(rows.shape[1]) > 0).float().expand(batch, -1))
 
 
 def _stack_axis(network: Network) -> tuple[int, ...]:
@@ -152,8 +199,7 @@ def onnx_model(network: Network, duties: dict[str, str]) -> tuple[bytes, list[st
     module = (_Scoring(network) if network.task.id_bits else _Observing(network)).eval()
     inputs = module.inputs
     width = network.task.observation.width
-    outputs = [Input("q", "float32", ("batch", "candidates" if network.task.id_bits else network.task.action.count))]
-    outputs += [memory._replace(name="next_memory") for memory in _memory_inputs(network)]
+    outputs = _outputs_of(network)
     free = [{axis: size for axis, size in enumerate(one.shape) if isinstance(size, str)} for one in inputs]
     example = list(map(torch.from_numpy, _sample(inputs, batch=3, candidates=5, width=max(width - 2, 1))))
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it reports each optional package that it misses
@@ -181,16 +227,34 @@ def onnx_model(network: Network, duties: dict[str, str]) -> tuple[bytes, list[st
     session = onnxruntime.InferenceSession(contents, providers=["CPUExecutionProvider"])
     with torch.no_grad():
         references = [output.numpy() for output in module(list(map(torch.from_numpy, trial)))]
-    for found, expected in zip(session.run(None, dict(zip(names, trial, strict=True))), references, strict=True):
-        if not np.allclose(found, expected, atol=1e-3 * np.abs(expected[np.isfinite(expected)]).max()):
+    results = session.run(None, dict(zip(names, trial, strict=True)))
+    for output, found, expected in zip(outputs, results, references, strict=True):
+        if output.name.startswith("action"):  # Rounding may decide between neighbouring bins.
+            continue
+        if not np.allclose(found, expected, atol=1e-3 * np.abs(expected[np.isfinite(expected)]).max(initial=0)):
             raise RunError(f"onnxruntime gives {found[0]} where torch gives {expected[0]}, so nothing was written")
     return contents, [f"{one.name}: {one.dtype}[{', '.join(map(str, one.shape))}]" for one in (*inputs, *outputs)]
+
+
+def _outputs_of(network: Network) -> list[Input]:
+    task = network.task
+    picked = task.observation.picked
+    actions = _rows_axis(picked) if picked else "candidates" if task.id_bits else task.action.count
+    outputs = [Input("q", "float32", ("batch", actions))]
+    outputs += [memory._replace(name="next_memory") for memory in _memory_inputs(network)]
+    parts = result_parts(task) if decodings(task) else []
+    return outputs + [Input(_name_of("action", part.path), part.dtype, ("batch", *part.shape)) for part in parts]
 
 
 def _metadata(task: TaskSpec) -> dict[str, str]:
     """Says how to turn the output into an action. `action_spaces` has an entry for each agent."""
     if task.id_bits:
         return {"decoding": "The action is the id in `actions` that has the highest q."}
+    if decodings(task):
+        return {"decoding": "The outputs named action are the environment's own action."}
+    if task.observation.picked:
+        start = task.members[0].action.starts[0]
+        return {"decoding": f"The action is {start} plus the index of the highest legal q. An absent row has -inf."}
     spaces = [{"nvec": one.action.sizes, "start": one.action.starts, "shape": one.action.shape} for one in task.members]
     if task.action.branched:
         return {
@@ -207,6 +271,9 @@ def _metadata(task: TaskSpec) -> dict[str, str]:
 
 
 def _sample(inputs: list[Input], **lengths: int) -> list[Array]:
+    """An axis without a given length holds a set's rows, and each gets another length."""
     random = np.random.default_rng(0)
+    for axis in (size for one in inputs for size in one.shape if isinstance(size, str)):
+        lengths.setdefault(axis, lengths["batch"] + len(lengths))
     shapes = ([lengths[size] if isinstance(size, str) else size for size in one.shape] for one in inputs)
     return [random.integers(one.below, size=shape).astype(one.dtype) for one, shape in zip(inputs, shapes, strict=True)]

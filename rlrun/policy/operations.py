@@ -1,7 +1,7 @@
 """A policy as a short list of plain operations on flat arrays of floats. Each exported language is a template over it.
 
-The inputs are `observation`, and where they apply `agent`, `lastAction`, `memory` and the list of ids `actions`.
-No operation changes its arguments.
+The inputs are `observation`, and where they apply `agent`, `lastAction`, `memory`, the list of ids `actions`, and each
+set's rows, end to end, as `set0`, `set1` and so on. No operation changes its arguments.
 
 | operation | gives |
 |---|---|
@@ -17,6 +17,10 @@ No operation changes its arguments.
 | `Gru(gates, carried, memory)` | The next memory. The first two hold the reset gate, update gate and candidate. |
 | `Expectation(logits, support)` | For each row of logits, the dot product of its softmax with `support`. |
 | `IdBits(id, bits)` | -1 or 1 for each of these bits of the id. |
+| `Present(rows, width)` | The rows of `width` values that are not all zeros. |
+| `Spread(values, rows, width)` | A value for each row: the next of `values`, or -inf for a row of zeros. |
+| `Pool(values, width)` | The mean row, the highest of each column or 0, and log(1 + the number of rows). |
+| `ForEachRow(rows, width, outputs)` | As `ForEachId`, with a `body` that runs once for each `row`. |
 | `ForEachId(actions, width)` | The last results of its `body`, end to end. That runs once for each `id`. |
 """
 
@@ -31,6 +35,7 @@ from rlrun.networks.codes import LARGEST_REST
 from rlrun.networks.dense import Dense
 from rlrun.networks.network import QNetwork
 from rlrun.records import Array
+from rlrun.spaces.observations import Part
 
 
 class Operation(NamedTuple):
@@ -51,12 +56,44 @@ class Operations:
         self._numbers = count()
         self._activation = network.config.activation.capitalize()
         head = network.head
-        if network.task.id_bits:
-            outputs = self._values_of_ids(self._inputs())
-        else:
-            outputs = self._values_of_actions(self._inputs())
+        observation = network.task.observation
+        self._sets = [self._present(f"set{index}", part) for index, part in enumerate(observation.sets)]
+        inputs = self._with_sets(self._inputs())
+        outputs = self._values_of_candidates(inputs) if network.task.values_rows else self._values_of_actions(inputs)
         if head.kind.takes_softmax:
-            self._add("Expectation", outputs, head.kind.support * head.value_unit)
+            outputs = self._add("Expectation", outputs, head.kind.support * head.value_unit)
+        if (picked := observation.picked) and _drops_zeros(picked):
+            self._add("Spread", outputs, f"set{observation.picked_index}", picked.row_width)
+
+    def _present(self, rows: str, part: Part) -> str:
+        return self._add("Present", rows, part.row_width) if _drops_zeros(part) else rows
+
+    def _with_sets(self, numbers: str) -> str:
+        """Puts each set's pooled features before the other numbers."""
+        joined = numbers
+        for index, encoder in reversed(list(enumerate(self._network.torso.set_encoders))):
+            context = self._dense(encoder.from_context, numbers) if encoder.from_context else None
+            first = len(self.steps)
+            units = self._dense(encoder.from_row, self._standardized_row(index))
+            units = self._add("Add", units, context) if context else units
+            self._add("Relu", self._dense(encoder.layer, self._add("Relu", units)))
+            pooled = self._add("Pool", self._for_each_row(index, encoder.width, first), encoder.width)
+            joined = self._add("Join", pooled, joined)
+        return joined
+
+    def _standardized_row(self, index: int) -> str:
+        fitted = self._network.torso.set_encoders[index].standardizer
+        return self._add("Standardize", "row", fitted.shift, fitted.scale, fitted.limits)
+
+    def _for_each_row(self, index: int, outputs: int, first: int) -> str:
+        width = self._network.task.observation.sets[index].row_width
+        return self._add("ForEachRow", self._sets[index], width, outputs, body=self._taken_from(first))
+
+    def _taken_from(self, first: int) -> tuple[Operation, ...]:
+        """Removes the steps from `first` on, and gives them as a loop's body."""
+        body = tuple(self.steps[first:])
+        del self.steps[first:]
+        return body
 
     def _inputs(self) -> str:
         network = self._network
@@ -65,8 +102,8 @@ class Operations:
             if width:
                 stored = self._add("Join", stored, self._add("OneHot", name, width))
         scaled = stored
-        if network.config.standardize and network.task.observation.kind == "vector":
-            fitted = network.torso.standardizer
+        fitted = network.torso.standardizer
+        if network.config.standardize and network.task.observation.kind == "vector" and len(fitted.shift):
             scaled = self._add("Standardize", stored, fitted.shift, fitted.scale, fitted.limits)
         if codes := network.torso.codes:
             width = len(codes.sizes) + codes.added_inputs
@@ -82,23 +119,28 @@ class Operations:
             values = self._add(self._activation, self._core(values))
         return self._last_layer(network.head.layer, values, network.head.values_of)
 
-    def _values_of_ids(self, state: str) -> str:
+    def _values_of_candidates(self, state: str) -> str:
         layers = self._network.torso.layers
         head = self._network.head
         features = self._add(self._activation, self._dense(layers[0], state))
         features = self._core(features) if self._network.config.carry_width else self._dense(layers[1], features)
 
         first = len(self.steps)
-        bits = self._add("IdBits", "id", np.array(head.bits_in_use))
-        values = self._add("Affine", bits, head.from_id.weight[head.bit_masks != 0], head.from_id.bias)
+        observation = self._network.task.observation
+        if observation.picked:
+            values = self._dense(head.from_id, self._standardized_row(observation.picked_index))
+        else:
+            bits = self._add("IdBits", "id", np.array(head.bits_in_use))
+            values = self._add("Affine", bits, head.from_id.weight[head.bit_masks != 0], head.from_id.bias)
         values = self._layer_norm(head.norm, self._add("Add", values, features))
         for layer in head.layers[:-1]:
             values = self._dense(layer, self._add(self._activation, values))
         self._last_layer(head.layer, self._add(self._activation, values))
-        body = tuple(self.steps[first:])
-        del self.steps[first:]
         width = head.kind.atoms if head.kind.takes_softmax else 1
-        outputs = self._add("ForEachId", "actions", width, body=body)
+        if observation.picked:
+            outputs = self._for_each_row(observation.picked_index, width, first)
+        else:
+            outputs = self._add("ForEachId", "actions", width, body=self._taken_from(first))
 
         if not self._network.config.dueling:
             return outputs
@@ -133,3 +175,7 @@ class Operations:
         plain = tuple(one.detach().flatten().numpy() if isinstance(one, Tensor) else one for one in arguments)
         self.steps.append(Operation(name, result, plain, body))
         return result
+
+
+def _drops_zeros(part: Part) -> bool:
+    return bool(part.rows and part.rows.form == "box")

@@ -25,7 +25,8 @@ class Policy(ABC):
     def q_values(self, obs: Any, *, agent: AgentId = None, actions: Ids = None) -> Array:
         """Gives each action's value, in units of the shaped reward, as if `obs` came next. It remembers nothing.
 
-        With `network.branching`, there is a value for each choice, with the dimensions joined end to end. With
+        With `network.branching` or continuous actions, there is a value for each choice or bin, with the dimensions
+        joined end to end. With `network.picks_from`, there is one for each row, and -inf for an absent one. With
         `network.dueling` and ids, the values are centred over `actions`, so that their mean is the state's value.
         """
 
@@ -37,11 +38,11 @@ class Policy(ABC):
         """
 
     @abstractmethod
-    def act_batch(self, observations: Any, masks: Any = None, *, agent: AgentId = None, actions: Any = None) -> Array:
+    def act_batch(self, observations: Any, masks: Any = None, *, agent: AgentId = None, actions: Any = None) -> Any:
         """Gives what `act` would for each observation, from one pass of the network.
 
         `observations` is a list of them, or a batch as a Gymnasium vector environment gives it. `masks` and `actions`
-        have an entry for each, and all are those of one `agent`.
+        have an entry for each, and all are those of one `agent`. Tuple and Dict actions come with a batch in each part.
         """
 
     def _refuse_batch_if_it_remembers(self) -> None:

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 
 from rlrun.actions.sets import action_set
+from rlrun.networks.candidates import Candidates
 from rlrun.networks.cores import Carry
-from rlrun.networks.id_head import Candidates
 from rlrun.networks.network import Extras, Network
 from rlrun.policy.history import History
 from rlrun.policy.policy import AgentId, Ids, Policy, one_for_each

@@ -13,6 +13,7 @@ from rlrun.policy.indices import IndexPolicy
 from rlrun.policy.observing import ObservingPolicy
 from rlrun.policy.policy import Policy
 from rlrun.policy.scoring import ScoringPolicy
+from rlrun.policy.sets import SetPolicy
 from rlrun.records import StateDict
 from rlrun.spaces.task import TaskSpec
 from rlrun.store import archive
@@ -63,4 +64,6 @@ def load_network(path: Path, trust: Trust = False) -> Network:
 def policy_of(network: Network) -> Policy:
     if network.task.played_in:
         return IndexPolicy(network, network.task.played_in)
+    if network.task.observation.sets:
+        return SetPolicy(network)
     return ScoringPolicy(network) if network.task.id_bits else ObservingPolicy(network)

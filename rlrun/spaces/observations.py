@@ -10,6 +10,8 @@ from msgspec.structs import replace
 
 from rlrun.records import Array
 from rlrun.spaces.images import Shrinking, has_channels_first
+from rlrun.spaces.nesting import Keys, nest, subscripts
+from rlrun.spaces.sets import Rows
 
 _INTEGERS = (int, np.integer)
 
@@ -22,7 +24,7 @@ class Part(Struct, frozen=True):
     as they come, and the network makes them one-hot. With `guesses_codes`, the space allows other values too.
     """
 
-    path: tuple[str | int, ...]
+    path: Keys
     shape: tuple[int, ...]
     dtype: str
     sizes: tuple[int, ...] = ()
@@ -34,6 +36,7 @@ class Part(Struct, frozen=True):
     guesses_codes: bool = False
     shrinking: Shrinking | None = None  # If it is set, `shape` is that of the stored image.
     is_screen: bool = False  # The image has the convolutions for a screen, and loses its background first.
+    rows: Rows | None = None
 
     @property
     def given_shape(self) -> tuple[int, ...]:
@@ -59,11 +62,22 @@ class Part(Struct, frozen=True):
 
     @property
     def width(self) -> int:
-        return sum(self.sizes) if self.sizes else math.prod(self.shape)
+        if self.sizes:
+            return sum(self.sizes)
+        return math.prod(self.shape) + (self.shape[0] if self.rows else 0)
+
+    @property
+    def row_width(self) -> int:
+        """For a set: the numbers in each row."""
+        return math.prod(self.shape[1:])
+
+    def with_room(self, rows: int) -> "Part":
+        """For a set: gives it room for this many rows."""
+        return replace(self, shape=(rows, *self.shape[1:]))
 
     @property
     def is_measure(self) -> bool:
-        return not (self.sizes or self.is_frame or (self.codes and all(self.codes)))
+        return not (self.sizes or self.is_frame or self.rows or (self.codes and all(self.codes)))
 
     @property
     def stored_as(self) -> np.dtype[Any]:
@@ -83,6 +97,9 @@ class Part(Struct, frozen=True):
     def write(self, obs: Any, row: Array) -> None:
         if (given := self.pick(obs)) is None:
             raise ValueError(f"{self.name} is None, which only a step that terminates may return")
+        if self.rows:
+            self.rows.write(given, self.shape, row, self.name)
+            return
         value = np.asarray(given)
         if value.shape != (shape := self.given_shape) and _long_axes(value.shape) != _long_axes(shape):
             raise ValueError(f"{self.name} has shape {value.shape}, and its space says {shape}")
@@ -106,6 +123,8 @@ class Part(Struct, frozen=True):
             raise ValueError(f"{self.name} holds {changed[0]!s}, and {space}; {remedy}")
 
     def read(self, row: Array) -> Any:
+        if self.rows:
+            return self.rows.read(row, self.shape, self.dtype)
         if self.sizes:
             offsets = np.cumsum((0, *self.sizes[:-1]))
             row = np.flatnonzero(row) - offsets + self.starts
@@ -114,7 +133,7 @@ class Part(Struct, frozen=True):
 
     @property
     def name(self) -> str:
-        return "the observation" + "".join(f"[{key!r}]" for key in self.path)
+        return f"the observation{subscripts(self.path)}"
 
     def entry_name(self, entry: int) -> str:
         """`entry` counts the part's values in C order."""
@@ -125,7 +144,8 @@ class Part(Struct, frozen=True):
 class ObservationSpec(Struct, frozen=True):
     """Describes the row that an observation is stored as.
 
-    A lone Discrete is stored as its index. Any other observation is stored as float32, with its choices one-hot.
+    A lone Discrete is stored as its index. Any other observation is stored as float32, with its choices one-hot
+    and its sets last.
     If a part is a frame, the row holds bytes: first those of the other parts, then each frame's in its own dtype.
     """
 
@@ -153,6 +173,36 @@ class ObservationSpec(Struct, frozen=True):
 
         return replace(self, parts=tuple(map(encoded, self.parts)))
 
+    def with_rooms(self, rooms: Mapping[Keys, int]) -> Self:
+        """Gives the sets at these paths room for so many rows."""
+        parts = (part.with_room(rooms[part.path]) if part.rows and part.path in rooms else part for part in self.parts)
+        return replace(self, parts=tuple(parts))
+
+    @property
+    def sets(self) -> list[Part]:
+        return [part for part in self.parts if part.rows]
+
+    @property
+    def sequences(self) -> list[Part]:
+        """The sets whose spaces put no limit on their rows."""
+        return [part for part in self.parts if part.rows and part.rows.form != "box" and not part.rows.is_picked]
+
+    @property
+    def picked(self) -> Part | None:
+        """The set whose rows the actions pick."""
+        return next((part for part in self.parts if part.rows and part.rows.is_picked), None)
+
+    @property
+    def picked_index(self) -> int:
+        """Its place among `sets`."""
+        return [part is self.picked for part in self.sets].index(True)
+
+    @property
+    def pickable(self) -> slice | None:
+        """Where a stored row has the flags of that set."""
+        starts = ((span.start, part.shape[0]) for part, span in self.spans() if part is self.picked)
+        return next((slice(start, start + rows) for start, rows in starts), None)
+
     @property
     def has_screen(self) -> bool:
         return any(part.is_screen for part in self.parts)
@@ -178,13 +228,16 @@ class ObservationSpec(Struct, frozen=True):
 
     @property
     def vector_parts(self) -> tuple[Part, ...]:
-        return tuple(part for part in self.parts if not part.is_frame and self.kind != "index")
+        return tuple(part for part in self.parts if not (part.is_frame or part.rows) and self.kind != "index")
 
     @property
     def dtype(self) -> np.dtype[Any]:
         return np.dtype({"index": "int32", "frames": "uint8", "vector": "float32"}[self.kind])
 
     def describe(self) -> str:
+        if self.sets:
+            rows = " and ".join(str(part.row_width) for part in self.sets)
+            return f"{sum(part.width for part in self.vector_parts)} inputs, sets with rows of {rows} numbers"
         return f"{self.inputs} states" if self.kind == "index" else f"{self.inputs} inputs"
 
     def writer(self) -> Callable[[Any, Array], None]:
@@ -215,7 +268,7 @@ class ObservationSpec(Struct, frozen=True):
         if self.kind == "index":
             (start,), (size,) = first.starts, first.sizes
             return write_index
-        return write_vector if not is_nested and not first.sizes and len(shape) == 1 else write_parts
+        return write_vector if not (is_nested or first.sizes or first.rows) and len(shape) == 1 else write_parts
 
     def batch_writer(self) -> Callable[[Any, Array], bool]:
         """Gives a function that copies a vector environment's observations into rows, `[lanes, width]`.
@@ -232,7 +285,7 @@ class ObservationSpec(Struct, frozen=True):
                     values = part.pick(obs)
                 except ValueError:
                     return False
-                if not isinstance(values, np.ndarray) or values.shape != (len(rows), *part.given_shape):
+                if part.rows or not isinstance(values, np.ndarray) or values.shape != (len(rows), *part.given_shape):
                     return False
                 own = rows if is_index else rows[:, span].view(part.stored_as)
                 if not part.sizes:
@@ -263,7 +316,7 @@ class ObservationSpec(Struct, frozen=True):
         """Gives each part with the slice of the row that holds it."""
         spans = {}
         end = 0
-        for part in sorted(self.parts, key=lambda part: part.is_frame):
+        for part in sorted(self.parts, key=lambda part: part.is_frame or bool(part.rows)):
             start, end = end, end + part.width * part.stored_as.itemsize // self.dtype.itemsize
             spans[part] = slice(start, end)
         return [(part, spans[part]) for part in self.parts]
@@ -281,12 +334,3 @@ def _index(choice: Any, start: int, size: int, name: str) -> int:
     except (TypeError, ValueError):
         pass
     raise ValueError(f"{name} is {choice!r}, and its space holds the whole numbers {start} to {start + size - 1}")
-
-
-def nest(leaves: list[tuple[tuple[str | int, ...], Any]]) -> Any:
-    """Puts values at their paths, in dicts and tuples."""
-    if not leaves[0][0]:
-        return leaves[0][1]
-    keys = dict.fromkeys(path[0] for path, _ in leaves)
-    nested = {key: nest([(path[1:], value) for path, value in leaves if path[0] == key]) for key in keys}
-    return tuple(nested.values()) if all(isinstance(key, int) for key in keys) else nested

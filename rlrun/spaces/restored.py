@@ -8,7 +8,8 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector.utils import batch_space
 
-from rlrun.spaces.observations import Part, nest
+from rlrun.spaces.nesting import nest
+from rlrun.spaces.observations import Part
 from rlrun.spaces.task import TaskSpec
 
 

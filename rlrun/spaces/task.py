@@ -1,6 +1,6 @@
 """The spaces of all agents of a task."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Self
 
 from msgspec import Struct
@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from rlrun.errors import ConfigError
 from rlrun.spaces.actions import ActionSpec
+from rlrun.spaces.nesting import Keys
 from rlrun.spaces.observations import ObservationSpec
 
 
@@ -90,13 +91,14 @@ class TaskSpec(Struct, frozen=True):
             members = [replace(member, observation=member.observation.as_vector()) for member in members]
             observation = members[0].observation
         if any(member.observation != observation for member in members):
+            if any(member.observation.sets for member in members):
+                raise ConfigError("env", "its agents observe sets, so they must all have the same observation space")
             observation = ObservationSpec.of_floats(max(member.observation.width for member in members))
+        if bins := min((member.action.bins for member in members if member.action.bins), default=0):
+            members = [replace(member, action=member.action.with_bins(bins)) for member in members]
         action = ActionSpec((max(member.action.count for member in members),), (0,))
         if any(member.action.branched for member in members):
-            sizes = members[0].action.sizes
-            if not all(member.action.branched and member.action.sizes == sizes for member in members):
-                raise ConfigError("network.branching", "needs actions of the same sizes for all agents of a team")
-            action = ActionSpec(sizes, (0,) * len(sizes), (len(sizes),), branched=True)
+            action = _branched_for_all([member.action for member in members])
         return cls(observation, action, True, tuple(members), state_width)
 
     def with_members(self, change: Callable[[Member], Member]) -> Self:
@@ -105,6 +107,27 @@ class TaskSpec(Struct, frozen=True):
             joined = self.of_team(members, self.state_width)
             return replace(self, observation=joined.observation, action=joined.action, team=joined.team)
         return replace(self, observation=members[0].observation, action=members[0].action)
+
+    def with_rooms(self, rooms: Mapping[Keys, int]) -> Self:
+        """Gives the sets at these paths room for so many rows. Where the actions pick rows, their number follows."""
+
+        def resized(member: Member) -> Member:
+            observation = member.observation.with_rooms(rooms)
+            picked = observation.picked
+            return Member(
+                member.name, observation, replace(member.action, sizes=picked.shape[:1]) if picked else member.action
+            )
+
+        return self.with_members(resized) if self.observation.sets else self
+
+    @property
+    def rooms(self) -> dict[Keys, int]:
+        return {part.path: part.shape[0] for part in self.observation.sets}
+
+    @property
+    def values_rows(self) -> bool:
+        """Whether the network values each action in a pass of its own: as an id, or as a row that it picks."""
+        return bool(self.id_bits or self.observation.picked)
 
     @property
     def members(self) -> tuple[Member, ...]:
@@ -122,3 +145,18 @@ class TaskSpec(Struct, frozen=True):
             return f"{self.observation.describe()} and ids that differ in bits {list(self.id_bits)}"
         team = f"{len(self.team)} {'players' if self.takes_turns else 'agents'} with " if len(self.team) > 1 else ""
         return f"{team}{self.observation.describe()} and {self.action.describe()}"
+
+
+def _branched_for_all(actions: list[ActionSpec]) -> ActionSpec:
+    """Gives the branches of the agent that has the most. With Boxes, the others may lack the last ones."""
+    longest = max(actions, key=lambda action: len(action.sizes))
+    for own in actions:
+        count = len(own.sizes) if own.bins else len(longest.sizes)
+        if not own.branched or (own.sizes, own.is_binned) != (longest.sizes[:count], longest.is_binned[:count]):
+            if any(action.bins for action in actions):
+                rule = "in a team with continuous actions, the agents may differ only in their last Box's length"
+                raise ConfigError("env", f"one agent has {longest.describe()}, and another {own.describe()}; {rule}")
+            raise ConfigError("network.branching", "needs actions of the same sizes for all agents of a team")
+    count = len(longest.sizes)
+    parts = longest.parts if longest.bins else ()
+    return ActionSpec(longest.sizes, (0,) * count, (count,), branched=True, parts=parts, bins=longest.bins)

@@ -17,6 +17,7 @@ from rlrun.config.schema import Config
 from rlrun.config.settings import Settings
 from rlrun.data.read import read_dataset
 from rlrun.envs.probes.encoding import encoding_notices
+from rlrun.envs.probes.rooms import with_rooms
 from rlrun.envs.registry import open_task, open_vector_env
 from rlrun.envs.resolving import resolve_with_task
 from rlrun.envs.vector_env import VectorEnv
@@ -63,11 +64,13 @@ def build_agent(given: Settings, closers: ExitStack, listener: Listener, saved: 
         schedule: UpdateSchedule = DatasetSchedule(config, counters)
         return Agent(config, logs, learner, scaling, schedule, counters, seconds_before, dataset_source=logs)
 
-    task = open_task(config.env, config.seed, closers, listener, with_state=config.network.mixer == "qmix")
+    task = open_task(config.env, config.seed, closers, listener, config.network)
     if saved and trained:
         task = task.resumed_from(trained)
     widths_of = trained or (logs.spec if logs else None)
     as_written = config
+    if trained and not saved:  # Inherited weights take sets of any size, and the replay is new.
+        widths_of = trained.with_rooms(with_rooms(config, task).spec.rooms)
     config, task = resolve_with_task(given, task, widths_of, logged_length)
     for text in (*task.notices, *encoding_notices(as_written, task.spec)):
         listener(Notice(text))

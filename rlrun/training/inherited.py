@@ -31,7 +31,7 @@ def take_weights(network: Network, saved: StateDict) -> None:
 
 
 def _mixer_of(config: NetworkConfig, task: TaskSpec) -> tuple[str, int, int]:
-    return config.mixer, config.mixer_width, task.state_width
+    return config.mixer, config.mixer_width, task.state_width or task.observation.inputs
 
 
 def _require_same_shape(config: NetworkConfig, trained: NetworkConfig, task: TaskSpec) -> None:
@@ -39,7 +39,7 @@ def _require_same_shape(config: NetworkConfig, trained: NetworkConfig, task: Tas
     settings = msgspec.structs.asdict(trained) | {"branching": task.action.branched}
     if not task.observation.has_codes:
         settings["categorical"] = False
-    free = {"initial_q", "mixer", "mixer_width", *(("branching", "categorical") if task.id_bits else ())}
+    free = {"initial_q", "max_rows", "mixer", "mixer_width", *(("branching", "categorical") if task.id_bits else ())}
     for name, theirs in settings.items():
         if name not in free and not is_given_again(theirs, getattr(config, name)):
             setting = f"network.{name}={msgspec.json.encode(theirs).decode()}"

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from rlrun.actions.sets import Branched, Fixed, Listed
-from rlrun.networks.id_head import Candidates
+from rlrun.networks.candidates import Candidates
 from rlrun.spaces.actions import ActionSpec
 
 LOG_3 = float(np.log(3))

@@ -53,7 +53,7 @@ def both_learners(agent, options):
     learners = [build_learner(replace(config, backend=name), task, source.replay, print) for name in ("fused", "torch")]
     for learner in learners:
         for own in (learner.network, learner.target_network):
-            if network.standardize and task.observation.vector_parts:
+            if network.standardize and (task.observation.vector_parts or task.observation.sets):
                 own.fit_scaling(source.replay.stored_steps())
             if task.observation.has_screen:
                 own.fit_screens(source.replay.stored_steps())

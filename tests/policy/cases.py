@@ -80,7 +80,7 @@ class Question(NamedTuple):
     memory: tuple[np.ndarray, np.ndarray] | None  # before the step and after it
 
 
-def _saved(network):
+def saved(network):
     generator = torch.Generator().manual_seed(0)
     for parameter in network.parameters():
         parameter.data += 0.3 * torch.randn(parameter.shape, generator=generator)
@@ -100,7 +100,7 @@ def observing(name):
     loss = "mse" if settings.get("head") == BINS["head"] else "huber"
     agent = advance(small_agent(env, network=settings, algorithm__loss=loss, backend="torch"), 60)
     agent.scaling.fit_before_first_update()
-    policy, members, random = _saved(agent.learner.network), agent.source.task.spec.members, np.random.default_rng(0)
+    policy, members, random = saved(agent.learner.network), agent.source.task.spec.members, np.random.default_rng(0)
     seen, questions, network = agent.source.replay.stored_steps(), [], policy.network
     for number in range(20):
         index, last_action = number % len(members), -1
@@ -126,7 +126,7 @@ def observing(name):
 def scoring(name):
     """Writes weights.safetensors. Gives states or stacks of them and lists, with the policy's values and choice."""
     ledger.export("Data", 10, 0)
-    policy, questions = _saved(agent_of(offline_config(**LOGGED.get(name, {"network": OWN}))).learner.network), []
+    policy, questions = saved(agent_of(offline_config(**LOGGED.get(name, {"network": OWN}))).learner.network), []
     seen = [np.zeros(policy.network.task.observation.width, np.float32)]
 
     def choose(state, ids):

@@ -14,7 +14,7 @@ from rlrun.config.schema import EnvConfig
 from rlrun.envs.conventions import call_env
 from rlrun.envs.games.game import Game, Move, Turn
 from rlrun.envs.making.make import import_extra
-from rlrun.envs.task import member_of
+from rlrun.envs.reading.spaces import member_of
 from rlrun.errors import ConfigError
 from rlrun.spaces.task import Member
 

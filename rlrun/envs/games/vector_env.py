@@ -37,7 +37,8 @@ def inspect_game(config: EnvConfig, game: Game, with_state: bool) -> Task:
         remedy = "set `api: gymnasium`" if game.is_stock else "write it as a gymnasium.Env, with `api: gymnasium`"
         raise ConfigError(config.name_key, f"{config.name} has one player, and self-play needs two or more; {remedy}")
     if any(member.action.branched for member in members):
-        raise ConfigError(config.name_key, "its actions have too many combinations; number the moves as one Discrete")
+        problem = "are continuous" if any(member.action.bins for member in members) else "have too many combinations"
+        raise ConfigError(config.name_key, f"its actions {problem}, and a game's moves must be one Discrete")
     found = find_mask(config, game.env, members[first.player].action, first.mask, game.agent_key(first.player))
     gives_masks = (bool(found.source) or first.mask is not None,) * len(members)
     spec = replace(TaskSpec.of_team(members, 0), takes_turns=True, gives_masks=gives_masks)
@@ -157,4 +158,6 @@ class GameVectorEnv(AdapterVectorEnv):
             raise ValueError(f"player {member.name}: {error}") from None
         if turn.mask is None:
             legal[...] = True
+        if self._pickable:
+            legal &= obs[self._pickable] != 0
         return bool(np.count_nonzero(legal))

@@ -1,4 +1,4 @@
-"""Settles how observations and actions are encoded: category codes, images and branches."""
+"""Settles how observations and actions are encoded: category codes, images, branches and bins."""
 
 import dataclasses
 
@@ -8,6 +8,8 @@ from msgspec.structs import replace
 from rlrun.config.schema import Config, EnvConfig
 from rlrun.envs.probes.codes import all_codes, likely_codes, may_hold_codes
 from rlrun.envs.probes.images import require_same_images, with_image_settings
+from rlrun.envs.probes.rooms import with_rooms
+from rlrun.envs.reading.spaces import require_few_actions
 from rlrun.envs.task import Task
 from rlrun.errors import ConfigError
 from rlrun.records import Array
@@ -28,7 +30,8 @@ def settle_encoding(config: Config, task: Task, trained: TaskSpec | None = None)
         require_same_images(config, task.spec.observation, trained.observation)
         task = task.encoded_as(trained)
     else:
-        task = _with_images(config, _with_codes(config, _with_branches(config, task)))
+        for settle in (_with_branches, _with_bins, with_rooms, _with_codes, _with_images):
+            task = settle(config, task)
     task = _with_bounds(task) if config.network.users_torso else task
     branching = task.spec.action.branched if config.network.branching == "auto" else config.network.branching
     if (categorical := config.network.categorical) == "auto":
@@ -57,7 +60,7 @@ def encoding_notices(config: Config, spec: TaskSpec) -> list[str]:
     for part in spec.observation.parts:
         if part.shrinking and config.network.image_size == "auto" and config.env.api != "atari":
             notices.append(f"{part.name} is scaled down to {part.shape}; network.image_size sets another size")
-    if spec.action.branched and config.network.branching == "auto":
+    if spec.action.branched and not spec.action.bins and config.network.branching == "auto":
         notices.append(f"the actions have over {MAX_JOINT_ACTIONS:,} combinations, so each dimension gets a head")
     return notices
 
@@ -82,6 +85,8 @@ def _with_branches(config: Config, task: Task) -> Task:
     """Applies `network.branching`. A task with too many combinations is branched already."""
     action = task.spec.action
     key = "network.branching"
+    if config.network.branching is False and action.bins:
+        raise ConfigError(key, "cannot be false: continuous actions have a head for each dimension")
     if config.network.branching is False and action.branched:
         raise ConfigError(
             key, f"there are {action.combinations:,} combinations, and one head takes {MAX_JOINT_ACTIONS:,}"
@@ -91,6 +96,15 @@ def _with_branches(config: Config, task: Task) -> Task:
     if not all(member.action.shape for member in task.spec.members):
         raise ConfigError(key, "cannot apply: it needs MultiDiscrete or MultiBinary actions")
     spec = task.spec.with_members(lambda one: replace(one, action=replace(one.action, branched=True)))
+    return dataclasses.replace(task, spec=spec)
+
+
+def _with_bins(config: Config, task: Task) -> Task:
+    """Applies `network.action_bins`."""
+    if (bins := config.network.action_bins) == "auto":
+        return task
+    spec = task.spec.with_members(lambda one: replace(one, action=one.action.with_bins(bins)))
+    require_few_actions(spec.action.count, "network.action_bins")
     return dataclasses.replace(task, spec=spec)
 
 

@@ -24,6 +24,8 @@ class NativeVectorEnv(VectorEnv):
         config, spec = task.config, task.spec
         if not task.has_vector_form:
             raise ConfigError("env.stepping", f"{config.name} has no vector form of its own; use `each`")
+        if any(part.rows and part.rows.form != "box" for part in spec.observation.parts):
+            raise ConfigError("env.stepping", "`native` cannot read a Sequence; use `each`, or a Box in network.sets")
         if task.mask_source:
             raise ConfigError("env.stepping", "`native` reads a mask from `action_mask` alone; use `each`")
         self._env = task.copies.add(lambda _: make_vector_form(config, self.count)).env
@@ -36,8 +38,8 @@ class NativeVectorEnv(VectorEnv):
         if self._own_limit and not (resets_some or self._mode == AutoresetMode.DISABLED):
             problem = f"cannot cut one lane of {config.name} short; give the factory a `max_episode_steps` parameter"
             raise ConfigError("env.max_episode_steps", problem)
-        indices = range(0 if spec.action.branched else spec.action.count)
-        self._actions = np.array([spec.action.decode(index) for index in indices])
+        self._decode = spec.action.batch_decoder()
+        self._pickable = spec.observation.pickable
         self._write_obs = spec.observation.writer()
         self._write_all = spec.observation.batch_writer()
         self._episode_steps = np.zeros(self.count, np.int64)
@@ -107,7 +109,7 @@ class NativeVectorEnv(VectorEnv):
             obs, last_info = last_of_episode(info, lane)
             self._write_obs(obs, rollout.final_obs[t, lane, 0])
             if rollout.final_legal is not None and not rollout.terminal[t, lane, 0]:
-                self._write_mask(obs, last_info, rollout.final_legal[t, lane, 0])
+                self._write_mask(obs, last_info, rollout.final_obs[t, lane, 0], rollout.final_legal[t, lane, 0])
         except (TypeError, ValueError) as error:
             raise RunError(f"{self._where(lane)}: {error}") from None
         self._record_info(t, lane, last_info)
@@ -119,8 +121,7 @@ class NativeVectorEnv(VectorEnv):
 
     def _decoded(self, stored: Array) -> Any:
         action = self.task.spec.action
-        actions = np.array(list(map(action.decode, stored))) if action.branched else self._actions[stored[:, 0]]
-        return tuple(actions.T) if action.is_tuple else actions
+        return self._decode(stored if action.branched else stored[:, 0])
 
     def _observe(self, row: int, obs: Any, info: Mapping[str, Any]) -> None:
         """Copies whole arrays if they fit as they are. Else it goes lane by lane, which also words any error."""
@@ -142,14 +143,22 @@ class NativeVectorEnv(VectorEnv):
                 self._write_obs(own := of_lane(obs, lane), rollout.obs[row, lane, 0])
                 is_over = row and rollout.terminal[row - 1, lane, 0] and self._episode_steps[lane]
                 if rollout.legal is not None and not (is_over and self._mode != AutoresetMode.SAME_STEP):
-                    self._write_mask(own, info_of_lane(info, lane), rollout.legal[row, lane, 0])
+                    self._write_mask(
+                        own, info_of_lane(info, lane), rollout.obs[row, lane, 0], rollout.legal[row, lane, 0]
+                    )
             except (LookupError, TypeError, ValueError) as error:
                 raise RunError(f"{self._where(lane)}: {error}") from None
 
-    def _write_mask(self, obs: Any, info: Mapping[str, Any], row: Array) -> None:
-        if (mask := info.get(MASK_KEY, mask_in(obs))) is None:
+    def _write_mask(self, obs: Any, info: Mapping[str, Any], stored: Array, row: Array) -> None:
+        spec = self.task.spec
+        if not spec.needs_mask():
+            row[...] = True
+        elif (mask := info.get(MASK_KEY, mask_in(obs))) is None:
             raise ValueError("there is no action_mask, and the first reset() gave one")
-        self.task.spec.action.write_mask(mask, row)
+        else:
+            spec.action.write_mask(mask, row)
+        if self._pickable:
+            row &= stored[self._pickable] != 0
 
     def _where(self, lane: int) -> str:
         return f"{self.task.config.name}, lane {lane}, step {self._episode_steps[lane]}"

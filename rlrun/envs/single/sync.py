@@ -21,6 +21,8 @@ class SyncVectorEnv(CopyPerLaneEnv):
         super().__init__(task, setup)
         self._write_obs = task.spec.observation.writer()
         self._decode = task.spec.action.decoder(int if task.is_stock else Action)
+        self._has_masks = task.spec.needs_mask()
+        self._pickable = task.spec.observation.pickable
         self._columns = self._columns_of_one_agent()
 
     def step(self, t: int) -> None:
@@ -83,9 +85,11 @@ class SyncVectorEnv(CopyPerLaneEnv):
         obs_row, mask_row, _, _ = rows
         try:
             self._write_obs(obs, obs_row)
-            if mask_row is None:
+            if not self._has_masks:
                 if MASK_KEY in info and info[MASK_KEY] is not None:
                     raise ValueError("info has an action_mask, and reset() gave none; give one there too")
+                if mask_row is not None:
+                    mask_row[...] = True
             elif not needs_mask:
                 mask_row[...] = True
             elif self._mask_readers:
@@ -94,6 +98,8 @@ class SyncVectorEnv(CopyPerLaneEnv):
                 self.task.spec.action.write_mask(mask, mask_row)
             else:
                 raise ValueError("there is no action_mask, and the first reset() gave one")
+            if self._pickable and needs_mask:
+                mask_row &= obs_row[self._pickable] != 0
         except (TypeError, ValueError) as error:
             raise RunError(f"{self._where(lane)}: {error}") from None
 

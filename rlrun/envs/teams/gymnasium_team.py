@@ -8,7 +8,7 @@ from gymnasium import spaces
 from rlrun.config.schema import EnvConfig
 from rlrun.envs.conventions import ConventionError, call_env, described, flags, numbers, successes_in
 from rlrun.envs.making.make import find_method, make_env, step_limit
-from rlrun.envs.task import action_spec, member_of
+from rlrun.envs.reading.spaces import action_spec, member_of
 from rlrun.envs.teams.team import Team, TeamObservation, TeamStep
 from rlrun.errors import ConfigError
 from rlrun.spaces.actions import MASK_KEY, mask_in
@@ -30,7 +30,7 @@ class GymnasiumTeam(Team):
             found = f"the observation space is {sees} and the action space {does}"
             raise ConfigError("env.api", f"needs two Tuple spaces with an entry for each agent, and {found}")
         self._spaces = list(zip(sees, does, strict=True))
-        self._idle = [action_spec(space, config.name_key).decoder()(0) for space in does]
+        self._idle = [action_spec(space, config.name_key).idle() for space in does]
 
     def members(self) -> list[Member]:
         return [member_of(agent, *pair, self.config) for agent, pair in enumerate(self._spaces)]

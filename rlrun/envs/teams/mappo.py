@@ -12,7 +12,7 @@ from rlrun.config.schema import EnvConfig
 from rlrun.envs.conventions import ConventionError, call_env, described, flags, numbers, require_fields, successes_in
 from rlrun.envs.making.copies import Copy
 from rlrun.envs.making.make import call_factory, wrapped
-from rlrun.envs.task import is_image, require_few_actions
+from rlrun.envs.reading.spaces import is_image, require_few_actions
 from rlrun.envs.teams.team import Team, TeamObservation, TeamStep
 from rlrun.errors import ConfigError
 from rlrun.spaces.actions import ActionSpec

@@ -60,6 +60,10 @@ class TeamVectorEnv(AdapterVectorEnv):
     def __init__(self, task: Task, setup: VectorEnvSetup) -> None:
         super().__init__(task, setup)
         self._own_actions = np.arange(task.spec.action.count) < [[member.action.count] for member in self._members]
+        # In a branch that an agent lacks, the first choice is the only one.
+        first_choices = [branch.start for branch in task.spec.action.branches[1:]]
+        self._own_actions[:, first_choices] = True
+        self._branches = [len(member.action.branches) for member in self._members]
         self._alive: list[list[bool]] = [[] for _ in range(self.count)]
         # For each lane: the agents that have left, each with the success that it reported then, or -1.
         self._left_with: list[dict[int, int]] = [{} for _ in range(self.count)]
@@ -108,7 +112,10 @@ class TeamVectorEnv(AdapterVectorEnv):
         """Step one copy under the step limit. At an episode's end, `alive` marks the agents that were truncated."""
         self._episode_steps[lane] += 1
         acted = self._alive[lane]
-        choices = zip(self._decoders, self.task.spec.action.of_each_agent(action).tolist(), acted, strict=True)
+        chosen = self.task.spec.action.of_each_agent(action).tolist()
+        if self.task.spec.action.bins:
+            chosen = [own[:count] for own, count in zip(chosen, self._branches, strict=True)]
+        choices = zip(self._decoders, chosen, acted, strict=True)
         step = self._copies[lane].step([decode(index) if acts else None for decode, index, acts in choices])
         terminal = [over and acts for over, acts in zip(step.terminal, acted, strict=True)]
         for agent, own in enumerate(step.next.obs):
@@ -141,6 +148,8 @@ class TeamVectorEnv(AdapterVectorEnv):
                 write(team.obs[agent], obs[agent, :width])
                 if not terminal[agent]:
                     self._write_legal(agent, self._mask_of(lane, agent, team.masks[agent]), legal[agent])
+                    if self._pickable:
+                        legal[agent] &= obs[agent, self._pickable] != 0
             except (TypeError, ValueError) as error:
                 raise ValueError(f"agent {self._members[agent].name}: {error}") from None
         if alive is not None:

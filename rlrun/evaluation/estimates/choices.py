@@ -9,7 +9,7 @@ from torch import Tensor
 from rlrun.actions.sets import Listed
 from rlrun.data.dataset import Dataset
 from rlrun.errors import UserError
-from rlrun.networks.id_head import Candidates
+from rlrun.networks.candidates import Candidates
 from rlrun.networks.network import Extras, Network
 from rlrun.records import Array
 
@@ -24,6 +24,8 @@ def require_estimable(network: Network) -> None:
         "a team": task.team,
         "images": task.observation.kind == "frames",
         **dict.fromkeys(network.history_keys, True),
+        "sets": task.observation.sets,
+        "continuous actions": task.action.bins,
         "network.branching": task.action.branched,
     }
     for name in filter(obstacles.get, obstacles):

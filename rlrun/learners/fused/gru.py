@@ -10,7 +10,7 @@ import numpy as np
 
 from rlrun.kernels.compiled import copy_into, row_of, span, step_kernel
 from rlrun.kernels.program import variable
-from rlrun.learners.fused.activations import activate, exp, tanh_of
+from rlrun.learners.fused.activations import exp, tanh_of
 from rlrun.learners.fused.dense import add_rows, affine, mean_weights
 from rlrun.learners.fused.layer_norm import layer_norm
 from rlrun.learners.fused.passes import ONE, ZERO, Activations, Pass, clear
@@ -35,6 +35,7 @@ class PackedSequences(NamedTuple):
 
 
 def gru(run: Pass, core: GRUCore, features: Activations, packed: PackedSequences) -> Activations:
+    """Gives the core's outputs from before their activation."""
     program = run.program
     width = features.width
     size = core.size
@@ -81,8 +82,8 @@ def gru(run: Pass, core: GRUCore, features: Activations, packed: PackedSequences
         program.matmul(gradient.joined, before.with_ones.T, carried_delta, inner=run.learned_rows)
 
     run.tape.append(backward)
-    output = affine(run, *mean_weights(run, core.output), joined, Activations.hidden(run.capacity, size))
-    return activate(run, layer_norm(run, core.output.norm, output))
+    output = Activations.hidden(run.capacity, len(core.output.bias))
+    return layer_norm(run, core.output.norm, affine(run, *mean_weights(run, core.output), joined, output))
 
 
 @step_kernel

@@ -8,7 +8,7 @@ from rlrun.kernels.compiled import row_of, span, step_kernel
 from rlrun.learners.fused.activations import exp, relu
 from rlrun.learners.fused.dense import affine, mean_weights
 from rlrun.learners.fused.inputs import standardized
-from rlrun.learners.fused.network import dense
+from rlrun.learners.fused.layers import dense
 from rlrun.learners.fused.passes import ONE, ZERO, Activations, Pass
 from rlrun.learners.fused.products import floats
 from rlrun.networks.mixers import QMixer

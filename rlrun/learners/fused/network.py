@@ -7,15 +7,18 @@ import numpy as np
 from rlrun.kernels.compiled import step_kernel
 from rlrun.learners.fused import inputs
 from rlrun.learners.fused.activations import activate
-from rlrun.learners.fused.dense import affine, look_up, mean_weights
+from rlrun.learners.fused.bins import bin_curves
+from rlrun.learners.fused.dense import look_up
 from rlrun.learners.fused.dueling import dueling
 from rlrun.learners.fused.equal_rows import is_worth_searching, share_equal_rows
 from rlrun.learners.fused.gru import PackedSequences, gru
 from rlrun.learners.fused.images import image_features
 from rlrun.learners.fused.layer_norm import layer_norm
-from rlrun.learners.fused.noisy import noisy_affine
+from rlrun.learners.fused.layers import dense
 from rlrun.learners.fused.passes import Activations, Pass, Weights
+from rlrun.learners.fused.picks import picked_values
 from rlrun.learners.fused.products import ProductProgram
+from rlrun.learners.fused.sets import set_features
 from rlrun.learners.fused.sparse import SparseInputs, one_hot_codes
 from rlrun.learners.fused.values.build import fused_kind
 from rlrun.networks.dense import Dense
@@ -72,10 +75,12 @@ def forward(
     entries = observations[0][..., 0].size
     own_entries = entries // len(members)
     capacity = own_entries * len(observations)
-    outputs = Activations.output(capacity * len(members), len(members[0].head.layer.bias))
+    width = (task.action.count + network.config.dueling) * network.kind.atoms
+    outputs = Activations.output(capacity * len(members), width)
     rows = np.zeros((len(observations), entries), np.int64)
     entry_rows = list(rows)
     passes = []
+    add_layers = _picking_network if task.observation.picked else _q_network
     for index, member in enumerate(members):
         agents = slice(index, None, len(members))
         own = slice(index * capacity, (index + 1) * capacity)
@@ -85,7 +90,7 @@ def forward(
         rows[:, agents] = np.arange(own.start, own.stop).reshape(len(observations), -1)
         own_observations = [obs.reshape(entries, -1)[agents] for obs in observations]
         unroll = _unroll(run, steps, agents, task.agents // len(members)) if steps else None
-        entry_rows = _q_network(run, member, own_observations, own_outputs, unroll) or entry_rows
+        entry_rows = add_layers(run, member, own_observations, own_outputs, unroll) or entry_rows
 
     # No gradient passes through these Q-values, so their pass is not kept.
     kind = fused_kind(network)
@@ -95,16 +100,6 @@ def forward(
     samples = kind.target(of_actions.values, q)
     values = [Values(outputs.values, q, own_rows, task.action.branches, samples) for own_rows in entry_rows]
     return Forward(values, outputs, passes)
-
-
-def dense(
-    run: Pass, layer: Dense, source: Activations | SparseInputs, result: Activations | None = None
-) -> Activations:
-    """The twin of `Dense.forward`."""
-    result = result or Activations.hidden(run.capacity, len(layer.bias))
-    if run.noise is None:
-        return layer_norm(run, layer.norm, affine(run, *mean_weights(run, layer), source, result))
-    return layer_norm(run, layer.norm, noisy_affine(run, layer, source, result))
 
 
 def _unroll(run: Pass, steps: TimeSteps, agents: slice, count: int) -> PackedSequences | None:
@@ -130,6 +125,8 @@ def _q_network(
     layers = [*network.torso.layers, network.head.layer]
     rows = None
     results = [*(Activations.hidden(run.capacity, len(layer.bias)) for layer in layers[:-1]), outputs]
+    if curves := network.head.curves:
+        results[-1] = Activations.output(run.capacity, len(layers[-1].bias))
     if observation.kind == "index" and observations[0].shape[1] == 1 and run.noise is None and not unroll:
         state_of_row, rows = inputs.distinct_states(run, observation.inputs, observations)
         units = layer_norm(run, layers[0].norm, look_up(run, layers[0], state_of_row, results[0]))
@@ -140,12 +137,25 @@ def _q_network(
         units = dense(run, layers[0], features, results[0])
     for layer, result in zip(layers[1:], results[1:], strict=True):
         units = activate(run, units)
-        if unroll and result is outputs:
-            units = gru(run, network.core, units, unroll)
+        if unroll and result is results[-1]:
+            units = activate(run, gru(run, network.core, units, unroll))
         units = dense(run, layer, units, result)
+    if curves:
+        bin_curves(run, curves, units, outputs, network.kind.atoms)
     if network.config.dueling:
         dueling(run, outputs, network.kind.atoms)
     return rows
+
+
+def _picking_network(
+    run: Pass, network: Any, observations: list[Array], outputs: Activations, unroll: PackedSequences | None
+) -> None:
+    """The twin of `PickingNetwork`. The layer before the head stays linear, because the head adds each row to it."""
+    layers = network.torso.layers
+    features, sets = set_features(run, network, observations)
+    units = activate(run, dense(run, layers[0], features))
+    units = gru(run, network.core, units, unroll) if unroll else dense(run, layers[1], units)
+    picked_values(run, network.head, units, sets[network.task.observation.picked_index], outputs)
 
 
 def _shares_rows(run: Pass, features: Activations, layers: list[Dense]) -> bool:
@@ -159,6 +169,8 @@ def _features(run: Pass, network: Any, observations: list[Array]) -> Activations
     observation = network.task.observation
     if observation.kind == "frames":
         return image_features(run, network, observations)
+    if observation.sets:
+        return set_features(run, network, observations)[0]
     if observation.kind == "index":
         return inputs.one_hot(run, observation.inputs, network.layout.stack, observations)
     if observation.has_codes:

@@ -72,7 +72,7 @@ def eval_copy_for(context: RunContext, callbacks: CallbackHook, closers: ExitSta
     if not config.eval.shared_env:
         in_process = msgspec.structs.replace(config.env, workers=0)
         try:
-            second = open_task(in_process, config.seed, closers, listener, own.spec.state_width > 0)
+            second = open_task(in_process, config.seed, closers, listener, config.network)
             second = second.first_lane().resumed_from(own.spec).encoded_as(own.spec)
         except RlrunError as error:
             listener(Notice(f"a second copy cannot be built ({error}), {_SHARES}"))

@@ -157,6 +157,11 @@ class EnvSource(Source):
     def require_same_as(self, state: SourceState) -> None:
         trained = msgspec.convert(state["task"], TaskSpec)
         self.require_fitting(trained, "env")
+        if trained.rooms != self.spec.rooms:
+            sizes = (list(spec.rooms.values()) for spec in (self.spec, trained))
+            raise ConfigError(
+                "env", "its sets now have {} rows, and the replay's have {}. ".format(*sizes) + START_ANEW
+            )
         if self._logs:
             self._logs.require_same_as(state)
         if trained.masked != self.spec.masked:

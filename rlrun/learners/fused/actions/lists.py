@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlrun.kernels.compiled import row_of, step_kernel
+from rlrun.kernels.compiled import step_kernel
 from rlrun.kernels.program import Count, variable
+from rlrun.learners.fused.candidates import take_rows
 from rlrun.learners.fused.inputs import number_distinct
 from rlrun.learners.fused.products import ProductProgram
 from rlrun.records import Array
@@ -120,14 +121,6 @@ class ListedStates:
         index = self.lists.of_row if of_lists else np.arange(self.entries)
         self.program.add(_by_entry, result, values, index, self.rows.order, self.rows.valued)
         return result
-
-
-@step_kernel
-def take_rows(target: Array, source: Array, index: Array, rows: int) -> None:
-    for row in range(rows):
-        values, taken = row_of(target, row), row_of(source, index[row])
-        for column in range(len(values)):
-            values[column] = taken[column]
 
 
 @step_kernel

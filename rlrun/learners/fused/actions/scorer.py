@@ -1,4 +1,4 @@
-"""The passes of a network that values ids, the twin of `CandidateHead` and its torso."""
+"""The passes of a network that values ids, the twin of `IdHead` and its torso."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,12 +8,12 @@ import numpy as np
 
 from rlrun.kernels.compiled import row_of, step_kernel
 from rlrun.kernels.program import Count
-from rlrun.learners.fused.actions.lists import BLOCK, Block, ListedStates, take_rows
+from rlrun.learners.fused.actions.lists import BLOCK, Block, ListedStates
 from rlrun.learners.fused.activations import activate
+from rlrun.learners.fused.candidates import add_indexed, add_rows_of, candidate_scores, state_values
 from rlrun.learners.fused.dense import Affine, affine
 from rlrun.learners.fused.inputs import standardized
-from rlrun.learners.fused.layer_norm import layer_norm
-from rlrun.learners.fused.network import dense
+from rlrun.learners.fused.layers import dense
 from rlrun.learners.fused.passes import ONE, Activations, Pass, Weights, clear
 from rlrun.records import Array
 
@@ -48,7 +48,7 @@ class Scorer:
         run = self._new_pass(self._rows)
         atoms = self._head(run, self._states.ids_at(positions), np.arange(run.capacity))
         if self._baseline:
-            _add_rows(run, atoms, self._baseline, self._states.lists.of_row)
+            add_rows_of(run, atoms, self._baseline, self._states.lists.of_row)
         return Scored(run, atoms)
 
     @contextmanager
@@ -59,7 +59,7 @@ class Scorer:
         """
         with self._advantage_blocks(shortest, learns) as (block, scored):
             if self._baseline:
-                _add_rows(scored.run, scored.atoms, self._baseline, block.lists)
+                add_rows_of(scored.run, scored.atoms, self._baseline, block.lists)
             yield block, scored
 
     def begin_backward(self, taken: Scored) -> None:
@@ -82,11 +82,7 @@ class Scorer:
     def _find_baseline(self) -> Activations:
         lists = self._states.lists
         self._baseline_run = run = self._new_pass(lists.used.reshape(()))
-        layer = self._weights.network.head.state_value
-        units = Activations.hidden(run.capacity, self._features.width)
-        self._program.add(take_rows, units.values, self._features.values, lists.row, run.rows)
-        run.on_backward(_add_backward, self._features.delta, units.delta, lists.row, run.learned_rows)
-        baseline = dense(run, layer, activate(run, units), Activations.output(run.capacity, len(layer.bias)))
+        baseline = state_values(run, self._weights.network.head, self._features, lists.row)
         with self._advantage_blocks() as (block, advantages):
             self._program.add(_subtract_means, baseline.values, advantages.atoms.values, block, lists.size)
         return baseline
@@ -101,7 +97,7 @@ class Scorer:
             if learns:
                 run.backward()
                 total, added = (own.views(*network.head.parameters())[1][None] for own in (self._weights, weights))
-                self._program.add(_add, total, added, np.arange(1), 1)
+                self._program.add(add_indexed, total, added, np.arange(1), 1)
 
     def _head(self, run: Pass, ids: Array, rows: Array) -> Activations:
         """Values each of `ids` in the state at its entry of `rows`. With dueling, the results are advantages."""
@@ -113,33 +109,7 @@ class Scorer:
         views = run.weights.views(head.from_id.weight, head.from_id.bias)
         weights, gradient = (Affine.of(head.from_id, flat[free * width :]) for flat in views)
         units = affine(run, weights, gradient, bits, Activations.hidden(run.capacity, width))
-        _add_rows(run, units, self._features, rows)
-        units = layer_norm(run, head.norm, units)
-        for layer in head.layers[:-1]:
-            units = dense(run, layer, activate(run, units))
-        return dense(run, head.layer, activate(run, units), Activations.output(run.capacity, len(head.layer.bias)))
-
-
-def _add_rows(run: Pass, units: Activations, source: Activations, rows: Array) -> None:
-    """Adds these rows of `source` to `units`, in place. Backward adds to the source's `delta`."""
-    run.program.add(_add, units.values, source.values, rows, run.rows)
-    run.on_backward(_add_backward, source.delta, units.delta, rows, run.learned_rows)
-
-
-@step_kernel
-def _add(units: Array, source: Array, index: Array, rows: int) -> None:
-    for row in range(rows):
-        values, added = row_of(units, row), row_of(source, index[row])
-        for unit in range(len(values)):
-            values[unit] += added[unit]
-
-
-@step_kernel
-def _add_backward(source_delta: Array, delta: Array, index: Array, rows: int) -> None:
-    for row in range(rows):
-        total, slopes = row_of(source_delta, index[row]), row_of(delta, row)
-        for unit in range(len(slopes)):
-            total[unit] += slopes[unit]
+        return candidate_scores(run, head, units, self._features, rows)
 
 
 @step_kernel
