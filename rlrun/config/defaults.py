@@ -16,6 +16,7 @@ from rlrun.config.schema import (
     EpsilonSchedule,
     EvalConfig,
     NetworkConfig,
+    ReplayConfig,
     SelfPlayConfig,
 )
 from rlrun.spaces.images import sides_of
@@ -24,6 +25,10 @@ from rlrun.spaces.task import TaskSpec
 LONG_EPISODE = 50  # steps
 GAME_EPSILON = 0.2
 TRAINED_EPSILON = 0.1
+MANY_DIMENSIONS = 3
+LONG_RUN = 400_000  # steps
+CONTROL_EPSILON = EpsilonSchedule(share=0.1)
+_LONG_CONTROL = f"for {MANY_DIMENSIONS} or more continuous dimensions, unless `train.steps` is below {LONG_RUN:,}"
 INHERITED = (
     *("hidden", "activation", "head", "dueling", "layer_norm", "noisy", "standardize", "frame_stack", "channels"),
     *("last_action", "memory", "memory_size", "share", "action_ids", "action_bins", "sets", "picks_from"),
@@ -36,6 +41,7 @@ class Facts(NamedTuple):
     inherited: NetworkConfig | None = None
     """The network of the weights that `train.init_from` names."""
     rollout_steps: int | None = None
+    steps: int | None = None
     logged_length: float | None = None
     """The mean number of steps in the logged episodes."""
     task: TaskSpec | None = None
@@ -86,8 +92,9 @@ def _suits_lambda(config: Config) -> bool:
     return not (config.algorithm.n_step or config.data or config.network.head.type == "quantile")
 
 
-def _explores_otherwise(config: Config) -> bool:
+def _explores_otherwise(config: Config, facts: Facts) -> bool:
     usual = EpsilonSchedule(end=GAME_EPSILON) if config.env.takes_turns else EpsilonSchedule()
+    usual = CONTROL_EPSILON if _dimensions(facts) >= MANY_DIMENSIONS else usual
     return not config.is_offline and bool(config.shaping or config.algorithm.epsilon != usual)
 
 
@@ -111,6 +118,25 @@ def _needs_stack(config: Config, facts: Any) -> bool:
     screens = [part for part in facts.task.observation.parts if part.is_screen]
     depths = [sides_of(part.shape, part.has_channels_first(config.network.channels))[2] for part in screens]
     return max(depths) <= 3 and not (config.network.carry_width or config.env.takes_turns)
+
+
+def _dimensions(facts: Facts) -> int:
+    """Counts the continuous dimensions of an action."""
+    return sum(facts.task.action.is_binned) if facts.task else 0
+
+
+def _is_long_control(facts: Facts) -> bool:
+    return _dimensions(facts) >= MANY_DIMENSIONS and (facts.steps or LONG_RUN) >= LONG_RUN
+
+
+def _only_observes_sets(facts: Facts) -> bool:
+    return bool(facts.task and facts.task.observation.sets and not (facts.task.values_rows or _dimensions(facts)))
+
+
+def _capacity_for_the_run(facts: Any) -> int:
+    observation = facts.task.observation
+    fitting = 500_000_000 // (facts.task.agents * observation.width * observation.dtype.itemsize)
+    return int(max(ReplayConfig().capacity, min(facts.steps or fitting, fitting, 1_000_000)))
 
 
 def _has_measures(task: TaskSpec) -> bool:
@@ -309,6 +335,52 @@ PROFILES = (
         },
         needs_task=True,
     ),
+    # Sets and continuous actions.
+    Profile(
+        "with `network.picks_from`",
+        lambda _, facts: facts.task and facts.task.observation.picked,
+        {"algorithm.batch_size": 64, "algorithm.epsilon_repeat": 1},
+        needs_task=True,
+    ),
+    Profile(
+        "for sets, without `network.picks_from`, continuous actions or turns",
+        lambda config, facts: _only_observes_sets(facts) and not config.env.takes_turns,
+        {
+            "network.hidden": [64],
+            "algorithm.gamma": 0.99,
+            "algorithm.lr.start": 3e-3,
+            "algorithm.epsilon_repeat": 4,
+            "algorithm.target_sync_updates": 100,
+        },
+        needs_task=True,
+    ),
+    Profile(
+        _LONG_CONTROL,
+        lambda _, facts: _is_long_control(facts),
+        {"network.hidden": [256, 256], "algorithm.lr.start": 5e-4},
+        needs_task=True,
+    ),
+    Profile(
+        f"for {MANY_DIMENSIONS} or more continuous dimensions",
+        lambda _, facts: _dimensions(facts) >= MANY_DIMENSIONS,
+        {
+            "algorithm.epsilon.share": CONTROL_EPSILON.share,
+            "algorithm.epsilon_repeat": 4,
+        },
+        needs_task=True,
+    ),
+    Profile(
+        "for continuous actions",
+        lambda _, facts: _dimensions(facts),
+        {"network.hidden": [128, 128], "algorithm.gamma": 0.99},
+        needs_task=True,
+    ),
+    Profile(
+        "for continuous actions, outside PQN",
+        lambda config, facts: _dimensions(facts) and not config.replay.rollout_steps,
+        {"replay.capacity": Taken("`train.steps`, from 100,000 to 1,000,000 or 500 MB", _capacity_for_the_run)},
+        needs_task=True,
+    ),
     # The kinds of source.
     Profile(
         "offline",
@@ -386,7 +458,7 @@ PROFILES = (
     # What a user who departs from a default has taken over.
     Profile(
         "with `shaping`, or another epsilon than the usual one from 1",
-        lambda config, _: _explores_otherwise(config),
+        _explores_otherwise,
         {"algorithm.epsilon_wait": 0},
     ),
     Profile(
@@ -413,6 +485,26 @@ PROFILES = (
             config.algorithm.td_lambda is None and (_suits_one_step(facts) or _has_other_screen(config, facts))
         ),
         {"algorithm.n_step": 1},
+        replaces_auto=True,
+    ),
+    Profile(
+        "with `network.picks_from`",
+        lambda config, facts: config.algorithm.td_lambda is None and facts.task and facts.task.observation.picked,
+        {"algorithm.n_step": 1},
+        replaces_auto=True,
+    ),
+    Profile(
+        _LONG_CONTROL,
+        lambda config, facts: config.algorithm.td_lambda is None and _is_long_control(facts),
+        {"algorithm.n_step": 4},
+        replaces_auto=True,
+    ),
+    Profile(
+        "for such actions in shorter runs, and for other sets with discrete actions",
+        lambda config, facts: (
+            config.algorithm.td_lambda is None and (_dimensions(facts) >= MANY_DIMENSIONS or _only_observes_sets(facts))
+        ),
+        {"algorithm.n_step": 2},
         replaces_auto=True,
     ),
     Profile(

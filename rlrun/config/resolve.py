@@ -45,6 +45,7 @@ def resolve(source: Settings, facts: Facts = _NO_FACTS) -> Config:
         open_keys = tuple(key for key in _KEYS_OF_TASKS if _with_default(values, key, ..., False) != values)
         facts = facts._replace(inherited=_inherited_network(config), rollout_steps=config.replay.rollout_steps)
         for profile in PROFILES:
+            facts = facts._replace(steps=config.train.steps)
             if profile.applies(config, facts):
                 for key, value in profile.values.items():
                     default = msgspec.to_builtins(value.read(facts)) if isinstance(value, Taken) else value

@@ -16,8 +16,8 @@ from rlrun.envs.live.process import GameProcess
 from rlrun.envs.live.vector_env import LiveVectorEnv, inspect_live_game
 from rlrun.envs.making.copies import Copies
 from rlrun.envs.reading.grid import grid_of
-from rlrun.envs.reading.sets import with_sets
 from rlrun.envs.remote.transport import RayTransport, joined
+from rlrun.envs.sets import with_sets
 from rlrun.envs.single.atari import AleVectorEnv, inspect_atari
 from rlrun.envs.single.compiled import CompiledVectorEnv
 from rlrun.envs.single.native import NativeVectorEnv

@@ -10,8 +10,6 @@ from rlrun.records import Array
 from rlrun.spaces.actions import ActionSpec
 
 _MOST_TERMS = 6
-_DECAY = 1.0
-_SIZE = 1.0
 
 
 def polynomials(bins: int) -> Array:
@@ -21,7 +19,7 @@ def polynomials(bins: int) -> Array:
     """
     degrees = np.arange(min(bins, _MOST_TERMS))
     columns, triangle = np.linalg.qr(np.linspace(-1, 1, bins)[:, None] ** degrees)
-    sizes = np.sign(np.diag(triangle)) * np.sqrt(bins) / np.maximum(degrees, 1) ** _DECAY * np.where(degrees, _SIZE, 1)
+    sizes = np.sign(np.diag(triangle)) * np.sqrt(bins) / np.maximum(degrees, 1)
     return np.asarray((columns * sizes).T, np.float32)
 
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from rlrun.config.schema import NetworkConfig
-from rlrun.networks.dense import Dense
+from rlrun.networks.dense import LAYER_NORM_EPS, Dense
 from rlrun.networks.outliers import evenly_sampled
 from rlrun.networks.standardizer import Readings, standardizer_for
 from rlrun.records import Array
@@ -51,7 +51,8 @@ class SetEncoder(nn.Module):
         self.standardizer = standardizer_for(config.standardize, part.row_width)
         self.from_row = Dense(part.row_width, width, generator)
         self.from_context = Dense(context, width, generator) if context else None
-        self.layer = Dense(width, width, generator)
+        self.norm = nn.LayerNorm(width, eps=LAYER_NORM_EPS) if config.layer_norm else nn.Identity()
+        self.layer = Dense(width, width, generator, normalized=config.layer_norm)
 
     def forward(self, given: Set, context: Tensor | None) -> Tensor:
         rows, present = given.trimmed()
@@ -59,7 +60,8 @@ class SetEncoder(nn.Module):
         units = units.view(*present.shape, self.width)
         if self.from_context and context is not None:
             units = units + self.from_context.forward(context).unsqueeze(1)
-        features = self.layer.forward(units.relu().flatten(0, 1)).relu().view_as(units) * present.unsqueeze(2)
+        hidden = self.norm(units).relu().flatten(0, 1)
+        features = self.layer.forward(hidden).relu().view_as(units) * present.unsqueeze(2)
         count = present.sum(dim=1, keepdim=True)
         return torch.cat((features.sum(dim=1) / count.clamp(min=1), features.amax(dim=1), count.log1p()), dim=1)
 

@@ -76,7 +76,7 @@ class Operations:
             first = len(self.steps)
             units = self._dense(encoder.from_row, self._standardized_row(index))
             units = self._add("Add", units, context) if context else units
-            self._add("Relu", self._dense(encoder.layer, self._add("Relu", units)))
+            self._add("Relu", self._dense(encoder.layer, self._add("Relu", self._layer_norm(encoder.norm, units))))
             pooled = self._add("Pool", self._for_each_row(index, encoder.width, first), encoder.width)
             joined = self._add("Join", pooled, joined)
         return joined

@@ -183,7 +183,8 @@ class Scaling:
         sizes = sizes._replace(typical=max(typical, sizes.typical))
         network.reward_sizes[0] = sizes.typical
         network.reward_sizes[1] = max(largest, sizes.largest)
-        if sizes.are_swamped():
+        # A continuous action earns a penalty, such as a fall, over many steps, and n-step returns trace it back.
+        if sizes.are_swamped() and not network.task.action.bins:
             network.close_gap.fill_(CLOSE_GAP * sizes.typical)
 
     def _cover_steps(self, slots: Array) -> None:

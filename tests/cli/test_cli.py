@@ -108,9 +108,9 @@ def test_each_argument_and_option_has_a_help_text():
 
 
 def test_an_error_found_late_still_names_its_line():
-    Path("swing.yaml").write_text("seed: 1\nenv:\n  id: Pendulum-v1\n")
+    Path("swing.yaml").write_text("seed: 1\nnetwork:\n  action_bins: 5\nenv:\n  id: CartPole-v1\n")
     done = run_cli("train", "swing.yaml", "--json", status=2)
-    assert json.loads(done.stdout)["error"].startswith("swing.yaml, line 3: env.id: its actions are continuous")
+    assert json.loads(done.stdout)["error"].startswith("swing.yaml, line 3: network.action_bins: cannot apply")
     assert "Traceback" not in done.stderr and not Path("runs").exists()
 
 

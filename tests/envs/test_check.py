@@ -43,7 +43,7 @@ def test_the_command_exits_with_2_on_a_problem():
         (lamps("Blind"), "the observation holds nan", None),
         (lamps("TwoByTwo"), "env.mask_layout", None),
         (lamps("ExitsOnClose"), None, "close called sys.exit()"),
-        (small_config({"id": "Pendulum-v1"}), "continuous", None),
+        (small_config({"id": "Pendulum-v1"}), None, None),
         (small_config(CARTPOLE | {"stepping": "table"}), "env.stepping", None),
         (small_config(CARTPOLE | {"stepping": "native", "num_envs": 4}), None, None),
     ],

@@ -6,6 +6,7 @@ from gymnasium.utils.env_checker import data_equivalence
 import rlrun
 from rlrun import ConfigError, RunError
 from tests import games
+from tests.actions.controls import controls
 from tests.agents import advance, small_agent, stored
 from tests.support import CARTPOLE, LAKE, game, small_config
 
@@ -79,7 +80,7 @@ def test_blackjack_learns_to_hit_low_and_stick_high():
 @pytest.mark.parametrize(
     ("env", "message"),
     [
-        ({"id": "Pendulum-v1"}, "env.id: its actions are continuous"),
+        (controls("unbounded"), "env.factory: the action.* is an unbounded Box"),
         ({"id": "CartPol-v1"}, "env.id: .*Did you mean: `CartPole`"),
         ({"id": "Taxi-v3"}, "env.id: .*Taxi-v4"),
         ({"id": "no_such_package:Thing-v0"}, "env.id: No module named"),
@@ -100,7 +101,7 @@ def test_what_cannot_be_trained_is_refused_before_the_run_starts(env, message, t
     assert not list(tmp_path.iterdir())
 
 
-def test_a_wrapper_with_arguments_makes_pendulum_trainable():
+def test_a_wrapper_takes_arguments():
     wrapper = {"type": "gymnasium.wrappers:DiscretizeAction", "kwargs": {"bins": 5}}
     assert advance(small_agent({"id": "Pendulum-v1", "wrappers": [wrapper]}), 3).source.task.spec.action.count == 5
 

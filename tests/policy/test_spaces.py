@@ -77,7 +77,8 @@ def test_onnx(name):
 
 SHOW = """static string Text(object value) {
     var items = new System.Collections.Generic.List<string>();
-    if (value is System.Runtime.CompilerServices.ITuple parts) for (int i = 0; i < parts.Length; i++) items.Add(Text(parts[i]));
+    if (value is System.Runtime.CompilerServices.ITuple parts)
+        for (int i = 0; i < parts.Length; i++) items.Add(Text(parts[i]));
     else if (value is System.Array values) foreach (object one in values) items.Add(Text(one));
     else return value.ToString();
     return string.Join(",", items); }

@@ -11,6 +11,7 @@ from rlrun.kernels.program import variable
 from rlrun.learners.fused.activations import relu
 from rlrun.learners.fused.candidates import add_rows_of
 from rlrun.learners.fused.inputs import compressed
+from rlrun.learners.fused.layer_norm import layer_norm
 from rlrun.learners.fused.layers import dense
 from rlrun.learners.fused.other_inputs import other_inputs
 from rlrun.learners.fused.passes import ONE, ZERO, Activations, Pass, clear
@@ -79,7 +80,8 @@ def _encode(
         added = dense(run, encoder.from_context, context)
         add_rows_of(packed.run, units, added, packed.places.states)
         run.on_backward(clear, added.padded_delta.ravel(), *added.padded_delta.shape)
-    units = relu(packed.run, dense(packed.run, encoder.layer, relu(packed.run, units)))
+    units = relu(packed.run, layer_norm(packed.run, encoder.norm, units))
+    units = relu(packed.run, dense(packed.run, encoder.layer, units))
     starts = packed.places.starts
     run.program.add(_pool, pooled, units.values, starts, run.rows)
     run.on_backward(
