@@ -17,6 +17,7 @@ from rlrun.config.schema import (
     EvalConfig,
     NetworkConfig,
     ReplayConfig,
+    Schedule,
     SelfPlayConfig,
 )
 from rlrun.spaces.images import sides_of
@@ -127,6 +128,10 @@ def _dimensions(facts: Facts) -> int:
 
 def _is_long_control(facts: Facts) -> bool:
     return _dimensions(facts) >= MANY_DIMENSIONS and (facts.steps or LONG_RUN) >= LONG_RUN
+
+
+def _has_length(setting: float | Schedule) -> bool:
+    return isinstance(setting, Schedule) and bool(setting.lengths)
 
 
 def _only_observes_sets(facts: Facts) -> bool:
@@ -363,10 +368,13 @@ PROFILES = (
     Profile(
         f"for {MANY_DIMENSIONS} or more continuous dimensions",
         lambda _, facts: _dimensions(facts) >= MANY_DIMENSIONS,
-        {
-            "algorithm.epsilon.share": CONTROL_EPSILON.share,
-            "algorithm.epsilon_repeat": 4,
-        },
+        {"algorithm.epsilon_repeat": 4},
+        needs_task=True,
+    ),
+    Profile(
+        f"for {MANY_DIMENSIONS} or more continuous dimensions, unless it has a length",
+        lambda config, facts: _dimensions(facts) >= MANY_DIMENSIONS and not _has_length(config.algorithm.epsilon),
+        {"algorithm.epsilon.share": CONTROL_EPSILON.share},
         needs_task=True,
     ),
     Profile(

@@ -54,7 +54,7 @@ _STEPPINGS: dict[str, type[VectorEnv]] = {"each": SyncVectorEnv, "native": Nativ
 def _open_gymnasium(task: Task, setup: VectorEnvSetup) -> VectorEnv:
     if task.is_compiled and task.info_keys:
         raise ConfigError("log.info", f"cannot apply: {task.config.name} is compiled, and has no info")
-    needs_python = setup.render_mode or any(part.shrinking or part.rows for part in task.spec.observation.parts)
+    needs_python = setup.render_mode or task.spec.observation.python_part
     if task.is_compiled and task.config.stepping == "each" and not needs_python:
         return CompiledVectorEnv(task, setup)
     return _STEPPINGS[task.config.stepping](task, setup)

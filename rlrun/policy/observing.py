@@ -12,7 +12,7 @@ from rlrun.policy.history import History
 from rlrun.policy.policy import AgentId, Ids, Policy, one_for_each
 from rlrun.records import Array
 from rlrun.spaces.actions import mask_in
-from rlrun.spaces.nesting import nest
+from rlrun.spaces.nesting import Keys, nest
 from rlrun.spaces.observations import ObservationSpec
 
 
@@ -48,7 +48,8 @@ class ObservingPolicy(Policy):
 
     def act_batch(self, observations: Any, masks: Any = None, *, agent: AgentId = None, actions: Any = None) -> Any:
         self._refuse_batch_if_it_remembers()
-        listed = _unbatched(observations, is_tuple=self._members[0].observation.parts[0].path[:1] == (0,))
+        is_tuple = self._members[0].observation.parts[0].path[:1] == (0,)
+        listed = _unbatched(observations, {*self._task.rooms} if is_tuple else {(), *self._task.rooms})
         index = self._index(agent, actions)
         masks = one_for_each(masks, len(listed), "masks")
         if not listed:
@@ -118,11 +119,14 @@ def _board_in_its_space(obs: Any, space: ObservationSpec) -> Any:
     return nest([(board.path, np.reshape(obs, board.shape) if is_flat else obs)])
 
 
-def _unbatched(batch: Any, is_tuple: bool = True) -> list[Any]:
-    """Splits a vector environment's dict or tuple of batches into observations. A batch of texts is a tuple too."""
+def _unbatched(batch: Any, leaves: set[Keys], path: Keys = ()) -> list[Any]:
+    """Splits a vector environment's dict or tuple of batches into observations.
+
+    A batch of texts is a tuple too, and so is that of a Sequence, whose path is among the `leaves`.
+    """
     if isinstance(batch, Mapping):
-        entries = [_unbatched(inner) for inner in batch.values()]
+        entries = [_unbatched(batch[key], leaves, (*path, key)) for key in batch]
         return [dict(zip(batch, values, strict=True)) for values in zip(*entries, strict=True)]
-    if isinstance(batch, tuple) and is_tuple and not isinstance(batch[0], str):
-        return list(zip(*(_unbatched(inner) for inner in batch), strict=True))
+    if isinstance(batch, tuple) and path not in leaves and not isinstance(batch[0], str):
+        return list(zip(*(_unbatched(inner, leaves, (*path, index)) for index, inner in enumerate(batch)), strict=True))
     return list(batch)

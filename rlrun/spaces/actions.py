@@ -98,15 +98,12 @@ class ActionSpec(Struct, frozen=True):
         return [bool(part.lows) for part in self.parts for _ in range(part.dimensions)]
 
     def choice_values(self) -> Array:
-        """Gives the number that each choice of the parts stands for, with the dimensions joined end to end."""
-        values: list[Array] = []
+        """Gives the number that each choice stands for, with the dimensions joined end to end."""
+        values: list[Array] = [np.arange(size) + start for size, start in zip(self.sizes, self.starts, strict=True)]
         for part, own in self.spans():
-            sizes = self.sizes[own]
             if part.lows:
-                bins = map(np.linspace, part.lows, part.highs, sizes)
-                values += map(np.rint, bins) if part.is_whole else bins
-            else:
-                values += (np.arange(size) + start for size, start in zip(sizes, self.starts[own], strict=True))
+                bins = map(np.linspace, part.lows, part.highs, self.sizes[own])
+                values[own] = map(np.rint, bins) if part.is_whole else bins
         return np.concatenate(values, dtype=np.float64)
 
     @property

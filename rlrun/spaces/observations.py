@@ -204,6 +204,11 @@ class ObservationSpec(Struct, frozen=True):
         return next((slice(start, start + rows) for start, rows in starts), None)
 
     @property
+    def python_part(self) -> str | None:
+        """Names what compiled code cannot store of such an observation."""
+        return "its set" if self.sets else "scaling its image" if any(part.shrinking for part in self.parts) else None
+
+    @property
     def has_screen(self) -> bool:
         return any(part.is_screen for part in self.parts)
 

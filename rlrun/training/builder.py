@@ -72,7 +72,7 @@ def build_agent(given: Settings, closers: ExitStack, listener: Listener, saved: 
     if trained and not saved:  # Inherited weights take sets of any size, and the replay is new.
         widths_of = trained.with_rooms(with_rooms(config, task).spec.rooms)
     config, task = resolve_with_task(given, task, widths_of, logged_length)
-    for text in (*task.notices, *encoding_notices(as_written, task.spec)):
+    for text in (*task.notices, *encoding_notices(as_written, task)):
         listener(Notice(text))
 
     counters = Counters()

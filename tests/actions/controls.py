@@ -5,6 +5,8 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import SyncVectorEnv
 
+import rlrun
+
 ACTIONS = {
     "box": spaces.Box(np.float32([-2, 0.1]), np.float32([2, 0.7])),
     "number": spaces.Box(0, 1, (), np.float64),
@@ -78,6 +80,28 @@ class ControlsTeam(gym.Env):
     def step(self, action):
         obs, rewards, _, truncated, _ = zip(*map(Controls.step, self.agents, action), strict=True)
         return obs, list(rewards), False, truncated[0], {}
+
+
+class Slider(rlrun.CompiledEnv):
+    """Shows its last action."""
+
+    observation_space = spaces.Box(-2, 2, (2,))
+    action_space = ACTIONS["box"]
+    state_size = 2
+
+    @staticmethod
+    def initial(state, rng):
+        state[0] = rlrun.uniform(rng)
+
+    @staticmethod
+    def transition(state, action, rng):
+        reward = -abs(state[0] - action[0])
+        state[0], state[1] = action[0], action[1]
+        return reward, rlrun.uniform(rng) < 0.2
+
+    @staticmethod
+    def observation(state, obs):
+        obs[0], obs[1] = state[0], state[1]
 
 
 def lanes(num_envs, action):

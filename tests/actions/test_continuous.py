@@ -9,10 +9,11 @@ from gymnasium.vector.utils import batch_space, iterate
 import rlrun
 from rlrun import ConfigError, UserError
 from rlrun.config.schema import HeadChoice
+from rlrun.config.settings import Settings
 from rlrun.envs.reading.spaces import action_spec
 from rlrun.networks.bins import polynomials
-from tests.actions.controls import ACTIONS, MASKS, Controls, controls, controls_team, numbers_of
-from tests.agents import advance, small_agent, stored
+from tests.actions.controls import ACTIONS, MASKS, Controls, Slider, controls, controls_team, numbers_of
+from tests.agents import advance, agent_of, small_agent, stored
 from tests.learners.comparison import assert_all_agree
 from tests.support import CARTPOLE, pqn_config, slow, small_config, weights_of
 
@@ -110,6 +111,33 @@ def test_a_vector_form_gets_a_batch_of_actions(action):
     env = {"factory": "tests.actions.controls:lanes", "kwargs": {"action": action}, "num_envs": 3}
     assert rlrun.train(small_config(env, train__steps=150), out="run").updates
     assert rlrun.evaluate("run", episodes=2).mean_length == 5
+
+
+def test_a_compiled_environment_gets_the_same_actions():
+    env = {"factory": "tests.actions.controls:Slider"}
+    agent = advance(small_agent(env), 20)
+    assert agent.source.envs.compiled_step
+    ring, (slots, following) = agent.source.replay.ring, stored(agent)
+    np.testing.assert_equal(ring.obs[following, 0], agent.source.spec.action.decode(ring.action[slots]))
+    rlrun.train(small_config(env, train__steps=200), out="run")
+    plain, action = Slider(), rlrun.load("run").act([0, 0])
+    plain.reset(seed=0)
+    assert plain.step(action)[0].tolist() == action.tolist()
+
+
+@pytest.mark.parametrize(
+    ("action", "settings", "hidden", "capacity", "share"),
+    [
+        ("box", {"train.steps": 500_000}, (128, 128), 500_000, 0.2),
+        ("grid", {"train.steps": 20_000}, (128, 128), 100_000, 0.1),
+        ("grid", {"train.steps": 5_000_000, "algorithm.epsilon.steps": 9}, (256, 256), 1_000_000, 0.2),
+        ("grid", {"train.time_limit": 60}, (256, 256), 1_000_000, 0.1),
+        ("buttons", {"train.steps": 500_000}, (64, 64), 100_000, 0.2),
+    ],
+)
+def test_the_defaults_follow_the_spaces_and_the_steps(action, settings, hidden, capacity, share):
+    config = agent_of(Settings({"env": controls(action)}, settings).values).config
+    assert (config.network.hidden, config.replay.capacity, config.algorithm.epsilon.share) == (hidden, capacity, share)
 
 
 def test_each_agent_gets_an_action_of_its_own_length():

@@ -11,6 +11,7 @@ import rlrun
 from examples.ledger import game as ledger
 from rlrun.store.archive import FORMAT_VERSION
 from tests.offline.logs import offline_config
+from tests.sets.crowds import crowd
 from tests.support import DEFAULT_AGENT, small_config
 
 TINY = {"network__hidden": [4], "replay__capacity": 40, "train__steps": 130, "eval__every": 120}
@@ -36,6 +37,8 @@ KINDS = {
     ),
     "game": small_config({"id": "classic/tictactoe-v3", "api": "turn-based"}, self_play__target="own_turns", **TINY),
     "ids": small_config(network__action_ids=True, **TINY),
+    "continuous": small_config({"factory": "examples.golf:Golf"}, **TINY),
+    "sets": small_config(crowd(form="box", picks=True), network__picks_from="people", **DEFAULT_AGENT | TINY),
     "offline": offline_config(
         data__validation=0.3,
         network__hidden=[4],

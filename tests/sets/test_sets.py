@@ -14,7 +14,7 @@ from rlrun.envs.reading.spaces import observation_spec
 from rlrun.networks.sets import Set
 from tests.agents import advance, small_agent, stored
 from tests.learners.comparison import assert_all_agree
-from tests.sets.crowds import Crowd, crowd
+from tests.sets.crowds import Crowd, crowd, lanes
 from tests.support import CARTPOLE, pqn_config, slow, small_config, weights_of
 
 FLAGS = (False, True)
@@ -73,6 +73,14 @@ def test_a_batch_may_hold_sets_of_any_sizes():
         policy.act(observations[0], [1])
     with pytest.raises(ValueError, match="no row to pick"):
         policy.act({"people": [], "self": [0]}, [])
+
+
+def test_a_vector_environments_batch_of_sequences():
+    policy, envs = trained(), lanes(2, most=2)
+    for seed in range(8):
+        batch, _ = envs.reset(seed=seed)
+        singles = [{"people": batch["people"][lane], "self": batch["self"][lane]} for lane in range(2)]
+        assert policy.act_batch(batch).tolist() == list(map(policy.act, singles))
 
 
 def test_the_rows_share_one_scaling_that_ignores_absent_ones():
@@ -144,6 +152,7 @@ def test_check_picks_only_present_rows():
 def test_a_game_is_played_with_more_cards():
     rlrun.train(CASES["game"], {"train.steps": 1500}, out="run")
     assert rlrun.evaluate("run", {"env.kwargs.cards": 10}, episodes=20).mean_return > 2.8  # Random play earns 2.5.
+    assert rlrun.evaluate("run", {"eval.opponent": "mcts:5"}, episodes=2).episodes == 2
 
 
 AGREEING = {

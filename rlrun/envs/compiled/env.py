@@ -61,21 +61,25 @@ class CompiledEnv(gym.Env[Any, Any]):
         return self._play(functions, self.state, self._rng, None)[1:]
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        action = np.array(action, np.int64).reshape(self.action_space.shape or ())
-        (reward, terminated), obs, info = self._play(self.compiled, self.state, self._rng, action)
+        (reward, terminated), obs, info = self._play(self.compiled, self.state, self._rng, self.as_action(action))
         return obs, reward, terminated, False, info
 
     @cached_property
     def compiled(self) -> Functions:
         _require_complete(self)
         state, rng = numba.float64[::1], numba.uint64[::1]
-        action = numba.typeof(np.zeros(shape, np.int64)) if (shape := self.action_space.shape) else numba.int64
+        action = numba.typeof(self.as_action(np.zeros(shape))) if (shape := self.action_space.shape) else numba.int64
         return Functions(
             compile_function(self.initial, numba.void(state, rng)),
             compile_function(self.transition, OUTCOME(state, action, rng)),
             compile_function(self.observation, numba.void(state, numba.typeof(self.empty_observation()))),
             self.legal_actions and compile_function(self.legal_actions, numba.void(state, numba.boolean[::1])),
         )
+
+    def as_action(self, action: Any) -> Array:
+        """Gives the array that `transition` takes: in a Box's own dtype, and else of int64."""
+        space = self.action_space
+        return np.array(action, space.dtype if isinstance(space, spaces.Box) else np.int64).reshape(space.shape or ())
 
     def empty_observation(self) -> Array:
         return np.zeros(self.observation_space.shape or 1, self.observation_space.dtype)
@@ -143,7 +147,8 @@ def _require_complete(env: CompiledEnv) -> None:
     kinds = "Discrete, MultiDiscrete or MultiBinary"
     sees, does = getattr(env, "observation_space", None), getattr(env, "action_space", None)
     refuse_unless(isinstance(sees, spaces.Box | arrays), f"needs one Box, {kinds} as its observation_space")
-    refuse_unless(isinstance(does, arrays), f"needs one {kinds} as its action_space")
+    is_box = isinstance(does, spaces.Box) and does.shape
+    refuse_unless(is_box or isinstance(does, arrays), f"needs one Box with an axis, {kinds} as its action_space")
     refuse_unless(
         isinstance(does, spaces.Discrete) or not env.legal_actions, "needs Discrete actions for legal_actions"
     )

@@ -52,8 +52,9 @@ def wrapper_names(env: EnvConfig) -> tuple[str, ...]:
     return tuple(names)
 
 
-def encoding_notices(config: Config, spec: TaskSpec) -> list[str]:
+def encoding_notices(config: Config, task: Task) -> list[str]:
     """Says what was chosen for the user. `config` is the one from before `settle_encoding`."""
+    spec = task.spec
     undo = "; to read numbers, set `network.categorical: false`" * (config.network.categorical == "auto")
     coded = [part for part in spec.observation.parts if part.codes]
     notices = [f"{part.name} is read as {part.describe_codes()}{undo}" for part in coded]
@@ -62,6 +63,8 @@ def encoding_notices(config: Config, spec: TaskSpec) -> list[str]:
             notices.append(f"{part.name} is scaled down to {part.shape}; network.image_size sets another size")
     if spec.action.branched and not spec.action.bins and config.network.branching == "auto":
         notices.append(f"the actions have over {MAX_JOINT_ACTIONS:,} combinations, so each dimension gets a head")
+    if task.is_compiled and (python_part := spec.observation.python_part):
+        notices.append(f"{task.config.name} is stepped from Python, for {python_part}")
     return notices
 
 

@@ -53,7 +53,8 @@ class Spaces(NamedTuple):
     is_one_hot: bool
     action: Array | None  # for several dimensions
     flat_action: Array
-    action_starts: Array
+    action_values: Array  # of each choice, with the dimensions joined end to end
+    action_starts: Array  # where each dimension begins among those; for a Discrete, its first action
     action_sizes: Array
 
 
@@ -126,7 +127,8 @@ def _transition(lanes: Lanes, spaces: Spaces, action: Any, lane: int, stored: Ar
     rest = stored[0]
     for index in range(len(spaces.flat_action) - 1, -1, -1):
         rest, choice = divmod(rest, spaces.action_sizes[index])
-        spaces.flat_action[index] = (choice if len(stored) == 1 else stored[index]) + spaces.action_starts[index]
+        choice = choice if len(stored) == 1 else stored[index]
+        spaces.flat_action[index] = spaces.action_values[spaces.action_starts[index] + choice]
     return _call_for_outcome(lanes.functions[1], (lanes.state[lane], action, lanes.rng[lane]))
 
 
@@ -239,7 +241,7 @@ class CompiledVectorEnv(VectorEnv):
         where = f"{self.task.config.name}, lane {self._setup.first_lane + lane}, {moment}"
         action = None
         if t >= 0:
-            action = np.array(spec.action.decode(spec.action.of_each_agent(self.rollout.action[t, lane])[0]), np.int64)
+            action = self._env.as_action(spec.action.decode(spec.action.of_each_agent(self.rollout.action[t, lane])[0]))
         try:
             obs = self._env.play_interpreted(last.state, last.rng, action)
             spec.observation.writer()(obs, np.zeros_like(self.rollout.obs[0, 0, 0]))
@@ -252,7 +254,8 @@ class CompiledVectorEnv(VectorEnv):
     def _spaces(self) -> Spaces:
         observation, action = self.task.spec.observation, self.task.spec.action
         (part,) = observation.parts
-        obs, chosen = self._env.empty_observation(), np.zeros(action.shape, np.int64)
+        obs = self._env.empty_observation()
+        chosen = self._env.as_action(np.zeros(len(action.sizes)))
         return Spaces(
             obs=obs,
             flat_obs=obs.reshape(-1),
@@ -261,6 +264,7 @@ class CompiledVectorEnv(VectorEnv):
             is_one_hot=observation.kind != "index",
             action=chosen if action.shape else None,
             flat_action=chosen.reshape(-1),
-            action_starts=np.array(action.starts, np.int64),
+            action_values=action.choice_values().astype(chosen.dtype),
+            action_starts=np.cumsum((0, *action.sizes[:-1])) if action.shape else np.array(action.starts, np.int64),
             action_sizes=np.array(action.sizes, np.int64),
         )

@@ -104,4 +104,7 @@ def _legal_moves(member: Member, turn: Turn) -> list[int]:
     legal = np.ones(member.action.count, bool)
     if turn.mask is not None:
         member.action.write_mask(turn.mask, legal)
+    if pickable := member.observation.pickable:
+        member.observation.writer()(turn.obs, stored := np.zeros(member.observation.width, np.float32))
+        legal &= stored[pickable] != 0
     return legal.nonzero()[0].tolist()
