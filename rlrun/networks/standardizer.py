@@ -130,7 +130,7 @@ class RunningStandardizer(Standardizer):
             return
         statistics = self._statistics(readings.values.shape[1])
         count, _, _, low, high = statistics
-        is_unsure = _may_hold_outliers(statistics)
+        is_unsure = _may_hold_outliers(statistics, readings)
         needs_fences = np.zeros(len(count), bool)
         for piece in readings.pieces():
             needs_fences |= (piece.min(axis=1) < low) | (piece.max(axis=1) > high)
@@ -174,12 +174,18 @@ def standardizer_for(setting: bool | str | None, width: int, ignores_constants: 
     return Standardizer(width, _DATA_SET_LIMITS if ignores_constants else _WARM_UP_LIMITS, ignores_constants)
 
 
-def _may_hold_outliers(statistics: Array) -> Array:
-    """Marks the columns that have had too few different values to tell an outlier by."""
+def _may_hold_outliers(statistics: Array, readings: Readings) -> Array:
+    """Marks the columns that have had too few different values to tell an outlier by.
+
+    One that varies at most steps keeps its extremes, however rare they become. A refit would undo a trained policy.
+    """
     count, mean, squares, low, high = statistics
     variance = squares / np.maximum(count, 1)
     has_two_values = variance >= 0.999999 * (mean - low) * (high - mean)  # the bound of Bhatia and Davis (2000)
     seldom_varies = np.maximum(high - mean, mean - low) > _RARE_FROM * np.sqrt(variance)
+    for column in np.flatnonzero(seldom_varies) if len(readings.all_rows) else ():
+        sample = readings.values[evenly_sampled(readings.all_rows, _FEW_VALUES), column]
+        seldom_varies[column] = 2 * np.count_nonzero(sample == np.median(sample)) > len(sample)
     return np.asarray((count < _FEW_VALUES) | has_two_values | seldom_varies)
 
 

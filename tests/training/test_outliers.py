@@ -73,6 +73,16 @@ def test_an_input_that_comes_to_rest_keeps_its_scale_and_one_that_moves_on_is_fo
     assert fitted_in_pieces(column + 1000 * (np.arange(30_000) >= 20_000), ends) < 0.01
 
 
+def test_extremes_that_became_rare_do_not_change_the_scale_at_once():
+    """A runner's angle spans ±10 while it learns and ±0.3 afterwards. One more fall must not refit it to the latter."""
+    random = np.random.default_rng(0)
+    column = np.concatenate([random.uniform(-10, 10, 2000), random.uniform(-0.3, 0.3, 150_000), [10.5]])
+    standardizer, rows = RunningStandardizer(1), np.arange(len(column))
+    for start, end in ((0, 2000), (2000, 151_000), (151_000, len(column))):
+        standardizer.fit(Readings(np.float32(column)[:, None], rows[start:end], rows[:end:10]))
+        assert start == 0 or 1 / standardizer.scale.item() == pytest.approx(2, rel=0.02)
+
+
 def test_a_flag_with_a_glitch_stays_a_flag():
     values = np.float32([0, 1] * 50 + [9999])[:, None]
     (standardizer := standardizer_for(True, 1)).fit(Readings(values, np.arange(101), np.arange(101)))
