@@ -27,12 +27,9 @@ LONG_EPISODE = 50  # steps
 GAME_EPSILON = 0.2
 TRAINED_EPSILON = 0.1
 MANY_DIMENSIONS = 3
-VERY_MANY_DIMENSIONS = 5
 LONG_RUN = 400_000  # steps
 CONTROL_EPSILON = EpsilonSchedule(share=0.1)
-LARGE_CONTROL_EPSILON = EpsilonSchedule(end=0.025, share=0.1)  # Each dimension explores by itself.
-_LONG_CONTROL = f"for {MANY_DIMENSIONS} or more continuous dimensions and {LONG_RUN:,} or more steps"
-_LARGE_CONTROL = f"for {VERY_MANY_DIMENSIONS} or more continuous dimensions and {LONG_RUN:,} or more steps"
+_LONG_CONTROL = f"for {MANY_DIMENSIONS} or more continuous dimensions, unless `train.steps` is below {LONG_RUN:,}"
 INHERITED = (
     *("hidden", "activation", "head", "dueling", "layer_norm", "noisy", "standardize", "frame_stack", "channels"),
     *("last_action", "memory", "memory_size", "share", "action_ids", "action_bins", "sets", "picks_from"),
@@ -99,7 +96,6 @@ def _suits_lambda(config: Config) -> bool:
 def _explores_otherwise(config: Config, facts: Facts) -> bool:
     usual = EpsilonSchedule(end=GAME_EPSILON) if config.env.takes_turns else EpsilonSchedule()
     usual = CONTROL_EPSILON if _dimensions(facts) >= MANY_DIMENSIONS else usual
-    usual = LARGE_CONTROL_EPSILON if _is_long_control(facts, VERY_MANY_DIMENSIONS) else usual
     return not config.is_offline and bool(config.shaping or config.algorithm.epsilon != usual)
 
 
@@ -130,8 +126,8 @@ def _dimensions(facts: Facts) -> int:
     return sum(facts.task.action.is_binned) if facts.task else 0
 
 
-def _is_long_control(facts: Facts, dimensions: int = MANY_DIMENSIONS) -> bool:
-    return _dimensions(facts) >= dimensions and (facts.steps or LONG_RUN) >= LONG_RUN
+def _is_long_control(facts: Facts) -> bool:
+    return _dimensions(facts) >= MANY_DIMENSIONS and (facts.steps or LONG_RUN) >= LONG_RUN
 
 
 def _has_length(setting: float | Schedule) -> bool:
@@ -364,12 +360,6 @@ PROFILES = (
         needs_task=True,
     ),
     Profile(
-        _LARGE_CONTROL,
-        lambda _, facts: _is_long_control(facts, VERY_MANY_DIMENSIONS),
-        {"algorithm.epsilon.end": LARGE_CONTROL_EPSILON.end, "algorithm.train_freq": 2},
-        needs_task=True,
-    ),
-    Profile(
         _LONG_CONTROL,
         lambda _, facts: _is_long_control(facts),
         {"network.hidden": [256, 256], "algorithm.lr.start": 5e-4},
@@ -512,19 +502,13 @@ PROFILES = (
         replaces_auto=True,
     ),
     Profile(
-        _LARGE_CONTROL,
-        lambda config, facts: config.algorithm.td_lambda is None and _is_long_control(facts, VERY_MANY_DIMENSIONS),
-        {"algorithm.n_step": 3},
-        replaces_auto=True,
-    ),
-    Profile(
         _LONG_CONTROL,
         lambda config, facts: config.algorithm.td_lambda is None and _is_long_control(facts),
         {"algorithm.n_step": 4},
         replaces_auto=True,
     ),
     Profile(
-        f"for {MANY_DIMENSIONS} or more continuous dimensions in shorter runs, and other sets with discrete actions",
+        "for such actions in shorter runs, and for other sets with discrete actions",
         lambda config, facts: (
             config.algorithm.td_lambda is None and (_dimensions(facts) >= MANY_DIMENSIONS or _only_observes_sets(facts))
         ),
