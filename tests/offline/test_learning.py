@@ -129,8 +129,8 @@ def test_candidates_in_blocks_give_the_same_gradient(monkeypatch):
     game.export("Data", 5, 0)
     whole, in_blocks = (agent_of(offline_config(backend="torch", algorithm__cql=0.5)).learner for _ in range(2))
     whole.learn(1, 1e-3)
-    monkeypatch.setattr("rlrun.networks.id_head._CANDIDATES_AT_ONCE", 7)
-    monkeypatch.setattr("rlrun.networks.id_head._CANDIDATES_IN_CACHE", 5)
+    monkeypatch.setattr("rlrun.networks.candidates._CANDIDATES_AT_ONCE", 7)
+    monkeypatch.setattr("rlrun.networks.candidates._CANDIDATES_IN_CACHE", 5)
     in_blocks.learn(1, 1e-3)
     torch.testing.assert_close(in_blocks.gradient, whole.gradient)
 
