@@ -111,6 +111,7 @@ GOALS = {
     },
     "orchard": median_of("orchard", 7.6, seeds=3),
     "pong": replace(median_of("pong", 18, seeds=3), episodes=10),
+    "pong-fast": replace(median_of("pong-fast", 18, seeds=1), episodes=10),
     "boxing": replace(median_of("boxing", 50, seeds=1), episodes=10),
     "breakout": replace(median_of("breakout", 30, seeds=1), episodes=10),
     "cartpole-compiled": median_of("cartpole-compiled", 475),

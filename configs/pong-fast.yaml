@@ -1,4 +1,4 @@
-# Atari's Pong for a GPU and many cores: twice the copies and batch of `pong`. Its score is unmeasured.
+# Atari's Pong for a GPU and many cores: twice the copies and batch of `pong`.
 env:
   id: PongNoFrameskip-v4
   api: atari
