@@ -17,6 +17,7 @@ import psutil
 import pytest
 from safetensors.numpy import load_file
 
+import rlrun
 from rlrun.cli.app import app
 from rlrun.config.schema import Config
 from rlrun.config.settings import Settings
@@ -84,6 +85,13 @@ def pqn_config(env=CARTPOLE, **overrides):
 
 def weights_of(folder, name="last"):
     return {key: array.tobytes() for key, array in load_file(Path(folder, f"{name}.safetensors")).items()}
+
+
+def assert_resume_is_exact(config):
+    rlrun.train(config, {"train.steps": 300}, out="whole")
+    rlrun.train(config, {"train.steps": 162}, out="parts")
+    rlrun.resume("parts", {"train.steps": 300})
+    assert weights_of("parts") == weights_of("whole")
 
 
 def metrics_of(folder):

@@ -298,7 +298,7 @@ def task_conflicts(config: Config, task: TaskSpec, suits_negamax: bool | None) -
     problem = f"negamax needs two players, a zero sum and nothing hidden, unlike {config.env.name}; use own_turns"
     yield config.self_play.target == "negamax" and suits_negamax is False, "self_play.target", problem
     network = config.network
-    has_measures = any(part.is_measure or part.rows for part in task.observation.parts)
+    has_measures = task.observation.has_measures
     problem = "cannot apply: the observation holds only choices, codes or frames"
     yield network.standardize is True and not (has_measures or network.action_ids), "network.standardize", problem
     for key in () if network.users_torso else ("network.channels", "network.torso", "train.conv_dtype"):

@@ -144,10 +144,6 @@ def _capacity_for_the_run(facts: Any) -> int:
     return int(max(ReplayConfig().capacity, min(facts.steps or fitting, fitting, 1_000_000)))
 
 
-def _has_measures(task: TaskSpec) -> bool:
-    return any(part.is_measure or part.rows for part in task.observation.parts)
-
-
 def _can_see_last_action(task: TaskSpec) -> bool:
     return not (task.action.branched or task.observation.picked) and task.observation.kind != "frames"
 
@@ -523,7 +519,7 @@ PROFILES = (
     ),
     Profile(
         "where the observation holds only choices, codes or images",
-        lambda config, facts: facts.task and not (config.network.action_ids or _has_measures(facts.task)),
+        lambda config, facts: facts.task and not (config.network.action_ids or facts.task.observation.has_measures),
         {"network.standardize": False},
         replaces_auto=True,
     ),

@@ -104,7 +104,7 @@ class Torso(nn.Module):
         return self.hidden(self.encode(images, vectors + ([flags.float()] if flags.shape[1] else [])), noise)
 
     def sets_in(self, obs: Tensor) -> list[Set]:
-        return [Set.of(obs[:, span], part) for part, span in self.observation.spans() if part.rows]
+        return [Set.of(obs[:, span], part) for part, span in self.observation.set_spans()]
 
     def encode(self, images: list[Tensor], vectors: list[Tensor], sets: Sequence[Set] = ()) -> Tensor:
         """Gives the first layer's input. `images` are `[rows, stack, pixels]`, and `vectors` the rest of the row."""
@@ -127,8 +127,7 @@ class Torso(nn.Module):
         vectors = obs[:, : 4 * self._vector_width // obs.itemsize].view(np.float32)
         is_measure = np.array([part.is_measure for part in parts], bool).repeat([part.width for part in parts])
         yield self.standardizer, Readings(vectors, rows, all_rows, is_measure, self._layout.stack)
-        sets = [(part, span) for part, span in self.observation.spans() if part.rows]
-        for encoder, (part, span) in zip(self.set_encoders, sets, strict=True):
+        for encoder, (part, span) in zip(self.set_encoders, self.observation.set_spans(), strict=True):
             yield encoder.standardizer, set_readings(obs[:, span], part, rows, all_rows)
 
     def fit_screens(self, obs: Array) -> None:

@@ -182,6 +182,14 @@ class ObservationSpec(Struct, frozen=True):
     def sets(self) -> list[Part]:
         return [part for part in self.parts if part.rows]
 
+    def set_spans(self) -> list[tuple[Part, slice]]:
+        return [(part, span) for part, span in self.spans() if part.rows]
+
+    @property
+    def has_measures(self) -> bool:
+        """Whether it holds anything to standardize."""
+        return any(part.is_measure or part.rows for part in self.parts)
+
     @property
     def sequences(self) -> list[Part]:
         """The sets whose spaces put no limit on their rows."""

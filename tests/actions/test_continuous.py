@@ -15,7 +15,7 @@ from rlrun.networks.bins import polynomials
 from tests.actions.controls import ACTIONS, MASKS, Controls, Slider, controls, controls_team, numbers_of
 from tests.agents import advance, agent_of, small_agent, stored
 from tests.learners.comparison import assert_all_agree
-from tests.support import CARTPOLE, pqn_config, slow, small_config, weights_of
+from tests.support import CARTPOLE, assert_resume_is_exact, pqn_config, slow, small_config
 
 FLAGS = (False, True)
 GRU = {"network__memory": "gru", "network__memory_size": 6, "algorithm__sequence_length": 4}
@@ -100,10 +100,7 @@ CASES = {
 
 @pytest.mark.parametrize("case", [slow(name) if name == "workers" else name for name in CASES])
 def test_a_resume_is_exact(case):
-    rlrun.train(CASES[case], {"train.steps": 300}, out="whole")
-    rlrun.train(CASES[case], {"train.steps": 162}, out="parts")
-    rlrun.resume("parts", {"train.steps": 300})
-    assert weights_of("parts") == weights_of("whole")
+    assert_resume_is_exact(CASES[case])
 
 
 @pytest.mark.parametrize("action", ["box", "nested"])

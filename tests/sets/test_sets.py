@@ -15,7 +15,7 @@ from rlrun.networks.sets import Set
 from tests.agents import advance, small_agent, stored
 from tests.learners.comparison import assert_all_agree
 from tests.sets.crowds import Crowd, crowd, lanes
-from tests.support import CARTPOLE, pqn_config, slow, small_config, weights_of
+from tests.support import CARTPOLE, assert_resume_is_exact, pqn_config, slow, small_config
 
 FLAGS = (False, True)
 PICKS = {"network__picks_from": "people"}
@@ -133,10 +133,7 @@ CASES = {
 
 @pytest.mark.parametrize("case", [slow(name) if name == "workers" else name for name in CASES])
 def test_a_resume_is_exact(case):
-    rlrun.train(CASES[case], {"train.steps": 300}, out="whole")
-    rlrun.train(CASES[case], {"train.steps": 162}, out="parts")
-    rlrun.resume("parts", {"train.steps": 300})
-    assert weights_of("parts") == weights_of("whole")
+    assert_resume_is_exact(CASES[case])
 
 
 def test_a_vector_form_picks_only_present_rows():

@@ -23,7 +23,7 @@ def with_rooms(config: Config, task: Task) -> Task:
     envs = open_vector_env(task.first_lane(), 1, 0, "rows")
     envs.restart({0: 0})
     rooms = dict.fromkeys(task.spec.rooms, LEAST_ROOM)
-    sets = [(part, span) for part, span in observation.spans() if part.rows]
+    sets = observation.set_spans()
     for rollout in random_steps(envs, _WATCHED_STEPS):
         for part, span in sets:
             seen = np.count_nonzero(rollout.obs[..., span][..., : part.shape[0]], axis=-1).max()

@@ -47,7 +47,7 @@ def set_features(run: Pass, network: Any, observations: list[Array]) -> tuple[Ac
     context = Activations(features.padded[:, start:], features.padded_delta[:, start:], features.width - start, True)
     if context.width:
         other_inputs(run, network, observations, context.values)
-    spans = [(part, own) for part, own in network.task.observation.spans() if part.rows]
+    spans = network.task.observation.set_spans()
     sets = []
     start = 0
     for encoder, (part, own) in zip(encoders, spans, strict=True):
