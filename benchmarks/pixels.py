@@ -5,6 +5,7 @@ import json
 import tempfile
 import time
 from contextlib import ExitStack
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ import rlrun
 from benchmarks.harness import print_table
 from rlrun.config.settings import Settings
 from rlrun.learners.devices import using_threads
+from rlrun.learners.fused.products import has_bfloat16
 from rlrun.training.builder import build_agent
 
 SOLVED_AT = 18
@@ -34,12 +36,12 @@ class Static(gym.Env[np.ndarray, int]):
         return self.np_random.integers(256, size=(84, 84), dtype=np.uint8), 1.0, False, False, {}
 
 
-def milliseconds_an_update(env: dict[str, Any], image_size: int, backend: str) -> str:
+def milliseconds_an_update(env: dict[str, Any], image_size: int, backend: str, dtype: str) -> str:
     network = {"image_size": image_size, "frame_stack": 4, "hidden": [512 if image_size == 84 else 256]}
     algorithm = {"batch_size": 32, "double": False, "train_freq": 200, "learning_starts": 0}
     config = {"env": env, "device": "cpu", "backend": backend, "network": network, "algorithm": algorithm}
     with ExitStack() as closers, using_threads(1):
-        agent = build_agent(Settings(config, {"train.overlap": False}), closers, lambda _: None)
+        agent = build_agent(Settings(config, {"train": {"overlap": False, "conv_dtype": dtype}}), closers, print)
         agent.begin()
         for _ in range(3):
             agent.source.collect(agent.schedule.longest_rollout)
@@ -51,12 +53,13 @@ def milliseconds_an_update(env: dict[str, Any], image_size: int, backend: str) -
 
 def updates() -> None:
     envs = {"Pong": {"id": "pong", "api": "atari", "num_envs": 4}, "noise": {"factory": "benchmarks.pixels:Static"}}
+    ways = list(product(("torch", "fused"), ("float32", "bfloat16") if has_bfloat16() else ("float32",)))
     rows = (
-        (name, size, *(milliseconds_an_update(env, size, backend) for backend in ("torch", "fused")))
+        (name, size, *(milliseconds_an_update(env, size, *way) for way in ways))
         for name, env in envs.items()
         for size in (42, 84)
     )
-    print_table("Milliseconds for an update of 32", ("pictures", "`image_size`", "torch", "fused"), rows)
+    print_table("Milliseconds for an update of 32", ("pictures", "`image_size`", *map(", ".join, ways)), rows)
 
 
 def pong(seed: int, out: Path) -> tuple[object, ...]:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from rlrun.learners.fused.products import has_bfloat16
 from tests.agents import advance, small_agent
 from tests.learners.comparison import assert_agree, in_pairs
 from tests.networks.screens import SCREENS, screen
@@ -26,6 +27,21 @@ def test_the_learners_agree_on_screens(case):
     settings = {"algorithm__batch_size": 3, "network__frame_stack": 1} | SETTINGS[case["settings"]]
     agent = small_agent(screen(case["space"], noise=case["noise"]), backend="fused", **settings)
     agree_on(advance(agent, 30), double=case["double"])
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not has_bfloat16(), reason="this processor lacks bfloat16")
+def test_an_update_in_bfloat16_is_close_to_torchs_in_float32_and_the_same_with_two_threads():
+    def gradient(**settings):
+        sizes = {"network__hidden": [64], "algorithm__batch_size": 64}
+        learner = advance(small_agent(screen(next(iter(SCREENS)), noise=True), **sizes, **settings), 80).learner
+        learner.learn(1, 1e-3)
+        return learner.gradient
+
+    full = gradient(backend="torch")
+    half, divided = (gradient(backend="fused", train__conv_dtype="bfloat16", threads=count) for count in (1, 2))
+    assert 1e-4 < (half - full).norm() / full.norm() < 0.05
+    assert half.equal(divided)
 
 
 @pytest.mark.slow

@@ -13,7 +13,7 @@ import rlrun
 from rlrun.kernels import program
 from rlrun.kernels.compiled import step_kernel
 from rlrun.kernels.program import Program, variable
-from rlrun.learners.fused import blas, products
+from rlrun.learners.fused import bfloat16, blas, products
 from rlrun.learners.fused.activations import exp
 from rlrun.learners.fused.products import ProductProgram
 from rlrun.records import Notice
@@ -93,7 +93,7 @@ def use_lanes(monkeypatch, lanes):
     monkeypatch.setattr(products, "vector_lanes", lambda: lanes)
 
 
-def assert_exact_products(shapes, share_of_zeros=0.0):
+def assert_exact_products(shapes, share_of_zeros=0.0, rounds=False):
     """Whole numbers make each product exact."""
     random = np.random.default_rng(0)
     for (rows, inner, columns), layout in product(shapes, product((False, True), repeat=2)):
@@ -104,7 +104,7 @@ def assert_exact_products(shapes, share_of_zeros=0.0):
             )
         )
         left[random.random(left.shape) < share_of_zeros] = 0
-        steps, expected = ProductProgram(), out.base.copy()
+        steps, expected = ProductProgram(rounds=rounds), out.base.copy()
         expected[1 : 1 + rows, 1:-2] = left[:rows, :inner] @ right[:inner]
         steps.matmul(out, left, right, rows=variable(rows), inner=variable(inner), has_zeros=share_of_zeros > 0)
         steps.runner()(1)
@@ -115,6 +115,23 @@ def assert_exact_products(shapes, share_of_zeros=0.0):
 def test_products_of_every_shape_and_layout(lanes, monkeypatch):
     use_lanes(monkeypatch, lanes)
     assert_exact_products(product((1, 2, 3, 7, 8, 31), (1, 17, 160, 161, 288, 300), (1, 8, 13, 16, 17, 33, 64, 150)))
+
+
+@pytest.mark.skipif(not products.has_bfloat16(), reason="this processor lacks bfloat16")
+def test_products_in_bfloat16_of_every_shape_and_layout(monkeypatch):
+    monkeypatch.setattr(products, "_FEWEST_TO_ROUND", 0)
+    monkeypatch.setattr(products, "_NARROWEST_TO_ROUND", 0)
+    assert_exact_products(product((1, 2, 7, 31), (1, 2, 17, 320, 321, 600), (2, 16, 17, 33, 150)), rounds=True)
+
+
+@pytest.mark.parametrize("is_transposed", [False, True])
+def test_packing_rounds_to_the_nearest_bfloat16_and_pads_with_0(is_transposed):
+    """Above 1, bfloat16 has steps of 1/128, which is 0.0078."""
+    steps, factor = ProductProgram(), inside_nan(np.array([[1.003, -1.005, 3], [0, 257.5, -2]]), is_transposed)
+    packed = bfloat16.pack(steps, factor, 2, 3, bfloat16.count_pairs(steps, 3))
+    steps.runner()(1)
+    values = (packed.copy().view(np.uint16).astype(np.uint32) << 16).view(np.float32)
+    assert values.tolist() == [[1, -1 - 1 / 128, 3, 0], [0, 258, -2, 0]]
 
 
 @pytest.mark.parametrize("share_of_zeros", [0.1, 0.6, 1.0])

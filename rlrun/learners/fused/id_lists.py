@@ -18,9 +18,12 @@ from rlrun.replay.buffer import LiveReplay, Replay
 from rlrun.spaces.id_lists import MAX_ACTIONS, SIZE, IdLists
 
 
-def fused_learner(network: Network, algorithm: AlgorithmConfig, replay: Replay, threads: int) -> FusedLearner:
-    has_live_lists = replay.has_lists and isinstance(replay, LiveReplay)
-    return (FusedListLearner if has_live_lists else FusedLearner)(network, algorithm, replay, threads)
+def fused_learner(
+    network: Network, algorithm: AlgorithmConfig, replay: Replay, threads: int, rounds: bool
+) -> FusedLearner:
+    if replay.has_lists and isinstance(replay, LiveReplay):
+        return FusedListLearner(network, algorithm, replay, threads)
+    return FusedLearner(network, algorithm, replay, threads, rounds)
 
 
 class FusedListLearner(FusedLearner):

@@ -38,12 +38,15 @@ class FusedLearner(Learner):
 
     name = "fused"
 
-    def __init__(self, network: Network, algorithm: AlgorithmConfig, replay: Replay, threads: int = 1) -> None:
+    def __init__(
+        self, network: Network, algorithm: AlgorithmConfig, replay: Replay, threads: int = 1, rounds: bool = False
+    ) -> None:
         super().__init__(network, algorithm, ("mean_q", "cql") if algorithm.penalty_weight else ("mean_q",))
         self.variables = RoundVariables(variable(0), variable(0.0), variable(0.0))
         self._update, self._lr, self._beta = self.variables
         self._replay = replay
         self._threads = threads
+        self.rounds = rounds
         self._batch = replay.empty_batch()
         self._build_program()
 
@@ -59,7 +62,7 @@ class FusedLearner(Learner):
         self.updates += count
 
     def _build_program(self) -> None:
-        self.program = program = ProductProgram(threads=self._threads)
+        self.program = program = ProductProgram(self._threads, self.rounds)
         network, replay, batch = self.network, self._replay, self._batch
         noise: Any = [None] * 3
         if network.noise_width:

@@ -10,7 +10,7 @@ from llvmlite import binding
 from rlrun.kernels.compiled import Step, row_of, step_kernel
 from rlrun.kernels.divided import DividedProgram
 from rlrun.kernels.program import Count, variable
-from rlrun.learners.fused import blas
+from rlrun.learners.fused import bfloat16, blas
 from rlrun.learners.fused.tiles import AVX2_LANES, AVX512_LANES, PANEL_FLOATS, tiled_matmul
 from rlrun.learners.fused.zero_skipping import STRIP, WORD, choose_product, mark_columns, mark_rows, skipping_matmul
 from rlrun.records import Array
@@ -18,6 +18,8 @@ from rlrun.records import Array
 Sizes = tuple[tuple[Count, Count], Count]  # the rows' start and end, and the terms
 CACHE_LINE = 16  # floats
 _FEWEST_TO_SKIP = 48  # rows and terms; with fewer, finding the zeros costs what skipping them saves
+# Below this many multiplications, or this many rows or columns of the result, packing costs what bfloat16 saves.
+_FEWEST_TO_ROUND, _NARROWEST_TO_ROUND = 4_000_000, 32
 
 
 def floats(*shape: int) -> Array:
@@ -27,21 +29,36 @@ def floats(*shape: int) -> Array:
 
 
 @cache
+def _has(feature: str) -> bool:
+    with suppress(RuntimeError):  # LLVM cannot list the features of every processor
+        return bool(binding.get_host_cpu_features().get(feature))
+    return False
+
+
 def vector_lanes() -> int:
     """Gives the floats in this processor's vectors, or 0 if there are no tiles for it."""
-    with suppress(RuntimeError):  # LLVM cannot list the features of every processor
-        has = binding.get_host_cpu_features().get
-        return AVX512_LANES if has("avx512f") else AVX2_LANES if has("avx2") and has("fma") else 0
-    return 0
+    return AVX512_LANES if _has("avx512f") else AVX2_LANES if _has("avx2") and _has("fma") else 0
+
+
+def has_bfloat16() -> bool:
+    """Says whether the tiles can multiply bfloat16 here. LLVM has had that instruction's form since version 16."""
+    return _has("avx512bf16") and vector_lanes() == AVX512_LANES and binding.llvm_version_info >= (16,)
+
+
+def uses_bfloat16(conv_dtype: str) -> bool:
+    """For `auto` it asks for SSE4a, which only AMD has: there bfloat16 has measured faster."""
+    return has_bfloat16() and (conv_dtype == "bfloat16" or (conv_dtype == "auto" and _has("sse4a")))
 
 
 class ProductProgram(DividedProgram):
     """Multiplies in tiles on AVX2 and AVX-512, and else with BLAS, which has threads of its own.
 
     Several `threads` share the rows or the columns of each large product, which changes no bit of it.
+    With `rounds`, which needs `has_bfloat16`, such a product's factors are rounded to bfloat16.
     """
 
-    def __init__(self, threads: int = 1) -> None:
+    def __init__(self, threads: int = 1, rounds: bool = False) -> None:
+        self._rounds = rounds
         self._lanes = vector_lanes()
         super().__init__(threads if self._lanes else 1)
         self._panels = [self.address_of(floats(PANEL_FLOATS)) for _ in range(threads)]
@@ -75,6 +92,11 @@ class ProductProgram(DividedProgram):
         may_skip = has_zeros and self._lanes == AVX2_LANES and min(left.shape) >= _FEWEST_TO_SKIP
         floor = variable(-math.inf)
         nanoseconds = left.size * columns // 32 + (left.size + out.size) // 8
+        if self._rounds and left.size * columns >= _FEWEST_TO_ROUND and min(out.shape) >= _NARROWEST_TO_ROUND:
+            pairs = bfloat16.count_pairs(self, inner)
+            left = bfloat16.pack(self, left, rows, inner, pairs)
+            right = bfloat16.pack(self, right.T, columns, inner, pairs).T
+            inner = pairs
         # Each thread reads all of one factor, and the smaller one costs less to pass between cores.
         if 2 * len(left) >= columns:
             for own_rows in self.row_parts(rows, learned_rows, nanoseconds):
@@ -91,7 +113,8 @@ class ProductProgram(DividedProgram):
         if whole < right.shape[1]:
             matrices = map(self._matrix, (out[:, whole:], left, right[:, whole:]))
             panel = self._panels[self.thread]
-            self.add(tiled_matmul(self._lanes), panel, *matrices, *sizes, right.shape[1] - whole, floor)
+            kernel = tiled_matmul(self._lanes, left.dtype != np.float32)
+            self.add(kernel, panel, *matrices, *sizes, right.shape[1] - whole, floor)
 
     def offer_relu(self, out: Array, floor: Array) -> None:
         """Says that the last step raises its results, `out`, to the variable `floor`."""
@@ -116,7 +139,7 @@ class ProductProgram(DividedProgram):
         self.add(mark, marks, stored, *sizes, pause)
         self.add(choose_product, dense_columns[None], pause[None], marks, *sizes, right.shape[1])
         self.add(skipping_matmul, *arguments, right.shape[1], marks, floor)
-        self.add(tiled_matmul(self._lanes), *arguments, floor)
+        self.add(tiled_matmul(self._lanes, False), *arguments, floor)
 
     def _matrix(self, view: Array) -> tuple[int, ...]:
         return self.address_of(view), *view.strides

@@ -5,7 +5,7 @@ BLAS first copies both factors into panels, which for a small network takes as l
 
 import math
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
 from rlrun.kernels.compiled import inlined, step_kernel
 from rlrun.learners.fused.vectors import copier_of, tile_of, transposer_of
@@ -38,21 +38,22 @@ def panel_filler(lanes: int, strip_width: int) -> Callable[..., None]:
 
 
 @cache
-def tiled_matmul(lanes: int) -> Callable[..., None]:
-    """Gives the kernel for vectors of this many floats.
+def tiled_matmul(lanes: int, in_pairs: bool) -> Callable[..., None]:
+    """Gives the kernel for vectors of this many floats, or with `in_pairs` of this many pairs of bfloat16.
 
     AVX-512 has 32 registers, and masks that cost nothing. AVX2 has 16, and a masked store is slow on AMD's processors,
     so there the main tiles take only whole strips.
     """
     has_cheap_masks = lanes == AVX512_LANES
+    tile = partial(tile_of, lanes, in_pairs=in_pairs)
     # A strip is the columns of the right factor that are worked on together. Its terms fit the first-level cache.
     if has_cheap_masks:
         strip_width, most_terms = 64, 160
-        main_tile, spare_tile = tile_of(lanes, 6, 4), tile_of(lanes, 8, 2)
+        main_tile, spare_tile = tile(6, 4), tile(8, 2)
     else:
         strip_width, most_terms = 16, 288
-        main_tile, spare_tile = (tile_of(lanes, height, 2, is_masked=False) for height in (6, 4))
-    narrow_tile, row_tile = tile_of(lanes, 8, 1), tile_of(lanes, 1, 4)
+        main_tile, spare_tile = (tile(height, 2, is_masked=False) for height in (6, 4))
+    narrow_tile, row_tile = tile(8, 1), tile(1, 4)
     fill_panel = panel_filler(lanes, strip_width)
 
     def matmul(
@@ -96,5 +97,6 @@ def tiled_matmul(lanes: int) -> Callable[..., None]:
                 term += terms
             column += width
 
-    matmul.__name__ = matmul.__qualname__ = f"tiled_matmul_{lanes}"  # the cache of kernels tells them apart by name
+    # The cache of kernels tells them apart by name.
+    matmul.__name__ = matmul.__qualname__ = f"tiled_matmul_{lanes}{'_pairs' * in_pairs}"
     return step_kernel(matmul)

@@ -12,6 +12,19 @@ from rlrun.learners.fused.loops import counting
 _INDEX, _LANE = ir.IntType(64), ir.IntType(32)
 
 
+class _BFloat16(ir.Type):  # type: ignore[misc]
+    """llvmlite lacks this type."""
+
+    def _to_string(self) -> str:
+        return "bfloat"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _BFloat16)
+
+    def __hash__(self) -> int:
+        return hash(_BFloat16)
+
+
 class Vectors:
     """Writes LLVM instructions on vectors of floats at whole-number addresses. A mask of None takes every lane."""
 
@@ -63,6 +76,13 @@ class Vectors:
     def add_product(self, total: Any, first: Any, second: Any) -> None:
         self.builder.store(self._call("fmuladd.{}", self.floats, first, second, self.builder.load(total)), total)
 
+    def add_pair_products(self, total: Any, first: Any, second: Any) -> None:
+        """Is `add_product` for lanes that each hold two bfloat16 numbers. Only AVX-512 has it."""
+        pairs = [self.builder.bitcast(factor, ir.VectorType(_BFloat16(), 2 * self.lanes)) for factor in (first, second)]
+        self.builder.store(
+            self._call("x86.avx512bf16.dpbf16ps.512", self.floats, self.builder.load(total), *pairs), total
+        )
+
     def at_least(self, value: Any, floor: Any) -> Any:
         """Gives the larger of the two in each lane, and keeps a NaN."""
         return self.builder.select(self.builder.fcmp_ordered("<", value, floor := self.spread(floor)), floor, value)
@@ -73,10 +93,11 @@ class Vectors:
         return self.builder.call(cgutils.get_or_insert_function(self.builder.module, kind, f"llvm.{name}"), arguments)
 
 
-def tile_of(lanes: int, height: int, vectors: int, is_masked: bool = True) -> Any:
+def tile_of(lanes: int, height: int, vectors: int, is_masked: bool = True, in_pairs: bool = False) -> Any:
     """Makes a function that computes up to `height` rows and `vectors` vectors of a product, or adds to them.
 
     Without masks, the product must have all those columns. Results are raised to `floor`. It returns `height`.
+    With `in_pairs`, the factors are packed as in `bfloat16.py`.
     """
 
     def tile(context: Any, out: Any, left: Any, right: Any, shape: Any, adds: Any, floor: Any) -> Any:
@@ -93,6 +114,7 @@ def tile_of(lanes: int, height: int, vectors: int, is_masked: bool = True) -> An
             with builder.if_then(arguments[4]):
                 for total, place in zip(totals, places, strict=True):
                     builder.store(ops.load(*place), total)
+            add_product = ops.add_pair_products if in_pairs else ops.add_product
             left_rows = ops.rows(left[0], left[1], rows, height)
             with counting(builder, inner) as term:
                 first = ops.at(right[0], term, right[1])
@@ -100,7 +122,7 @@ def tile_of(lanes: int, height: int, vectors: int, is_masked: bool = True) -> An
                 for row, address in enumerate(left_rows):
                     value = ops.entry(ops.at(address, term, left[2]))
                     for total, factor in zip(totals[row * vectors :], factors, strict=False):
-                        ops.add_product(total, value, factor)
+                        add_product(total, value, factor)
             for total, place in zip(totals, places, strict=True):
                 ops.store(ops.at_least(builder.load(total), arguments[5]), *place)
             return _INDEX(height)
