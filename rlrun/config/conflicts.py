@@ -27,6 +27,11 @@ Conflict = tuple[object, str, str]
 """A row of the table: a value that is true where it applies, the key to blame, and the message."""
 
 _PLAIN = Config(network=NetworkConfig(dueling=False))
+_SAME_AS_AUTO = {
+    "algorithm.learning_starts": [_PLAIN.learning_starts],
+    "algorithm.train_freq": [_PLAIN.train_freq],
+    "algorithm.gradient_steps": [_PLAIN.updates_a_round],
+}
 _ONE_AGENT = "needs a team of agents, and this environment has one; see env.api"
 _NO_PLAY = "a run from logged episodes plays nothing, and train.steps counts its updates"
 _ALL_KEPT = "all logged episodes stay in the host's memory, and none in a checkpoint; see data.max_episodes"
@@ -112,7 +117,7 @@ def config_conflicts(config: Config) -> Iterator[Conflict]:
     problem = "the fused learner runs on the CPU; use `backend: auto` or `device: cpu`"
     yield config.backend == "fused" and config.device.startswith("cuda"), "backend", problem
     problem = "is fitted to the steps before the first update; set algorithm.learning_starts to 100 or more"
-    warm_up = max(algorithm.learning_starts, config.steps_a_round if config.replay.rollout_steps else 0)
+    warm_up = max(config.learning_starts, config.steps_a_round if config.replay.rollout_steps else 0)
     is_fitted_first = network.standardize is True and not (train.init_from or config.data)
     yield is_fitted_first and warm_up < 100, "network.standardize", problem
     problem = "the run needs a limit: steps, episodes, time_limit or stop_at_return"
@@ -127,6 +132,7 @@ def config_conflicts(config: Config) -> Iterator[Conflict]:
     yield from _metric_conflicts(config)
     yield from _sequence_conflicts(config)
     yield from _game_conflicts(config)
+    yield from _exploration_conflicts(config)
     for index, term in enumerate(config.shaping):
         yield isinstance(term, Clip) and term.low > term.high, f"shaping[{index}].low", "must not exceed `high`"
 
@@ -191,6 +197,25 @@ def against_negamax(config: Config) -> Iterator[str]:
         key for key in ("network.memory", "network.frame_stack", "network.last_action") if _is_changed(config, key)
     )
     yield from ["shaping"] * bool(config.shaping)
+
+
+def against_novelty(config: Config) -> Iterator[str]:
+    """Names what the bonus cannot serve. It counts the visits of one agent's own play."""
+    causes = {"a team": config.env.is_team, "a turn-based game": config.env.takes_turns, "`data`": config.data}
+    return filter(causes.get, causes)
+
+
+def against_hindsight(config: Config) -> Iterator[str]:
+    """Names what keeps a single transition from getting another goal and the environment's reward for that."""
+    yield from against_novelty(config)
+    keys = ("shaping", "network.action_ids", "network.memory", "algorithm.td_lambda", "replay.rollout_steps")
+    yield from filter(partial(_is_changed, config), keys)
+
+
+def _exploration_conflicts(config: Config) -> Iterator[Conflict]:
+    for name, against in (("novelty", against_novelty), ("hindsight", against_hindsight)):
+        if getattr(config.algorithm, name) not in (0, "auto"):
+            yield from ((True, f"algorithm.{name}", f"cannot apply with {cause}") for cause in against(config))
 
 
 def _game_conflicts(config: Config) -> Iterator[Conflict]:
@@ -349,4 +374,4 @@ def _image_settings(network: NetworkConfig) -> dict[str, bool]:
 
 def _is_changed(config: Config, key: str) -> bool:
     """Whether a setting departs from the value under which it does nothing, or else from its default."""
-    return bool(attrgetter(key)(config) != attrgetter(key)(_PLAIN))
+    return attrgetter(key)(config) not in (attrgetter(key)(_PLAIN), *_SAME_AS_AUTO.get(key, ()))

@@ -8,9 +8,10 @@ writing a default's value changes nothing. `make docs` puts this table into docs
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
-from rlrun.config.conflicts import UNUSED_BY_PQN, against_negamax
+from rlrun.config.conflicts import UNUSED_BY_PQN, against_hindsight, against_negamax, against_novelty
 from rlrun.config.schema import (
     ENVPOOL,
+    USUAL_TRAIN_FREQ,
     AlgorithmConfig,
     Config,
     EpsilonSchedule,
@@ -51,6 +52,8 @@ class Facts(NamedTuple):
     suits_negamax: bool | None = None
     categorical: bool | Literal["auto"] = "auto"
     """The value of `network.categorical` that gives the task's codes again."""
+    has_goals: bool | None = None
+    has_rare_rewards: bool | None = None
 
 
 class Taken(NamedTuple):
@@ -142,6 +145,22 @@ def _capacity_for_the_run(facts: Any) -> int:
     observation = facts.task.observation
     fitting = 500_000_000 // (facts.task.agents * observation.width * observation.dtype.itemsize)
     return int(max(ReplayConfig().capacity, min(facts.steps or fitting, fitting, 1_000_000)))
+
+
+def _has_slow_updates(config: Config, facts: Facts) -> bool:
+    has_images = facts.task and facts.task.observation.kind == "frames"
+    return bool(has_images or config.env.is_team or config.network.users_torso)
+
+
+def _has_novelty(config: Config) -> bool:
+    return config.algorithm.novelty not in (0, "auto")
+
+
+def _may_seek_novelty(config: Config) -> bool:
+    """`auto` leaves alone a run whose user has shaped or scaled the rewards, or which starts from trained weights."""
+    algorithm = config.algorithm
+    has_own_rewards = algorithm.reward_scale != "auto" or config.shaping or algorithm.hindsight
+    return not (has_own_rewards or config.train.init_from or config.env.command or any(against_novelty(config)))
 
 
 def _can_see_last_action(task: TaskSpec) -> bool:
@@ -256,6 +275,46 @@ PROFILES = (
         lambda config, _: config.replay.rollout_steps and config.network.carry_width,
         {"algorithm.sequence_length": Taken("`replay.rollout_steps`", lambda facts: facts.rollout_steps)},
         replaces_auto=True,
+    ),
+    # Goals and rare rewards.
+    Profile(
+        "for `auto`, where [it applies](exploration.md#goals)",
+        lambda config, facts: facts.has_goals and not any(against_hindsight(config)),
+        {"algorithm.hindsight": 0.8},
+        replaces_auto=True,
+    ),
+    Profile(
+        "",
+        lambda config, facts: facts.task or config.is_offline,
+        {"algorithm.hindsight": 0},
+        replaces_auto=True,
+    ),
+    Profile(
+        "",
+        lambda config, facts: (
+            config.is_offline or (facts.task and (facts.has_rare_rewards is False or not _may_seek_novelty(config)))
+        ),
+        {"algorithm.novelty": 0},
+        replaces_auto=True,
+    ),
+    Profile(
+        "for `auto`, where [rewards are rare](exploration.md#rare-rewards)",
+        lambda _, facts: facts.has_rare_rewards,
+        {"algorithm.novelty": 0.2},
+        replaces_auto=True,
+    ),
+    Profile(
+        "with `novelty` and category codes",
+        lambda config, facts: _has_novelty(config) and facts.task and facts.task.observation.has_codes,
+        {"algorithm.gamma": 0.95, "algorithm.epsilon_repeat": 1, "algorithm.epsilon.end": 0.15},
+        needs_task=True,
+    ),
+    Profile("with `novelty`", lambda config, _: _has_novelty(config), {"algorithm.epsilon_repeat": 4, "algorithm.epsilon_wait": 0}, needs_task=True),
+    Profile(
+        "with `novelty`, unless it has a length",
+        lambda config, _: _has_novelty(config) and not _has_length(config.algorithm.epsilon),
+        {"algorithm.epsilon.share": 0.05},
+        needs_task=True,
     ),
     # Memory and sequences.
     Profile(
@@ -464,6 +523,12 @@ PROFILES = (
             "eval.episodes": 4,
             "eval.epsilon": 0.001,
         },
+    ),
+    Profile(
+        "for images, teams and your own torso, whose updates are too slow to multiply in a short run",
+        lambda config, facts: not config.is_offline and _has_slow_updates(config, facts),
+        {"algorithm.train_freq": USUAL_TRAIN_FREQ},
+        needs_task=True,
     ),
     # What a user who departs from a default has taken over.
     Profile(

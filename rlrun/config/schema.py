@@ -4,6 +4,7 @@ These are the defaults for a plain Gymnasium task, and `defaults.py` has those t
 both into docs/config.md's tables and rlrun.schema.json.
 """
 
+import math
 from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, Struct, UnsetType, field, structs
@@ -29,6 +30,8 @@ InfoKey = Annotated[str, Meta(pattern=r'^[^,"\x00-\x1f]+$')]  # It names a colum
 Duration = NonNegative | Annotated[str, Meta(pattern=r"^\d+(\.\d+)? ?[smh]?$")]
 
 DEFAULT_STEPS = 100_000
+USUAL_TRAIN_FREQ = 4
+ENOUGH_UPDATES = 24_000  # A run that would make fewer makes more for each step.
 LONGEST_WAIT = 0.4  # for a first reward, as a share of the run
 LENGTHS = ("steps", "episodes", "seconds")
 MINARI = "minari:"
@@ -358,18 +361,27 @@ class AlgorithmConfig(Section, frozen=True):
     epsilon_wait: Count | Literal["auto"] = "auto"
     """The most steps for which epsilon's schedule [waits for a first reward](agent.md#exploration) before it begins.
     `auto` is 40% of `train.steps`."""
+    novelty: NonNegative | Literal["auto"] = "auto"
+    """The weight of a [bonus for seldom seen observations](exploration.md#rare-rewards), in the unit of the scaled
+    rewards. 0 turns it off, and `auto` turns it on where random play shows that rewards are rare."""
+    hindsight: Share | Literal["auto"] = "auto"
+    """The share of each batch that is [learned with a goal](exploration.md#goals) that was reached later in its
+    episode. `auto` does so for a Dict with `achieved_goal` and `desired_goal`, if the environment has
+    `compute_reward`."""
     reward_scale: Annotated[float, Meta(ge=1 / _LARGEST, le=_LARGEST)] | Literal["auto"] = "auto"
     """A factor on the shaped rewards for learning. `auto` [fits it to the rewards](agent.md#units). It is saved with
     the weights, and undone in all Q-values that rlrun shows or exports."""
     batch_size: Size = 128
     """The transitions in each update, or with memory the sequences. A team's transition holds all of its
     agents."""
-    learning_starts: Count = 1000
-    """The steps before the first update, which also waits for a whole n-step transition."""
-    train_freq: Positive = 4
-    """The steps between rounds of updates, counted over all copies of the environment."""
-    gradient_steps: Positive = 1
-    """The updates in each round."""
+    learning_starts: Count | Literal["auto"] = "auto"
+    """The steps before the first update, which also waits for a whole n-step transition. `auto` is 1,000, and fewer in
+    a [short run](exploration.md#short-runs)."""
+    train_freq: Positive | Literal["auto"] = "auto"
+    """The steps between rounds of updates, counted over all copies of the environment. `auto` is 4, and fewer in a
+    short run unless `gradient_steps` is a number."""
+    gradient_steps: Positive | Literal["auto"] = "auto"
+    """The updates in each round. `auto` is 1, and more in a short run unless `train_freq` is a number."""
     epochs: Size | None = None
     """With `replay.rollout_steps`: the passes over each rollout, in batches of `batch_size`."""
     target_sync_updates: Positive = 50
@@ -590,13 +602,33 @@ class Config(Section, frozen=True):
     @property
     def steps_a_round(self) -> int:
         """The steps from one round of updates to the next."""
-        rollout_steps = self.replay.rollout_steps
-        return rollout_steps * self.env.num_envs if rollout_steps else self.algorithm.train_freq
+        if rollout_steps := self.replay.rollout_steps:
+            return rollout_steps * self.env.num_envs
+        return self.train_freq
+
+    @property
+    def train_freq(self) -> int:
+        every = self.algorithm.train_freq
+        return max(USUAL_TRAIN_FREQ // self._shortness, 1) if every == "auto" else every
+
+    @property
+    def learning_starts(self) -> int:
+        if (steps := self.algorithm.learning_starts) != "auto":
+            return steps
+        return min(max((self.train.steps or DEFAULT_STEPS) // 15, 100), 1000)
+
+    @property
+    def _shortness(self) -> int:
+        """How many times the usual updates a short run makes for each step: the power of 2 that is nearest to enough."""
+        if not (self.train.steps and self.algorithm.train_freq == self.algorithm.gradient_steps == "auto"):
+            return 1
+        return 1 << min(max(round(math.log2(ENOUGH_UPDATES * USUAL_TRAIN_FREQ / self.train.steps)), 0), 4)
 
     @property
     def updates_a_round(self) -> int:
         if not self.algorithm.epochs:
-            return self.algorithm.gradient_steps
+            updates = self.algorithm.gradient_steps
+            return max(self._shortness // USUAL_TRAIN_FREQ, 1) if updates == "auto" else updates
         drawn = self.env.num_envs if self.network.carry_width else self.steps_a_round
         return self.algorithm.epochs * -(-drawn // self.algorithm.batch_size)
 

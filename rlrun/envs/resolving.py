@@ -9,7 +9,10 @@ from rlrun.config.resolve import resolve
 from rlrun.config.schema import Config
 from rlrun.config.settings import Settings
 from rlrun.envs.probes.encoding import settle_encoding
+from rlrun.envs.probes.goals import obstacle_to_hindsight
+from rlrun.envs.probes.rewards import has_rare_rewards
 from rlrun.envs.task import Task
+from rlrun.spaces.goals import has_goals
 from rlrun.spaces.task import TaskSpec
 
 
@@ -28,6 +31,12 @@ def resolve_with_task(
         categorical=encoded.network.categorical,
         vector_lanes=task.vector_lanes,
     )
-    config = resolve(source, facts)
+    config = resolve(source, facts._replace(has_goals=task.computes_rewards and has_goals(task.spec.observation)))
+    if config.algorithm.hindsight and resolve(source).algorithm.hindsight == "auto":
+        if obstacle := obstacle_to_hindsight(task, config.seed):
+            task = replace(task, notices=(*task.notices, f"there is no hindsight replay: {obstacle}"))
+            config = resolve(source, facts)
+    if config.algorithm.novelty == "auto":
+        config = resolve(source, facts._replace(has_rare_rewards=has_rare_rewards(config, task)))
     env = structs.replace(task.config, num_envs=config.env.num_envs, stepping=config.env.stepping)
     return config, replace(task, config=env)

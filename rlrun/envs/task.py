@@ -13,7 +13,7 @@ from rlrun.config.schema import EnvConfig
 from rlrun.envs.compiled.env import CompiledEnv
 from rlrun.envs.making.batched import OneLane
 from rlrun.envs.making.copies import Copies
-from rlrun.envs.making.make import Env, layers, listed_render_modes, step_limit
+from rlrun.envs.making.make import Env, find_method, layers, listed_render_modes, step_limit
 from rlrun.envs.making.wrappers import LimitIsTruncation
 from rlrun.envs.reading.grid import Grid, grid_of
 from rlrun.envs.reading.masks import MaskSearch, MaskSource, find_mask, recording
@@ -44,6 +44,7 @@ class Task:
     is_stock: bool = False  # Gymnasium or OpenSpiel ships it, so it follows its seed and leaves the process alone.
     mask_source: MaskSource | None = None  # This is set if the mask is not in the convention's own place.
     may_keep_statistics: bool = False
+    computes_rewards: bool = False  # It has the `compute_reward` of a task with goals.
     info_keys: tuple[str, ...] = ()  # These are read from the info of each episode's last step.
     notices: tuple[str, ...] = ()
     refusals: tuple[ConfigError, ...] = ()  # These stop a new run, while an existing run still resumes and evaluates.
@@ -139,6 +140,7 @@ def inspect_gymnasium(config: EnvConfig, env: Env, with_state: bool) -> Task:
         model=model_of(env),
         is_stock=is_stock,
         may_keep_statistics=may_keep_statistics(env),
+        computes_rewards=find_method(env, "compute_reward") is not None,
         notices=text_notices(sees) + (f"{config.name} is stepped from Python, for {python_part}",) * bool(python_part),
         refusals=(*ambiguous_masks(config, [agent], [mask]), *statistics),
         bounds=box_bounds([sees]),

@@ -10,8 +10,8 @@ from rlrun.errors import ConfigError
 from rlrun.learners.cuda_graph import Graphed
 from rlrun.learners.devices import choose_device, keep_freed_memory, plan_device, runs_that_fit
 from rlrun.learners.fused import support
+from rlrun.learners.fused.build import fused_learner
 from rlrun.learners.fused.guard import installation_fault
-from rlrun.learners.fused.id_lists import fused_learner
 from rlrun.learners.fused.products import uses_bfloat16
 from rlrun.learners.learner import Learner
 from rlrun.learners.loaders import loader_for
@@ -83,5 +83,5 @@ def runs_on_card(config: Config, network: Network, replay: Replay, listener: Lis
         listener(notice)
     if device == "cpu":
         return None
-    stays_on_host = config.replay.device == "cpu" or replay.has_lists
+    stays_on_host = config.replay.device == "cpu" or replay.has_lists or replay.goals
     return runs_that_fit(device, network, 0 if stays_on_host else replay.ring.obs.nbytes, most)

@@ -240,7 +240,7 @@ def loader_for(config: Config, replay: Replay, network: Network) -> BatchLoader:
         return RaggedBatchLoader(replay, network.device)
     if network.device.type == "cpu":
         return BatchLoader(replay, network.noise_width)
-    replay_on_device = config.replay.device == "auto"
+    replay_on_device = config.replay.device == "auto" and not replay.goals
     return StaticBatchLoader(replay, network.device, replay_on_device, network.noise_width, writes_back_late=True)
 
 

@@ -137,6 +137,15 @@ class Torso(nn.Module):
         for encoder, (part, span) in zip(encoders, spans, strict=False):
             encoder.fit(obs[:, span].copy().view(part.stored_as))
 
+    def scale_alike(self, sources: Array, targets: Array) -> None:
+        """Scales some columns of a stored row as others are. An image has no such scaling."""
+        size = 4 // self.observation.dtype.itemsize
+        is_number = sources < size * self._vector_width
+        for frame in range(self._layout.stack):
+            source, target = (frame * self._vector_width + own[is_number][::size] // size for own in (sources, targets))
+            for buffer in (self.standardizer.shift, self.standardizer.scale):
+                buffer[target] = buffer[source]
+
     def take_in_columns(self, states: Array) -> None:
         """Begins to read ignored columns that vary in these states. Their weights start at 0."""
         states = np.tile(states, self._layout.stack)

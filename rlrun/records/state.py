@@ -22,12 +22,25 @@ class BackgroundState(TypedDict):
     buffers: StateDict
 
 
+class NoveltyState(TypedDict):
+    paid_share: float
+    """Of the latest episodes."""
+    costs: list[float]
+    """The two lowest of the different rewards."""
+    hides_costs: bool
+    next_fit: int
+    most_cells: int
+    found_at: int
+    """The step at which the cells last grew in number."""
+
+
 class ScalingState(TypedDict):
     next_step: float | None
     written: Array
     has_unit: bool
     inherits_inputs: bool
     inherits_unit: bool
+    novelty: NotRequired[NoveltyState]
 
 
 class ScheduleState(TypedDict):

@@ -14,7 +14,9 @@ from rlrun.records import Array, Batch, DiskArray, Rollout, SequenceBatch, State
 from rlrun.replay import ring, sampling, sequences
 from rlrun.replay.sequences import Sequences
 from rlrun.replay.sum_tree import empty_tree, load_tree_state, tree_state
+from rlrun.replay.visits import NO_VISITS, Cells, Visits, counting_step, optimism_step
 from rlrun.seeds import derive_key
+from rlrun.spaces.goals import Goals
 from rlrun.spaces.id_lists import SIZE, IdLists
 from rlrun.spaces.inputs import InputLayout, blank_for
 
@@ -33,10 +35,18 @@ class Replay(ABC):
     has_lists = False
     """Whether each slot has a list of legal ids. A stored action is then a position in that list."""
 
+    plain_actions = 0
+    """The number of actions, where they are one fixed set."""
+    goals: Goals | None = None
+    """Is set where batches get other goals than were stored. `sample` then does more than `draw_steps`."""
+
     def __init__(self, config: Config, slots: ring.Ring, layout: InputLayout) -> None:
         self.ring = slots
         self.lanes = len(slots.written)
         self.sequences = Sequences.empty(config, slots)
+        has_bonus = bool(config.algorithm.novelty)
+        self.visits = Visits.empty(len(slots.starts), self.lanes) if has_bonus else NO_VISITS
+        self.cells = Cells.empty(slots.obs.shape[2] * has_bonus)
         self.sampling = sampling.Sampling(
             gamma=config.algorithm.gamma,
             n_step=np.array(config.algorithm.resolved_n_step),
@@ -46,6 +56,7 @@ class Replay(ABC):
             layout=layout,
             scratch=np.zeros(config.draws),
             reward_factor=np.array(1.0),
+            visits=self.visits,
         )
         example = self.empty_batch()
         self._update = np.array(0)
@@ -100,8 +111,18 @@ class Replay(ABC):
     def draw_steps(self, batch: Any, update: Array, beta: Array, packs: bool = False) -> list[Step]:
         """Gives the steps that fill `batch`, with sequences padded or packed. `update` and `beta` are variables."""
         if self.sequences:
-            return sequences.draw_steps(self.ring, self.sampling, self.sequences, batch, update, beta, packs)
-        return sampling.draw_steps(self.ring, self.sampling, batch, update, beta)
+            drawing = sequences.draw_steps(self.ring, self.sampling, self.sequences, batch, update, beta, packs)
+        else:
+            drawing = sampling.draw_steps(self.ring, self.sampling, batch, update, beta)
+            if self.visits.cell.size and self.plain_actions:
+                key = derive_key(self.sampling.key, "untried")
+                drawing.append(optimism_step(self.ring, self.visits, batch, self.plain_actions, key, update))
+        return [*self._counting_steps(), *drawing]
+
+    def count_visits(self) -> None:
+        """Brings `visits` up to date, as each draw does."""
+        for step in self._counting_steps():
+            step.bound()()
 
     def sample_states(self, number: int, out: Batch | SequenceBatch) -> Any:
         """Fills at least the batch's `obs` and `alive`, for a diagnosis. It changes nothing that is learned."""
@@ -138,6 +159,10 @@ class Replay(ABC):
         acted = np.ones((len(slots), 1), bool) if self.ring.alive is None else self.ring.alive[slots]
         return StoredSteps(self.ring.obs, self.ring.global_state, slots, acted)
 
+    def learned_rewards(self, slots: Array) -> tuple[Array, Array]:
+        """Gives the rewards that batches of these steps can hold, and whether each is terminal."""
+        return self.ring.reward[slots], self.ring.terminal[slots]
+
     def slots_since(self, written: Array) -> Array:
         """Gives the slots that start a transition and were filled since `ring.written` was `written`."""
         new = self.ring.written - written
@@ -156,6 +181,9 @@ class Replay(ABC):
     def load_state_dict(self, state: StateDict) -> None:
         if self.ring.priorities is not None:
             load_tree_state(self.ring.priorities, state["priorities"])
+
+    def _counting_steps(self) -> list[Step]:
+        return [counting_step(self.ring, self.visits, self.cells)] if self.visits.cell.size else []
 
     def _draw_into(self, batch: Batch | SequenceBatch) -> None:
         self._out = batch
@@ -222,12 +250,12 @@ class LiveReplay(Replay):
         state = {name: array[: self.used_slots()] for name, array in self._arrays().items()}
         if self.sequences:
             state["carries"] = state["carries"][: self.used_slots() // self.sequences.length + self.lanes]
-        return state | super().state_dict()
+        return state | self._novelty_arrays() | super().state_dict()
 
     def load_state_dict(self, state: StateDict) -> None:
         for name in state.keys() - {"priorities"}:
             saved = state[name]
-            place = self._arrays()[name][: saved.shape[0]]
+            place = (self._arrays() | self._novelty_arrays())[name][: saved.shape[0]]
             if place.shape != saved.shape:
                 raise ConfigError("replay.capacity", "differs from the checkpoint's; put config.yaml back as it was")
             if isinstance(saved, DiskArray):
@@ -240,6 +268,12 @@ class LiveReplay(Replay):
         assert self.sequences and carries.shape[3] == self.sequences.carries.shape[2]
         self._mark_sequences(rollout, carries)
         self._add_steps(rollout)
+
+    def _novelty_arrays(self) -> dict[str, Array]:
+        records = {"visits": self.visits, "cells": self.cells} if self.visits.cell.size else {}
+        return {
+            f"{owner}_{name}": array for owner, record in records.items() for name, array in record._asdict().items()
+        }
 
     def _arrays(self) -> dict[str, Array]:
         fields = self.ring._asdict() | (self.sequences._asdict() if self.sequences else {})

@@ -7,6 +7,7 @@ import numpy as np
 from rlrun.kernels.compiled import inlined, kernel
 from rlrun.records import Array
 from rlrun.replay.ring import Ring, moved
+from rlrun.replay.visits import NO_VISITS, Visits, bonus_at
 
 NO_ROWS = np.zeros((0, 1), bool)
 
@@ -23,13 +24,15 @@ class Steps(NamedTuple):
     truncated: Array
     player: Array
     lanes: int
+    visits: Visits
 
     @classmethod
-    def of(cls, ring: Ring) -> "Steps":
+    def of(cls, ring: Ring, visits: Visits = NO_VISITS) -> "Steps":
         alive = ring.alive if ring.alive is not None and ring.reward.shape == ring.alive.shape else NO_ROWS
         truncated = NO_ROWS if ring.truncated is None else ring.truncated
         player = np.zeros(0, np.int64) if ring.player is None else ring.player.ravel()
-        return cls(ring.starts, ring.action, ring.reward, ring.terminal, alive, truncated, player, len(ring.written))
+        lanes = len(ring.written)
+        return cls(ring.starts, ring.action, ring.reward, ring.terminal, alive, truncated, player, lanes, visits)
 
 
 @inlined
@@ -92,12 +95,13 @@ def fill_n_step_returns(
             action[row, column] = steps.action[first, column]
         for group in range(reward.shape[1]):
             slot = first
-            total = 0.0
+            total = bonus = 0.0
             product = 1.0
             for _ in range(length):
                 total += product * steps.reward[slot, group]
                 next_slot = moved(slot, lanes, size)
+                bonus += product * bonus_at(steps.visits, next_slot)
                 product *= step_discount(steps, slot, next_slot, group, gamma)
                 slot = next_slot
-            reward[row, group] = total * reward_factor
+            reward[row, group] = total * reward_factor + bonus
             discount[row, group] = product

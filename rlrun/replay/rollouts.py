@@ -13,6 +13,7 @@ from rlrun.replay import sampling, sequences
 from rlrun.replay.buffer import LiveReplay
 from rlrun.replay.returns import Steps, step_discount, truncates_a_member
 from rlrun.replay.ring import moved
+from rlrun.replay.visits import bonus_at
 from rlrun.spaces.inputs import InputLayout
 
 
@@ -71,7 +72,8 @@ class RolloutTransitions(RolloutReplay):
 
     def opening_steps(self) -> list[Step]:
         counts = (self._count[None], self.batches[None], len(self.sampling.scratch))
-        return [self._bounds_step(), Step(_list_transitions, (self._listed, *counts, self._bounds, self.ring.starts))]
+        listing = Step(_list_transitions, (self._listed, *counts, self._bounds, self.ring.starts))
+        return [*self._counting_steps(), self._bounds_step(), listing]
 
     def next_state_steps(self, batch: Batch, index: Array) -> list[Step]:
         slots = (batch.slot, batch.next_frame_indices[:, -1], self._listed, self._count)
@@ -84,7 +86,8 @@ class RolloutTransitions(RolloutReplay):
 
     def return_step(self) -> Step:
         factors = (float(self.sampling.gamma), self._trace, self.sampling.reward_factor)
-        return Step(_sum_returns, (self._returns, self._listed, self._count, Steps.of(self.ring), *factors))
+        stored = Steps.of(self.ring, self.visits)
+        return Step(_sum_returns, (self._returns, self._listed, self._count, stored, *factors))
 
     def return_filler(self, batch: Batch, value_next_states: Callable[[], Array]) -> Callable[[], None]:
         """Gives a function that runs those steps from Python. `value_next_states` reads `batch`."""
@@ -136,6 +139,7 @@ class RolloutSequences(RolloutReplay):
         chosen, lengths = np.zeros((2, len(batch.slot)), np.int64)
         sequence_of_row = np.zeros_like(batch.next_row)
         return [
+            *self._counting_steps(),
             self._bounds_step(),
             self._choice_step(chosen, update),
             Step(_sort_lanes, (batch.slot, lengths, chosen, self._bounds, len(ring.starts))),
@@ -201,7 +205,8 @@ def _sum_returns(
             if goes_on and (not len(steps.alive) or steps.alive[next_slot, group]):
                 value += trace * (returns[next_slot, group] - value)
             discount = step_discount(steps, slot, next_slot, group, gamma)
-            returns[slot, group] = steps.reward[slot, group] * reward_factor + discount * value
+            reward = steps.reward[slot, group] * reward_factor + bonus_at(steps.visits, next_slot)
+            returns[slot, group] = reward + discount * value
 
 
 @inlined

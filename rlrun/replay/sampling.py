@@ -12,6 +12,7 @@ from rlrun.records import BEFORE_EPISODE, Array, Batch, SequenceBatch
 from rlrun.replay.returns import NO_ROWS, Steps, fill_n_step_returns
 from rlrun.replay.ring import Ring, moved
 from rlrun.replay.sum_tree import ROOT, find_leaves, leaf, set_leaves
+from rlrun.replay.visits import Visits
 from rlrun.spaces.inputs import NO_ACTION, InputLayout, is_flag_set
 
 LEAST_ERROR = 1e-6  # so that a transition with no error can still be drawn
@@ -27,12 +28,13 @@ class Sampling(NamedTuple):
     layout: InputLayout
     scratch: Array  # a float for each draw of a batch
     reward_factor: Array  # a variable that multiplies the stored rewards
+    visits: Visits
 
 
 def draw_steps(ring: Ring, sampling: Sampling, batch: Batch, update: Array, beta: Array) -> list[Step]:
     """Gives the steps that fill `batch`. The ring and the variables `update` and `beta` determine it."""
     sampled = (batch.slot, batch.frame_indices, batch.next_frame_indices, batch.action, batch.reward, batch.discount)
-    stored = Steps.of(ring)
+    stored = Steps.of(ring, sampling.visits)
     return [
         choice_step(ring, sampling, ring.starts, batch.slot, batch.weight, update, beta),
         Step(fill_n_step_returns, (*sampled, stored, float(sampling.gamma), sampling.n_step, sampling.reward_factor)),

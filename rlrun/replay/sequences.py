@@ -17,6 +17,7 @@ from rlrun.replay.returns import Steps, step_discount, truncates_a_member
 from rlrun.replay.ring import Ring, moved
 from rlrun.replay.sampling import Sampling
 from rlrun.replay.sum_tree import HIGHEST, set_leaf
+from rlrun.replay.visits import bonus_at
 
 
 class Sequences(NamedTuple):
@@ -145,7 +146,7 @@ def filling_steps(
     factors = (float(settings.gamma), sequences.trace, settings.reward_factor)
     steps = [
         Step(_lay_out, (*layout, batch.slot, lengths, ring.starts, lanes, packs)),
-        Step(_fill_steps, (*filled, *layout, batch.burn_in, Steps.of(ring), *factors)),
+        Step(_fill_steps, (*filled, *layout, batch.burn_in, Steps.of(ring, settings.visits), *factors)),
         *sampling.observation_steps(ring, settings, batch, ""),
     ]
     if batch.carry is not None:
@@ -254,7 +255,8 @@ def _fill_steps(
         for group in range(batch_reward.shape[1]):
             is_learned[row, group] = counts = is_step and (not len(alive) or alive[slot, group])
             stays = goes_on and (not len(alive) or alive[next_slot, group])
-            batch_reward[row, group] = steps.reward[slot, group] * reward_factor if counts else 0.0
+            reward = steps.reward[slot, group] * reward_factor + bonus_at(steps.visits, next_slot)
+            batch_reward[row, group] = reward if counts else 0.0
             batch_discount[row, group] = step_discount(steps, slot, next_slot, group, gamma) if counts else 0.0
             batch_trace[row, group] = trace if counts and stays else 0.0
 

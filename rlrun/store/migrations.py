@@ -185,7 +185,7 @@ def _limits_of(values: StateDict) -> list[tuple[str, float]]:
 def _config_to_3(values: StateDict) -> StateDict:
     """Format 2 wrote out all that follows from the run's limit. Where a value is that, it follows the limit again.
 
-    It stored images at their own size.
+    It stored images at their own size, and had no bonus and no hindsight.
     """
     algorithm, replay = _section(values, "algorithm"), _section(values, "replay")
     network, evaluation, log = _section(values, "network"), _section(values, "eval"), _section(values, "log")
@@ -202,9 +202,10 @@ def _config_to_3(values: StateDict) -> StateDict:
     for name in ("dueling", "layer_norm", "standardize"):  # A sweep's point left these to `train.init_from`.
         if network.get(name, True) is None:
             del network[name]
-    return (
-        values | {"network": {"image_size": None} | network} if isinstance(values.get("network", {}), dict) else values
-    )
+    added: dict[str, StateDict] = {"network": {"image_size": None}, "algorithm": {"novelty": 0.0, "hindsight": 0.0}}
+    return values | {
+        name: own | _section(values, name) for name, own in added.items() if isinstance(values.get(name, {}), dict)
+    }
 
 
 def _add_scaling_of_3(state: Any) -> None:

@@ -17,6 +17,7 @@ from rlrun.config.schema import Config
 from rlrun.config.settings import Settings
 from rlrun.data.read import read_dataset
 from rlrun.envs.probes.encoding import encoding_notices
+from rlrun.envs.probes.goals import open_goals
 from rlrun.envs.probes.rooms import with_rooms
 from rlrun.envs.registry import open_task, open_vector_env
 from rlrun.envs.resolving import resolve_with_task
@@ -78,7 +79,8 @@ def build_agent(given: Settings, closers: ExitStack, listener: Listener, saved: 
     counters = Counters()
     schedule = UpdateSchedule(config, counters)
     envs = open_vector_env(replace(task, info_keys=config.log.info), schedule.longest_rollout, config.seed, "train")
-    adder = make_adder(config, envs, widths_of, logs.replay if logs else None)
+    goals = open_goals(task, config.seed, closers) if config.algorithm.hindsight else None
+    adder = make_adder(config, envs, widths_of, logs.replay if logs else None, goals)
     if logs:
         logs.require_playable_in(adder.spec, config)
     learner = build_learner(config, adder.spec, adder.replay, listener, earlier_device=earlier_device)

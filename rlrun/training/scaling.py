@@ -10,6 +10,7 @@ from rlrun.networks.standardizer import LARGEST_FLOAT32
 from rlrun.records import Array, Counters
 from rlrun.records.state import ScalingState
 from rlrun.replay.buffer import STEPS_BETWEEN_FITS, TIME_STEPS_BETWEEN_FITS
+from rlrun.training.novelty import Novelty
 from rlrun.training.reward_sizes import LARGEST_SCALED_REWARD, RewardSizes
 from rlrun.training.sources.dataset import DatasetSource
 from rlrun.training.sources.source import Source
@@ -49,7 +50,9 @@ class Scaling:
         self._has_unit = bool(config.train.init_from or config.algorithm.imitation)
         self._written = np.zeros_like(self._replay.ring.written)
         has_work = self._follows_inputs or self._follows_rewards or self._inherits_inputs or source.spec.finds_id_bits
-        has_work |= learner.network.kind.has_range
+        has_work |= learner.network.kind.has_range or bool(config.algorithm.novelty)
+        observation = source.spec.observation
+        self._novelty = Novelty(config, self._replay, observation, counters) if config.algorithm.novelty else None
         self.next_step = config.steps_a_round if self._plays and has_work else math.inf
 
     def begin(self) -> None:
@@ -81,6 +84,8 @@ class Scaling:
         slots = self._replay.slots_since(self._written)
         self._written[:] = self._replay.ring.written
         self._fit_inputs(slots)
+        if self._novelty:
+            self._novelty.follow(slots)
         if self._follows_rewards and self._learner.updates:
             self._fit_rewards(slots)
         if self._learner.updates:
@@ -96,19 +101,24 @@ class Scaling:
         """Logged episodes are fitted once, so an offline run has nothing to save."""
         if not self._plays:
             return None
-        return {
+        state: ScalingState = {
             "next_step": None if math.isinf(self.next_step) else self.next_step,
             "written": self._written,
             "has_unit": self._has_unit,
             "inherits_inputs": self._inherits_inputs,
             "inherits_unit": self._inherits_unit,
         }
+        if self._novelty:
+            state["novelty"] = self._novelty.state
+        return state
 
     def load_state_dict(self, state: ScalingState | None) -> None:
         """Call it after loading the learner and the replay. The replay is empty if the checkpoint held none."""
         if state:
             self.next_step = math.inf if state["next_step"] is None else state["next_step"]
             self._written[:] = np.minimum(state["written"], self._replay.ring.written)
+        if state and self._novelty:
+            self._novelty.state = state["novelty"]
         self._has_unit = state["has_unit"] if state else True
         self._inherits_inputs = bool(state and state["inherits_inputs"])
         self._inherits_unit = bool(state and state["inherits_unit"])
@@ -163,14 +173,14 @@ class Scaling:
             network.q_networks[0].head.take_in_bits(ids, keeps_values)
 
     def _adapt_inherited_inputs(self) -> None:
-        if self._inherits_inputs and self._counters.steps >= max(self._config.algorithm.learning_starts, _FEWEST_STEPS):
+        if self._inherits_inputs and self._counters.steps >= max(self._config.learning_starts, _FEWEST_STEPS):
             self._learner.network.adapt_scaling(self._replay.stored_steps())
             self._inherits_inputs = False
 
     def _fit_rewards(self, slots: Array) -> None:
         network = self._learner.network
-        sizes = RewardSizes.of(self._replay.ring.reward[slots])
-        if not sizes.largest:
+        sizes = RewardSizes.of(self._replay.learned_rewards(slots)[0])
+        if not sizes.largest or (self._novelty and self._novelty.state["hides_costs"]):
             return
         if self._inherits_unit and self._are_in_other_units(sizes):
             self._replace_unit(self._unit_for(sizes, largest_before=0))
@@ -189,7 +199,10 @@ class Scaling:
 
     def _cover_steps(self, slots: Array) -> None:
         if self._learner.network.kind.has_range:
-            self._cover_rewards(self._replay.ring.reward[slots], self._replay.ring.terminal[slots])
+            self._cover_rewards(*self._replay.learned_rewards(slots))
+            if self._novelty:
+                bonus = self._replay.visits.weight * float(self._learner.network.value_unit)
+                self._cover_rewards(bonus, np.zeros(1, bool))
 
     def _cover_rewards(self, rewards: Array, terminal: Array) -> None:
         """Widens the range of a categorical head. It follows any change of the unit."""
@@ -210,6 +223,8 @@ class Scaling:
         # The horizon allows for four times the mean length, since episodes grow as a policy learns to survive.
         longest = min(4 * counters.steps / max(counters.episodes, 1), _LONGEST_HORIZON)
         typical = sizes.typical_return(horizon=1 / max(1 - config.algorithm.gamma, 1 / longest))
+        if self._novelty:  # The bonus is measured against a rare gain, and not against the costs on the way.
+            typical = max(typical, sizes.largest_gain)
         return max(typical, sizes.least_unit(largest_before), abs(config.network.initial_q) / LARGEST_SCALED_REWARD)
 
     def _set_unit(self, unit: float) -> None:
@@ -234,4 +249,6 @@ class Scaling:
         self._source.scale_rewards(float(network.value_unit) if self._has_unit else math.inf)
         is_swamped = self._follows_rewards and float(network.close_gap) < LARGEST_FLOAT32
         self._replay.sampling.n_step[()] = 1 if is_swamped else self._config.algorithm.resolved_n_step
+        if goals := self._replay.goals:
+            network.q_networks[0].torso.scale_alike(goals.achieved, goals.desired)
         self._learner.target_network.copy_scaling(network)

@@ -19,7 +19,7 @@ class UpdateSchedule:
         self._every = config.steps_a_round
         self._gradient_steps = config.updates_a_round
         # Until a lane has taken n steps, there may be no whole n-step transition.
-        self._warm_up = max(algorithm.learning_starts, (algorithm.resolved_n_step - 1) * self._lanes)
+        self._warm_up = max(config.learning_starts, (algorithm.resolved_n_step - 1) * self._lanes)
         self._learn_after = self._warm_up
         self.served = self._learn_after  # No further update falls due up to this step.
         longest = MAX_OVERLAPPED_LENGTH if config.train.overlap else MAX_ROLLOUT_LENGTH

@@ -18,7 +18,7 @@ class PruningHook(Hook):
 
     def __post_init__(self) -> None:
         self._config = config = self.trainer.agent.config
-        self._learning_starts = 0 if config.is_offline else config.algorithm.learning_starts
+        self._learning_starts = 0 if config.is_offline else config.learning_starts
 
     def next_due(self) -> Due:
         return NOW if f"eval_{self._config.metric}" in self.trainer.log.recorded else Due()

@@ -53,7 +53,7 @@ def _default_axes(config: Config) -> Iterator[tuple[str, Axis]]:
         yield "algorithm.cql", choices(weights if algorithm.cql == "auto" else [algorithm.cql, *weights])
         yield "algorithm.weight_decay", choices([algorithm.weight_decay, 0.0, 0.01, 0.03, 0.1, 0.3])
     else:
-        yield "algorithm.train_freq", _multiples(algorithm.train_freq, 0.5, 2)
+        yield "algorithm.train_freq", _multiples(config.train_freq, 0.5, 2)
         if algorithm.epochs:
             yield "algorithm.epochs", _multiples(algorithm.epochs, 0.5, 2)
         if isinstance(epsilon := algorithm.epsilon, Schedule) and config.train.steps:

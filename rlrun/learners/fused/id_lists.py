@@ -14,16 +14,8 @@ from rlrun.learners.fused.passes import Weights
 from rlrun.learners.fused.products import ProductProgram
 from rlrun.networks.network import Network
 from rlrun.records import ActionRequest, Array, SelectActions
-from rlrun.replay.buffer import LiveReplay, Replay
+from rlrun.replay.buffer import Replay
 from rlrun.spaces.id_lists import MAX_ACTIONS, SIZE, IdLists
-
-
-def fused_learner(
-    network: Network, algorithm: AlgorithmConfig, replay: Replay, threads: int, rounds: bool
-) -> FusedLearner:
-    if replay.has_lists and isinstance(replay, LiveReplay):
-        return FusedListLearner(network, algorithm, replay, threads)
-    return FusedLearner(network, algorithm, replay, threads, rounds)
 
 
 class FusedListLearner(FusedLearner):

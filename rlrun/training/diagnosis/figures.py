@@ -90,6 +90,9 @@ class Figures:
     has_opposing_sides: bool = False
     clocks: Sequence[str] = ()
     """Names the inputs that move one way across episodes."""
+    env_seconds: float = 0.0
+    loop_seconds: float = 0.0
+    """The time spent on the environment, acting, storing and learning."""
 
 
 def series_of(rows: Sequence[dict[str, Any]], key: str, counted: str, step_after: Callable[[int], int]) -> Series:

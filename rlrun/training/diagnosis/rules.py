@@ -20,6 +20,7 @@ LOOPING_SHARE = 0.2
 HIGH_EPSILON = 0.5
 SOLVING_RATE = 0.9  # of success
 VALUE_MARGIN = 0.5  # as a share of the bound
+SLOW_SHARE, SLOW_STEP, SLOW_SECONDS = 0.85, 0.001, 3
 _LONGEST_HORIZON = 1e9  # stands for that of gamma 1
 _ADDS_NO_GOAL = (schema.GoalDistance, schema.Potential, schema.Scale, schema.Clip)
 
@@ -31,23 +32,22 @@ def diagnose(figures: Figures) -> list[Finding]:
     if not figures.updates:
         rules = [no_updates] if _has_reached_limit(figures) else []
     else:
-        rules = [no_reward, values_too_large, dead_units, epsilon_high, clock_input]
+        rules = [no_reward, values_too_large, dead_units, epsilon_high, clock_input, slow_environment]
         if _has_reached_limit(figures) and not figures.has_opposing_sides:  # A sum over opposing sides means nothing.
             rules += [no_better_than_random, stuck_in_loop, eval_below_training, still_rising]
     return [Finding(rule.__name__, text) for rule in rules if (text := rule(figures))]
 
 
 def no_updates(run: Figures) -> str | None:
-    algorithm = run.config.algorithm
     if run.config.is_offline:
         return "The run ended before its first update. Raise train.time_limit."
     rollout_steps = run.config.replay.rollout_steps
     key, value = (
-        ("replay.rollout_steps", rollout_steps) if rollout_steps else ("algorithm.train_freq", algorithm.train_freq)
+        ("replay.rollout_steps", rollout_steps) if rollout_steps else ("algorithm.train_freq", run.config.train_freq)
     )
     return (
         f"The run ended after {run.steps:,} steps, before its first update. Train for longer, or lower "
-        f"algorithm.learning_starts ({algorithm.learning_starts:,}) or {key} ({value:,})."
+        f"algorithm.learning_starts ({run.config.learning_starts:,}) or {key} ({value:,})."
     )
 
 
@@ -68,8 +68,8 @@ def no_reward(run: Figures) -> str | None:
     cost = run.raw_rewards.least
     seen = f"each of {run.steps:,} steps gave {cost:.4g}" + (", and no episode terminated" if cost else "")
     return (
-        f"No reward was ever seen: {seen}. Explore for longer (algorithm.epsilon), make untried actions look "
-        "good (network.initial_q), or reward progress (shaping)."
+        f"No reward was ever seen: {seen}. Train for longer, reward new observations (algorithm.novelty), "
+        "make untried actions look good (network.initial_q), or reward progress (shaping)."
     )
 
 
@@ -132,6 +132,21 @@ def dead_units(run: Figures) -> str | None:
 
 def clock_input(run: Figures) -> str | None:
     return clock_warning(run.clocks)
+
+
+def slow_environment(run: Figures) -> str | None:
+    """The remedies are settings, since a run that followed the clock would not repeat."""
+    if run.env_seconds < max(SLOW_SHARE * run.loop_seconds, SLOW_STEP * run.steps, SLOW_SECONDS):
+        return None
+    config = run.config
+    side_by_side = "env.num_envs" if config.env.command else "env.workers and env.num_envs"
+    remedies = [f"step several copies at once ({side_by_side})"]
+    if config.replay.rollout_steps:
+        remedies.append("learn more from each step (leave out replay.rollout_steps)")
+    elif config.updates_a_round < 4 * config.steps_a_round:
+        remedies.append("learn more from each step (algorithm.train_freq: 1, and algorithm.gradient_steps up to 4)")
+    share, each = run.env_seconds / run.loop_seconds, 1e3 * run.env_seconds / run.steps
+    return f"The environment takes {share:.0%} of the time, at {each:.3g} ms a step. It would help to {', or '.join(remedies)}."
 
 
 def epsilon_high(run: Figures) -> str | None:

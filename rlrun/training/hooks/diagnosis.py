@@ -18,6 +18,7 @@ from rlrun.training.diagnosis.units import dead_share
 from rlrun.training.hooks.base import Hook, RunContext, Timer
 from rlrun.training.hooks.evaluation import EvaluationHook
 from rlrun.training.hooks.metrics import MetricsHook
+from rlrun.training.sources.source import no_seconds
 
 FIRST_INTERVAL = 5000
 
@@ -71,6 +72,7 @@ class DiagnosisHook(Hook):
         raw, shaped = (Rewards(*map(tuple, extremes)) for extremes in agent.source.reward_extremes.tolist())
         best_error = best.best_error or 0.0
         eval_timer = evaluation.timer if evaluation else Timer()
+        spent = self.context.clock.spent
         return Figures(
             config=config,
             stopped=stopped,
@@ -98,6 +100,8 @@ class DiagnosisHook(Hook):
             best_success=max((row["eval_success"] for row in log.rows if "eval_success" in row), default=None),
             random_play=Baseline(*best.random_play) if best.random_play else None,
             has_opposing_sides=bool(evaluation and evaluation.shortlist.takes_last),
+            env_seconds=spent["env"],
+            loop_seconds=sum(spent[phase] for phase in no_seconds()),
         )
 
 

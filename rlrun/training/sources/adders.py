@@ -12,10 +12,12 @@ from rlrun.networks.torso import input_layout
 from rlrun.records import NOBODY, Array, Rollout, StateDict
 from rlrun.replay.buffer import LiveReplay
 from rlrun.replay.dataset import DatasetReplay
+from rlrun.replay.hindsight import HindsightReplay
 from rlrun.replay.mixed import MixedReplay
 from rlrun.replay.rollouts import RolloutSequences, RolloutTransitions
 from rlrun.replay.turns import OwnTurns
 from rlrun.shaping import Shaping
+from rlrun.spaces.goals import Goals
 from rlrun.spaces.id_lists import IdLists
 from rlrun.spaces.task import TaskSpec
 
@@ -35,6 +37,7 @@ class Adder:
         logs: DatasetReplay | None = None,
         spec: TaskSpec | None = None,
         lists: IdLists | None = None,
+        goals: Goals | None = None,
     ) -> None:
         task = envs.task
         self.spec = spec or task.spec
@@ -43,12 +46,16 @@ class Adder:
         lists = lists or task.id_lists
         if logs and lists:
             self.replay: LiveReplay = MixedReplay(config, example, layout, lists, logs)
+        elif goals:
+            self.replay = HindsightReplay(config, example, layout, goals)
         elif config.replay.rollout_steps:
             self.replay = (RolloutSequences if config.network.carry_width else RolloutTransitions)(
                 config, example, layout
             )
         else:
             self.replay = LiveReplay(config, example, layout, lists)
+        if not (self.spec.action.branched or lists):
+            self.replay.plain_actions = self.spec.action.count
         cells = task.grid.cells if task.grid else None
         knows_final_obs = not (task.id_lists or task.spec.takes_turns)
         self.shaping = Shaping(config.shaping, task.spec, config.algorithm.gamma, cells, knows_final_obs, task.id_lists)
@@ -169,12 +176,14 @@ class OwnTurnsAdder(_GameAdder):
         self._turns.load_state_dict(state)
 
 
-def make_adder(config: Config, envs: VectorEnv, widths_of: TaskSpec | None, logs: DatasetReplay | None) -> Adder:
+def make_adder(
+    config: Config, envs: VectorEnv, widths_of: TaskSpec | None, logs: DatasetReplay | None, goals: Goals | None
+) -> Adder:
     """With `logs`, the adder's replay draws from those episodes too."""
     if config.network.action_ids and not envs.task.id_lists:
         return IndexAdder(config, envs, widths_of, logs)
     if not envs.task.spec.takes_turns:
-        return Adder(config, envs, envs.rollout, logs)
+        return Adder(config, envs, envs.rollout, logs, goals=goals)
     if config.self_play.target == "negamax":
         return NegamaxAdder(config, envs, envs.rollout)
     return OwnTurnsAdder(config, envs)
