@@ -1,6 +1,6 @@
 """The errors that a user can act on."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -34,6 +34,17 @@ class DamagedFileError(UserError):
 
 class RunError(RlrunError):
     """The run failed under way."""
+
+
+class GameLeft(RunError):
+    """A live game has closed its connection, and its episodes are lost. `wait` returns once it is back."""
+
+    def __init__(self, problem: str, wait: Callable[[], object] = lambda: None) -> None:
+        super().__init__(problem)
+        self.wait = wait
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RunError, self.args  # Another process cannot wait for this one's port.
 
 
 class UserCodeError(RunError):

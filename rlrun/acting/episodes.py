@@ -1,6 +1,7 @@
 """Keeps what it takes to rebuild each lane's open episode after a resume: its number, its actions and a digest."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from itertools import groupby
 from typing import NamedTuple
 
@@ -111,7 +112,7 @@ class OpenEpisodes:
                 for lane in lanes:
                     self._envs.call([call for call in calls if call.time_step < starts[lane]], [lane])
             self.begin(lanes)
-            failed = [lane for lane in lanes if not self._replay_actions(lane, state, calls, starts[lane])]
+            failed = self._replay_actions(lanes, state, calls, starts)
             if calls:
                 self._envs.call(calls, lanes)
         self.make_room(int(state["length"].max()))
@@ -122,22 +123,51 @@ class OpenEpisodes:
             self.begin(failed)
         return failed
 
+    def restore(self, lanes: list[int]) -> list[int]:
+        """Does `rebuild` for lanes whose copies have lost their episodes. If it raises, the state is as it was."""
+        rollout = self._envs.rollout
+        observed = (rows[0] for rows in (*rollout[:4], rollout.player) if rows is not None)
+        before = [(array, array.copy()) for array in (*self._history[:3], *observed)]
+        try:
+            return self.rebuild(deepcopy(self.state_dict()), lanes)
+        except BaseException:
+            for array, values in before:
+                array[...] = values
+            raise
+
     def make_room(self, longest: int) -> None:
         if (needed := longest + self._longest_rollout) > self._history.actions.shape[1]:
             self._history = self._history._replace(actions=np.pad(self._history.actions, ((0, 0), (0, needed), (0, 0))))
 
-    def _replay_actions(self, lane: int, state: StateDict, calls: Sequence[EnvCall], start: int) -> bool:
+    def _replay_actions(self, lanes: list[int], state: StateDict, calls: Sequence[EnvCall], starts: Array) -> list[int]:
+        """Steps the lanes side by side, so that a live game's arenas work at once. Gives those that failed."""
         calls_at = {time_step: list(made) for time_step, made in groupby(calls, lambda call: call.time_step)}
+        lengths = state["length"]
+        failed: set[int] = set()
+        for step in range(lengths[lanes].max(initial=0)):
+            actions = {
+                lane: state["actions"][lane, step] for lane in lanes if step < lengths[lane] and lane not in failed
+            }
+            for lane in actions:
+                if starts[lane] + step in calls_at:
+                    self._envs.call(calls_at[starts[lane] + step], [lane])
+            allowed = {lane: action for lane, action in actions.items() if self._is_allowed(lane, action)}
+            going_on = self._envs.replay_actions(allowed)
+            for lane in going_on:
+                self._digest(lane)
+            failed |= actions.keys() - going_on
+        return [lane for lane in lanes if lane in failed or not self._is_as_saved(lane, state)]
+
+    def _is_allowed(self, lane: int, action: Array) -> bool:
         legal, alive = self._envs.rollout.legal, self._envs.rollout.alive
+        if legal is None or self._envs.task.id_lists:
+            return True
         firsts = [branch.start for branch in self._envs.task.spec.action.branches]
-        for time_step, action in enumerate(state["actions"][lane, : state["length"][lane]], start):
-            if time_step in calls_at:
-                self._envs.call(calls_at[time_step], [lane])
-            entries = action.reshape(-1, len(firsts)) + firsts
-            acting = np.arange(len(entries)) if alive is None else np.flatnonzero(alive[0, lane])
-            is_allowed = legal is None or "lists" in state or legal[0, lane, acting[:, None], entries[acting]].all()
-            if not (is_allowed and self._envs.replay_action(lane, action)):
-                return False
-            self._digest(lane)
-        is_same_list = "lists" not in state or np.array_equal(state["lists"][lane], np.asarray(legal)[0, lane])
+        entries = action.reshape(-1, len(firsts)) + firsts
+        acting = np.arange(len(entries)) if alive is None else np.flatnonzero(alive[0, lane])
+        return bool(legal[0, lane, acting[:, None], entries[acting]].all())
+
+    def _is_as_saved(self, lane: int, state: StateDict) -> bool:
+        legal = np.asarray(self._envs.rollout.legal)
+        is_same_list = "lists" not in state or np.array_equal(state["lists"][lane], legal[0, lane])
         return bool(is_same_list and self._history.digest[lane] == state["digest"][lane])

@@ -131,7 +131,7 @@ def collect(
         return run_collection(_with_own_seed(config, folder), weights, episodes, config.seed, Path(out), listener)
 
 
-def check(config: ConfigLike, overrides: Overrides = None) -> CheckResult:
+def check(config: ConfigLike, overrides: Overrides = None, *, listener: Listener = pass_on_warnings) -> CheckResult:
     """Play a config's environment at random for a few seconds, and train nothing. Faults go into `problems`."""
     resolved = resolve(settings := Settings(config, overrides))
     if resolved.is_offline:
@@ -140,7 +140,7 @@ def check(config: ConfigLike, overrides: Overrides = None) -> CheckResult:
     with importing():
         from rlrun.evaluation.check import run_check
 
-    return run_check(settings)
+    return run_check(settings, listener)
 
 
 def _with_own_seed(config: Config, folder: RunFolder) -> Config:

@@ -81,7 +81,7 @@ def _opened_game(
         raise UserError(
             f"{stream} needs a run of a game with `api: turn-based`, and {folder.path} learned {config.name}"
         )
-    if config.env.command and stream == "play":
+    if config.env.is_live and stream == "play":
         raise UserError("play cannot show a live game; export the policy, and play against it in the game itself")
     if run is None:
         listener(Notice(f"the game is that of the latest run, {folder.path}"))

@@ -2,10 +2,10 @@
 
 from warnings import warn
 
-from rlrun.records import Notice
+from rlrun.records import Notice, Waiting
 
 
 def pass_on_warnings(event: object) -> None:
-    """Turns a command's warnings into Python's, and ignores all other events."""
-    if isinstance(event, Notice) and event.is_warning:
+    """Turns warnings into Python's, and its wait for a game that a person must start. It ignores the rest."""
+    if isinstance(event, Notice) and (event.is_warning or (isinstance(event, Waiting) and event.needs_person)):
         warn(event.text, RuntimeWarning, stacklevel=2)

@@ -50,7 +50,7 @@ def train(
         refuse_unless_empty(out)
 
     def open_folder(closers: ExitStack) -> RunFolder:
-        name = "game" if resolved.env.command else resolved.env.name.partition("@")[0].removeprefix("__main__:")
+        name = "game" if resolved.env.is_live else resolved.env.name.partition("@")[0].removeprefix("__main__:")
         folder = RunFolder.create(out, settings.name or name or "offline")
         closers.enter_context(folder.locked())
         if keys := ", ".join(key for key, reference in local_references(resolved) if is_unnamed(reference)):

@@ -11,7 +11,7 @@ from rlrun.records import CheckResult, Notice
 
 def check(output: Output, config: ConfigArgument, overrides: OverrideArguments = None) -> None:
     """Test an environment with random actions. This reports its spaces, its speed and any problems."""
-    found = api.check(config, overrides)
+    found = api.check(config, overrides, listener=output.display)
     for warning in found.warnings:
         output.display(Notice(warning, is_warning=True))
     output.result = asdict(found) if output.as_json else _rows(found)

@@ -42,6 +42,8 @@ def _rows(found: Description) -> dict[str, str]:
     }
     if found.state_width:
         rows["state width"] = str(found.state_width)
+    if found.players > 1:
+        rows["players"] = f"{found.players}; the return is that of seat 0"
     if len(found.state_widths) > 1:
         rows["lines by width"] = ", ".join(f"{lines:,} of {width}" for width, lines in found.state_widths.items())
     spreads = {"return": found.returns, "reward": found.rewards, "length": found.lengths, "list size": found.list_sizes}

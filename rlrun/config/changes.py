@@ -13,8 +13,19 @@ from rlrun.config.settings import Settings
 from rlrun.errors import ConfigError
 
 _HARDWARE = ("device", "threads", "replay.device", "env.workers", "env.worker_timeout", "env.ray")
-RESUME_MAY_CHANGE = ("train", "eval", "checkpoint", "log", "data.path", "env.command", *_HARDWARE)
-_ONE_COPY = ("id", "factory", "command", "kwargs", "wrappers", "max_episode_steps", "limit_is_truncation")
+_REACHING_A_GAME = ("env.command", "env.port", "env.arenas")
+RESUME_MAY_CHANGE = ("train", "eval", "checkpoint", "log", "data.path", *_REACHING_A_GAME, *_HARDWARE)
+_ONE_COPY = (
+    "id",
+    "factory",
+    "command",
+    "port",
+    "arenas",
+    "kwargs",
+    "wrappers",
+    "max_episode_steps",
+    "limit_is_truncation",
+)
 EVAL_MAY_CHANGE = ("eval", "log.info", "seed", "device", "threads", "env.ray", *(f"env.{key}" for key in _ONE_COPY))
 ESTIMATE_MAY_CHANGE = ("seed", "device", "threads", "data.max_episodes", "data.on_error", "data.pad_states")
 START_ANEW = "To go on from these weights under other settings, use `rlrun train CONFIG train.init_from=RUN`"

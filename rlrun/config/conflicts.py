@@ -7,7 +7,9 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from operator import attrgetter
 
-from rlrun.config.opponents import OPPONENT_FORMS, kind_of
+from msgspec.structs import replace
+
+from rlrun.config.opponents import NO_SEARCH, OPPONENT_FORMS, kind_of
 from rlrun.config.schema import (
     Clip,
     Config,
@@ -31,6 +33,7 @@ _ONE_AGENT = "needs a team of agents, and this environment has one; see env.api"
 _NO_PLAY = "a run from logged episodes plays nothing, and train.steps counts its updates"
 _ALL_KEPT = "all logged episodes stay in the host's memory, and none in a checkpoint; see data.max_episodes"
 _SCORES_IDS = "the network values one state with each of its ids"
+_AXES_NEED = "A game with Axes needs `network.action_ids: false` here"
 _LOGGED_NAMES = {
     *("step", "lane", "length", "return", "shaped_return", "seconds", "updates", "episodes", "epsilon", "lr"),
     *("loss", "mean_q"),
@@ -43,10 +46,10 @@ _NOT_WITH_IDS = {
     "train.conv_dtype": "a state holds no image",
 }
 NOT_WITH_DATA = {
-    "env": "to play as well, give env.id, env.factory or env.command; to evaluate alone, see eval.env",
+    "env": "to play as well, give env.id, env.factory, env.command or env.port; to evaluate alone, see eval.env",
     **dict.fromkeys((f"algorithm.{name}" for name in ("epsilon", "learning_starts", "train_freq")), _NO_PLAY),
     **dict.fromkeys((f"algorithm.{name}" for name in ("epsilon_repeat", "epsilon_wait", "gradient_steps")), _NO_PLAY),
-    **dict.fromkeys(("train.episodes", "train.overlap"), _NO_PLAY),
+    **dict.fromkeys(("train.episodes", "train.overlap", "self_play.past_opponents"), _NO_PLAY),
     **dict.fromkeys(("replay.capacity", "replay.device", "checkpoint.replay"), _ALL_KEPT),
     **_NOT_WITH_IDS,
 }
@@ -75,9 +78,13 @@ def config_conflicts(config: Config) -> Iterator[Conflict]:
     has_quantiles = network.head.type == "quantile"
     is_changed = partial(_is_changed, config)
     if config.is_offline:
-        yield from ((is_changed(key), key, f"cannot apply with `data`: {why}") for key, why in NOT_WITH_DATA.items())
+        plain = replace(config, env=replace(config.env, api="gymnasium")) if config.env.takes_turns else config
+        for key, why in NOT_WITH_DATA.items():
+            yield _is_changed(plain, key), key, f"cannot apply with `data`: {why}"
     else:
         yield from env_conflicts(config.env)
+        problem = f"must be a multiple of env.arenas, {config.env.arenas}"
+        yield config.env.num_envs % (config.env.arenas or 1), "env.num_envs", problem
     yield from _pqn_conflicts(config)
     yield from _id_conflicts(config)
     yield from _data_conflicts(config)
@@ -137,7 +144,8 @@ def _pqn_conflicts(config: Config) -> Iterator[Conflict]:
         yield algorithm.epochs, "algorithm.epochs", f"needs {key}"
         return
     yield config.data, key, "cannot apply with `data`: PQN learns from its own newest steps alone"
-    yield network.action_ids, key, "cannot apply to a live game or with network.action_ids; leave it out for DQN"
+    problem = "cannot apply to a live game or with network.action_ids; leave it out for DQN"
+    yield network.action_ids, key, problem + _for_axes(config)
     yield network.carry_width and config.env.takes_turns, key, "cannot apply to a turn-based game with memory"
     yield network.head.type == "quantile", "network.head.type", f"cannot apply with {key}: λ-returns mix no quantiles"
     yield algorithm.resolved_n_step != 1, "algorithm.n_step", f"cannot apply with {key}; see algorithm.td_lambda"
@@ -149,18 +157,23 @@ def _pqn_conflicts(config: Config) -> Iterator[Conflict]:
 
 def _id_conflicts(config: Config) -> Iterator[Conflict]:
     env, network = config.env, config.network
-    cause = "`data`" if config.data else "env.command" if env.command else "network.action_ids"
+    cause = "`data`" if config.data else env.name_key if env.is_live else "network.action_ids"
     if not network.action_ids:
-        yield config.data or env.command, "network.action_ids", f"must be true with {cause}"
+        yield config.data, "network.action_ids", f"must be true with {cause}"
         return
     for key, why in _NOT_WITH_IDS.items():
-        yield _is_changed(config, key), key, f"cannot apply with {cause}: {why}"
+        yield _is_changed(config, key), key, f"cannot apply with {cause}: {why}{_for_axes(config)}"
     for key, is_given in _image_settings(network).items():
         yield is_given, key, f"cannot apply with {cause}: a state holds no image"
     yield network.torso == "impala", "network.torso", f"cannot apply with {cause}: a state holds no image"
     yield not network.hidden, "network.hidden", "needs a layer in which a state and an id meet"
     problem = f"cannot apply with {cause}, which needs one agent's Discrete actions or a live game"
-    yield env.api != "gymnasium" and not env.command, "env.api", problem
+    yield env.api != "gymnasium" and not (env.is_live or config.is_offline), "env.api", problem
+
+
+def _for_axes(config: Config) -> str:
+    """A live game is taken to list ids until it has answered."""
+    return f". {_AXES_NEED}" if config.env.is_live and not config.data else ""
 
 
 def _data_conflicts(config: Config) -> Iterator[Conflict]:
@@ -179,7 +192,6 @@ def _data_conflicts(config: Config) -> Iterator[Conflict]:
     else:
         both = "cannot apply with both `env` and `data`"
         yield data.validation, "data.validation", f"{both}: playing judges the run, so no episode is held out"
-        yield config.env.takes_turns, "data", "cannot apply to a turn-based game, since logged episodes name no Player"
         for key in ("network.memory", "algorithm.td_lambda", "replay.prioritized"):
             remedy = "learn from the logs first, and go on with train.init_from"
             yield is_changed(key), key, f"{both}, whose batches are single transitions, drawn evenly; {remedy}"
@@ -199,8 +211,9 @@ def _game_conflicts(config: Config) -> Iterator[Conflict]:
             yield _is_changed(config, key), key, "applies to `api: turn-based` alone"
         return
     yield not kind_of(config.eval.opponent), "eval.opponent", f"got {config.eval.opponent!r}; expected {OPPONENT_FORMS}"
-    problem = "cannot search a live game; give `random`, a run or a function"
-    yield config.env.command and kind_of(config.eval.opponent) == "mcts", "eval.opponent", problem
+    problem = "needs a game to play in; see eval.env"
+    yield _is_changed(config, "eval.opponent") and not config.has_env, "eval.opponent", problem
+    yield config.env.is_live and kind_of(config.eval.opponent) == "mcts", "eval.opponent", NO_SEARCH
     for key in against_negamax(config):
         yield config.self_play.target == "negamax", key, "cannot apply with negamax; set `self_play.target: own_turns`"
     yield (
@@ -208,7 +221,8 @@ def _game_conflicts(config: Config) -> Iterator[Conflict]:
         "network.branching",
         "cannot apply to a game; number its moves as one Discrete",
     )
-    yield config.eval.shared_env, "eval.shared_env", "cannot apply to a game, which is evaluated in a copy of its own"
+    problem = "cannot apply to a game, which is evaluated in a copy of its own"
+    yield config.eval.shared_env and not config.env.shares_connection, "eval.shared_env", problem
     yield config.eval.num_envs > 1, "eval.num_envs", "cannot apply to a game, whose opponents play one game at a time"
     yield config.env.limit_is_truncation, "env.limit_is_truncation", "cannot apply to a game; truncate it in the game"
 
@@ -246,16 +260,17 @@ def _metric_conflicts(config: Config) -> Iterator[Conflict]:
 
 def env_conflicts(env: EnvConfig) -> Iterator[Conflict]:
     """These rows apply to `env` and to `eval.env` alike."""
-    yield not env.name, "env", "needs an `id` such as CartPole-v1, a `factory` or a `command`"
+    yield not env.name, "env", "needs an `id` such as CartPole-v1, a `factory`, a `command` or a `port`"
     yield env.id and env.factory, "env.factory", "give either `id` or `factory`, not both"
-    if env.command:
-        yield env.id or env.factory, "env.command", "takes the place of `id` and `factory`; give only one of them"
+    yield env.arenas and not env.is_live, "env.arenas", "applies to a live game alone; see env.num_envs"
+    if env.is_live:
+        yield env.id or env.factory, env.name_key, "takes the place of `id` and `factory`; give only one of them"
         yield env.is_team or env.api == "atari", "env.api", "a live game has one player, or players who take turns"
         for name in ("kwargs", "wrappers", "limit_is_truncation", "mask_layout"):
-            problem = "applies to an environment in Python, and not to env.command"
+            problem = f"applies to an environment in Python, and not to {env.name_key}"
             yield getattr(env, name) != getattr(EnvConfig(), name), f"env.{name}", problem
         for name in ("stepping", "workers", "ray"):
-            problem = "cannot apply with env.command, which starts a process here for each of env.num_envs"
+            problem = f"cannot apply with {env.name_key}, whose games are processes on this machine; see env.num_envs"
             yield getattr(env, name) != getattr(EnvConfig(), name), f"env.{name}", problem
     yield env.workers > env.num_envs, "env.workers", f"each needs a lane, and num_envs is {env.num_envs}"
     problem = f"`stepping: {env.stepping}` steps all lanes in one call; workers need `each`"
@@ -298,6 +313,13 @@ def task_conflicts(config: Config, task: TaskSpec, suits_negamax: bool | None) -
     problem = f"negamax needs two players, a zero sum and nothing hidden, unlike {config.env.name}; use own_turns"
     yield config.self_play.target == "negamax" and suits_negamax is False, "self_play.target", problem
     network = config.network
+    if config.env.is_live and task.action.bins:
+        yield config.data, "data", f"cannot apply: {config.env.name} has Axes, and logs are learned as lists of ids"
+        yield network.action_ids, "network.action_ids", f"cannot apply to {config.env.name}. {_AXES_NEED}"
+    elif config.env.is_live:
+        problem = f"cannot apply: {config.env.name} lists Actions, and has no Axes"
+        yield network.action_bins != "auto", "network.action_bins", problem
+        yield not network.action_ids, "network.action_ids", f"must be true, since {config.env.name} lists Actions"
     has_measures = task.observation.has_measures
     problem = "cannot apply: the observation holds only choices, codes or frames"
     yield network.standardize is True and not (has_measures or network.action_ids), "network.standardize", problem

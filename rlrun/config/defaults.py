@@ -42,15 +42,23 @@ class Facts(NamedTuple):
     inherited: NetworkConfig | None = None
     """The network of the weights that `train.init_from` names."""
     rollout_steps: int | None = None
+    arenas: int | None = None
     steps: int | None = None
     logged_length: float | None = None
     """The mean number of steps in the logged episodes."""
+    logged_players: int = 0
+    """The seats in the logged episodes, if their lines name a `Player`."""
+    has_axes: bool = False
+    """Whether a live game has answered with `Axes`."""
     task: TaskSpec | None = None
     vector_lanes: int | None = None
     """If the environment is a Gymnasium `VectorEnv`: its lanes when it was asked for one."""
     suits_negamax: bool | None = None
     categorical: bool | Literal["auto"] = "auto"
     """The value of `network.categorical` that gives the task's codes again."""
+
+
+NO_FACTS = Facts()
 
 
 class Taken(NamedTuple):
@@ -75,14 +83,20 @@ def _inherited(name: str) -> Taken:
     return Taken("the weights' own", lambda facts: getattr(facts.inherited, name))
 
 
+def _has_ids(config: Config, facts: Facts) -> bool:
+    has_axes = facts.has_axes or config.network.action_bins != "auto"
+    return bool(config.data or (config.env.is_live and not has_axes))
+
+
 def _can_inherit(config: Config, facts: Facts) -> bool:
-    needs_ids = config.data or config.env.command or config.network.action_ids
+    needs_ids = _has_ids(config, facts) or config.network.action_ids
     return bool(facts.inherited and (facts.inherited.action_ids or not needs_ids))
 
 
-def _is_live_game_of_turns(config: Config, facts: Facts) -> bool:
+def _names_a_player(config: Config, facts: Facts) -> bool:
     has_game_settings = config.self_play != SelfPlayConfig() or config.eval.opponent != EvalConfig().opponent
-    return bool(config.env.command and (has_game_settings or (facts.task and facts.task.takes_turns)))
+    is_known = facts.logged_players or (facts.task and facts.task.takes_turns)
+    return bool((config.env.is_live or config.is_offline) and (has_game_settings or is_known))
 
 
 def _can_step_natively(config: Config) -> bool:
@@ -102,7 +116,7 @@ def _explores_otherwise(config: Config, facts: Facts) -> bool:
 def _suits_one_step(facts: Facts) -> bool:
     """A large n speeds up control tasks, and biases table-like ones."""
     if facts.logged_length:
-        return facts.logged_length <= LONG_EPISODE
+        return facts.logged_length <= LONG_EPISODE or bool(facts.logged_players)
     return bool(facts.task and (facts.task.takes_turns or all(part.sizes for part in facts.task.observation.parts)))
 
 
@@ -152,11 +166,17 @@ def _can_see_last_action(task: TaskSpec) -> bool:
 PROFILES = (
     # What one setting says about others.
     Profile("with `train.init_from`", _can_inherit, {f"network.{name}": _inherited(name) for name in INHERITED}),
-    Profile("for a live game that names a `Player`", _is_live_game_of_turns, {"env.api": "turn-based"}),
+    Profile("for a live game or logs that name a `Player`", _names_a_player, {"env.api": "turn-based"}),
+    Profile("with `data`, or a live game without `Axes`", _has_ids, {"network.action_ids": True}),
     Profile(
-        "with `data` or `env.command`",
-        lambda config, _: config.data or config.env.command,
-        {"network.action_ids": True},
+        "with `env.arenas`",
+        lambda config, _: config.env.arenas,
+        {"env.num_envs": Taken("`env.arenas`", lambda facts: facts.arenas)},
+    ),
+    Profile(
+        "with `env.arenas`, outside turn-based games and `eval.shared_env`",
+        lambda config, _: config.env.arenas and not (config.env.takes_turns or config.eval.shared_env),
+        {"eval.num_envs": Taken("half of them", lambda facts: max(facts.arenas // 2, 1))},
     ),
     Profile(
         "with `train.episodes` or `train.time_limit`",
@@ -425,14 +445,16 @@ PROFILES = (
     Profile(
         "in a turn-based game",
         lambda config, _: config.env.takes_turns,
+        {"network.hidden": [256, 256], "algorithm.gamma": 0.99, "eval.episodes": 100},
+    ),
+    Profile(
+        "in self-play",
+        lambda config, _: config.env.takes_turns and not config.is_offline,
         {
-            "network.hidden": [256, 256],
-            "algorithm.gamma": 0.99,
             "algorithm.epsilon.end": GAME_EPSILON,
             "algorithm.epsilon_repeat": 1,
             "algorithm.batch_size": 256,
             "algorithm.train_freq": 16,
-            "eval.episodes": 100,
         },
     ),
     Profile(
@@ -547,7 +569,7 @@ PROFILES = (
     ),
     Profile(
         "",
-        lambda config, facts: facts.task and config.env.takes_turns,
+        lambda config, facts: (facts.task or facts.logged_players) and config.env.takes_turns,
         {"self_play.target": "own_turns"},
         replaces_auto=True,
     ),

@@ -3,14 +3,17 @@
 import re
 from typing import Literal
 
-FORMS = "random, mcts:N with N simulations a move, a run, a weights file, or module:function"
+FORMS = "random, game, mcts:N with N simulations a move, a run, a weights file, or module:function"
 OPPONENT_FORMS = f"auto, self, {FORMS}"
+NO_SEARCH = "cannot search a live game; give `random`, `game`, a run or a function"
 
 
-def kind_of(name: str) -> Literal["auto", "self", "random", "mcts", "function", "weights"] | None:
+def kind_of(name: str) -> Literal["auto", "self", "random", "game", "mcts", "function", "weights"] | None:
     """Gives None for a name that can be none of these. `auto` and `self` apply to `eval.opponent` alone."""
     if name in ("auto", "self"):
         return "auto" if name == "auto" else "self"
+    if name == "game":
+        return "game"
     if name.partition(":")[0] == "mcts":
         return "mcts" if re.fullmatch(r"mcts:[1-9]\d{0,7}", name) else None
     if re.fullmatch(r"[\w.]+:[\w.]+(@[0-9a-f]{8})?", name):

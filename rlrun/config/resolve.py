@@ -12,7 +12,7 @@ from msgspec.structs import asdict, replace
 from rlrun.config import yaml_text
 from rlrun.config.conflicts import NOT_WITH_DATA, NOT_WITH_PQN, config_conflicts, env_conflicts, refuse, task_conflicts
 from rlrun.config.convert import convert
-from rlrun.config.defaults import PROFILES, Facts, Taken
+from rlrun.config.defaults import NO_FACTS, PROFILES, Facts, Taken
 from rlrun.config.schema import Config, EnvConfig, NetworkConfig
 from rlrun.config.settings import SCHEDULES, Settings, laid_over
 from rlrun.config.sizes import size_conflicts
@@ -22,7 +22,6 @@ from rlrun.store.migrations import FORMAT_VERSION
 from rlrun.store.run_folder import find_weights
 
 _HEADINGS = {"env", "shaping", "network", "algorithm", "replay", "self_play", "train", "eval", "checkpoint", "log"}
-_NO_FACTS = Facts()
 _KEYS_OF_TASKS = dict.fromkeys(key for profile in PROFILES if profile.needs_task for key in profile.values)
 
 
@@ -35,7 +34,7 @@ class ConfigWithoutTask(Config, frozen=True):
         return isinstance(other, Config) and to_values(self) == to_values(other)
 
 
-def resolve(source: Settings, facts: Facts = _NO_FACTS) -> Config:
+def resolve(source: Settings, facts: Facts = NO_FACTS) -> Config:
     """Without `facts`, the settings that the environment or the logs decide stay `auto` or null."""
     with source.locating_errors():
         # A heading whose keys are all commented out reads as null.
@@ -44,6 +43,7 @@ def resolve(source: Settings, facts: Facts = _NO_FACTS) -> Config:
         config = convert(values, Config)
         open_keys = tuple(key for key in _KEYS_OF_TASKS if _with_default(values, key, ..., False) != values)
         facts = facts._replace(inherited=_inherited_network(config), rollout_steps=config.replay.rollout_steps)
+        facts = facts._replace(arenas=config.env.arenas)
         for profile in PROFILES:
             facts = facts._replace(steps=config.train.steps)
             if profile.applies(config, facts):
@@ -69,10 +69,14 @@ def eval_env(config: Config, lanes: int = 1) -> EnvConfig:
             raise ConfigError(
                 f"eval.env.{key}", "cannot apply: evaluation steps one copy of the environment, or eval.num_envs"
             )
-    if top.keys() & {"id", "factory", "command"}:
-        base.update(id=None, factory=None, command=None)
+    if top.keys() & {"id", "factory"}:
+        base.update(command=None, port=None, arenas=None)
+    if top.keys() & {"id", "factory", "command"} or top.get("port") is not None:
+        base.update(id=None, factory=None)
     env = convert(laid_over(base, top), EnvConfig, "eval.env")
     refuse(env_conflicts(env), "eval.")
+    if top and env.port and env.port == config.env.port:
+        raise ConfigError("eval.env.port", f"must differ from env.port, {env.port}, since eval.env is a second game")
     if lanes == 1:
         return env
     return replace(env, num_envs=lanes, workers=min(config.env.workers, lanes), ray=config.env.ray)
@@ -96,6 +100,8 @@ def to_values(config: Config, leaves_open: bool = False) -> dict[str, Any]:
     ):
         section, _, name = key.rpartition(".")
         del values.get(section, values)[name]
+    if config.is_offline and config.env.takes_turns:
+        values["env"] = {"api": config.env.api}
     for *sections, name in (key.split(".") for key in open_keys if leaves_open):
         if isinstance(holder := reduce(getitem, sections, values), dict):
             holder.pop(name, None)

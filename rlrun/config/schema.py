@@ -106,8 +106,13 @@ class EnvConfig(Section, frozen=True):
     factory: Reference | None = None
     """The `module:name` of a function or class that returns one environment. Give either this or `env.id`."""
     command: Annotated[tuple[str | int | float, ...], Meta(min_length=1)] | None = None
-    """A program and its arguments, as a list: a [live game](live.md) in any language, with one process for each copy.
-    It takes the place of `env.id`, and changes several defaults."""
+    """A program and its arguments, as a list: a [live game](live.md) in any language, which rlrun starts. It takes the
+    place of `env.id`, and changes several defaults."""
+    port: Annotated[int, Meta(ge=0, le=65535)] | None = None
+    """The [port](live.md#ports) of 127.0.0.1 that a live game connects to, in place of stdin and stdout. 0 takes a free
+    one. `env.command` is then optional, and its program finds the port in `RLRUN_PORT`."""
+    arenas: Annotated[int, Meta(ge=1, le=4096)] | None = None
+    """The [copies of a live game](live.md#arenas) in each process or connection. Each message is then a list."""
     api: Literal["gymnasium", "atari", "pettingzoo", "gymnasium-team", "mappo", "turn-based"] = "gymnasium"
     """The convention that the environment follows: `gymnasium`, `atari`, for a [team](teams.md) `pettingzoo`,
     `gymnasium-team` or `mappo`, or `turn-based` for a [game](games.md), which changes several defaults."""
@@ -135,7 +140,7 @@ class EnvConfig(Section, frozen=True):
     """The processes that step the copies. With 0, the training process steps them itself."""
     worker_timeout: Duration = "60s"
     """How long a worker may take for one step of all its copies, or a live game for one answer, before the run ends
-    with an error."""
+    with an error. With `env.port` it only warns."""
     ray: str | None = None
     """The address of a [Ray cluster](ray.md#workers) on which `env.workers` run: HOST:PORT, or
     `auto`. With null, they run on this machine."""
@@ -158,12 +163,24 @@ class EnvConfig(Section, frozen=True):
         return self.api == "turn-based"
 
     @property
+    def is_live(self) -> bool:
+        return bool(self.command) or self.port is not None
+
+    @property
+    def shares_connection(self) -> bool:
+        """Whether evaluation plays in the connection that training uses."""
+        return self.port is not None or bool(self.arenas)
+
+    @property
     def name(self) -> str:
-        return self.id or self.factory or " ".join(map(str, self.command or ()))
+        awaited = "" if self.port is None else f"the game on port {self.port}" if self.port else "the game"
+        return self.id or self.factory or " ".join(map(str, self.command or ())) or awaited
 
     @property
     def name_key(self) -> str:
-        return "env.id" if self.id else "env.command" if self.command else "env.factory"
+        if self.is_live:
+            return "env.command" if self.command else "env.port"
+        return "env.id" if self.id else "env.factory"
 
 
 class DataConfig(Section, frozen=True):
@@ -511,8 +528,8 @@ class EvalConfig(Section, frozen=True):
     scorer: Reference | None = None
     """The `module:name` of a function that takes a policy and returns the number to judge it by."""
     opponent: str = "auto"
-    """In a turn-based game, [who has the other seats](games.md#opponents): `auto`, `random`, `self`, `mcts:N`, a run, a
-    weights file or a `module:function`."""
+    """In a turn-based game, [who has the other seats](games.md#opponents): `auto`, `random`, `self`, `game`, `mcts:N`,
+    a run, a weights file or a `module:function`."""
 
 
 class CheckpointConfig(Section, frozen=True):
@@ -617,9 +634,9 @@ class Config(Section, frozen=True):
 
     @property
     def is_estimated(self) -> bool:
-        """Whether estimates from the logs judge the run. They need a policy without a history."""
+        """Whether estimates from the logs judge the run. They need one player, and a policy without a history."""
         has_history = self.network.carry_width or self.network.frame_stack > 1
-        return not (self.can_be_judged or has_history)
+        return not (self.can_be_judged or has_history or self.env.takes_turns)
 
     @property
     def metric(self) -> str:

@@ -42,7 +42,7 @@ class Settings:
             self._read(Path(config))
         self.values = migrate_config(self.values)
         self._local_settings = {_setting_of(key) for key, _ in local_references(self.values)}
-        self._has_env = "env" in self.values
+        self._has_env = self.values.get("env") not in (None, {"api": "turn-based"})  # The logs of a table have that.
         self.overridden: list[str] = []
         for key, value in _pairs(overrides):
             self._override(key, _plain(key, value))

@@ -26,9 +26,17 @@ class Dataset:
     bounds: Array  # int64 [episodes + 1]: episode e is rows bounds[e] to bounds[e + 1]
     files: int
     skipped: tuple[str, ...]  # a message for each episode that was left out
+    player: Array | None = None  # int64 [rows], in the logs of a table: the seat to move, whose reward `reward` is
+    player_reward: Array | None = None  # float64 [rows, players]: what the move paid each seat
+
+    @property
+    def players(self) -> int:
+        """It is 0 where the lines name no Player."""
+        return 0 if self.player_reward is None else int(self.player_reward.shape[1])
 
     def arrays(self) -> list[Array]:
-        return [self.state, self.ids, self.offsets, self.selected, self.reward, self.terminal, self.starts, self.bounds]
+        steps = (self.state, self.ids, self.offsets, self.selected, self.reward, self.terminal, self.starts)
+        return [array for array in (*steps, self.bounds, self.player, self.player_reward) if array is not None]
 
     def fingerprint(self) -> str:
         """Hashes only the arrays, so that the files may be moved, renamed or compressed."""
@@ -54,4 +62,6 @@ class Dataset:
         return [bit for bit in range(64) if varying >> bit & 1]
 
     def returns(self) -> Array:
-        return np.add.reduceat(self.reward, self.bounds[:-1])
+        """At a table, they are those of seat 0."""
+        rewards = self.reward if self.player_reward is None else self.player_reward[:, 0]
+        return np.add.reduceat(rewards, self.bounds[:-1])

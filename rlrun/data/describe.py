@@ -39,6 +39,7 @@ class Description:
     transitions: int
     state_width: int | None
     state_widths: dict[int, int]  # lines of each width, in faulty episodes too
+    players: int  # 1 where the lines name no Player
     distinct_actions: int
     varying_bits: list[int]  # the bits in which the ids differ; 0 is the lowest
     mean_return: float | None
@@ -68,6 +69,7 @@ def inspect(
         transitions=int(dataset.starts.sum()),
         state_width=dataset.state.shape[1] or None,
         state_widths=dict(sorted(scan.widths.items())),
+        players=dataset.players or 1,
         distinct_actions=len(np.unique(dataset.ids)),
         varying_bits=dataset.varying_bits(),
         mean_return=returns.mean if returns else None,

@@ -2,8 +2,9 @@
 
 import struct
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
+from itertools import chain
 
 import numpy as np
 import psutil
@@ -24,6 +25,10 @@ class DatasetBuilder:
         self._reward = array("d")
         self._terminal = array("B")
         self._bounds = array("q", [0])
+        self._player = array("q")
+        self._player_reward = array("d")  # of the closed episodes' rows that start a transition
+        self._open_rewards: list[Sequence[float]] = []
+        self._players = 0
 
     @property
     def episodes(self) -> int:
@@ -37,6 +42,8 @@ class DatasetBuilder:
         self._selected.append(step.selected)
         self._reward.append(step.reward)
         self._terminal.append(step.done)
+        self._player.append(step.player or 0)
+        self._open_rewards.append(step.player_reward)
         if step.done:
             self.add(step._replace(ids=step.ids[step.selected : step.selected + 1], done=False))
 
@@ -48,6 +55,9 @@ class DatasetBuilder:
             self._selected[-1] = 0
             self._reward[-1] = 0.0
             self._bounds.append(len(self._reward))
+            self._players = len(self._open_rewards[0])
+            self._player_reward.extend(chain.from_iterable(self._open_rewards[:-1]))
+            self._open_rewards.clear()
 
     def keep(self, episodes: int) -> None:
         """Drops every row after the first `episodes` episodes."""
@@ -55,11 +65,18 @@ class DatasetBuilder:
         del self._state[self._state_offsets[rows] :], self._state_offsets[rows + 1 :]
         del self._ids[self._offsets[rows] :], self._offsets[rows + 1 :]
         del self._selected[rows:], self._reward[rows:], self._terminal[rows:], self._bounds[episodes + 1 :]
+        del self._player[rows:], self._player_reward[(rows - episodes) * self._players :]
+        self._open_rewards.clear()
 
     def finish(self, files: int, skipped: tuple[str, ...]) -> Dataset:
         bounds = np.frombuffer(self._bounds, np.int64)
         starts = np.ones(len(self._reward), bool)
         starts[bounds[1:] - 1] = False
+        player = player_reward = None
+        if self._player_reward:
+            player = np.frombuffer(self._player, np.int64)
+            player_reward = np.zeros((len(starts), self._players))
+            player_reward[starts] = np.reshape(self._player_reward, (-1, self._players))
         return Dataset(
             state=self._padded_states(),
             ids=np.frombuffer(self._ids, np.uint64),
@@ -71,6 +88,8 @@ class DatasetBuilder:
             bounds=bounds,
             files=files,
             skipped=skipped,
+            player=player,
+            player_reward=player_reward,
         )
 
     def _padded_states(self) -> Array:

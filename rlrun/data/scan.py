@@ -11,7 +11,7 @@ from pathlib import Path
 from rlrun.config.schema import MINARI, DataConfig
 from rlrun.data.lines import EpisodeFault, FileFault, numbered_lines
 from rlrun.data.rows import DatasetBuilder
-from rlrun.data.steps import LineFault, LoggedStep, NamesPlayer, StepParser, ends_episode
+from rlrun.data.steps import NEEDS_SEATS, LineFault, LoggedStep, StepParser, UnusableLog, ends_episode
 from rlrun.errors import UserError
 from rlrun.records import Listener, Reading
 
@@ -30,7 +30,7 @@ class _OpenEpisode:
     faults: list[str] = field(default_factory=list)
     missing: str | None = None  # what the last line lacks, which is a fault only if the episode goes on
     has_odd_width: bool = False
-    player: bytes | None = None
+    name: bytes | None = None  # its `Player`, where that is no seat
 
 
 class Scan:
@@ -43,6 +43,7 @@ class Scan:
         self.lost_rewards: list[str] = []  # the places of Truncated lines with a reward
         self.widths: Counter[int] = Counter()
         self.width_places: dict[int, str] = dict([width] if width else [])
+        self._players: tuple[int, str] | None = None  # how many the first line with a Reward has, and its place
         self._data = data
         self._parse = StepParser()
         self._path = Path()
@@ -95,11 +96,12 @@ class Scan:
         self._open.missing = None
         try:
             step = self._parse(line)
-            if player := self._parse.player:
-                if self._open.player not in (None, player):
-                    raise NamesPlayer
-                self._open.player = player
-        except NamesPlayer as fault:
+            if name := self._parse.name:
+                if self._open.name not in (None, name):
+                    raise UnusableLog(f"the line names another Player than the one before; {NEEDS_SEATS}")
+                self._open.name = name
+            self._check_players(number, step)
+        except UnusableLog as fault:
             raise FileFault(number, str(fault)) from None
         except LineFault as fault:
             self._fault(number, str(fault))
@@ -115,10 +117,23 @@ class Scan:
         self._open.missing = step.missing
         if not self._open.faults:
             self.rows.add(step)
-        if step.truncated and step.reward:
+        if step.truncated and (step.reward or any(step.player_reward)):
             self.lost_rewards.append(self._place(number))
         if step.done or step.truncated:
             self._end_episode()
+
+    def _check_players(self, number: int, step: LoggedStep) -> None:
+        """All lines must be of one table, or all of one player. A closing line has no Reward that tells."""
+        count = len(step.player_reward)
+        if not (count or (step.player is None and not (step.missing or step.truncated))):
+            if self._players and step.player not in (range(self._players[0]) or [None]):
+                found = "missing" if step.player is None else step.player
+                raise LineFault(f"Player is {found}, and the line at {_table_at(*self._players)}")
+        elif not self._players:
+            self._players = (count, self._place(number))
+        elif count != self._players[0]:
+            own = f"Reward has {count} entries" if count else "Player is missing"
+            raise LineFault(f"{own}, and the line at {_table_at(*self._players)}")
 
     def _check_width(self, number: int, width: int) -> None:
         self.widths[width] += 1
@@ -174,6 +189,10 @@ class Scan:
 
     def _place(self, number: int) -> str:
         return f"{self._path}, line {number}"
+
+
+def _table_at(players: int, place: str) -> str:
+    return f"{place} has {players} players" if players else f"{place} names no Player"
 
 
 def _lines_of(path: Path, report: Callable[[int], None]) -> Iterator[tuple[int, bytes | EpisodeFault]]:

@@ -19,7 +19,8 @@ class Line(NamedTuple):
 
     state: Array
     actions: Sequence[int]
-    selected: int  # one of the ids in `actions`
+    """The legal ids. With continuous controls there are none."""
+    selected: int | Sequence[float]  # one of the ids in `actions`, or else the value of each axis
     reward: float
     done: bool
 
@@ -28,7 +29,8 @@ def write_episode(path: Path, lines: Sequence[Line], cut_at: tuple[Array, Sequen
     """Writes the steps. `cut_at` is the state and the legal list at which the episode was cut off, if it was."""
     rows = [
         _state_fields(line.state, line.actions)
-        | {"SelectedAction": int(line.selected), "Reward": float(line.reward), "Done": bool(line.done)}
+        | ({"Axes": line.selected} if isinstance(line.selected, Sequence) else {"SelectedAction": int(line.selected)})
+        | {"Reward": float(line.reward), "Done": bool(line.done)}
         for line in lines
     ]
     if cut_at is not None:
@@ -41,4 +43,5 @@ def write_episode(path: Path, lines: Sequence[Line], cut_at: tuple[Array, Sequen
 
 
 def _state_fields(state: Array, actions: Sequence[int]) -> dict[str, Any]:
-    return {"State": np.ravel(state).astype(np.float32).tolist(), "Actions": [int(action) for action in actions]}
+    listed = {"Actions": [int(action) for action in actions]} if len(actions) else {}
+    return {"State": np.ravel(state).astype(np.float32).tolist(), **listed}

@@ -12,8 +12,9 @@ from rlrun.config.objects import refuse_local_references
 from rlrun.config.schema import EnvConfig, NetworkConfig
 from rlrun.envs.games.solitaire import make_single
 from rlrun.envs.games.vector_env import GameVectorEnv, inspect_game, make_game
-from rlrun.envs.live.process import GameProcess
-from rlrun.envs.live.vector_env import LiveVectorEnv, inspect_live_game
+from rlrun.envs.live.game import LiveGame
+from rlrun.envs.live.inspection import inspect_live_game
+from rlrun.envs.live.vector_env import LiveVectorEnv
 from rlrun.envs.making.copies import Copies
 from rlrun.envs.reading.grid import grid_of
 from rlrun.envs.remote.transport import RayTransport, joined
@@ -31,7 +32,7 @@ from rlrun.envs.teams.vector_env import TeamVectorEnv, inspect_team
 from rlrun.envs.vector_env import VectorEnv, VectorEnvSetup
 from rlrun.envs.workers.vector_env import LocalTransport, Workers, WorkerVectorEnv
 from rlrun.errors import ConfigError
-from rlrun.records import Listener, Notice, Rollout
+from rlrun.records import Event, Listener, Notice, Rollout
 
 
 class EnvKind(NamedTuple):
@@ -69,11 +70,16 @@ KINDS: dict[str, EnvKind] = {
     "turn-based": EnvKind(inspect_game, GameVectorEnv, make_game),
 }
 """The kinds of environment, by their `env.api`."""
-_LIVE = EnvKind(inspect_live_game, LiveVectorEnv, GameProcess)
 
 
-def _kind_of(config: EnvConfig) -> EnvKind:
-    return _LIVE if config.command else KINDS[config.api]
+def _unheard(event: Event) -> None:
+    """The listener in a worker, which holds no live game."""
+
+
+def _kind_of(config: EnvConfig, listener: Listener = _unheard) -> EnvKind:
+    if config.is_live:
+        return EnvKind(inspect_live_game, LiveVectorEnv, partial(LiveGame, listener=listener))
+    return KINDS[config.api]
 
 
 def open_task(
@@ -86,7 +92,7 @@ def open_task(
     """
     if config.workers:
         refuse_local_references(config, "env", "a worker of env.workers", imports_script=True)
-    host = Host(config, seed)
+    host = Host(config, seed, listener)
     copies = _start_workers(config, partial(Host, config, seed), closers, listener) if config.workers else host.copies
 
     @closers.callback
@@ -139,9 +145,9 @@ def open_vector_env(
 class Host:
     """Holds an environment's copies in one process, which is the trainer's or a worker's."""
 
-    def __init__(self, config: EnvConfig, seed: int) -> None:
+    def __init__(self, config: EnvConfig, seed: int, listener: Listener = _unheard) -> None:
         self._config = config
-        self._kind = _kind_of(config)
+        self._kind = _kind_of(config, listener)
         lanes = config.num_envs if config.stepping == "each" else 1
         self.copies = Copies(config.name, partial(self._kind.build, config), seed, lanes)
 

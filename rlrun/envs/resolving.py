@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from rlrun.config.defaults import Facts
+from rlrun.config.defaults import NO_FACTS, Facts
 from rlrun.config.resolve import resolve
 from rlrun.config.schema import Config
 from rlrun.config.settings import Settings
@@ -14,15 +14,15 @@ from rlrun.spaces.task import TaskSpec
 
 
 def resolve_with_task(
-    source: Settings, task: Task, trained: TaskSpec | None = None, logged_length: float | None = None
+    source: Settings, task: Task, trained: TaskSpec | None = None, known: Facts = NO_FACTS
 ) -> tuple[Config, Task]:
     """Gives the config with every default settled, and the task as that config's network reads it.
 
-    `trained` is the task of the weights that a run goes on from.
+    `trained` is the task of the weights that a run goes on from. `known` has what logged episodes have shown.
     """
-    encoded, task = settle_encoding(resolve(source), task, trained)
-    facts = Facts(
-        logged_length=logged_length,
+    known = known._replace(has_axes=task.config.is_live and not task.id_lists)
+    encoded, task = settle_encoding(resolve(source, known), task, trained)
+    facts = known._replace(
         task=task.spec,
         suits_negamax=task.suits_negamax,
         categorical=encoded.network.categorical,

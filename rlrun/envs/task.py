@@ -51,10 +51,14 @@ class Task:
     copies: Copies = field(default_factory=Copies)
     suits_negamax: bool | None = None  # as in `Game`, but false unless there are two players
     id_lists: IdLists | None = None  # A live game's legal lists are kept here.
+    suggests_moves: bool = False  # A live game's answers have the move of its own bot.
 
     def first_lane(self) -> "Task":
         """Return the task of lane 0 alone, which steps the same copy."""
-        return dataclasses.replace(self, config=replace(self.config, num_envs=1, stepping="each"))
+        return self.first_lanes(1)
+
+    def first_lanes(self, count: int) -> "Task":
+        return dataclasses.replace(self, config=replace(self.config, num_envs=count, stepping="each"))
 
     def resumed_from(self, trained: TaskSpec) -> "Task":
         """Drops a mask that `find_mask` found if the run was trained without it, since its replay holds no masks."""

@@ -71,6 +71,10 @@ class VectorEnv(ABC):
         """Take `action`, `[agents]`, in one lane and write the observation into row 0. Returns False at an end."""
         raise NotImplementedError(f"{type(self).__name__} cannot step one lane alone")
 
+    def replay_actions(self, actions: dict[int, Array]) -> list[int]:
+        """Does `replay_action` for each of `{lane: action}`. Gives the lanes whose episodes go on."""
+        return [lane for lane, action in actions.items() if self.replay_action(lane, action)]
+
     def call(self, calls: Sequence[EnvCall], lanes: Sequence[int]) -> list[Any]:
         """Make those calls on these lanes' copies that they have not taken yet. Returns each lane's last result."""
         raise RunError("call_envs needs a copy for each lane, and a vector form, Atari or compiled code has none")
@@ -113,8 +117,8 @@ class CopyPerLaneEnv(VectorEnv):
 
     def __init__(self, task: Task, setup: VectorEnvSetup) -> None:
         super().__init__(task, setup)
-        mode, out = setup.render_mode, self.rollout
-        self._copies = [self._copy_that_draws(mode)] if mode else task.copies.take(self.count)
+        out = self.rollout
+        self._copies = self._take_copies()
         self._episodes = [0] * self.count
         self._episode_steps = [0] * self.count
         source = task.mask_source
@@ -143,6 +147,10 @@ class CopyPerLaneEnv(VectorEnv):
     @abstractmethod
     def _reset(self, lane: int, seed: int, rows: LaneRows) -> None:
         """Reset one copy, and write its first observation into `rows`."""
+
+    def _take_copies(self) -> list[Copy]:
+        mode = self._setup.render_mode
+        return [self._copy_that_draws(mode)] if mode else self.task.copies.take(self.count)
 
     def _copy_that_draws(self, mode: str) -> Copy:
         """Builds a copy with this render mode if the constructor takes one. Else it sets the first copy's mode."""

@@ -23,7 +23,7 @@ from rlrun.envs.task import Task
 from rlrun.envs.vector_env import VectorEnv
 from rlrun.errors import ConfigError, RlrunError, RunError
 from rlrun.evaluation.evaluator import open_eval_task
-from rlrun.records import Array, CheckResult, Event, Listener, Notice
+from rlrun.records import Array, CheckResult, Event, Listener, Notice, Waiting
 from rlrun.spaces.clocks import ClockWatch
 from rlrun.spaces.task import TaskSpec
 from rlrun.system.cluster import require_reachable
@@ -51,13 +51,15 @@ class Play:
     rewards: tuple[float, float] = (math.inf, -math.inf)
 
 
-def run_check(settings: Settings) -> CheckResult:
-    """A fault of the environment becomes one of the result's `problems`."""
+def run_check(settings: Settings, on_waiting: Listener) -> CheckResult:
+    """A fault of the environment becomes one of the result's `problems`. Only waits for a live game are passed on."""
     config = resolve(settings)
     result = CheckResult(config.env.name)
 
     def listener(event: Event) -> None:
-        if isinstance(event, Notice) and event.text not in result.warnings:
+        if isinstance(event, Waiting):
+            on_waiting(event)
+        elif isinstance(event, Notice) and event.text not in result.warnings:
             result.warnings.append(event.text)
 
     if config.env.ray:
@@ -83,12 +85,15 @@ def run_check(settings: Settings) -> CheckResult:
             _summarize(play, config, task, result)
             result.follows_seed = play.recording.repeats_in(envs)
             if not result.follows_seed:
-                seeded = "the seed of each Reset" if env.command else "self.np_random after super().reset(seed=seed)"
+                seeded = "the seed of each Reset" if env.is_live else "self.np_random after super().reset(seed=seed)"
                 result.warnings.append(
                     "the same seed and actions gave another episode, so runs will not repeat or resume exactly; "
                     f"draw from {seeded}, and keep nothing from earlier episodes"
                 )
-            _try_second_copy(config, envs, play, closers, listener, result)
+            if not env.shares_connection:
+                _try_second_copy(config, envs, play, closers, listener, result)
+            elif (env.arenas or 1) > 1 and result.follows_seed:
+                _try_all_arenas(task, config.seed, play, result)
             refuse_opposing_sides(task, config.network.mixer)
             if config.eval.env:
                 require_sound(open_eval_task(config, closers, listener, 1), "eval.")
@@ -181,7 +186,7 @@ def _look_for_hidden_limit(play: Play, task: Task, result: CheckResult) -> None:
     result.spaces["episode ends"] = f"{which} at step {longest}"
     if task.config.is_team or longest >= LIKELY_LIMIT:
         settings = f"set `env.max_episode_steps: {longest}` and `env.limit_is_truncation: true`"
-        remedy = "report it as Truncated" if task.config.command else settings
+        remedy = "report it as Truncated" if task.config.is_live else settings
         result.warnings.append(
             f"{which} at step {longest}; if that is a time limit which the observation does not show, {remedy}"
         )
@@ -213,6 +218,17 @@ def _try_second_copy(
         result.problems.append(
             "resetting one copy changes the episode of another, so the copies drive one simulator; "
             "set `eval.shared_env: true` and `env.num_envs: 1`"
+        )
+
+
+def _try_all_arenas(task: Task, seed: int, play: Play, result: CheckResult) -> None:
+    """Plays the recorded steps in the first arena again, while the others play too."""
+    envs = open_vector_env(task.first_lanes(task.config.arenas or 1), 1, seed, _STREAM)
+    envs.restart(dict.fromkeys(range(envs.count), 0))
+    if not play.recording.repeats_in(envs):
+        result.warnings.append(
+            "an arena's episode changes when the others play too, so runs will not resume exactly; "
+            "give each arena its own state and its own random generator"
         )
 
 

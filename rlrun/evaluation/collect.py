@@ -28,10 +28,12 @@ def run_collection(
             raise UserError(
                 f"collect writes one agent's vectors or discrete states, and {evaluator.task.config.name} {found}"
             )
-        if spec.action.bins or spec.observation.sets:
-            found = "continuous actions" if spec.action.bins else "sets"
-            raise UserError(f"a logged step holds a flat state and a list of ids, and this run has {found}")
-        if spec.action.branched and spec.action.combinations > MAX_ACTIONS:
+        if spec.observation.sets or any(spec.action.is_binned) != all(spec.action.is_binned):
+            found = "sets" if spec.observation.sets else "actions with both continuous and discrete parts"
+            raise UserError(
+                f"a logged step holds a flat state with a list of ids or with Axes, and this run has {found}"
+            )
+        if spec.action.branched and not spec.action.bins and spec.action.combinations > MAX_ACTIONS:
             problem = f"a logged step lists at most {MAX_ACTIONS:,} legal actions"
             raise UserError(f"{problem}, and this run's network.branching has {spec.action.combinations:,}")
         evaluator.open()
@@ -49,11 +51,8 @@ def _play_into(path: Path, evaluator: Evaluator, number: int) -> Episode:
 
     def log_step() -> None:
         state, ids = _state_and_ids(rollout.obs, rollout.legal, task)
-        action = rollout.action[0, 0]
-        selected = (
-            ids[action[0]] if task.id_lists else np.ravel_multi_index(tuple(action), task.spec.action.branch_sizes)
-        )
-        lines.append(Line(state, ids, int(selected), rollout.reward.item(), rollout.terminal.item()))
+        selected = _selected(rollout.action[0, 0], ids, task)
+        lines.append(Line(state, ids, selected, rollout.reward.item(), rollout.terminal.item()))
 
     played = evaluator.play(number, on_step=log_step)
     last = (rollout.obs, rollout.legal) if played.capped else (rollout.final_obs, rollout.final_legal)
@@ -61,10 +60,21 @@ def _play_into(path: Path, evaluator: Evaluator, number: int) -> Episode:
     return played
 
 
+def _selected(action: Array, ids: list[int], task: Task) -> int | list[float]:
+    """Gives the action's id, or its continuous dimensions in the environment's own units."""
+    spec = task.spec.action
+    if spec.bins:
+        values = spec.choice_values()[[branch.start for branch in spec.branches] + action]
+        return [value for part, own in spec.spans() for value in values[own].astype(part.dtype).tolist()]
+    return int(ids[action[0]] if task.id_lists else np.ravel_multi_index(tuple(action), spec.branch_sizes))
+
+
 def _state_and_ids(obs: Array, legal: Array | None, task: Task) -> tuple[Array, list[int]]:
     row = obs[0, 0, 0]
     spec = task.spec
     state = np.arange(spec.observation.inputs) == row if spec.observation.kind == "index" else row.copy()
+    if spec.action.bins:
+        return state, []
     if legal is None:
         return state, list(range(spec.action.combinations))
     if task.id_lists:

@@ -14,6 +14,14 @@ class Notice:
     is_warning: bool = False
 
 
+@dataclass(frozen=True, kw_only=True)
+class Waiting(Notice):
+    """The command waits for a live game to connect. With `needs_person`, rlrun has not started the game itself."""
+
+    port: int
+    needs_person: bool
+
+
 @dataclass(frozen=True)
 class Reading:
     """How far the reading of logged episodes has come, in bytes on disk."""

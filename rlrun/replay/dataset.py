@@ -17,6 +17,7 @@ class DatasetReplay(Replay):
     """One full lane over the data set's own arrays. A stored action is a position in its row's legal list.
 
     Only the rows that `starts` marks are sampled. `reward` is float32, `[rows, 1]`, and may be filled in later.
+    A data set that still has its players is learned by negamax.
     """
 
     has_lists = True
@@ -26,6 +27,7 @@ class DatasetReplay(Replay):
         priorities = empty_tree(rows) if config.replay.prioritized else None
         obs, action, terminal = dataset.state[:, None], dataset.selected[:, None], dataset.terminal[:, None]
         ring = Ring(obs, None, None, None, action, reward, terminal, starts, np.array([rows]), priorities, lookback=1)
+        ring = ring._replace(player=None if dataset.player is None else dataset.player[:, None])
         super().__init__(config, ring, InputLayout(config.network.frame_stack))
         self.dataset = dataset
         drawn = np.flatnonzero(starts)

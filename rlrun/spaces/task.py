@@ -58,9 +58,12 @@ class TaskSpec(Struct, frozen=True):
     @classmethod
     def of_live_ids(cls, width: int, players: int = 0) -> Self:
         """Describes a live game. A stored action is a position in the step's list of ids."""
-        spec = replace(cls.of_dataset(width, list(range(64)), False), finds_id_bits=True)
-        seats = tuple(Member(str(seat), spec.observation, spec.action) for seat in range(players))
-        return replace(spec, team=seats, takes_turns=bool(players))
+        return replace(cls.of_dataset(width, list(range(64)), False), finds_id_bits=True).with_seats(players)
+
+    def with_seats(self, players: int) -> Self:
+        """For action ids: makes it a turn-based game of this many players, unless that is 0."""
+        seats = tuple(Member(str(seat), self.observation, self.action) for seat in range(players))
+        return replace(self, team=seats, takes_turns=bool(players))
 
     def needs_mask(self, member: int | None = None) -> bool:
         """Whether that member, or any, was given masks. Without `gives_masks`, a game is taken to have them."""

@@ -69,6 +69,12 @@ class StopRequest:
 _active: list[StopRequest] = []
 
 
+def raise_if_stopped() -> None:
+    """Ends a wait that may last for ever, once a signal has asked to stop."""
+    if _active and _active[-1].is_made():
+        raise Stopped
+
+
 @contextmanager
 def keeping_signal_handlers() -> Iterator[list[int]]:
     """Yields the signals that this thread may handle, and puts their handlers back afterwards."""

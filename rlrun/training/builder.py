@@ -51,11 +51,12 @@ def build_agent(given: Settings, closers: ExitStack, listener: Listener, saved: 
     earlier_device = device_of(saved["agent"]) if saved else None
     trained = _trained_task(config, saved)
 
-    logs = logged_length = None
+    logs = None
+    known = Facts()
     if config.data:
         dataset = read_dataset(config.data, listener)
-        logged_length = dataset.starts.sum() / (len(dataset.bounds) - 1)
-        config = resolve(given, Facts(logged_length=logged_length))
+        known = Facts(logged_length=dataset.starts.sum() / (len(dataset.bounds) - 1), logged_players=dataset.players)
+        config = resolve(given, known)
         logs = DatasetSource(config, dataset, trained, listener)
     if logs and config.is_offline:
         counters = Counters(episodes=logs.episodes)
@@ -71,7 +72,7 @@ def build_agent(given: Settings, closers: ExitStack, listener: Listener, saved: 
     as_written = config
     if trained and not saved:  # Inherited weights take sets of any size, and the replay is new.
         widths_of = trained.with_rooms(with_rooms(config, task).spec.rooms)
-    config, task = resolve_with_task(given, task, widths_of, logged_length)
+    config, task = resolve_with_task(given, task, widths_of, known)
     for text in (*task.notices, *encoding_notices(as_written, task)):
         listener(Notice(text))
 

@@ -30,5 +30,8 @@ class Clock:
         self._started = perf_counter() - (state["seconds"] if state else 0)
         self.spent.update(state["spent"] if state else {})
 
+    def leave_out(self, seconds: float) -> None:
+        self._started += seconds
+
     def state_dict(self) -> ClockState:
         return {"seconds": self.seconds, "spent": self.spent}

@@ -48,6 +48,14 @@ class Limits:
             self._ends_at = min(self._started + limit, self._close_by)
         self._next_check = -math.inf if self.stopped_by else min(self._started + limit / 4, self._ends_at)
 
+    def postpone(self, seconds: float) -> None:
+        """Leaves this much time out of `train.time_limit`."""
+        self._started += seconds
+        self._close_by += seconds
+        self._cut_at += seconds
+        self._ends_at += seconds
+        self._next_check += seconds
+
     def reached(self) -> str | None:
         """Names the cause if the run is to stop."""
         if self.eval_return is not None and self.eval_return >= self._enough_return:

@@ -78,6 +78,6 @@ def _result_of(trainer: Trainer, folder: RunFolder, stopped: str) -> TrainResult
 def _kind_of_source(config: Config) -> Literal["environment", "turn-based", "live", "logs"]:
     if config.is_offline:
         return "logs"
-    if config.env.command:
+    if config.env.is_live:
         return "live"
     return "turn-based" if config.env.takes_turns else "environment"

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
+from time import perf_counter
 from typing import Any
 
 from rlrun.config.changes import fixed_settings
-from rlrun.errors import RunError, UserCodeError
+from rlrun.errors import GameLeft, RunError, UserCodeError
 from rlrun.evaluation.selection.best import BestAndLast
-from rlrun.records import Listener
+from rlrun.records import Listener, Notice
 from rlrun.records.state import Checkpoint
 from rlrun.store.run_folder import RunFolder
 from rlrun.system.stopping import Stopped, StopRequest
@@ -31,6 +32,8 @@ from rlrun.training.hooks.warm_start import WarmStartHook, logged_record, played
 from rlrun.training.hooks.warnings import WarningHook, code_range_warning, team_reward_warning
 from rlrun.training.limits import Limits
 from rlrun.training.loop import run_loop
+
+_CUT = "the game did not repeat some open episodes from their seeds and actions, so those are cut as truncated"
 
 MakeHooks = Mapping[str, Callable[["Trainer"], Hook]]
 """Further hooks, by their names in a checkpoint. Each is made from the trainer."""
@@ -117,12 +120,8 @@ class Trainer:
         self.checkpoints.save_at_start()
         self.clock.start(saved["clock"] if saved else None)
         self.limits.start(began)
-        stop.can_interrupt = lambda: self.agent.is_whole
         try:
-            stopped = run_loop(self.agent, self.limits, self._hooks, self._compiled)
-            self.context.wait_for_learner()
-            if not stop.is_made():
-                self._hooks.finish()
+            stopped = self._run_to_the_end()
         except BaseException as error:
             if not (isinstance(error, Stopped) and self.agent.is_whole):
                 error.add_note(self._save_after_failure(folder))
@@ -134,6 +133,36 @@ class Trainer:
         if is_stopped_early:
             self._hooks.finish()  # This row of metrics comes after the checkpoint, so a resume drops it.
         return "signal" if stop.is_made() else stopped
+
+    def _run_to_the_end(self) -> str:
+        """Runs the loop and the closing work. If a live game leaves, it saves, and goes on once the game is back."""
+        stop = self.limits.stop
+        left: GameLeft | None = None
+        while True:
+            try:
+                if left:
+                    self._outlast(left)
+                stop.can_interrupt = lambda: self.agent.is_whole
+                stopped = run_loop(self.agent, self.limits, self._hooks, self._compiled)
+                self.context.wait_for_learner()
+                if not stop.is_made():
+                    self._hooks.finish()
+                return stopped
+            except GameLeft as error:
+                left = error
+
+    def _outlast(self, left: GameLeft) -> None:
+        """Saves, waits for the game, and rebuilds the open episodes in it. The wait is no part of the run's time."""
+        self._save_whole_steps()
+        self.context.listener(Notice(f"{left}; step {self.agent.counters.steps:,} is saved"))
+        started = perf_counter()
+        try:
+            left.wait()
+        finally:
+            self.clock.leave_out(waited := perf_counter() - started)
+            self.limits.postpone(waited)
+        if (source := self.agent.env_source) and not source.restore_lanes(source.envs.count):
+            self.context.warn(_CUT)
 
     def _save_whole_steps(self) -> None:
         stop = self.limits.stop

@@ -181,7 +181,7 @@ def test_too_many_dimensions_are_refused():
 
 def test_logs_of_ids_are_refused():
     rlrun.train(small_config(controls(), train__steps=120), out="run")
-    with pytest.raises(UserError, match="continuous actions"):
+    with pytest.raises(UserError, match="both continuous and discrete parts"):
         rlrun.collect("run", out="logs")
 
 

@@ -20,7 +20,8 @@ IMPLEMENTED = {
 UNRELATED = {
     "": "seed device backend threads shaping",
     "env": "id factory command api kwargs wrappers max_episode_steps limit_is_truncation num_envs stepping workers ray "
-    "mask_method mask_layout worker_timeout team_reward one_hot_actions timeout_mask life_loss_is_terminal",
+    "mask_method mask_layout worker_timeout team_reward one_hot_actions timeout_mask life_loss_is_terminal "
+    "port arenas",
     "algorithm": "epsilon epsilon_repeat epsilon_wait reward_scale learning_starts train_freq gradient_steps",
     "replay": "capacity device",
     "self_play": "target past_opponents",

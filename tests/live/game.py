@@ -3,12 +3,14 @@
 import json
 import os
 import random
+import socket
 import subprocess
 import sys
 import time
 from pathlib import Path
 
 HIGH = 2**63
+PAUSE = 1.5
 
 
 def chain(seed):
@@ -70,6 +72,54 @@ def sticks(seed):
     yield {"Reward": [1, -1] if player else [-1, 1], "Done": True}
 
 
+def sticks_with_a_bot(seed):
+    """Its own bot always takes one stick."""
+    game, move = sticks(seed), None
+    while True:
+        move = yield game.send(move) | {"Suggested": "10"}
+
+
+def bot_that_cheats(seed):
+    game, move = sticks(seed), None
+    while True:
+        move = yield game.send(move) | {"Suggested": 30}
+
+
+def relay(seed):
+    """Seat 1 gives up with the id 2, or else moves twice. Rewards also come on the other seat's turn."""
+    yield {"State": [1, 0, 0, 0], "Actions": [1], "Player": 0}
+    if (yield {"State": [0, 1, 0, 0], "Actions": [1, 2], "Player": 1, "Reward": [1, -1], "Done": False}) == 2:
+        yield {"Reward": [3, -3], "Done": True}
+    yield {"State": [0, 0, 1, 0], "Actions": [1], "Player": 1, "Reward": [-2, 2], "Done": False}
+    yield {"State": [0, 0, 0, 1], "Actions": [1], "Player": 0, "Reward": [0, 0], "Done": False}
+    yield {"Reward": [4, -4], "Done": True}
+
+
+def dial(seed):
+    """Shows a sign. The first axis is to be half of it, and the second -1."""
+    sign = random.Random(seed).choice([-1, 1])
+    first, second = yield {"State": [sign], "Axes": 2}
+    assert -1 <= first <= 1 and -1 <= second <= 1
+    yield {"Reward": -abs(first - sign / 2) - abs(second + 1), "Done": True}
+
+
+def glide(seed):
+    """Moves by its one axis until it is cut off."""
+    place, answer = random.Random(seed).random(), {}
+    for step in range(1, 100):
+        place += (yield {"State": [place], "Axes": 1, **answer})[0]
+        answer = {"Reward": -abs(place), "Done": False, "Truncated": step == 7}
+
+
+def one_generator(seed):
+    """All arenas draw from the global generator."""
+    random.seed(seed)
+    answer = {}
+    while True:
+        yield {"State": [random.random()], "Actions": [0], **answer}
+        answer = {"Reward": 1, "Done": random.random() < 0.2}
+
+
 def take_one(state, ids):
     return ids[0]
 
@@ -80,6 +130,10 @@ def misbehave(fault):
         Path(f"asked-{os.getpid()}").touch()
         while len(list(Path().glob("asked-*"))) < 2:
             time.sleep(0.01)
+    elif fault == "pause":
+        time.sleep(PAUSE)
+    elif fault == "stop":
+        sys.exit()
     elif not Path("has-failed").exists():
         Path("has-failed").touch()
         print("the dragon ate the save file", file=sys.stderr, flush=True)
@@ -87,18 +141,36 @@ def misbehave(fault):
         sys.exit(3) if fault == "exit" else time.sleep(600)
 
 
+def serve(name, fault, at, requests, answers):
+    episodes, steps = {}, 0
+
+    def answer(arena, request):
+        nonlocal steps
+        if "Reset" in request:
+            episodes[arena] = globals()[name](request["Reset"])
+        elif (steps := steps + 1) == at:
+            misbehave(fault)
+        return episodes[arena].send(request.get("SelectedAction", request.get("Axes")))
+
+    for line in requests:
+        if isinstance(asked := json.loads(line), list):
+            reply = [one and answer(arena, one) for arena, one in enumerate(asked)]
+        else:
+            reply = answer(0, asked)
+        print(json.dumps(reply), file=answers, flush=True)
+
+
 def main(name, fault=None, at=0):
     print("Shop 1.0, loading", flush=True)
     if fault == "child":
         subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"])
-    steps = 0
-    for line in sys.stdin:
-        request = json.loads(line)
-        if "Reset" in request:
-            episode = globals()[name](request["Reset"])
-        elif (steps := steps + 1) == int(at):
-            misbehave(fault)
-        print(json.dumps(episode.send(request.get("SelectedAction"))), flush=True)
+    if fault == "pause":
+        time.sleep(PAUSE)
+    if port := os.getenv("RLRUN_PORT"):
+        with socket.create_connection(("127.0.0.1", int(port))) as connection:
+            serve(name, fault, int(at), connection.makefile("r"), connection.makefile("w"))
+    else:
+        serve(name, fault, int(at), sys.stdin, sys.stdout)
     if fault == "child":
         time.sleep(600)
 

@@ -1,6 +1,9 @@
+import os
+import subprocess
 import sys
 from pathlib import Path
 
+from rlrun.records import Notice, Waiting
 from tests.support import small_config
 
 
@@ -29,3 +32,30 @@ def live_config(*arguments, **overrides):
         "log": {"every": 100},
     }
     return small_config(base=base, **overrides)
+
+
+class Developer:
+    """A listener that starts the next of its games whenever rlrun waits for one. A game is `command`'s arguments."""
+
+    def __init__(self, *games):
+        self.games = list(games)
+        self.processes = []
+        self.notices = []
+
+    def __call__(self, event):
+        if isinstance(event, Notice):
+            self.notices.append(event.text)
+        if isinstance(event, Waiting):
+            self.press_play(event.port)
+
+    def press_play(self, port):
+        variables = os.environ | {"RLRUN_PORT": str(port)}
+        self.processes.append(subprocess.Popen(command(*self.games.pop(0)), env=variables, stdout=subprocess.DEVNULL))
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for process in self.processes:
+            process.kill()
+            process.wait()

@@ -8,7 +8,9 @@ import pytest
 
 import rlrun
 from rlrun import RunError
-from rlrun.data.answers import AnswerParser, hides_answer, is_answer
+from rlrun.data.answers import Answer, Framing, is_answer
+from rlrun.envs.live.controls import ListedIds
+from rlrun.spaces.id_lists import IdLists
 from tests.live.support import live_config
 from tests.support import run_cli
 
@@ -35,8 +37,9 @@ def test_ids_in_quotes_come_back_in_quotes():
 
 
 def test_each_id_comes_back_as_it_was_written():
-    answer = AnswerParser()(b'{"State":[0],"Actions":[3,3,"007",18446744073709551615,"3"]}', True)
-    chosen = [json.loads(answer.request_for(position))["SelectedAction"] for position in range(3)]
+    controls = ListedIds(IdLists(), 1)
+    controls.take(0, Answer(actions=[3, 3, "007", 2**64 - 1, "3"]))
+    chosen = [json.loads(controls.request(0, [position]))["SelectedAction"] for position in range(3)]
     assert chosen == [3, "007", 2**64 - 1]
 
 
@@ -66,6 +69,7 @@ def test_a_faulty_answer_is_not_taken_for_a_log_line(line):
 
 
 def test_only_a_faultless_answer_counts_as_hidden_behind_text():
+    hides_answer = Framing(None).hides_answer
     assert hides_answer(b'Day 2{"Reward":1,"Done":true}', False)
     assert not hides_answer(b"ready, state: 4, actions: 2", True)
     assert not hides_answer(b'INFO {"state":"loading","actions":4}', True)

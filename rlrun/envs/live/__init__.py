@@ -1,1 +1,1 @@
-"""Live games: programs in any language that answer over stdin and stdout."""
+"""Live games: programs in any language that answer over pipes or a socket."""

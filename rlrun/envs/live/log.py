@@ -32,6 +32,11 @@ class _LogFile(RotatingFileHandler):
         _UNRAISED.append(write_error(Path(self.baseFilename), sys.exception()))
 
 
+def log_line(label: int, line: bytes) -> None:
+    """`label` is the id of the line's process, or the port that it came to."""
+    OUTPUT.info("[%d] %s", label, line.decode(errors="replace").rstrip())
+
+
 def raise_if_unwritten() -> None:
     """Raises once if the log could not be written."""
     if _UNRAISED:

@@ -33,7 +33,7 @@ def require_sound(task: Task, section: str = "") -> None:
 
 def refusals_of(task: Task) -> tuple[ConfigError, ...]:
     config = task.config
-    if task.refusals or task.is_stock or task.model or config.command or config.api == "atari":
+    if task.refusals or task.is_stock or task.model or config.is_live or config.api == "atari":
         return task.refusals
     with task.copies.probing(), suppress(RunError):  # Training reports a fault of the environment.
         if error := precision_error(task):

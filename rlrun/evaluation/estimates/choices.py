@@ -20,7 +20,7 @@ def require_estimable(network: Network) -> None:
     """Refuses a policy that is not a function of one logged state."""
     task = network.task
     obstacles = {
-        "a turn-based game, since logged episodes name no Player": task.takes_turns,
+        "a turn-based game, whose return depends on the opponent": task.takes_turns,
         "a team": task.team,
         "images": task.observation.kind == "frames",
         **dict.fromkeys(network.history_keys, True),
@@ -35,6 +35,8 @@ def require_estimable(network: Network) -> None:
 def require_fitting(network: Network, dataset: Dataset) -> None:
     task = network.task
     width = dataset.state.shape[1]
+    if dataset.players:
+        raise UserError("--data: the logged lines name a Player, and a turn-based game has no estimate; play it")
     if not (task.takes_states_of(width) if task.id_bits else task.observation.inputs == width):
         raise UserError(f"--data: the logged states have {width} values, and the policy takes {task.describe()}")
     if not task.id_bits and (highest := int(dataset.ids.max())) >= task.action.count:

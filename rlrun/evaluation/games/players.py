@@ -1,4 +1,4 @@
-"""The players that can be named: random play, a policy, a user's function, and tree search."""
+"""The players that can be named: random play, a policy, a user's function, a live game's bot, and tree search."""
 
 import reprlib
 from contextlib import chdir
@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rlrun.config.opponents import FORMS, kind_of
+from rlrun.config.opponents import FORMS, NO_SEARCH, kind_of
 from rlrun.config.references import load_reference
 from rlrun.config.resolve import resolve
 from rlrun.config.settings import Settings
@@ -76,13 +76,25 @@ class FunctionPlayer(Player):
         return int(index)
 
 
+class GamesOwnPlayer(Player):
+    """The bot inside a live game."""
+
+    def choose(self, position: Position) -> int:
+        return int(position.envs.suggested_move(0))
+
+
 def player_named(name: str, task: Task, key: str, cap: int) -> Player:
     """`key` is the setting or the argument that gave the name. A search stops its games after `cap` moves."""
     match kind_of(name):
         case "random":
             return RandomPlayer()
+        case "game" if task.suggests_moves:
+            return GamesOwnPlayer()
+        case "game":
+            problem = f"`game` needs a live game whose answers have Suggested, unlike {task.config.name}"
+            raise ConfigError(key, f"{problem}; for a run of that name, write ./game")
         case "mcts" if task.id_lists:
-            raise ConfigError(key, "cannot search a live game; give `random`, a run or a function")
+            raise ConfigError(key, NO_SEARCH)
         case "mcts":
             return SearchPlayer(int(name.partition(":")[2]), cap)
         case "function":

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 
+from rlrun.config.resolve import eval_env
 from rlrun.config.schema import Config
 from rlrun.errors import ConfigError, UserError, install_hint
 from rlrun.system.cluster import checked_address
@@ -28,6 +29,15 @@ def _further_threads(config: Config) -> int:
     if isinstance(given := config.env.kwargs.get("num_threads"), int) and 0 < given < emulators:
         emulators = given
     return config.train.overlap + emulators - 1
+
+
+def require_free_ports(configs: Sequence[Config]) -> None:
+    """Refuses a live game that each trial cannot start for itself."""
+    for config in configs:
+        judged_in = {"eval.env.port": eval_env(config)} if config.eval.env else {}
+        for key, env in ({"env.port": config.env} | judged_in).items():
+            if env.port is not None and (env.port or not env.command):
+                raise ConfigError(key, "each trial starts a game of its own, so it needs a `command` and `port: 0`")
 
 
 def check_options(counts: Mapping[str, int | None], ray: str | None, gpu_share: float | None) -> None:

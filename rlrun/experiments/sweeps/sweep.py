@@ -8,7 +8,7 @@ from rlrun.errors import Interrupted
 from rlrun.experiments.events import SweepListener, SweepResult, SweepStarted, warn_of_problems
 from rlrun.experiments.executors.jobs import Executor
 from rlrun.experiments.executors.local import LocalExecutor
-from rlrun.experiments.executors.resources import check_options, cluster_address, fitting_here
+from rlrun.experiments.executors.resources import check_options, cluster_address, fitting_here, require_free_ports
 from rlrun.experiments.results import measure_of
 from rlrun.experiments.settings import AxesLike
 from rlrun.experiments.sweeps.folder import SweepFolder
@@ -37,6 +37,7 @@ def sweep(
     """Train each point of `grid` with `seeds` seeds, and rank the points. A trial that fails is listed, not raised."""
     check_options({"--seeds": seeds, "--jobs": jobs, "--episodes": episodes}, ray, gpu_share)
     plan = Grid(config, overrides, grid)
+    require_free_ports([point.config for point in plan.points])
     address = None if ray is None else cluster_address(ray, [point.config for point in plan.points])
     folder = SweepFolder(RUNS / plan.folder_name if out is None else Path(out))
     folder.refuse_other_settings(plan)

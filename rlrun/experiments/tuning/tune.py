@@ -16,7 +16,7 @@ from rlrun.errors import ConfigError, Interrupted, RlrunError, RunError, UserErr
 from rlrun.experiments.events import Failure, Finalist, SearchStarted, SweepListener, TuneResult, warn_of_problems
 from rlrun.experiments.executors.jobs import Executor
 from rlrun.experiments.executors.local import LocalExecutor
-from rlrun.experiments.executors.resources import check_options, cluster_address, fitting_here
+from rlrun.experiments.executors.resources import check_options, cluster_address, fitting_here, require_free_ports
 from rlrun.experiments.settings import AxesLike, label_of
 from rlrun.experiments.sweeps.grid import Grid
 from rlrun.experiments.sweeps.sweep import SEEDS
@@ -62,6 +62,7 @@ def tune(
     axes = _search_for(written, search, [keep] if isinstance(keep, str) else keep or [], listener)
     plan = Grid(written.source({}).values, None, None)  # An edit of the file must not reach later trials.
     start = plan.points[0].config
+    require_free_ports([start])
     address = None if ray is None else cluster_address(ray, [start])
     folder = StudyFolder(RUNS / written.folder_name if out is None else Path(out))
     new = Study(to_values(start, leaves_open=True), axes, episodes)

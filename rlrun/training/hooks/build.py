@@ -42,7 +42,7 @@ class EvalCopy:
     second_copy: Task | None = None
     """The task, if it is a further copy of the training environment."""
     lender: EnvSource | None = None
-    """The source, if evaluation borrows its first lane."""
+    """The source, if evaluation borrows its first lanes."""
 
     def require_sound(self) -> None:
         """Refuses an `eval.env` that no new run may use."""
@@ -59,6 +59,8 @@ def eval_copy_for(context: RunContext, callbacks: CallbackHook, closers: ExitSta
     lanes = min(config.eval.num_envs, config.eval.episodes)
     always_plays = _always_plays(context, callbacks)
     is_scored = config.eval.scorer and not always_plays
+    if source and config.env.shares_connection and not (config.eval.env or is_scored):
+        return EvalCopy(source.task.first_lanes(min(lanes, source.envs.count)), lender=source)
     if config.eval.env or (config.env.api in ("atari", "turn-based") and not is_scored):
         return EvalCopy(open_eval_task(config, closers, listener, lanes), is_from_eval_env=bool(config.eval.env))
     if is_scored or not source:

@@ -44,7 +44,7 @@ class KeepBestHook(Hook):
 
 @dataclass
 class EvaluationHook(KeepBestHook):
-    """With a `lender`, an evaluation waits for the end of lane 0's episode and plays in that lane's copy.
+    """With a `lender`, an evaluation waits for the end of lane 0's episode and plays in the first lanes' copies.
 
     With `may_skip`, it leaves out evaluations that would take too many steps.
     """
@@ -156,9 +156,9 @@ class EvaluationHook(KeepBestHook):
         return (spent["env"] + spent["act"]) / max(self.context.steps, 1)
 
     def _return_lane(self) -> None:
-        if self.lender:
+        if self.lender and self.judge.task:
             was_exact = self.lender.is_exact
-            if not self.lender.take_back_first_lane() and was_exact:
+            if not self.lender.restore_lanes(self.judge.task.config.num_envs) and was_exact:
                 self.context.warn(_NOT_REPEATED)
 
     def _announce_race(self, budget: float) -> None:

@@ -8,7 +8,7 @@ import msgspec
 from rlrun.envs.probes.recording import Recording
 from rlrun.envs.registry import open_vector_env
 from rlrun.envs.task import Task
-from rlrun.errors import RunError
+from rlrun.errors import GameLeft, RunError
 from rlrun.records import Notice
 from rlrun.records.state import RepeatabilityState
 from rlrun.store.run_folder import RunFolder
@@ -81,7 +81,7 @@ class RepeatabilityHook(Hook):
             return
         if self.context.limits.is_overdue():
             return
-        with suppress(Stopped):
+        with suppress(Stopped, GameLeft):
             stop.can_interrupt = lambda: True
             for task, problem in ((self.source.task, _IGNORES_SEED), (self.eval_task, _COPIES_DIFFER)):
                 if self.source.is_exact and task and not self._repeats_in(task, self.context.config.seed):
@@ -122,6 +122,8 @@ class RepeatabilityHook(Hook):
             return not self._recording or self._recording.repeats_in(
                 open_vector_env(task.first_lane(), 1, seed, "train")
             )
+        except GameLeft:
+            raise
         except RunError:  # These steps did not raise the first time, so the episode differs.
             return False
 

@@ -105,8 +105,8 @@ class IndexAdder(Adder):
 class _GameAdder(Adder):
     """A game's return in the logs is that of the first seat. The replay may stay empty for some moves."""
 
-    def __init__(self, config: Config, envs: VectorEnv, example: Rollout) -> None:
-        super().__init__(config, envs, example)
+    def __init__(self, config: Config, envs: VectorEnv, example: Rollout, logs: DatasetReplay | None) -> None:
+        super().__init__(config, envs, example, logs)
         self.replay.is_empty = True
         self._first_seat = np.zeros_like(envs.rollout.player_reward)
         self._first_seat[..., 0] = 1
@@ -141,9 +141,9 @@ class NegamaxAdder(_GameAdder):
 class OwnTurnsAdder(_GameAdder):
     """A transition leads from a player's move to its next turn. Shaping applies to those transitions."""
 
-    def __init__(self, config: Config, envs: VectorEnv) -> None:
+    def __init__(self, config: Config, envs: VectorEnv, logs: DatasetReplay | None) -> None:
         self._turns = OwnTurns(envs.rollout, config.network.carry_width, envs.task.id_lists)
-        super().__init__(config, envs, self._turns.rollout)
+        super().__init__(config, envs, self._turns.rollout, logs)
 
     def prepare(self, rollout: Rollout, carries: Array | None) -> tuple[Rollout, Rollout, Array]:
         linked = self._turns.link(rollout, carries)
@@ -176,5 +176,5 @@ def make_adder(config: Config, envs: VectorEnv, widths_of: TaskSpec | None, logs
     if not envs.task.spec.takes_turns:
         return Adder(config, envs, envs.rollout, logs)
     if config.self_play.target == "negamax":
-        return NegamaxAdder(config, envs, envs.rollout)
-    return OwnTurnsAdder(config, envs)
+        return NegamaxAdder(config, envs, envs.rollout, logs)
+    return OwnTurnsAdder(config, envs, logs)

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from rlrun.acting.checks import LARGEST_REWARD, REWARD_LIMIT
 from rlrun.config.schema import Config, Function, Potential
 from rlrun.data.dataset import Dataset
+from rlrun.data.tables import own_turns
 from rlrun.errors import ConfigError
 from rlrun.records import Array, Listener, Notice, Rollout, StoredSteps
 from rlrun.records.state import DatasetState, SourceState
@@ -23,6 +24,7 @@ class DatasetSource(Source):
     """The `Source` whose replay is full from the start. `returns` holds each row's discounted return.
 
     `trained` is the task of the weights that the run goes on from. The network keeps the id bits that those read.
+    Under `self_play.target: own_turns`, `dataset` has an episode for each seat of each logged one.
     """
 
     is_exact = True
@@ -31,20 +33,28 @@ class DatasetSource(Source):
 
     def __init__(self, config: Config, dataset: Dataset, trained: TaskSpec | None, listener: Listener) -> None:
         assert config.data
-        self.dataset = dataset
         self.fingerprint = dataset.fingerprint()
         self.seconds = no_seconds()
         self.calls = []
         self.spec = TaskSpec.of_dataset(dataset.state.shape[1], dataset.varying_bits(), config.data.pad_states)
         if trained:
             self.spec = replace(self.spec, id_bits=tuple(sorted({*self.spec.id_bits, *trained.id_bits})))
+        self.spec = self.spec.with_seats(dataset.players)
         is_held_out = hold_out(len(dataset.bounds) - 1, config.data.validation, config.seed)
         self.episodes = int(np.sum(~is_held_out))
+        for rewards in [dataset.reward] if dataset.player_reward is None else dataset.player_reward.T:
+            _require_within_limit(rewards, dataset, "data.path")
+        _require_fitting_table(config, dataset)
+        if config.self_play.target == "own_turns":
+            dataset, games = own_turns(dataset)
+            if (is_held_out := is_held_out[games]).all():
+                raise ConfigError("data.path", "in no episode to train on does a player reach its next turn or the end")
+        self.dataset = dataset
         self._is_trained_on = np.repeat(~is_held_out, np.diff(dataset.bounds))
-        _require_within_limit(dataset.reward, dataset, "data.path")
         self.shaped = _shaped_rewards(dataset, config, self.spec) if config.shaping else dataset.reward
         self.reward_extremes = np.array([_extremes(dataset.reward, dataset), _extremes(self.shaped, dataset)])
-        self.returns = discounted_returns(self.shaped, dataset.starts, config.algorithm.gamma)
+        sign = 1 if dataset.player is None else 1 - 2 * dataset.player  # Under negamax, seat 1 gains what seat 0 loses.
+        self.returns = sign * discounted_returns(sign * self.shaped, dataset.starts, config.algorithm.gamma)
         rewards = self.shaped.astype(np.float32)[:, None]
         self.replay = DatasetReplay(config, dataset, dataset.starts & self._is_trained_on, rewards)
         _warn_of_short_memory(config, dataset, listener)
@@ -63,6 +73,9 @@ class DatasetSource(Source):
 
     def require_playable_in(self, live: TaskSpec, config: Config) -> None:
         """Refuses logged episodes that cannot have come from the environment with the task `live`."""
+        if (players := len(self.spec.team)) != len(live.team):
+            logged = f"have {players} players" if players else "name no Player"
+            raise ConfigError("data.path", f"the logged episodes {logged}, and {config.name} has {len(live.team) or 1}")
         if (width := self.spec.observation.width) != live.observation.width:
             problem = f"the logged states have {width} values, and {config.name} has {live.observation.width}"
             raise ConfigError("data.path", problem)
@@ -99,6 +112,25 @@ def hold_out(episodes: int, share: float, seed: int) -> Array:
     """Marks whole episodes as held out, since the steps of one episode are alike."""
     order = np.argsort([derive_key(seed, "validation", episode) for episode in range(episodes)])
     return np.isin(np.arange(episodes), order[: min(round(share * episodes), episodes - 1)])
+
+
+def _require_fitting_table(config: Config, dataset: Dataset) -> None:
+    if dataset.player_reward is None:
+        if config.env.takes_turns:
+            problem = "cannot apply to a turn-based game, since the logged episodes name no Player"
+            raise ConfigError("data", problem + "; leave out self_play and eval.opponent" * config.is_offline)
+    elif not config.env.takes_turns:
+        raise ConfigError("data.path", f"the logged lines name a Player, and {config.name} is not turn-based")
+    elif config.self_play.target == "negamax":
+        rewards = dataset.player_reward
+        for row in np.flatnonzero(~np.isclose(rewards[:, 0], -rewards[:, 1], atol=0) | (dataset.players > 2)).tolist():
+            problem = f"negamax needs two players and a zero sum, and {_step_at(row, dataset)} paid"
+            raise ConfigError("self_play.target", f"{problem} {rewards[row].tolist()}; use own_turns")
+
+
+def _step_at(row: int, dataset: Dataset) -> str:
+    episode = np.searchsorted(dataset.bounds, row, side="right") - 1
+    return f"step {row - dataset.bounds[episode] + 1} of logged episode {episode + 1}"
 
 
 def _extremes(rewards: Array, dataset: Dataset) -> list[tuple[float, float]]:
@@ -138,8 +170,7 @@ def _shaped_rewards(dataset: Dataset, config: Config, spec: TaskSpec) -> Array:
 
 
 def _require_within_limit(rewards: Array, dataset: Dataset, key: str) -> None:
-    for row in np.flatnonzero(~(np.abs(rewards) <= LARGEST_REWARD)):
-        episode = np.searchsorted(dataset.bounds, row, side="right") - 1
-        where = f"step {row - dataset.bounds[episode] + 1} of logged episode {episode + 1}"
+    for row in np.flatnonzero(~(np.abs(rewards) <= LARGEST_REWARD)).tolist():
+        where = _step_at(row, dataset)
         rule = REWARD_LIMIT if np.isfinite(rewards[row]) else "a reward must be finite in float32"
         raise ConfigError(key, f"gives {rewards[row]:g} at {where}, and {rule}")

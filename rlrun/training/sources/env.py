@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from copy import deepcopy
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -15,6 +15,7 @@ from rlrun.acting.returns import ReturnTracker, RewardCopies
 from rlrun.config.changes import START_ANEW
 from rlrun.config.schema import Config
 from rlrun.envs.calls import EnvCall
+from rlrun.envs.live.game import until_done
 from rlrun.envs.probes.drift import require_sound
 from rlrun.envs.probes.sides import refuse_opposing_sides
 from rlrun.envs.task import require_same_spaces
@@ -85,7 +86,7 @@ class EnvSource(Source):
         if self._logs:
             self.reward_extremes[:] = self._logs.reward_extremes
         lanes = list(range(self.envs.count))
-        self.open_episodes.begin(lanes)
+        until_done(partial(self.open_episodes.begin, lanes))
         self._begin_episodes(lanes, lanes)
 
     def collect(self, time_steps: int) -> None:
@@ -139,9 +140,9 @@ class EnvSource(Source):
         self.calls.append(call)
         return results
 
-    def take_back_first_lane(self) -> bool:
-        """Rebuilds lane 0's episode after evaluation has played in its copy. Gives False if it had to be cut."""
-        cut = self.open_episodes.rebuild(deepcopy(self.open_episodes.state_dict()), [0])
+    def restore_lanes(self, count: int) -> bool:
+        """Rebuilds the first lanes' episodes, after an evaluation or a game's restart. Gives False if any was cut."""
+        cut = self.open_episodes.restore(list(range(count)))
         self._begin_episodes(cut, cut)
         self.is_exact = self.is_exact and not cut
         return not cut
@@ -192,7 +193,8 @@ class EnvSource(Source):
         self.calls = list(map(EnvCall._make, state["calls"]))
         self.has_taken_calls = bool(self.calls)
         lanes = list(range(self.envs.count))
-        cut = self.open_episodes.rebuild(state["open_episodes"], lanes, self.calls, self.actor.counters.time_steps)
+        now = self.actor.counters.time_steps
+        cut = until_done(partial(self.open_episodes.rebuild, state["open_episodes"], lanes, self.calls, now))
         if cut:
             listener(Notice(_CUT.format(count=len(cut), lanes=len(lanes)), is_warning=True))
         self.returns.returns[:] = state["returns"]
