@@ -32,7 +32,8 @@ def test_arenas_learn_what_as_many_processes_do(env):
     assert rlrun.train(config, {f"env.{key}": value for key, value in env.items()}, "arenas").exact_resume
     assert weights_of("arenas") == weights_of("processes") and episodes_of("arenas") == episodes_of("processes")
     assert Path("arenas/game.log").read_text().count("loading") == 4 // env["arenas"]
-    assert rlrun.evaluate("arenas", episodes=5).returns == rlrun.evaluate("processes", episodes=5).returns
+    together, alone = (rlrun.evaluate(run, episodes=5, last=True).returns for run in ("arenas", "processes"))
+    assert together == alone
 
 
 @pytest.mark.parametrize("game", ["shop", slow("sticks"), slow("glide")])

@@ -11,7 +11,7 @@ from rlrun import ConfigError, UserError
 from tests.live import game
 from tests.live.support import command, live_config
 from tests.offline.logs import CHAIN, cut, offline_config, save_log, step
-from tests.support import CARTPOLE, slow, weights_of
+from tests.support import slow, weights_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:the predicted start value")
 TURNS = [(0, 1), (1, 1), (1, 2), (2, 1), (3, 1)]  # of `relay`: a state's number and an id
@@ -113,10 +113,10 @@ def test_logs_of_random_play_beat_the_games_bot_and_go_on_live():
     [
         ({"self_play__past_opponents": 0.5}, "self_play.past_opponents: cannot apply with `data`"),
         ({"eval__opponent": "random"}, "eval.opponent: needs a game to play in"),
-        ({"env": CARTPOLE}, "data.path: the logged lines name a Player, and CartPole-v1 is not turn-based"),
+        ({"env__id": "CartPole-v1"}, "data.path: the logged lines name a Player, and CartPole-v1 is not turn-based"),
         ({"data__path": "Single", "self_play__target": "own_turns"}, "the logged episodes name no Player"),
         ({"data__path": "Uneven", "self_play__target": "negamax"}, r"step 1 of logged episode 1 paid \[1.0, 0.0\]"),
-        ({"data__path": "Three", "env": {"command": command("relay")}}, "have 3 players, and .* has 2"),
+        ({"data__path": "Three", "env__command": command("relay")}, "have 3 players, and .* has 2"),
         ({"eval__env": {"id": "open_spiel:tic_tac_toe"}}, "eval.env"),
     ],
 )
