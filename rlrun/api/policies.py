@@ -20,6 +20,8 @@ from rlrun.store.run_folder import PathLike, RunFolder, find_weights
 if TYPE_CHECKING:
     from rlrun.policy.policy import Policy
 
+_SUFFIXES = (".onnx", ".cs", ".h", ".mjs", ".py", ".gd")
+
 
 def load(
     run: PathLike | None = None,
@@ -55,14 +57,14 @@ def export(
     trust_code: bool = False,
     listener: Listener = pass_on_warnings,
 ) -> ExportResult:
-    """Write the policy of a run or a weights file as FILE.onnx, or as FILE.cs.
+    """Write the policy of a run or a weights file as ONNX or as source code. The suffix of `out` says which.
 
     As in `evaluate`, a run's config.yaml says which torso to import. A weights file alone needs `trust_code`.
     """
     weights = find_weights(run, last)
     path = Path(out)
-    if path.suffix.lower() not in (".onnx", ".cs"):
-        raise UserError(f"{out}: the name must end in .onnx or .cs")
+    if path.suffix.lower() not in _SUFFIXES:
+        raise UserError(f"{out}: the name must end in {', '.join(_SUFFIXES[:-1])} or {_SUFFIXES[-1]}")
     if run is None:
         listener(Notice(f"exporting the latest run, {weights.parent}"))
 
@@ -76,8 +78,8 @@ def export(
         migrate_wrappers(saved, lambda: wrapper_names(resolve(Settings(config)).env))
     trust: Trust = trust_code
     if torso := description_of(saved)[0].users_torso:
-        if path.suffix.lower() == ".cs":
-            raise UserError(f"C# export cannot hold the torso {torso.type} of network.torso; export it as FILE.onnx")
+        if path.suffix.lower() != ".onnx":
+            raise UserError(f"source code cannot hold the torso {torso.type} of network.torso; export it as FILE.onnx")
         if config and not trust_code:
             trust = resolve(Settings(config)).network
     return ExportResult(str(weights), str(path), export_network(network_from(saved, trust), path))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rlrun.errors import UserError, blaming, install_hint
 from rlrun.networks.network import Network
-from rlrun.policy.csharp import csharp_source
+from rlrun.policy.source.writing import source_of
 from rlrun.spaces.task import TaskSpec
 from rlrun.system.files import make_folder, refuse_foreign_file, write_bytes
 
@@ -17,8 +17,8 @@ def export_network(network: Network, path: Path) -> list[str]:
     """Writes the file. Gives the signatures to call it by, and then the caller's duties."""
     refuse_foreign_file(path, _MARK)
     duties = _callers_duties(network.task)
-    if path.suffix.lower() == ".cs":
-        source, signature = csharp_source(network, path.stem, duties)
+    if (suffix := path.suffix.lower()) != ".onnx":
+        source, signature = source_of(network, suffix, path.stem, duties)
         contents = source.encode()
     else:
         if not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):

@@ -114,5 +114,5 @@ def test_the_command_says_how_to_call_the_model():
     done = run_cli("export", "weights.safetensors", "--out", "new folder/policy.onnx", "--json")
     signature = ["state: float32[batch, 14]", "actions: uint64[batch, candidates]", "q: float32[batch, candidates]"]
     assert json.loads(done.stdout)["signature"] == signature and not done.stderr
-    with pytest.raises(UserError, match=r"must end in \.onnx or \.cs"):
+    with pytest.raises(UserError, match=r"must end in \.onnx, \.cs, \.h, \.mjs, \.py or \.gd"):
         rlrun.export("weights.safetensors", out="policy.pt")
