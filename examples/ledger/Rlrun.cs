@@ -15,6 +15,8 @@ namespace Rlrun
         public float[] State;
         /// <summary>The ids of the actions that are legal now.</summary>
         public ulong[] Actions;
+        /// <summary>With continuous controls, in place of Actions: how many there are.</summary>
+        public int? Axes;
         /// <summary>What the last action earned.</summary>
         public float Reward;
         /// <summary>Done ends an episode for good. Truncated cuts off one that could have gone on.</summary>
@@ -23,6 +25,8 @@ namespace Rlrun
         public int? Player;
         /// <summary>In a turn-based game, in place of Reward: what the last action earned each player.</summary>
         public float[] Rewards;
+        /// <summary>In a turn-based game: the id that the game's own bot would take now.</summary>
+        public ulong? Suggested;
         /// <summary>With Done or Truncated: the numbers for log.info, and is_success as 1 or 0. It may be null.</summary>
         public IDictionary<string, double> Info;
     }
@@ -33,22 +37,32 @@ namespace Rlrun
         /// Answers rlrun until it closes stdin. <c>reset</c> begins the episode of a seed, and <c>step</c> takes an id.
         /// What the game prints meanwhile goes to stderr, and so to the run's game.log.
         /// </summary>
-        public static void Serve(Func<int, Answer> reset, Func<ulong, Answer> step)
+        public static void Serve(Func<int, Answer> reset, Func<ulong, Answer> step) =>
+            ServeWith(reset, value => step(ulong.Parse(value, CultureInfo.InvariantCulture)));
+
+        /// <summary>As Serve, for a game with Axes. <c>step</c> takes a number from -1 to 1 for each.</summary>
+        public static void ServeAxes(Func<int, Answer> reset, Func<float[], Answer> step) =>
+            ServeWith(reset, value => step(
+                value.Trim('[', ']').Split(',').Select(axis => float.Parse(axis, CultureInfo.InvariantCulture)).ToArray()));
+
+        static void ServeWith(Func<int, Answer> reset, Func<string, Answer> step)
         {
             Console.SetOut(Console.Error);
             using (var input = new StreamReader(Console.OpenStandardInput()))
             using (var output = new StreamWriter(Console.OpenStandardOutput(), new UTF8Encoding(false), 1 << 16))
                 for (string line; (line = input.ReadLine()) != null; output.Flush())
                 {
-                    ulong number = ulong.Parse(line.Split(':', '}')[1], CultureInfo.InvariantCulture);
-                    Answer answer = line.Contains("\"Reset\"") ? reset((int)number) : step(number);
+                    string value = line.Split(':', '}')[1];
+                    Answer answer = line.Contains("\"Reset\"") ? reset(int.Parse(value)) : step(value);
                     output.Write(Json.Line(
                         Json.List("State", answer.State),
                         Json.List("Actions", answer.Actions),
+                        Json.Optional("Axes", answer.Axes),
                         Json.List("Reward", answer.Rewards) ?? Json.Field("Reward", answer.Reward),
                         Json.Flag("Done", answer.Done),
                         answer.Truncated ? Json.Flag("Truncated", true) : null,
-                        answer.Player.HasValue ? Json.Field("Player", answer.Player.Value) : null,
+                        Json.Optional("Player", answer.Player),
+                        Json.Optional("Suggested", answer.Suggested),
                         Json.Object("Info", answer.Info)));
                 }
         }
@@ -75,9 +89,23 @@ namespace Rlrun
                 Json.Field("Reward", reward),
                 Json.Flag("Done", done)));
 
-        /// <summary>Closes an episode that is cut off, with what its last step led to.</summary>
-        public void Truncate(float[] state, ulong[] actions) =>
-            writer.Write(Json.Line(Json.List("State", state), Json.List("Actions", actions), Json.Flag("Truncated", true)));
+        /// <summary>Logs a move of a turn-based game: the mover's seat, and what the move paid each seat.</summary>
+        public void Add(int player, float[] state, ulong[] actions, ulong selected, float[] rewards, bool done) =>
+            writer.Write(Json.Line(
+                Json.Field("Player", player),
+                Json.List("State", state),
+                Json.List("Actions", actions),
+                Json.Field("SelectedAction", selected),
+                Json.List("Reward", rewards),
+                Json.Flag("Done", done)));
+
+        /// <summary>Closes an episode that is cut off, with what its last step led to, and the seat to move if any.</summary>
+        public void Truncate(float[] state, ulong[] actions, int? player = null) =>
+            writer.Write(Json.Line(
+                Json.Optional("Player", player),
+                Json.List("State", state),
+                Json.List("Actions", actions),
+                Json.Flag("Truncated", true)));
 
         public void Dispose() => writer.Dispose();
     }
@@ -89,6 +117,9 @@ namespace Rlrun
         public static string Flag(string name, bool value) => $"\"{name}\":{(value ? "true" : "false")}";
 
         public static string Field<T>(string name, T value) where T : IFormattable => $"\"{name}\":{Number(value)}";
+
+        public static string Optional<T>(string name, T? value) where T : struct, IFormattable =>
+            value.HasValue ? Field(name, value.Value) : null;
 
         public static string List<T>(string name, IEnumerable<T> values) where T : IFormattable =>
             values == null ? null : $"\"{name}\":[{string.Join(",", values.Select(Number))}]";

@@ -23,6 +23,13 @@ from rlrun.errors import UserError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
+GAME_FILES = {
+    "csharp": "Rlrun.cs",
+    "godot": "engines/rlrun.gd",
+    "javascript": "engines/rlrun.mjs",
+    "unity": "engines/RlrunLink.cs",
+}
+
 Seed = Annotated[int | None, typer.Option(metavar="N", help="The seed of the episodes. Default: the run's.")]
 RunAndOverrides = Annotated[
     list[str] | None,
@@ -99,7 +106,8 @@ def init(
     name: Annotated[str | None, typer.Argument(metavar="NAME", help="The shipped config to copy here.")] = None,
     schema: Annotated[bool, typer.Option("--schema", help="Copy the configs' JSON Schema here instead.")] = False,
     game: Annotated[
-        str | None, typer.Option(metavar="csharp", help="Write Rlrun.cs, which connects a C# game to rlrun.")
+        str | None,
+        typer.Option(metavar="ENGINE", help=f"Write the file that connects a game to rlrun: {', '.join(GAME_FILES)}."),
     ] = None,
 ) -> None:
     """List the shipped configs, or copy one here to edit."""
@@ -192,11 +200,12 @@ def _first_comment(path: Path) -> str:
     return path.read_text(encoding="utf-8").partition("\n")[0].removeprefix("# ")
 
 
-def _file_for_game(language: str) -> Path:
-    if language != "csharp":
-        raise UserError(f"--game: got {language!r}; expected csharp. docs/live.md has the protocol for other languages")
-    # A wheel has the file beside this module, and a source checkout has it in examples/ledger.
-    here = Path(__file__).with_name("Rlrun.cs")
+def _file_for_game(engine: str) -> Path:
+    if engine not in GAME_FILES:
+        problem = f"--game: got {engine!r}; expected {', '.join(GAME_FILES)}"
+        raise UserError(f"{problem}. docs/live.md has the protocol for other engines")
+    # A source checkout has Rlrun.cs in examples/ledger.
+    here = Path(__file__).parent / GAME_FILES[engine]
     return here if here.is_file() else here.parents[2] / "examples" / "ledger" / here.name
 
 

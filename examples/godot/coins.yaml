@@ -1,0 +1,6 @@
+# Coins in Debian's headless Godot. To train in the editor, add `env.command=null env.port=7450` and press Play.
+env:
+  command: [godot3-server, --path, ., --fixed-fps, 60]
+  port: 0
+  arenas: 16
+train: {steps: 30000}
