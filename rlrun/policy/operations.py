@@ -15,8 +15,9 @@ from rlrun.policy.source import layers
 from rlrun.policy.source.arguments import Arguments, given_width, require_room
 from rlrun.policy.source.choosing import Best, Result, score_or_choose
 from rlrun.policy.source.images import image_features
-from rlrun.policy.source.primitives import Code, Expression, Index, View, call, named
+from rlrun.policy.source.primitives import Code, Index, View, call, expression_of, named
 from rlrun.records import Array
+from rlrun.spaces.observations import Part
 
 RETURNED = "result"
 """The int that the function returns: the number of scores, the action, or the chosen id's place in the list."""
@@ -88,7 +89,7 @@ class _Operations:
             start += own.size
         return joined
 
-    def _starts(self) -> Iterator[tuple[Any, int]]:
+    def _starts(self) -> Iterator[tuple[Part, int]]:
         """Yields each part of the observation with its place in one frame."""
         start = 0
         for part in self._observation.parts:
@@ -203,33 +204,41 @@ class _Operations:
             for place in code.loop(count):
                 code.set(given.scores[place], -np.inf)
 
-        # Dueling adds a baseline to all candidates' outputs. That changes the choice only if a softmax follows, and
-        # then it takes a pass of its own.
-        is_dueling = network.config.dueling
-        needs_two_passes = is_dueling and network.head.kind.takes_softmax
-        baseline = _Baseline(code, self._state_value(features)) if is_dueling else None
         best = Best(code)
-        for turn in code.loop(2 if needs_two_passes else 1):
+        if not network.config.dueling:
             for place, outputs in self._outputs_of_candidates(features):
-                if baseline and isinstance(turn, Expression):
-                    with code.when(turn.equals(0)):
-                        baseline.take_in(outputs)
-                    with code.when(turn.equals(1)):
-                        baseline.add_to(outputs)
-                        self._offer(best, place, outputs)
-                else:
-                    if baseline:
-                        baseline.take_in(outputs)
-                    self._offer(best, place, outputs)
+                self._offer(best, place, outputs)
+        elif network.head.kind.takes_softmax:
+            self._offer_with_baseline_first(best, features)
+        else:
+            self._offer_with_baseline_last(best, features, count)
 
         with code.when(given.scores.is_given):
-            if baseline and not needs_two_passes:
-                for place in code.loop(count):
-                    baseline.add_to(given.scores.part(place, 1))
             code.set(self._returned, count)
         with code.when(given.scores.is_missing):
             best.require_any()
             code.set(self._returned, best.index + (network.task.members[0].action.starts[0] if picked else 0))
+
+    def _offer_with_baseline_first(self, best: Best, features: View) -> None:
+        """Before a softmax the baseline can change the choice, so a first pass over the candidates finds it."""
+        baseline = _Baseline(self.code, self._state_value(features))
+        for turn in self.code.loop(2):
+            for place, outputs in self._outputs_of_candidates(features):
+                with self.code.when(expression_of(turn).equals(0)):
+                    baseline.take_in(outputs)
+                with self.code.when(expression_of(turn).equals(1)):
+                    baseline.add_to(outputs)
+                    self._offer(best, place, outputs)
+
+    def _offer_with_baseline_last(self, best: Best, features: View, count: Index) -> None:
+        """The baseline moves all values alike, so only the scores need it."""
+        baseline = _Baseline(self.code, self._state_value(features))
+        for place, outputs in self._outputs_of_candidates(features):
+            baseline.take_in(outputs)
+            self._offer(best, place, outputs)
+        with self.code.when(self._given.scores.is_given):
+            for place in self.code.loop(count):
+                baseline.add_to(self._given.scores.part(place, 1))
 
     def _offer(self, best: Best, place: Index, outputs: View) -> None:
         code, given = self.code, self._given
@@ -237,7 +246,7 @@ class _Operations:
         with code.when(given.scores.is_given):
             code.set(given.scores[place], value)
         if self._observation.picked:
-            require_room(code, given.mask, "the mask", place + 1)
+            given.check_mask(code, place + 1)
         with code.when(given.mask.is_missing | given.mask[place] if self._observation.picked else None):
             best.offer(place, value)
 

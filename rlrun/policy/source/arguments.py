@@ -11,7 +11,7 @@ from rlrun.spaces.observations import Part
 class Parameter(NamedTuple):
     name: str
     form: Literal["floats", "ids", "int", "memory"]
-    count: str = ""
+    rows: str = ""
     """For an array of any length: the int that holds its number of rows. In C the caller gives it."""
 
 
@@ -87,6 +87,10 @@ class Arguments:
             _require_finite(code, self.memory, "the memory", size)
         return width
 
+    def check_mask(self, code: Code, size: Index) -> None:
+        with code.when(self.mask.is_given):
+            require_room(code, self.mask, "the mask", size)
+
     def _check_observation(self, code: Code) -> Index:
         observation = self.observation
         width: Index = observation.size
@@ -112,10 +116,10 @@ class Arguments:
 
 
 def require_room(code: Code, array: View, name: str, size: Index) -> None:
-    """The array may be missing, or longer."""
-    with code.with_lengths(), code.when(array.is_given):
-        needed = f"needs {size} entries" if isinstance(size, int) else "needs an entry for each action"
-        code.require(array.length >= size, f"{name} {needed}, and has ", array.length)
+    """The array may be longer."""
+    needed = f"{size} entries" if isinstance(size, int) else "an entry for each action"
+    with code.with_lengths():
+        code.require(array.length >= size, f"{name} needs {needed}, and has ", array.length)
 
 
 def _require_length(code: Code, array: View, name: str) -> None:

@@ -76,9 +76,9 @@ def score_or_choose(code: Code, task: TaskSpec, given: Arguments, values: View, 
             code.set(returned, action.count)
         with code.when(given.scores.is_missing):
             if result:
-                _write_action(code, action, given.mask, values, result)
+                _write_action(code, action, given, values, result)
                 continue
-            require_room(code, given.mask, "the mask", action.count)
+            given.check_mask(code, action.count)
             best = Best(code)
             for i in code.loop(action.count):
                 with code.when(given.mask.is_missing | given.mask[i]):
@@ -98,19 +98,19 @@ def _each_action_space(code: Code, task: TaskSpec, given: Arguments) -> Iterator
             yield space
 
 
-def _write_action(code: Code, space: ActionSpec, mask: View, values: View, result: Result) -> None:
+def _write_action(code: Code, space: ActionSpec, given: Arguments, values: View, result: Result) -> None:
     tables = Decoding.of(space)
     action = View(named("action", result.kind), result.size)
     code.require(action.is_given, "the array for the action is missing")
     require_room(code, action, "the array for the action", action.size)
-    require_room(code, mask, "the mask", tables.mask_width)
+    given.check_mask(code, tables.mask_width)
     numbers = code.table("numbers", _in_own_dtypes(space), result.kind)
     starts = code.table("branch_starts", np.cumsum((0, *tables.branch_sizes)))
     mask_starts = code.table("mask_starts", tables.mask_starts)
     for branch in code.loop(len(tables.branch_sizes)):
         best = Best(code)
         for i in code.loop(starts[branch + 1] - starts[branch]):
-            with code.when(mask.is_missing | (mask_starts[branch] < 0) | mask[mask_starts[branch] + i]):
+            with code.when(given.mask.is_missing | (mask_starts[branch] < 0) | given.mask[mask_starts[branch] + i]):
                 best.offer(i, values[starts[branch] + i])
         best.require_any()
         if space.branched:
