@@ -2,10 +2,8 @@ import base64
 import html
 import io
 import json
-import os
 import re
 import shutil
-import subprocess
 from contextlib import chdir
 from pathlib import Path
 
@@ -18,6 +16,7 @@ from rlrun.experiments import report
 from rlrun.experiments.reports.charts import curve_of
 from rlrun.experiments.reports.entries import Entry, Run, read_entries
 from rlrun.experiments.reports.page import time_spent
+from tests.policy.toolchains import needs, shown_by_chromium
 from tests.support import game, metrics_of, run_cli, small_config
 
 
@@ -55,7 +54,7 @@ def test_the_page_holds_the_table_the_curves_the_settings_the_time_and_the_anima
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+@needs("chromium")
 def test_a_browser_shows_every_picture_and_the_users_text_as_text(page, swept, tmp_path):
     # The page allows no script, so a frame around it looks in.
     Path("frame.html").write_text(
@@ -63,12 +62,7 @@ def test_a_browser_shows_every_picture_and_the_users_text_as_text(page, swept, t
         "document.body.textContent = JSON.stringify([[...page.images].map(image => image.naturalWidth),"
         "page.scripts.length, page.querySelector('#settings td + td').textContent])\"></iframe>"
     )
-    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
-    flags += ["--disable-component-update", "--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND"]
-    flags += ["--allow-file-access-from-files", f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom"]
-    flags += ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
-    dom = subprocess.run(["chromium", *flags, (tmp_path / "frame.html").as_uri()], capture_output=True, check=True)
-    widths, scripts, setting = json.loads(text_of(dom.stdout.decode()))
+    widths, scripts, setting = json.loads(text_of(shown_by_chromium(tmp_path / "frame.html")))
     assert len(widths) == 7 and all(widths)
     assert (scripts, setting) == (0, swept.awkward)
 

@@ -8,11 +8,13 @@ import torch
 
 from examples.ledger import game as ledger
 from rlrun.policy.weights import policy_of, save_weights, snapshot
+from tests.actions.controls import controls, controls_team
 from tests.agents import advance, agent_of, small_agent
 from tests.networks.screens import Dot, screen
 from tests.networks.test_codes import shows
 from tests.networks.torsos import torso
 from tests.offline.logs import offline_config
+from tests.sets.crowds import crowd
 from tests.support import CARTPOLE, game
 from tests.teams.games import NEVER, script, team
 from tests.turns.games import aec, spiel
@@ -49,6 +51,17 @@ CONVOLUTIONAL = {
     "screen of floats": (screen("floats"), {"frame_stack": 2}),
     "impala": (game("AnySpace", observation="frames"), {"torso": "impala"}),
     "team frames": (team("Eyes", "gymnasium-team"), {"last_action": True}),
+}
+PICKS = {"picks_from": "people", "standardize": "auto", "dueling": True, "layer_norm": True}
+SPACES = {
+    "box": (controls("grid"), RAINBOW),
+    "number": (controls("number"), {}),
+    "masked parts": (controls(mask="dict"), GRU),
+    "buttons": (controls("buttons"), {}),
+    "uneven team": (controls_team("short", "long"), {"share": False}),
+    "two sets": (crowd(extra=True), {"standardize": "auto", "dueling": True}),
+    "picked box": (crowd(form="box", picks=True), PICKS | BINS),
+    "picked sequence": (crowd(picks=True), PICKS | {"hidden": [8, 9]}),
 }
 OWN = {"torso": torso("Anything", dropout=0.5)}
 USERS = {
@@ -90,6 +103,18 @@ def saved(network):
     return policy_of(network)
 
 
+def fitted_agent(env, settings):
+    loss = "mse" if settings.get("head") == BINS["head"] else "huber"
+    agent = advance(small_agent(env, network=settings, algorithm__loss=loss, backend="torch"), 60)
+    agent.scaling.fit_before_first_update()
+    return agent
+
+
+def policy_for(env, settings):
+    """Writes weights.safetensors."""
+    return saved(fitted_agent(env, settings).learner.network)
+
+
 def _memory(carry, network):
     return np.zeros(network.config.carry_width, np.float32) if carry is None else carry[0].numpy()
 
@@ -97,9 +122,7 @@ def _memory(carry, network):
 def observing(name):
     """Writes weights.safetensors. Each question comes after enough steps to fill the stack."""
     env, settings = (MLPS | CONVOLUTIONAL | USERS)[name]
-    loss = "mse" if settings.get("head") == BINS["head"] else "huber"
-    agent = advance(small_agent(env, network=settings, algorithm__loss=loss, backend="torch"), 60)
-    agent.scaling.fit_before_first_update()
+    agent = fitted_agent(env, settings)
     policy, members, random = saved(agent.learner.network), agent.source.task.spec.members, np.random.default_rng(0)
     seen, questions, network = agent.source.replay.stored_steps(), [], policy.network
     for number in range(20):

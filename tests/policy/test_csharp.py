@@ -1,6 +1,6 @@
+"""The C# forms that return new arrays, and the class's name. test_sources.py has those that allocate nothing."""
+
 import json
-import os
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -8,17 +8,12 @@ import pytest
 
 import rlrun
 from examples.ledger import csharp
-from rlrun import UserError
 from tests.policy.cases import LOGGED, MLPS, observing, scoring
+from tests.policy.toolchains import PROJECT, needs
 
-PROJECT = """<Project Sdk="Microsoft.NET.Sdk"><PropertyGroup>
-<OutputType>Exe</OutputType><TargetFramework>net$(BundledNETCoreAppTargetFrameworkVersion)</TargetFramework>
-<LangVersion>7.3</LangVersion><TreatWarningsAsErrors>true</TreatWarningsAsErrors>
-<UseAppHost>false</UseAppHost><InvariantGlobalization>true</InvariantGlobalization><NuGetAudit>false</NuGetAudit>
-</PropertyGroup></Project>"""
 SHOW = """static void Show(float[] q, object a) { System.Console.WriteLine($"[[{string.Join(",", q)}],{a}]"); }
 static void Show(float[] q, int[] a) { Show(q, $"[{string.Join(",", a)}]"); }"""
-needs_dotnet = pytest.mark.skipif(not (shutil.which("dotnet") or os.getenv("RLRUN_REQUIRE_DOTNET")), reason="no dotnet")
+needs_dotnet = needs("dotnet")
 
 
 def array(kind, values, suffix=""):
@@ -87,10 +82,3 @@ def test_the_class_is_named_after_the_file(stem, name):
     scoring("scorer")
     signature = rlrun.export("weights.safetensors", out=f"{stem.replace('/', '')}.cs").signature
     assert signature == [f"{name}.{method}(float[] state, ulong[] actions)" for method in ("Score", "Choose")]
-
-
-def test_convolutions_are_refused():
-    observing("frames")
-    with pytest.raises(UserError, match=r"export it as FILE\.onnx"):
-        rlrun.export("weights.safetensors", out="Policy.cs")
-    assert not list(Path().glob("*.cs"))

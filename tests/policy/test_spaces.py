@@ -1,4 +1,4 @@
-"""Both exports of policies with continuous actions or sets, against `rlrun.load`."""
+"""The ONNX and C# exports of policies with continuous actions or sets, against `rlrun.load`."""
 
 import json
 from pathlib import Path
@@ -9,34 +9,19 @@ import pytest
 
 import rlrun
 from examples.ledger import csharp
-from tests.actions.controls import ACTIONS, controls, controls_team, numbers_of
-from tests.agents import advance, small_agent
+from tests.actions.controls import ACTIONS, numbers_of
 from tests.gpu.marks import slow_but
-from tests.policy.cases import BINS, GRU, RAINBOW, saved
+from tests.policy.cases import SPACES, policy_for
 from tests.policy.test_csharp import PROJECT, array, needs_dotnet
-from tests.sets.crowds import Crowd, crowd
+from tests.sets.crowds import Crowd
 
-PICKS = {"picks_from": "people", "standardize": "auto", "dueling": True, "layer_norm": True}
-CASES = {
-    "box": (controls("grid"), RAINBOW),
-    "number": (controls("number"), {}),
-    "masked parts": (controls(mask="dict"), GRU),
-    "buttons": (controls("buttons"), {}),
-    "uneven team": (controls_team("short", "long"), {"share": False}),
-    "two sets": (crowd(extra=True), {"standardize": "auto", "dueling": True}),
-    "picked box": (crowd(form="box", picks=True), PICKS | BINS),
-    "picked sequence": (crowd(picks=True), PICKS | {"hidden": [8, 9]}),
-}
 MASK = [True] * 9 + [False, True, False]  # for the discrete parts of "masked parts"
 
 
 def questions_of(name):
     """Writes weights.safetensors. Yields an episode's first observations, each with its agent, values and action."""
-    env, settings = CASES[name]
-    loss = "mse" if settings.get("head") == BINS["head"] else "huber"
-    agent = advance(small_agent(env, network=settings, algorithm__loss=loss, backend="torch"), 60)
-    agent.scaling.fit_before_first_update()
-    policy = saved(agent.learner.network)
+    env, settings = SPACES[name]
+    policy = policy_for(env, settings)
     for seed in range(12):
         obs = np.random.default_rng(seed).uniform(-1, 1, 3).astype("f")
         if "Crowd" in env["factory"]:
@@ -51,7 +36,7 @@ def questions_of(name):
         )
 
 
-@pytest.mark.parametrize("name", slow_but(list(CASES), "picked box"))
+@pytest.mark.parametrize("name", slow_but(list(SPACES), "picked box"))
 def test_onnx(name):
     questions = list(questions_of(name))
     rlrun.export("weights.safetensors", out="policy.onnx")
@@ -89,7 +74,7 @@ static void Show(float[] q, object action) { System.Console.WriteLine($"[[{Text(
 @needs_dotnet
 def test_csharp():
     lines, expected = ["float[] memory;"], []
-    for number, name in enumerate(CASES):
+    for number, name in enumerate(SPACES):
         for obs, agent, values, action in questions_of(name):
             arrays = [obs]
             if name == "two sets":
