@@ -19,7 +19,10 @@ train_and_render() {
     grep "^exact return  1;" shown.txt
     "$@" ../venv/bin/rlrun init --schema
     "$@" ../venv/bin/rlrun init --game csharp
-    "$@" ../venv/bin/rlrun export --out Policy.cs
+    for name in Policy.cs bot.h bot.mjs bot.gd bot.py; do
+        "$@" ../venv/bin/rlrun export --out "$name"
+    done
+    "$@" ../venv/bin/python -I -S -c 'import runpy; assert runpy.run_path("bot.py")["choose"](0) in range(4)'
     "$@" ../venv/bin/rlrun report runs/* --out report.html
     if "$@" ../venv/bin/rlrun export --out policy.onnx 2>refusal.txt; then exit 1; fi
     grep "onnx. extra" refusal.txt
