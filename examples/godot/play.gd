@@ -1,8 +1,8 @@
-# The scene that ships: the exported bot plays 100 episodes, and the game prints their mean return.
+# The scene that ships: the exported bot plays 50 episodes, and the game prints their mean return.
 extends Node
 
 const Arena = preload("res://arena.gd")
-const EPISODES = 100
+const EPISODES = 50
 const FRAMES_PER_ACTION = 4
 
 var _bot = load("res://bot.gd")

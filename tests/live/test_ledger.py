@@ -10,7 +10,7 @@ from tests.policy.test_csharp import PROJECT, needs_dotnet
 from tests.support import ROOT, run_cli, save_config
 
 TURNS = """using System.Globalization; using Rlrun;
-static class Game { static void Main() {
+static class Game { static void Main(string[] arguments) {
     var culture = (CultureInfo)CultureInfo.InvariantCulture.Clone();
     culture.NumberFormat.NumberDecimalSeparator = ",";
     CultureInfo.CurrentCulture = culture;
@@ -18,8 +18,16 @@ static class Game { static void Main() {
         log.Add(new[] { 1e-7f }, new[] { ulong.MaxValue }, ulong.MaxValue, 0.5f, false);
         log.Truncate(new[] { 2f }, new[] { 1UL });
     }
-    Live.Serve(
-        seed => new Answer { State = new[] { 0.5f }, Actions = new[] { ulong.MaxValue }, Player = 0 },
+    using (var log = new EpisodeLog($"Table/episode_{System.Guid.NewGuid()}.jsonl")) {
+        log.Add(1, new[] { 1f }, new[] { 7UL }, 7, new[] { 1.5f, -2f }, false);
+        log.Truncate(new[] { 2f }, new[] { 1UL }, player: 0);
+    }
+    if (arguments.Length > 0) Live.ServeAxes(
+        seed => new Answer { State = new[] { 0f }, Axes = 2 },
+        axes => new Answer { Reward = axes[0] + axes[1], Done = true });
+    else Live.Serve(
+        seed => new Answer {
+            State = new[] { 0.5f }, Actions = new[] { ulong.MaxValue }, Player = 0, Suggested = ulong.MaxValue },
         id => {
             System.Console.Write("{ no answer");
             return new Answer { Rewards = new[] { id == ulong.MaxValue ? 0.25f : 0, -0.25f }, Done = true };
@@ -49,10 +57,17 @@ def test_the_whole_loop_in_the_real_game():
 def test_the_file_for_games_is_csharp_7_in_any_culture_and_serves_turns():
     assert json.loads(run_cli("init", "--game", "csharp", "--json").stdout) == {"created": "Rlrun.cs"}
     Path("Game.cs").write_text(TURNS), Path("Game.csproj").write_text(PROJECT)
-    checked = rlrun.check({"env": {"command": csharp.build(Path())}})
+    program = csharp.build(Path())
+    checked = rlrun.check({"env": {"command": program}})
     assert not checked.problems and checked.random_return == 0.25 and checked.spaces["players"] == "0, 1"
     logged = rlrun.inspect("Data/Today")
     assert not logged.problems and logged.mean_return == 0.5 and logged.truncated == logged.episodes > 0
+    table = rlrun.inspect("Table")
+    assert (table.problems, table.players, table.mean_return) == ([], 2, 1.5)
+    config = {"env": {"command": program}, "train": {"steps": 5}, "eval": {"opponent": "game", "episodes": 2}}
+    assert rlrun.train(config).best_return == 0
+    config = {"env": {"command": [*program, "axes"]}, "train": {"steps": 5}}
+    assert rlrun.train(config, out="axes").best_return == sum(rlrun.load("axes").act([0]))
 
 
 def test_init_writes_the_file_that_ledger_uses_and_replaces_nothing():
