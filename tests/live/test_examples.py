@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import threading
-from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -31,28 +30,44 @@ def test_the_bot_of_the_godot_game_earns_95_percent_of_the_best_return():
     assert 0.95 * 5 <= float(played.stdout.split("mean return:")[1]) <= 5
 
 
-def watched(port, seconds):
-    """Gives the texts of the page's named elements after this much of its own time."""
+# The page's timer runs its ticks at once. The picture holds back the page's load, and so the dump, until they are over.
+FAST_FORWARD = """<img src="until-seen"><script>
+setInterval = (tick) => { for (let count = 0; count < 1000; count++) tick(); fetch("seen"); };
+</script>"""
+
+
+def after_1000_ticks():
+    """Serves this folder's page to Chromium, and gives the texts of its named elements."""
+    is_seen = threading.Event()
+
+    class Handler(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            if self.path == "/seen":
+                is_seen.set()
+            elif self.path == "/until-seen":
+                is_seen.wait(300)
+            super().do_GET()
+
+    page = (ROOT / "examples/browser/index.html").read_text()
+    Path("watched.html").write_text(page.replace("<main>", FAST_FORWARD + "<main>"))
     flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync", "--dump-dom"]
     flags += ["--disable-background-networking", "--disable-component-update", f"--user-data-dir={Path.cwd()}/profile"]
-    flags += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", f"--virtual-time-budget={1000 * seconds}"]
+    flags += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
     flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    shutil.rmtree("profile", ignore_errors=True)
-    page = run(Path(), "chromium", *flags, f"http://127.0.0.1:{port}/").stdout
-    return dict(re.findall(r'<(?:b|span) id="(\w+)">([^<]*)', page))
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            shown = run(Path(), "chromium", *flags, f"http://127.0.0.1:{server.server_port}/watched.html").stdout
+        finally:
+            server.shutdown()
+    return dict(re.findall(r'<(?:b|span) id="(\w+)">([^<]*)', shown))
 
 
 @needs("node", "chromium")
 def test_the_bot_of_the_browser_game_flies_in_chromium():
-    """Eighty seconds hold 83 gates."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=Path.cwd())) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        try:
-            shutil.copy(ROOT / "examples/browser/index.html", ".")
-            alone = watched(server.server_port, 10)
-            train_and_export("browser", "balloon.yaml", "bot.mjs")
-            flown = watched(server.server_port, 80)
-        finally:
-            server.shutdown()
-    assert alone["gates"] == "0" and int(alone["crashes"]) > 5
+    """A flight without a crash passes 83 gates."""
+    alone = after_1000_ticks()
+    assert alone["gates"] == "0" and int(alone["crashes"]) > 50
+    train_and_export("browser", "balloon.yaml", "bot.mjs")
+    flown = after_1000_ticks()
     assert flown["pilot"] == "The bot flies." and int(flown["gates"]) >= 75 and int(flown["crashes"]) <= 3
