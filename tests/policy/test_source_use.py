@@ -21,7 +21,7 @@ from tests.agents import agent_of
 from tests.offline.logs import offline_config
 from tests.policy.cases import GRU, SPACES, policy_for, saved
 from tests.policy.toolchains import PROJECT, STRICT, needs, run, run_godot, shown_by_chromium
-from tests.support import CARTPOLE, run_cli
+from tests.support import CARTPOLE, run_cli, small_config
 
 HERE = Path()
 STATE = [0.5, -1, 2]
@@ -99,6 +99,15 @@ def test_python_keeps_ids_exact(scorer):
     for wrong in (1.0, -1, 2**64, "1"):
         with pytest.raises(ValueError, match="an id is a whole number"):
             bot["choose"](STATE, [wrong])
+
+
+def test_a_trained_run_that_took_in_its_id_bits_one_by_one():
+    rlrun.train(small_config(TAXI, network__action_ids=True, train__steps=200, eval__episodes=0), out="run")
+    rlrun.export("run", out="bot.py", last=True)
+    score, policy = runpy.run_path("bot.py")["score"], rlrun.load("run", last=True)
+    assert 1 < len(policy.network.head.bits_in_use) < 64
+    for state in np.eye(500)[::50]:
+        assert score(state, range(6)) == pytest.approx(policy.q_values(state, actions=range(6)), abs=1e-5)
 
 
 def test_the_command_writes_each_language_and_says_how_to_call_it():
