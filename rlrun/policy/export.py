@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rlrun.errors import UserError, blaming, install_hint
 from rlrun.networks.network import Network
-from rlrun.policy.source.writing import source_of
+from rlrun.policy.languages import source_of
 from rlrun.spaces.task import TaskSpec
 from rlrun.system.files import make_folder, refuse_foreign_file, write_bytes
 
