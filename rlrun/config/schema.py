@@ -335,7 +335,7 @@ class NetworkConfig(Section, frozen=True):
     """Whether all agents of a team share one network, which then gets the agent's index as an input."""
     action_ids: bool = False
     """Whether the network [values each legal action's id](offline.md#what-is-learned), as it must for logged episodes
-    and live games. A Discrete action's id is its index."""
+    and live games that list `Actions`. A Discrete action's id is its index."""
 
     def __post_init__(self) -> None:
         if isinstance(self.torso, str) and self.torso not in ("auto", "impala"):

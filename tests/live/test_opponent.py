@@ -1,13 +1,17 @@
 """The game's own bot as the opponent."""
 
 import json
+import re
+import subprocess
 
 import pytest
+import yaml
 
 import rlrun
 from rlrun import ConfigError, RunError
 from tests.live.support import live_config
-from tests.support import run_cli
+from tests.policy.toolchains import needs
+from tests.support import ROOT, run_cli
 from tests.turns.games import TICTACTOE, game_config
 
 TAKE_ONE = "tests.live.game:take_one"
@@ -34,3 +38,15 @@ def test_a_game_without_a_bot_is_refused_before_training():
 def test_an_illegal_suggestion_is_named():
     with pytest.raises(RunError, match=r"Suggested 30 is not in Actions(?s:.*)the game wrote"):
         rlrun.train(live_config("bot_that_cheats", eval__opponent="game", train__steps=10))
+
+
+@pytest.mark.slow
+@needs("node")
+def test_the_docs_show_real_messages_and_a_config_that_beats_the_games_bot():
+    section = (ROOT / "docs/live.md").read_text().split("## Turns")[1].split("\n## ")[0]
+    requests, answers = zip(*re.findall(r"^\| `(.*)` \| `(.*)` \|$", section, re.MULTILINE), strict=True)
+    program = ["node", str(ROOT / "examples/sticks.mjs")]
+    played = subprocess.run(program, input="\n".join(requests) + "\n", capture_output=True, text=True, check=True)
+    assert tuple(played.stdout.split()) == answers and len(answers) == 4
+    rlrun.train(yaml.safe_load(section.split("```")[1].removeprefix("yaml")), {"env.command": program}, "run")
+    assert rlrun.match("run", "game").score > 0.85
