@@ -448,7 +448,7 @@ PROFILES = (
         {"network.hidden": [256, 256], "algorithm.gamma": 0.99, "eval.episodes": 100},
     ),
     Profile(
-        "in self-play",
+        "when playing in a turn-based game",
         lambda config, _: config.env.takes_turns and not config.is_offline,
         {
             "algorithm.epsilon.end": GAME_EPSILON,

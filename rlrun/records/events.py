@@ -16,7 +16,7 @@ class Notice:
 
 @dataclass(frozen=True, kw_only=True)
 class Waiting(Notice):
-    """The command waits for a live game to connect. With `needs_person`, rlrun has not started the game itself."""
+    """The command waits for a live game on this port. With `needs_person`, rlrun has not started the game itself."""
 
     port: int
     needs_person: bool

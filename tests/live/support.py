@@ -45,7 +45,7 @@ class Developer:
     def __call__(self, event):
         if isinstance(event, Notice):
             self.notices.append(event.text)
-        if isinstance(event, Waiting):
+        if isinstance(event, Waiting) and not event.is_warning:
             self.press_play(event.port)
 
     def press_play(self, port):

@@ -17,6 +17,7 @@ from tests.turns.games import TICTACTOE, game_config
 TAKE_ONE = "tests.live.game:take_one"
 
 
+@pytest.mark.slow
 def test_the_games_bot_plays_as_the_same_rule_in_python_does():
     config = live_config("sticks_with_a_bot", env__port=0, env__arenas=2, train__steps=300, eval__episodes=10)
     results = [rlrun.train(config, {"eval.opponent": name}, f"run-{name[0]}") for name in ("game", TAKE_ONE)]

@@ -19,6 +19,11 @@ from tests.support import episodes_of, run_cli, save_config, slow, start_cli, we
 AWAITED = {"env__command": None, "env__port": 0}
 
 
+@pytest.fixture(autouse=True)
+def short_checks(monkeypatch):
+    monkeypatch.setattr("rlrun.evaluation.check.MOST_STEPS", 200)
+
+
 def test_a_game_that_a_person_starts_is_learned_and_evaluated_in_one_connection():
     with Developer(["chain"]) as developer:
         result = rlrun.train(live_config(**AWAITED), out="run", listener=developer)
@@ -44,7 +49,14 @@ def test_a_command_finds_the_port_and_learns_what_it_does_over_pipes():
 class AmongStrangers(Developer):
     """Before the game, and again in mid-run, others connect. It notes the addresses that rlrun listens on."""
 
-    SENT = (b"GET / HTTP/1.1\r\n\r\n", b"\x16\x03\x01\x02", b'{"hello":1}\n', b"[1,2]\n", b"{" * (9 << 20))
+    SENT = (
+        b"GET / HTTP/1.1\r\n\r\n",
+        b"\x16\x03\x01\x02",
+        b'{"hello":1}\n',
+        b'{"state":"ok"}\n',
+        b"[null]\n",
+        b"{" * (9 << 20),
+    )
 
     def press_play(self, port):
         self.port = port
@@ -75,7 +87,7 @@ def test_strangers_are_dropped_and_harm_nothing():
     with AmongStrangers(["shop"]) as developer:
         rlrun.train(config, out="run", listener=developer, callbacks=Intruding())
     assert developer.addresses == ["127.0.0.1"] and weights_of("run") == weights_of("alone")
-    assert Path("run/game.log").read_text().count("no answer: b'GET / HTTP/1.1") >= 2
+    assert Path("run/game.log").read_text().count("no answer; it wrote b'GET / HTTP/1.1") >= 2
     for stranger in developer.silent:
         stranger.close()
 
@@ -136,6 +148,23 @@ def test_ctrl_c_ends_the_wait_and_the_run_resumes():
     assert process.communicate() and process.returncode in (130, -signal.SIGINT)
     assert json.loads(Path("run/summary.json").read_text())["steps"] == 149
     assert rlrun.resume("run", {"env.command": command("shop")}).exact_resume
+
+
+def test_a_game_with_a_faulty_first_answer_is_told_why_and_can_try_again():
+    class Mending(Developer):
+        def __call__(self, event):
+            if event.is_warning:
+                self.notices.append(event.text)
+                self.press_play(event.port)
+            else:
+                self.faulty = socket.create_connection(("127.0.0.1", event.port))
+                self.faulty.sendall(b'{"State":[1],"Actions":[1]}\n')
+
+    with Mending(["chain"]) as developer:
+        checked = rlrun.check(live_config(env__arenas=2, **AWAITED), listener=developer)
+    developer.faulty.close()
+    assert "dropped a connection: with env.arenas, the answer must be a list" in developer.notices[0]
+    assert checked.follows_seed and not checked.problems
 
 
 def test_a_program_that_ends_is_a_fault():

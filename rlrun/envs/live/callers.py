@@ -9,25 +9,25 @@ from codecs import BOM_UTF8
 from collections import deque
 from contextlib import suppress
 
-from rlrun.data.answers import is_answer, is_list_of_answers
+from rlrun.data.answers import RESET, Framing, is_answer, is_list_of_answers, missing
 from rlrun.data.lines import MAX_LINE_BYTES
-from rlrun.envs.live.connection import BLOCK, LINES_SHOWN
+from rlrun.data.steps import LineFault
+from rlrun.envs.live.connection import BLOCK, CHARACTERS_SHOWN, LINES_SHOWN
 from rlrun.envs.live.log import log_line
 from rlrun.errors import ConfigError
 
 HOST = "127.0.0.1"
 MOST_SILENT = 32
-_BYTES_SHOWN = 80
 
 
 class Callers:
-    """A thread sends `request` to each caller, and puts those that answer it into `games`.
+    """A thread sends each caller a reset, and puts those that answer it without a fault into `games`.
 
     Any other line drops its caller, and adds a sentence to `dropped`. A silent caller may be a game that is still
     loading, so it stays until `MOST_SILENT` later ones have come.
     """
 
-    def __init__(self, port: int, request: bytes) -> None:
+    def __init__(self, port: int, arenas: int | None) -> None:
         try:
             self._server = socket.create_server((HOST, port))
         except OSError as error:
@@ -38,7 +38,7 @@ class Callers:
         self.port: int = self._server.getsockname()[1]
         self.games: queue.SimpleQueue[socket.socket] = queue.SimpleQueue()
         self.dropped: deque[str] = deque(maxlen=LINES_SHOWN)
-        self._request = request
+        self._framing = Framing(arenas)  # The thread has its own, since a decoder changes with what it reads.
         self._silent: dict[socket.socket, bytes] = {}  # with what each has sent so far, the oldest first
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._server, selectors.EVENT_READ)
@@ -71,7 +71,7 @@ class Callers:
             self._silent[caller] = b""
             self._selector.register(caller, selectors.EVENT_READ)
             caller.settimeout(1)
-            caller.sendall(self._request)
+            caller.sendall(self._framing.line_of([RESET % 0]))
 
     def _hear(self, caller: socket.socket) -> None:
         try:
@@ -80,15 +80,26 @@ class Callers:
             block = b""
         self._silent[caller] += block
         line, newline, _ = self._silent[caller].removeprefix(BOM_UTF8).lstrip().partition(b"\n")
-        may_be_answer = line[:1] in b"{[" and len(line) <= MAX_LINE_BYTES
-        if newline and (is_answer(line) or is_list_of_answers(line)):
-            self.games.put(self._release(caller))
-        elif newline or not (block and may_be_answer):
-            self._release(caller).close()
+        if block and not newline and line[:1] in b"{[" and len(line) <= MAX_LINE_BYTES:
+            return
+        try:
+            self._require_answer(line + newline)
+        except LineFault as fault:
             if line:
-                text = f"dropped a connection whose first line is no answer: {line[:_BYTES_SHOWN]!r}"
+                text = f"dropped a connection: {fault}; it wrote {line[:CHARACTERS_SHOWN]!r}"
                 log_line(self.port, text.encode())
                 self.dropped.append(text)
+            self._release(caller).close()
+        else:
+            self.games.put(self._release(caller))
+
+    def _require_answer(self, line: bytes) -> None:
+        if not (line.endswith(b"\n") and (is_answer(line) or is_list_of_answers(line))):
+            raise LineFault("its first line is no answer")
+        first = self._framing.answers_in(line)[0]
+        first.require_whole(follows_reset=True)
+        if not (first.actions or first.axes()):
+            raise missing("Actions")
 
     def _release(self, caller: socket.socket) -> socket.socket:
         self._selector.unregister(caller)

@@ -2,19 +2,18 @@
 
 import queue
 import socket
-from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
 from time import monotonic, sleep
 
 from rlrun.config.schema import EnvConfig, seconds
-from rlrun.data.answers import RESET, Framing
+from rlrun.data.answers import Framing
 from rlrun.data.steps import LineFault
 from rlrun.envs.live.callers import HOST, Callers
 from rlrun.envs.live.connection import BLOCK, Connection, indented
 from rlrun.envs.live.program import SECONDS_TO_END, Program
 from rlrun.errors import GameLeft, RunError
-from rlrun.records import Listener, Notice, Waiting
+from rlrun.records import Listener, Waiting
 from rlrun.system.stopping import raise_if_stopped
 
 _TICK = 0.5  # seconds between looks at signals and programs, during a wait
@@ -73,7 +72,7 @@ class Port:
         self._config = config
         self._framing = framing
         self._listener = listener
-        self._callers = Callers(config.port or 0, framing.line_of([RESET % 0]))
+        self._callers = Callers(config.port or 0, config.arenas)
         self.number = self._callers.port
         self.ticks_until_warning = max(round(seconds(config.worker_timeout) / _TICK), 1)
         self._programs: list[Program] = []
@@ -104,12 +103,11 @@ class Port:
             if ending := self._ending():
                 return LineFault(f"the game {ending}, and {what}")
             sleep(0.02)
-        wait: Callable[[], object] = partial(self.connections, 0)
-        return GameLeft(f"the game has closed its connection to port {self.number}", wait)
+        return GameLeft(f"the game has closed its connection to port {self.number}", partial(self.connections, 0))
 
     def warn_of_silence(self, failed_to: str, details: str) -> None:
         problem = f"the game has not {failed_to} for {seconds(self._config.worker_timeout):g} s, and rlrun waits on"
-        self._listener(Notice(f"{problem}; each answer must end with a newline{details}", is_warning=True))
+        self._tell(f"{problem}; each answer must end with a newline{details}", is_warning=True)
 
     def describe_output(self) -> list[str]:
         """Which program has which connection is not known, so it takes those that have ended, or else all."""
@@ -126,10 +124,9 @@ class Port:
 
     def _next_game(self, awaited: str) -> SocketConnection:
         raise_if_stopped()
-        needs_person = not self._programs
-        text = f"waiting for {awaited} on {HOST}:{self.number}" + "; start it now, or press Play" * needs_person
-        if self._callers.games.empty():
-            self._listener(Waiting(text, port=self.number, needs_person=needs_person))
+        if self._callers.games.empty() or not self._connections:
+            advice = "" if self._programs else "; start it now, or press Play"
+            self._tell(f"waiting for {awaited} on {HOST}:{self.number}{advice}")
         ticks = 0
         while True:
             with suppress(queue.Empty):
@@ -137,8 +134,9 @@ class Port:
                 game.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 return SocketConnection(game, self._framing, self)
             raise_if_stopped()
+            ending = self._ending()
             self._report_dropped()
-            if ending := self._ending():
+            if ending:
                 problem = f"the game {ending}, and did not answer on port {self.number}, which RLRUN_PORT names"
                 raise RunError(f"{self._config.name}: {problem}{indented(self.describe_output())}")
             ticks += 1
@@ -150,7 +148,10 @@ class Port:
         while self._callers.dropped:
             if (text := self._callers.dropped.popleft()) not in self._reported:
                 self._reported.add(text)
-                self._listener(Notice(text, is_warning=True))
+                self._tell(text, is_warning=True)
+
+    def _tell(self, text: str, is_warning: bool = False) -> None:
+        self._listener(Waiting(text, is_warning, port=self.number, needs_person=not self._programs))
 
     def _ending(self) -> str | None:
         return next((program.ending(0) for program in self._programs if program.has_ended), None)
