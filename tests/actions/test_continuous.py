@@ -179,8 +179,8 @@ def test_too_many_dimensions_are_refused():
         action_spec(spaces.Box(0, 1, (100_000,)), "env")
 
 
-def test_logs_of_ids_are_refused():
-    rlrun.train(small_config(controls(), train__steps=120), out="run")
+def test_logs_of_mixed_actions_are_refused():
+    rlrun.train(small_config(controls("mixed"), train__steps=120), out="run")
     with pytest.raises(UserError, match="both continuous and discrete parts"):
         rlrun.collect("run", out="logs")
 

@@ -133,3 +133,9 @@ def test_a_table_gives_no_estimate_for_one_players_policy(relay_log):
     rlrun.train(offline_config(data__path="Single", train__steps=1), out="run")
     with pytest.raises(UserError, match="the logged lines name a Player"):
         rlrun.evaluate("run", data="Data")
+
+
+def test_a_sweep_that_nothing_could_rank_is_refused_before_training(relay_log, trials_in_process):
+    with pytest.raises(ConfigError, match="no estimate can rank trials of a turn-based game"):
+        rlrun.sweep(offline_config(), seeds=1, out="sweep")
+    assert not Path("sweep").exists()

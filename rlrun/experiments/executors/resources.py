@@ -1,4 +1,4 @@
-"""The cores and GPUs that a trial needs, and the check of a cluster's address. None of this imports Ray."""
+"""What a trial needs, such as cores and GPUs, and the check of a cluster's address. None of this imports Ray."""
 
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
@@ -29,6 +29,12 @@ def _further_threads(config: Config) -> int:
     if isinstance(given := config.env.kwargs.get("num_threads"), int) and 0 < given < emulators:
         emulators = given
     return config.train.overlap + emulators - 1
+
+
+def require_a_figure(config: Config) -> None:
+    if not (config.can_be_judged or config.is_estimated):
+        kind = "of a turn-based game" if config.env.takes_turns else "with memory"
+        raise ConfigError("eval", f"no estimate can rank trials {kind}; set eval.env or eval.scorer")
 
 
 def require_free_ports(configs: Sequence[Config]) -> None:

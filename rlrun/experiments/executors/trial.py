@@ -15,7 +15,7 @@ from rlrun.config.settings import Settings
 from rlrun.errors import CannotBuildError, ConfigError, RlrunError, RunError, UserCodeError
 from rlrun.experiments.executors.jobs import Job, JobEnded, JobEvent
 from rlrun.experiments.executors.pruning_hook import PruningHook
-from rlrun.experiments.executors.resources import TRIALS_ON_A_CARD
+from rlrun.experiments.executors.resources import TRIALS_ON_A_CARD, require_a_figure
 from rlrun.experiments.results import config_of, final_evaluation, is_trained, save_final, was_pruned
 from rlrun.kernels.compiled import announcing_compilation
 from rlrun.learners.build import runs_on_card
@@ -86,6 +86,7 @@ def _check(settings: Settings, listener: Listener) -> int | None:
     on_cpu = Settings(settings.values, {"device": "cpu", "backend": backend, "eval.episodes": 1})
     with ExitStack() as closers, using_threads(config.threads), announcing_compilation(listener):
         agent = build_agent(on_cpu, closers, listener)
+        require_a_figure(agent.config)  # Only reading the logs shows that they are a table's.
         Trainer(agent, closers, listener)
         agent.begin()
         config = replace(agent.config, device=config.device, backend=config.backend)

@@ -14,6 +14,7 @@ from rlrun.config.resolve import resolve, to_yaml
 from rlrun.config.schema import Config
 from rlrun.config.settings import ConfigLike, Overrides, Settings
 from rlrun.errors import ConfigError, RlrunError, UserError
+from rlrun.experiments.executors.resources import require_a_figure
 from rlrun.experiments.settings import AxesLike, label_of, split_axes
 
 _NAME_LENGTH = 60
@@ -67,8 +68,7 @@ class Grid:
         with naming_point(overrides):
             config = resolve(self.source(overrides))
             refuse_local_references(config, "", "a trial's process")
-            if not (config.can_be_judged or config.is_estimated):
-                raise ConfigError("eval", "no estimate can rank trials with memory; set eval.env or eval.scorer")
+            require_a_figure(config)
         return Point(overrides, config)
 
 
