@@ -166,15 +166,20 @@ def _has_slow_updates(config: Config, facts: Facts) -> bool:
     return bool(has_images or config.env.is_team or config.network.users_torso)
 
 
-def _has_novelty(config: Config) -> bool:
-    return config.algorithm.novelty not in (0, "auto")
+def _is_on(setting: float | str) -> bool:
+    return setting not in (0, "auto")
+
+
+def _seeks_among_codes(config: Config, facts: Facts) -> bool:
+    """Such a grid mostly shows only a part of the world. A greedy policy loops there where the values are close."""
+    return bool(_is_on(config.algorithm.novelty) and facts.task and facts.task.observation.has_codes)
 
 
 def _may_seek_novelty(config: Config) -> bool:
     """`auto` leaves alone a run whose user has shaped or scaled the rewards, or which starts from trained weights."""
     algorithm = config.algorithm
     has_own_rewards = algorithm.reward_scale != "auto" or config.shaping or algorithm.hindsight
-    return not (has_own_rewards or config.train.init_from or config.env.command or any(against_novelty(config)))
+    return not (has_own_rewards or config.train.init_from or config.env.is_live or any(against_novelty(config)))
 
 
 def _can_see_last_action(task: TaskSpec) -> bool:
@@ -310,6 +315,24 @@ PROFILES = (
         replaces_auto=True,
     ),
     Profile(
+        "with `hindsight` and discrete actions",
+        lambda config, facts: _is_on(config.algorithm.hindsight) and facts.task and not _dimensions(facts),
+        {"network.hidden": [256], "algorithm.epsilon_repeat": 1},
+        needs_task=True,
+    ),
+    Profile(
+        "with `hindsight`",
+        lambda config, _: _is_on(config.algorithm.hindsight),
+        {"algorithm.gamma": 0.97, "algorithm.epsilon_repeat": 4, "algorithm.epsilon_wait": 0},
+        needs_task=True,
+    ),
+    Profile(
+        "with `hindsight`",
+        lambda config, _: _is_on(config.algorithm.hindsight),
+        {"algorithm.n_step": 1},
+        replaces_auto=True,
+    ),
+    Profile(
         "",
         lambda config, facts: (
             config.is_offline or (facts.task and (facts.has_rare_rewards is False or not _may_seek_novelty(config)))
@@ -324,15 +347,26 @@ PROFILES = (
         replaces_auto=True,
     ),
     Profile(
+        f"with `novelty` and category codes, unless `train.steps` is below {LONG_RUN:,}",
+        lambda config, facts: _seeks_among_codes(config, facts) and (facts.steps or LONG_RUN) >= LONG_RUN,
+        {"network.last_action": "auto", "algorithm.train_freq": 8},
+        needs_task=True,
+    ),
+    Profile(
         "with `novelty` and category codes",
-        lambda config, facts: _has_novelty(config) and facts.task and facts.task.observation.has_codes,
+        _seeks_among_codes,
         {"algorithm.gamma": 0.95, "algorithm.epsilon_repeat": 1, "algorithm.epsilon.end": 0.15},
         needs_task=True,
     ),
-    Profile("with `novelty`", lambda config, _: _has_novelty(config), {"algorithm.epsilon_repeat": 4, "algorithm.epsilon_wait": 0}, needs_task=True),
+    Profile(
+        "with `novelty`",
+        lambda config, _: _is_on(config.algorithm.novelty),
+        {"algorithm.epsilon_repeat": 4, "algorithm.epsilon_wait": 0},
+        needs_task=True,
+    ),
     Profile(
         "with `novelty`, unless it has a length",
-        lambda config, _: _has_novelty(config) and not _has_length(config.algorithm.epsilon),
+        lambda config, _: _is_on(config.algorithm.novelty) and not _has_length(config.algorithm.epsilon),
         {"algorithm.epsilon.share": 0.05},
         needs_task=True,
     ),

@@ -632,14 +632,14 @@ class Config(Section, frozen=True):
     def learning_starts(self) -> int:
         if (steps := self.algorithm.learning_starts) != "auto":
             return steps
-        return min(max((self.train.steps or DEFAULT_STEPS) // 15, 100), 1000)
+        return min(max((self.train.steps or DEFAULT_STEPS) // 30, 100), 1000)
 
     @property
     def _shortness(self) -> int:
-        """How many times the usual updates a short run makes for each step: the power of 2 that is nearest to enough."""
+        """How many times the usual updates the run makes for each step: the power of 2 that is nearest to enough."""
         if not (self.train.steps and self.algorithm.train_freq == self.algorithm.gradient_steps == "auto"):
             return 1
-        return 1 << min(max(round(math.log2(ENOUGH_UPDATES * USUAL_TRAIN_FREQ / self.train.steps)), 0), 4)
+        return 1 << min(max(round(math.log2(ENOUGH_UPDATES * USUAL_TRAIN_FREQ / self.train.steps)), 0), 5)
 
     @property
     def updates_a_round(self) -> int:

@@ -32,10 +32,10 @@ def resolve_with_task(
         vector_lanes=task.vector_lanes,
     )
     config = resolve(source, facts._replace(has_goals=task.computes_rewards and has_goals(task.spec.observation)))
-    if config.algorithm.hindsight and resolve(source).algorithm.hindsight == "auto":
-        if obstacle := obstacle_to_hindsight(task, config.seed):
-            task = replace(task, notices=(*task.notices, f"there is no hindsight replay: {obstacle}"))
-            config = resolve(source, facts)
+    is_chosen = config.algorithm.hindsight and encoded.algorithm.hindsight == "auto"
+    if is_chosen and (obstacle := obstacle_to_hindsight(task, config.seed)):
+        task = replace(task, notices=(*task.notices, f"there is no hindsight replay: {obstacle}"))
+        config = resolve(source, facts)
     if config.algorithm.novelty == "auto":
         config = resolve(source, facts._replace(has_rare_rewards=has_rare_rewards(config, task)))
     env = structs.replace(task.config, num_envs=config.env.num_envs, stepping=config.env.stepping)

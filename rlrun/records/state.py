@@ -23,11 +23,12 @@ class BackgroundState(TypedDict):
 
 
 class NoveltyState(TypedDict):
+    is_searching: bool
     paid_share: float
     """Of the latest episodes."""
+    episodes: int
     costs: list[float]
-    """The two lowest of the different rewards."""
-    hides_costs: bool
+    """The two lowest of the different rewards of steps that went on."""
     next_fit: int
     most_cells: int
     found_at: int

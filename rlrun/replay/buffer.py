@@ -270,7 +270,7 @@ class LiveReplay(Replay):
         self._add_steps(rollout)
 
     def _novelty_arrays(self) -> dict[str, Array]:
-        records = {"visits": self.visits, "cells": self.cells} if self.visits.cell.size else {}
+        records: dict[str, Any] = {"visits": self.visits, "cells": self.cells} if self.visits.cell.size else {}
         return {
             f"{owner}_{name}": array for owner, record in records.items() for name, array in record._asdict().items()
         }

@@ -1,7 +1,6 @@
 """Fits the hash by which `algorithm.novelty` counts visits to a sample of the stored steps."""
 
 import math
-import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -13,7 +12,7 @@ from rlrun.spaces.images import sides_of
 from rlrun.spaces.observations import ObservationSpec, Part
 
 MOST_AXES = 6  # More measures are projected onto this many axes.
-CELLS_A_DEVIATION = float(os.environ.get("CELLS", 50))  # in a cube whose sides are one standard deviation long
+CELLS_A_DEVIATION = 10  # in a cube whose sides are one standard deviation long
 SCREEN_BLOCKS = 12  # along each side
 SCREEN_LEVELS = 8
 _FEW_VALUES = 16
@@ -40,7 +39,7 @@ def fit_cells(cells: Cells, observation: ObservationSpec, channels: str, rows: A
         own = slice(end, end := end + len(group.offsets))
         cells.offsets[own], cells.kinds[own], cells.scales[own], cells.shifts[own] = group
         cells.ends[end - 1] = True
-    cells.count[0] = end
+    cells.used[0] = end
     return not all(map(np.array_equal, before, cells))
 
 
@@ -59,7 +58,7 @@ def _groups(observation: ObservationSpec, channels: str, rows: Array, next_rows:
             continue
         now, then = now.astype(np.float64), then.astype(np.float64)
         is_whole = (then == np.round(then)).all(axis=0)
-        is_kept = ~_is_noise(part, now, then, is_whole)
+        is_kept = ~_is_noise(part, now, then)
         for entry in np.flatnonzero(is_kept & is_whole):
             yield Group(offsets[entry, None], kinds[entry, None], np.ones(1))
         is_measure = is_kept & ~is_whole
@@ -95,7 +94,7 @@ def _blocks(part: Part, channels: str, offsets: Array, kinds: Array, pixels: Arr
         yield Group(offsets[own], kinds[own], np.full(len(own), 1 / len(own) / level), 0.5 - middle / level)
 
 
-def _is_noise(part: Part, now: Array, then: Array, is_whole: Array) -> Array:
+def _is_noise(part: Part, now: Array, then: Array) -> Array:
     """Marks the entries that are drawn anew at each step, so that a value says nothing about the next."""
     if part.sizes:
         ends = np.cumsum(part.sizes)[:-1]
@@ -107,17 +106,20 @@ def _is_noise(part: Part, now: Array, then: Array, is_whole: Array) -> Array:
 
 
 def _is_redrawn(now: Array, then: Array) -> bool:
-    """An entry with many values is judged where it changes, since it may be noise in only some states.
+    """An entry with many values is judged away from its usual one, since it may be noise in only some states.
 
     One with few values is judged over all steps. If it mostly has one value, it is a flag for a state, and no noise.
+    Nor is a label without an order, if few of the possible pairs of its values ever follow each other.
     """
-    changes = now != then
-    if np.count_nonzero(changes) < _LEAST_CHANGES:
+    if np.count_nonzero(now != then) < _LEAST_CHANGES:
         return False
-    _, counts = np.unique(then, return_counts=True)
-    if len(counts) > _FEW_VALUES:
-        now, then = now[changes], then[changes]
+    values, counts = np.unique(then, return_counts=True)
+    if len(values) > _FEW_VALUES:
+        usual = values[counts.argmax()]
+        now, then = (own[(now != then) & (now != usual) & (then != usual)] for own in (now, then))
     elif counts.max() > 0.8 * len(then):
+        return False
+    if len(now) < _LEAST_CHANGES or 2 * len(np.unique(now + 1j * then)) < min(len(now), len(values) ** 2):
         return False
     now, then = now - now.mean(), then - then.mean()
     return bool(abs(now @ then) < _NOISE_BELOW * math.sqrt((now @ now) * (then @ then)))

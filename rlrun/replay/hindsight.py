@@ -78,7 +78,7 @@ class HindsightReplay(LiveReplay):
         self._new_goals[:] = self._goals_at(self._goal_slots, goals.achieved)
         achieved = self._goals_at(self._path[:, 1:].ravel(), goals.achieved)
         old, new = self._goals_at(slots, goals.desired), self._new_goals.repeat(length, axis=0)
-        self._rewards.flat = rewards = self._rewards_for(slots, achieved, old, new)
+        self._rewards.ravel()[:] = rewards = self._rewards_for(slots, achieved, old, new)
         is_terminal = self.ring.terminal[slots, 0]
         if goals.knows_endings:
             ends = goals.endings(achieved, new)
@@ -86,7 +86,7 @@ class HindsightReplay(LiveReplay):
                 ends[is_terminal] |= ~goals.endings(achieved[is_terminal], old[is_terminal])
         else:
             ends = self._ends_by_goal(rewards) | (is_terminal & ~self._ends_by_goal(self.ring.reward[slots, 0]))
-        self._ends.flat = ends
+        self._ends.ravel()[:] = ends
 
     def _rewards_for(self, slots: Array, achieved: Array, old: Array, new: Array) -> Array:
         """What a step paid beyond `compute_reward`, such as a crash's penalty, is the same for every goal."""
@@ -103,7 +103,7 @@ class HindsightReplay(LiveReplay):
         return np.asarray((rewards > np.float32(greatest)) & (has_terminated or least == greatest))
 
     def _goals_at(self, slots: Array, columns: Array) -> Array:
-        return self.ring.obs[slots, 0][:, columns]
+        return np.take(self.ring.obs[slots, 0], columns, axis=1)
 
 
 @kernel

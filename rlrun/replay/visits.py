@@ -24,10 +24,10 @@ _MOST_CELLS = 1 << 23
 class Cells(NamedTuple):
     """The hash. It multiplies an observation's entries by `scales`, sums each group, and rounds those sums down.
 
-    The first `count` entries are in use. Those of one group are neighbours, and `ends` marks the last of each.
+    The first `used` entries are in use. Those of one group are neighbours, and `ends` marks the last of each.
     """
 
-    count: Array
+    used: Array
     offsets: Array
     """Where each entry begins in a stored row, in bytes."""
     kinds: Array
@@ -114,7 +114,7 @@ _word_at: Any = intrinsic(_load_word)
 def _hash_of(cells: Cells, row: Array) -> Any:
     key = np.uint64(0)
     total = 0.0
-    for entry in range(cells.count[0]):
+    for entry in range(cells.used[0]):
         offset, kind = cells.offsets[entry], cells.kinds[entry]
         if kind == FLOAT:
             total += _word_at(row, offset, np.float32(0)) * cells.scales[entry]

@@ -180,7 +180,7 @@ class Scaling:
     def _fit_rewards(self, slots: Array) -> None:
         network = self._learner.network
         sizes = RewardSizes.of(self._replay.learned_rewards(slots)[0])
-        if not sizes.largest or (self._novelty and self._novelty.state["hides_costs"]):
+        if not sizes.largest or (self._novelty and self._novelty.is_searching):
             return
         if self._inherits_unit and self._are_in_other_units(sizes):
             self._replace_unit(self._unit_for(sizes, largest_before=0))
@@ -201,8 +201,8 @@ class Scaling:
         if self._learner.network.kind.has_range:
             self._cover_rewards(*self._replay.learned_rewards(slots))
             if self._novelty:
-                bonus = self._replay.visits.weight * float(self._learner.network.value_unit)
-                self._cover_rewards(bonus, np.zeros(1, bool))
+                visits, unit = self._replay.visits, float(self._learner.network.value_unit)
+                self._cover_rewards(np.append(visits.weight, visits.untried_value) * unit, np.array([False, True]))
 
     def _cover_rewards(self, rewards: Array, terminal: Array) -> None:
         """Widens the range of a categorical head. It follows any change of the unit."""

@@ -13,7 +13,7 @@ IMPLEMENTED = {
     "action_bins sets picks_from max_rows",
     "algorithm": "double gamma n_step lr batch_size target_sync_updates target_tau loss grad_clip "
     "adam_eps weight_decay munchausen munchausen_alpha munchausen_tau munchausen_floor cql "
-    "td_lambda sequence_length burn_in imitation epochs",
+    "td_lambda sequence_length burn_in imitation epochs novelty hindsight",
     "replay": "prioritized alpha beta rollout_steps",
 }
 # These settings do not change what an update computes.

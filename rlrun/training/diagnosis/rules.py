@@ -98,14 +98,14 @@ def value_range(run: Figures) -> tuple[float, float]:
     """Bounds every discounted return that the rewards seen so far can add up to.
 
     Some steps of reward r and then a terminal one of R are worth a weighted mean of r / (1 - gamma) and R, and so lie
-    between the two. Munchausen's terms and CQL's penalty count as further rewards.
+    between the two. Munchausen's terms, CQL's penalty and the novelty bonus count as further rewards.
     """
     algorithm, rewards = run.config.algorithm, run.shaped_rewards
     (low, high), (last_low, last_high) = rewards.going_on, rewards.terminal
     if run.config.network.mixer != "none":  # A team goes on after some of its agents have terminated.
         low, high = last_low, last_high = run.agents * rewards.least, run.agents * rewards.greatest
     below = 0.0
-    above = algorithm.penalty_weight * run.value_unit
+    above = (algorithm.penalty_weight + float(algorithm.novelty)) * run.value_unit
     if algorithm.munchausen:
         below = algorithm.munchausen_alpha * algorithm.munchausen_floor * run.value_unit
         above += algorithm.munchausen_tau * math.log(run.actions) * run.value_unit
@@ -139,14 +139,14 @@ def slow_environment(run: Figures) -> str | None:
     if run.env_seconds < max(SLOW_SHARE * run.loop_seconds, SLOW_STEP * run.steps, SLOW_SECONDS):
         return None
     config = run.config
-    side_by_side = "env.num_envs" if config.env.command else "env.workers and env.num_envs"
+    side_by_side = "env.arenas or env.num_envs" if config.env.is_live else "env.workers and env.num_envs"
     remedies = [f"step several copies at once ({side_by_side})"]
     if config.replay.rollout_steps:
         remedies.append("learn more from each step (leave out replay.rollout_steps)")
     elif config.updates_a_round < 4 * config.steps_a_round:
         remedies.append("learn more from each step (algorithm.train_freq: 1, and algorithm.gradient_steps up to 4)")
-    share, each = run.env_seconds / run.loop_seconds, 1e3 * run.env_seconds / run.steps
-    return f"The environment takes {share:.0%} of the time, at {each:.3g} ms a step. It would help to {', or '.join(remedies)}."
+    cost = f"{run.env_seconds / run.loop_seconds:.0%} of the time, at {1e3 * run.env_seconds / run.steps:.3g} ms a step"
+    return f"The environment takes {cost}. It would help to {', or '.join(remedies)}."
 
 
 def epsilon_high(run: Figures) -> str | None:
