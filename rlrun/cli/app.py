@@ -147,11 +147,11 @@ def export(
     output: Output,
     run: RunArgument = None,
     *,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="The file to write: FILE.onnx or FILE.cs.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The file to write: .gd, .cs, .mjs, .h, .py or .onnx.")],
     last: Last = False,
     trust_code: Annotated[bool, typer.Option("--trust-code", help="Allow importing a custom torso's code.")] = False,
 ) -> None:
-    """Write a run's policy as an ONNX model or as one C# file."""
+    """Write a run's policy as one source file that needs nothing else, or as an ONNX model."""
     output.result = api.export(run, out=out, last=last, trust_code=trust_code, listener=output.display)
 
 

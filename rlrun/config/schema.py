@@ -639,7 +639,7 @@ class Config(Section, frozen=True):
         """How many times the usual updates the run makes for each step: the power of 2 that is nearest to enough."""
         if not (self.train.steps and self.algorithm.train_freq == self.algorithm.gradient_steps == "auto"):
             return 1
-        return 1 << min(max(round(math.log2(ENOUGH_UPDATES * USUAL_TRAIN_FREQ / self.train.steps)), 0), 5)
+        return 1 << min(max(round(math.log2(ENOUGH_UPDATES * USUAL_TRAIN_FREQ / self.train.steps)), 0), 4)
 
     @property
     def updates_a_round(self) -> int:

@@ -1,4 +1,4 @@
-"""Scales images down before they are stored. `policy/onnx.py` repeats the arithmetic, which is exact for bytes."""
+"""Scales images down before they are stored. The exports repeat the arithmetic, which is exact for bytes."""
 
 import math
 from functools import cache

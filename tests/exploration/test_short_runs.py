@@ -20,7 +20,7 @@ def schedule_of(source, **overrides):
 @pytest.mark.parametrize(
     ("settings", "expected"),
     [
-        ({"train__steps": 3000}, (100, 1, 8)),
+        ({"train__steps": 3000}, (100, 1, 4)),
         ({"train__steps": 8000}, (266, 1, 4)),
         ({"train__steps": 24_000}, (800, 1, 1)),
         ({"train__steps": 50_000}, (1000, 2, 1)),
@@ -36,9 +36,9 @@ def test_the_warm_up_and_the_updates_follow_from_the_length(settings, expected):
 
 def test_a_short_runs_config_gets_the_usual_updates_with_more_steps():
     result = rlrun.train({"env": CARTPOLE, "device": "cpu", "train": {"steps": 300}}, out="run")
-    assert result.updates == 8 * 200
+    assert result.updates == 4 * 200
     assert schedule_of("run/config.yaml", train__steps=100_000) == (1000, 4, 1)
-    assert rlrun.resume("run", {"train.steps": 100_000, "train.episodes": 40}).updates < 8 * 200 + 3000
+    assert rlrun.resume("run", {"train.steps": 100_000, "train.episodes": 40}).updates < 4 * 200 + 3000
 
 
 class Slow(gym.Wrapper):
