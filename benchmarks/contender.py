@@ -26,7 +26,7 @@ def run_rlrun(work: Workload, seed: int, device: str, trainer: str) -> Figures:
     config = {
         "seed": seed,
         "device": device,
-        "backend": "fused" if trainer == "fused" else "torch",
+        "backend": "fused" if trainer in ("fused", "bfloat16") else "torch",
         "env": {"id": work.env, "num_envs": work.lanes, "stepping": work.stepping, "api": api},
         "network": {"hidden": work.hidden, "initial_q": 0, "standardize": False, "layer_norm": False, "dueling": False},
         "algorithm": {
@@ -52,6 +52,7 @@ def run_rlrun(work: Workload, seed: int, device: str, trainer: str) -> Figures:
     }
     if work.is_atari:
         config["network"]["image_size"] = 84
+        config["train"]["conv_dtype"] = "bfloat16" if trainer == "bfloat16" else "float32"
     if work.stepping == "compiled":
         config["env"] = {"factory": "examples.cart_pole:CartPole", "num_envs": work.lanes, "max_episode_steps": 500}
     if work.rollout_steps:

@@ -10,6 +10,7 @@ from benchmarks import replay
 from benchmarks.contender import Figures
 from benchmarks.harness import against, common_flags, measure, middle, pin_to_one_core, print_table, ratio
 from benchmarks.workloads import COMPILED, PONG, WORKLOADS, Workload
+from rlrun.learners.fused.products import has_bfloat16
 
 TIMES_SB3 = {"small": 12, "medium": 8, "wide": 3.5, "lake": 18}
 TIMES_SBX = {"small": 5, "medium": 5, "wide": 1.3, "lake": 5}
@@ -19,7 +20,7 @@ LANES_TIMES_SB3 = 100
 SCALING_KEEPS = 0.8
 TREE_TIMES_PYTHON = 20
 PRIORITIZED_KEEPS = 0.7
-PONG_TIMES_SB3 = 2
+PONG_TIMES_SB3, BFLOAT16_TIMES_SB3 = 2, 3
 ATARI_KB_A_STEP = 1.9
 
 MANY_LANES = {
@@ -233,7 +234,9 @@ def priorities(flags: argparse.Namespace) -> None:
 
 
 def pixels(flags: argparse.Namespace) -> None:
-    found = in_rounds(flags, {trainer: (trainer, PONG) for trainer in ("sb3", "fused", "torch")})
+    trainers = ("sb3", "fused", "torch", *["bfloat16"] * has_bfloat16())
+    found = in_rounds(flags, {trainer: (trainer, PONG) for trainer in trainers})
+    goals = {"fused": ("Times SB3", PONG_TIMES_SB3), "bfloat16": ("Times SB3 in bfloat16", BFLOAT16_TIMES_SB3)}
     filled, resumed = replay.atari_memory()
     kilobytes = (filled["end"] - filled["start"]) / replay.ATARI_STEPS / 1e3
     verdict = "at most" if kilobytes <= ATARI_KB_A_STEP else "MISSES"
@@ -242,10 +245,14 @@ def pixels(flags: argparse.Namespace) -> None:
         ("measure", "result"),
         [
             (
-                "Steps/s of SB3, rlrun, `backend: torch`",
+                f"Steps/s of {', '.join(trainers)}",
                 ", ".join(f"{middle(one):.0f}" for one in found.values()),
             ),
-            ("Times SB3", against(ratio(found["fused"], found["sb3"]), PONG_TIMES_SB3)),
+            *(
+                (name, against(ratio(found[way], found["sb3"]), least))
+                for way, (name, least) in goals.items()
+                if way in found
+            ),
             (f"Resident kB a step at {replay.ATARI_STEPS:,} steps", f"{kilobytes:.2f} ({verdict} {ATARI_KB_A_STEP})"),
             ("Resident MB then", f"{filled['end'] / 1e6:,.0f}"),
             ("Peak MB through saving it", f"{filled['peak'] / 1e6:,.0f}"),

@@ -39,7 +39,13 @@ KINDS = {
         **LIVE,
     ),
     "team": small_config(
-        {"factory": "examples.dragon:Dragon", "api": "mappo", "num_envs": 2, **troubled("training")},
+        {
+            "factory": "examples.dragon:Dragon",
+            "api": "mappo",
+            "num_envs": 2,
+            "team_reward": "mean",
+            **troubled("training"),
+        },
         network={"mixer": "qmix", "last_action": True, "standardize": True},
         train__steps=9000,
         **LIVE,

@@ -161,9 +161,10 @@ def _capacity_for_the_run(facts: Any) -> int:
     return int(max(ReplayConfig().capacity, min(facts.steps or fitting, fitting, 1_000_000)))
 
 
-def _has_slow_updates(config: Config, facts: Facts) -> bool:
+def _keeps_usual_updates(config: Config, facts: Facts) -> bool:
+    """A short run's further updates would be slow for these, or their weight decay would bias a distribution."""
     has_images = facts.task and facts.task.observation.kind == "frames"
-    return bool(has_images or config.env.is_team or config.network.users_torso)
+    return bool(has_images or config.env.is_team or config.network.users_torso or config.network.head.type != "scalar")
 
 
 def _is_on(setting: float | str) -> bool:
@@ -179,7 +180,8 @@ def _may_seek_novelty(config: Config) -> bool:
     """`auto` leaves alone a run whose user has shaped or scaled the rewards, or which starts from trained weights."""
     algorithm = config.algorithm
     has_own_rewards = algorithm.reward_scale != "auto" or config.shaping or algorithm.hindsight
-    return not (has_own_rewards or config.train.init_from or config.env.is_live or any(against_novelty(config)))
+    is_left_out = config.train.init_from or config.env.is_live or config.env.api == "atari"
+    return not (has_own_rewards or is_left_out or any(against_novelty(config)))
 
 
 def _can_see_last_action(task: TaskSpec) -> bool:
@@ -581,8 +583,10 @@ PROFILES = (
         },
     ),
     Profile(
-        "for images, teams and your own torso, whose updates are too slow to multiply in a short run",
-        lambda config, facts: not config.is_offline and _has_slow_updates(config, facts),
+        "for images, teams, your own torso and heads other than the scalar one",
+        lambda config, facts: (
+            not (config.is_offline or config.replay.rollout_steps) and _keeps_usual_updates(config, facts)
+        ),
         {"algorithm.train_freq": USUAL_TRAIN_FREQ},
         needs_task=True,
     ),

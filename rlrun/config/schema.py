@@ -4,7 +4,6 @@ These are the defaults for a plain Gymnasium task, and `defaults.py` has those t
 both into docs/config.md's tables and rlrun.schema.json.
 """
 
-import math
 from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, Struct, UnsetType, field, structs
@@ -31,7 +30,7 @@ Duration = NonNegative | Annotated[str, Meta(pattern=r"^\d+(\.\d+)? ?[smh]?$")]
 
 DEFAULT_STEPS = 100_000
 USUAL_TRAIN_FREQ = 4
-ENOUGH_UPDATES = 24_000  # A run that would make fewer makes more for each step.
+SHORT_RUN = 10_000  # steps
 LONGEST_WAIT = 0.4  # for a first reward, as a share of the run
 LENGTHS = ("steps", "episodes", "seconds")
 MINARI = "minari:"
@@ -392,13 +391,13 @@ class AlgorithmConfig(Section, frozen=True):
     """The transitions in each update, or with memory the sequences. A team's transition holds all of its
     agents."""
     learning_starts: Count | Literal["auto"] = "auto"
-    """The steps before the first update, which also waits for a whole n-step transition. `auto` is 1,000, and fewer in
+    """The steps before the first update, which also waits for a whole n-step transition. `auto` is 1,000, and 200 in
     a [short run](exploration.md#short-runs)."""
     train_freq: Positive | Literal["auto"] = "auto"
-    """The steps between rounds of updates, counted over all copies of the environment. `auto` is 4, and fewer in a
+    """The steps between rounds of updates, counted over all copies of the environment. `auto` is 4, and 1 in a
     short run unless `gradient_steps` is a number."""
     gradient_steps: Positive | Literal["auto"] = "auto"
-    """The updates in each round. `auto` is 1, and more in a short run unless `train_freq` is a number."""
+    """The updates in each round. `auto` is 1, and 4 in a short run unless `train_freq` is a number."""
     epochs: Size | None = None
     """With `replay.rollout_steps`: the passes over each rollout, in batches of `batch_size`."""
     target_sync_updates: Positive = 50
@@ -411,9 +410,9 @@ class AlgorithmConfig(Section, frozen=True):
     """The largest norm that a gradient may have. With null, gradients are not clipped."""
     adam_eps: AboveZero = 1e-8
     """The small number that Adam adds to its denominator."""
-    weight_decay: Share = 0.1
+    weight_decay: Share | Literal["auto"] = "auto"
     """Each update shrinks all weights by this times `lr`, as in AdamW. It helps where rewards are noisy, or the same
-    few episodes are seen many times."""
+    few episodes are seen many times. `auto` is 0.1, and 1 where a short run makes more updates."""
     munchausen: bool = False
     """Uses the Munchausen target, which adds the scaled log-policy to the reward, in place of Double DQN's."""
     munchausen_alpha: Share = 0.9
@@ -626,26 +625,35 @@ class Config(Section, frozen=True):
     @property
     def train_freq(self) -> int:
         every = self.algorithm.train_freq
-        return max(USUAL_TRAIN_FREQ // self._shortness, 1) if every == "auto" else every
+        return (1 if self._updates_more else USUAL_TRAIN_FREQ) if every == "auto" else every
 
     @property
     def learning_starts(self) -> int:
         if (steps := self.algorithm.learning_starts) != "auto":
             return steps
-        return min(max((self.train.steps or DEFAULT_STEPS) // 30, 100), 1000)
+        return 200 if self._is_short else 1000
 
     @property
-    def _shortness(self) -> int:
-        """How many times the usual updates the run makes for each step: the power of 2 that is nearest to enough."""
-        if not (self.train.steps and self.algorithm.train_freq == self.algorithm.gradient_steps == "auto"):
-            return 1
-        return 1 << min(max(round(math.log2(ENOUGH_UPDATES * USUAL_TRAIN_FREQ / self.train.steps)), 0), 4)
+    def weight_decay(self) -> float:
+        """Many updates on few steps would fit the noise in their returns."""
+        decay = self.algorithm.weight_decay
+        return (1.0 if self._updates_more else 0.1) if decay == "auto" else decay
+
+    @property
+    def _is_short(self) -> bool:
+        """Whether the run has few steps, and nothing else to learn from."""
+        return (self.train.steps or SHORT_RUN) < SHORT_RUN and not (self.train.init_from or self.data)
+
+    @property
+    def _updates_more(self) -> bool:
+        is_open = self.algorithm.train_freq == self.algorithm.gradient_steps == "auto"
+        return self._is_short and is_open and not self.replay.rollout_steps
 
     @property
     def updates_a_round(self) -> int:
         if not self.algorithm.epochs:
             updates = self.algorithm.gradient_steps
-            return max(self._shortness // USUAL_TRAIN_FREQ, 1) if updates == "auto" else updates
+            return (4 if self._updates_more else 1) if updates == "auto" else updates
         drawn = self.env.num_envs if self.network.carry_width else self.steps_a_round
         return self.algorithm.epochs * -(-drawn // self.algorithm.batch_size)
 

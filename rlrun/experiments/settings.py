@@ -60,13 +60,22 @@ def changes(before: Config, now: Config) -> dict[str, list[str]]:
     """Like `differing`, but a length or an interval given as a number equals an `auto` that resolves to it."""
     if before.network.image_size is None and now.network.image_size == "auto" and now.env.api != "atari":
         before = replace(before, network=replace(before.network, image_size="auto"))  # Format 2 had no such key.
+    for name in ("novelty", "hindsight"):  # Nor had it these.
+        if (getattr(before.algorithm, name), getattr(now.algorithm, name)) == (0, "auto"):
+            before = replace(before, algorithm=replace(before.algorithm, **{name: "auto"}))
     written = differing([before, now])
     return written if differing([_written_out(before), _written_out(now)]) else {}
 
 
 def _written_out(config: Config) -> Config:
     sections: dict[str, dict[str, Any]] = {
-        "algorithm": {"epsilon_wait": config.longest_wait},
+        "algorithm": {
+            "epsilon_wait": config.longest_wait,
+            "learning_starts": config.learning_starts,
+            "train_freq": config.train_freq,
+            "gradient_steps": config.updates_a_round,
+            "weight_decay": config.weight_decay,
+        },
         "replay": {"beta": config.train.with_length(config.replay.beta)},
         "eval": {"every": eval_interval(config)},
         "log": {"every": log_interval(config)},

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 import torch
+from msgspec.structs import replace
 
 from rlrun.config.schema import Config
 from rlrun.errors import ConfigError
@@ -46,6 +47,7 @@ def build_learner(
     Without `adds_terms`, it leaves out `LOSS_TERMS`, as a fit for an estimate must.
     `earlier_device` is the kind of device that a resumed run has used so far.
     """
+    config = replace(config, algorithm=replace(config.algorithm, weight_decay=config.weight_decay))
     network = build_network(config.network, task, derive_key(config.seed, "network"))
     device = choose_device(config, network, listener, earlier_device)
     network.to(device)

@@ -260,8 +260,9 @@ def _checkpoint_to_3(state: StateDict) -> StateDict:
     settings.pop("algorithm.epsilon_wait", None)
     if "actor" in (source := state["agent"]["source"]):
         state["agent"]["source"] = {"id_lists": None, "turns": {}} | source
-    else:  # A run from logged episodes does not explore.
-        settings.pop("algorithm.epsilon_repeat", None)
+    else:  # A run from logged episodes does not play.
+        for name in ("epsilon_repeat", "learning_starts", "train_freq", "gradient_steps"):
+            settings.pop(f"algorithm.{name}", None)
     return state
 
 

@@ -133,7 +133,7 @@ def test_a_compiled_environment_gets_the_same_actions():
     ],
 )
 def test_the_defaults_follow_the_spaces_and_the_steps(action, settings, hidden, capacity, share):
-    config = agent_of(Settings({"env": controls(action)}, settings).values).config
+    config = agent_of(Settings({"env": controls(action), "algorithm": {"novelty": 0}}, settings).values).config
     assert (config.network.hidden, config.replay.capacity, config.algorithm.epsilon.share) == (hidden, capacity, share)
 
 

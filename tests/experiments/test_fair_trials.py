@@ -37,6 +37,7 @@ def recording(**overrides):
 
 def test_no_trial_is_pruned_before_it_has_learned():
     config = {"env": {"factory": "tests.experiments.support:Wage"}, "train": {"steps": 4000}, "device": "cpu"}
+    config["algorithm"] = {"learning_starts": 1000, "train_freq": 4}
     result = rlrun.tune(config, search="env.kwargs.wage=uniform(2,9)", trials=6, out="study", **QUIET)
     pruned = [trial["number"] for trial in trials_of("study") if trial["state"] == "pruned"]
     assert len(pruned) == result.pruned > 0

@@ -39,6 +39,8 @@ KINDS = {
     "ids": small_config(network__action_ids=True, **TINY),
     "continuous": small_config({"factory": "examples.golf:Golf"}, **TINY),
     "sets": small_config(crowd(form="box", picks=True), network__picks_from="people", **DEFAULT_AGENT | TINY),
+    "novelty": small_config({"id": "MountainCar-v0"}, algorithm__novelty=0.2, **DEFAULT_AGENT | TINY),
+    "goals": small_config({"factory": "examples.goals:Bits", "kwargs": {"count": 3}}, **TINY),
     "offline": offline_config(
         data__validation=0.3,
         network__hidden=[4],

@@ -102,7 +102,9 @@ def test_an_old_config_follows_its_limit_again(limit):
     }
     longer = {"train.steps": 600_000}
     assert resolve(Settings(old, longer)) == resolve(
-        Settings({"env": CARTPOLE, "network": {"image_size": None}}, longer)
+        Settings(
+            {"env": CARTPOLE, "network": {"image_size": None}, "algorithm": {"novelty": 0, "hindsight": 0}}, longer
+        )
     )
     old["algorithm"]["lr"]["steps"] = 70_000
     assert resolve(Settings(old, longer)).schedules["algorithm.lr"].steps == 70_000

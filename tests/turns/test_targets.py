@@ -201,7 +201,7 @@ def test_auto_takes_negamax_only_where_it_is_known_to_hold(env, settings, target
         (TICTACTOE, {"self_play__target": "negamax", "network__frame_stack": 2}, "network.frame_stack: cannot apply"),
         (TICTACTOE, {"network__mixer": "vdn"}, "network.mixer: "),
         (TICTACTOE, {"eval__num_envs": 2}, "eval.num_envs: cannot apply to a game"),
-        (TICTACTOE, {"eval__opponent": "mcts:many"}, "eval.opponent: got 'mcts:many'; expected .*random, mcts:N"),
+        (TICTACTOE, {"eval__opponent": "mcts:many"}, "eval.opponent: got 'mcts:many'; expected .*random, game, mcts:N"),
         (TICTACTOE, {"eval__opponent": "runs/gone"}, "eval.opponent: got 'runs/gone'"),
         (aec("Uneven"), {"shaping": [{"type": "potential", "function": "a:b"}]}, "needs the same spaces"),
         ({"id": "CartPole-v1"}, {"eval__opponent": "mcts:5"}, "eval.opponent: applies to `api: turn-based` alone"),

@@ -51,7 +51,7 @@ def _default_axes(config: Config) -> Iterator[tuple[str, Axis]]:
     if config.is_offline:
         weights = [0.0, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0]
         yield "algorithm.cql", choices(weights if algorithm.cql == "auto" else [algorithm.cql, *weights])
-        yield "algorithm.weight_decay", choices([algorithm.weight_decay, 0.0, 0.01, 0.03, 0.1, 0.3])
+        yield "algorithm.weight_decay", choices([config.weight_decay, 0.0, 0.01, 0.03, 0.1, 0.3])
     else:
         yield "algorithm.train_freq", _multiples(config.train_freq, 0.5, 2)
         if algorithm.epochs:

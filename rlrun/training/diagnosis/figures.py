@@ -90,6 +90,8 @@ class Figures:
     has_opposing_sides: bool = False
     clocks: Sequence[str] = ()
     """Names the inputs that move one way across episodes."""
+    largest_bonus: float = 0.0
+    """The weight of `algorithm.novelty`."""
     env_seconds: float = 0.0
     loop_seconds: float = 0.0
     """The time spent on the environment, acting, storing and learning."""

@@ -105,7 +105,7 @@ def value_range(run: Figures) -> tuple[float, float]:
     if run.config.network.mixer != "none":  # A team goes on after some of its agents have terminated.
         low, high = last_low, last_high = run.agents * rewards.least, run.agents * rewards.greatest
     below = 0.0
-    above = (algorithm.penalty_weight + float(algorithm.novelty)) * run.value_unit
+    above = (algorithm.penalty_weight + run.largest_bonus) * run.value_unit
     if algorithm.munchausen:
         below = algorithm.munchausen_alpha * algorithm.munchausen_floor * run.value_unit
         above += algorithm.munchausen_tau * math.log(run.actions) * run.value_unit
@@ -144,7 +144,7 @@ def slow_environment(run: Figures) -> str | None:
     if config.replay.rollout_steps:
         remedies.append("learn more from each step (leave out replay.rollout_steps)")
     elif config.updates_a_round < 4 * config.steps_a_round:
-        remedies.append("learn more from each step (algorithm.train_freq: 1, and algorithm.gradient_steps up to 4)")
+        remedies.append("learn more from each step (algorithm.train_freq: 1, gradient_steps: 4 and weight_decay: 1)")
     cost = f"{run.env_seconds / run.loop_seconds:.0%} of the time, at {1e3 * run.env_seconds / run.steps:.3g} ms a step"
     return f"The environment takes {cost}. It would help to {', or '.join(remedies)}."
 

@@ -100,6 +100,7 @@ class DiagnosisHook(Hook):
             best_success=max((row["eval_success"] for row in log.rows if "eval_success" in row), default=None),
             random_play=Baseline(*best.random_play) if best.random_play else None,
             has_opposing_sides=bool(evaluation and evaluation.shortlist.takes_last),
+            largest_bonus=float(config.algorithm.novelty),
             env_seconds=spent["env"],
             loop_seconds=sum(spent[phase] for phase in no_seconds()),
         )

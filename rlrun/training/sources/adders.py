@@ -54,7 +54,7 @@ class Adder:
             )
         else:
             self.replay = LiveReplay(config, example, layout, lists)
-        if not (self.spec.action.branched or lists):
+        if not (self.spec.action.branched or lists or goals):
             self.replay.plain_actions = self.spec.action.count
         cells = task.grid.cells if task.grid else None
         knows_final_obs = not (task.id_lists or task.spec.takes_turns)

@@ -7,6 +7,8 @@ env:
   id: null
   factory: examples.golf:Golf
   command: null
+  port: null
+  arenas: null
   api: gymnasium
   kwargs: {}
   wrappers: []
@@ -71,11 +73,13 @@ algorithm:
     steps: 1000
   epsilon_repeat: 1
   epsilon_wait: 0
+  novelty: 0.0
+  hindsight: 0.0
   reward_scale: 1.0
   batch_size: 16
   learning_starts: 100
   train_freq: 4
-  gradient_steps: 1
+  gradient_steps: auto
   epochs: null
   target_sync_updates: 10
   target_tau: 1.0

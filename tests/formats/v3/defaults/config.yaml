@@ -7,6 +7,8 @@ env:
   id: CartPole-v1
   factory: null
   command: null
+  port: null
+  arenas: null
   api: gymnasium
   kwargs: {}
   wrappers: []
@@ -33,14 +35,20 @@ network:
     type: scalar
     quantiles: null
   branching: false
+  action_bins: auto
   dueling: true
   layer_norm: true
   noisy: false
   initial_q: 0.0
   standardize: auto
   categorical: false
+  sets: false
+  picks_from: false
+  max_rows: auto
   frame_stack: 1
   channels: auto
+  image_size: auto
+  grayscale: auto
   last_action: false
   memory: none
   memory_size: 64
@@ -65,17 +73,20 @@ algorithm:
     steps: 1000
   epsilon_repeat: 32
   epsilon_wait: 0
+  novelty: 0.0
+  hindsight: 0.0
   reward_scale: auto
   batch_size: 16
   learning_starts: 100
   train_freq: 4
-  gradient_steps: 1
+  gradient_steps: auto
+  epochs: null
   target_sync_updates: 50
   target_tau: 1.0
   loss: mse
   grad_clip: 10.0
   adam_eps: 1.0e-08
-  weight_decay: 0.1
+  weight_decay: auto
   munchausen: false
   munchausen_alpha: 0.9
   munchausen_tau: 0.03
@@ -91,6 +102,7 @@ replay:
     start: 0.4
     end: 1.0
     steps: 1000
+  rollout_steps: null
 train:
   steps: 130
   episodes: null

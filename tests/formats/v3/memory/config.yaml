@@ -7,6 +7,8 @@ env:
   id: CartPole-v1
   factory: null
   command: null
+  port: null
+  arenas: null
   api: gymnasium
   kwargs: {}
   wrappers: []
@@ -33,14 +35,20 @@ network:
     type: scalar
     quantiles: null
   branching: false
+  action_bins: auto
   dueling: false
   layer_norm: false
   noisy: false
   initial_q: 0.0
   standardize: false
   categorical: false
+  sets: false
+  picks_from: false
+  max_rows: auto
   frame_stack: 1
   channels: auto
+  image_size: auto
+  grayscale: auto
   last_action: true
   memory: gru
   memory_size: 3
@@ -65,11 +73,14 @@ algorithm:
     steps: 1000
   epsilon_repeat: 1
   epsilon_wait: 0
+  novelty: 0.0
+  hindsight: 0.0
   reward_scale: 1.0
   batch_size: 16
   learning_starts: 100
   train_freq: 4
-  gradient_steps: 1
+  gradient_steps: auto
+  epochs: null
   target_sync_updates: 10
   target_tau: 0.03
   loss: huber
@@ -91,6 +102,7 @@ replay:
     start: 0.4
     end: 1.0
     steps: 1000
+  rollout_steps: null
 train:
   steps: 130
   episodes: null

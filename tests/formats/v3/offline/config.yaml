@@ -22,6 +22,8 @@ network:
   initial_q: 0.0
   standardize: true
   frame_stack: 1
+  image_size: auto
+  grayscale: auto
   memory: none
   memory_size: 64
   mixer_width: 32
@@ -37,8 +39,11 @@ algorithm:
     start: 0.01
     end: 5.0e-05
     steps: 400
+  novelty: 0.0
+  hindsight: 0.0
   reward_scale: auto
   batch_size: 32
+  epochs: null
   target_sync_updates: 1
   target_tau: 0.1
   loss: huber
@@ -58,6 +63,7 @@ replay:
     start: 0.4
     end: 1.0
     steps: 400
+  rollout_steps: null
 train:
   steps: 130
   time_limit: null

@@ -7,6 +7,8 @@ env:
   id: null
   factory: tests.sets.crowds:Crowd
   command: null
+  port: null
+  arenas: null
   api: gymnasium
   kwargs:
     form: box
@@ -73,18 +75,20 @@ algorithm:
     steps: 1000
   epsilon_repeat: 32
   epsilon_wait: 0
+  novelty: 0.0
+  hindsight: 0.0
   reward_scale: auto
   batch_size: 16
   learning_starts: 100
   train_freq: 4
-  gradient_steps: 1
+  gradient_steps: auto
   epochs: null
   target_sync_updates: 50
   target_tau: 1.0
   loss: mse
   grad_clip: 10.0
   adam_eps: 1.0e-08
-  weight_decay: 0.1
+  weight_decay: auto
   munchausen: false
   munchausen_alpha: 0.9
   munchausen_tau: 0.03
