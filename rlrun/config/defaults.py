@@ -438,12 +438,6 @@ PROFILES = (
         needs_task=True,
     ),
     Profile(
-        "for Atari as a screen, without your own torso",
-        lambda config, facts: config.env.api == "atari" and _has_screen(facts) and not config.network.users_torso,
-        {"train.conv_dtype": "auto"},
-        needs_task=True,
-    ),
-    Profile(
         "for a screen, outside Atari and turn-based games",
         lambda config, facts: _has_other_screen(config, facts) and not config.env.takes_turns,
         {

@@ -491,9 +491,9 @@ class TrainConfig(Section, frozen=True):
     overlap: bool = False
     """Learns [while the environments step](agent.md#learning-while-stepping). The actor's weights are then one round of
     updates old."""
-    conv_dtype: Literal["float32", "bfloat16", "auto"] = "float32"
+    conv_dtype: Literal["float32", "bfloat16"] = "float32"
     """The [precision](pixels.md#precision) of the convolutions in an update. `bfloat16` is faster on hardware that has
-    it, and `auto` takes it for the fused learner on AMD's processors with AVX-512. Weights stay float32."""
+    it. Weights stay float32."""
 
     def with_length(self, setting: float | Schedule, seconds_before: float = 0.0) -> float | Schedule:
         """Gives a schedule without a length its share of the run's limit. Counts are preferred, since they repeat.

@@ -13,7 +13,7 @@ from rlrun.learners.devices import choose_device, keep_freed_memory, plan_device
 from rlrun.learners.fused import support
 from rlrun.learners.fused.build import fused_learner
 from rlrun.learners.fused.guard import installation_fault
-from rlrun.learners.fused.products import uses_bfloat16
+from rlrun.learners.fused.products import has_bfloat16
 from rlrun.learners.learner import Learner
 from rlrun.learners.loaders import loader_for
 from rlrun.learners.loss import LossTerm, ReturnLoss, TDLoss
@@ -57,7 +57,7 @@ def build_learner(
         raise ConfigError("backend", f"the fused learner does not take {obstacle}; use `auto` or `torch`")
     if device.type == "cpu" and config.backend != "torch" and not obstacle:
         if not (fault := installation_fault()):
-            rounds = uses_bfloat16(config.train.conv_dtype)
+            rounds = config.train.conv_dtype == "bfloat16" and has_bfloat16()
             if config.train.conv_dtype == "bfloat16" and not rounds:
                 listener(Notice("this processor lacks AVX-512's bfloat16, so the fused learner computes in float32"))
             torch.set_num_threads(1)  # Its idle threads spin, and would take the cores of the learner's own.
@@ -67,7 +67,7 @@ def build_learner(
         listener(Notice(f"the slower torch learner runs, because the fused one cannot: {fault}", is_warning=True))
     keep_freed_memory()
     for encoder in (module for module in network.modules() if isinstance(module, ImageEncoder)):
-        encoder.dtype = torch.bfloat16 if config.train.conv_dtype == "bfloat16" else torch.float32
+        encoder.dtype = getattr(torch, config.train.conv_dtype)
     if replay.sequences:
         refuse_batch_norm(network)
     loader = loader_for(config, replay, network)

@@ -26,8 +26,6 @@ class Learner(ABC):
     """Holds both networks' parameters as flat buffers, Adam's moments, and the sums of the loss and its metrics."""
 
     name: ClassVar[str]
-    rounds = False
-    """Whether it rounds the factors of its large products to bfloat16."""
 
     def __init__(self, network: Network, algorithm: AlgorithmConfig, metric_names: tuple[str, ...]) -> None:
         self.network = network

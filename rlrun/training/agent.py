@@ -193,8 +193,7 @@ class Agent:
     def _arithmetic(self) -> str:
         """Names the settings that a resume may change, but that change the rounding."""
         train, device = self.config.train, self.learner.network.device.type
-        dtype = "bfloat16" if self.learner.rounds or train.conv_dtype == "bfloat16" else "float32"
-        return f"{self.learner.name} {device} {self.config.threads} {dtype} {train.overlap}"
+        return f"{self.learner.name} {device} {self.config.threads} {train.conv_dtype} {train.overlap}"
 
     def _start_from(self, run_or_file: str) -> None:
         saved = initial_weights(run_or_file)

@@ -46,7 +46,7 @@ class FusedLearner(Learner):
         self._update, self._lr, self._beta = self.variables
         self._replay = replay
         self._threads = threads
-        self.rounds = rounds
+        self._rounds = rounds
         self._batch = replay.empty_batch()
         self._build_program()
 
@@ -62,7 +62,7 @@ class FusedLearner(Learner):
         self.updates += count
 
     def _build_program(self) -> None:
-        self.program = program = ProductProgram(self._threads, self.rounds)
+        self.program = program = ProductProgram(self._threads, self._rounds)
         network, replay, batch = self.network, self._replay, self._batch
         noise: Any = [None] * 3
         if network.noise_width:

@@ -45,11 +45,6 @@ def has_bfloat16() -> bool:
     return _has("avx512bf16") and vector_lanes() == AVX512_LANES and binding.llvm_version_info >= (16,)
 
 
-def uses_bfloat16(conv_dtype: str) -> bool:
-    """For `auto` it asks for SSE4a, which only AMD has: there bfloat16 has measured faster."""
-    return has_bfloat16() and (conv_dtype == "bfloat16" or (conv_dtype == "auto" and _has("sse4a")))
-
-
 class ProductProgram(DividedProgram):
     """Multiplies in tiles on AVX2 and AVX-512, and else with BLAS, which has threads of its own.
 
