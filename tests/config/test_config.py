@@ -284,4 +284,4 @@ def test_a_default_gives_way_where_it_would_conflict(overrides, expected):
     config = resolve(Settings({"env": {"id": "CartPole-v1"}}, overrides))
     network, algorithm = config.network, config.algorithm
     found = network.standardize, network.layer_norm, network.dueling, algorithm.loss, algorithm.reward_scale
-    assert (*found, algorithm.weight_decay) == expected
+    assert (*found, config.weight_decay) == expected

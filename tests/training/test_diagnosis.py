@@ -18,7 +18,7 @@ from rlrun.evaluation.selection.baseline import Baseline
 from rlrun.evaluation.selection.best import Endings
 from rlrun.records import Notice
 from rlrun.training.diagnosis.figures import Figures, Rewards, Series, series_of
-from rlrun.training.diagnosis.rules import diagnose, value_range
+from rlrun.training.diagnosis.rules import _has_learned, diagnose, value_range
 from tests.support import CARTPOLE, LAKE, game, run_cli, save_config, small_config, weights_of
 from tests.training.judged_tasks import config_of, task
 
@@ -243,6 +243,12 @@ def test_a_lead_over_random_play_is_believed_if_it_is_clear_or_training_bears_it
     poker = {"settings": {"env.api": "turn-based"}, "best_error": 0.5}
     assert (found(wobble, 1.18, (-0.13, 0.4), **poker), found(wobble, -0.2, (-0.13, 0.4), **poker)) == ([], alarm)
     assert found([5] * 100, 5, (5, 0)) == [] and found([5] * 100, 5, (5, 0), best_success=0.0) == alarm
+
+
+def test_a_few_episodes_of_random_play_do_not_make_a_short_run_a_failure():
+    returns = Series(np.arange(1, 11) * 100.0, np.full(10, 12.0), np.array([0.5, 0.5, *[0.6] * 6, 0.6, 0.7]))
+    assert _has_learned(returns, 1000, Baseline(0.25, 0.25)) is None
+    assert _has_learned(returns, 1000, Baseline(0.6, 0.25)) is False
 
 
 def test_a_lucky_evaluation_does_not_hide_a_rise():

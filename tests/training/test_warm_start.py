@@ -63,7 +63,7 @@ def test_the_inherited_policy_plays_and_learning_begins_gently():
 @pytest.mark.slow
 @pytest.mark.parametrize(("length", "steps"), [(10, 6000), (500, 30_000)])
 def test_it_adapts_to_another_reward(length, steps):
-    rlrun.train(quiz(4000), out="donor")
+    rlrun.train(quiz(4000), {"algorithm.learning_starts": 1000, "algorithm.train_freq": 4}, out="donor")
     rlrun.train(quiz(steps, "donor", shift=1, length=length), out="heir")
     assert metrics_of("heir")[0]["eval_return"] == 0
     assert rlrun.evaluate("heir", last=True, episodes=2).mean_return == length

@@ -197,7 +197,7 @@ def no_better_than_random(run: Figures) -> str | None:
 def _has_learned(returns: Series, steps: int, random: Baseline) -> bool | None:
     """Whether training's last fifth is well above random play, or a little above that and clearly above its start.
 
-    Gives None if it has too few episodes to tell.
+    Gives None if it or random play has too few episodes to tell.
     """
     early, late = returns.between(0, 0.1 * steps), returns.between(0.8 * steps, steps)
     if len(late.mean) < 2 or late.weight.sum() < 10:
@@ -209,7 +209,9 @@ def _has_learned(returns: Series, steps: int, random: Baseline) -> bool | None:
     if trained - random.mean > 2 * math.hypot(error, random.error) + rounding:
         return True
     early_error = math.sqrt(variance / max(early.weight.sum(), 1))
-    return trained > random.mean and trained - early.average() > STANDARD_ERRORS * math.hypot(error, early_error)
+    if trained > random.mean and trained - early.average() > STANDARD_ERRORS * math.hypot(error, early_error):
+        return True
+    return None if trained - random.mean > 2 * error + rounding else False
 
 
 def stuck_in_loop(run: Figures) -> str | None:
