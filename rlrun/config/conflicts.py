@@ -211,6 +211,11 @@ def against_negamax(config: Config) -> Iterator[str]:
     yield from ["shaping"] * bool(config.shaping)
 
 
+def is_on(setting: float | str) -> bool:
+    """For `novelty` and `hindsight`, which count as off while they are still `auto`."""
+    return setting not in (0, "auto")
+
+
 def against_novelty(config: Config) -> Iterator[str]:
     """Names what the bonus cannot serve. It counts the visits of one agent's own play."""
     causes = {"a team": config.env.is_team, "a turn-based game": config.env.takes_turns, "`data`": config.data}
@@ -226,7 +231,7 @@ def against_hindsight(config: Config) -> Iterator[str]:
 
 def _exploration_conflicts(config: Config) -> Iterator[Conflict]:
     for name, against in (("novelty", against_novelty), ("hindsight", against_hindsight)):
-        if getattr(config.algorithm, name) not in (0, "auto"):
+        if is_on(getattr(config.algorithm, name)):
             yield from ((True, f"algorithm.{name}", f"cannot apply with {cause}") for cause in against(config))
 
 

@@ -8,7 +8,7 @@ writing a default's value changes nothing. `make docs` puts this table into docs
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
-from rlrun.config.conflicts import UNUSED_BY_PQN, against_hindsight, against_negamax, against_novelty
+from rlrun.config.conflicts import UNUSED_BY_PQN, against_hindsight, against_negamax, against_novelty, is_on
 from rlrun.config.schema import (
     ENVPOOL,
     USUAL_TRAIN_FREQ,
@@ -167,13 +167,9 @@ def _keeps_usual_updates(config: Config, facts: Facts) -> bool:
     return bool(has_images or config.env.is_team or config.network.users_torso or config.network.head.type != "scalar")
 
 
-def _is_on(setting: float | str) -> bool:
-    return setting not in (0, "auto")
-
-
 def _seeks_among_codes(config: Config, facts: Facts) -> bool:
     """Such a grid mostly shows only a part of the world. A greedy policy loops there where the values are close."""
-    return bool(_is_on(config.algorithm.novelty) and facts.task and facts.task.observation.has_codes)
+    return bool(is_on(config.algorithm.novelty) and facts.task and facts.task.observation.has_codes)
 
 
 def _may_seek_novelty(config: Config) -> bool:
@@ -318,19 +314,19 @@ PROFILES = (
     ),
     Profile(
         "with `hindsight` and discrete actions",
-        lambda config, facts: _is_on(config.algorithm.hindsight) and facts.task and not _dimensions(facts),
+        lambda config, facts: is_on(config.algorithm.hindsight) and facts.task and not _dimensions(facts),
         {"network.hidden": [256], "algorithm.epsilon_repeat": 1},
         needs_task=True,
     ),
     Profile(
         "with `hindsight`",
-        lambda config, _: _is_on(config.algorithm.hindsight),
+        lambda config, _: is_on(config.algorithm.hindsight),
         {"algorithm.gamma": 0.97, "algorithm.epsilon_repeat": 4, "algorithm.epsilon_wait": 0},
         needs_task=True,
     ),
     Profile(
         "with `hindsight`",
-        lambda config, _: _is_on(config.algorithm.hindsight),
+        lambda config, _: is_on(config.algorithm.hindsight),
         {"algorithm.n_step": 1},
         replaces_auto=True,
     ),
@@ -362,13 +358,13 @@ PROFILES = (
     ),
     Profile(
         "with `novelty`",
-        lambda config, _: _is_on(config.algorithm.novelty),
+        lambda config, _: is_on(config.algorithm.novelty),
         {"algorithm.epsilon_repeat": 4, "algorithm.epsilon_wait": 0},
         needs_task=True,
     ),
     Profile(
         "with `novelty`, unless it has a length",
-        lambda config, _: _is_on(config.algorithm.novelty) and not _has_length(config.algorithm.epsilon),
+        lambda config, _: is_on(config.algorithm.novelty) and not _has_length(config.algorithm.epsilon),
         {"algorithm.epsilon.share": 0.05},
         needs_task=True,
     ),

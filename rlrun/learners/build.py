@@ -21,7 +21,6 @@ from rlrun.learners.sequence_loss import SequenceLoss
 from rlrun.learners.torch_learner import TorchLearner, TorchRolloutLearner
 from rlrun.learners.users_modules import refuse_batch_norm
 from rlrun.networks.build import build_network
-from rlrun.networks.convolutions import ImageEncoder
 from rlrun.networks.network import Network
 from rlrun.records import Listener, Notice, eagerly
 from rlrun.replay.buffer import Replay
@@ -66,7 +65,7 @@ def build_learner(
             raise ConfigError("backend", f"the fused learner cannot run here: {fault}; use `auto` or `torch`")
         listener(Notice(f"the slower torch learner runs, because the fused one cannot: {fault}", is_warning=True))
     keep_freed_memory()
-    for encoder in (module for module in network.modules() if isinstance(module, ImageEncoder)):
+    for encoder in (encoder for member in network.q_networks for encoder in member.torso.encoders):
         encoder.dtype = getattr(torch, config.train.conv_dtype)
     if replay.sequences:
         refuse_batch_norm(network)
