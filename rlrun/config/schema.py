@@ -115,9 +115,9 @@ class EnvConfig(Section, frozen=True):
     one. `env.command` is then optional, and its program finds the port in `RLRUN_PORT`."""
     arenas: Annotated[int, Meta(ge=1, le=4096)] | None = None
     """The [copies of a live game](live.md#arenas) in each process or connection. Each message is then a list."""
-    api: Literal["gymnasium", "atari", "pettingzoo", "gymnasium-team", "mappo", "turn-based"] = "gymnasium"
+    api: Literal["gymnasium", "atari", "pettingzoo", "gymnasium-team", "mappo", "smac", "turn-based"] = "gymnasium"
     """The convention that the environment follows: `gymnasium`, `atari`, for a [team](teams.md) `pettingzoo`,
-    `gymnasium-team` or `mappo`, or `turn-based` for a [game](games.md), which changes several defaults."""
+    `gymnasium-team`, `mappo` or `smac`, or `turn-based` for a [game](games.md). Each changes some defaults."""
     kwargs: dict[str, Any] = field(default_factory=dict)
     """Keyword arguments for `gymnasium.make` or the factory."""
     wrappers: tuple[Reference | Wrapper, ...] = ()
@@ -158,7 +158,7 @@ class EnvConfig(Section, frozen=True):
 
     @property
     def is_team(self) -> bool:
-        return self.api in ("pettingzoo", "gymnasium-team", "mappo")
+        return self.api in ("pettingzoo", "gymnasium-team", "mappo", "smac")
 
     @property
     def takes_turns(self) -> bool:

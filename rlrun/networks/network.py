@@ -46,6 +46,8 @@ class Network(nn.Module, ABC):
     """`[2]`: the typical and the largest size of the rewards that it has learned from, or zeros."""
     close_gap: Tensor
     """`[1]`, in units of the reward. The loss of an action that is worse than the best by more counts for less."""
+    temperature: Tensor
+    """`[1]`, in units of the reward. Above 0, the policy draws from the softmax of the legal values divided by it."""
 
     def __init__(self, config: NetworkConfig, task: TaskSpec) -> None:
         super().__init__()
@@ -56,6 +58,7 @@ class Network(nn.Module, ABC):
         self.mixer: Mixer | None = None
         self.register_buffer("reward_sizes", torch.zeros(2))
         self.register_buffer("close_gap", torch.full((1,), LARGEST_FLOAT32))
+        self.register_buffer("temperature", torch.zeros(1))
 
     @abstractmethod
     def forward(self, obs: Tensor, carry: Carry = None, extras: Extras = NO_EXTRAS) -> tuple[Tensor, Carry]:

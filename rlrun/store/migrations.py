@@ -221,6 +221,7 @@ def _add_scaling_of_3(state: Any) -> None:
             for network in ("", found[1]):
                 state[f"{network}reward_sizes"] = np.zeros(2, np.float32)
                 state[f"{network}close_gap"] = np.full(1, largest, np.float32)
+                state[f"{network}temperature"] = np.zeros(1, np.float32)
 
 
 def _weights_to_3(state: StateDict) -> StateDict:
