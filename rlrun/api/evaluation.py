@@ -17,6 +17,7 @@ from rlrun.config.resolve import resolve
 from rlrun.config.schema import Config, DataConfig, EvalConfig
 from rlrun.config.settings import ConfigLike, Overrides, Settings
 from rlrun.errors import ConfigError, UserError
+from rlrun.policy.skill import checked_skill
 from rlrun.records import (
     CheckResult,
     CollectResult,
@@ -38,6 +39,7 @@ def evaluate(
     episodes: int | None = None,
     seed: int | None = None,
     last: bool = False,
+    skill: float = 1.0,
     render: bool = False,
     fps: float | None = None,
     video: PathLike | None = None,
@@ -50,7 +52,10 @@ def evaluate(
     """
     folder = RunFolder.find(run)
     settings = Settings(folder.config, overrides)
+    skill = checked_skill(skill, "--skill")
     if data is not None:
+        if skill < 1:
+            raise UserError("--data estimates the policy at full strength, so --skill cannot apply")
         if render or video or fps or episodes is not None:
             raise UserError("--data plays nothing, so --episodes, --render, --fps and --video cannot apply")
         if run is None:
@@ -82,7 +87,9 @@ def evaluate(
     repeats_calls = not any(key.removeprefix("eval.").startswith(_ANOTHER_ENV) for key in settings.changed)
     seed = config.seed if seed is None else seed
     with settings.locating_errors():
-        return run_evaluation(_with_own_seed(config, folder), weights, episodes, seed, viewing, listener, repeats_calls)
+        return run_evaluation(
+            _with_own_seed(config, folder), weights, episodes, seed, viewing, listener, repeats_calls, skill
+        )
 
 
 def _estimate(

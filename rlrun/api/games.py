@@ -12,6 +12,7 @@ from rlrun.config.opponents import FORMS, kind_of
 from rlrun.config.resolve import resolve
 from rlrun.config.settings import Settings
 from rlrun.errors import ConfigError, UserError
+from rlrun.policy.skill import checked_skill
 from rlrun.records import (
     Listener,
     MatchResult,
@@ -32,11 +33,14 @@ def match(
     opening: int | None = None,
     seed: int | None = None,
     run: PathLike | None = None,
+    skill: float = 1.0,
+    skill_b: float = 1.0,
     listener: Listener = pass_on_warnings,
 ) -> MatchResult:
     """Play `a` in each seat in turn, against `b` in the others. Each is a run, or an opponent as in `eval.opponent`.
 
-    The game is that of `run`: by default the first of the two that is a run, and else the latest.
+    The game is that of `run`: by default the first of the two that is a run, and else the latest. `skill` weakens `a`,
+    and `skill_b` weakens `b`.
     """
     names = [reference_to(one) if callable(one) else str(one) for one in (a, b)]
     if games < 1 or (opening or 0) < 0:
@@ -45,12 +49,15 @@ def match(
     for key, name in zip("AB", names, strict=True):
         if not kind_of(name) or (Path(name) in paths and not Path(name).exists()):
             raise ConfigError(key, f"got {name!r}; expected {FORMS}")
+    for key, name, level in zip(("--skill", "--skill-b"), names, (skill, skill_b), strict=True):
+        if checked_skill(level, key) < 1 and kind_of(name) != "weights":
+            raise UserError(f"{key} weakens a run or a weights file, and {name} is neither")
     folders = (path if path.is_dir() else path.parent for path in paths)
     run = run or next((folder for folder in folders if RunFolder(folder).config.is_file()), None)
     with _opened_game(run, False, seed, "match", listener) as (evaluator, _):
         from rlrun.evaluation.games.match import run_match
 
-        return run_match(evaluator, names[0], names[1], games, opening, listener)
+        return run_match(evaluator, names[0], names[1], games, opening, listener, (skill, skill_b))
 
 
 def play(
@@ -59,15 +66,17 @@ def play(
     seat: int = 0,
     seed: int | None = None,
     last: bool = False,
+    skill: float = 1.0,
     ask: Callable[[str], str] = input,
     show: Callable[[str], object] = print,
     listener: Listener = pass_on_warnings,
 ) -> PlayResult:
     """Let a person play one game against a run's policy. `ask` gets their moves, and `show` takes the text for them."""
+    checked_skill(skill, "--skill")
     with _opened_game(run, last, secrets.randbits(31) if seed is None else seed, "play", listener) as (evaluator, path):
         from rlrun.evaluation.games.person import run_game
 
-        return run_game(evaluator, str(path), seat, ask, show)
+        return run_game(evaluator, str(path), seat, ask, show, skill)
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from rlrun.config.objects import reference_to
 from rlrun.config.resolve import resolve
 from rlrun.config.settings import Settings
 from rlrun.errors import UserError
+from rlrun.policy.skill import checked_skill
 from rlrun.records import (
     ExportResult,
     Listener,
@@ -27,13 +28,17 @@ def load(
     run: PathLike | None = None,
     last: bool = False,
     *,
+    seed: int | None = None,
+    skill: float = 1.0,
     trust_code: bool = False,
     torso: Callable[..., Any] | str | None = None,
 ) -> "Policy":
     """The policy of a run or a weights file, on the CPU. Only `trust_code` lets it import a torso that they name.
 
-    `torso` takes the place of that one, for a class that has moved or that no import can find.
+    `torso` takes the place of that one, for a class that has moved or that no import can find. A `skill` below 1
+    weakens the policy, down to random play at 0. `seed` makes a mixed or weakened policy repeat its draws.
     """
+    checked_skill(skill)
     weights = find_weights(run, last)
 
     from rlrun.policy.weights import description_of, load_weights, network_from, policy_of
@@ -46,7 +51,7 @@ def load(
             "type": reference_to(torso) if callable(torso) else torso,
             "kwargs": trained.kwargs,
         }
-    return policy_of(network_from(saved, trust_code or torso is not None))
+    return policy_of(network_from(saved, trust_code or torso is not None), skill, seed)
 
 
 def export(
@@ -54,12 +59,14 @@ def export(
     *,
     out: PathLike,
     last: bool = False,
+    sample: bool = False,
     trust_code: bool = False,
     listener: Listener = pass_on_warnings,
 ) -> ExportResult:
     """Write the policy of a run or a weights file as ONNX or as source code. The suffix of `out` says which.
 
     As in `evaluate`, a run's config.yaml says which torso to import. A weights file alone needs `trust_code`.
+    `sample` makes an ONNX model draw an action by a skill and a random number, which a source file always can.
     """
     weights = find_weights(run, last)
     path = Path(out)
@@ -82,4 +89,4 @@ def export(
             raise UserError(f"source code cannot hold the torso {torso.type} of network.torso; export it as FILE.onnx")
         if config and not trust_code:
             trust = resolve(Settings(config)).network
-    return ExportResult(str(weights), str(path), export_network(network_from(saved, trust), path))
+    return ExportResult(str(weights), str(path), export_network(network_from(saved, trust), path, sample))

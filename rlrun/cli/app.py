@@ -31,6 +31,7 @@ GAME_FILES = {
 }
 
 Seed = Annotated[int | None, typer.Option(metavar="N", help="The seed of the episodes. Default: the run's.")]
+Skill = Annotated[float, typer.Option(metavar="S", help="Weaken the policy: 1 is full strength, and 0 random play.")]
 RunAndOverrides = Annotated[
     list[str] | None,
     typer.Argument(metavar="[RUN] [KEY=VALUE]...", help="A run folder, by default the latest, and settings to change."),
@@ -75,6 +76,7 @@ def evaluate(
     ] = None,
     seed: Seed = None,
     last: Last = False,
+    skill: Skill = 1.0,
     render: Annotated[
         bool, typer.Option("--render", help="Show the episodes in a window, as text, or as a GIF.")
     ] = False,
@@ -93,6 +95,7 @@ def evaluate(
         episodes=episodes,
         seed=seed,
         last=last,
+        skill=skill,
         render=render,
         fps=fps,
         video=video,
@@ -149,10 +152,13 @@ def export(
     *,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The file to write: .gd, .cs, .mjs, .h, .py or .onnx.")],
     last: Last = False,
+    sample: Annotated[
+        bool, typer.Option("--sample", help="Let an ONNX model draw an action by a skill and a random number.")
+    ] = False,
     trust_code: Annotated[bool, typer.Option("--trust-code", help="Allow importing a custom torso's code.")] = False,
 ) -> None:
     """Write a run's policy as one source file that needs nothing else, or as an ONNX model."""
-    output.result = api.export(run, out=out, last=last, trust_code=trust_code, listener=output.display)
+    output.result = api.export(run, out=out, last=last, sample=sample, trust_code=trust_code, listener=output.display)
 
 
 def match(
@@ -169,9 +175,13 @@ def match(
         str | None,
         typer.Option("--run", metavar="RUN", help="The run whose game is played. Default: A, B or the latest."),
     ] = None,
+    skill: Annotated[float, typer.Option(metavar="S", help="Weaken A: 1 is full strength, and 0 random play.")] = 1.0,
+    skill_b: Annotated[float, typer.Option(metavar="S", help="Weaken B in the same way.")] = 1.0,
 ) -> None:
     """Score two players of a turn-based game against each other. Both play from every seat."""
-    output.result = api.match(a, b, games=games, opening=opening, seed=seed, run=run, listener=output.display)
+    output.result = api.match(
+        a, b, games=games, opening=opening, seed=seed, run=run, skill=skill, skill_b=skill_b, listener=output.display
+    )
 
 
 def play(
@@ -180,9 +190,10 @@ def play(
     seat: Annotated[int, typer.Option(metavar="N", help="Your seat, from 0.")] = 0,
     seed: Annotated[int | None, typer.Option(metavar="N", help="The seed of the game. Default: a new one.")] = None,
     last: Last = False,
+    skill: Skill = 1.0,
 ) -> None:
     """Play a turn-based game against a run's policy, in the terminal."""
-    output.result = api.play(run, seat=seat, seed=seed, last=last, listener=output.display)
+    output.result = api.play(run, seat=seat, seed=seed, last=last, skill=skill, listener=output.display)
 
 
 for body in (train, resume, evaluate, init, check, inspect, collect, export, match, play, sweep, tune, report, runs):

@@ -24,7 +24,14 @@ def evaluator_class(task: Task) -> type[Evaluator]:
 
 
 def evaluator_of_weights(
-    config: Config, weights: Path, seed: int, stream: str, closers: ExitStack, listener: Listener, lanes: int = 1
+    config: Config,
+    weights: Path,
+    seed: int,
+    stream: str,
+    closers: ExitStack,
+    listener: Listener,
+    lanes: int = 1,
+    skill: float = 1.0,
 ) -> Evaluator:
     closers.enter_context(using_threads(config.threads))
     closers.enter_context(announcing_compilation(listener))
@@ -35,6 +42,9 @@ def evaluator_of_weights(
     network.to(choose_device(config, network, listener))
     task = open_eval_task(config, closers, listener, lanes)
     evaluator = evaluator_class(task)(config, task, network, seed, stream)
+    evaluator.sampler.skill = skill
+    if isinstance(evaluator, GameEvaluator):
+        evaluator.player.policy.skill = skill
     evaluator.stage = saved["stage"]
     evaluator.calls = CallFilter(config, closers, listener).taken(list(map(EnvCall._make, saved["calls"])))
     return evaluator

@@ -27,8 +27,10 @@ from rlrun.envs.task import Task, require_same_spaces
 from rlrun.errors import ConfigError, RunError, blaming
 from rlrun.evaluation.lanes import IndependentLanes
 from rlrun.evaluation.loops import Trace
+from rlrun.evaluation.sampling import SamplingSelector
 from rlrun.kernels.compiled import bind
 from rlrun.networks.network import Network
+from rlrun.policy.sampler import Sampler
 from rlrun.policy.weights import policy_of
 from rlrun.records import Array, Counters, EvalResult, Listener, Notice, Rollout
 from rlrun.seeds import derive_key
@@ -67,6 +69,7 @@ class Evaluator:
     ) -> None:
         """`make_selector` is a learner's faster way to the network's greedy actions."""
         self.network = network
+        self.sampler = Sampler(network)  # Set its skill before `open`.
         self._settings = config.eval
         self._seed = seed
         self._stream = stream
@@ -101,7 +104,11 @@ class Evaluator:
         self._calls_made = 0
         self._is_sound = bind(is_sound, then=(self.envs.rollout, self.envs.rollout.reward))
         exploration = Exploration(self._settings.epsilon, derive_key(self._seed, f"{self._stream}-explore"), False)
-        parts = (self.envs, self._network, self._make_selector, exploration)
+        make_selector = self._make_selector
+        if not self.sampler.is_greedy:
+            key = derive_key(self._seed, f"{self._stream}-sample")
+            make_selector = SamplingSelector(self._network, self.sampler, key, self._time_steps)
+        parts = (self.envs, self._network, make_selector, exploration)
         self._actor = Actor(*parts, Counters()) if self.envs.count == 1 else IndependentLanes(*parts)
 
     def play(
@@ -138,7 +145,7 @@ class Evaluator:
 
     @property
     def is_exact(self) -> bool:
-        return self.task.model is not None and self.is_memoryless and not self.calls
+        return self.task.model is not None and self.is_memoryless and not self.calls and self.sampler.is_greedy
 
     def exact_return(self) -> float | None:
         if (model := self.task.model) is None or not self.is_exact:
@@ -152,6 +159,11 @@ class Evaluator:
         """Gives `[states, actions]`, for a discrete observation."""
         observation = self.task.spec.observation
         return self._network.q_values(np.arange(observation.inputs, dtype=observation.dtype)[:, None])
+
+    def _time_steps(self) -> list[int]:
+        """Gives each lane's counter, which holds the numbers of its episode and of its step."""
+        actor = self._actor
+        return actor.time_steps.tolist() if isinstance(actor, IndependentLanes) else [actor.counters.time_steps]
 
     def _make_new_calls(self) -> None:
         if new := self.calls[self._calls_made :]:
@@ -235,7 +247,7 @@ def missing_key_warning(key: str) -> Notice:
     return Notice(f"log.info: no episode has had {key!r} in the info of its last step; check the key", is_warning=True)
 
 
-def users_score(reference: str | None) -> Callable[[Network], float] | None:
+def users_score(reference: str | None, skill: float = 1.0, seed: int = 0) -> Callable[[Network], float] | None:
     """Gives `eval.scorer` as a function of a network, if there is one."""
     if reference is None:
         return None
@@ -243,7 +255,7 @@ def users_score(reference: str | None) -> Callable[[Network], float] | None:
 
     def score(network: Network) -> float:
         with blaming(reference), chdir(Path.cwd()):
-            result = scorer(policy_of(network))
+            result = scorer(policy_of(network, skill, seed))
         try:
             value = float(result.item() if isinstance(result, np.ndarray) else result)
         except (TypeError, ValueError):

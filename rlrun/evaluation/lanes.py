@@ -9,6 +9,7 @@ from rlrun.acting.actor import Actor, Exploration, MakeSelector
 from rlrun.acting.selector import torch_selector
 from rlrun.actions.sets import best_legal
 from rlrun.envs.vector_env import VectorEnv
+from rlrun.evaluation.sampling import SamplingSelector
 from rlrun.networks.network import Network
 from rlrun.records import ActionRequest, Array, Counters, SelectActions
 from rlrun.spaces.id_lists import IdLists
@@ -42,6 +43,8 @@ class IndependentLanes(Actor):
             ActionRequest._make(None if field is None else field[lane : lane + 1] for field in request)
             for lane in range(len(request.action))
         ]
+        if isinstance(make_selector, SamplingSelector):  # It has a random number for each lane.
+            return make_selector(request, **lists)
         select_alone = make_selector(self._of_each_lane[0], **lists)
         # A call into torch costs nearly the same for one row as for all. A compiled selector is cheap for each.
         is_batched = getattr(make_selector, "func", None) is torch_selector and not self._network.task.action.branched

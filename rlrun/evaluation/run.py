@@ -44,9 +44,10 @@ def run_evaluation(
     viewing: Viewing,
     listener: Listener,
     repeats_calls: bool = True,
+    skill: float = 1.0,
 ) -> EvalResult:
     """With `repeats_calls`, the environment is as the run's callbacks left it."""
-    score = users_score(config.eval.scorer)
+    score = users_score(config.eval.scorer, skill, seed)
     listener = keeping_generators()(listener)
     if score and not (config.has_env or viewing.render or viewing.video):
         with using_threads(config.threads), keeping_generators(global_seed(seed)):
@@ -54,7 +55,7 @@ def run_evaluation(
         return EvalResult(str(weights.parent), str(weights), 0, value, None, None, 0, [], score=value)
     with ExitStack() as closers:
         lanes = 1 if viewing.render or viewing.video else min(config.eval.num_envs, episodes)
-        evaluator = evaluator_of_weights(config, weights, seed, "score", closers, listener, lanes)
+        evaluator = evaluator_of_weights(config, weights, seed, "score", closers, listener, lanes, skill)
         if not repeats_calls:  # The command names another environment than the run's.
             require_sound(evaluator.task)
         for refusal in evaluator.task.refusals:

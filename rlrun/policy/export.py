@@ -11,13 +11,22 @@ from rlrun.spaces.task import TaskSpec
 from rlrun.system.files import make_folder, refuse_foreign_file, write_bytes
 
 _MARK = b"Written by `rlrun export`"
+_MIXED = "it learned to mix its moves, and an opponent can exploit a bot that always makes the likeliest one"
+_MIXED_IN_SOURCE = f"{_MIXED}, as choose does; call sample with a new random number for each move"
+_MIXED_IN_ONNX = f"{_MIXED}, which has the highest q; export with --sample for a model that draws them"
 
 
-def export_network(network: Network, path: Path) -> list[str]:
-    """Writes the file. Gives the signatures to call it by, and then the caller's duties."""
+def export_network(network: Network, path: Path, sample: bool = False) -> list[str]:
+    """Writes the file. Gives the signatures to call it by, and then the caller's duties.
+
+    `sample` is for ONNX, whose callers must feed every input. Source files can always sample.
+    """
     refuse_foreign_file(path, _MARK)
     duties = _callers_duties(network.task)
-    if (suffix := path.suffix.lower()) != ".onnx":
+    suffix = path.suffix.lower()
+    if network.temperature.item() and not (suffix == ".onnx" and sample):
+        duties["mixed"] = _MIXED_IN_ONNX if suffix == ".onnx" else _MIXED_IN_SOURCE
+    if suffix != ".onnx":
         source, signature = source_of(network, suffix, path.stem, duties)
         contents = source.encode()
     else:
@@ -27,7 +36,7 @@ def export_network(network: Network, path: Path) -> list[str]:
 
         torso = network.config.users_torso
         with blaming(f"exporting {torso.type} as ONNX") if torso else nullcontext():
-            contents, signature = onnx_model(network, duties)
+            contents, signature = onnx_model(network, duties, sample)
     make_folder(path.parent)
     write_bytes(path, contents)
     return signature + [f"{about}: {text}" for about, text in duties.items()]

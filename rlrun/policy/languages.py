@@ -9,6 +9,7 @@ import numpy as np
 from rlrun.errors import UserError
 from rlrun.networks.network import Network
 from rlrun.policy.operations import RETURNED, describe
+from rlrun.policy.source.arguments import MODES
 from rlrun.policy.source.syntax import Syntax, camel_case
 
 
@@ -31,6 +32,7 @@ def source_of(network: Network, suffix: str, file_stem: str, duties: dict[str, s
     environment.filters |= {"camel": camel_case, "pascal": lambda name: camel_case(f"_{name}"), "shown": shown}
     source = environment.from_string(template).render(
         **description._asdict(),
+        **MODES,
         Syntax=Syntax,
         returned=RETURNED,
         class_name=_class_name(file_stem, template),

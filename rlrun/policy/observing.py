@@ -10,6 +10,7 @@ from rlrun.networks.cores import Carry
 from rlrun.networks.network import Network
 from rlrun.policy.history import History
 from rlrun.policy.policy import AgentId, Ids, Policy, one_for_each
+from rlrun.policy.sampler import Sampler
 from rlrun.records import Array
 from rlrun.spaces.actions import mask_in
 from rlrun.spaces.nesting import Keys, nest
@@ -17,8 +18,8 @@ from rlrun.spaces.observations import ObservationSpec
 
 
 class ObservingPolicy(Policy):
-    def __init__(self, network: Network) -> None:
-        super().__init__(network)
+    def __init__(self, network: Network, sampler: Sampler) -> None:
+        super().__init__(network, sampler)
         self._act_with(network)
         self._histories: dict[int, History] = {}
         self.reset()
@@ -32,17 +33,26 @@ class ObservingPolicy(Policy):
         self._make_room([obs])
         return np.asarray(self._step(self._row_with(obs, index)[None], index)[0][0])
 
-    def act(self, obs: Any, mask: Any = None, *, agent: AgentId = None, actions: Ids = None) -> Any:
+    def probabilities(self, obs: Any, mask: Any = None, *, agent: AgentId = None, actions: Ids = None) -> Array:
         index = self._index(agent, actions)
         self._make_room([obs])
         legal = self._legal(obs, mask, index)
-        return self._actions[index].decode(self.choose(obs, legal, index), legal)
+        values, _ = self._step(self._row_with(obs, index)[None], index)
+        return self.sampler.probabilities(values[0], legal, self._actions[index].spec.branches)
 
-    def choose(self, obs: Any, legal: Array, index: int) -> Array:
+    def act(
+        self, obs: Any, mask: Any = None, *, agent: AgentId = None, actions: Ids = None, random: float | None = None
+    ) -> Any:
+        index = self._index(agent, actions)
+        self._make_room([obs])
+        legal = self._legal(obs, mask, index)
+        return self._actions[index].decode(self.choose(obs, legal, index, random), legal)
+
+    def choose(self, obs: Any, legal: Array, index: int, random: float | None = None) -> Array:
         """Is `act` without decoding: `legal` has an entry for each value, and the result one for each branch."""
         row = self._row_with(obs, index)
         values, carry = self._step(row[None], index)
-        choices = self._actions[index].greedy(values[0], legal)
+        choices = self._choices(values[0], legal, index, random)
         self._histories[index].advance(row, int(choices[0]), carry)
         return choices
 
@@ -57,9 +67,18 @@ class ObservingPolicy(Policy):
         self._make_room(listed)
         legal = np.stack([self._legal(obs, mask, index) for obs, mask in zip(listed, masks, strict=True)])
         values, _ = self._step(np.stack([self._row_with(obs, index) for obs in listed]), index)
-        best = self._actions[index].greedy(values, legal)
+        if self.sampler.is_greedy:
+            choices = self._actions[index].greedy(values, legal)
+        else:
+            choices = np.stack([self._choices(own, legal[row], index) for row, own in enumerate(values)])
         spec = self._members[index].action
-        return spec.batch_decoder()(spec.of_each_agent(best)[:, 0])
+        return spec.batch_decoder()(spec.of_each_agent(choices)[:, 0])
+
+    def _choices(self, values: Array, legal: Array, index: int, random: float | None = None) -> Array:
+        actions = self._actions[index]
+        if random is None and self.sampler.is_greedy:
+            return actions.greedy(values, legal)
+        return self.sampler.sample(values, legal, actions.spec.branches, random)
 
     def _act_with(self, network: Network) -> None:
         self._task = network.task

@@ -18,8 +18,9 @@ from rlrun.actions.sets import candidate_values
 from rlrun.errors import RunError
 from rlrun.networks.network import Network
 from rlrun.networks.sets import Set
-from rlrun.policy.decoding import decodings, result_parts
+from rlrun.policy.decoding import Decoding, decodings, result_parts
 from rlrun.policy.onnx_actions import best_action
+from rlrun.policy.onnx_sampling import Sampling
 from rlrun.records import Array
 from rlrun.spaces.images import LUMA, LUMA_SUM
 from rlrun.spaces.inputs import NO_ACTION, is_flag_set
@@ -28,6 +29,7 @@ from rlrun.spaces.observations import Part
 from rlrun.spaces.task import TaskSpec
 
 OPSET = 18  # the first with bitwise operations
+_SAMPLING = {"sampling": "The output choice, or action, is drawn from probabilities. Use choice as the index of q."}
 
 
 class Input(NamedTuple):
@@ -57,7 +59,7 @@ class _Scoring(nn.Module):
 class _Observing(nn.Module):
     """Values a fixed set of actions, with an input for each part of the observation."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, gives_action: bool) -> None:
         super().__init__()
         self._task = task = network.task
         self._layout = network.layout
@@ -72,7 +74,7 @@ class _Observing(nn.Module):
         if network.layout.last_action_width:
             self.inputs.append(Input("last_action", "int64", ("batch",)))
         self.inputs += _memory_inputs(network)
-        self._decodings = decodings(task)
+        self._decodings = decodings(task) if gives_action else []
         if self._decodings and task.needs_mask():
             self.inputs.append(Input("mask", "bool", ("batch", max(own.mask_width for own in self._decodings))))
 
@@ -117,6 +119,36 @@ class _Observing(nn.Module):
             last = NO_ACTION if last_action is None else last_action.unsqueeze(1)
             vectors.append(is_flag_set(layout, torch.arange(layout.flag_width), agent, last).float())
         return images, vectors, sets
+
+
+class _Sampling(nn.Module):
+    """Adds a skill and a random number to a model's inputs, and draws its action."""
+
+    def __init__(self, model: _Scoring | _Observing, network: Network) -> None:
+        super().__init__()
+        self.model = model
+        self._task = task = network.task
+        self._sampling = Sampling(network)
+        self._decodings = decodings(task)
+        width = (
+            _choices_axis(task) if task.values_rows else max(Decoding.of(one.action).mask_width for one in task.members)
+        )
+        self.inputs = model.inputs + [Input("mask", "bool", ("batch", width))] * bool(width)
+        self.inputs += [Input("skill", "float32", ("batch",)), Input("random", "float32", ("batch",))]
+
+    def forward(self, given: list[Tensor]) -> tuple[Tensor, ...]:
+        named = {one.name: values for one, values in zip(self.inputs, given, strict=True)}
+        q, *carry = self.model(given[: len(self.model.inputs)])
+        agent: Any = named["agent"].unsqueeze(1) if "agent" in named else 0
+        probabilities, choices, is_chosen = self._sampling(q, named.get("mask"), agent, named["skill"], named["random"])
+        if self._decodings:
+            return (
+                q,
+                *carry,
+                *best_action(is_chosen, None, agent, self._decodings, result_parts(self._task)),
+                probabilities,
+            )
+        return q, *carry, probabilities, choices if self._task.action.branched else choices[:, 0]
 
 
 def _name_of(prefix: str, path: Keys) -> str:
@@ -194,12 +226,13 @@ def _encoded(part: Part, stacks: Tensor) -> Tensor:
     return torch.cat([_one_hot(stacks[:, :, entry], start, size) for entry, (start, size) in ranges], dim=2)
 
 
-def onnx_model(network: Network, duties: dict[str, str]) -> tuple[bytes, list[str]]:
+def onnx_model(network: Network, duties: dict[str, str], sample: bool) -> tuple[bytes, list[str]]:
     """Gives the model and its signature, once onnxruntime has reproduced torch's values with it."""
-    module = (_Scoring(network) if network.task.id_bits else _Observing(network)).eval()
+    valuing = _Scoring(network) if network.task.id_bits else _Observing(network, gives_action=not sample)
+    module = (_Sampling(valuing, network) if sample else valuing).eval()
     inputs = module.inputs
     width = network.task.observation.width
-    outputs = _outputs_of(network)
+    outputs = _outputs_of(network, sample)
     free = [{axis: size for axis, size in enumerate(one.shape) if isinstance(size, str)} for one in inputs]
     example = list(map(torch.from_numpy, _sample(inputs, batch=3, candidates=5, width=max(width - 2, 1))))
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it reports each optional package that it misses
@@ -219,7 +252,7 @@ def onnx_model(network: Network, duties: dict[str, str]) -> tuple[bytes, list[st
     for node in model.graph.node:
         del node.metadata_props[:]  # Python stack traces, with this machine's paths
     model.doc_string = "Written by `rlrun export`."
-    for key, value in (_metadata(network.task) | duties).items():
+    for key, value in (_metadata(network.task) | (_SAMPLING if sample else {}) | duties).items():
         model.metadata_props.add(key=key, value=value)
     contents = model.SerializeToString()
 
@@ -229,21 +262,31 @@ def onnx_model(network: Network, duties: dict[str, str]) -> tuple[bytes, list[st
         references = [output.numpy() for output in module(list(map(torch.from_numpy, trial)))]
     results = session.run(None, dict(zip(names, trial, strict=True)))
     for output, found, expected in zip(outputs, results, references, strict=True):
-        if output.name.startswith("action"):  # Rounding may decide between neighbouring bins.
+        if output.name not in ("q", "next_memory"):  # Rounding may decide between two actions.
             continue
         if not np.allclose(found, expected, atol=1e-3 * np.abs(expected[np.isfinite(expected)]).max(initial=0)):
             raise RunError(f"onnxruntime gives {found[0]} where torch gives {expected[0]}, so nothing was written")
     return contents, [f"{one.name}: {one.dtype}[{', '.join(map(str, one.shape))}]" for one in (*inputs, *outputs)]
 
 
-def _outputs_of(network: Network) -> list[Input]:
-    task = network.task
+def _choices_axis(task: TaskSpec) -> int | str:
     picked = task.observation.picked
-    actions = _rows_axis(picked) if picked else "candidates" if task.id_bits else task.action.count
-    outputs = [Input("q", "float32", ("batch", actions))]
+    return _rows_axis(picked) if picked else "candidates" if task.id_bits else task.action.count
+
+
+def _outputs_of(network: Network, sample: bool) -> list[Input]:
+    task = network.task
+    outputs = [Input("q", "float32", ("batch", _choices_axis(task)))]
     outputs += [memory._replace(name="next_memory") for memory in _memory_inputs(network)]
     parts = result_parts(task) if decodings(task) else []
-    return outputs + [Input(_name_of("action", part.path), part.dtype, ("batch", *part.shape)) for part in parts]
+    outputs += [Input(_name_of("action", part.path), part.dtype, ("batch", *part.shape)) for part in parts]
+    if sample:
+        outputs.append(outputs[0]._replace(name="probabilities"))
+    if sample and not parts:
+        outputs.append(
+            Input("choice", "int64", ("batch", len(task.action.sizes)) if task.action.branched else ("batch",))
+        )
+    return outputs
 
 
 def _metadata(task: TaskSpec) -> dict[str, str]:

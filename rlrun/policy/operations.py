@@ -1,6 +1,7 @@
 """The one description of an exported policy: a function made of the primitives in `source/primitives.py`.
 
-Each language's template spells those primitives, and wraps the function as `score` and `choose`.
+Each language's template spells those primitives, and wraps the function as `score`, `choose`, `probabilities` and
+`sample`.
 """
 
 from collections.abc import Callable, Iterator
@@ -13,9 +14,10 @@ from rlrun.networks.dense import Dense
 from rlrun.networks.network import Network, QNetwork
 from rlrun.policy.source import layers
 from rlrun.policy.source.arguments import Arguments, given_width, require_room
-from rlrun.policy.source.choosing import Best, Result, score_or_choose
+from rlrun.policy.source.choosing import Result, score_or_choose
 from rlrun.policy.source.images import image_features
-from rlrun.policy.source.primitives import Code, Index, View, call, expression_of, named
+from rlrun.policy.source.primitives import Code, Expression, Index, View, call, expression_of, named
+from rlrun.policy.source.sampling import Best, Sampling
 from rlrun.records import Array
 from rlrun.spaces.observations import Part
 
@@ -213,11 +215,18 @@ class _Operations:
         else:
             self._offer_with_baseline_last(best, features, count)
 
-        with code.when(given.scores.is_given):
-            code.set(self._returned, count)
-        with code.when(given.scores.is_missing):
+        code.set(self._returned, count)
+        with code.when(given.uses_mask):
             best.require_any()
+        with code.when(given.uses_skill):
+            code.set(best.value, given.scores[best.index])  # A baseline may have moved it.
+            Sampling(code, given).apply(best, given.scores, count, self._is_legal_candidate)
+        with code.when(given.wants_action):
             code.set(self._returned, best.index + (network.task.members[0].action.starts[0] if picked else 0))
+
+    def _is_legal_candidate(self, place: Index) -> Expression:
+        is_present = self._given.scores[place] > -np.inf
+        return is_present & self._given.allows(place) if self._observation.picked else is_present
 
     def _offer_with_baseline_first(self, best: Best, features: View) -> None:
         """Before a softmax the baseline can change the choice, so a first pass over the candidates finds it."""
@@ -247,7 +256,7 @@ class _Operations:
             code.set(given.scores[place], value)
         if self._observation.picked:
             given.check_mask(code, place + 1)
-        with code.when(given.mask.is_missing | given.mask[place] if self._observation.picked else None):
+        with code.when(given.allows(place) if self._observation.picked else None):
             best.offer(place, value)
 
     def _outputs_of_candidates(self, features: View) -> Iterator[tuple[Index, View]]:

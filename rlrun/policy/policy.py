@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from rlrun.networks.network import Network
+from rlrun.policy.sampler import Sampler
+from rlrun.policy.skill import checked_skill
 from rlrun.records import Array
 
 AgentId = int | str | None
@@ -14,8 +16,18 @@ Ids = Iterable[int] | None
 class Policy(ABC):
     """In a team or a game, `agent` is an index or a name. Where actions are ids, `actions` lists the legal ones."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, sampler: Sampler) -> None:
         self.network = network
+        self.sampler = sampler
+
+    @property
+    def skill(self) -> float:
+        """From 0, for uniform random play, to 1, for full strength. It may be set at any time."""
+        return self.sampler.skill
+
+    @skill.setter
+    def skill(self, skill: float) -> None:
+        self.sampler.skill = checked_skill(skill)
 
     @abstractmethod
     def reset(self, agent: AgentId = None) -> None:
@@ -31,10 +43,20 @@ class Policy(ABC):
         """
 
     @abstractmethod
-    def act(self, obs: Any, mask: Any = None, *, agent: AgentId = None, actions: Ids = None) -> Any:
-        """Gives the best legal action. Without `mask`, a Dict observation's own mask counts.
+    def probabilities(self, obs: Any, mask: Any = None, *, agent: AgentId = None, actions: Ids = None) -> Array:
+        """Gives the probability that `act` takes each action, in the order of `q_values`. It remembers nothing.
 
-        A policy that learned with a mask raises ValueError if it gets none.
+        Those of a greedy policy at full skill are 1 and 0. With branches, each dimension's sum to 1.
+        """
+
+    @abstractmethod
+    def act(
+        self, obs: Any, mask: Any = None, *, agent: AgentId = None, actions: Ids = None, random: float | None = None
+    ) -> Any:
+        """Draws an action from `probabilities`. Without `mask`, a Dict observation's own mask counts.
+
+        A policy that learned with a mask raises ValueError if it gets none. `random`, from 0 to 1, takes the place of
+        the policy's own random number, and gives the action that an export's `sample` gives for it.
         """
 
     @abstractmethod

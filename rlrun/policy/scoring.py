@@ -14,14 +14,15 @@ from rlrun.networks.cores import Carry
 from rlrun.networks.network import Extras, Network
 from rlrun.policy.history import History
 from rlrun.policy.policy import AgentId, Ids, Policy, one_for_each
+from rlrun.policy.sampler import Sampler
 from rlrun.records import Array
 
 
 class ScoringPolicy(Policy):
     """Each `agent` has its own frames and memory."""
 
-    def __init__(self, network: Network) -> None:
-        super().__init__(network)
+    def __init__(self, network: Network, sampler: Sampler) -> None:
+        super().__init__(network, sampler)
         self._actions = action_set(network.task)
         self._histories: dict[str, History] = defaultdict(partial(History, network.layout))
 
@@ -35,13 +36,19 @@ class ScoringPolicy(Policy):
         (values,), _ = self._step([history.row_with(self._state(obs))], [_as_ids(actions)], history.carry)
         return values
 
-    def act(self, obs: Any, mask: Any = None, *, agent: AgentId = None, actions: Ids = None) -> Any:
+    def probabilities(self, obs: Any, mask: Any = None, *, agent: AgentId = None, actions: Ids = None) -> Array:
+        _refuse_mask(mask)
+        return self.sampler.probabilities(self.q_values(obs, agent=agent, actions=actions), None)
+
+    def act(
+        self, obs: Any, mask: Any = None, *, agent: AgentId = None, actions: Ids = None, random: float | None = None
+    ) -> Any:
         _refuse_mask(mask)
         history = self._histories[str(agent or 0)]
         row = history.row_with(self._state(obs))
         ids = _as_ids(actions)
         (values,), carry = self._step([row], [ids], history.carry)
-        choice = self._actions.greedy(values, ids)
+        choice = self._choice(values, random)
         history.advance(row, int(choice[0]), carry)
         return self._actions.decode(choice, ids)
 
@@ -51,8 +58,13 @@ class ScoringPolicy(Policy):
         if not (states := list(map(self._state, observations))):
             return np.zeros(0, np.uint64)
         lists = list(map(_as_ids, one_for_each(actions, len(states), "actions")))
-        choices = map(self._actions.greedy, self._step(states, lists, None)[0], lists)
+        choices = map(self._choice, self._step(states, lists, None)[0])
         return np.array(list(map(self._actions.decode, choices, lists)), np.uint64)
+
+    def _choice(self, values: Array, random: float | None = None) -> Array:
+        if random is None and self.sampler.is_greedy:
+            return self._actions.greedy(values, None)
+        return self.sampler.sample(values, None, random=random)
 
     def _state(self, obs: Any) -> Array:
         state = np.array(obs, np.float32)

@@ -7,6 +7,7 @@ import numpy as np
 from rlrun.networks.network import Network
 from rlrun.policy.observing import ObservingPolicy
 from rlrun.policy.policy import AgentId, Ids
+from rlrun.policy.sampler import Sampler
 from rlrun.records import Array
 from rlrun.spaces.actions import mask_in
 
@@ -16,8 +17,8 @@ _LEAST_ROOM = 16
 class SetPolicy(ObservingPolicy):
     """Acts through a twin of its network that has room for the largest sets so far."""
 
-    def __init__(self, network: Network) -> None:
-        super().__init__(network)
+    def __init__(self, network: Network, sampler: Sampler) -> None:
+        super().__init__(network, sampler)
         self._act_with(network.with_rooms(dict.fromkeys(network.task.rooms, _LEAST_ROOM)))
 
     def q_values(self, obs: Any, *, agent: AgentId = None, actions: Ids = None) -> Array:
@@ -26,9 +27,15 @@ class SetPolicy(ObservingPolicy):
             return values
         return np.where(self._pickable(obs), values, -np.inf)[: len(picked.pick(obs))]
 
-    def choose(self, obs: Any, legal: Array, index: int) -> Array:
+    def probabilities(self, obs: Any, mask: Any = None, *, agent: AgentId = None, actions: Ids = None) -> Array:
+        probabilities = super().probabilities(obs, mask, agent=agent, actions=actions)
+        picked = self._task.observation.picked
+        return probabilities[: len(picked.pick(obs))] if picked else probabilities
+
+    def choose(self, obs: Any, legal: Array, index: int, random: float | None = None) -> Array:
         self._make_room([obs])
-        return super().choose(obs, self._pickable(obs, legal) if self._task.observation.picked else legal, index)
+        legal = self._pickable(obs, legal) if self._task.observation.picked else legal
+        return super().choose(obs, legal, index, random)
 
     def _make_room(self, observations: list[Any]) -> None:
         rooms = self._task.rooms

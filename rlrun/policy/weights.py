@@ -12,6 +12,7 @@ from rlrun.networks.network import Network
 from rlrun.policy.indices import IndexPolicy
 from rlrun.policy.observing import ObservingPolicy
 from rlrun.policy.policy import Policy
+from rlrun.policy.sampler import Sampler
 from rlrun.policy.scoring import ScoringPolicy
 from rlrun.policy.sets import SetPolicy
 from rlrun.records import StateDict
@@ -61,9 +62,10 @@ def load_network(path: Path, trust: Trust = False) -> Network:
     return network_from(load_weights(path), trust)
 
 
-def policy_of(network: Network) -> Policy:
+def policy_of(network: Network, skill: float = 1.0, seed: int | None = 0) -> Policy:
+    sampler = Sampler(network, skill, seed)
     if network.task.played_in:
-        return IndexPolicy(network, network.task.played_in)
+        return IndexPolicy(network, sampler, network.task.played_in)
     if network.task.observation.sets:
-        return SetPolicy(network)
-    return ScoringPolicy(network) if network.task.id_bits else ObservingPolicy(network)
+        return SetPolicy(network, sampler)
+    return ScoringPolicy(network, sampler) if network.task.id_bits else ObservingPolicy(network, sampler)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from examples.ledger import game as ledger
-from rlrun.policy.weights import policy_of, save_weights, snapshot
+from rlrun.policy.weights import load_weights, policy_of, save_weights, snapshot
 from tests.actions.controls import controls, controls_team
 from tests.agents import advance, agent_of, small_agent
 from tests.networks.screens import Dot, screen
@@ -101,6 +101,13 @@ def saved(network):
         member.head.value_unit *= 2.5
     save_weights(Path("weights.safetensors"), snapshot(network))
     return policy_of(network)
+
+
+def mix(temperature, path="weights.safetensors"):
+    """Makes saved weights those of a mixed policy."""
+    weights = load_weights(Path(path))
+    weights["weights"]["temperature"] = np.float32([temperature])
+    save_weights(Path(path), weights)
 
 
 def fitted_agent(env, settings):

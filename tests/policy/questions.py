@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rlrun.policy.skill import branch_numbers, index_at
 from rlrun.spaces.nesting import nest
 
 EPISODE_STEPS = 5
@@ -17,6 +18,7 @@ class Question(NamedTuple):
     scores: list[float] | None  # None if the call must fail
     action: Any  # None if the call must fail
     is_close: bool = False  # Two choices have nearly the same value, so rounding may decide.
+    draw: list[float] | None = None  # a skill and a random number, for `probabilities` and `sample` in their place
 
 
 class Calls(NamedTuple):
@@ -29,18 +31,25 @@ class Calls(NamedTuple):
 
 
 def calls_of(policy, states):
-    """Each tenth episode also has calls that must fail, and that must leave the memory as it was."""
+    """Each fifth episode also has calls that must fail, and that must leave the memory as it was.
+
+    A third of the episodes draw their actions. The others ask for the likeliest, so the temperature is 0 for them.
+    """
     network, random = policy.network, np.random.default_rng(0)
     task = network.task
     forms = ["ids"] if task.id_bits else [part.row_width for part in task.observation.sets]
     forms += ["int"] * (_has_agent(task) + bool(network.layout.last_action_width))
     takes_index = task.observation.kind == "index" and network.layout.stack == 1
     questions = []
+    temperature = network.temperature.item()
     for number in range(states // EPISODE_STEPS):
-        episode = list(_episode(policy, random, number % len(task.members), takes_index))
-        if number % 10 == 0:
+        draws = number // len(task.members) % 3 == 1
+        network.temperature.fill_(temperature * draws)
+        episode = list(_episode(policy, random, number % len(task.members), takes_index, draws))
+        if number % 10 in (0, 3):
             episode[2:2] = _spoiled(episode[2], forms)
         questions += episode
+    network.temperature.fill_(temperature)
     return Calls(forms, bool(network.config.carry_width), takes_index, questions)
 
 
@@ -48,12 +57,16 @@ def _has_agent(task):
     return len(task.members) > 1 and not task.id_bits
 
 
-def _episode(policy, random, agent, takes_index):
+def _episode(policy, random, agent, takes_index, draws):
     task, layout = policy.network.task, policy.network.layout
     member, last_action, frames = task.members[agent], -1, []
     parts = member.observation.parts
     policy.reset()
     for step in range(EPISODE_STEPS):
+        policy.skill = float(random.choice([0, 1, *random.random(3)])) if draws else 1
+        # ONNX takes it as a float32, and Godot's JSON may lower its last bit. Neither may change the branches' seed.
+        number = float(random.random(dtype=np.float32)) + 2**-40 if draws else None
+        draw = [policy.skill, number] if draws else None
         leaves = [_random_leaf(part, random) for part in parts]
         obs = nest([(part.path, leaf) for part, leaf in zip(parts, leaves, strict=True)])
         frame = np.concatenate([[], *map(_flat, parts, leaves)])
@@ -62,9 +75,13 @@ def _episode(policy, random, agent, takes_index):
         arguments = [int(leaves[0]) if takes_index and step % 2 else np.concatenate(frames).tolist()]
         if task.id_bits:
             ids = random.integers(2**64, size=random.integers(1, 6), dtype=np.uint64).tolist()
-            scores, action = policy.q_values(obs, actions=ids), policy.act(obs, actions=ids)
+            scores, probabilities = policy.q_values(obs, actions=ids), policy.probabilities(obs, actions=ids)
+            action = policy.act(obs, actions=ids, random=number)
+            is_close = _is_close([scores]) or (draws and _is_on_an_edge([probabilities], number))
             arguments.append(list(map(str, ids)))
-            yield Question(not step, arguments, None, scores.tolist(), str(action), _is_close([scores]))
+            yield Question(
+                not step, arguments, None, (probabilities if draws else scores).tolist(), str(action), is_close, draw
+            )
             continue
         arguments += [leaf.ravel().tolist() for part, leaf in zip(parts, leaves, strict=True) if part.rows]
         arguments += [agent] * _has_agent(task) + [last_action] * bool(layout.last_action_width)
@@ -78,10 +95,13 @@ def _episode(policy, random, agent, takes_index):
                 legal[branch] &= random.random(len(legal[branch])) < 0.6
                 legal[branch][kept] = True
             masks += [] if is_binned else legal[branch].astype(int).tolist()
-        action = policy.act(obs, _as_loaded_policies_take(legal, member.action), agent=agent)
-        last_action = -1 if member.action.branched else int(np.where(legal, scores, -np.inf).argmax())
+        mask = _as_loaded_policies_take(legal, member.action)
+        probabilities = policy.probabilities(obs, mask, agent=agent)
+        action = policy.act(obs, mask, agent=agent, random=number)
+        last_action = -1 if member.action.branched else index_at(probabilities, number or 0)
         is_close = _is_close([scores[branch][legal[branch]] for branch in branches])
-        answers = (scores.tolist(), _as_exported(action, task, agent), is_close)
+        is_close = is_close or (draws and _is_on_an_edge([probabilities[branch] for branch in branches], number))
+        answers = ((probabilities if draws else scores).tolist(), _as_exported(action, task, agent), is_close, draw)
         yield Question(not step, arguments, masks if step else None, *answers)
 
 
@@ -135,6 +155,11 @@ def _is_close(branches):
     return any(best - second < 1e-5 * (1 + abs(best)) for second, best in tops)
 
 
+def _is_on_an_edge(branches, random):
+    pairs = zip(branches, branch_numbers(random), strict=False)
+    return any(np.abs(probabilities.cumsum() - number).min() < 1e-5 for probabilities, number in pairs)
+
+
 def _spoiled(good, forms):
     """Yields variants of a good question, each with one thing wrong."""
     for place, (form, value) in enumerate(zip(["observation", *forms], good.arguments, strict=True)):
@@ -145,4 +170,7 @@ def _spoiled(good, forms):
             arguments = [*good.arguments[:place], one, *good.arguments[place + 1 :]]
             yield good._replace(arguments=arguments, scores=None, action=None)
     if good.mask:
-        yield good._replace(mask=[0] * len(good.mask), action=None)
+        yield good._replace(mask=[0] * len(good.mask), scores=None if good.draw else good.scores, action=None)
+    if good.draw:
+        yield good._replace(draw=[1.5, good.draw[1]], scores=None, action=None)
+        yield good._replace(draw=[good.draw[0], -0.5], action=None)

@@ -81,4 +81,10 @@ def test_compiled_policies_choose_as_python_does():
 def test_the_class_is_named_after_the_file(stem, name):
     scoring("scorer")
     signature = rlrun.export("weights.safetensors", out=f"{stem.replace('/', '')}.cs").signature
-    assert signature == [f"{name}.{method}(float[] state, ulong[] actions)" for method in ("Score", "Choose")]
+    methods = {
+        "Score": "",
+        "Choose": "",
+        "Probabilities": ", double skill = 1",
+        "Sample": ", double skill, double random",
+    }
+    assert signature == [f"{name}.{method}(float[] state, ulong[] actions{more})" for method, more in methods.items()]

@@ -20,7 +20,7 @@ from tests.networks.screens import screen
 from tests.networks.test_codes import shows
 from tests.offline.logs import offline_config
 from tests.policy import toolchains
-from tests.policy.cases import CONVOLUTIONAL, GRU, LOGGED, MLPS, PICKS, RAINBOW, SPACES, policy_for, saved
+from tests.policy.cases import CONVOLUTIONAL, GRU, LOGGED, MLPS, PICKS, RAINBOW, SPACES, mix, policy_for, saved
 from tests.policy.questions import Calls, calls_of
 from tests.policy.toolchains import needs, skipped_unless
 from tests.sets.crowds import crowd
@@ -72,6 +72,8 @@ def write_exports():
     ledger.export("Data", 10, 0)
     for number, name in enumerate([*KINDS, *LOGGED, *LARGE]):
         write_weights(name)
+        if number % 2:
+            mix(0.7)
         all_calls[name] = calls_of(rlrun.load("weights.safetensors"), 5 if name in LARGE else STATES)
         for suffix in (".mjs", ".py", ".gd", ".h", ".cs"):
             rlrun.export("weights.safetensors", out=f"p{number}{suffix}")
@@ -104,6 +106,8 @@ def faults(question, line, keeps_parts):
     scores, action = line.split(";")
     found, expected = list(map(float, scores.split())), question.scores or []
     tolerance = 1e-4 * (1 + max(map(abs, filter(math.isfinite, expected)), default=0))
+    if question.draw:  # A low temperature magnifies the values' errors.
+        tolerance = 1 if question.is_close else 2e-3
     yield len(found) != len(expected)
     yield not all(math.isclose(*pair, abs_tol=tolerance) for pair in zip(found, expected, strict=False))
     if question.action is None or not action:
@@ -136,6 +140,7 @@ def test_the_questions_tell_policies_apart(exported):
         assert len(good) == (5 if name in LARGE else STATES) < len(calls.questions), name
         assert np.mean([question.is_close for question in good]) < 0.03, name
         assert len({tuple(question.scores) for question in good}) > 4, name
+        assert name in LARGE or any(0.1 < one < 0.9 for question in good if question.draw for one in question.scores)
 
 
 @skipped_unless(find_spec("gdtoolkit"), "gdtoolkit")

@@ -1,7 +1,8 @@
 """Runs exported policies with their languages' real toolchains, each started once for all policies.
 
 A folder holds `p0.mjs`, `p1.mjs` and so on. A runner gives a line for each question: the scores, a semicolon, and the
-action as JSON. Either is empty if its call failed.
+action as JSON. Either is empty if its call failed. For a question with a skill and a random number, they come from
+`probabilities` and `sample`.
 """
 
 import json
@@ -61,10 +62,10 @@ def write_questions(folder, all_calls):
     with (folder / "questions.txt").open("w") as numbers:
         for number, calls in enumerate(all_calls):
             has_ids = "ids" in calls.forms
-            rows = [question[:3] for question in calls.questions]
+            rows = [(*question[:3], question.draw) for question in calls.questions]
             (folder / f"p{number}.json").write_text(json.dumps([calls.has_memory, has_ids, rows]))
-            for is_first, arguments, mask in rows:
-                for value in (int(is_first), *arguments, mask or []):
+            for is_first, arguments, mask, draw in rows:
+                for value in (int(is_first), *arguments, mask or [], draw or []):
                     values = value if isinstance(value, list) else [value]
                     print(len(values), " ".join(map(str, values)), file=numbers)
 
@@ -78,10 +79,12 @@ for (let number = 0; number < Number(process.argv[2]); number++) {
   const bot = await import(`./p${number}.mjs`), lines = [];
   const [hasMemory, hasIds, questions] = JSON.parse(readFileSync(`p${number}.json`));
   let memory;
-  for (const [isFirst, given, mask] of questions) {
+  for (const [isFirst, given, mask, draw] of questions) {
     if (isFirst) memory = hasMemory ? [[]] : [];
-    const scores = tried(() => bot.score(...given, ...structuredClone(memory)).join(" "));
-    lines.push(scores + ";" + tried(() => JSON.stringify(bot.choose(...given, ...memory, mask))));
+    const masks = hasIds ? [] : [mask], copy = [...given, ...structuredClone(memory)], own = [...given, ...memory];
+    const scores = tried(() => (draw ? bot.probabilities(...copy, ...masks, draw[0]) : bot.score(...copy)).join(" "));
+    const act = () => (draw ? bot.sample(...own, ...masks, ...draw) : bot.choose(...own, mask));
+    lines.push(scores + ";" + tried(() => JSON.stringify(act())));
   }
   console.log(lines.join("\\n"));
 }
@@ -99,16 +102,18 @@ for number in range(int(sys.argv[1])):
     bot = runpy.run_path(f"p{number}.py")
     with open(f"p{number}.json") as file:
         has_memory, has_ids, questions = json.load(file)
-    for is_first, given, mask in questions:
+    for is_first, given, mask, draw in questions:
+        masks = [] if has_ids else [mask]
         if is_first:
             memory = [[]] if has_memory else []
         try:
             given = [given[0], list(map(int, given[1]))] if has_ids else given
-            print(*bot["score"](*given, *map(list, memory)), end="")
+            copy = [*given, *map(list, memory)]
+            print(*(bot["probabilities"](*copy, *masks, draw[0]) if draw else bot["score"](*copy)), end="")
         except ValueError:
             pass
         try:
-            action = bot["choose"](*given, *memory, *[mask] * (not has_ids))
+            action = bot["sample" if draw else "choose"](*given, *memory, *masks, *draw or [])
             print(";", json.dumps(str(action) if has_ids else action), sep="")
         except ValueError:
             print(";")
@@ -131,8 +136,11 @@ for number in range(COUNT):
     for question in calls[2]:
         if question[0]:
             memory = [[]] if calls[0] else []
-        var scores = bot.callv("score", question[1] + memory.duplicate(true))
-        var action = bot.callv("choose", question[1] + memory + ([] if calls[1] else [question[2]]))
+        var masks = [] if calls[1] else [question[2]]
+        var draw = question[3] if question[3] else []
+        var copy = question[1] + memory.duplicate(true)
+        var scores = bot.callv("probabilities", copy + masks + [draw[0]]) if draw else bot.callv("score", copy)
+        var action = bot.callv("sample" if draw else "choose", question[1] + memory + masks + draw)
         scores = PoolStringArray(scores).join(" ") if scores else ""
         lines.append(scores + ";" + ("" if action == null else to_json(action)))
     print(lines.join("\\n"))
@@ -166,6 +174,12 @@ static const bool *read_mask(void) {
     for (int i = 0; i < count; i++) allowed[i] = atoi(word());
     return count ? allowed : NULL;
 }
+static double draw[2];
+static bool read_draw(void) {
+    int count = atoi(word());
+    for (int i = 0; i < count; i++) draw[i] = strtod(word(), NULL);
+    return count;
+}
 static void begin(void) {
     read_floats(0); if (floats[0][0] != 0) memset(memory, 0, sizeof memory); memcpy(before, memory, sizeof memory);
 }
@@ -186,21 +200,26 @@ def _c_function(name, calls, header):
         return f"({by_index}{name}_{function}(floats[0]{rest}))"
 
     upper = name.upper()
+    mask = "" if "ids" in calls.forms else ", mask"
+    scratch = ", scores" * (f"{upper}_SCORE_COUNT" not in header)
+
+    def act(rest=""):
+        sample = call("sample", "memory", f"{mask}, draw[0], draw[1]{rest}{scratch}")
+        return f"(draws ? {sample} : {call('choose', 'memory', mask + rest)})"
+
     if "ids" in calls.forms:
-        choose = f"uint64_t id = {call('choose', 'memory', '')}; (void)mask;"
+        choose = f"uint64_t id = {act()}; (void)mask;"
         choose += f'if (id != {upper}_NO_ID) printf("\\"%" PRIu64 "\\"", id);'
     elif array := re.search(r"bool \*mask, (\w+) \*action\) {\n    return", header):
-        choose = f"{array[1]} action[{upper}_ACTION_WIDTH]; if ({call('choose', 'memory', ', mask, action')} == 0) {{"
+        choose = f"{array[1]} action[{upper}_ACTION_WIDTH]; if ({act(', action')} == 0) {{"
         choose += f'for (int i = 0; i < {upper}_ACTION_WIDTH; i++) printf("%c%.17g", i ? 44 : 91, (double)action[i]);'
         choose += 'printf("]"); }'
     else:
-        choose = (
-            f'int action = {call("choose", "memory", ", mask")}; if (action != {upper}_ERROR) printf("%d", action);'
-        )
+        choose = f'int action = {act()}; if (action != {upper}_ERROR) printf("%d", action);'
     return f"""#include "{name}.h"
 static void ask_{name}(void) {{ for (int q = 0; q < {len(calls.questions)}; q++) {{
-    begin(); {" ".join(reads)} const bool *mask = read_mask();
-    show({call("score", "before", ", scores")});
+    begin(); {" ".join(reads)} const bool *mask = read_mask(); bool draws = read_draw();
+    show(draws ? {call("probabilities", "before", mask + ", draw[0], scores")} : {call("score", "before", ", scores")});
     {choose}
     puts("");
 }} }}
@@ -249,32 +268,44 @@ def _csharp_method(name, calls, source):
     declared = "".join(f" var a{place} = {reads.get(form, 'Floats()')};" for place, form in enumerate(calls.forms))
     given = "".join(f", a{place}" for place in range(len(calls.forms)))
 
+    mask = "" if "ids" in calls.forms else ", mask"
+
     def call(method, memory, rest, result):
         rest = given + f", {memory}" * calls.has_memory + rest
         by_index = f"if (obs.Length == 1) {result} {name}.{method}((int)obs[0]{rest}); else " * calls.takes_index
         return f"{by_index}{result} {name}.{method}(obs{rest});"
 
+    def act(rest="", result="return"):
+        sample = call("Sample", "memory", f"{mask}, draw[0], draw[1]{rest}", result)
+        return f"if (draws) {{ {sample} }} else {{ {call('Choose', 'memory', mask + rest, result)} }}"
+
     if "ids" in calls.forms:
-        choose = f'Show(q > 0, () => {{ {call("Choose", "memory", "", "return")} }}, id => "\\"" + id + "\\"");'
+        choose = f'Show(counts, () => {{ {act()} }}, id => "\\"" + id + "\\"");'
     elif array := re.search(r"void Choose\(.* (\w+)\[\] action\)", source):
         choose = f"var action = new {array[1]}[{name}.ActionWidth];"
-        choose += f"Show(q > 0, () => {{ {call('Choose', 'memory', ', mask, action', '')} return 0; }},"
+        choose += f"Show(counts, () => {{ {act(', action', '')} return 0; }},"
         choose += ' _ => "[" + string.Join(",", action) + "]");'
     else:
-        choose = f"Show(q > 0, () => {{ {call('Choose', 'memory', ', mask', 'return')} }}, one => one.ToString());"
+        choose = f"Show(counts, () => {{ {act()} }}, one => one.ToString());"
+    probabilities = call("Probabilities", "before", f"{mask}, draw[0], scores", "return")
     return f"""static void Ask{name}() {{
     var memory = new float[{f"{name}.MemorySize" if calls.has_memory else 0}];
+    bool hasDrawn = false;
     for (int q = 0; q < {len(calls.questions)}; q++) {{
         if (Floats()[0] != 0) Array.Clear(memory, 0, memory.Length);
         var before = (float[])memory.Clone(); var obs = Floats();{declared} var mask = Mask();
-        Show(q > 0, () => {{ {call("Score", "before", ", scores", "return")} }}, Scores);
+        var draw = Array.ConvertAll(Words(), double.Parse);
+        bool draws = draw.Length > 0, counts = draws ? hasDrawn : q > 0;
+        hasDrawn |= draws;
+        Show(counts, () => {{ if (draws) {{ {probabilities} }}
+            {call("Score", "before", ", scores", "return")} }}, Scores);
         output.Append(";"); {choose} output.Append("\\n");
     }} }}
 """
 
 
 def in_csharp(folder, all_calls):
-    """Also sees that no call after a policy's first allocates a byte."""
+    """Also sees that no call after a policy's first, and its first draw, allocates a byte."""
     names = [f"P{number}" for number in range(len(all_calls))]
     sources = [(folder / f"{name.lower()}.cs").read_text() for name in names]
     game = _CSHARP.replace("FOLDER", folder.as_posix()).replace("BODY", " ".join(f"Ask{name}();" for name in names))

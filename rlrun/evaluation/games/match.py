@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from rlrun.evaluation.games.evaluator import GameEvaluator
+from rlrun.evaluation.games.players import PolicyPlayer
 from rlrun.evaluation.games.scores import Seated, is_for_points, scores_of
 from rlrun.evaluation.games.table import Played, Player, Table
 from rlrun.records import Array, Listener, MatchResult, Notice, SeatResult
@@ -15,10 +16,19 @@ _Z = 1.959964  # for 95%
 
 
 def run_match(
-    evaluator: GameEvaluator, a: str, b: str, games: int, opening: int | None, listener: Listener
+    evaluator: GameEvaluator,
+    a: str,
+    b: str,
+    games: int,
+    opening: int | None,
+    listener: Listener,
+    skills: tuple[float, float] = (1.0, 1.0),
 ) -> MatchResult:
     player = evaluator.player_named(a, "A")
     others = player if b == "self" else evaluator.player_named(b, "B")
+    for one, skill in zip((player, others), skills, strict=True):
+        if isinstance(one, PolicyPlayer) and skill < 1:
+            one.policy.skill = skill
     evaluator.open()
     table = evaluator.table()
     is_cooperative = table.pays_alike(player)

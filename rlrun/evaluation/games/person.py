@@ -45,13 +45,22 @@ class Person(Player):
             if text in ("q", "quit"):
                 raise _Quit(position.played)
             if text in ("v", "values"):
-                values = self.bot.policy.q_values(turn.obs, agent=turn.player)
-                best_first = sorted(moves, key=lambda one: -values[one])
-                self.show("\n".join(f"  {values[one]:+8.3g}  {_label(position, one)}" for one in best_first))
+                self.show(self._values(position, moves))
             else:
                 self.show(f"{text!r} is not a legal move here. " * bool(text) + f"Type one of {listed}, and Enter.")
         self.bot.follow(position, move)
         return move
+
+    def _values(self, position: Position, moves: list[int]) -> str:
+        """Lists the moves, the best first. A bot that mixes its moves also says how often it would make each."""
+        policy = self.bot.policy
+        values = policy.q_values(position.turn.obs, agent=position.turn.player)
+        probabilities = policy.sampler.probabilities(values, position.legal[: len(values)])
+        lines = []
+        for move in sorted(moves, key=lambda one: -values[one]):
+            share = "" if policy.sampler.is_greedy else f"{probabilities[move]:6.1%}  "
+            lines.append(f"  {values[move]:+8.3g}  {share}{_label(position, move)}")
+        return "\n".join(lines)
 
     def _answer(self) -> str:
         with suppress(EOFError):
@@ -74,9 +83,9 @@ class Announced(Player):
         return move
 
 
-def run_game(evaluator: GameEvaluator, run: str, seat: int, ask: Ask, show: Show) -> PlayResult:
+def run_game(evaluator: GameEvaluator, run: str, seat: int, ask: Ask, show: Show, skill: float = 1.0) -> PlayResult:
     members = evaluator.task.spec.members
-    bot = PolicyPlayer(evaluator.network)
+    bot = PolicyPlayer(evaluator.network, skill=skill)
     if not 0 <= seat < len(members):
         raise UserError(f"--seat must be from 0 to {len(members) - 1}, got {seat}")
     evaluator.open("ansi" if "ansi" in (evaluator.task.render_modes or ()) else None)

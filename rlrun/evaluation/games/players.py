@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from rlrun.actions.sets import best_legal
 from rlrun.config.opponents import FORMS, NO_SEARCH, kind_of
 from rlrun.config.references import load_reference
 from rlrun.config.resolve import resolve
@@ -24,12 +25,18 @@ from rlrun.store.run_folder import RunFolder, find_weights
 
 
 class PolicyPlayer(Player):
-    """Plays as `rlrun.load` would, and at random with the chance `epsilon`."""
+    """Plays as `rlrun.load` would, and at random with the chance `epsilon`. It draws from the position's dice.
+
+    With `plays_likeliest` it draws nothing, and takes its likeliest move.
+    """
 
     is_policy = True
 
-    def __init__(self, network: Network, epsilon: float = 0.0) -> None:
-        self.policy = policy_of(network)
+    def __init__(
+        self, network: Network, epsilon: float = 0.0, skill: float = 1.0, plays_likeliest: bool = False
+    ) -> None:
+        self.policy = policy_of(network, skill)
+        self._plays_likeliest = plays_likeliest
         self._epsilon = epsilon
 
     def begin(self) -> None:
@@ -39,17 +46,29 @@ class PolicyPlayer(Player):
         if self._epsilon and position.dice.random() < self._epsilon:
             self.follow(position, move := position.random_move())
             return move
-        return self._act(position, position.legal)
+        if self.policy.sampler.is_greedy:
+            return self._act(position, position.legal)
+        if self._plays_likeliest:
+            self.follow(position, move := self._likeliest(position))
+            return move
+        return self._act(position, position.legal, position.dice.random())
 
     def follow(self, position: Position, move: int) -> None:
         """A mask of that one move lets the memory advance as if the policy had chosen it."""
         self._act(position, np.arange(len(position.legal)) == move)
 
-    def _act(self, position: Position, legal: Array) -> int:
+    def _likeliest(self, position: Position) -> int:
+        seat, obs, ids = position.turn
+        values = self.policy.q_values(
+            obs, agent=seat, actions=None if isinstance(self.policy, ObservingPolicy) else ids
+        )
+        return int(best_legal(values, position.legal[: len(values)]))
+
+    def _act(self, position: Position, legal: Array, random: float | None = None) -> int:
         seat, obs, ids = position.turn
         if isinstance(self.policy, ObservingPolicy):
-            return int(self.policy.choose(obs, legal, seat)[0])
-        return int(ids.index(self.policy.act(obs, agent=seat, actions=compress(ids, legal))))
+            return int(self.policy.choose(obs, legal, seat, random)[0])
+        return int(ids.index(self.policy.act(obs, agent=seat, actions=compress(ids, legal), random=random)))
 
 
 class FunctionPlayer(Player):

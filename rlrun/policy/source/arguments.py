@@ -7,6 +7,9 @@ from rlrun.networks.network import Network
 from rlrun.policy.source.primitives import Code, Expression, Index, View, call, named
 from rlrun.spaces.observations import Part
 
+SCORE, CHOOSE, PROBABILITIES, SAMPLE = range(4)
+MODES = {"SCORE": SCORE, "CHOOSE": CHOOSE, "PROBABILITIES": PROBABILITIES, "SAMPLE": SAMPLE}
+
 
 class Parameter(NamedTuple):
     name: str
@@ -21,7 +24,10 @@ def given_width(part: Part) -> int:
 
 
 class Arguments:
-    """Those of the one function behind `score` and `choose`. It scores if `scores` is given, and else it chooses."""
+    """Those of the one function behind all public ones. Its `mode` says which of them calls.
+
+    All but `choose` pass `scores`. `probabilities` and `sample` leave the probabilities there.
+    """
 
     def __init__(self, network: Network) -> None:
         self._task = task = network.task
@@ -43,10 +49,18 @@ class Arguments:
         self.memory = View(named("memory", "float"), network.config.carry_width)
         self.mask = View(named("mask", "bool"))
         self.scores = View(named("scores", "float"))
+        self.mode = named("mode", "int")
+        self.skill = named("skill", "double")
+        self.random = named("random", "double")
+        self.uses_mask = self.mode > SCORE
+        self.uses_skill = self.mode >= PROBABILITIES
+        self.wants_action = self.mode.equals(CHOOSE) | self.mode.equals(SAMPLE)
+        self.temperature = network.temperature.item()
+        self.value_unit = network.value_unit.item()
 
     @property
     def parameters(self) -> list[Parameter]:
-        """Those that follow the observation in both `score` and `choose`."""
+        """Those that follow the observation in each public function."""
         return [
             *[Parameter("actions", "ids", "action_count")] * bool(self._task.id_bits),
             *(Parameter(f"set{index}", "floats", f"set{index}_rows") for index in range(len(self.sets))),
@@ -64,6 +78,8 @@ class Arguments:
 
     def check(self, code: Code) -> Index:
         """Gives the number of values in the observation."""
+        for name, number in (("the skill", self.skill), ("the random number", self.random)):
+            code.require((number >= 0) & (number <= 1), f"{name} must be from 0 to 1, and is ", number)
         if self.takes_index:
             part = self._task.observation.parts[0]
             with code.when(self.observation.is_missing):
@@ -86,6 +102,9 @@ class Arguments:
                 _require_length(code, self.memory, "the memory")
             _require_finite(code, self.memory, "the memory", size)
         return width
+
+    def allows(self, index: Index) -> Expression:
+        return self.mask.is_missing | self.mask[index]
 
     def check_mask(self, code: Code, size: Index) -> None:
         with code.when(self.mask.is_given):

@@ -1,7 +1,8 @@
-"""From the values of a fixed set of actions to the scores or the action, in primitives."""
+"""From the values of a fixed set of actions to the scores, the probabilities or the action, in primitives."""
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from rlrun.policy.decoding import Decoding, decodings, result_parts
 from rlrun.policy.source.arguments import Arguments, require_room
 from rlrun.policy.source.layers import copy, fill
 from rlrun.policy.source.primitives import Code, Expression, Index, Kind, View, call, named
+from rlrun.policy.source.sampling import Best, IsLegal, Sampling
 from rlrun.spaces.actions import ActionPart, ActionSpec
 from rlrun.spaces.task import TaskSpec
 
@@ -49,42 +51,39 @@ class Result(NamedTuple):
         return cls(parts, parts[0].kind if is_uniform else "double", size)
 
 
-class Best:
-    """Keeps the index of the highest value so far, or -1. Of equal values, the first counts."""
-
-    def __init__(self, code: Code) -> None:
-        self._code = code
-        self.index = code.variable("best", -1, "int")
-        self._value = code.variable("best_value", 0.0)
-
-    def offer(self, index: Index, value: Expression) -> None:
-        with self._code.when((self.index < 0) | (value > self._value)):
-            self._code.set(self.index, index)
-            self._code.set(self._value, value)
-
-    def require_any(self) -> None:
-        self._code.require(self.index >= 0, "no action is legal")
-
-
 def score_or_choose(code: Code, task: TaskSpec, given: Arguments, values: View, returned: Expression) -> None:
-    """Sets `returned` to the number of scores, or to the action if that is one int."""
+    """Sets `returned` to the number of scores or probabilities, or to the action if that is one int."""
     result = Result.of(task)
     for action in _each_action_space(code, task, given):
         with code.when(given.scores.is_given):
             require_room(code, given.scores, "the array of scores", action.count)
             copy(code, given.scores.part(0, action.count), values)
             code.set(returned, action.count)
-        with code.when(given.scores.is_missing):
+        with code.when(given.uses_mask):
             if result:
                 _write_action(code, action, given, values, result)
+                with code.when(given.wants_action):
+                    code.set(returned, 0)
                 continue
             given.check_mask(code, action.count)
-            best = Best(code)
-            for i in code.loop(action.count):
-                with code.when(given.mask.is_missing | given.mask[i]):
-                    best.offer(i, values[i])
-            best.require_any()
-            code.set(returned, best.index + (0 if action.shape else action.starts[0]))
+            sampling = Sampling(code, given)
+            choice = _choice(code, given, sampling, values, 0, action.count, given.allows)
+            with code.when(given.wants_action):
+                code.set(returned, choice + (0 if action.shape else action.starts[0]))
+
+
+def _choice(
+    code: Code, given: Arguments, sampling: Sampling, values: View, start: Index, count: Index, is_legal: IsLegal
+) -> Expression:
+    """Gives the best legal one of `count` choices from `start` on, or the one that is drawn."""
+    best = Best(code)
+    for i in code.loop(count):
+        with code.when(is_legal(i)):
+            best.offer(i, values[start + i])
+    best.require_any()
+    with code.when(given.uses_skill):
+        sampling.apply(best, given.scores.part(start, 0), count, is_legal)
+    return best.index
 
 
 def _each_action_space(code: Code, task: TaskSpec, given: Arguments) -> Iterator[ActionSpec]:
@@ -101,25 +100,30 @@ def _each_action_space(code: Code, task: TaskSpec, given: Arguments) -> Iterator
 def _write_action(code: Code, space: ActionSpec, given: Arguments, values: View, result: Result) -> None:
     tables = Decoding.of(space)
     action = View(named("action", result.kind), result.size)
-    code.require(action.is_given, "the array for the action is missing")
-    require_room(code, action, "the array for the action", action.size)
+    with code.when(given.wants_action):
+        code.require(action.is_given, "the array for the action is missing")
+        require_room(code, action, "the array for the action", action.size)
+        fill(code, action.part(len(space.sizes), action.size - len(space.sizes)))
     given.check_mask(code, tables.mask_width)
     numbers = code.table("numbers", _in_own_dtypes(space), result.kind)
     starts = code.table("branch_starts", np.cumsum((0, *tables.branch_sizes)))
     mask_starts = code.table("mask_starts", tables.mask_starts)
+    sampling = Sampling(code, given, len(tables.branch_sizes))
     for branch in code.loop(len(tables.branch_sizes)):
-        best = Best(code)
-        for i in code.loop(starts[branch + 1] - starts[branch]):
-            with code.when(given.mask.is_missing | (mask_starts[branch] < 0) | given.mask[mask_starts[branch] + i]):
-                best.offer(i, values[starts[branch] + i])
-        best.require_any()
-        if space.branched:
-            code.set(action[branch], numbers[starts[branch] + best.index])
-            continue
-        for dimension, size in enumerate(space.sizes):
-            choice = call("quotient", best.index, math.prod(space.sizes[dimension + 1 :]), kind="int") % size
-            code.set(action[dimension], numbers[sum(space.sizes[:dimension]) + choice])
-    fill(code, action.part(len(space.sizes), action.size - len(space.sizes)))
+        count = starts[branch + 1] - starts[branch]
+        is_legal = partial(_is_legal_in_branch, given, mask_starts[branch])
+        choice = _choice(code, given, sampling, values, starts[branch], count, is_legal)
+        with code.when(given.wants_action):
+            if space.branched:
+                code.set(action[branch], numbers[starts[branch] + choice])
+                continue
+            for dimension, size in enumerate(space.sizes):
+                own = call("quotient", choice, math.prod(space.sizes[dimension + 1 :]), kind="int") % size
+                code.set(action[dimension], numbers[sum(space.sizes[:dimension]) + own])
+
+
+def _is_legal_in_branch(given: Arguments, mask_start: Expression, choice: Index) -> Expression:
+    return given.mask.is_missing | (mask_start < 0) | given.mask[mask_start + choice]
 
 
 def _in_own_dtypes(space: ActionSpec) -> list[float]:
