@@ -27,7 +27,9 @@ from rlrun.envs.single.table import TableVectorEnv
 from rlrun.envs.task import Task, inspect_gymnasium
 from rlrun.envs.teams.gymnasium_team import GymnasiumTeam
 from rlrun.envs.teams.mappo import MappoTeam, try_render_modes
+from rlrun.envs.teams.one_reward import inspect_one_reward_team
 from rlrun.envs.teams.pettingzoo import PettingZooTeam
+from rlrun.envs.teams.smac import SmacTeam
 from rlrun.envs.teams.vector_env import TeamVectorEnv, inspect_team
 from rlrun.envs.vector_env import VectorEnv, VectorEnvSetup
 from rlrun.envs.workers.vector_env import LocalTransport, Workers, WorkerVectorEnv
@@ -64,9 +66,10 @@ def _open_gymnasium(task: Task, setup: VectorEnvSetup) -> VectorEnv:
 KINDS: dict[str, EnvKind] = {
     "gymnasium": EnvKind(inspect_gymnasium, _open_gymnasium, make_single),
     "atari": EnvKind(inspect_atari, AleVectorEnv),
-    "gymnasium-team": EnvKind(inspect_team, TeamVectorEnv, GymnasiumTeam),
+    "gymnasium-team": EnvKind(inspect_one_reward_team, TeamVectorEnv, GymnasiumTeam),
     "mappo": EnvKind(inspect_team, TeamVectorEnv, MappoTeam),
     "pettingzoo": EnvKind(inspect_team, TeamVectorEnv, PettingZooTeam),
+    "smac": EnvKind(inspect_one_reward_team, TeamVectorEnv, SmacTeam),
     "turn-based": EnvKind(inspect_game, GameVectorEnv, make_game),
 }
 """The kinds of environment, by their `env.api`."""

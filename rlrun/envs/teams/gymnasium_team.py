@@ -1,4 +1,4 @@
-"""`api: gymnasium-team`: Tuple spaces with an entry for each agent, and a list of rewards."""
+"""`api: gymnasium-team`: Tuple spaces with an entry for each agent, and a reward for each or one for the team."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,10 +6,11 @@ from typing import Any
 from gymnasium import spaces
 
 from rlrun.config.schema import EnvConfig
-from rlrun.envs.conventions import ConventionError, call_env, described, flags, numbers, successes_in
+from rlrun.envs.conventions import ConventionError, call_env, described, flags, successes_in
 from rlrun.envs.making.make import find_method, make_env, step_limit
 from rlrun.envs.reading.spaces import action_spec, member_of
-from rlrun.envs.teams.team import Team, TeamObservation, TeamStep
+from rlrun.envs.teams.one_reward import OneRewardTeam
+from rlrun.envs.teams.team import TeamObservation, TeamStep
 from rlrun.errors import ConfigError
 from rlrun.spaces.actions import MASK_KEY, mask_in
 from rlrun.spaces.task import Member
@@ -17,7 +18,7 @@ from rlrun.spaces.task import Member
 _STEP_FIELDS = ("obs", "rewards", "terminated", "truncated", "info")
 
 
-class GymnasiumTeam(Team):
+class GymnasiumTeam(OneRewardTeam):
     """`terminated` and `truncated` may each be one flag for the whole team, or one for each agent."""
 
     def __init__(self, config: EnvConfig, render_mode: str | None = None) -> None:
@@ -53,7 +54,7 @@ class GymnasiumTeam(Team):
             terminal = [False] * agents
         alive = [was and not (over or off) for was, over, off in zip(acted, terminal, cut, strict=True)]
         after = self._observation([None] * agents if obs is None else obs, info, acted, alive)
-        paid = numbers("rewards", rewards, agents).tolist()
+        paid = self._rewards(rewards, agents)
         return TeamStep(after, paid, terminal, not any(alive), successes_in(info, agents), info)
 
     def _find(self, name: str) -> Any:

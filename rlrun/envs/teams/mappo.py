@@ -12,7 +12,8 @@ from rlrun.config.schema import EnvConfig
 from rlrun.envs.conventions import ConventionError, call_env, described, flags, numbers, require_fields, successes_in
 from rlrun.envs.making.copies import Copy
 from rlrun.envs.making.make import call_factory, wrapped
-from rlrun.envs.reading.spaces import is_image, require_few_actions
+from rlrun.envs.reading.spaces import require_few_actions
+from rlrun.envs.teams.arrays import has_rows, part_of, require_rows
 from rlrun.envs.teams.team import Team, TeamObservation, TeamStep
 from rlrun.errors import ConfigError
 from rlrun.spaces.actions import ActionSpec
@@ -39,7 +40,9 @@ class MappoTeam(Team):
     def members(self) -> list[Member]:
         def parts(own: Any) -> tuple[Part, ...]:
             return (
-                tuple(_part((key,), own[key]) for key in sorted(own, key=str)) if self._has_keys else (_part((), own),)
+                tuple(part_of((key,), own[key]) for key in sorted(own, key=str))
+                if self._has_keys
+                else (part_of((), own),)
             )
 
         return [
@@ -51,11 +54,10 @@ class MappoTeam(Team):
         if callable(getattr(self.env, "seed", None)):
             call_env("seed", self.env.seed, seed)
         result = call_env("reset", self.env.reset, *((episode,) if self._takes_episode else ()))
-        is_triple = isinstance(result, tuple | list) and len(result) == len(_RESET_FIELDS)
-        self._is_plain = not (is_triple and isinstance(result[0], Mapping)) and not isinstance(result, tuple)
+        self._is_plain = _is_plain_form(result)
         if self._is_plain:
             rows: Any = next(iter(result.values()), None) if isinstance(result, Mapping) else result
-            if not _has_rows(rows):
+            if not has_rows(rows):
                 raise ConventionError("the result of reset()", described(result), "a first axis of agents")
             result = (result, [1] * len(rows), None)
         obs, active, available = require_fields("reset", result, _RESET_FIELDS)
@@ -100,7 +102,7 @@ class MappoTeam(Team):
 
     def _bad_mask(self, info: Any) -> list[bool]:
         """Builds the plain form's `bad_mask` from the infos, where `bad_transition` marks a time-out."""
-        infos = info if _has_rows(info) and len(info) == self._agents else [info] * self._agents
+        infos = info if has_rows(info) and len(info) == self._agents else [info] * self._agents
         timed_out = [isinstance(own, Mapping) and bool(own.get("bad_transition")) for own in infos]
         return [is_cut == bool(self.config.timeout_mask) for is_cut in timed_out]
 
@@ -131,8 +133,7 @@ class MappoTeam(Team):
         self._masks = [None] * agents if available is None else available
         arrays = {f"obs[{key!r}]": obs[key] for key in obs} if self._has_keys else {"obs": obs}
         for field, value in (("available_actions", self._masks), *arrays.items()):
-            if not _has_rows(value) or len(value) != agents:
-                raise ConventionError(field, described(value), f"a first axis of {agents} agents")
+            require_rows(field, value, agents)
         widest = max(spec.count for spec in self._actions)
         for mask, spec in zip(self._masks, self._actions, strict=True):
             if mask is not None and np.size(mask) not in (spec.count, widest):
@@ -144,17 +145,22 @@ class MappoTeam(Team):
         return TeamObservation(shown_obs, list(self._masks), alive)
 
 
-def _has_rows(value: Any) -> bool:
-    return isinstance(value, list | tuple | np.ndarray) and getattr(value, "ndim", 1) > 0
+def _is_plain_form(result: Any) -> bool:
+    """Whether `reset` gave observations alone. Those of three agents look much like the full form's three fields."""
+    if not isinstance(result, tuple | list):
+        return True
+    if len(result) == len(_RESET_FIELDS) and _is_obs_and_active_mask(*result[:2]):
+        return False
+    # Any other tuple is a full form with a fault, which the error can then name.
+    return isinstance(result, list) or all(has_rows(own) and not any(map(has_rows, own)) for own in result)
 
 
-def _part(path: tuple[str, ...], value: Any) -> Part:
-    array = np.asarray(value)
-    if array.dtype.kind not in "biuf":
-        raise ConventionError("obs" + "".join(f"[{key!r}]" for key in path), f"values of type {array.dtype}", "numbers")
-    is_frame = is_image(array.shape)
-    scale = 1 / 255 if is_frame and array.dtype == np.uint8 else 1.0
-    return Part(path, array.shape, str(array.dtype), is_frame=is_frame, scale=scale)
+def _is_obs_and_active_mask(obs: Any, active: Any) -> bool:
+    if isinstance(obs, Mapping):
+        return True
+    if not (has_rows(obs) and all(map(has_rows, obs)) and has_rows(active)):
+        return False
+    return len(active) == len(obs) and all(np.size(flag) == 1 for flag in active)
 
 
 def try_render_modes(copy: Copy) -> tuple[str, ...]:
