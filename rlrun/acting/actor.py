@@ -35,6 +35,8 @@ class Exploration:
     uses_noise: bool
     longest_repeat: int = 1
     longest_wait: int = 0
+    mixes: bool = False
+    """Whether the other actions are drawn at the network's temperature."""
 
 
 def for_lists_of(envs: VectorEnv, make_selector: MakeSelector) -> MakeSelector:
@@ -182,9 +184,17 @@ class Actor:
         rollout, carries = self.envs.rollout, self.carries
         noise = np.zeros((rollout.reward[0].size, noise_width), np.float32) if noise_width else None
         is_greedy = np.zeros(rollout.action.shape[1:], bool)
+        dice = np.zeros(is_greedy.shape, np.uint64) if self.exploration.mixes else None
         return [
             ActionRequest(
-                self.inputs[t], _row(rollout.legal, t), noise, is_greedy, action, _row(carries, t), _row(carries, t + 1)
+                self.inputs[t],
+                _row(rollout.legal, t),
+                noise,
+                is_greedy,
+                action,
+                carry=_row(carries, t),
+                next_carry=_row(carries, t + 1),
+                dice=dice,
             )
             for t, action in enumerate(rollout.action)
         ]

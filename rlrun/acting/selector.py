@@ -1,4 +1,4 @@
-"""Greedy actions from a torch network, on any device."""
+"""Greedy or mixed actions from a torch network, on any device."""
 
 from functools import partial
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rlrun.actions.exploring import add_gumbel
 from rlrun.actions.sets import ActionSet, action_set
 from rlrun.networks.candidates import Candidates
 from rlrun.networks.network import Extras, Network
@@ -43,7 +44,10 @@ def torch_selector(
         run_forward()
         if carry is not None:
             torch.from_numpy(request.next_carry).flatten(0, 1).copy_(carry)
-        best = actions.greedy(q_values.cpu().numpy().reshape(*obs.shape[:2], -1), request.legal)
+        q = q_values.cpu().numpy()
+        if request.dice is not None:
+            add_gumbel(q.ravel(), np.full(len(q), q.shape[1]), request.dice.ravel(), float(network.scaled_temperature))
+        best = actions.greedy(q.reshape(*obs.shape[:2], -1), request.legal)
         np.copyto(request.action, best.reshape(request.action.shape), where=request.is_greedy)
 
     return select_actions
@@ -64,5 +68,10 @@ def _select_from_lists(network: Network, actions: ActionSet, lists: IdLists, req
     values, carry = network.forward(states, carry, Extras(candidates=candidates))
     if carry is not None:
         request.next_carry[:, 0] = carry.cpu().numpy()
-    positions = actions.best(network.kind.expected(values), candidates).cpu().numpy() - (sizes.cumsum() - sizes)
+    q = network.kind.expected(values)
+    if request.dice is not None:
+        noisy = q.cpu().numpy().copy()
+        add_gumbel(noisy, sizes.copy(), request.dice.ravel(), float(network.scaled_temperature))
+        q = torch.from_numpy(noisy).to(q.device)
+    positions = actions.best(q, candidates).cpu().numpy() - (sizes.cumsum() - sizes)
     np.copyto(request.action, positions[:, None], where=request.is_greedy)

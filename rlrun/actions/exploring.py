@@ -1,5 +1,6 @@
-"""Compiled epsilon-greedy exploration, for every form of `ActionSet`."""
+"""Compiled epsilon-greedy exploration for every form of `ActionSet`, and the noise that draws mixed moves."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -57,8 +58,31 @@ def _explore(
                 request.action[lane, column] = _legal_at_rank(request.legal, (lane, agent), ends, branch, rank)
             else:
                 request.is_greedy[lane, column] = True
+                _throw_dice(request.dice, (lane, column), key, time_step, draw)
                 greedy += 1
     return greedy
+
+
+@inlined
+def _throw_dice(dice: Array | None, at: tuple[int, int], key: int, time_step: int, draw: int) -> None:
+    if dice is not None:
+        dice[at] = random_bits(random_bits(np.uint64(key) - np.uint64(1), time_step), draw)
+
+
+@inlined
+def gumbel(stream: Any, choice: int) -> Any:
+    """With this noise times a temperature added to each value, the highest one is a draw from their softmax."""
+    return np.float32(-math.log(-math.log(random_unit(stream, choice) + 2.0**-60)))
+
+
+@kernel
+def add_gumbel(q: Array, sizes: Array, dice: Array, temperature: float) -> None:
+    """`q` has the values of each state's `sizes` choices, end to end, and `dice` has a stream for each state."""
+    at = 0
+    for state in range(len(sizes)):
+        for choice in range(sizes[state]):
+            q[at] += np.float32(temperature) * gumbel(dice[state], choice)
+            at += 1
 
 
 @inlined

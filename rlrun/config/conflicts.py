@@ -107,7 +107,6 @@ def config_conflicts(config: Config) -> Iterator[Conflict]:
     yield not network.share and not config.env.is_team, "network.share", _ONE_AGENT
     yield is_changed("network.mixer_width") and network.mixer != "qmix", "network.mixer_width", "needs `mixer: qmix`"
     yield has_mixer and has_quantiles, "network.mixer", "mixes single values, and not quantiles"
-    yield has_mixer and algorithm.munchausen, "network.mixer", "has no policy of the team for Munchausen targets"
     for key in ("network.channels", "train.conv_dtype"):
         yield network.users_torso and is_changed(key), key, "applies to rlrun's convolutions, and not to your torso"
     problem = "cannot apply: your torso gets the codes as they are, and can embed them"
@@ -120,7 +119,9 @@ def config_conflicts(config: Config) -> Iterator[Conflict]:
     yield has_bins and algorithm.loss == "huber", "algorithm.loss", "a categorical head learns by cross-entropy"
     yield has_quantiles and algorithm.loss == "mse", "algorithm.loss", "a quantile head has its own Huber loss"
     for key in (f"algorithm.munchausen_{name}" for name in ("alpha", "tau", "floor")):
-        yield is_changed(key) and not algorithm.munchausen, key, "needs `munchausen: true`"
+        yield is_changed(key) and not (algorithm.munchausen or _may_mix(config)), key, "needs `munchausen: true`"
+    is_scheduled = "algorithm.munchausen_alpha" in config.schedules
+    yield is_scheduled and not _may_mix(config), "algorithm.munchausen_alpha", "is one number without self_play.mixed"
     problem = "the fused learner runs on the CPU; use `backend: auto` or `device: cpu`"
     yield config.backend == "fused" and config.device.startswith("cuda"), "backend", problem
     problem = "is fitted to the steps before the first update; set algorithm.learning_starts to 100 or more"
@@ -142,6 +143,11 @@ def config_conflicts(config: Config) -> Iterator[Conflict]:
     yield from _exploration_conflicts(config)
     for index, term in enumerate(config.shaping):
         yield isinstance(term, Clip) and term.low > term.high, f"shaping[{index}].low", "must not exceed `high`"
+
+
+def _may_mix(config: Config) -> bool:
+    """`auto` stays open until the game has been inspected."""
+    return bool(config.env.takes_turns and config.self_play.mixed)
 
 
 def _pqn_conflicts(config: Config) -> Iterator[Conflict]:
@@ -211,6 +217,18 @@ def against_negamax(config: Config) -> Iterator[str]:
     yield from ["shaping"] * bool(config.shaping)
 
 
+def against_mixing(config: Config) -> Iterator[str]:
+    """Names what rules out mixed moves, which are learned from a player's own fresh games by Munchausen's target."""
+    causes = {
+        "negamax, which serves games that hide nothing": config.self_play.target == "negamax",
+        "`data`, whose players did not follow the policy": config.data,
+        "replay.rollout_steps": config.replay.rollout_steps,
+        "network.head, since its values are logarithms of probabilities": config.network.head.type != "scalar",
+        "network.noisy, since the probabilities explore": config.network.noisy,
+    }
+    return filter(causes.get, causes)
+
+
 def is_on(setting: float | str) -> bool:
     """For `novelty` and `hindsight`, which count as off while they are still `auto`."""
     return setting not in (0, "auto")
@@ -237,9 +255,13 @@ def _exploration_conflicts(config: Config) -> Iterator[Conflict]:
 
 def _game_conflicts(config: Config) -> Iterator[Conflict]:
     if not config.env.takes_turns:
-        for key in ("self_play.target", "self_play.past_opponents", "eval.opponent"):
+        for key in ("self_play.target", "self_play.mixed", "self_play.past_opponents", "eval.opponent"):
             yield _is_changed(config, key), key, "applies to `api: turn-based` alone"
         return
+    if config.mixes_moves:
+        yield from ((True, "self_play.mixed", f"cannot apply with {cause}") for cause in against_mixing(config))
+        problem = "must be true with self_play.mixed; for one best move, set that to false"
+        yield not config.algorithm.munchausen, "algorithm.munchausen", problem
     yield not kind_of(config.eval.opponent), "eval.opponent", f"got {config.eval.opponent!r}; expected {OPPONENT_FORMS}"
     problem = "needs a game to play in; see eval.env"
     yield _is_changed(config, "eval.opponent") and not config.has_env, "eval.opponent", problem

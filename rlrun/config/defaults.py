@@ -8,7 +8,14 @@ writing a default's value changes nothing. `make docs` puts this table into docs
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
-from rlrun.config.conflicts import UNUSED_BY_PQN, against_hindsight, against_negamax, against_novelty, is_on
+from rlrun.config.conflicts import (
+    UNUSED_BY_PQN,
+    against_hindsight,
+    against_mixing,
+    against_negamax,
+    against_novelty,
+    is_on,
+)
 from rlrun.config.schema import (
     ENVPOOL,
     USUAL_TRAIN_FREQ,
@@ -55,6 +62,7 @@ class Facts(NamedTuple):
     vector_lanes: int | None = None
     """If the environment is a Gymnasium `VectorEnv`: its lanes when it was asked for one."""
     suits_negamax: bool | None = None
+    hides_nothing: bool = False
     categorical: bool | Literal["auto"] = "auto"
     """The value of `network.categorical` that gives the task's codes again."""
     has_goals: bool | None = None
@@ -298,6 +306,22 @@ PROFILES = (
         lambda config, _: config.replay.rollout_steps and config.network.carry_width,
         {"algorithm.sequence_length": Taken("`replay.rollout_steps`", lambda facts: facts.rollout_steps)},
         replaces_auto=True,
+    ),
+    # Mixed moves.
+    Profile(
+        "",
+        lambda config, facts: config.env.takes_turns and (facts.hides_nothing or any(against_mixing(config))),
+        {"self_play.mixed": False},
+        replaces_auto=True,
+    ),
+    Profile("", lambda config, facts: config.env.takes_turns and facts.task, {"self_play.mixed": True}, True),
+    Profile(
+        "with mixed moves",
+        lambda config, _: config.mixes_moves,
+        {
+            "algorithm.munchausen": True,
+        },
+        needs_task=True,
     ),
     # Goals and rare rewards.
     Profile(
@@ -662,7 +686,7 @@ PROFILES = (
     ),
     Profile(
         "",
-        lambda config, facts: facts.suits_negamax and config.env.takes_turns and not any(against_negamax(config)),
+        lambda config, facts: facts.suits_negamax and not (config.mixes_moves or any(against_negamax(config))),
         {"self_play.target": "negamax"},
         replaces_auto=True,
     ),

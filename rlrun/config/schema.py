@@ -74,6 +74,11 @@ class EpsilonSchedule(Schedule, frozen=True):
     share: ShareAboveZero = 0.2
 
 
+class AlphaSchedule(Schedule, frozen=True):
+    start: Share = 0.97
+    end: Share = 0.993
+
+
 class BetaSchedule(Schedule, frozen=True):
     start: Share = 0.4
     end: Share = 1.0
@@ -415,8 +420,8 @@ class AlgorithmConfig(Section, frozen=True):
     few episodes are seen many times. `auto` is 0.1, and 1 where a short run makes more updates."""
     munchausen: bool = False
     """Uses the Munchausen target, which adds the scaled log-policy to the reward, in place of Double DQN's."""
-    munchausen_alpha: Share = 0.9
-    """The scale of the Munchausen bonus."""
+    munchausen_alpha: Share | AlphaSchedule = 0.9
+    """The scale of the Munchausen bonus. With `self_play.mixed`, it may be a schedule."""
     munchausen_tau: AboveZero = 0.03
     """The temperature of the Munchausen policy."""
     munchausen_floor: Annotated[float, Meta(ge=-_LARGEST, le=0)] = -1.0
@@ -469,6 +474,9 @@ class SelfPlayConfig(Section, frozen=True):
     target: Literal["auto", "negamax", "own_turns"] = "auto"
     """[What a move is learned from](games.md#self-play). `own_turns` links each player's own moves, and serves any
     game. `negamax` serves two-player zero-sum games with nothing hidden, and `auto` takes it where that is known."""
+    mixed: bool | Literal["auto"] = "auto"
+    """Whether the bot learns [a probability for each move](games.md#mixed-moves), as hidden cards and simultaneous
+    moves call for. `auto` does so unless the game is known to hide nothing, or a setting rules it out."""
     past_opponents: Share = 0.2
     """The share of games in which earlier weights have all seats but one."""
 
@@ -610,6 +618,10 @@ class Config(Section, frozen=True):
         return not self.is_offline or bool(self.eval.env)
 
     @property
+    def mixes_moves(self) -> bool:
+        return self.self_play.mixed is True
+
+    @property
     def draws(self) -> int:
         """How many transitions or sequences a batch draws from the replay."""
         algorithm = self.algorithm
@@ -689,6 +701,7 @@ class Config(Section, frozen=True):
         used = {
             "algorithm.lr": self.algorithm.lr,
             "algorithm.epsilon": None if self.is_offline else self.algorithm.epsilon,
+            "algorithm.munchausen_alpha": self.algorithm.munchausen_alpha,
             "replay.beta": self.replay.beta if self.replay.prioritized else None,
         }
         sized = {key: self.train.with_length(setting) for key, setting in used.items() if setting}

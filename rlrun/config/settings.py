@@ -16,7 +16,7 @@ from rlrun.store.migrations import migrate_config
 from rlrun.store.run_folder import RunFolder
 
 MAX_BYTES = 1 << 20
-SCHEDULES = ("algorithm.lr", "algorithm.epsilon", "replay.beta")
+SCHEDULES = ("algorithm.lr", "algorithm.epsilon", "algorithm.munchausen_alpha", "replay.beta")
 JSON_SCHEMA = Path(__file__).with_name("rlrun.schema.json")
 
 ConfigLike = str | os.PathLike[str] | Mapping[str, Any]

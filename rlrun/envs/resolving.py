@@ -28,6 +28,7 @@ def resolve_with_task(
     facts = known._replace(
         task=task.spec,
         suits_negamax=task.suits_negamax,
+        hides_nothing=task.hides_nothing,
         categorical=encoded.network.categorical,
         vector_lanes=task.vector_lanes,
     )

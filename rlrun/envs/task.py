@@ -51,6 +51,7 @@ class Task:
     bounds: Bounds = field(default_factory=dict)
     copies: Copies = field(default_factory=Copies)
     suits_negamax: bool | None = None  # as in `Game`, but false unless there are two players
+    hides_nothing: bool = False  # as in `Game`
     id_lists: IdLists | None = None  # A live game's legal lists are kept here.
     suggests_moves: bool = False  # A live game's answers have the move of its own bot.
 

@@ -8,7 +8,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from rlrun.config.schema import AlgorithmConfig
+from rlrun.config.schema import AlgorithmConfig, value_at
 from rlrun.errors import ConfigError, RunError
 from rlrun.networks.network import Network
 from rlrun.records import Capture, eagerly
@@ -36,6 +36,8 @@ class Learner(ABC):
         self.gradient = torch.zeros_like(self.weights)  # the last update's, before clipping
         self.moments = self.weights.new_zeros((2, len(self.weights)))
         self.updates = self._reported = 0
+        self.alpha = self.weights.new_tensor(value_at(algorithm.munchausen_alpha, 0), dtype=torch.float64)
+        """Munchausen's. Programs and CUDA graphs read it in place, so that it can follow a schedule."""
         self._sum_names = ("loss", *metric_names)
         self._sums = self.weights.new_zeros(len(self._sum_names), dtype=torch.float64)
 

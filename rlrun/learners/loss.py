@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from rlrun.config.schema import AlgorithmConfig
+from rlrun.config.schema import AlgorithmConfig, value_at
 from rlrun.learners.batch_values import BatchValues
 from rlrun.learners.loaders import TensorBatch, TensorSequences
 from rlrun.networks.candidates import Candidates
@@ -36,6 +36,7 @@ class Loss(ABC):
     def __init__(self, algorithm: AlgorithmConfig, terms: Mapping[str, LossTerm]) -> None:
         self._algorithm = algorithm
         self._terms = terms
+        self.alpha = torch.tensor(value_at(algorithm.munchausen_alpha, 0), dtype=torch.float64)
         self.metric_names = ("mean_q", *(["cql"] if algorithm.penalty_weight else []), *terms)
 
     @abstractmethod
@@ -98,10 +99,19 @@ class Loss(ABC):
         best = (online if self._algorithm.double else target).best()
         return target.network.kind.target(target.gather(best))
 
-    def _bonus(self, target: BatchValues, action: Tensor) -> Tensor:
-        """Gives the scaled log-probability of `action`, which is added to the reward (Vieillard et al., 2020)."""
-        algorithm, tau = self._algorithm, self._algorithm.munchausen_tau
-        return algorithm.munchausen_alpha * (tau * target.log_chance(action, tau)).clamp(min=algorithm.munchausen_floor)
+    def _bonus(self, target: BatchValues, batch: AnyBatch) -> Tensor:
+        """Gives the scaled log-probability of the action, which is added to the reward (Vieillard et al., 2020).
+
+        That equals the action's value less the soft value. A mixer gives both of those for the team.
+        """
+        tau = self._algorithm.munchausen_tau
+        if (mixer := target.network.mixer) is None:
+            scaled = tau * target.log_chance(batch.action, tau)
+        else:
+            own = (target.gather(batch.action), target.soft_value(tau))
+            taken, soft = (mixer(values, batch.alive, batch.obs, batch.global_state) for values in own)
+            scaled = (taken - soft).squeeze(1)
+        return self.alpha * scaled.clamp(min=self._algorithm.munchausen_floor)
 
 
 class TDLoss(Loss):
@@ -122,7 +132,7 @@ class TDLoss(Loss):
         )
         reward = batch.reward
         if self._algorithm.munchausen:
-            reward = reward + self._bonus(self.evaluate(target, batch, target_noise), batch.action)
+            reward = reward + self._bonus(self.evaluate(target, batch, target_noise), batch)
         return torch.addcmul(reward.unsqueeze(1), batch.discount.unsqueeze(1), next_value)
 
     def _next_value(self, online: BatchValues, target: BatchValues, batch: TensorBatch) -> Tensor:

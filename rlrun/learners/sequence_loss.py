@@ -44,7 +44,7 @@ class SequenceLoss(Loss):
         next_value = value.unflatten(0, (steps, -1)).roll(-1, 0)
         n_step = self._algorithm.resolved_n_step if self._algorithm.td_lambda is None else None
         total = returns(reward, discount, trace, next_value, n_step).flatten(0, 1)
-        return total + self._bonus(valuing, batch.action).unsqueeze(1) if self._algorithm.munchausen else total
+        return total + self._bonus(valuing, batch).unsqueeze(1) if self._algorithm.munchausen else total
 
     def _counts(self, online: Network, batch: TensorSequences) -> Tensor:
         return batch.is_learned

@@ -21,6 +21,7 @@ class TorchLearner(Learner):
     ) -> None:
         super().__init__(network, algorithm, loss.metric_names)
         self.loss = loss
+        loss.alpha = self.alpha
         self.loader = loader
         self.capture = capture
         self._valuing_network = self.target_network if algorithm.has_target_network else network

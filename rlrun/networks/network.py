@@ -98,6 +98,11 @@ class Network(nn.Module, ABC):
         return self.heads[0].value_unit
 
     @property
+    def scaled_temperature(self) -> Tensor:
+        """`[1]`, in the unit of the outputs of `forward`."""
+        return self.temperature / self.value_unit
+
+    @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
@@ -119,6 +124,7 @@ class Network(nn.Module, ABC):
     def set_value_unit(self, unit: float, keeps_values: bool = False) -> None:
         """Changes the unit. With `keeps_values`, the last layers make up for it (van Hasselt et al., 2016)."""
         factor = float(self.value_unit) / unit
+        self.temperature /= factor
         if not keeps_values:
             for head in self.heads:
                 head.start_in_unit(unit)
@@ -132,6 +138,7 @@ class Network(nn.Module, ABC):
 
     def replace_value_unit(self, unit: float) -> None:
         """Changes the unit and keeps the weights, so the values grow or shrink and the policy stays the same."""
+        self.temperature *= unit / float(self.value_unit)
         self.reward_sizes.zero_()
         self.close_gap.fill_(LARGEST_FLOAT32)
         for head in self.heads:

@@ -123,6 +123,8 @@ class ActionRequest(NamedTuple):
     carry: Array | None = None
     """`[lanes, agents, memory_size]`, for a network with memory."""
     next_carry: Array | None = None
+    dice: Array | None = None
+    """For mixed moves, like `action`: the random stream from which each choice is drawn, in place of the best one."""
 
 
 SelectActions = Callable[[ActionRequest], None]

@@ -88,6 +88,8 @@ class Agent:
         if self.config.train.init_from:
             self._start_from(self.config.train.init_from)
         self._rescale(self.scaling.begin)
+        if not self.config.train.init_from:  # Inherited weights play as they did, until their first update.
+            self._set_temperature()
         self.learner.target_network.load_arrays(self.learner.network.arrays())
         self.source.begin()
 
@@ -112,6 +114,9 @@ class Agent:
             self.wait_for_learner()
             if not self.learner.updates:
                 self._rescale(self.scaling.fit_before_first_update)
+                self._set_temperature()
+            if self.config.mixes_moves:
+                self.learner.alpha.fill_(self._value_now(self._alpha_setting))
             (self.background or self.learner).learn(updates, self.lr, self._value_now(self.beta_setting))
             self.schedule.mark_served()
             self._is_learning = False
@@ -175,6 +180,17 @@ class Agent:
     @cached_property
     def beta_setting(self) -> float | Schedule:
         return self.config.train.with_length(self.config.replay.beta, self.seconds_before)
+
+    @cached_property
+    def _alpha_setting(self) -> float | Schedule:
+        return self.config.train.with_length(self.config.algorithm.munchausen_alpha, self.seconds_before)
+
+    def _set_temperature(self) -> None:
+        """Mixed moves follow the Munchausen policy. Every other policy is greedy."""
+        for holder in filter(None, (self.learner, self.background)):
+            holder.network.temperature.copy_(
+                holder.network.value_unit * self.config.algorithm.munchausen_tau * self.config.mixes_moves
+            )
 
     def _value_now(self, setting: float | Schedule) -> float:
         counters = self.counters

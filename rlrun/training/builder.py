@@ -119,7 +119,8 @@ def _build_actor(
 ) -> Actor:
     epsilon = config.train.with_length(config.algorithm.epsilon, seconds_before)
     key = derive_key(config.seed, "explore")
-    exploration = Exploration(epsilon, key, True, config.algorithm.epsilon_repeat, config.longest_wait)
+    mixes = config.mixes_moves
+    exploration = Exploration(epsilon, key, True, config.algorithm.epsilon_repeat, config.longest_wait, mixes)
     make_selector = selector_for(learner, background)
     if past:
         opponents = (config.self_play.past_opponents, selector_for_evaluation(learner, past))

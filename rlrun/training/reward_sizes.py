@@ -25,6 +25,8 @@ class RewardSizes(NamedTuple):
     paid_share: float = 0.0
     large_share: float = 0.0
     """The share of steps whose reward has at least a tenth of the largest size."""
+    rms: float = 0.0
+    """The root mean square over all steps."""
 
     @classmethod
     def of(cls, rewards: Array) -> Self:
@@ -43,6 +45,7 @@ class RewardSizes(NamedTuple):
             penalty_rms=math.sqrt(np.square(paid[paid < 0]).sum() / rewards.size),
             paid_share=len(paid) / rewards.size,
             large_share=np.count_nonzero(sizes >= sizes[-1] / 10) / rewards.size,
+            rms=math.sqrt(np.square(paid).sum() / rewards.size),
         )
 
     def typical_return(self, horizon: float) -> float:

@@ -223,6 +223,9 @@ class Scaling:
         # The horizon allows for four times the mean length, since episodes grow as a policy learns to survive.
         longest = min(4 * counters.steps / max(counters.episodes, 1), _LONGEST_HORIZON)
         typical = sizes.typical_return(horizon=1 / max(1 - config.algorithm.gamma, 1 / longest))
+        if config.mixes_moves:  # The unit sets how freely they mix, so it is the spread of one player's return.
+            own_moves = counters.steps / max(counters.episodes, 1) / len(self._source.spec.members)
+            typical = sizes.rms * math.sqrt(min(own_moves, 1 / max(1 - config.algorithm.gamma, 1 / _LONGEST_HORIZON)))
         if self._novelty:  # The bonus is measured against a rare gain, and not against the costs on the way.
             typical = max(typical, sizes.largest_gain)
         return max(typical, sizes.least_unit(largest_before), abs(config.network.initial_q) / LARGEST_SCALED_REWARD)

@@ -26,6 +26,7 @@ class AecGame(PettingZooAdapter, Game):
             raise ConfigError(config.name_key, f"{config.name} {OTHER_API['aec']}")
         if type(getattr(env, "unwrapped", env)).__module__.startswith(_OPEN_ZERO_SUM) and config.id:
             self.suits_negamax = None if config.wrappers else True
+            self.hides_nothing = not config.wrappers
         # PettingZoo's own `last` reads the tables, so only one that replaces it needs calling.
         last = getattr(env, "last", None)
         self._has_own_last = callable(last) and getattr(last, "__qualname__", "") != "AECEnv.last"

@@ -34,6 +34,8 @@ class Game(Adapter):
 
     suits_negamax: bool | None = None
     """Whether it is a zero-sum game with nothing hidden, or None where that is not known."""
+    hides_nothing = False
+    """Whether every player is known to see the whole game, so that no move needs mixing."""
 
     def reset(self, seed: int) -> Turn:
         """Begin a game, whose chance follows from the seed. One that is over before any move is dealt again."""

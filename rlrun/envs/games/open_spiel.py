@@ -39,9 +39,10 @@ class OpenSpielGame(Game):
             has_turns = kind.dynamics.name == "SEQUENTIAL"
             problem = "draws its own chance, which follows no seed" if has_turns else "is a mean-field game"
             raise ConfigError("env.id", f"{config.name} {problem}, and rlrun cannot play it")
-        self._is_open = kind.information.name == "PERFECT_INFORMATION"
-        self.suits_negamax = self._is_open and kind.utility.name == "ZERO_SUM"
-        recalls = kind.provides_information_state_tensor and not (self._is_open and kind.provides_observation_tensor)
+        self.hides_nothing = kind.information.name == "PERFECT_INFORMATION"
+        self.suits_negamax = self.hides_nothing and kind.utility.name == "ZERO_SUM"
+        is_shown = self.hides_nothing and kind.provides_observation_tensor
+        recalls = kind.provides_information_state_tensor and not is_shown
         self._tensor = "information_state_tensor" if recalls else "observation_tensor"
         self._shape = ()
         self._players = game.num_players()
@@ -82,7 +83,7 @@ class OpenSpielGame(Game):
         return int(call_env("OpenSpiel's MCTS", bot.step, self._state))
 
     def picture(self, player: int) -> str | None:
-        if self._is_open or self._state.is_terminal():
+        if self.hides_nothing or self._state.is_terminal():
             return self.render()
         kind = self.env.get_type()
         if kind.provides_information_state_string:

@@ -44,7 +44,8 @@ def inspect_game(config: EnvConfig, game: Game, with_state: bool) -> Task:
     spec = replace(TaskSpec.of_team(members, 0), takes_turns=True, gives_masks=gives_masks)
     refusals = ambiguous_masks(config, [members[first.player]], [found.mask if found.source else first.mask])
     task = game.task(spec, members, tuple(refusals)).with_mask(found)
-    return dataclasses.replace(task, suits_negamax=len(members) == 2 and game.suits_negamax)
+    suits_negamax = len(members) == 2 and game.suits_negamax
+    return dataclasses.replace(task, suits_negamax=suits_negamax, hides_nothing=game.hides_nothing)
 
 
 def _with_flat_boards(member: Member) -> Member:

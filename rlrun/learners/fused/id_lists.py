@@ -48,17 +48,20 @@ def list_selector(network: Network, flat_weights: Array, example: ActionRequest,
     masks = network.q_networks[0].head.bit_masks.numpy()
     stored = _room_for(lanes)
     inputs = np.zeros_like(example.inputs)
+    dice = None if example.dice is None else example.dice.copy()
 
     @cache
     def program_for(bits: int) -> tuple[Any, Array, ProductProgram]:
         """The program is kept, since it owns the buffers that its runner uses."""
         program = ProductProgram()
         states = ListedStates(program, stored, np.arange(lanes), inputs)
-        positions = ListedValues(states, Weights(network, flat_weights)).best()
+        positions = ListedValues(states, Weights(network, flat_weights)).chosen(program, network, dice)
         return program.runner(), positions, program
 
     def select_actions(request: Any) -> None:
         inputs[:] = request.inputs
+        if dice is not None:
+            dice[:] = request.dice
         _fill(stored, lists.joined(request.legal), request.legal[:, 0, SIZE])
         run, positions, _ = program_for(np.count_nonzero(masks))
         run(1)

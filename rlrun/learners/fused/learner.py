@@ -73,7 +73,7 @@ class FusedLearner(Learner):
         target = Weights(self.target_network, self.target_weights.numpy())
         target = target if self.algorithm.has_target_network else Weights(network, online.flat)
         rows = self._loss_rows(batch)
-        loss = FusedLoss(program, self.algorithm, online, target, batch, rows, noise)
+        loss = FusedLoss(program, self.algorithm, online, target, batch, rows, noise, self.alpha.numpy())
         if isinstance(replay, RolloutTransitions):
             self._add_returns(replay, loss)
         now, later = self._add_draw()

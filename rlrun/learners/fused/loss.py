@@ -32,6 +32,8 @@ class FusedLoss:
     rows: LossRows
     noise: Any
     """For three passes: the online network's, its choice of the next action, and the target network's."""
+    alpha: Array
+    """Munchausen's, as a variable."""
 
     def over_transitions(self, now: States, later: States) -> None:
         program, batch, algorithm = self.program, self.batch, self.algorithm
@@ -95,10 +97,14 @@ class FusedLoss:
         return valuing.gather(selecting.best())
 
     def _add_bonus(self, rewards: Array, target: ActionValues) -> None:
-        algorithm = self.algorithm
-        log_chance = target.log_chance(self.batch.action, algorithm.munchausen_tau)
-        settings = (algorithm.munchausen_alpha, algorithm.munchausen_tau, algorithm.munchausen_floor)
-        self.program.add(_add_munchausen_bonus, rewards, log_chance, *map(float, settings))
+        batch, tau, floor = self.batch, float(self.algorithm.munchausen_tau), float(self.algorithm.munchausen_floor)
+        if self.target.network.mixer is None:
+            self.program.add(_add_bonus, rewards, target.log_chance(batch.action, tau), self.alpha, tau, floor)
+            return
+        own = (target.gather(batch.action), target.soft_value(tau))
+        taken, soft = (self._of_teams(values, batch.alive, batch.obs, batch.global_state).ravel() for values in own)
+        self.program.add(_subtract, taken, soft)
+        self.program.add(_add_bonus, rewards, taken, self.alpha, 1.0, floor)
 
     def _learn(self, learned: ActionValues, next_value: Array | None) -> None:
         """Adds the loss and the backward passes. `next_value` is the team's under a mixer, and None for imitation."""
@@ -135,7 +141,13 @@ class FusedLoss:
 
 
 @step_kernel
-def _add_munchausen_bonus(rewards: Array, log_chance: Array, alpha: float, tau: float, floor: float) -> None:
+def _subtract(values: Array, others: Array) -> None:
+    for entry in range(len(values)):
+        values[entry] -= others[entry]
+
+
+@step_kernel
+def _add_bonus(rewards: Array, log_chance: Array, alpha: float, tau: float, floor: float) -> None:
     for entry in range(len(rewards)):
         scaled = tau * log_chance[entry]
         for column in range(rewards.shape[1]):

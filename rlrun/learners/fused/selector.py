@@ -1,4 +1,4 @@
-"""Greedy actions from a network's flat weights, the compiled twin of `acting.selector.torch_selector`."""
+"""Greedy or mixed actions from a network's flat weights, the compiled twin of `acting.selector.torch_selector`."""
 
 from typing import Any
 
@@ -36,7 +36,7 @@ def fused_selector(
         steps = TimeSteps(np.array([0, lanes]), own.carry, None, np.zeros(lanes, np.int64), own.next_carry)
     states = MaskedStates(own.inputs, own.legal)
     (values,) = action_values(program, Weights(network, flat), [states], own.noise, steps)
-    best = values.best().reshape(example.action.shape)
+    best = values.chosen(program, network, own.dice).reshape(example.action.shape)
     select = bind(_select, program.table(), own._replace(action=best, is_greedy=None), then=(example,))
     vars(select)["program"] = program  # which keeps alive the buffers whose addresses the table holds
     return select
@@ -55,6 +55,7 @@ def _select(table: Array, own: ActionRequest, request: ActionRequest) -> None:
     _copy_if_given(own.legal, request.legal)
     _copy_if_given(own.noise, request.noise)
     _copy_if_given(own.carry, request.carry)
+    _copy_if_given(own.dice, request.dice)
     run(table, 1)
     _copy_if_given(request.next_carry, own.next_carry)
     for lane in range(own.action.shape[0]):

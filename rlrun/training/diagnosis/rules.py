@@ -107,7 +107,7 @@ def value_range(run: Figures) -> tuple[float, float]:
     below = 0.0
     above = (algorithm.penalty_weight + run.largest_bonus) * run.value_unit
     if algorithm.munchausen:
-        below = algorithm.munchausen_alpha * algorithm.munchausen_floor * run.value_unit
+        below = schema.value_at(algorithm.munchausen_alpha, 0) * algorithm.munchausen_floor * run.value_unit
         above += algorithm.munchausen_tau * math.log(run.actions) * run.value_unit
     horizon = _horizon(run)
     return min((low + below) * horizon, last_low + below, 0), max((high + above) * horizon, last_high + above, 0)

@@ -2,7 +2,10 @@
 
 from abc import ABC, abstractmethod
 
+from rlrun.kernels.compiled import step_kernel
+from rlrun.kernels.program import Program, variable
 from rlrun.learners.fused.passes import Activations
+from rlrun.networks.network import Network
 from rlrun.records import Array
 
 
@@ -19,6 +22,10 @@ class ActionValues(ABC):
     @abstractmethod
     def best(self) -> Array:
         """Gives each entry's first legal action of highest value, `[entries, branches]`."""
+
+    @abstractmethod
+    def drawn(self, dice: Array, tau: Array) -> Array:
+        """Like `best`, but draws from the softmax at the variable `tau`. `dice` has a stream for each choice."""
 
     @abstractmethod
     def gather(self, action: Array) -> Array:
@@ -39,3 +46,16 @@ class ActionValues(ABC):
     @abstractmethod
     def backward(self) -> None:
         """Goes from the `delta` of `taken` to the gradient of the whole network."""
+
+    def chosen(self, program: Program, network: Network, dice: Array | None) -> Array:
+        """Gives the answer to an `ActionRequest` with these `dice`."""
+        if dice is None:
+            return self.best()
+        tau = variable(0.0)
+        program.add(_divide, tau[None], network.temperature.numpy(), network.value_unit.numpy())
+        return self.drawn(dice, tau)
+
+
+@step_kernel
+def _divide(result: Array, dividend: Array, divisor: Array) -> None:
+    result[0] = dividend[0] / divisor[0]

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rlrun.actions.exploring import gumbel
 from rlrun.kernels.compiled import inlined, row_of, span, step_kernel
 from rlrun.kernels.program import Program
 from rlrun.learners.fused.actions.base import ActionValues
@@ -40,10 +41,13 @@ class FixedValues(ActionValues):
         self._legal = np.broadcast_to(np.ones(shape[1], bool), shape) if legal is None else legal.reshape(shape)
 
     def best(self) -> Array:
-        action = np.zeros((self._entries, len(self._branches)), np.int64)
-        for own, choices in zip(self._branches, action.T, strict=True):
-            self._program.add(_best_choices, choices, self._values.q[:, own], self._values.rows, self._legal[:, own])
-        return action
+        return self._highest(self._values.q, self._values.rows)
+
+    def drawn(self, dice: Array, tau: Array) -> Array:
+        """A game's moves have one branch."""
+        noisy = floats(*self._legal.shape)
+        self._program.add(_add_gumbel, noisy, self._values.q, self._values.rows, dice.ravel(), tau)
+        return self._highest(noisy, np.arange(self._entries))
 
     def gather(self, action: Array) -> Array:
         return self._picked(self._values.samples, self._values.rows, action, self._samples)
@@ -74,6 +78,12 @@ class FixedValues(ActionValues):
             self._program.add(spread, _columns(delta, own, self._atoms), slopes, self._values.rows, choices)
         for run in self._forward.passes:
             run.backward()
+
+    def _highest(self, q: Array, rows: Array) -> Array:
+        action = np.zeros((self._entries, len(self._branches)), np.int64)
+        for own, choices in zip(self._branches, action.T, strict=True):
+            self._program.add(_best_choices, choices, q[:, own], rows, self._legal[:, own])
+        return action
 
     def _picked(self, matrix: Array, rows: Array, action: Array, width: int, is_mean: bool = True) -> Array:
         """Gives the mean or the sum over the branches of the `width` columns that each one's choice has."""
@@ -139,6 +149,14 @@ def _best_choices(actions: Array, q: Array, rows: Array, legal: Array) -> None:
             best = action if value > highest else best
             highest = value if value > highest else highest
         actions[entry] = best
+
+
+@step_kernel
+def _add_gumbel(noisy: Array, q: Array, rows: Array, dice: Array, tau: float) -> None:
+    for entry in range(len(rows)):
+        result, values = row_of(noisy, entry), row_of(q, rows[entry])
+        for action in range(len(values)):
+            result[action] = values[action] + np.float32(tau) * gumbel(dice[entry], action)
 
 
 @step_kernel

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rlrun.actions.exploring import gumbel
 from rlrun.kernels.compiled import inlined, step_kernel
 from rlrun.learners.fused.actions.base import ActionValues
 from rlrun.learners.fused.actions.fixed import chance_of
@@ -45,13 +46,10 @@ class ListedValues(ActionValues):
         return Scorer(self.states, self._weights, self.states.rows.valued)
 
     def best(self) -> Array:
-        """A list of one id needs no choice."""
-        states = self.states
-        best = np.zeros(states.entries, np.int64)
-        self._program.add(clear, best, len(best), 1)
-        with Scorer(states, self._weights, states.rows.choosing).blocks(shortest=2) as (block, scored):
-            self._program.add(_keep_best, best, floats(states.entries), block, self.q_of(scored).values.ravel())
-        return states.by_entry(best[:, None], of_lists=True)
+        return self._highest(None, None)
+
+    def drawn(self, dice: Array, tau: Array) -> Array:
+        return self._highest(dice.ravel(), tau)
 
     def gather(self, action: Array) -> Array:
         scored = self.scorer.score(action)
@@ -91,10 +89,28 @@ class ListedValues(ActionValues):
             self._program.add(_sum_exp, softmax, block, self.q_of(scored).values.ravel())
         return softmax
 
+    def _highest(self, dice: Array | None, tau: Array | None) -> Array:
+        """A list of one id needs no choice."""
+        states = self.states
+        best = np.zeros(states.entries, np.int64)
+        self._program.add(clear, best, len(best), 1)
+        with Scorer(states, self._weights, states.rows.choosing).blocks(shortest=2) as (block, scored):
+            q = self.q_of(scored).values.ravel()
+            if dice is not None:
+                self._program.add(_add_gumbel, q, block, dice, tau)
+            self._program.add(_keep_best, best, floats(states.entries), block, q)
+        return states.by_entry(best[:, None], of_lists=True)
+
 
 @inlined
 def _log_chance(softmax: Softmax, own: int, q: Any) -> Any:
     return np.float32((q - softmax.highest[own]) / softmax.tau - math.log(softmax.totals[own]))
+
+
+@step_kernel
+def _add_gumbel(q: Array, block: Block, dice: Array, tau: float) -> None:
+    for at in range(block.used[0]):
+        q[at] += np.float32(tau) * gumbel(dice[block.lists[at]], block.positions[at])
 
 
 @step_kernel
