@@ -50,6 +50,8 @@ class Actor:
     `[T + 1, lanes, agents, memory_size]`, holds what the agents remembered before each time step.
     """
 
+    carries: Array | None
+
     def __init__(
         self,
         envs: VectorEnv,
@@ -58,14 +60,8 @@ class Actor:
         exploration: Exploration,
         counters: Counters,
     ) -> None:
-        self.envs = envs
-        self.exploration = exploration
-        self.counters = counters
-        self.seconds = {"env": 0.0, "act": 0.0}
-        self.pending = 0
+        self._take_envs(envs, exploration, counters)
         self._noise_key = derive_key(exploration.key, "noise")
-        self._counts_episodes = follows(exploration.epsilon, "episodes")
-        self._first = cache(envs.rollout.first)
 
         rollout = envs.rollout
         *shape, width = rollout.obs.shape
@@ -77,8 +73,7 @@ class Actor:
         size = network.config.carry_width
         self.carries = np.zeros((*shape, size), np.float32) if size else None
         self._after_step = self._history_calls(network)
-        carried = (*rollout[:4], self.carries, self.inputs if self._stacks else None)
-        self._carried = [field for field in carried if field is not None]
+        self._carried += [field for field in (self.carries, self.inputs if self._stacks else None) if field is not None]
 
         self._requests = self._new_requests(network.noise_width * exploration.uses_noise)
         self._alive = [_row(rollout.alive, t) for t in range(len(rollout.action))]
@@ -86,6 +81,18 @@ class Actor:
             action_set(network.task), exploration.key, exploration.longest_repeat, self._alive[0], self._requests[0]
         )
         self.select_actions = for_lists_of(envs, make_selector)(self._requests[0])
+
+    def _take_envs(self, envs: VectorEnv, exploration: Exploration, counters: Counters) -> None:
+        """Sets up what does not depend on a network."""
+        self.envs = envs
+        self.exploration = exploration
+        self.counters = counters
+        self.seconds = {"env": 0.0, "act": 0.0}
+        self.pending = 0
+        self.carries = None
+        self.first = cache(envs.rollout.first)
+        self._counts_episodes = follows(exploration.epsilon, "episodes")
+        self._carried = [field for field in envs.rollout[:4] if field is not None]
 
     @property
     def epsilon(self) -> float:
@@ -95,33 +102,38 @@ class Actor:
 
     def collect(self, length: int) -> Rollout:
         """Takes `length` time steps. The rollout is a view of buffers that stay valid until `advance`."""
-        envs, counters = self.envs, self.counters
+        envs = self.envs
         started = perf_counter()
         env_seconds = 0.0
         epsilon: Any = self.exploration.epsilon
         scheduled = self._scheduled_epsilons() if isinstance(epsilon, Schedule) else None
         for t in range(length):
-            request = self._requests[t]
-            time_step = counters.time_steps + t
-            if scheduled:
-                epsilon = next(scheduled)
-            greedy = self._explore(self._alive[t], request, time_step, epsilon)
-            if greedy < 0:
-                raise self.no_legal_action(t)
-            if greedy or request.carry is not None:  # The carry advances on steps that explore too.
-                if request.noise is not None:
-                    draw_noise(request.noise, self._noise_key, time_step)
-                self.select_actions(request)
+            self.choose(t, next(scheduled) if scheduled else epsilon)
             before_step = perf_counter()
             envs.step(t)
             env_seconds += perf_counter() - before_step
-            if self._after_step:
-                for follow_step in self._after_step:
-                    follow_step(t)
+            self.follow(t)
             self.pending = t + 1
         self.seconds["env"] += env_seconds
         self.seconds["act"] += perf_counter() - started - env_seconds
-        return self._first(length)
+        return self.first(length)
+
+    def choose(self, t: int, epsilon: float) -> None:
+        """Writes the actions of the rollout's time step `t`."""
+        request = self._requests[t]
+        time_step = self.counters.time_steps + t
+        greedy = self._explore(self._alive[t], request, time_step, epsilon)
+        if greedy < 0:
+            raise self.no_legal_action(t)
+        if greedy or request.carry is not None:  # The carry advances on steps that explore too.
+            if request.noise is not None:
+                draw_noise(request.noise, self._noise_key, time_step)
+            self.select_actions(request)
+
+    def follow(self, t: int) -> None:
+        """Writes the inputs and the carries that follow that time step."""
+        for follow_step in self._after_step:
+            follow_step(t)
 
     def advance(self, rollout: Rollout) -> None:
         """Counts a rollout once it is stored, and makes its last row the first. Until then, it can be discarded."""
@@ -134,6 +146,9 @@ class Actor:
                 counters.waited_time_steps += 1
         counters.time_steps += length
         self.pending = 0
+        self.carry_over(length)
+
+    def carry_over(self, length: int) -> None:
         for array in self._carried:
             array[0] = array[length]
 

@@ -1,4 +1,4 @@
-"""`match` and `play`, for turn-based games."""
+"""`match` and `play`, for turn-based games. `match` also serves teams with sides."""
 
 import secrets
 from collections.abc import Callable, Iterator
@@ -40,7 +40,7 @@ def match(
     """Play `a` in each seat in turn, against `b` in the others. Each is a run, or an opponent as in `eval.opponent`.
 
     The game is that of `run`: by default the first of the two that is a run, and else the latest. `skill` weakens `a`,
-    and `skill_b` weakens `b`.
+    and `skill_b` weakens `b`. In a team game with `env.sides`, the sides take the place of the seats.
     """
     names = [reference_to(one) if callable(one) else str(one) for one in (a, b)]
     if games < 1 or (opening or 0) < 0:
@@ -54,6 +54,17 @@ def match(
             raise UserError(f"{key} weakens a run or a weights file, and {name} is neither")
     folders = (path if path.is_dir() else path.parent for path in paths)
     run = run or next((folder for folder in folders if RunFolder(folder).config.is_file()), None)
+    if (config := resolve(Settings(RunFolder.find(run).config, {"device": "cpu"}))).env.sides:
+        if opening:
+            raise UserError("--opening applies to a turn-based game, and not to sides")
+        if run is None:
+            listener(Notice(f"the game is that of the latest run, {RunFolder.find(run).path}"))
+
+        from rlrun.evaluation.sides.match import Entrant, run_sides_match
+
+        entrants = Entrant("A", names[0], skill), Entrant("B", names[1], skill_b)
+        seed = config.seed if seed is None else seed
+        return run_sides_match(config, find_weights(run, False), *entrants, games, seed, listener)
     with _opened_game(run, False, seed, "match", listener) as (evaluator, _):
         from rlrun.evaluation.games.match import run_match
 
@@ -87,9 +98,8 @@ def _opened_game(
     config = resolve(Settings(folder.config, {"device": "cpu"}))
     weights = find_weights(folder.path, last)
     if not config.env.takes_turns:
-        raise UserError(
-            f"{stream} needs a run of a game with `api: turn-based`, and {folder.path} learned {config.name}"
-        )
+        needed = "a run of a game with `api: turn-based`" + " or with env.sides" * (stream == "match")
+        raise UserError(f"{stream} needs {needed}, and {folder.path} learned {config.name}")
     if config.env.is_live and stream == "play":
         raise UserError("play cannot show a live game; export the policy, and play against it in the game itself")
     if run is None:

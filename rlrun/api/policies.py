@@ -59,6 +59,7 @@ def export(
     *,
     out: PathLike,
     last: bool = False,
+    side: str | None = None,
     sample: bool = False,
     trust_code: bool = False,
     listener: Listener = pass_on_warnings,
@@ -67,6 +68,7 @@ def export(
 
     As in `evaluate`, a run's config.yaml says which torso to import. A weights file alone needs `trust_code`.
     `sample` makes an ONNX model draw an action by a skill and a random number, which a source file always can.
+    Weights of several sides need `side`, since a file holds one.
     """
     weights = find_weights(run, last)
     path = Path(out)
@@ -77,9 +79,14 @@ def export(
 
     from rlrun.envs.probes.encoding import wrapper_names
     from rlrun.policy.export import export_network
+    from rlrun.policy.side_weights import of_side, sides_in
     from rlrun.policy.weights import Trust, description_of, load_weights, network_from
 
     saved = load_weights(weights)
+    sides = sides_in(saved)
+    if side not in sides and (side is not None or len(sides) > 1):
+        raise UserError(f"--side must be one of {', '.join(sides)}" if sides else "--side needs a run with env.sides")
+    saved = of_side(saved, side) if side else saved
     config = RunFolder(weights.parent).config if run is None or Path(run).is_dir() else None
     if config:
         migrate_wrappers(saved, lambda: wrapper_names(resolve(Settings(config)).env))

@@ -152,13 +152,16 @@ def export(
     *,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The file to write: .gd, .cs, .mjs, .h, .py or .onnx.")],
     last: Last = False,
+    side: Annotated[str | None, typer.Option(metavar="NAME", help="The side to write, where several learned.")] = None,
     sample: Annotated[
         bool, typer.Option("--sample", help="Let an ONNX model draw an action by a skill and a random number.")
     ] = False,
     trust_code: Annotated[bool, typer.Option("--trust-code", help="Allow importing a custom torso's code.")] = False,
 ) -> None:
     """Write a run's policy as one source file that needs nothing else, or as an ONNX model."""
-    output.result = api.export(run, out=out, last=last, sample=sample, trust_code=trust_code, listener=output.display)
+    output.result = api.export(
+        run, out=out, last=last, side=side, sample=sample, trust_code=trust_code, listener=output.display
+    )
 
 
 def match(
@@ -178,7 +181,7 @@ def match(
     skill: Annotated[float, typer.Option(metavar="S", help="Weaken A: 1 is full strength, and 0 random play.")] = 1.0,
     skill_b: Annotated[float, typer.Option(metavar="S", help="Weaken B in the same way.")] = 1.0,
 ) -> None:
-    """Score two players of a turn-based game against each other. Both play from every seat."""
+    """Score two players against each other. Both play from every seat of a game, or on every side."""
     output.result = api.match(
         a, b, games=games, opening=opening, seed=seed, run=run, skill=skill, skill_b=skill_b, listener=output.display
     )

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from rlrun import api
 from rlrun.cli.arguments import ConfigArgument, OverrideArguments
 from rlrun.cli.command import Output
+from rlrun.cli.text import by_name
 from rlrun.errors import UserError
 from rlrun.records import CheckResult, Notice
 
@@ -28,6 +29,8 @@ def _rows(found: CheckResult) -> dict[str, str]:
         rows["random return"] = (
             f"{found.random_return:.4g}, over {found.episodes:,} episodes of {found.mean_length:.4g} steps"
         )
+    if found.side_returns:
+        rows["by side"] = by_name(found.side_returns)
     ranges = {"inputs": found.input_range, "rewards": found.reward_range}
     rows |= {label: f"from {bounds[0]:.4g} to {bounds[1]:.4g}" for label, bounds in ranges.items() if bounds}
     answers = {"a seed repeats": found.follows_seed, "two copies agree": found.copies_agree}

@@ -5,7 +5,7 @@ import shlex
 from rich.console import Console, Group
 
 from rlrun.cli.sweep_table import print_sweep, print_tuning
-from rlrun.cli.text import counted, print_rows
+from rlrun.cli.text import by_name, counted, print_rows
 from rlrun.experiments import SweepResult, TuneResult
 from rlrun.records import (
     CollectResult,
@@ -77,6 +77,8 @@ def _training_rows(result: TrainResult) -> dict[str, str]:
     }
     if result.best_return is not None:
         rows["return"] = _best_and_last(result)
+    if result.side_returns:
+        rows["by side"] = f"{by_name(result.side_returns)}, for the best weights"
     if result.metric == "estimated_return" and result.best_metric is not None:
         rows["estimate"] = (
             f"{result.best_metric:.4g} for the best weights, of step {result.best_step:,}; nothing was played"
@@ -129,10 +131,14 @@ def _evaluation_rows(result: EvalResult) -> dict[str, str]:
         "return": f"{result.mean_return:.4g} ± {result.std_return:.3g} over {episodes}",
         "length": f"{result.mean_length:.4g} steps",
     }
+    if result.side_returns:
+        rows["by side"] = by_name(result.side_returns)
+    if result.agent_returns:
+        rows["by agent"] = by_name(result.agent_returns)
     if result.success_rate is not None:
         rows["success"] = f"{result.success_rate:.1%}"
     if result.info:
-        rows["info"] = ", ".join(f"{key} {value:.4g}" for key, value in result.info.items())
+        rows["info"] = by_name(result.info)
     if result.capped:
         rows["capped"] = f"{result.capped} of {episodes} stopped by eval.max_episode_steps"
     if result.exact_return is not None:
@@ -170,6 +176,10 @@ def _match_rows(result: MatchResult) -> dict[str, str]:
             "score": f"{score}, by those two returns",
         }
     rows = {"match": f"{result.a} against {result.b}, {result.games:,} games{opening}"}
+    if result.side_returns and result.rival_returns:
+        rows["score"] = f"{score}; {counts(result)}, by who earns more on a side"
+        each = ((side, own, result.rival_returns[side]) for side, own in result.side_returns.items())
+        return rows | {f"as {side}": f"A earns {own:.4g} a game, and B {rival:.4g}" for side, own, rival in each}
     if result.scored_by == "wins":
         rows["score"] = f"{score}; {counts(result)}"
         return rows | {f"in seat {seat.seat}": f"{seat.score:.3f}; {counts(seat)}" for seat in result.by_seat}

@@ -25,8 +25,18 @@ _ONE_COPY = (
     "wrappers",
     "max_episode_steps",
     "limit_is_truncation",
+    "played_by",
 )
-EVAL_MAY_CHANGE = ("eval", "log.info", "seed", "device", "threads", "env.ray", *(f"env.{key}" for key in _ONE_COPY))
+EVAL_MAY_CHANGE = (
+    "eval",
+    "log.info",
+    "log.agent_returns",
+    "seed",
+    "device",
+    "threads",
+    "env.ray",
+    *(f"env.{key}" for key in _ONE_COPY),
+)
 ESTIMATE_MAY_CHANGE = ("seed", "device", "threads", "data.max_episodes", "data.on_error", "data.pad_states")
 START_ANEW = "To go on from these weights under other settings, use `rlrun train CONFIG train.init_from=RUN`"
 

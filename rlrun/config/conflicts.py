@@ -9,7 +9,7 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
-from rlrun.config.opponents import NO_SEARCH, OPPONENT_FORMS, kind_of
+from rlrun.config.opponents import NO_SEARCH, OPPONENT_FORMS, SIDE_FORMS, can_play_a_side, kind_of
 from rlrun.config.schema import (
     Clip,
     Config,
@@ -22,6 +22,7 @@ from rlrun.config.schema import (
     seconds,
 )
 from rlrun.errors import ConfigError
+from rlrun.records import is_grouped
 from rlrun.spaces.task import TaskSpec
 from rlrun.system.cluster import EXPECTED_ADDRESS, is_address
 
@@ -139,6 +140,7 @@ def config_conflicts(config: Config) -> Iterator[Conflict]:
     yield from _metric_conflicts(config)
     yield from _sequence_conflicts(config)
     yield from _game_conflicts(config)
+    yield from _side_conflicts(config)
     yield from _exploration_conflicts(config)
     for index, term in enumerate(config.shaping):
         yield isinstance(term, Clip) and term.low > term.high, f"shaping[{index}].low", "must not exceed `high`"
@@ -257,6 +259,33 @@ def _game_conflicts(config: Config) -> Iterator[Conflict]:
     yield config.env.limit_is_truncation, "env.limit_is_truncation", "cannot apply to a game; truncate it in the game"
 
 
+def _side_conflicts(config: Config) -> Iterator[Conflict]:
+    env, learning = config.env, config.env.learning_sides
+    yield config.log.agent_returns and not env.is_team, "log.agent_returns", _ONE_AGENT
+    problem = "names every side, so none is left to learn or to be judged; `rlrun match` plays two fixed players"
+    yield env.sides and not learning, "env.played_by", problem
+    problem = "cannot judge several sides, since one's gain is another's loss; use return, success or eval.scorer"
+    yield len(learning) > 1 and config.eval.metric not in ("return", "success"), "eval.metric", problem
+    opponents = (config.eval.env or {}).get("played_by")
+    if len(learning) == 1 and isinstance(opponents, dict):
+        problem = "is the one side that learns, so it plays in every evaluation"
+        yield opponents.get(learning[0]), f"eval.env.played_by.{learning[0]}", problem
+
+
+def _env_side_conflicts(env: EnvConfig) -> Iterator[Conflict]:
+    yield env.sides and not env.is_team, "env.sides", "needs a team of agents that act at once; see env.api"
+    yield len(env.sides) == 1, "env.sides", "needs two sides or more; for one team, leave it out"
+    for side, patterns in env.sides.items():
+        problem = f"the name {side!r} cannot stand in a key; a side's name has no dot or bracket, and is no number"
+        yield not side or side.isdecimal() or set(side) & set(".[]"), "env.sides", problem
+        yield patterns == (), f"env.sides.{side}", "needs an agent: a name, a pattern such as agent_*, or an index"
+    for side, name in env.played_by.items():
+        known = f"the sides are {', '.join(env.sides)}" if env.sides else "name the sides in env.sides"
+        yield side not in env.sides, f"env.played_by.{side}", f"there is no such side; {known}"
+        problem = f"got {name!r}; expected {SIDE_FORMS}"
+        yield name is not None and not can_play_a_side(name), f"env.played_by.{side}", problem
+
+
 def _sequence_conflicts(config: Config) -> Iterator[Conflict]:
     algorithm = config.algorithm
     has_memory = config.network.memory != "none"
@@ -276,7 +305,8 @@ def _metric_conflicts(config: Config) -> Iterator[Conflict]:
     metric = config.eval.metric
     for index, key in enumerate(keys):
         problem = f"the logs use the name {key} already; copy the value to another key with one of env.wrappers"
-        yield key in _LOGGED_NAMES or key.startswith("eval_"), f"log.info[{index}]", problem
+        is_taken = key in _LOGGED_NAMES or key.startswith("eval_") or is_grouped(key)
+        yield is_taken, f"log.info[{index}]", problem
         yield key in keys[:index], f"log.info[{index}]", f"{key} is listed twice"
     yield keys and not config.has_env, "log.info", "needs an environment to play in; see eval.env"
     yield keys and config.env.stepping == "table", "log.info", "`stepping: table` has no info; use `each`"
@@ -315,6 +345,7 @@ def env_conflicts(env: EnvConfig) -> Iterator[Conflict]:
             problem = f"the nodes cannot import {name}; move it from the script to a module in the working directory"
             yield name.startswith("__main__"), "env.ray", problem
     yield env.team_reward != "sum" and not env.is_team, "env.team_reward", _ONE_AGENT
+    yield from _env_side_conflicts(env)
     needs_copies = env.is_team or env.takes_turns
     yield needs_copies and env.stepping != "each", "env.stepping", f"a {env.api} environment needs `each`"
     yield (
@@ -374,8 +405,9 @@ def task_conflicts(config: Config, task: TaskSpec, suits_negamax: bool | None) -
     if task.takes_turns and len({(member.observation, member.action) for member in task.members}) > 1:
         for index, term in enumerate(config.shaping):
             yield isinstance(term, Function | Potential), f"shaping[{index}]", "needs the same spaces for all players"
-    yield task.agents == 1 and not network.share, "network.share", _ONE_AGENT
-    yield task.agents == 1 and network.mixer != "none", "network.mixer", _ONE_AGENT
+    is_alone = task.agents == 1 and not task.side  # A side of one agent just goes without the mixer.
+    yield is_alone and not network.share, "network.share", _ONE_AGENT
+    yield is_alone and network.mixer != "none", "network.mixer", _ONE_AGENT
 
 
 def _set_conflicts(network: NetworkConfig, task: TaskSpec) -> Iterator[Conflict]:

@@ -1,11 +1,16 @@
-"""How an opponent in a turn-based game is named, in `eval.opponent` and for `rlrun match`."""
+"""How an opponent is named: in `eval.opponent`, in `env.played_by` and for `rlrun match`."""
 
 import re
 from typing import Literal
 
 FORMS = "random, game, mcts:N with N simulations a move, a run, a weights file, or module:function"
 OPPONENT_FORMS = f"auto, self, {FORMS}"
+SIDE_FORMS = "random, a run, a weights file, or module:function"
 NO_SEARCH = "cannot search a live game; give `random`, `game`, a run or a function"
+
+
+def can_play_a_side(name: str) -> bool:
+    return kind_of(name) in ("random", "function", "weights")
 
 
 def kind_of(name: str) -> Literal["auto", "self", "random", "game", "mcts", "function", "weights"] | None:

@@ -149,6 +149,12 @@ class EnvConfig(Section, frozen=True):
     team_reward: Literal["sum", "mean"] = "sum"
     """Whether a team's reward is the `sum` of its agents' rewards or their `mean`. Use `mean` where every agent gets a
     copy of one reward."""
+    sides: dict[str, str | int | tuple[str | int, ...]] = field(default_factory=dict)
+    """Divides a team's agents into [sides](sides.md), each with its own network, mixer and return. A side lists its
+    agents by name, by a pattern such as `agent_*`, or by index."""
+    played_by: dict[str, str | None] = field(default_factory=dict)
+    """The sides that do not learn, each with [its player](sides.md#played-sides): `random`, a run, a weights file, or
+    the `module:name` of a function of an observation and a mask."""
     life_loss_is_terminal: bool = True
     """For `api: atari`: a lost life ends the return that is learned, while the game and its score go on."""
     one_hot_actions: bool = False
@@ -159,6 +165,10 @@ class EnvConfig(Section, frozen=True):
     @property
     def is_team(self) -> bool:
         return self.api in ("pettingzoo", "gymnasium-team", "mappo", "smac")
+
+    @property
+    def learning_sides(self) -> list[str]:
+        return [side for side in self.sides if not self.played_by.get(side)]
 
     @property
     def takes_turns(self) -> bool:
@@ -556,6 +566,8 @@ class LogConfig(Section, frozen=True):
     `train.overlap` at least 16 times `train_freq`. Without that limit, it grows with the run."""
     info: tuple[InfoKey, ...] = ()
     """Keys of the `info` of an episode's last step, whose numbers are [logged](extending.md#metrics-from-info)."""
+    agent_returns: bool = False
+    """In a team, also logs [each agent's own return](sides.md#each-agents-return)."""
     tensorboard: bool = False
     """Also writes the metrics for [TensorBoard](runs.md#tensorboard)."""
 

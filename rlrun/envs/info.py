@@ -13,10 +13,11 @@ from rlrun.errors import RunError
 
 def info_numbers(infos: Iterable[Any], task: Task, where: str) -> list[float]:
     """Gives a number for each of the task's keys, or NaN. A team gets the mean over the agents that report one."""
+    agents = len(task.lineup.members) if task.lineup else task.spec.agents
     means = []
     for key in task.info_keys:
         reported = [info[key] for info in infos if isinstance(info, Mapping) and info.get(key) is not None]
-        numbers = [number for value in reported for number in _numbers(value, task.spec.agents, key, where)]
+        numbers = [number for value in reported for number in _numbers(value, agents, key, where)]
         means.append(sum(numbers) / len(numbers) if numbers else math.nan)
     return means
 

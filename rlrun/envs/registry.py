@@ -28,6 +28,8 @@ from rlrun.envs.task import Task, inspect_gymnasium
 from rlrun.envs.teams.gymnasium_team import GymnasiumTeam
 from rlrun.envs.teams.mappo import MappoTeam, try_render_modes
 from rlrun.envs.teams.pettingzoo import PettingZooTeam
+from rlrun.envs.teams.players import LoadSide, with_players
+from rlrun.envs.teams.sides import SidesVectorEnv
 from rlrun.envs.teams.vector_env import TeamVectorEnv, inspect_team
 from rlrun.envs.vector_env import VectorEnv, VectorEnvSetup
 from rlrun.envs.workers.vector_env import LocalTransport, Workers, WorkerVectorEnv
@@ -79,16 +81,22 @@ def _unheard(event: Event) -> None:
 def _kind_of(config: EnvConfig, listener: Listener = _unheard) -> EnvKind:
     if config.is_live:
         return EnvKind(inspect_live_game, LiveVectorEnv, partial(LiveGame, listener=listener))
-    return KINDS[config.api]
+    return KINDS[config.api]._replace(open=SidesVectorEnv) if config.sides else KINDS[config.api]
 
 
 def open_task(
-    config: EnvConfig, seed: int, closers: ExitStack, listener: Listener, network: NetworkConfig = _NETWORK
+    config: EnvConfig,
+    seed: int,
+    closers: ExitStack,
+    listener: Listener,
+    network: NetworkConfig = _NETWORK,
+    load_side: LoadSide | None = None,
 ) -> Task:
     """Build an environment's first copy, here or in a worker, and read its spaces, step limit and render modes.
 
     `seed` decides what the copies draw from the global generators while they are built. `closers` closes them all.
     `network` says which parts of the observation are sets, and whether a mixer needs a team's global state.
+    `load_side` reads the runs that `env.played_by` names.
     """
     if config.workers:
         refuse_local_references(config, "env", "a worker of env.workers", imports_script=True)
@@ -101,7 +109,7 @@ def open_task(
             listener(Notice(problem, is_warning=True))
 
     task = (copies if isinstance(copies, Workers) else host).inspect(network.mixer == "qmix")
-    return with_sets(replace(task, copies=copies), network)
+    return with_sets(with_players(replace(task, copies=copies), load_side), network)
 
 
 def _start_workers(
@@ -128,10 +136,8 @@ def open_vector_env(
     config, spec, observation = task.config, task.spec, task.spec.observation
     widths = (spec.action.count if spec.masked else None, spec.state_width, len(spec.action.branches))
     rollout = Rollout.empty(length, config.num_envs, spec.agents, observation.width, observation.dtype, *widths)
-    if config.api == "mappo" and spec.agents == 1:  # In this convention even a lone agent can be absent.
-        rollout = rollout._replace(
-            alive=np.ones(rollout.obs.shape[:3], bool), final_alive=np.ones_like(rollout.terminal)
-        )
+    if (config.api == "mappo" or config.sides) and spec.agents == 1:  # Here even a lone agent can be absent.
+        rollout = rollout.with_absences()
     if spec.takes_turns:
         rollout = rollout.with_players(len(spec.members))
     if task.id_lists:

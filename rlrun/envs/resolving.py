@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from msgspec import structs
 
+from rlrun.config.conflicts import refuse, task_conflicts
 from rlrun.config.defaults import NO_FACTS, Facts
 from rlrun.config.resolve import resolve
 from rlrun.config.schema import Config
@@ -11,6 +12,7 @@ from rlrun.config.settings import Settings
 from rlrun.envs.probes.encoding import settle_encoding
 from rlrun.envs.probes.goals import obstacle_to_hindsight
 from rlrun.envs.probes.rewards import has_rare_rewards
+from rlrun.envs.sets import with_sets
 from rlrun.envs.task import Task
 from rlrun.spaces.goals import has_goals
 from rlrun.spaces.task import TaskSpec
@@ -23,6 +25,8 @@ def resolve_with_task(
 
     `trained` is the task of the weights that a run goes on from. `known` has what logged episodes have shown.
     """
+    if task.spec.sides:
+        return _resolve_with_sides(source, task, trained)
     known = known._replace(has_axes=task.config.is_live and not task.id_lists)
     encoded, task = settle_encoding(resolve(source, known), task, trained)
     facts = known._replace(
@@ -40,3 +44,30 @@ def resolve_with_task(
         config = resolve(source, facts._replace(has_rare_rewards=has_rare_rewards(config, task)))
     env = structs.replace(task.config, num_envs=config.env.num_envs, stepping=config.env.stepping)
     return config, replace(task, config=env)
+
+
+def largest_side(sides: tuple[TaskSpec, ...]) -> TaskSpec:
+    """Gives the side whose task decides the defaults and the device: one with images, else the one with most agents."""
+    return max(sides, key=lambda side: (side.observation.kind == "frames", side.agents, side.observation.width))
+
+
+def _resolve_with_sides(source: Settings, task: Task, trained: TaskSpec | None) -> tuple[Config, Task]:
+    """Each side is encoded by itself, and all learn under the same settings."""
+    written = resolve(source)
+    theirs = {side.side: side for side in (trained.sides or [trained] if trained else ())}
+    own = {side.side: with_sets(task.of_side(side.side), written.network) for side in task.spec.sides}
+    largest = largest_side(task.spec.sides).side
+    config, leader = resolve_with_task(source, own[largest], theirs.get(largest))
+    sides = []
+    for side in own:
+        encoded, encoded_task = (
+            (config, leader) if side == largest else settle_encoding(written, own[side], theirs.get(side))
+        )
+        for name in ("categorical", "branching"):  # Where the sides differ in these, `auto` stays.
+            if getattr(encoded.network, name) != getattr(config.network, name):
+                network = structs.replace(config.network, **{name: getattr(written.network, name)})
+                config = structs.replace(config, network=network)
+        with source.locating_errors():
+            refuse(task_conflicts(config, encoded_task.spec, None))
+        sides.append(encoded_task.spec)
+    return config, replace(task, config=leader.config, spec=TaskSpec.of_sides(sides))

@@ -15,8 +15,11 @@ _SETS, _PICKS = "network.sets", "network.picks_from"
 
 
 def with_sets(task: Task, network: NetworkConfig) -> Task:
-    """A Sequence keeps room for `MAX_ROWS`, unless the actions pick from it. Training narrows that later."""
-    if not (network.sets or network.picks_from or task.spec.observation.sets):
+    """A Sequence keeps room for `MAX_ROWS`, unless the actions pick from it. Training narrows that later.
+
+    Where several sides learn, it is applied to each one's own task.
+    """
+    if task.spec.sides or not (network.sets or network.picks_from or task.spec.observation.sets):
         return task
     spec = task.spec.with_members(lambda member: _member_with_sets(member, network))
     if spec.observation.kind == "frames":

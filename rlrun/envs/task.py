@@ -9,8 +9,9 @@ from gymnasium import spaces
 from gymnasium.wrappers import OrderEnforcing, TimeLimit
 from msgspec.structs import replace
 
-from rlrun.config.schema import EnvConfig
+from rlrun.config.schema import EnvConfig, LogConfig
 from rlrun.envs.compiled.env import CompiledEnv
+from rlrun.envs.lineup import Lineup, RandomSide
 from rlrun.envs.making.batched import OneLane
 from rlrun.envs.making.copies import Copies
 from rlrun.envs.making.make import Env, find_method, layers, listed_render_modes, step_limit
@@ -21,6 +22,7 @@ from rlrun.envs.reading.spaces import Bounds, box_bounds, member_of, text_notice
 from rlrun.envs.reading.statistics import may_keep_statistics, running_statistics
 from rlrun.envs.reading.tabular import TabularModel, model_of
 from rlrun.errors import ConfigError, blaming
+from rlrun.records import AGENT_RETURNS, SIDE_RETURNS, key_in
 from rlrun.spaces.actions import MASK_KEY, mask_in
 from rlrun.spaces.id_lists import IdLists
 from rlrun.spaces.nesting import Keys
@@ -53,6 +55,34 @@ class Task:
     suits_negamax: bool | None = None  # as in `Game`, but false unless there are two players
     id_lists: IdLists | None = None  # A live game's legal lists are kept here.
     suggests_moves: bool = False  # A live game's answers have the move of its own bot.
+    lineup: Lineup | None = None  # With `env.sides`, it has all agents, and `spec` has those that rlrun acts for.
+
+    @property
+    def everyone(self) -> tuple[Member, ...]:
+        """All agents in the environment's own order, also those of played sides."""
+        return self.lineup.members if self.lineup else self.spec.members
+
+    def logging(self, log: LogConfig) -> "Task":
+        """Return the task whose rollouts have the numbers of `log.info`, and then the sides' and agents' returns."""
+        sides = [key_in(SIDE_RETURNS, side) for side in self.config.sides]
+        agents = [key_in(AGENT_RETURNS, member.name) for member in self.everyone if log.agent_returns]
+        return dataclasses.replace(self, info_keys=(*log.info, *sides, *agents))
+
+    def of_side(self, side: str) -> "Task":
+        """Return the task of one side alone, not yet encoded. Other sides that have no player act at random."""
+        if not (self.lineup and side in self.lineup.places):
+            raise ConfigError("env.sides", f"has no side {side}, which the weights are for")
+        lineup = self.lineup
+        players = {other: lineup.players.get(other, RandomSide) for other in lineup.places if other != side}
+        mask_keys = self.mask_source.keys_in_observation if self.mask_source else ()
+        spec = replace(lineup.spec_of(lineup.places[side], side), mask_keys=mask_keys)
+        return dataclasses.replace(
+            self, spec=spec, bounds=lineup.bounds[side], lineup=dataclasses.replace(lineup, players=players)
+        )
+
+    def of_each_side(self) -> list["Task"]:
+        """Return the task of each side that learns, as it is encoded. Without several of those, that is this one."""
+        return [dataclasses.replace(self.of_side(side.side), spec=side) for side in self.spec.sides] or [self]
 
     def first_lane(self) -> "Task":
         """Return the task of lane 0 alone, which steps the same copy."""
@@ -82,6 +112,8 @@ class Task:
 
     def encoded_as(self, trained: TaskSpec) -> "Task":
         """Return the task with the category codes, images, branches and bins that a network was built for."""
+        if trained.sides:  # Each side's own task is compared with its network.
+            return dataclasses.replace(self, spec=trained)
         if self.spec.id_bits:
             return dataclasses.replace(self, spec=self.spec.with_states_of(trained))
 

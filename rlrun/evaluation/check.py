@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from rlrun.acting.checks import first_fault, is_sound
 from rlrun.acting.returns import RewardCopies
 from rlrun.config.resolve import resolve
-from rlrun.config.schema import Config
+from rlrun.config.schema import Config, LogConfig
 from rlrun.config.settings import Settings
 from rlrun.envs.probes.drift import refusals_of, require_sound
 from rlrun.envs.probes.random_play import advance, choose_at_random
@@ -23,6 +23,7 @@ from rlrun.envs.task import Task
 from rlrun.envs.vector_env import VectorEnv
 from rlrun.errors import ConfigError, RlrunError, RunError
 from rlrun.evaluation.evaluator import open_eval_task
+from rlrun.evaluation.trained import load_side
 from rlrun.records import Array, CheckResult, Event, Listener, Notice, Waiting
 from rlrun.spaces.clocks import ClockWatch
 from rlrun.spaces.task import TaskSpec
@@ -45,6 +46,7 @@ class Play:
     steps: int = 0
     env_seconds: float = 0.0
     returns: list[float] = field(default_factory=list)
+    side_returns: list[Array] = field(default_factory=list)
     lengths: list[int] = field(default_factory=list)
     terminated_at: list[int] = field(default_factory=list)  # the lengths of those episodes that no limit cut off
     inputs: tuple[float, float] = (math.inf, -math.inf)
@@ -70,17 +72,17 @@ def run_check(settings: Settings, on_waiting: Listener) -> CheckResult:
     with keeping_generators(0), ExitStack() as closers:
         try:
             env = replace(config.env, workers=0)
-            task = open_task(env, config.seed, closers, listener, config.network)
+            task = open_task(env, config.seed, closers, listener, config.network, load_side)
             result.spaces = _describe(task.spec)
             result.problems += map(str, refusals_of(task))
             result.warnings += task.notices
             config, task = resolve_with_task(settings, task)
-            result.spaces = _describe(task.spec)
+            result.spaces = _describe(task.spec) | _describe_sides(task)
             if task.spec.takes_turns:
                 result.spaces["self-play target"] = config.self_play.target
             if config.env.stepping != "each":
                 open_vector_env(task, 1, config.seed, _STREAM)
-            envs = open_vector_env(task.first_lane(), 1, config.seed, _STREAM)
+            envs = open_vector_env(task.first_lane().logging(LogConfig()), 1, config.seed, _STREAM)
             play = _play_at_random(envs, config.seed)
             _summarize(play, config, task, result)
             result.follows_seed = play.recording.repeats_in(envs)
@@ -132,6 +134,8 @@ def _play_at_random(envs: VectorEnv, seed: int) -> Play:
                 play.inputs = _widened(play.inputs, rollout.obs[0, 0, :, span].view(part.stored_as) * part.scale)
         if rollout.episode_end.item():
             play.returns.append(total)
+            if rollout.info is not None:
+                play.side_returns.append(rollout.info[0, 0].copy())
             play.lengths.append(rollout.episode_step.item())
             if rollout.terminal.any() and (rollout.final_alive is None or not rollout.final_alive.any()):
                 play.terminated_at.append(play.lengths[-1])
@@ -157,6 +161,8 @@ def _summarize(play: Play, config: Config, task: Task, result: CheckResult) -> N
     if play.returns:
         result.random_return = float(np.mean(play.returns))
         result.mean_length = float(np.mean(play.lengths))
+        if play.side_returns:
+            result.side_returns = dict(zip(task.config.sides, np.mean(play.side_returns, axis=0).tolist(), strict=True))
     elif task.step_limit is None:
         result.warnings.append(
             f"no episode ended in {play.steps:,} steps; if none ever does, set env.max_episode_steps"
@@ -199,7 +205,7 @@ def _try_second_copy(
     if config.eval.shared_env and not needs_several:
         return
     try:
-        task = open_task(replace(config.env, workers=0), config.seed, closers, listener, config.network)
+        task = open_task(replace(config.env, workers=0), config.seed, closers, listener, config.network, load_side)
     except RlrunError as error:
         outcome = "set env.num_envs: 1" if needs_several else "evaluation will use the training copy"
         (result.problems if needs_several else result.warnings).append(
@@ -280,6 +286,14 @@ def _describe(spec: TaskSpec) -> dict[str, str]:
         described = "a list of ids at each step" if spec.id_bits else described
         lines[f"actions{whose}"] = described + ", with a mask" * (spec.needs_mask() and not spec.team)
     return lines | ({"global state": f"{spec.state_width} numbers"} if spec.state_width else {})
+
+
+def _describe_sides(task: Task) -> dict[str, str]:
+    lines = {}
+    for side, places in task.lineup.places.items() if task.lineup else ():
+        player = f"played by {name}" if (name := task.config.played_by.get(side)) else "learns"
+        lines[f"side {side}"] = f"{', '.join(task.everyone[place].name for place in places)}; {player}"
+    return lines
 
 
 def _widened(bounds: tuple[float, float], values: Array) -> tuple[float, float]:

@@ -23,16 +23,29 @@ from rlrun.config.schema import Config
 from rlrun.envs.calls import EnvCall
 from rlrun.envs.reading.tabular import expected_return, optimal_return
 from rlrun.envs.registry import open_task, open_vector_env
+from rlrun.envs.sets import with_sets
 from rlrun.envs.task import Task, require_same_spaces
 from rlrun.errors import ConfigError, RunError, blaming
 from rlrun.evaluation.lanes import IndependentLanes
 from rlrun.evaluation.loops import Trace
 from rlrun.evaluation.sampling import SamplingSelector
+from rlrun.evaluation.trained import load_side
 from rlrun.kernels.compiled import bind
 from rlrun.networks.network import Network
 from rlrun.policy.sampler import Sampler
 from rlrun.policy.weights import policy_of
-from rlrun.records import Array, Counters, EvalResult, Listener, Notice, Rollout
+from rlrun.records import (
+    AGENT_RETURNS,
+    SIDE_RETURNS,
+    Array,
+    Counters,
+    EvalResult,
+    Listener,
+    Notice,
+    Rollout,
+    is_grouped,
+    nested,
+)
 from rlrun.seeds import derive_key
 from rlrun.spaces.id_lists import IdLists
 from rlrun.spaces.inputs import InputLayout
@@ -45,7 +58,9 @@ class Episode(NamedTuple):
     total_reward: float
     actions: list[int]  # of the first agent
     capped: bool
-    info: dict[str, float]  # `success` and the keys of `log.info`, where its last step reported them
+    info: dict[
+        str, float
+    ]  # `success` and the keys of `log.info` that were reported, and the returns of sides and agents
     terminated: bool = False
     loop_reward: float | None = None  # the reward a step, if it was cut off in a loop
     lost: bool = False  # in a turn-based game
@@ -73,7 +88,10 @@ class Evaluator:
         self._settings = config.eval
         self._seed = seed
         self._stream = stream
-        self.task = replace(task, info_keys=config.log.info).encoded_as(network.task)
+        if side := network.task.side:
+            with _under_eval_env(config):
+                task = with_sets(task.of_side(side), network.config)
+        self.task = task.logging(config.log).encoded_as(network.task)
         if config.eval.env or not make_selector:  # Its sets may be larger than any in training.
             self.task = replace(self.task, spec=self.task.spec.with_rooms(task.spec.rooms))
         self.stage = 0  # of the curriculum, for an environment that has one
@@ -174,7 +192,7 @@ class Evaluator:
     def _episode(self, trace: Trace, last: Rollout | None, lane: int) -> Episode:
         """`last` holds the step that ended the episode, and is None if the cap did."""
         total = float(np.cumsum(trace.rewards)[-1])
-        info = self._info(last, lane) if last else {}
+        info = self._info(last, lane) if last else self._returns_so_far(lane)
         terminated = bool(last and last.terminal[0, lane].any())
         return Episode(total, trace.actions, not last, info, terminated, None if terminated else trace.loop_reward())
 
@@ -184,6 +202,11 @@ class Evaluator:
         if rollout.info is not None:
             found |= zip(self.task.info_keys, rollout.info[0, lane].tolist(), strict=True)
         return {name: value for name, value in found.items() if not math.isnan(value)}
+
+    def _returns_so_far(self, lane: int) -> dict[str, float]:
+        """Gives the sides' and the agents' returns of an episode that goes on."""
+        found = self._info(self.envs.rollout, lane) if self.task.config.is_team else {}
+        return {key: value for key, value in found.items() if is_grouped(key)}
 
     def _step(self, steps_before: int) -> Rollout:
         if not self._is_sound(rollout := self._actor.collect(1), rollout.reward):
@@ -229,6 +252,8 @@ def result_of(played: list[Episode], info_keys: tuple[str, ...], expects_success
     reported = {key: [one.info[key] for one in played if key in one.info] for key in ("success", *info_keys)}
     info = {key: float(np.mean(reported[key])) for key in info_keys if reported[key]}
     success_rate = sum(reported["success"]) / len(played) if reported["success"] or expects_success else None
+    grouped = filter(is_grouped, played[0].info)
+    groups = nested({key: float(np.mean([one.value(key) for one in played])) for key in grouped})
     return EvalResult(
         run="",
         weights="",
@@ -240,6 +265,8 @@ def result_of(played: list[Episode], info_keys: tuple[str, ...], expects_success
         returns=returns,
         success_rate=success_rate,
         info=info if info_keys else None,
+        side_returns=groups.get(SIDE_RETURNS),
+        agent_returns=groups.get(AGENT_RETURNS),
     )
 
 
@@ -276,7 +303,7 @@ def open_eval_task(config: Config, closers: ExitStack, listener: Listener, lanes
         raise ConfigError("eval.env", f"this run learned from logged episodes, and has no environment; {remedy}")
     unmixed = msgspec.structs.replace(config.network, mixer="none")  # Playing needs no global state.
     with _under_eval_env(config):
-        return open_task(eval_env(config, lanes), config.seed, closers, listener, unmixed)
+        return open_task(eval_env(config, lanes), config.seed, closers, listener, unmixed, load_side)
 
 
 @contextmanager

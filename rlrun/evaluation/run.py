@@ -13,9 +13,10 @@ from rlrun.envs.probes.drift import require_sound
 from rlrun.envs.reading.grid import Grid
 from rlrun.envs.registry import render_modes
 from rlrun.errors import UserError
-from rlrun.evaluation.build import evaluator_of_weights
+from rlrun.evaluation.build import evaluators_of_weights
 from rlrun.evaluation.evaluator import Episode, Evaluator, missing_key_warning, result_of, users_score
 from rlrun.evaluation.garbage import collecting_garbage
+from rlrun.evaluation.sides.results import joined_result
 from rlrun.learners.devices import using_threads
 from rlrun.policy.weights import load_network
 from rlrun.records import EvalResult, GridPolicy, Listener, Notice, TextFrame
@@ -54,8 +55,12 @@ def run_evaluation(
             value = score(load_network(weights, config.network))
         return EvalResult(str(weights.parent), str(weights), 0, value, None, None, 0, [], score=value)
     with ExitStack() as closers:
-        lanes = 1 if viewing.render or viewing.video else min(config.eval.num_envs, episodes)
-        evaluator = evaluator_of_weights(config, weights, seed, "score", closers, listener, lanes, skill)
+        is_shown = bool(viewing.render or viewing.video)
+        lanes = 1 if is_shown else min(config.eval.num_envs, episodes)
+        evaluators = evaluators_of_weights(config, weights, seed, "score", closers, listener, lanes, skill, is_shown)
+        evaluator, *other_sides = evaluators
+        if is_shown and len(config.env.learning_sides) > 1:
+            listener(Notice(f"the sides play each other, and the return is that of {evaluator.network.task.side}"))
         if not repeats_calls:  # The command names another environment than the run's.
             require_sound(evaluator.task)
         for refusal in evaluator.task.refusals:
@@ -63,13 +68,17 @@ def run_evaluation(
         if calls := evaluator.calls:
             verb = "repeating" if repeats_calls else "the environment is overridden, so it plays without"
             listener(Notice(f"{verb} the calls of the run's callbacks: {len(calls):,} in all, and last {calls[-1]}"))
-            evaluator.calls = calls if repeats_calls else []
+            for own in evaluators:
+                own.calls = calls if repeats_calls else []
         sinks, video = _open_sinks(evaluator, viewing, weights.parent, closers, listener)
         # An environment draws in one mode, so text beside a video plays the same episodes twice.
         played = [_play(evaluator, episodes, mode, sinks[mode]) for mode in sinks][-1]
         if viewing.render and evaluator.is_memoryless and (grid := evaluator.task.grid):
             listener(_grid_policy(evaluator, grid, played))
-        result = result_of(played, config.log.info, expects_success=config.eval.metric == "success")
+        each = [played, *(_play(side, episodes, None, []) for side in other_sides)]
+        results = [result_of(own, config.log.info, expects_success=config.eval.metric == "success") for own in each]
+        result = joined_result([own.network.task for own in evaluators], results) if other_sides else results[0]
+        scored = load_network(weights, config.network) if score and config.env.sides else evaluator.network
         for key in config.log.info:
             if key not in (result.info or {}) and result.capped < episodes:
                 listener(missing_key_warning(key))
@@ -79,7 +88,7 @@ def run_evaluation(
             weights=str(weights),
             exact_return=evaluator.exact_return(),
             optimal_return=evaluator.optimal_return(),
-            score=score(evaluator.network) if score else None,
+            score=score(scored) if score else None,
             video=str(video) if video else None,
         )
 

@@ -16,7 +16,7 @@ from rlrun.config.schema import Config
 from rlrun.config.settings import Overrides, Settings
 from rlrun.errors import RunError, UserError
 from rlrun.experiments.pruning import Curve
-from rlrun.records import EstimateResult, EvalResult, Finding, Listener
+from rlrun.records import SIDE_RETURNS, EstimateResult, EvalResult, Finding, Listener, flattened
 from rlrun.store.logger import read_metrics
 from rlrun.store.run_folder import RunFolder
 from rlrun.system.files import write_text
@@ -63,8 +63,9 @@ def find_folders(root: Path, is_wanted: Callable[[Path], bool]) -> Iterator[Path
 
 
 def info_of(evaluation: dict[str, Any]) -> dict[str, float]:
-    """Gives `success` and the keys of `log.info`, where an evaluation has them."""
+    """Gives `success`, the keys of `log.info` and each side's return, where an evaluation has them."""
     found = {"success": evaluation.get("success_rate"), **(evaluation.get("info") or {})}
+    found |= flattened({SIDE_RETURNS: evaluation.get(SIDE_RETURNS) or {}})
     return {name: value for name, value in found.items() if value is not None}
 
 
@@ -102,7 +103,18 @@ def measure_of(config: Config) -> str:
         "random (or with itself, if all are paid alike)" if config.eval.opponent == "auto" else config.eval.opponent
     )
     against = f" against {opponent}" * config.env.takes_turns
-    return f"{config.eval.metric} on {eval_env(config).name}{against}"
+    return f"{config.eval.metric} on {eval_env(config).name}{against or _against_sides(config)}"
+
+
+def _against_sides(config: Config) -> str:
+    """Names each side that learns, with the players that it is judged against."""
+    played_by = eval_env(config).played_by
+    each = [
+        f" as {side} against "
+        + " and ".join(played_by.get(other) or "random" for other in config.env.sides if other != side)
+        for side in config.env.learning_sides
+    ]
+    return ", plus".join(each)
 
 
 def config_of(run: Path) -> Config:

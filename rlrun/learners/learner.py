@@ -3,7 +3,6 @@
 import math
 from abc import ABC, abstractmethod
 from copy import deepcopy
-from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -25,7 +24,7 @@ FLUSH_BELOW = (1e-25, 1e-35)
 class Learner(ABC):
     """Holds both networks' parameters as flat buffers, Adam's moments, and the sums of the loss and its metrics."""
 
-    name: ClassVar[str]
+    name: str
 
     def __init__(self, network: Network, algorithm: AlgorithmConfig, metric_names: tuple[str, ...]) -> None:
         self.network = network

@@ -11,6 +11,7 @@ from rlrun.networks.heads import ValueHead
 from rlrun.networks.id_head import IdHead
 from rlrun.networks.mixers import Mixer, QMixer
 from rlrun.networks.network import Network, PickingNetwork, QNetwork, SeparateNetworks
+from rlrun.networks.sides import SideNetworks
 from rlrun.networks.torso import Torso
 from rlrun.networks.users_torso import UsersTorso
 from rlrun.seeds import derive_key
@@ -18,6 +19,10 @@ from rlrun.spaces.task import TaskSpec
 
 
 def build_network(config: NetworkConfig, task: TaskSpec, seed: int = 0) -> Network:
+    if task.sides:
+        return SideNetworks(config, task, [build_network(config, side, seed) for side in task.sides])
+    if task.side and task.agents == 1:  # A side of one agent has nothing to mix.
+        config = replace(config, mixer="none")
     seeds = [seed] if config.share else [derive_key(seed, "agent", agent) for agent in range(task.agents)]
     members = [_q_network(config, task, torch.Generator().manual_seed(own)) for own in seeds]
     network = members[0] if config.share else SeparateNetworks(members)

@@ -3,6 +3,7 @@
 from contextlib import nullcontext
 from importlib.util import find_spec
 from pathlib import Path
+from urllib.parse import quote
 
 from rlrun.errors import UserError, blaming, install_hint
 from rlrun.networks.network import Network
@@ -47,6 +48,8 @@ def _callers_duties(task: TaskSpec) -> dict[str, str]:
     duties = {}
     if task.needs_mask() and not task.id_bits:
         duties["mask"] = "it learned with an action mask, so choose only among the actions that the mask allows"
+    if task.side and len(task.team) > 1:
+        duties["agents"] = ", ".join(f"{index} is {quote(member.name)}" for index, member in enumerate(task.team))
     if task.wrappers:
         names = ", ".join(task.wrappers).encode("unicode_escape").decode()
         duties["wrappers"] = f"it learned through these, which the caller must apply, innermost first: {names}"

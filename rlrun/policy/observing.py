@@ -15,6 +15,7 @@ from rlrun.records import Array
 from rlrun.spaces.actions import mask_in
 from rlrun.spaces.nesting import Keys, nest
 from rlrun.spaces.observations import ObservationSpec
+from rlrun.spaces.task import TaskSpec
 
 
 class ObservingPolicy(Policy):
@@ -109,14 +110,7 @@ class ObservingPolicy(Policy):
     def _index(self, agent: AgentId, actions: Ids = None) -> int:
         if actions is not None:
             raise ValueError("`actions` is for a policy from logged episodes or a live game; this one takes a `mask`")
-        names = [member.name for member in self._members]
-        if agent is None and len(names) == 1:
-            return 0
-        if isinstance(agent, int | np.integer) and 0 <= agent < len(names):
-            return int(agent)
-        if str(agent) in names:
-            return names.index(str(agent))
-        raise ValueError(f"there is no agent {agent!r}: give `agent` as a number from 0, or as one of {names}")
+        return member_index(self._task, agent)
 
     def _row_with(self, obs: Any, index: int) -> Array:
         observation = self._task.observation
@@ -127,6 +121,20 @@ class ObservingPolicy(Policy):
         if not np.isfinite(frame).all():
             raise ValueError("the observation is not finite")
         return self._histories[index].row_with(frame)
+
+
+def member_index(task: TaskSpec, agent: AgentId) -> int:
+    """With sides, a number counts among all agents of the environment."""
+    names = [member.name for member in task.members]
+    places = task.places or range(len(names))
+    if agent is None and len(names) == 1:
+        return 0
+    if isinstance(agent, int | np.integer) and int(agent) in places:
+        return places.index(int(agent))
+    if str(agent) in names:
+        return names.index(str(agent))
+    numbers = f"one of {sorted(places)}" if task.places else "a number from 0"
+    raise ValueError(f"there is no agent {agent!r}: give `agent` as {numbers}, or as one of {names}")
 
 
 def _board_in_its_space(obs: Any, space: ObservationSpec) -> Any:

@@ -1,5 +1,6 @@
 """A weights file holds all that it takes to act: the weights, and the network's and the task's description."""
 
+from itertools import repeat
 from pathlib import Path
 
 import msgspec
@@ -9,13 +10,16 @@ from rlrun.config.schema import NetworkConfig
 from rlrun.errors import ConfigError, UserError
 from rlrun.networks.build import build_network
 from rlrun.networks.network import Network
+from rlrun.networks.sides import side_networks
 from rlrun.policy.indices import IndexPolicy
 from rlrun.policy.observing import ObservingPolicy
 from rlrun.policy.policy import Policy
 from rlrun.policy.sampler import Sampler
 from rlrun.policy.scoring import ScoringPolicy
 from rlrun.policy.sets import SetPolicy
+from rlrun.policy.sides import SidesPolicy
 from rlrun.records import StateDict
+from rlrun.seeds import derive_key
 from rlrun.spaces.task import TaskSpec
 from rlrun.store import archive
 
@@ -63,6 +67,9 @@ def load_network(path: Path, trust: Trust = False) -> Network:
 
 
 def policy_of(network: Network, skill: float = 1.0, seed: int | None = 0) -> Policy:
+    if network.task.sides:
+        seeds = (seed if seed is None else derive_key(seed, f"side {side.side}") for side in network.task.sides)
+        return SidesPolicy(network, list(map(policy_of, side_networks(network), repeat(skill), seeds)))
     sampler = Sampler(network, skill, seed)
     if network.task.played_in:
         return IndexPolicy(network, sampler, network.task.played_in)

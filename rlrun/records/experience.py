@@ -87,6 +87,10 @@ class Rollout(NamedTuple):
             success=np.zeros((length, lanes, agents), np.int8),
         )
 
+    def with_absences(self) -> "Rollout":
+        """Gives even a lone agent the flags that say whether it is there."""
+        return self._replace(alive=np.ones(self.obs.shape[:3], bool), final_alive=np.ones_like(self.terminal))
+
     def with_players(self, players: int) -> "Rollout":
         length, lanes = self.episode_end.shape
         return self._replace(

@@ -38,6 +38,7 @@ class TrainResult:
     last_error: float | None = None
     best_episodes: int | None = None  # how many gave it. If `last_episodes` is as many, they were the same ones.
     last_episodes: int | None = None
+    side_returns: dict[str, float] | None = None  # with `env.sides`, of the best weights
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,8 @@ class EvalResult:
     video: str | None = None
     success_rate: float | None = None  # None where the environment reports no `is_success`
     info: dict[str, float] | None = None  # the mean of each key of `log.info` that was reported
+    side_returns: dict[str, float] | None = None  # with `env.sides`. A side that learned met fixed opponents.
+    agent_returns: dict[str, float] | None = None  # with `log.agent_returns`
 
     def value(self, metric: str = "return") -> float | None:
         """Gives the figure that an `eval.metric` stands for. A score or an exact return goes before the mean."""
@@ -98,6 +101,7 @@ class CheckResult:
     copies_agree: bool | None = None
     problems: list[str] = dataclasses.field(default_factory=list)
     warnings: list[str] = dataclasses.field(default_factory=list)
+    side_returns: dict[str, float] | None = None  # with `env.sides`, where all that would learn act at random
 
 
 @dataclass(frozen=True)
@@ -127,8 +131,10 @@ class MatchResult:
     mean_return: float
     opening: int  # the random moves that began each game
     return_ci: list[float] | None = None  # of `mean_return`; it takes two deals
-    scored_by: str = "wins"  # or `return` in a game of points, or `own_returns` in a cooperative one
+    scored_by: str = "wins"  # or `return` in a game of points, or `own_returns` in a cooperative one, or `sides`
     own_returns: list[float] | None = None  # in a cooperative game, what `a` and `b` each earn in all seats
+    side_returns: dict[str, float] | None = None  # with `env.sides`, what `a` earns on each side that it plays
+    rival_returns: dict[str, float] | None = None  # what `b` earns in its place
 
 
 @dataclass(frozen=True)

@@ -64,6 +64,10 @@ class DatasetState(SourceState):
     priorities: StateDict | None
 
 
+class SideState(SourceState):
+    replay: StateDict | None
+
+
 class EnvState(SourceState):
     actor: StateDict
     returns: Array
@@ -89,6 +93,16 @@ class AgentState(TypedDict):
     scaling: ScalingState | None
 
 
+class SidesAgentState(TypedDict):
+    """Takes the place of `AgentState` where several sides learn."""
+
+    counters: StateDict
+    warm_start: StateDict
+    arithmetic: str
+    source: EnvState
+    sides: dict[str, AgentState]
+
+
 class ShortlistState(TypedDict):
     judged_by: str
     calls: int
@@ -98,6 +112,8 @@ class ShortlistState(TypedDict):
     spent: int
     evaluated: float
     reported: list[str]
+    sides: NotRequired[dict[str, StateDict]]
+    """Where several sides learn, each one's own shortlist and `best`."""
 
 
 class EvaluationState(ShortlistState):

@@ -124,6 +124,11 @@ class ActionSpec(Struct, frozen=True):
     def branches(self) -> list[slice]:
         return [slice(*ends) for ends in pairwise(accumulate(self.branch_sizes, initial=0))]
 
+    def entries_of(self, narrower: "ActionSpec") -> Array:
+        """Gives the place of each of its values among these, where each of its branches starts one of these."""
+        pairs = zip(self.branches, narrower.branch_sizes, strict=False)
+        return np.concatenate([np.arange(size) + branch.start for branch, size in pairs])
+
     def describe(self) -> str:
         if self.bins:
             sizes = [size for size, is_binned in zip(self.sizes, self.is_binned, strict=True) if not is_binned]

@@ -1,6 +1,7 @@
 """The spaces of all agents of a task."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from itertools import zip_longest
 from typing import Self
 
 from msgspec import Struct
@@ -48,6 +49,12 @@ class TaskSpec(Struct, frozen=True):
     """Whether the environment gives each member a mask. A team is `masked` in any case, for its padding."""
     wrappers: tuple[str, ...] = ()
     """Names what the observations and actions passed through, innermost first."""
+    side: str = ""
+    """The name of the side, if the team is one of `env.sides`."""
+    places: tuple[int, ...] = ()
+    """With `env.sides`: each member's index among all agents of the environment."""
+    sides: tuple["TaskSpec", ...] = ()
+    """Where several sides learn, the task of each one's network. `team` then has their members, side by side."""
 
     @classmethod
     def of_dataset(cls, width: int, varying_bits: list[int], pads_states: bool) -> Self:
@@ -104,6 +111,21 @@ class TaskSpec(Struct, frozen=True):
             action = _branched_for_all([member.action for member in members])
         return cls(observation, action, True, tuple(members), state_width)
 
+    @classmethod
+    def of_sides(cls, sides: Sequence["TaskSpec"]) -> Self:
+        """Gives the spaces of a rollout with room for each side's own rows. No network reads those."""
+        observation = sides[0].observation
+        if any(side.observation != observation for side in sides):
+            observation = ObservationSpec.of_floats(max(side.observation.width for side in sides))
+        sizes = tuple(map(max, zip_longest(*(side.action.branch_sizes for side in sides), fillvalue=0)))
+        action = ActionSpec(sizes, (0,))
+        if any(side.action.branched for side in sides):
+            action = ActionSpec(sizes, (0,) * len(sizes), (len(sizes),), branched=True)
+        team = tuple(member for side in sides for member in side.team)
+        places = tuple(place for side in sides for place in side.places)
+        state_width = max(side.state_width for side in sides)
+        return cls(observation, action, True, team, state_width, places=places, sides=tuple(sides))
+
     def with_members(self, change: Callable[[Member], Member]) -> Self:
         members = list(map(change, self.members))
         if self.team:
@@ -142,6 +164,8 @@ class TaskSpec(Struct, frozen=True):
         return 1 if self.takes_turns else len(self.members)
 
     def describe(self) -> str:
+        if self.sides:
+            return "the sides " + " and ".join(f"{side.side} ({side.describe()})" for side in self.sides)
         if self.finds_id_bits:
             return f"{self.observation.describe()} and lists of ids"
         if self.id_bits:

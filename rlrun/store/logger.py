@@ -180,8 +180,12 @@ def read_metrics(path: Path) -> list[dict[str, Any]]:
 
 
 def _header_of(columns: list[str]) -> str:
-    """Joins the names. One that a spreadsheet would read as a formula, also after a semicolon, gets an apostrophe."""
-    return re.sub(r"(?<=[,;])(?=\s*[-+=@])", "'", ",".join(columns))
+    """Joins the names. One that a spreadsheet would read as a formula, also after a semicolon, gets an apostrophe.
+
+    Commas, quotes and control characters, which the name of a side or an agent may hold, are written as in a URL.
+    """
+    names = (re.sub(r'[,"\x00-\x1f]', lambda found: f"%{ord(found[0]):02X}", name) for name in columns)
+    return re.sub(r"(?<=[,;])(?=\s*[-+=@])", "'", ",".join(names))
 
 
 def _lines_of(path: Path, contents: bytes) -> list[bytes]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rlrun.errors import ConfigError, install_hint
+from rlrun.records import flattened
 from rlrun.system.files import writing_to
 
 
@@ -29,7 +30,7 @@ class TensorBoardWriter:
 
     def add(self, row: dict[str, Any]) -> None:
         with writing_to(self._folder):
-            for name, value in row.items():
+            for name, value in flattened(row).items():
                 if name != "step":
                     self._writer.add_scalar(name, value, row["step"])
 

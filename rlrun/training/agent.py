@@ -53,6 +53,11 @@ class Agent:
         return self.source.seconds
 
     @property
+    def teams(self) -> list["Agent"]:
+        """The agents that each have one network and one replay: this one, or one for each of several sides."""
+        return [self]
+
+    @property
     def is_whole(self) -> bool:
         """Is false in the middle of adding a rollout or of learning, where the agent cannot be saved."""
         return not (self._is_learning or self.source.is_adding or (self.background and self.background.has_failed))
@@ -196,9 +201,9 @@ class Agent:
         return f"{self.learner.name} {device} {self.config.threads} {train.conv_dtype} {train.overlap}"
 
     def _start_from(self, run_or_file: str) -> None:
-        saved = initial_weights(run_or_file)
-        _, task = description_of(saved)
         network = self.learner.network
+        saved = initial_weights(run_or_file, network.task.side)
+        _, task = description_of(saved)
         # The global state concerns the mixer alone, which may be new.
         self.source.require_fitting(
             msgspec.structs.replace(task, state_width=network.task.state_width), "train.init_from"

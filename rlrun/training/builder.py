@@ -1,15 +1,16 @@
 """Chooses the implementation behind each seam. config/conflicts.py has the settings that exclude each other."""
 
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from copy import deepcopy
-from dataclasses import replace
 from functools import partial
+from itertools import accumulate
 
 import msgspec
 
 from rlrun.acting.actor import Actor, Exploration, MakeSelector
 from rlrun.acting.selector import torch_selector
 from rlrun.acting.self_play import SelfPlayActor
+from rlrun.acting.sides import SidesActor
 from rlrun.actions.indices import IndicesAsIds
 from rlrun.config.defaults import Facts
 from rlrun.config.resolve import resolve
@@ -20,28 +21,33 @@ from rlrun.envs.probes.encoding import encoding_notices
 from rlrun.envs.probes.goals import open_goals
 from rlrun.envs.probes.rooms import with_rooms
 from rlrun.envs.registry import open_task, open_vector_env
-from rlrun.envs.resolving import resolve_with_task
+from rlrun.envs.resolving import largest_side, resolve_with_task
+from rlrun.envs.teams.side_view import SideView
 from rlrun.envs.vector_env import VectorEnv
+from rlrun.errors import ConfigError
+from rlrun.evaluation.trained import load_side
 from rlrun.learners.background import BackgroundLearning
 from rlrun.learners.build import build_learner
 from rlrun.learners.devices import check_device
 from rlrun.learners.fused.learner import FusedLearner
 from rlrun.learners.fused.selector import fused_selector
 from rlrun.learners.learner import Learner, flatten_parameters
-from rlrun.networks.id_head import bits_of
+from rlrun.learners.sides import SideLearners
 from rlrun.networks.network import Network
-from rlrun.policy.weights import description_of
+from rlrun.policy.side_weights import sides_in
 from rlrun.records import Counters, Listener, Notice
 from rlrun.records.state import Checkpoint
 from rlrun.seeds import derive_key
 from rlrun.spaces.task import TaskSpec
 from rlrun.training.agent import Agent, device_of
-from rlrun.training.inherited import initial_weights
+from rlrun.training.inherited import inherited_task, initial_weights
 from rlrun.training.scaling import Scaling
 from rlrun.training.schedule import DatasetSchedule, UpdateSchedule
+from rlrun.training.sides import SidesAgent
 from rlrun.training.sources.adders import Adder, IndexAdder, make_adder
 from rlrun.training.sources.dataset import DatasetSource
 from rlrun.training.sources.env import EnvSource
+from rlrun.training.sources.sides import SideSource, SidesSource
 
 
 def build_agent(given: Settings, closers: ExitStack, listener: Listener, saved: Checkpoint | None = None) -> Agent:
@@ -66,12 +72,12 @@ def build_agent(given: Settings, closers: ExitStack, listener: Listener, saved: 
         schedule: UpdateSchedule = DatasetSchedule(config, counters)
         return Agent(config, logs, learner, scaling, schedule, counters, seconds_before, dataset_source=logs)
 
-    task = open_task(config.env, config.seed, closers, listener, config.network)
+    task = open_task(config.env, config.seed, closers, listener, config.network, load_side)
     if saved and trained:
         task = task.resumed_from(trained)
     widths_of = trained or (logs.spec if logs else None)
     as_written = config
-    if trained and not saved:  # Inherited weights take sets of any size, and the replay is new.
+    if trained and not (saved or task.spec.sides):  # Inherited weights take sets of any size, and the replay is new.
         widths_of = trained.with_rooms(with_rooms(config, task).spec.rooms)
     config, task = resolve_with_task(given, task, widths_of, known)
     for text in (*task.notices, *encoding_notices(as_written, task)):
@@ -79,7 +85,9 @@ def build_agent(given: Settings, closers: ExitStack, listener: Listener, saved: 
 
     counters = Counters()
     schedule = UpdateSchedule(config, counters)
-    envs = open_vector_env(replace(task, info_keys=config.log.info), schedule.longest_rollout, config.seed, "train")
+    envs = open_vector_env(task.logging(config.log), schedule.longest_rollout, config.seed, "train")
+    if task.spec.sides:
+        return _build_sides(config, envs, schedule, counters, seconds_before, earlier_device, closers, listener)
     goals = open_goals(task, config.seed, closers) if config.algorithm.hindsight else None
     adder = make_adder(config, envs, widths_of, logs.replay if logs else None, goals)
     if logs:
@@ -98,13 +106,63 @@ def _trained_task(config: Config, saved: Checkpoint | None) -> TaskSpec | None:
     if saved:
         task: TaskSpec | None = msgspec.convert(saved["agent"]["source"]["task"], TaskSpec | None)
         return task
-    if not config.train.init_from:
-        return None
-    initial = initial_weights(config.train.init_from)
-    _, task = description_of(initial)
-    if task.finds_id_bits:
-        return msgspec.structs.replace(task, id_bits=tuple(bits_of(initial["weights"]["head.bit_masks"])))
-    return task
+    return inherited_task(config, config.train.init_from) if config.train.init_from else None
+
+
+def _build_sides(
+    config: Config,
+    envs: VectorEnv,
+    schedule: UpdateSchedule,
+    counters: Counters,
+    seconds_before: float,
+    earlier_device: str | None,
+    closers: ExitStack,
+    listener: Listener,
+) -> SidesAgent:
+    """Gives each side that learns its own view of `envs`, replay, learner, actor and scaling."""
+    spec = envs.task.spec
+    init_from = config.train.init_from
+    inherited = list(config.env.sides)
+    with suppress(ConfigError):  # A resumed run no longer needs those weights.
+        inherited = sides_in(initial_weights(init_from)) if init_from else []
+    ends = accumulate(side.agents for side in spec.sides)
+    views = [
+        SideView(task, envs, slice(end - task.spec.agents, end))
+        for task, end in zip(envs.task.of_each_side(), ends, strict=True)
+    ]
+    exploration = _exploration(config, seconds_before)
+    built: dict[str, tuple[Agent, SideSource, Actor]] = {}
+    own = config
+    for view in sorted(views, key=lambda view: view.task.spec != largest_side(spec.sides)):
+        side = view.task.spec.side
+        train = msgspec.structs.replace(config.train, init_from=init_from if side in inherited else None)
+        own = msgspec.structs.replace(own, seed=derive_key(config.seed, f"side {side}"), train=train)
+        source = SideSource(own, view)
+        learner = build_learner(own, source.spec, source.replay, listener, earlier_device=earlier_device)
+        own = msgspec.structs.replace(own, device=str(learner.network.device))  # The other sides follow this choice.
+        background = closers.enter_context(closing(BackgroundLearning(learner))) if config.train.overlap else None
+        actor = _build_actor(own, view, source.adder, learner, background, None, counters, seconds_before)
+        scaling = Scaling(own, learner, source, None, counters)
+        agent = Agent(own, source, learner, scaling, schedule, counters, seconds_before, background=background)
+        built[side] = agent, source, actor
+    agents, sources, actors = zip(*(built[side.side] for side in spec.sides), strict=True)
+
+    def wait_for_learners() -> None:
+        for agent in agents:
+            agent.wait_for_learner()
+
+    actor = SidesActor(envs, list(zip(views, actors, strict=True)), exploration, counters)
+    wait = wait_for_learners if config.train.overlap else None
+    played = SidesSource(config, actor, list(zip(sources, actors, strict=True)), wait)
+    learners = SideLearners(config.network, spec, [agent.learner for agent in agents])
+    shared = (agents[0].scaling, schedule, counters, seconds_before)
+    return SidesAgent(config, played, learners, *shared, played, background=agents[0].background, sides=list(agents))
+
+
+def _exploration(config: Config, seconds_before: float) -> Exploration:
+    epsilon = config.train.with_length(config.algorithm.epsilon, seconds_before)
+    key = derive_key(config.seed, "explore")
+    return Exploration(epsilon, key, True, config.algorithm.epsilon_repeat, config.longest_wait)
 
 
 def _build_actor(
@@ -117,9 +175,7 @@ def _build_actor(
     counters: Counters,
     seconds_before: float,
 ) -> Actor:
-    epsilon = config.train.with_length(config.algorithm.epsilon, seconds_before)
-    key = derive_key(config.seed, "explore")
-    exploration = Exploration(epsilon, key, True, config.algorithm.epsilon_repeat, config.longest_wait)
+    exploration = _exploration(config, seconds_before)
     make_selector = selector_for(learner, background)
     if past:
         opponents = (config.self_play.past_opponents, selector_for_evaluation(learner, past))

@@ -3,21 +3,39 @@
 import msgspec
 
 from rlrun.config.objects import is_given_again
-from rlrun.config.schema import NetworkConfig
+from rlrun.config.schema import Config, NetworkConfig
 from rlrun.errors import ConfigError, UserError
-from rlrun.networks.id_head import for_bits_of
+from rlrun.networks.id_head import bits_of, for_bits_of
 from rlrun.networks.network import Network
+from rlrun.policy.side_weights import of_side, sides_in
 from rlrun.policy.weights import description_of, load_weights
 from rlrun.records import StateDict
 from rlrun.spaces.task import TaskSpec
 from rlrun.store.run_folder import find_weights
 
 
-def initial_weights(run_or_file: str) -> StateDict:
+def initial_weights(run_or_file: str, side: str = "") -> StateDict:
+    """Of weights for several sides, it gives those of `side` if they have that one."""
     try:
-        return load_weights(find_weights(run_or_file, last=False))
+        saved = load_weights(find_weights(run_or_file, last=False))
     except UserError as error:
         raise ConfigError("train.init_from", str(error)) from None
+    return of_side(saved, side) if side in sides_in(saved) else saved
+
+
+def inherited_task(config: Config, run_or_file: str) -> TaskSpec:
+    """Gives the task of the weights. Where several sides learn, one of them at least must be among theirs."""
+    learning = config.env.learning_sides
+    saved = initial_weights(run_or_file, learning[0] if len(learning) == 1 else "")
+    _, task = description_of(saved)
+    if (task.sides or len(learning) > 1) and not set(learning) & set(sides_in(saved)):
+        theirs, ours = (
+            f"the sides {', '.join(names)}" if names else "no sides" for names in (sides_in(saved), learning)
+        )
+        raise ConfigError("train.init_from", f"those weights have {theirs}, and this run learns {ours}; see env.sides")
+    if task.finds_id_bits:
+        return msgspec.structs.replace(task, id_bits=tuple(bits_of(saved["weights"]["head.bit_masks"])))
+    return task
 
 
 def take_weights(network: Network, saved: StateDict) -> None:

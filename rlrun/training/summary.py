@@ -72,6 +72,7 @@ def _result_of(trainer: Trainer, folder: RunFolder, stopped: str) -> TrainResult
         best_metric=best.best_metric,
         diagnosis=trainer.diagnosis.findings(stopped),
         source=_kind_of_source(config),
+        side_returns=best.side_returns,
     )
 
 

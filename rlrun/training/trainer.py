@@ -69,10 +69,10 @@ class Trainer:
 
         self.repeatability = RepeatabilityHook(context, played, self.eval_copy.second_copy) if played else None
         self.validation = ValidationHook(context, logged, log) if logged else None
-        has_codes = agent.learner.network.task.observation.has_codes
+        has_codes = any(team.source.spec.observation.has_codes for team in agent.teams)
         can_estimate = config.is_estimated and config.eval.episodes and config.eval.extra_share
         self.estimate = EstimateHook(context, logged.dataset, best, log) if logged and can_estimate else None
-        self.diagnosis = DiagnosisHook(context, best, log, evaluation, played.replay if played else None)
+        self.diagnosis = DiagnosisHook(context, best, log, evaluation)
         self.progress = ProgressHook(context, best, log, self.validation, "return" if played else "eval_return")
 
         team_reward = None

@@ -1,13 +1,17 @@
 """Draws a run's learning curve. It uses Pillow, since Matplotlib takes longer to load than a short run takes."""
 
 import math
+from itertools import cycle
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from rlrun.records import SIDE_RETURNS, flattened, key_in
+
 _BLUE, _ORANGE, _GREY, _LIGHT_GREY, _GRID = "#4c8fd0", "#d9541e", "#555555", "#aaaaaa", "#e6e6e6"
+_SIDE_COLOURS = (_BLUE, _ORANGE, "#3a9a5c", "#8250df", "#9a6700", _GREY)
 # All lengths are at twice the picture's size, which smooths the lines.
 _WIDTH, _HEIGHT, _LEFT, _RIGHT = 1650, 1056, 170, 1590
 
@@ -38,12 +42,24 @@ def draw_curve(rows: list[dict[str, Any]], title: str, path: Path) -> None:
     pen.text((_LEFT, 16), title.partition("\n")[0][:200], "black", ImageFont.load_default(36))
     is_offline = any("epsilon" not in row for row in rows)
     last_step = max((row["step"] for row in rows), default=0) or 1
-    _draw_panel(pen, rows, _RETURNS, "return" if is_offline else "raw return", last_step, 120, 650)
+    returns = _lines_of_sides(rows) or _RETURNS
+    _draw_panel(pen, list(map(flattened, rows)), returns, "return" if is_offline else "raw return", last_step, 120, 650)
     _draw_panel(pen, rows, *((_ERRORS, "TD error") if is_offline else (_LOSSES, "loss")), last_step, 730, 940)
     for step in ticks(0, last_step, 8):
         pen.text((np.interp(step, (0, last_step), (_LEFT, _RIGHT)), 952), f"{step:,.12g}", "black", anchor="ma")
     pen.text(((_LEFT + _RIGHT) / 2, 1000), "updates" if is_offline else "environment steps", "black", anchor="ma")
     picture.reduce(2).save(path, "png")
+
+
+def _lines_of_sides(rows: list[dict[str, Any]]) -> dict[str, Line]:
+    """With `env.sides`, each side's returns take the place of their sum."""
+    lines = {}
+    sides = dict.fromkeys(side for row in rows for side in row.get(SIDE_RETURNS, ()))
+    for side, colour in zip(sides, cycle(_SIDE_COLOURS)):
+        label = side.partition("\n")[0][:40]
+        lines[key_in(SIDE_RETURNS, side)] = Line(label, colour)
+        lines[key_in(f"eval_{SIDE_RETURNS}", side)] = Line("with dots: evaluation", colour, 7)
+    return lines
 
 
 def ticks(low: float, high: float, most: int) -> list[float]:

@@ -18,9 +18,12 @@ _STEP_CORRELATION, _EPISODE_CORRELATION = -0.5, -0.25
 
 
 def refuse_opposing_sides(task: Task, mixer: str) -> None:
-    if mixer != "none" and (pair := opposing_agents(task)):
-        problem = f"{pair[0]} gains where {pair[1]} loses, and under {mixer} each would learn to raise their sum"
-        raise ConfigError("network.mixer", f"{problem}; set `network.mixer: none`, so that each plays for itself")
+    """With `env.sides`, it looks among the agents of each side that learns."""
+    for team in task.of_each_side() if mixer != "none" else ():
+        if pair := opposing_agents(team):
+            problem = f"{pair[0]} gains where {pair[1]} loses, and under {mixer} each would learn to raise their sum"
+            remedy = "put them on different sides with env.sides, or set `network.mixer: none`"
+            raise ConfigError("network.mixer", f"{problem}; {remedy}, so that each plays for itself")
 
 
 def opposing_agents(task: Task) -> tuple[str, str] | None:

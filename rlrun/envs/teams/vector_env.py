@@ -10,15 +10,18 @@ from msgspec.structs import replace
 
 from rlrun.config.schema import EnvConfig
 from rlrun.envs.conventions import ConventionError, call_env, described
+from rlrun.envs.lineup import Lineup, places_of_sides
 from rlrun.envs.making.make import nested_envs, require_limit
 from rlrun.envs.reading.masks import find_mask, recording
+from rlrun.envs.reading.spaces import box_bounds
 from rlrun.envs.reading.statistics import running_statistics
 from rlrun.envs.task import Task, ambiguous_masks
+from rlrun.envs.teams.tally import Tally, reward_weights
 from rlrun.envs.teams.team import Team, TeamObservation, TeamStep
 from rlrun.envs.vector_env import AdapterVectorEnv, LaneRows, VectorEnvSetup
 from rlrun.errors import ConfigError
 from rlrun.records import Array
-from rlrun.spaces.task import TaskSpec
+from rlrun.spaces.task import Member, TaskSpec
 
 _STATE = "the global state"
 _STATE_METHODS = ("get_state", "get_global_state", "global_state", "state")
@@ -34,17 +37,41 @@ def inspect_team(config: EnvConfig, team: Team, with_state: bool) -> Task:
             one = int(np.argmax(first.alive))
             found = find_mask(config, team.env, members[one].action, first.masks[one], team.agent_key(one))
         state = call_env(_STATE, team.state) if with_state else None
-        spec = TaskSpec.of_team(members, 0 if state is None else len(_flat(state)))
+        state_width = 0 if state is None else len(_flat(state))
     except ConventionError as error:
         raise ConfigError(config.name_key, f"{config.name} is no {config.api} environment: {error}") from None
     masks = [found.mask if found.source and agent == one else mask for agent, mask in enumerate(first.masks)]
     has_masks = bool(found.source) or any(mask is not None for mask in masks)
     lacks_one = (mask is None and alive and not found.source for mask, alive in zip(masks, first.alive, strict=True))
-    spec = replace(spec, gives_masks=tuple(has_masks and not lacks for lacks in lacks_one))
-    task = team.task(spec, members, (*ambiguous_masks(config, members, masks), *statistics))
+    gives_masks = tuple(has_masks and not lacks for lacks in lacks_one)
+    refusals = (*ambiguous_masks(config, members, masks), *statistics)
+    if config.sides:
+        task = _task_of_sides(team, members, gives_masks, state_width, refusals)
+    else:
+        task = team.task(replace(TaskSpec.of_team(members, state_width), gives_masks=gives_masks), members, refusals)
     if with_state and state is None:
         task = dataclasses.replace(task, notices=(*task.notices, _without_state(team)))
     return task.with_mask(found)
+
+
+def _task_of_sides(
+    team: Team,
+    members: list[Member],
+    gives_masks: tuple[bool, ...],
+    state_width: int,
+    refusals: tuple[ConfigError, ...],
+) -> Task:
+    """Describes the sides that learn. An `eval.env` may give every side a player, and then all are described."""
+    places = places_of_sides(team.config, [member.name for member in members])
+    spaces = team.observation_spaces()
+    bounds = {}
+    for side, own in places.items():
+        is_alike = len({members[place].observation for place in own}) == 1
+        bounds[side] = box_bounds([spaces[place] for place in own if spaces]) if is_alike else {}
+    lineup = Lineup(tuple(members), gives_masks, state_width, places, bounds)
+    specs = [lineup.spec_of(places[side], side) for side in team.config.learning_sides or places]
+    task = team.task(specs[0] if len(specs) == 1 else TaskSpec.of_sides(specs), members, refusals)
+    return dataclasses.replace(task, lineup=lineup, bounds=bounds[specs[0].side] if len(specs) == 1 else {})
 
 
 def _without_state(team: Team) -> str:
@@ -67,6 +94,8 @@ class TeamVectorEnv(AdapterVectorEnv):
         self._alive: list[list[bool]] = [[] for _ in range(self.count)]
         # For each lane: the agents that have left, each with the success that it reported then, or -1.
         self._left_with: list[dict[int, int]] = [{} for _ in range(self.count)]
+        self._pickables = [member.observation.pickable for member in self._members]
+        self._tally = Tally(task, self.count)
 
     def step(self, t: int) -> None:
         for lane in range(self.count):
@@ -76,14 +105,36 @@ class TeamVectorEnv(AdapterVectorEnv):
     def replay_action(self, lane: int, action: Array) -> bool:
         return not self._located(self._step, lane, action, self._rows[0][lane], self._final_rows[0][lane]).ended
 
-    def _reset_copy(self, lane: int, seed: int, rows: LaneRows) -> None:
+    def _begin(self, lane: int, seed: int) -> TeamObservation:
+        """Resets one copy."""
         copy = self._copies[lane]
         episode = self._episodes[lane] if self.stage is None else self.stage
-        first = copy.reset(partial(copy.env.reset, seed, episode), seed)
-        if (agents := len(first.alive)) != len(self._members):
-            raise ConventionError("reset()", f"{agents} agents", f"{len(self._members)}, as in the first episode")
+        first: TeamObservation = copy.reset(partial(copy.env.reset, seed, episode), seed)
+        if (agents := len(first.alive)) != len(self.task.everyone):
+            raise ConventionError("reset()", f"{agents} agents", f"{len(self.task.everyone)}, as in the first episode")
+        return first
+
+    def _play(self, lane: int, actions: list[Any]) -> TeamStep:
+        """Steps one copy."""
+        step: TeamStep = self._copies[lane].step(actions)
+        self._tally.add(lane, self._alive[lane], step.rewards)
+        return step
+
+    def _choices(self, action: Array) -> list[Any]:
+        """Gives what each agent's decoder takes."""
+        chosen: list[Any] = self.task.spec.action.of_each_agent(action).tolist()
+        if self.task.spec.action.bins:
+            return [own[:count] for own, count in zip(chosen, self._branches, strict=True)]
+        return chosen
+
+    def _mean_weights(self, acted: list[bool]) -> Array:
+        return reward_weights(acted, "mean")
+
+    def _reset_copy(self, lane: int, seed: int, rows: LaneRows) -> None:
+        first = self._begin(lane, seed)
         self._left_with[lane] = {}
-        self._observe(lane, first, [False] * agents, rows)
+        self._tally.returns[lane] = 0
+        self._observe(lane, first, [False] * len(self._members), rows)
 
     def _record_step(self, lane: int, t: int) -> TeamStep:
         rollout = self.rollout
@@ -92,10 +143,12 @@ class TeamVectorEnv(AdapterVectorEnv):
         rollout.reward[t, lane] = step.rewards
         rollout.terminal[t, lane] = step.terminal
         if rollout.reward_weight is not None and self.task.config.team_reward == "mean":
-            rollout.reward_weight[t, lane] = np.divide(acted, sum(acted)) if any(acted) else 1 / len(acted)
+            rollout.reward_weight[t, lane] = self._mean_weights(acted)
         if step.ended or any(step.terminal):
             rollout.success[t, lane] = self._successes(lane, step, acted)
         self._record_end(t, lane, step.ended, step.infos)
+        if rollout.info is not None:  # An evaluation may stop an episode at any step.
+            self._tally.write(lane, rollout.info[t, lane])
         return step
 
     def _successes(self, lane: int, step: TeamStep, acted: list[bool]) -> list[int]:
@@ -112,11 +165,8 @@ class TeamVectorEnv(AdapterVectorEnv):
         """Step one copy under the step limit. At an episode's end, `alive` marks the agents that were truncated."""
         self._episode_steps[lane] += 1
         acted = self._alive[lane]
-        chosen = self.task.spec.action.of_each_agent(action).tolist()
-        if self.task.spec.action.bins:
-            chosen = [own[:count] for own, count in zip(chosen, self._branches, strict=True)]
-        choices = zip(self._decoders, chosen, acted, strict=True)
-        step = self._copies[lane].step([decode(index) if acts else None for decode, index, acts in choices])
+        choices = zip(self._decoders, self._choices(action), acted, strict=True)
+        step = self._play(lane, [decode(index) if acts else None for decode, index, acts in choices])
         terminal = [over and acts for over, acts in zip(step.terminal, acted, strict=True)]
         for agent, own in enumerate(step.next.obs):
             if own is None and (step.next.alive[agent] or (acted[agent] and not terminal[agent])):
@@ -148,8 +198,8 @@ class TeamVectorEnv(AdapterVectorEnv):
                 write(team.obs[agent], obs[agent, :width])
                 if not terminal[agent]:
                     self._write_legal(agent, self._mask_of(lane, agent, team.masks[agent]), legal[agent])
-                    if self._pickable:
-                        legal[agent] &= obs[agent, self._pickable] != 0
+                    if pickable := self._pickables[agent]:
+                        legal[agent, : pickable.stop - pickable.start] &= obs[agent, pickable] != 0
             except (TypeError, ValueError) as error:
                 raise ValueError(f"agent {self._members[agent].name}: {error}") from None
         if alive is not None:

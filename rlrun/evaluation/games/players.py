@@ -11,17 +11,15 @@ import numpy as np
 from rlrun.actions.sets import best_legal
 from rlrun.config.opponents import FORMS, NO_SEARCH, kind_of
 from rlrun.config.references import load_reference
-from rlrun.config.resolve import resolve
-from rlrun.config.settings import Settings
 from rlrun.envs.task import Task, require_same_spaces
 from rlrun.errors import ConfigError, RunError, UserError, blaming
 from rlrun.evaluation.games.search import SearchPlayer
 from rlrun.evaluation.games.table import Player, Position, RandomPlayer
+from rlrun.evaluation.trained import read_opponent
 from rlrun.networks.network import Network
 from rlrun.policy.observing import ObservingPolicy
-from rlrun.policy.weights import Trust, description_of, load_weights, network_from, policy_of
+from rlrun.policy.weights import network_from, policy_of
 from rlrun.records import Array
-from rlrun.store.run_folder import RunFolder, find_weights
 
 
 class PolicyPlayer(Player):
@@ -124,15 +122,10 @@ def player_named(name: str, task: Task, key: str, cap: int) -> Player:
 
 
 def _network_in(run_or_file: str, task: Task, key: str) -> Network:
-    """As for `eval`, only the config.yaml beside the weights may name a torso to import."""
+    saved, trust = read_opponent(run_or_file, key)
     try:
-        path = find_weights(run_or_file, last=False)
-        saved = load_weights(path)
-        config, trained = description_of(saved)
-        folder = RunFolder(path.parent)
-        trust: Trust = bool(config.users_torso and folder.config.is_file()) and resolve(Settings(folder.config)).network
         network = network_from(saved, trust)
     except UserError as error:
         raise ConfigError(key, str(error)) from None
-    require_same_spaces(task.encoded_as(trained), trained, key)
+    require_same_spaces(task.encoded_as(network.task), network.task, key)
     return network

@@ -40,6 +40,7 @@ class ScoredWeights:
     """The fields of `Endings`, which a checkpoint keeps as a list."""
     error: float | None = None
     """The standard error of `mean_return`. It is None for a score, an exact return or a single episode."""
+    side_returns: dict[str, float] | None = None
 
     @property
     def is_inherited(self) -> bool:
@@ -89,6 +90,8 @@ class BestAndLast:
     last_episodes: int | None = None
     random_play: Sequence[float] = ()
     """The fields of a `Baseline`, if one was measured at the run's end."""
+    side_returns: dict[str, float] | None = None
+    """Those of the best weights."""
 
     def set_best(self, best: ScoredWeights) -> None:
         self.weights = best.weights
@@ -98,6 +101,7 @@ class BestAndLast:
         self.best_episodes = len(best.values) or None
         self.best_metric = best.value
         self.best_endings = best.endings
+        self.side_returns = best.side_returns
 
     def set_last(self, last: ScoredWeights) -> None:
         self.last_step = last.step

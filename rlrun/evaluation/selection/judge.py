@@ -168,6 +168,7 @@ class Judge:
             mean_length=result.mean_length or 0,
             endings=_endings_of(played),
             error=mean_and_error(result.returns)[1] if len(played) > 1 else None,
+            side_returns=result.side_returns,
         )
 
     def _play(self, evaluator: Evaluator, numbers: range) -> list[Episode]:

@@ -78,7 +78,16 @@ class Shortlist:
         was_saved = self._settings.extra_share and has_same_settings
         if not (self._entries or was_saved) and best.weights is not None and best.best_step is not None:
             value, endings = best.best_metric, best.best_endings
-            self._entries = [ScoredWeights(best.best_step, best.weights, value, best.best_return, endings=endings)]
+            self._entries = [
+                ScoredWeights(
+                    best.best_step,
+                    best.weights,
+                    value,
+                    best.best_return,
+                    endings=endings,
+                    side_returns=best.side_returns,
+                )
+            ]
         if not has_same_settings:
             best.last_return = best.last_step = None
 
@@ -90,6 +99,9 @@ class Shortlist:
     @property
     def expects_race(self) -> bool:
         return bool(self._settings.extra_share) and any(one.varies for one in self._entries)
+
+    def evaluation_steps(self, mean_length: float) -> float:
+        return self.judge.evaluation_steps(mean_length)
 
     def sure_return(self) -> float | None:
         """Gives the latest return if it is reliable enough to end the run under `train.stop_at_return`."""

@@ -20,6 +20,7 @@ from rlrun.experiments.results import (
 from rlrun.experiments.settings import differing
 from rlrun.experiments.sweeps.folder import POINT_FILE, SweepFolder, runs_in
 from rlrun.experiments.tuning.study import STUDY_FILE, Study, StudyFolder
+from rlrun.records import flattened
 from rlrun.store.logger import read_metrics
 from rlrun.store.run_folder import RunFolder
 
@@ -114,7 +115,7 @@ def _by_settings(runs: list[Run]) -> list[list[Run]]:
 
 
 def _read_run(path: Path) -> Run:
-    rows = read_metrics(path / "metrics.jsonl")
+    rows = list(map(flattened, read_metrics(path / "metrics.jsonl")))
     summary = summary_of(path)
     was_resumed_since = bool(rows) and rows[-1]["step"] > summary.get("steps", 0)
     ratings = read_json(RunFolder(path).ratings, list[dict[str, float]]) or []

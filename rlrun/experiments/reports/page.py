@@ -16,6 +16,7 @@ from rlrun.experiments.statistics import Standing, verdict
 from rlrun.experiments.tuning.importance import FEWEST_TRIALS, importance
 from rlrun.experiments.tuning.search import Axis, Choices
 from rlrun.experiments.tuning.study import Study
+from rlrun.records import SIDE_RETURNS, key_in
 
 COLOURS = ("#0969da", "#e16f24", "#1a7f37", "#cf222e", "#8250df", "#1b9aaa", "#bf3989", "#9a6700")
 LOW_RANK_COLOUR = "#afb8c1"
@@ -140,7 +141,13 @@ def _charts(rows: list[_Row]) -> list[dict[str, Any]]:
     names = ("success", *(key for row in rows for key in row.entry.config.log.info))
     phases = {"eval_": "evaluation", "": "training"}
     from_info = {prefix + name: f"{name} in {phase}" for name in names for prefix, phase in phases.items()}
-    for y_key, title in (_QUANTITIES | from_info).items():
+    sides = dict.fromkeys(side for row in rows for side in row.entry.config.env.sides)
+    of_sides = {
+        key_in(prefix + SIDE_RETURNS, side): f"Return of {side} in {phase}"
+        for side in sides
+        for prefix, phase in phases.items()
+    }
+    for y_key, title in (_QUANTITIES | of_sides | from_info).items():
         for x_key, x_label in _AXES.items():
             if curves := [(curve, row.colour) for row in rows if (curve := curve_of(row.entry.runs, x_key, y_key))]:
                 svg = draw(curves, x_label, is_logarithmic=y_key == "loss")

@@ -11,7 +11,7 @@ MOST_PIXELS = 30_000_000  # in a batch. Their patches may take about 100 bytes f
 def unsupported(config: Config, task: TaskSpec) -> str | None:
     """Names the first thing about this agent that the fused learner does not support, if there is one."""
     if task.observation.kind == "frames":
-        if config.network.mixer == "qmix" and not task.state_width:
+        if config.network.mixer == "qmix" and task.agents > 1 and not task.state_width:
             return "images as QMIX's state"
         rows = config.draws * (config.algorithm.sequence_length or 1) * task.agents
         if rows * config.network.frame_stack * task.observation.inputs > MOST_PIXELS:

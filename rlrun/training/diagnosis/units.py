@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from rlrun.networks.network import Network
-from rlrun.replay.buffer import LiveReplay
+from rlrun.replay.buffer import Replay
 
 SAMPLE_SIZE = 256
 _FEWEST_INPUTS = 8  # With fewer distinct ones, many a sound unit is off for all of them.
@@ -12,7 +12,7 @@ _LEAST_CHANGE = 1e-5  # as a share of a unit's size; rounding changes less
 
 
 @torch.no_grad()
-def dead_share(network: Network, replay: LiveReplay) -> float | None:
+def dead_share(network: Network, replay: Replay) -> float | None:
     """Gives the share of the torso's outputs that are the same for all of a sample of stored inputs.
 
     That holds for a ReLU that is always off and a tanh that is saturated, whatever layers lead up to it.

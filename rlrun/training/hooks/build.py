@@ -16,6 +16,9 @@ from rlrun.evaluation.evaluator import open_eval_task
 from rlrun.evaluation.selection.best import BestAndLast
 from rlrun.evaluation.selection.judge import Judge, OutOfTimeError
 from rlrun.evaluation.selection.shortlist import Shortlist
+from rlrun.evaluation.selection.sides import SideShortlists
+from rlrun.evaluation.trained import load_side
+from rlrun.learners.learner import Learner
 from rlrun.records import Notice
 from rlrun.spaces.inputs import InputLayout
 from rlrun.system.stopping import Stopped
@@ -29,7 +32,7 @@ from rlrun.training.sources.env import EnvSource
 _SHARES = "so evaluation uses the training copy between its episodes, as with `eval.shared_env: true`"
 _OPPOSED = (
     "{} and {} play against each other, so the team's return cannot choose the best weights, and the last are taken; "
-    "eval.metric or eval.scorer can choose by a figure of your own"
+    "env.sides gives each side its own best weights, and eval.metric or eval.scorer choose by a figure of your own"
 )
 
 
@@ -74,7 +77,7 @@ def eval_copy_for(context: RunContext, callbacks: CallbackHook, closers: ExitSta
     if not config.eval.shared_env:
         in_process = msgspec.structs.replace(config.env, workers=0)
         try:
-            second = open_task(in_process, config.seed, closers, listener, config.network)
+            second = open_task(in_process, config.seed, closers, listener, config.network, load_side)
             second = second.first_lane().resumed_from(own.spec).encoded_as(own.spec)
         except RlrunError as error:
             listener(Notice(f"a second copy cannot be built ({error}), {_SHARES}"))
@@ -96,7 +99,8 @@ def build_evaluation(
     if not (config.eval.episodes and config.can_be_judged):
         return None
     is_summed = config.network.mixer == "none" and config.eval.metric == "return" and not config.eval.scorer
-    if opposed := copy.task and is_summed and opposing_agents(copy.task):
+    has_sides = bool(agent.source.spec.sides)
+    if opposed := copy.task and is_summed and not config.env.sides and opposing_agents(copy.task):
         context.listener(Notice(_OPPOSED.format(*opposed)))
 
     def check_stop() -> None:
@@ -106,17 +110,24 @@ def build_evaluation(
             raise OutOfTimeError
 
     call_filter = CallFilter(config, closers, context.listener)
-    judge = Judge(
-        config,
-        copy.task,
-        agent.learner.network,
-        selector_for=partial(selector_for_evaluation, agent.learner),
-        always_plays=_always_plays(context, callbacks),
-        stage=lambda: agent.source.stage,
-        calls=lambda: call_filter.taken(agent.source.calls),
-        check_stop=check_stop,
-    )
-    shortlist = Shortlist(config, judge, best, takes_last=bool(opposed))
+
+    def judge_of(learner: Learner, task: Task | None) -> Judge:
+        return Judge(
+            config,
+            task,
+            learner.network,
+            selector_for=partial(selector_for_evaluation, learner),
+            always_plays=_always_plays(context, callbacks),
+            stage=lambda: agent.source.stage,
+            calls=lambda: call_filter.taken(agent.source.calls),
+            check_stop=check_stop,
+        )
+
+    if has_sides and not config.eval.scorer:
+        judges = [judge_of(side.learner, copy.task) for side in agent.teams]
+        shortlist: Shortlist = SideShortlists(config, agent.learner.network, judges, best)
+    else:  # A scorer gets one policy for all sides, and so judges them together.
+        shortlist = Shortlist(config, judge_of(agent.learner, None if has_sides else copy.task), best, bool(opposed))
     may_skip = config.eval.every == "auto" and not config.is_offline
     return EvaluationHook(best, context, shortlist, log, callbacks, copy.lender, may_skip)
 

@@ -9,7 +9,6 @@ from rlrun.config.schema import Config, follows, value_at
 from rlrun.evaluation.selection.baseline import Baseline
 from rlrun.evaluation.selection.best import BestAndLast, Endings
 from rlrun.records import Finding, StateDict
-from rlrun.replay.buffer import LiveReplay
 from rlrun.store.run_folder import RunFolder
 from rlrun.training.diagnosis.clocks import clocks_in
 from rlrun.training.diagnosis.figures import LIMITS, Figures, Rewards, evaluations_of, series_of
@@ -25,13 +24,12 @@ FIRST_INTERVAL = 5000
 
 @dataclass
 class DiagnosisHook(Hook):
-    """Only reads the run, and plays no episodes. It counts dead units only if it has a `live_replay` to sample."""
+    """Only reads the run, and plays no episodes. It counts dead units only in a run that plays."""
 
     context: RunContext
     best: BestAndLast
     log: MetricsHook
     evaluation: EvaluationHook | None
-    live_replay: LiveReplay | None
 
     def __post_init__(self) -> None:
         self.timer = Timer("auto", first=FIRST_INTERVAL)
@@ -61,10 +59,12 @@ class DiagnosisHook(Hook):
     def _figures(self, stopped: str | None) -> Figures:
         agent, config = self.context.agent, self.context.config
         best, log, evaluation = self.best, self.log, self.evaluation
-        network = agent.learner.network
+        networks = [team.learner.network for team in agent.teams]
+        replays = [team.source.replay for team in agent.teams]
         dead = None
-        if self.live_replay and config.network.hidden and agent.schedule.has_begun:
-            dead = dead_share(network, self.live_replay)
+        if agent.env_source and config.network.hidden and agent.schedule.has_begun:
+            dead = max((share for share in map(dead_share, networks, replays) if share is not None), default=None)
+        clocks = map(clocks_in, replays, (network.task.observation for network in networks))
         is_exact = bool(self._judge and self._judge.is_exact)
         endings = Endings(*best.best_endings)
         if self._judge and is_exact and best.weights and stopped in LIMITS:
@@ -83,15 +83,15 @@ class DiagnosisHook(Hook):
             final_epsilon=_final_epsilon(config, agent.source.epsilon, stopped),
             raw_rewards=raw,
             shaped_rewards=shaped,
-            value_unit=float(network.value_unit),
-            agents=network.task.agents,
-            actions=network.task.action.combinations,
+            value_unit=max(float(network.value_unit) for network in networks),
+            agents=max(network.task.agents for network in networks),
+            actions=max(network.task.action.combinations for network in networks),
             returns=series_of(log.rows, "return", "episodes", log.timer.step_after),
             values=series_of(log.rows, "mean_q", "updates", log.timer.step_after),
             evaluations=evaluations_of(log.rows, eval_timer.step_after, best.best_step),
             best_return=best.best_return,
             dead_share=dead,
-            clocks=clocks_in(agent.source.replay, network.task.observation),
+            clocks=list(dict.fromkeys(name for names in clocks for name in names)),
             endings=endings,
             has_exact_returns=is_exact,
             reward_threshold=_reward_threshold(config),
@@ -99,7 +99,7 @@ class DiagnosisHook(Hook):
             evaluation_error=best_error * math.sqrt((best.best_episodes or 0) / (config.eval.episodes or 1)),
             best_success=max((row["eval_success"] for row in log.rows if "eval_success" in row), default=None),
             random_play=Baseline(*best.random_play) if best.random_play else None,
-            has_opposing_sides=bool(evaluation and evaluation.shortlist.takes_last),
+            has_opposing_sides=len(networks) > 1 or bool(evaluation and evaluation.shortlist.takes_last),
             largest_bonus=float(config.algorithm.novelty),
             env_seconds=spent["env"],
             loop_seconds=sum(spent[phase] for phase in no_seconds()),

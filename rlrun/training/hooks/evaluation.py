@@ -9,7 +9,7 @@ from rlrun.evaluation.evaluator import DEFAULT_CAP
 from rlrun.evaluation.selection.best import BestAndLast
 from rlrun.evaluation.selection.judge import OutOfTimeError
 from rlrun.evaluation.selection.shortlist import NO_SHORTLIST, Shortlist
-from rlrun.records import EvalResult, Notice
+from rlrun.records import RETURN_GROUPS, EvalResult, Notice, key_in
 from rlrun.records.state import EvaluationState
 from rlrun.store.run_folder import RunFolder
 from rlrun.training.hooks.base import NOW, Due, Hook, RunContext, Timer
@@ -137,7 +137,7 @@ class EvaluationHook(KeepBestHook):
         if not self.may_skip or step <= 1:
             return True
         spent = self.shortlist.evaluated_steps
-        cost = self.judge.evaluation_steps(self.context.mean_episode_length)
+        cost = self.shortlist.evaluation_steps(self.context.mean_episode_length)
         if train.stop_at_return is not None or self.callbacks.listen_to("on_evaluation"):
             return cost <= self.timer.step_after(step) - step or spent + cost <= step
         leaves_room = not train.steps or spent + 2 * cost <= EVALUATIONS_SHARE * train.steps
@@ -145,7 +145,7 @@ class EvaluationHook(KeepBestHook):
 
     def _closing_seconds(self) -> float:
         """Estimates the time of `finish` and of the ratings. Before any evaluation, it goes by training's speed."""
-        steps = self.judge.evaluation_steps(self.context.mean_episode_length)
+        steps = self.shortlist.evaluation_steps(self.context.mean_episode_length)
         evaluating = self._last_seconds or steps * self._seconds_a_step()
         choosing = CHOOSING_SHARE * self.context.limits.time_limit
         plays_on = self.judge.plays_games or (self.shortlist.expects_race and 2 * evaluating <= choosing)
@@ -171,6 +171,8 @@ class EvaluationHook(KeepBestHook):
         for metric in ("return", "success", *self.context.config.log.info):
             if (value := result.value(metric)) is not None:
                 self.log.record({f"eval_{metric}": value})
+        for group in RETURN_GROUPS:
+            self.log.record({key_in(f"eval_{group}", name): own for name, own in (vars(result)[group] or {}).items()})
 
 
 @dataclass

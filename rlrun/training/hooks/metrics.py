@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rlrun.evaluation.evaluator import missing_key_warning
-from rlrun.records import Array
+from rlrun.records import Array, nested
 from rlrun.records.state import MetricsState
 from rlrun.store.logger import EPISODE_COLUMNS, RunLogger
 from rlrun.store.run_folder import RunFolder
@@ -111,7 +111,7 @@ class MetricsHook(Hook):
         row = {"step": step, "seconds": round(self.context.clock.seconds, 4)}
         row |= {"updates": agent.learner.updates, "episodes": agent.counters.episodes}
         row |= self._take_episode_means() | agent.learner.take_means() | agent.source.metrics()
-        row |= {"lr": agent.lr} | recorded
+        row = nested(row | {"lr": agent.lr} | recorded)
         self.rows.append(row)
         self.callbacks.notify("on_metrics", row, is_closing=not self._is_row_due)
         self._is_row_due = False

@@ -107,7 +107,7 @@ class RepeatabilityHook(Hook):
         self.timer.steps = 1 if is_recording else self._watch_until if self._is_watching else _ASK_EVERY
 
     def _ask_copies(self) -> None:
-        if self.source.is_exact and self.source.shaping.has_drawn:
+        if self.source.is_exact and self.source.adder.shaping_has_drawn:
             self._give_up_exactness(_SHAPING_DREW)
         if self.source.task.is_stock:
             return

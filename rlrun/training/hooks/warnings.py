@@ -38,6 +38,10 @@ def team_reward_warning(copies: RewardCopies) -> str | None:
 
 
 def code_range_warning(agent: Agent) -> str | None:
+    return next(filter(None, map(_code_range_warning, agent.teams)), None)
+
+
+def _code_range_warning(agent: Agent) -> str | None:
     """Searches the replay for category codes outside of their Box's bounds. Guessed codes have no bounds."""
     steps = agent.source.replay.stored_steps()
     acted = np.zeros((*steps.obs.shape[:2], 1), bool)

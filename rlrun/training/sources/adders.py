@@ -60,6 +60,10 @@ class Adder:
         knows_final_obs = not (task.id_lists or task.spec.takes_turns)
         self.shaping = Shaping(config.shaping, task.spec, config.algorithm.gamma, cells, knows_final_obs, task.id_lists)
 
+    @property
+    def shaping_has_drawn(self) -> bool:
+        return self.shaping.has_drawn
+
     def prepare(self, rollout: Rollout, carries: Array | None) -> tuple[Rollout, Rollout, Array]:
         """Gives the transitions for `add`, the rollout whose rewards the logs sum, and those rewards once shaped.
 

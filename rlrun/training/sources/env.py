@@ -21,7 +21,7 @@ from rlrun.envs.probes.sides import refuse_opposing_sides
 from rlrun.envs.task import require_same_spaces
 from rlrun.errors import ConfigError, RunError
 from rlrun.kernels.compiled import bind
-from rlrun.records import Array, Listener, Notice, Rollout
+from rlrun.records import Array, Listener, Notice, Rollout, StateDict
 from rlrun.records.state import EnvState, SourceState
 from rlrun.replay.buffer import LiveReplay
 from rlrun.spaces.task import TaskSpec
@@ -58,7 +58,6 @@ class EnvSource(Source):
         self.adder = adder
         self.spec = adder.spec
         self.replay: LiveReplay = adder.replay
-        self.shaping = adder.shaping
         self._logs = logs
         self._wait_for_learner = wait_for_learner
         self.returns = ReturnTracker(adder.as_reported(self.envs.rollout), actor.counters, self.task.info_keys)
@@ -180,7 +179,7 @@ class EnvSource(Source):
             "reported": sorted(self.reported()),
             "open_episodes": self.open_episodes.state_dict(),
             "calls": self.calls,
-            "replay": self.replay.state_dict() if saves_replay else None,
+            "replay": self._replay_state() if saves_replay else None,
             "is_exact": self.is_exact,
             "id_lists": lists.state_dict(without=None if saves_replay else self.replay.ring.legal) if lists else None,
             "turns": self.adder.state_dict(),
@@ -203,7 +202,7 @@ class EnvSource(Source):
         self.actor.load_state_dict(state["actor"])
         has_replay = state["replay"] is not None
         if state["replay"] is not None:
-            self.replay.load_state_dict(state["replay"])
+            self._load_replay(state["replay"])
         else:
             listener(Notice(_NO_REPLAY, is_warning=True))
         self.adder.load_state_dict(state["turns"])
@@ -211,6 +210,12 @@ class EnvSource(Source):
         if self.replay.lists and state["id_lists"]:
             self.replay.lists.load_state_dict(state["id_lists"])
         self.is_exact = state["is_exact"] and not cut and has_replay
+
+    def _replay_state(self) -> StateDict:
+        return self.replay.state_dict()
+
+    def _load_replay(self, state: StateDict) -> None:
+        self.replay.load_state_dict(state)
 
     def _begin_episodes(self, restarted: list[int], new_in_replay: list[int]) -> None:
         """Follows a reset of the `restarted` lanes. An empty replay needs a first observation in the others too."""

@@ -71,6 +71,7 @@ class Source(Protocol):
 
     def require_same_as(self, state: SourceState) -> None:
         """Refuses the checkpoint of another environment or data set."""
+        return
 
     def state_dict(self) -> SourceState: ...
 

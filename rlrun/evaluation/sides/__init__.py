@@ -1,0 +1,1 @@
+"""Judging sides: trained opponents, the result of all sides, and matches."""
