@@ -110,6 +110,9 @@ def _play_at_random(envs: VectorEnv, seed: int) -> Play:
     envs.restart({0: 0})
     is_sound(rollout, rollout.reward)  # It compiles now, before the clock starts.
     play = Play(Recording.begin(0, rollout), RewardCopies(envs.task), ClockWatch(spec.observation))
+    # Beside a side that sees other things, an image's bytes pass for numbers.
+    hides_images = any(side.observation.dtype != spec.observation.dtype for side in spec.sides)
+    spans = [] if hides_images else list(spec.observation.spans())
     total = 0.0
     deadline = perf_counter() + SECONDS
     while play.steps < MOST_STEPS and perf_counter() < deadline:
@@ -129,7 +132,7 @@ def _play_at_random(envs: VectorEnv, seed: int) -> Play:
         play.rewards = _widened(
             play.rewards, rollout.reward if rollout.player_reward is None else rollout.player_reward
         )
-        for part, span in spec.observation.spans():
+        for part, span in spans:
             if part.is_measure or part.is_frame:
                 play.inputs = _widened(play.inputs, rollout.obs[0, 0, :, span].view(part.stored_as) * part.scale)
         if rollout.episode_end.item():

@@ -57,7 +57,9 @@ def _require_same_shape(config: NetworkConfig, trained: NetworkConfig, task: Tas
     settings = msgspec.structs.asdict(trained) | {"branching": task.action.branched}
     if not task.observation.has_codes:
         settings["categorical"] = False
-    free = {"initial_q", "max_rows", "mixer", "mixer_width", *(("branching", "categorical") if task.id_bits else ())}
+    free = {"initial_q", "max_rows", "mixer", "mixer_width"}
+    if task.id_bits or task.side:  # Sides may differ in these under one setting.
+        free |= {"branching", "categorical"}
     for name, theirs in settings.items():
         if name not in free and not is_given_again(theirs, getattr(config, name)):
             setting = f"network.{name}={msgspec.json.encode(theirs).decode()}"

@@ -144,6 +144,46 @@ class Unlike(Tag):
         return {agent: self.seen(agent, self.cue) for agent in actions}, *super().step(actions)[1:]
 
 
+class Crowded(Tag):
+    """The hunters see a set, and the prey sees category codes."""
+
+    def observation_space(self, agent):
+        if "hunter" in agent:
+            return spaces.Sequence(spaces.Box(0, 1, (2,)), stack=True)
+        return spaces.Box(0, 3, (4,), np.int64)
+
+    def _seen(self):
+        return {a: np.ones((3, 2), np.float32) if "hunter" in a else np.arange(4) for a in self.possible_agents}
+
+    def reset(self, seed=None, options=None):
+        return self._seen(), super().reset()[1]
+
+    def step(self, actions):
+        return self._seen(), *super().step(actions)[1:]
+
+
+class AskedForMasks(Chase):
+    def _seen(self, agents):
+        return super()._seen(agents)[0], {}
+
+    def action_mask(self, agent):
+        return self._mask(agent)
+
+
+class Padded:
+    """A mappo game of one step that pays each agent its action. All masks are as wide as the last agent's."""
+
+    action_space = (spaces.Discrete(2), spaces.Discrete(2), spaces.Discrete(4))
+    masks = np.array([[1, 1, 0, 0], [0, 1, 0, 0], [1, 1, 1, 0]])
+
+    def reset(self, episode):
+        return {"x": np.zeros((3, 2))}, np.ones(3), self.masks
+
+    def step(self, actions):
+        assert self.masks[range(3), actions].all()
+        return {"x": np.zeros((3, 2))}, actions, True, {}, np.ones(3), np.ones(3), self.masks
+
+
 class Unnamed(gymnasium.Env):
     """One step, in which agent i earns 1 by action i."""
 

@@ -80,6 +80,13 @@ def test_a_run_stops_at_the_sum_of_the_sides_returns():
     assert (result.stopped, result.best_return) == ("return", 3)
 
 
+def test_a_confirmed_return_is_that_of_the_side_over_the_same_episodes():
+    env = sided("Tag", played_by={"prey": "random"})
+    result = rlrun.train(small_config(env, train__stop_at_return=1.4, eval__episodes=10), listener=lambda event: None)
+    assert (result.stopped, result.best_episodes > 10) == ("return", True)
+    assert result.side_returns == pytest.approx({"hunters": result.best_return, "prey": -result.best_return / 2})
+
+
 def test_a_scorer_gets_one_policy_for_all_sides():
     assert rlrun.train(small_config(sided("Tag"), eval__scorer=f"{SCRIPTS}:prey_escapes"), out="run").best_return == 9
     assert rlrun.evaluate("run").score == 9

@@ -59,6 +59,29 @@ def test_a_side_that_sees_images_learns_beside_one_that_steers():
     assert rlrun.train("run/config.yaml", {"train.steps": 10}, out="again").steps == 10
 
 
+def test_a_side_that_sees_a_set_learns_beside_one_that_sees_codes_and_both_start_a_new_run():
+    trained(sided("Crowded"), network__mixer="vdn")
+    assert trained(sided("Crowded"), out="warm", train__steps=10, train__init_from="run").side_returns["prey"] == 0
+    hunters, prey = (side.network.task.observation for side in rlrun.load("warm").sides.values())
+    assert (len(hunters.sets), hunters.has_codes, len(prey.sets), prey.has_codes) == (1, False, 0, True)
+
+
+def test_masks_from_a_method_or_with_padding_bind_every_side():
+    """Both games refuse an illegal action."""
+    assert trained(sided("AskedForMasks", played_by={"prey": "random"}), train__steps=200).steps == 200
+    sides = {"pair": [0, 1], "last": 2}
+    assert trained(sided("Padded", sides, api="mappo"), out="both").side_returns == {"pair": 2, "last": 2}
+    result = trained(sided("Padded", sides, {"last": "both"}, "mappo"), out="pair")
+    assert result.side_returns == {"pair": 2, "last": 2}
+
+
+def test_two_sides_learn_while_a_third_is_played():
+    env = sided("Stakes", {"first": 0, "second": 1, "prey": 2}, {"prey": f"{SCRIPTS}:escape"}, high=1, low=5)
+    result = trained(env, network__mixer="qmix")
+    assert result.side_returns == rlrun.evaluate("run").side_returns == {"first": 1, "second": 1, "prey": 5}
+    assert result.best_return == 2
+
+
 def test_each_side_stores_its_own_agents_and_rewards():
     """The hunters get 1 + 2, then 2 and 2. The prey gets -4 each time."""
     hunters, prey = rings_after(3, sided("Ledger"), network__mixer="vdn")

@@ -66,5 +66,9 @@ def reaches(ours: Sequence[float], theirs: Sequence[float] | float, errors: floa
 def _joined(earlier: ScoredWeights, later: ScoredWeights) -> ScoredWeights:
     values = earlier.values + later.values
     mean, _ = mean_and_error(values)
-    length = np.average((earlier.mean_length, later.mean_length), weights=(len(earlier.values), len(later.values)))
+    counts = (len(earlier.values), len(later.values))
+    length = np.average((earlier.mean_length, later.mean_length), weights=counts)
+    if (before := earlier.side_returns) and (now := later.side_returns):
+        side_returns = {side: float(np.average((before[side], now[side]), weights=counts)) for side in now}
+        later = replace(later, side_returns=side_returns)
     return replace(later, value=None if math.isnan(mean) else mean, values=values, mean_length=float(length))

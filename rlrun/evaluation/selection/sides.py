@@ -12,7 +12,7 @@ from rlrun.config.schema import Config
 from rlrun.evaluation.selection.best import BestAndLast
 from rlrun.evaluation.selection.judge import Judge, OutOfTimeError
 from rlrun.evaluation.selection.shortlist import NO_SHORTLIST, Shortlist
-from rlrun.evaluation.sides.results import joined_result, mean_of
+from rlrun.evaluation.sides.results import joined_result, joined_side_returns, mean_of
 from rlrun.networks.network import Network
 from rlrun.policy.side_weights import of_side, with_sides
 from rlrun.policy.weights import snapshot
@@ -52,6 +52,7 @@ class SideShortlists(Shortlist):
             elif best.weights and best.side_returns:
                 earned = best.side_returns[task.side]
                 side.best = BestAndLast(of_side(best.weights, task.side), earned, best.best_step, best_metric=earned)
+                side.best.side_returns = best.side_returns
             side.load_state_dict(own)
         self._join_best()
 
@@ -106,8 +107,7 @@ class SideShortlists(Shortlist):
         best.best_metric = (_sum if self.config.eval.metric == "return" else mean_of)(own.best_metric for own in each)
         best.best_error = _error_of_sum([own.best_error for own in each])
         best.best_episodes = min(own.best_episodes or 0 for own in each) or None
-        names = (task.side for task in self._network.task.sides)
-        best.side_returns = {name: own.best_return or 0.0 for name, own in zip(names, each, strict=True)}
+        best.side_returns = joined_side_returns(self._network.task.sides, [own.side_returns or {} for own in each])
         are_of_one_step = len({own.last_step for own in each}) == 1
         best.last_step = each[0].last_step if are_of_one_step else None
         best.last_return = _sum(own.last_return for own in each) if are_of_one_step else None

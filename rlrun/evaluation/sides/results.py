@@ -31,9 +31,14 @@ def joined_result(sides: Sequence[TaskSpec], results: list[EvalResult]) -> EvalR
         returns=returns,
         success_rate=mean_of(result.success_rate for result in results),
         info=_means_by_key(infos) if infos else None,
-        side_returns={side.side: result.mean_return for side, result in pairs},
+        side_returns=joined_side_returns(sides, [result.side_returns or {} for result in results]),
         agent_returns=agent_returns or None,
     )
+
+
+def joined_side_returns(sides: Sequence[TaskSpec], each: list[dict[str, float]]) -> dict[str, float]:
+    """A side that was judged has the return of its own evaluation, and a played one its mean over them all."""
+    return _means_by_key(each) | {side.side: own[side.side] for side, own in zip(sides, each, strict=True)}
 
 
 def mean_of(values: Iterable[float | None]) -> float | None:
