@@ -170,6 +170,18 @@ class AskedForMasks(Chase):
         return self._mask(agent)
 
 
+class Failing(Chase):
+    """Raises once the class's `steps_left` have run out."""
+
+    steps_left = -1
+
+    def step(self, actions):
+        Failing.steps_left -= 1
+        if not Failing.steps_left:
+            raise OSError("the game fell over")
+        return super().step(actions)
+
+
 class Padded:
     """A mappo game of one step that pays each agent its action. All masks are as wide as the last agent's."""
 

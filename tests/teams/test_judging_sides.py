@@ -121,6 +121,12 @@ def test_an_export_holds_one_side(tag):
     assert "agents: 0 is hunter_0, 1 is hunter_1" in rlrun.export(tag, out="hunters.py", side="hunters").signature
 
 
+def test_an_agents_name_cannot_leave_the_comment_of_an_export():
+    rlrun.train(small_config(sided("Named", {"odd": [0, 1], "prey": 2}, {"prey": "random"}), train__steps=4), out="run")
+    rlrun.export("run", out="odd.h")
+    assert "agents: 0 is %3Da%2C%22b%22, 1 is %3Ci%3E%5B0%5D" in Path("odd.h").read_text()
+
+
 def test_check_names_the_sides_and_their_returns(monkeypatch):
     monkeypatch.setattr(check, "MOST_STEPS", 30)
     monkeypatch.setattr(check, "SECONDS", 600)

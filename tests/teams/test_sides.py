@@ -12,7 +12,7 @@ from rlrun import ConfigError
 from rlrun.errors import RunError
 from tests.agents import small_agent
 from tests.support import assert_resume_is_exact, episodes_of, metrics_of, pqn_config, small_config, weights_of
-from tests.teams.sided import Unlike, sided
+from tests.teams.sided import Failing, Unlike, sided
 
 SCRIPTS = "tests.teams.sided"
 SEQUENCES = {"algorithm__n_step": None, "algorithm__td_lambda": 0.6, "algorithm__sequence_length": 4}
@@ -190,6 +190,17 @@ def test_a_resume_is_exact(played_by, overrides):
 def test_a_resume_is_exact_under_pqn_and_against_a_run_with_memory():
     rlrun.train(pqn_config(sided("Chase"), network__memory="gru", network__mixer="vdn", train__steps=60), out="rival")
     assert_resume_is_exact(pqn_config(sided("Chase", played_by={"prey": "rival"})))
+
+
+def test_a_failure_within_a_rollout_saves_every_sides_whole_steps(monkeypatch):
+    settings = {"train__steps": 300, "eval__episodes": 0, "network__frame_stack": 2}
+    trained(sided("Failing"), out="whole", **settings)
+    monkeypatch.setattr(Failing, "steps_left", 203)
+    with pytest.raises(RunError, match="the game fell over") as raised:
+        trained(sided("Failing"), out="parts", **settings)
+    assert "step 202 is saved" in raised.value.__notes__[-1]
+    rlrun.resume("parts")
+    assert weights_of("parts") == weights_of("whole")
 
 
 def test_a_resume_without_the_replay_fills_a_new_one():
