@@ -106,6 +106,10 @@ def config_conflicts(config: Config) -> Iterator[Conflict]:
         yield not is_copied, "eval.shared_env", "needs a copy for each lane, as `stepping: each` has and Atari has not"
     yield has_mixer and not config.env.is_team, "network.mixer", _ONE_AGENT
     yield not network.share and not config.env.is_team, "network.share", _ONE_AGENT
+    if not network.agent_index:
+        yield config.env.takes_turns, "network.agent_index", "cannot be false in a turn-based game; it is for teams"
+        yield not config.env.is_team, "network.agent_index", _ONE_AGENT
+        yield not network.share, "network.agent_index", "cannot be false with `share: false`; it needs one network"
     yield is_changed("network.mixer_width") and network.mixer != "qmix", "network.mixer_width", "needs `mixer: qmix`"
     yield has_mixer and has_quantiles, "network.mixer", "mixes single values, and not quantiles"
     for key in ("network.channels", "train.conv_dtype"):
@@ -424,7 +428,9 @@ def task_conflicts(config: Config, task: TaskSpec, suits_negamax: bool | None) -
     yield task.action.branched and network.head.type == "categorical", "network.head.type", problem
     problem = "network.branching needs a mask for each dimension"
     yield task.action.branched and config.env.mask_layout == "combinations", "env.mask_layout", problem
-    if task.takes_turns and len({(member.observation, member.action) for member in task.members}) > 1:
+    problem = "cannot be false: the agents differ in their spaces; give each kind of agent a side of env.sides"
+    yield not (network.agent_index or task.is_homogeneous), "network.agent_index", problem
+    if task.takes_turns and not task.is_homogeneous:
         for index, term in enumerate(config.shaping):
             yield isinstance(term, Function | Potential), f"shaping[{index}]", "needs the same spaces for all players"
     is_alone = task.agents == 1 and not task.side  # A side of one agent just goes without the mixer.

@@ -41,6 +41,7 @@ _LONG_CONTROL = f"for {MANY_DIMENSIONS} or more continuous dimensions, unless `t
 INHERITED = (
     *("hidden", "activation", "head", "dueling", "layer_norm", "noisy", "standardize", "frame_stack", "channels"),
     *("last_action", "memory", "memory_size", "share", "action_ids", "action_bins", "sets", "picks_from"),
+    "agent_index",
 )
 
 

@@ -349,7 +349,9 @@ class NetworkConfig(Section, frozen=True):
     mixer_width: Size = 32
     """The width of QMIX's hidden layer. The layers that make its weights are twice as wide."""
     share: bool = True
-    """Whether all agents of a team share one network, which then gets the agent's index as an input."""
+    """Whether all agents of a team share one network, which gets the agent's index as an input."""
+    agent_index: bool = True
+    """Whether a shared network is told which agent acts. Without that, it serves a team of any size."""
     action_ids: bool = False
     """Whether the network [values each legal action's id](offline.md#what-is-learned), as it must for logged episodes
     and live games that list `Actions`. A Discrete action's id is its index."""

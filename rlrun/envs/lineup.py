@@ -57,6 +57,7 @@ class Lineup:
     places: dict[str, tuple[int, ...]]
     """Each side's agents."""
     bounds: dict[str, Bounds]
+    patterns: dict[str, tuple[str, ...]]
     players: Mapping[str, MakePlayer] = field(default_factory=dict)
     """The sides that are played from within the environment."""
 
@@ -64,15 +65,17 @@ class Lineup:
         """Describes these agents as a team. One agent alone has no mixer, and so needs no global state."""
         spec = TaskSpec.of_team([self.members[place] for place in places], self.state_width * (len(places) > 1))
         gives_masks = tuple(self.gives_masks[place] for place in places)
-        return replace(spec, gives_masks=gives_masks, side=side, places=tuple(places))
+        return replace(
+            spec, gives_masks=gives_masks, side=side, places=tuple(places), patterns=self.patterns.get(side, ())
+        )
 
 
 def places_of_sides(config: EnvConfig, names: list[str]) -> dict[str, tuple[int, ...]]:
     """Applies `env.sides` to the agents' names. Each agent must be on exactly one side."""
     listed = f"the agents are {', '.join(names)}"
     side_of: dict[int, str] = {}
-    for side, patterns in config.sides.items():
-        for pattern in patterns if isinstance(patterns, tuple) else [patterns]:
+    for side in config.sides:
+        for pattern in _entries(config, side):
             if not (found := _matching(pattern, names)):
                 raise ConfigError(f"env.sides.{side}", f"{pattern!r} matches no agent; {listed}")
             for place in found:
@@ -82,6 +85,16 @@ def places_of_sides(config: EnvConfig, names: list[str]) -> dict[str, tuple[int,
     if left_out := [name for place, name in enumerate(names) if place not in side_of]:
         raise ConfigError("env.sides", f"no side has the agent {', '.join(left_out)}; give each agent one side")
     return {side: tuple(sorted(place for place in side_of if side_of[place] == side)) for side in config.sides}
+
+
+def patterns_of_sides(config: EnvConfig) -> dict[str, tuple[str, ...]]:
+    """Gives each side's names and patterns, without its indices."""
+    return {side: tuple(one for one in _entries(config, side) if isinstance(one, str)) for side in config.sides}
+
+
+def _entries(config: EnvConfig, side: str) -> tuple[int | str, ...]:
+    entries = config.sides[side]
+    return entries if isinstance(entries, tuple) else (entries,)
 
 
 def _matching(pattern: int | str, names: list[str]) -> list[int]:

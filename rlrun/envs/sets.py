@@ -65,7 +65,8 @@ def _as_set(part: Part, key: str) -> Part:
         raise ConfigError(key, f"{part.name} has shape {part.shape}, and a set is a Box of two axes: rows and numbers")
     if part.shape[0] > MAX_ROWS:
         raise ConfigError(key, f"{part.name} has {part.shape[0]:,} rows, and the limit is {MAX_ROWS:,}")
-    return Part(part.path, part.shape, part.dtype, rows=Rows("box"))
+    room = max(part.shape[0], 1)  # An agent that is alone sees a Box of no rows.
+    return Part(part.path, (room, part.shape[1]), part.dtype, rows=Rows("box"))
 
 
 def _as_picked(part: Part, member: Member) -> Part:

@@ -227,4 +227,5 @@ def _require_same_names(task: Task, trained: TaskSpec, key: str) -> None:
     if theirs != ours and len(theirs) == len(ours):
         difference = "lists them in the order" if sorted(theirs) == sorted(ours) else "has"
         problem = f"the weights are for the agents {theirs}, and {task.config.name} {difference} {ours}"
-        raise ConfigError(key, f"{problem}; make its possible_agents the first list")
+        other_remedy = ", or train with `network.agent_index: false`" * (not trained.takes_turns)
+        raise ConfigError(key, f"{problem}; make its possible_agents the first list{other_remedy}")

@@ -265,7 +265,7 @@ def _disturbs(second: VectorEnv, first: VectorEnv, play: Play, follows_seed: boo
 
 def _describe(spec: TaskSpec) -> dict[str, str]:
     """Gives a line for each agent's observation and actions. Agents that are all alike share theirs."""
-    is_alike = len({(member.observation, member.action) for member in spec.members}) == 1
+    is_alike = spec.is_homogeneous
     lines = (
         {"players" if spec.takes_turns else "agents": ", ".join(member.name for member in spec.team)}
         if spec.team

@@ -25,6 +25,7 @@ from rlrun.envs.reading.tabular import expected_return, optimal_return
 from rlrun.envs.registry import open_task, open_vector_env
 from rlrun.envs.sets import with_sets
 from rlrun.envs.task import Task, require_same_spaces
+from rlrun.envs.team_size import for_team
 from rlrun.errors import ConfigError, RunError, blaming
 from rlrun.evaluation.lanes import IndependentLanes
 from rlrun.evaluation.loops import Trace
@@ -101,7 +102,7 @@ class Evaluator:
                 network = IndicesAsIds(network, self.task.spec, self.task.config.name)
                 listed = ListedIndices(self.task.spec, self.network.task, IdLists())
                 make_selector = make_selector and partial(listed.selector, make_selector)
-            require_same_spaces(self.task, network.task, "env")
+            require_same_spaces(self.task, for_team(network.config, network.task, self.task.spec, "env"), "env")
         if self.task.spec.rooms != network.task.rooms:
             network = network.with_rooms(self.task.spec.rooms)
             make_selector = None

@@ -77,7 +77,7 @@ def run_evaluation(
             listener(_grid_policy(evaluator, grid, played))
         each = [played, *(_play(side, episodes, None, []) for side in other_sides)]
         results = [result_of(own, config.log.info, expects_success=config.eval.metric == "success") for own in each]
-        result = joined_result([own.network.task for own in evaluators], results) if other_sides else results[0]
+        result = joined_result([own.task.spec for own in evaluators], results) if other_sides else results[0]
         scored = load_network(weights, config.network) if score and config.env.sides else evaluator.network
         for key in config.log.info:
             if key not in (result.info or {}) and result.capped < episodes:

@@ -12,6 +12,7 @@ from rlrun.config.settings import Settings
 from rlrun.envs.lineup import SidePlayer
 from rlrun.envs.sets import with_sets
 from rlrun.envs.task import Task, require_same_spaces
+from rlrun.envs.team_size import for_team
 from rlrun.errors import ConfigError, UserError
 from rlrun.networks.network import Network
 from rlrun.policy.side_weights import of_side, sides_in
@@ -70,13 +71,20 @@ class SideWeights:
 
 
 def weights_for_side(saved: StateDict, task: Task, side: str) -> StateDict | None:
-    """Finds the network that knows all agents of this side. It may be that of a team without sides."""
-    assert task.lineup
-    wanted = {task.everyone[place].name for place in task.lineup.places[side]}
-    for own in [of_side(saved, name) for name in sides_in(saved)] or [saved]:
-        if wanted <= {member.name for member in description_of(own)[1].team}:
-            return own
-    return None
+    """Finds the network that can play this side. It may be that of a team without sides.
+
+    A network that is told who acts must know all of the side's agents. Any other goes by the side's name, or by an
+    agent that it knows, and a team without sides plays any side in its spaces.
+    """
+    wanted = _names_on(task, side)
+    each = [of_side(saved, name) for name in sides_in(saved)] or [saved]
+    if description_of(saved)[0].agent_index:
+        return next((own for own in each if wanted <= _names_in(own)), None)
+    if side in sides_in(saved):
+        return of_side(saved, side)
+    if known := next((own for own in each if wanted & _names_in(own)), None):
+        return known
+    return saved if not sides_in(saved) and _fits(saved, task, side) else None
 
 
 def load_side(run_or_file: str, key: str, task: Task, side: str) -> SideWeights:
@@ -86,8 +94,11 @@ def load_side(run_or_file: str, key: str, task: Task, side: str) -> SideWeights:
     saved, trust = read_opponent(run_or_file, key)
     if (own := weights_for_side(saved, task, side)) is None:
         known = ", ".join(member.name for member in description_of(saved)[1].team) or "no team"
-        raise ConfigError(key, f"{run_or_file} has not learned the agents of the side {side}; it plays {known}")
-    _require_same_spaces(own, task, key)
+        problem = f"{run_or_file} has not learned the agents of the side {side}; it plays {known}"
+        has_grown = side in sides_in(saved) or _names_on(task, side) & _names_in(saved)
+        remedy = "; for a side of any size, train with `network.agent_index: false`" if has_grown else ""
+        raise ConfigError(key, problem + remedy)
+    _require_same_spaces(own, task, side, key)
     weights = SideWeights(own, trust)
     try:
         weights()
@@ -96,9 +107,28 @@ def load_side(run_or_file: str, key: str, task: Task, side: str) -> SideWeights:
     return weights
 
 
-def _require_same_spaces(saved: StateDict, task: Task, key: str) -> None:
+def _names_on(task: Task, side: str) -> set[str]:
+    assert task.lineup
+    return {task.everyone[place].name for place in task.lineup.places[side]}
+
+
+def _names_in(saved: StateDict) -> set[str]:
+    return {member.name for member in description_of(saved)[1].team}
+
+
+def _fits(saved: StateDict, task: Task, side: str) -> bool:
+    try:
+        _require_same_spaces(saved, task, side, "")
+    except ConfigError:
+        return False
+    return True
+
+
+def _require_same_spaces(saved: StateDict, task: Task, side: str, key: str) -> None:
     assert task.lineup
     config, trained = description_of(saved)
     names = [member.name for member in task.everyone]
-    spec = task.lineup.spec_of([names.index(member.name) for member in trained.team if member.name in names])
-    require_same_spaces(with_sets(replace(task, spec=spec), config).encoded_as(trained), trained, key)
+    known = [names.index(member.name) for member in trained.team if member.name in names]
+    spec = task.lineup.spec_of(known if config.agent_index else task.lineup.places[side])
+    played = with_sets(replace(task, spec=spec), config).encoded_as(trained)
+    require_same_spaces(played, for_team(config, trained, played.spec, key), key)

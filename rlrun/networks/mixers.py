@@ -14,6 +14,7 @@ from rlrun.spaces.inputs import InputLayout
 from rlrun.spaces.task import TaskSpec
 
 _MOST_JOINED_VALUES = 1 << 20  # limits the sample of earlier steps that each fit copies
+_SAMPLED_STATES = 256
 
 
 class Mixer(nn.Module):
@@ -54,15 +55,38 @@ class QMixer(Mixer):
     def forward(self, values: Tensor, alive: Tensor, obs: Tensor, global_state: Tensor | None) -> Tensor:
         if global_state is None:
             global_state = self._joined(self._layout.split(obs)[0][:, -1], alive)
-        scaled = self.standardizer.forward(global_state)
+        first_weight, first_bias, last_weight, last_bias = self._mixing_layers(self.standardizer.forward(global_state))
+        weighted = self._by_team(values, alive).unsqueeze(2) * first_weight
+        mixed = functional.elu(weighted.sum(dim=1) + first_bias)
+        return (mixed * last_weight).sum(dim=1, keepdim=True) + last_bias
+
+    @torch.no_grad()
+    def start_like(self, other: "QMixer") -> None:
+        """Mixes in every state as `other` does on average, whose team and state may be of other sizes.
+
+        The agents get equal shares of its weights, so a team whose agents have the same values keeps its own.
+        Random weights would give the team's value another scale, and the first errors would change the agents'.
+        """
+        states = torch.randn(
+            (_SAMPLED_STATES, len(other.standardizer.scale)), generator=torch.Generator().manual_seed(0)
+        )
+        layers = other._mixing_layers(states * (other.standardizer.scale != 0))
+        first_weight, first_bias, last_weight, last_bias = (values.mean(dim=0) for values in layers)
+        shares = (first_weight.sum(dim=0) / self._task.agents).repeat(self._task.agents)
+        for layer, bias in ((self.first_weight, shares), (self.last_weight, last_weight), (self.last_bias, last_bias)):
+            layer.weight.zero_()
+            layer.bias.copy_(bias)
+        self.from_state.weight[:, : len(first_bias)] = 0
+        self.from_state.bias[: len(first_bias)] = first_bias
+
+    def _mixing_layers(self, scaled: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Gives both layers' weights and biases for each state. The first weights are `[states, agents, width]`."""
         first_bias, *hidden = self.from_state.forward(scaled).split_with_sizes(self.widths, dim=1)
         first_weight, last_weight, last_bias = (
             layer.forward(units.relu())
             for layer, units in zip((self.first_weight, self.last_weight, self.last_bias), hidden, strict=True)
         )
-        weighted = self._by_team(values, alive).unsqueeze(2) * first_weight.abs().unflatten(1, (self._task.agents, -1))
-        mixed = functional.elu(weighted.sum(dim=1) + first_bias)
-        return (mixed * last_weight.abs()).sum(dim=1, keepdim=True) + last_bias
+        return first_weight.abs().unflatten(1, (self._task.agents, -1)), first_bias, last_weight.abs(), last_bias
 
     def rescale(self, factor: float) -> None:
         """Multiplies the team's value by `factor`."""

@@ -195,8 +195,15 @@ class Network(nn.Module, ABC):
 
     def with_rooms(self, rooms: Mapping[Keys, int]) -> "Network":
         """Gives a network that acts on sets with room for so many rows. It shares this one's weights and scaling."""
+        return self._acting_in(self.task.with_rooms(rooms))
+
+    def for_one_agent(self) -> "Network":
+        """Gives a network that acts for a team of one, with this one's weights. It must not be told who acts."""
+        return self._acting_in(self.task.with_agents([self.task.team[0].name]))
+
+    def _acting_in(self, task: TaskSpec) -> "Network":
         network = deepcopy(self, {id(tensor): tensor for tensor in (*self.parameters(), *self.buffers())})
-        network.task = self.task.with_rooms(rooms)
+        network.task = task
         for member in network.q_networks:
             member.task = network.task
             member.torso.observation = network.task.observation

@@ -24,7 +24,8 @@ from rlrun.spaces.task import TaskSpec
 
 def input_layout(config: NetworkConfig, task: TaskSpec) -> InputLayout:
     """A shared network gets the agent's index, except with action ids, where the state must say whose turn it is."""
-    agent_id_width = len(task.team) if len(task.team) > 1 and config.share and not task.id_bits else 0
+    is_told = config.share and config.agent_index and not task.id_bits
+    agent_id_width = len(task.team) if is_told and len(task.team) > 1 else 0
     return InputLayout(config.frame_stack, agent_id_width, task.action.count * bool(config.last_action))
 
 

@@ -12,6 +12,7 @@ from rlrun.spaces.task import TaskSpec
 from rlrun.system.files import make_folder, refuse_foreign_file, write_bytes
 
 _MARK = b"Written by `rlrun export`"
+_ANY_TEAM = "it serves a team of any size; keep each agent's memory, frames and last action apart from the others'"
 _MIXED = "it learned to mix its moves, and an opponent can exploit a bot that always makes the likeliest one"
 _MIXED_IN_SOURCE = f"{_MIXED}, as choose does; call sample with a new random number for each move"
 _MIXED_IN_ONNX = f"{_MIXED}, which has the highest q; export with --sample for a model that draws them"
@@ -23,7 +24,11 @@ def export_network(network: Network, path: Path, sample: bool = False) -> list[s
     `sample` is for ONNX, whose callers must feed every input. Source files can always sample.
     """
     refuse_foreign_file(path, _MARK)
+    if not network.config.agent_index:
+        network = network.for_one_agent()
     duties = _callers_duties(network.task)
+    if not network.config.agent_index and network.history_keys:
+        duties["agents"] = _ANY_TEAM
     suffix = path.suffix.lower()
     if network.temperature.item() and not (suffix == ".onnx" and sample):
         duties["mixed"] = _MIXED_IN_ONNX if suffix == ".onnx" else _MIXED_IN_SOURCE

@@ -10,64 +10,68 @@ from rlrun.networks.cores import Carry
 from rlrun.networks.network import Network
 from rlrun.policy.history import History
 from rlrun.policy.policy import AgentId, Ids, Policy, one_for_each
+from rlrun.policy.roster import Caller, find_caller
 from rlrun.policy.sampler import Sampler
 from rlrun.records import Array
 from rlrun.spaces.actions import mask_in
 from rlrun.spaces.nesting import Keys, nest
 from rlrun.spaces.observations import ObservationSpec
-from rlrun.spaces.task import TaskSpec
 
 
 class ObservingPolicy(Policy):
     def __init__(self, network: Network, sampler: Sampler) -> None:
         super().__init__(network, sampler)
         self._act_with(network)
-        self._histories: dict[int, History] = {}
+        self._histories: dict[int | str, History] = {}
         self.reset()
 
     def reset(self, agent: AgentId = None) -> None:
-        for index in range(len(self._members)) if agent is None else [self._index(agent)]:
-            self._histories[index] = History(self.network.layout, index)
+        if agent is None:
+            self._histories = {index: History(self.network.layout, index) for index in range(len(self._members))}
+        else:
+            self._histories.pop(self._caller(agent).key, None)
 
     def q_values(self, obs: Any, *, agent: AgentId = None, actions: Ids = None) -> Array:
-        index = self._index(agent, actions)
+        caller = self._caller(agent, actions)
         self._make_room([obs])
-        return np.asarray(self._step(self._row_with(obs, index)[None], index)[0][0])
+        return np.asarray(self._step(self._row_with(obs, caller)[None], caller)[0][0])
 
     def probabilities(self, obs: Any, mask: Any = None, *, agent: AgentId = None, actions: Ids = None) -> Array:
-        index = self._index(agent, actions)
+        caller = self._caller(agent, actions)
         self._make_room([obs])
-        legal = self._legal(obs, mask, index)
-        values, _ = self._step(self._row_with(obs, index)[None], index)
-        return self.sampler.probabilities(values[0], legal, self._actions[index].spec.branches)
+        legal = self._legal(obs, mask, caller.member)
+        values, _ = self._step(self._row_with(obs, caller)[None], caller)
+        return self.sampler.probabilities(values[0], legal, self._actions[caller.member].spec.branches)
 
     def act(
         self, obs: Any, mask: Any = None, *, agent: AgentId = None, actions: Ids = None, random: float | None = None
     ) -> Any:
-        index = self._index(agent, actions)
+        caller = self._caller(agent, actions)
         self._make_room([obs])
-        legal = self._legal(obs, mask, index)
-        return self._actions[index].decode(self.choose(obs, legal, index, random), legal)
+        legal = self._legal(obs, mask, caller.member)
+        return self._actions[caller.member].decode(self.choose(obs, legal, agent, random), legal)
 
-    def choose(self, obs: Any, legal: Array, index: int, random: float | None = None) -> Array:
+    def choose(self, obs: Any, legal: Array, agent: AgentId, random: float | None = None) -> Array:
         """Is `act` without decoding: `legal` has an entry for each value, and the result one for each branch."""
-        row = self._row_with(obs, index)
-        values, carry = self._step(row[None], index)
-        choices = self._choices(values[0], legal, index, random)
-        self._histories[index].advance(row, int(choices[0]), carry)
+        caller = self._caller(agent)
+        row = self._row_with(obs, caller)
+        values, carry = self._step(row[None], caller)
+        choices = self._choices(values[0], legal, caller.member, random)
+        self._history(caller).advance(row, int(choices[0]), carry)
         return choices
 
     def act_batch(self, observations: Any, masks: Any = None, *, agent: AgentId = None, actions: Any = None) -> Any:
         self._refuse_batch_if_it_remembers()
         is_tuple = self._members[0].observation.parts[0].path[:1] == (0,)
         listed = _unbatched(observations, {*self._task.rooms} if is_tuple else {(), *self._task.rooms})
-        index = self._index(agent, actions)
+        caller = self._caller(agent, actions)
+        index = caller.member
         masks = one_for_each(masks, len(listed), "masks")
         if not listed:
             return np.zeros(0, np.int64)
         self._make_room(listed)
         legal = np.stack([self._legal(obs, mask, index) for obs, mask in zip(listed, masks, strict=True)])
-        values, _ = self._step(np.stack([self._row_with(obs, index) for obs in listed]), index)
+        values, _ = self._step(np.stack([self._row_with(obs, caller) for obs in listed]), caller)
         if self.sampler.is_greedy:
             choices = self._actions[index].greedy(values, legal)
         else:
@@ -103,16 +107,23 @@ class ObservingPolicy(Policy):
             raise ValueError("the mask allows no action")
         return legal
 
-    def _step(self, rows: Array, index: int) -> tuple[Array, Carry]:
-        values, carry = self._networks[index % len(self._networks)].step(rows, self._histories[index].carry)
+    def _step(self, rows: Array, caller: Caller) -> tuple[Array, Carry]:
+        index = caller.member
+        values, carry = self._networks[index % len(self._networks)].step(rows, self._history(caller).carry)
         return values[:, : self._members[index].action.count], carry
 
-    def _index(self, agent: AgentId, actions: Ids = None) -> int:
+    def _caller(self, agent: AgentId, actions: Ids = None) -> Caller:
         if actions is not None:
             raise ValueError("`actions` is for a policy from logged episodes or a live game; this one takes a `mask`")
-        return member_index(self._task, agent)
+        return find_caller(self.network, agent)
 
-    def _row_with(self, obs: Any, index: int) -> Array:
+    def _history(self, caller: Caller) -> History:
+        if caller.key not in self._histories:
+            self._histories[caller.key] = History(self.network.layout, caller.member)
+        return self._histories[caller.key]
+
+    def _row_with(self, obs: Any, caller: Caller) -> Array:
+        index = caller.member
         observation = self._task.observation
         frame = np.zeros(observation.width, observation.dtype)
         if self._task.takes_turns:
@@ -120,21 +131,7 @@ class ObservingPolicy(Policy):
         self._writers[index](obs, frame[: self._members[index].observation.width])
         if not np.isfinite(frame).all():
             raise ValueError("the observation is not finite")
-        return self._histories[index].row_with(frame)
-
-
-def member_index(task: TaskSpec, agent: AgentId) -> int:
-    """With sides, a number counts among all agents of the environment."""
-    names = [member.name for member in task.members]
-    places = task.places or range(len(names))
-    if agent is None and len(names) == 1:
-        return 0
-    if isinstance(agent, int | np.integer) and int(agent) in places:
-        return places.index(int(agent))
-    if str(agent) in names:
-        return names.index(str(agent))
-    numbers = f"one of {sorted(places)}" if task.places else "a number from 0"
-    raise ValueError(f"there is no agent {agent!r}: give `agent` as {numbers}, or as one of {names}")
+        return self._history(caller).row_with(frame)
 
 
 def _board_in_its_space(obs: Any, space: ObservationSpec) -> Any:

@@ -14,7 +14,10 @@ Ids = Iterable[int] | None
 
 
 class Policy(ABC):
-    """In a team or a game, `agent` is an index or a name. Where actions are ids, `actions` lists the legal ones."""
+    """In a team or a game, `agent` is an index or a name. Where actions are ids, `actions` lists the legal ones.
+
+    With `network.agent_index: false`, `agent` may be any name or number, and each one has its own history.
+    """
 
     def __init__(self, network: Network, sampler: Sampler) -> None:
         self.network = network

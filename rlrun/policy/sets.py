@@ -32,10 +32,10 @@ class SetPolicy(ObservingPolicy):
         picked = self._task.observation.picked
         return probabilities[: len(picked.pick(obs))] if picked else probabilities
 
-    def choose(self, obs: Any, legal: Array, index: int, random: float | None = None) -> Array:
+    def choose(self, obs: Any, legal: Array, agent: AgentId, random: float | None = None) -> Array:
         self._make_room([obs])
         legal = self._pickable(obs, legal) if self._task.observation.picked else legal
-        return super().choose(obs, legal, index, random)
+        return super().choose(obs, legal, agent, random)
 
     def _make_room(self, observations: list[Any]) -> None:
         rooms = self._task.rooms

@@ -3,8 +3,8 @@
 from typing import Any
 
 from rlrun.networks.network import Network
-from rlrun.policy.observing import member_index
 from rlrun.policy.policy import AgentId, Ids, Policy
+from rlrun.policy.roster import find_side
 from rlrun.policy.skill import checked_skill
 from rlrun.records import Array
 
@@ -15,7 +15,7 @@ class SidesPolicy(Policy):
     def __init__(self, network: Network, sides: list[Policy]) -> None:
         super().__init__(network, sides[0].sampler)
         self.sides = {side.network.task.side: side for side in sides}
-        self._by_member = [side for side in sides for _ in side.network.task.members]
+        self._in_order = sides
 
     @property
     def skill(self) -> float:
@@ -46,4 +46,4 @@ class SidesPolicy(Policy):
         return self._side_of(agent).act_batch(observations, masks, agent=agent, actions=actions)
 
     def _side_of(self, agent: AgentId) -> Policy:
-        return self._by_member[member_index(self.network.task, agent)]
+        return self._in_order[find_side(self.network, agent)]

@@ -53,6 +53,8 @@ class TaskSpec(Struct, frozen=True):
     """The name of the side, if the team is one of `env.sides`."""
     places: tuple[int, ...] = ()
     """With `env.sides`: each member's index among all agents of the environment."""
+    patterns: tuple[str, ...] = ()
+    """The names and patterns that `env.sides` lists for this side."""
     sides: tuple["TaskSpec", ...] = ()
     """Where several sides learn, the task of each one's network. `team` then has their members, side by side."""
 
@@ -133,6 +135,11 @@ class TaskSpec(Struct, frozen=True):
             return replace(self, observation=joined.observation, action=joined.action, team=joined.team)
         return replace(self, observation=members[0].observation, action=members[0].action)
 
+    def with_agents(self, names: Sequence[str]) -> Self:
+        """Gives a team of these agents, each with the spaces of this one's first member."""
+        team = tuple(replace(self.team[0], name=name) for name in names)
+        return replace(self, team=team, gives_masks=(self.needs_mask(),) * len(team), places=())
+
     def with_rooms(self, rooms: Mapping[Keys, int]) -> Self:
         """Gives the sets at these paths room for so many rows. Where the actions pick rows, their number follows."""
 
@@ -157,6 +164,11 @@ class TaskSpec(Struct, frozen=True):
     @property
     def members(self) -> tuple[Member, ...]:
         return self.team or (Member("0", self.observation, self.action),)
+
+    @property
+    def is_homogeneous(self) -> bool:
+        """Whether all members have the same spaces."""
+        return len({(member.observation, member.action) for member in self.members}) == 1
 
     @property
     def agents(self) -> int:

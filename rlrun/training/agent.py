@@ -9,6 +9,7 @@ import msgspec
 
 from rlrun.config.defaults import TRAINED_EPSILON
 from rlrun.config.schema import Config, Schedule, follows, value_at
+from rlrun.envs.team_size import for_team
 from rlrun.learners.background import BackgroundLearning
 from rlrun.learners.learner import Learner
 from rlrun.networks.network import Network
@@ -219,7 +220,8 @@ class Agent:
     def _start_from(self, run_or_file: str) -> None:
         network = self.learner.network
         saved = initial_weights(run_or_file, network.task.side)
-        _, task = description_of(saved)
+        trained, task = description_of(saved)
+        task = for_team(trained, task, network.task, "train.init_from")
         # The global state concerns the mixer alone, which may be new.
         self.source.require_fitting(
             msgspec.structs.replace(task, state_width=network.task.state_width), "train.init_from"

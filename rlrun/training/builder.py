@@ -19,7 +19,7 @@ from rlrun.config.settings import Settings
 from rlrun.data.read import read_dataset
 from rlrun.envs.probes.encoding import encoding_notices
 from rlrun.envs.probes.goals import open_goals
-from rlrun.envs.probes.rooms import with_rooms
+from rlrun.envs.probes.rooms import with_new_rooms
 from rlrun.envs.registry import open_task, open_vector_env
 from rlrun.envs.resolving import largest_side, resolve_with_task
 from rlrun.envs.teams.side_view import SideView
@@ -77,8 +77,8 @@ def build_agent(given: Settings, closers: ExitStack, listener: Listener, saved: 
         task = task.resumed_from(trained)
     widths_of = trained or (logs.spec if logs else None)
     as_written = config
-    if trained and not (saved or task.spec.sides):  # Inherited weights take sets of any size, and the replay is new.
-        widths_of = trained.with_rooms(with_rooms(config, task).spec.rooms)
+    if trained and not saved:
+        widths_of = with_new_rooms(config, task, trained)
     config, task = resolve_with_task(given, task, widths_of, known)
     for text in (*task.notices, *encoding_notices(as_written, task)):
         listener(Notice(text))

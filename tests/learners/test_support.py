@@ -10,7 +10,7 @@ IMPLEMENTED = {
     "": "data",
     "network": "hidden head dueling layer_norm noisy initial_q standardize frame_stack channels last_action mixer "
     "mixer_width share categorical branching activation memory memory_size action_ids image_size grayscale "
-    "action_bins sets picks_from max_rows",
+    "action_bins sets picks_from max_rows agent_index",
     "algorithm": "double gamma n_step lr batch_size target_sync_updates target_tau loss grad_clip "
     "adam_eps weight_decay munchausen munchausen_alpha munchausen_tau munchausen_floor cql "
     "td_lambda sequence_length burn_in imitation epochs novelty hindsight",

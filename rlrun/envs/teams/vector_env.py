@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from rlrun.config.schema import EnvConfig
 from rlrun.envs.conventions import ConventionError, call_env, described
-from rlrun.envs.lineup import Lineup, places_of_sides
+from rlrun.envs.lineup import Lineup, patterns_of_sides, places_of_sides
 from rlrun.envs.making.make import nested_envs, require_limit
 from rlrun.envs.reading.masks import find_mask, recording
 from rlrun.envs.reading.spaces import box_bounds
@@ -68,7 +68,7 @@ def _task_of_sides(
     for side, own in places.items():
         is_alike = len({members[place].observation for place in own}) == 1
         bounds[side] = box_bounds([spaces[place] for place in own if spaces]) if is_alike else {}
-    lineup = Lineup(tuple(members), gives_masks, state_width, places, bounds)
+    lineup = Lineup(tuple(members), gives_masks, state_width, places, bounds, patterns_of_sides(team.config))
     specs = [lineup.spec_of(places[side], side) for side in team.config.learning_sides or places]
     task = team.task(specs[0] if len(specs) == 1 else TaskSpec.of_sides(specs), members, refusals)
     return dataclasses.replace(task, lineup=lineup, bounds=bounds[specs[0].side] if len(specs) == 1 else {})

@@ -32,6 +32,8 @@ class SideShortlists(Shortlist):
         self.best = best
         self.takes_last = False
         self._network = network
+        # The sides as they are evaluated, which may be in other sizes than they learn in.
+        self._played = [judge.task.of_side(judge.network.task.side).spec for judge in judges if judge.task]
         settings = replace(config.eval, extra_share=config.eval.extra_share / len(judges))
         own = replace(config, eval=settings, train=replace(config.train, stop_at_return=None))
         self._sides = [Shortlist(own, judge, BestAndLast(), takes_last=False) for judge in judges]
@@ -75,7 +77,7 @@ class SideShortlists(Shortlist):
         return _sum(side.sure_return() for side in self._sides)
 
     def evaluate(self, step: int) -> EvalResult:
-        result = joined_result(self._network.task.sides, [side.evaluate(step) for side in self._sides])
+        result = joined_result(self._played, [side.evaluate(step) for side in self._sides])
         self._join_best()
         return result
 
@@ -94,7 +96,7 @@ class SideShortlists(Shortlist):
                 side.close(step, results.append, on_race, own_seconds, mean_length)
         self._join_best()
         if len(results) == len(self._sides):
-            on_evaluation(joined_result(self._network.task.sides, results))
+            on_evaluation(joined_result(self._played, results))
 
     def _join_best(self) -> None:
         """`best_step` is the latest of the sides' steps."""

@@ -89,7 +89,7 @@ def forward(
         own_outputs = Activations(outputs.padded[own], outputs.padded_delta[own], outputs.width)
         rows[:, agents] = np.arange(own.start, own.stop).reshape(len(observations), -1)
         own_observations = [obs.reshape(entries, -1)[agents] for obs in observations]
-        unroll = _unroll(run, steps, agents, task.agents // len(members)) if steps else None
+        unroll = _unroll(run, steps, agents, observations[0].shape[1] // len(members)) if steps else None
         entry_rows = add_layers(run, member, own_observations, own_outputs, unroll) or entry_rows
 
     # No gradient passes through these Q-values, so their pass is not kept.
