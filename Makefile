@@ -7,7 +7,7 @@ OLDEST_VENV := $(VENV)-oldest
 ON_TWO_CORES := --numprocesses 2 --dist worksteal
 
 .PHONY: install install-dev train eval offline test test-slow test-all test-gpu test-ray test-install soak lint typecheck ci docs scores bench bench-gpu
-.PHONY: bench-commits scores-games scores-defaults scores-control scores-exploration scores-live scores-estimates test-oldest
+.PHONY: bench-commits scores-games scores-mixed scores-skill scores-teams scores-defaults scores-control scores-exploration scores-live scores-estimates test-oldest
 .PHONY: bench-command bench-threads bench-pixels bench-protocol bench-tricks bench-overlap bench-workers bench-sweep bench-reading bench-variants bench-tuning bench-memory
 
 install: $(VENV)/.installed
@@ -84,9 +84,9 @@ docs: install-dev
 
 scores: install-dev
 	$(BIN)/python -m benchmarks.scores $(ARGS)
-	$(if $(ARGS),,$(MAKE) scores-defaults scores-control scores-exploration scores-games scores-live scores-estimates)
+	$(if $(ARGS),,$(MAKE) scores-defaults scores-control scores-exploration scores-games scores-mixed scores-skill scores-teams scores-live scores-estimates)
 
-scores-exploration scores-games scores-live scores-estimates: install-dev
+scores-exploration scores-games scores-mixed scores-skill scores-teams scores-live scores-estimates: install-dev
 	$(BIN)/python -m benchmarks.$(@:scores-%=%) $(ARGS)
 
 scores-defaults: install-dev $(BENCH_VENV)/.installed

@@ -6,12 +6,14 @@ env:
   num_envs: 8
 
 network:
+  hidden: [64, 64]
   mixer: qmix
   dueling: false
   layer_norm: false
   standardize: false
 
 algorithm:
+  munchausen: false
   gamma: 0.9
   n_step: 1
   train_freq: 8

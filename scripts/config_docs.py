@@ -14,7 +14,8 @@ from typing import Any
 import msgspec
 
 from rlrun.config import schema
-from rlrun.config.defaults import PROFILES, Taken
+from rlrun.config.defaults import PROFILES
+from rlrun.config.facts import Taken
 from rlrun.config.settings import JSON_SCHEMA
 from rlrun.store.migrations import FORMAT_VERSION
 

@@ -79,6 +79,8 @@ def _training_rows(result: TrainResult) -> dict[str, str]:
         rows["return"] = _best_and_last(result)
     if result.side_returns:
         rows["by side"] = f"{by_name(result.side_returns)}, for the best weights"
+    if result.exploitability is not None:
+        rows["chosen by"] = f"exploitability, {result.exploitability:.4g} at best"
     if result.metric == "estimated_return" and result.best_metric is not None:
         rows["estimate"] = (
             f"{result.best_metric:.4g} for the best weights, of step {result.best_step:,}; nothing was played"
@@ -133,6 +135,8 @@ def _evaluation_rows(result: EvalResult) -> dict[str, str]:
     }
     if result.side_returns:
         rows["by side"] = by_name(result.side_returns)
+    if result.exploitability is not None:
+        rows["exploitability"] = f"{result.exploitability:.4g}, which the best reply gains in a game"
     if result.agent_returns:
         rows["by agent"] = by_name(result.agent_returns)
     if result.success_rate is not None:

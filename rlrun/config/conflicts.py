@@ -123,10 +123,11 @@ def config_conflicts(config: Config) -> Iterator[Conflict]:
     yield network.head.bins and not has_bins, "network.head.bins", "needs `type: categorical`"
     yield has_bins and algorithm.loss == "huber", "algorithm.loss", "a categorical head learns by cross-entropy"
     yield has_quantiles and algorithm.loss == "mse", "algorithm.loss", "a quantile head has its own Huber loss"
+    is_open = _may_mix(config)
     for key in (f"algorithm.munchausen_{name}" for name in ("alpha", "tau", "floor")):
-        yield is_changed(key) and not (algorithm.munchausen or _may_mix(config)), key, "needs `munchausen: true`"
+        yield is_changed(key) and not (algorithm.munchausen or is_open), key, "needs `munchausen: true`"
     is_scheduled = "algorithm.munchausen_alpha" in config.schedules
-    yield is_scheduled and not _may_mix(config), "algorithm.munchausen_alpha", "is one number without self_play.mixed"
+    yield is_scheduled and not is_open, "algorithm.munchausen_alpha", "is one number without self_play.mixed"
     problem = "the fused learner runs on the CPU; use `backend: auto` or `device: cpu`"
     yield config.backend == "fused" and config.device.startswith("cuda"), "backend", problem
     problem = "is fitted to the steps before the first update; set algorithm.learning_starts to 100 or more"

@@ -5,17 +5,17 @@ condition sees the user's values with those of the profiles above it. It never a
 writing a default's value changes nothing. `make docs` puts this table into docs/config.md.
 """
 
-from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 from rlrun.config.conflicts import (
     UNUSED_BY_PQN,
     against_hindsight,
-    against_mixing,
     against_negamax,
     against_novelty,
     is_on,
 )
+from rlrun.config.facts import LONG_RUN, Facts, Profile, Taken, dimensions, has_length, suits_lambda
+from rlrun.config.mixed_defaults import MIXED_PROFILES
 from rlrun.config.schema import (
     ENVPOOL,
     USUAL_TRAIN_FREQ,
@@ -23,11 +23,10 @@ from rlrun.config.schema import (
     Config,
     EpsilonSchedule,
     EvalConfig,
-    NetworkConfig,
     ReplayConfig,
-    Schedule,
     SelfPlayConfig,
 )
+from rlrun.config.team_defaults import TEAM_PROFILES
 from rlrun.spaces.images import sides_of
 from rlrun.spaces.task import TaskSpec
 
@@ -35,7 +34,6 @@ LONG_EPISODE = 50  # steps
 GAME_EPSILON = 0.2
 TRAINED_EPSILON = 0.1
 MANY_DIMENSIONS = 3
-LONG_RUN = 400_000  # steps
 CONTROL_EPSILON = EpsilonSchedule(share=0.1)
 _LONG_CONTROL = f"for {MANY_DIMENSIONS} or more continuous dimensions, unless `train.steps` is below {LONG_RUN:,}"
 INHERITED = (
@@ -43,52 +41,6 @@ INHERITED = (
     *("last_action", "memory", "memory_size", "share", "action_ids", "action_bins", "sets", "picks_from"),
     "agent_index",
 )
-
-
-class Facts(NamedTuple):
-    """What is known beyond the config. A fact is None until it has been read, and where the run has no such thing."""
-
-    inherited: NetworkConfig | None = None
-    """The network of the weights that `train.init_from` names."""
-    rollout_steps: int | None = None
-    arenas: int | None = None
-    steps: int | None = None
-    logged_length: float | None = None
-    """The mean number of steps in the logged episodes."""
-    logged_players: int = 0
-    """The seats in the logged episodes, if their lines name a `Player`."""
-    has_axes: bool = False
-    """Whether a live game has answered with `Axes`."""
-    task: TaskSpec | None = None
-    vector_lanes: int | None = None
-    """If the environment is a Gymnasium `VectorEnv`: its lanes when it was asked for one."""
-    suits_negamax: bool | None = None
-    hides_nothing: bool = False
-    categorical: bool | Literal["auto"] = "auto"
-    """The value of `network.categorical` that gives the task's codes again."""
-    has_goals: bool | None = None
-    has_rare_rewards: bool | None = None
-
-
-NO_FACTS = Facts()
-
-
-class Taken(NamedTuple):
-    """A value that is read from the facts. `words` stand for it in the docs."""
-
-    words: str
-    read: Callable[[Any], Any]
-
-
-class Profile(NamedTuple):
-    """Values by their dotted keys. With `replaces_auto`, they also take the place of `auto` and of null."""
-
-    name: str
-    applies: Callable[[Config, Facts], object]
-    values: dict[str, Any]
-    replaces_auto: bool = False
-    needs_task: bool = False
-    """Whether it asks about the environment, and sets keys that have a value without it."""
 
 
 def _inherited(name: str) -> Taken:
@@ -115,13 +67,9 @@ def _can_step_natively(config: Config) -> bool:
     return not (config.env.workers or config.env.wrappers or config.eval.shared_env)
 
 
-def _suits_lambda(config: Config) -> bool:
-    return not (config.algorithm.n_step or config.data or config.network.head.type == "quantile")
-
-
 def _explores_otherwise(config: Config, facts: Facts) -> bool:
     usual = EpsilonSchedule(end=GAME_EPSILON) if config.env.takes_turns else EpsilonSchedule()
-    usual = CONTROL_EPSILON if _dimensions(facts) >= MANY_DIMENSIONS else usual
+    usual = CONTROL_EPSILON if dimensions(facts) >= MANY_DIMENSIONS else usual
     return not config.is_offline and bool(config.shaping or config.algorithm.epsilon != usual)
 
 
@@ -147,21 +95,12 @@ def _needs_stack(config: Config, facts: Any) -> bool:
     return max(depths) <= 3 and not (config.network.carry_width or config.env.takes_turns)
 
 
-def _dimensions(facts: Facts) -> int:
-    """Counts the continuous dimensions of an action."""
-    return sum(facts.task.action.is_binned) if facts.task else 0
-
-
 def _is_long_control(facts: Facts) -> bool:
-    return _dimensions(facts) >= MANY_DIMENSIONS and (facts.steps or LONG_RUN) >= LONG_RUN
-
-
-def _has_length(setting: float | Schedule) -> bool:
-    return isinstance(setting, Schedule) and bool(setting.lengths)
+    return dimensions(facts) >= MANY_DIMENSIONS and (facts.steps or LONG_RUN) >= LONG_RUN
 
 
 def _only_observes_sets(facts: Facts) -> bool:
-    return bool(facts.task and facts.task.observation.sets and not (facts.task.values_rows or _dimensions(facts)))
+    return bool(facts.task and facts.task.observation.sets and not (facts.task.values_rows or dimensions(facts)))
 
 
 def _capacity_for_the_run(facts: Any) -> int:
@@ -308,22 +247,8 @@ PROFILES = (
         {"algorithm.sequence_length": Taken("`replay.rollout_steps`", lambda facts: facts.rollout_steps)},
         replaces_auto=True,
     ),
-    # Mixed moves.
-    Profile(
-        "",
-        lambda config, facts: config.env.takes_turns and (facts.hides_nothing or any(against_mixing(config))),
-        {"self_play.mixed": False},
-        replaces_auto=True,
-    ),
-    Profile("", lambda config, facts: config.env.takes_turns and facts.task, {"self_play.mixed": True}, True),
-    Profile(
-        "with mixed moves",
-        lambda config, _: config.mixes_moves,
-        {
-            "algorithm.munchausen": True,
-        },
-        needs_task=True,
-    ),
+    *MIXED_PROFILES,
+    *TEAM_PROFILES,
     # Goals and rare rewards.
     Profile(
         "for `auto`, where [it applies](exploration.md#goals)",
@@ -339,7 +264,7 @@ PROFILES = (
     ),
     Profile(
         "with `hindsight` and discrete actions",
-        lambda config, facts: is_on(config.algorithm.hindsight) and facts.task and not _dimensions(facts),
+        lambda config, facts: is_on(config.algorithm.hindsight) and facts.task and not dimensions(facts),
         {"network.hidden": [256], "algorithm.epsilon_repeat": 1},
         needs_task=True,
     ),
@@ -389,7 +314,7 @@ PROFILES = (
     ),
     Profile(
         "with `novelty`, unless it has a length",
-        lambda config, _: is_on(config.algorithm.novelty) and not _has_length(config.algorithm.epsilon),
+        lambda config, _: is_on(config.algorithm.novelty) and not has_length(config.algorithm.epsilon),
         {"algorithm.epsilon.share": 0.05},
         needs_task=True,
     ),
@@ -416,7 +341,7 @@ PROFILES = (
     ),
     Profile(
         "with memory and no `n_step`, `data` or quantile head",
-        lambda config, _: config.network.carry_width and _suits_lambda(config),
+        lambda config, _: config.network.carry_width and suits_lambda(config),
         {"algorithm.td_lambda": 0.6},
     ),
     Profile(
@@ -499,25 +424,25 @@ PROFILES = (
     ),
     Profile(
         f"for {MANY_DIMENSIONS} or more continuous dimensions",
-        lambda _, facts: _dimensions(facts) >= MANY_DIMENSIONS,
+        lambda _, facts: dimensions(facts) >= MANY_DIMENSIONS,
         {"algorithm.epsilon_repeat": 4},
         needs_task=True,
     ),
     Profile(
         f"for {MANY_DIMENSIONS} or more continuous dimensions, unless it has a length",
-        lambda config, facts: _dimensions(facts) >= MANY_DIMENSIONS and not _has_length(config.algorithm.epsilon),
+        lambda config, facts: dimensions(facts) >= MANY_DIMENSIONS and not has_length(config.algorithm.epsilon),
         {"algorithm.epsilon.share": CONTROL_EPSILON.share},
         needs_task=True,
     ),
     Profile(
         "for continuous actions",
-        lambda _, facts: _dimensions(facts),
+        lambda _, facts: dimensions(facts),
         {"network.hidden": [128, 128], "algorithm.gamma": 0.99},
         needs_task=True,
     ),
     Profile(
         "for continuous actions, outside PQN",
-        lambda config, facts: _dimensions(facts) and not config.replay.rollout_steps,
+        lambda config, facts: dimensions(facts) and not config.replay.rollout_steps,
         {"replay.capacity": Taken("`train.steps`, from 100,000 to 1,000,000 or 500 MB", _capacity_for_the_run)},
         needs_task=True,
     ),
@@ -652,7 +577,7 @@ PROFILES = (
     Profile(
         "for such actions in shorter runs, and for other sets with discrete actions",
         lambda config, facts: (
-            config.algorithm.td_lambda is None and (_dimensions(facts) >= MANY_DIMENSIONS or _only_observes_sets(facts))
+            config.algorithm.td_lambda is None and (dimensions(facts) >= MANY_DIMENSIONS or _only_observes_sets(facts))
         ),
         {"algorithm.n_step": 2},
         replaces_auto=True,

@@ -12,7 +12,8 @@ from msgspec.structs import asdict, replace
 from rlrun.config import yaml_text
 from rlrun.config.conflicts import NOT_WITH_DATA, NOT_WITH_PQN, config_conflicts, env_conflicts, refuse, task_conflicts
 from rlrun.config.convert import convert
-from rlrun.config.defaults import NO_FACTS, PROFILES, Facts, Taken
+from rlrun.config.defaults import PROFILES
+from rlrun.config.facts import NO_FACTS, Facts, Taken
 from rlrun.config.schema import Config, EnvConfig, NetworkConfig
 from rlrun.config.settings import SCHEDULES, Settings, laid_over
 from rlrun.config.sizes import size_conflicts

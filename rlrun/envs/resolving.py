@@ -5,13 +5,14 @@ from dataclasses import replace
 from msgspec import structs
 
 from rlrun.config.conflicts import refuse, task_conflicts
-from rlrun.config.defaults import NO_FACTS, Facts
-from rlrun.config.resolve import resolve
-from rlrun.config.schema import Config
+from rlrun.config.facts import NO_FACTS, Facts
+from rlrun.config.resolve import ConfigWithoutTask, resolve
+from rlrun.config.schema import DEFAULT_STEPS, Config
 from rlrun.config.settings import Settings
 from rlrun.envs.probes.encoding import settle_encoding
 from rlrun.envs.probes.goals import obstacle_to_hindsight
 from rlrun.envs.probes.rewards import has_rare_rewards
+from rlrun.envs.probes.sides import team_play
 from rlrun.envs.sets import with_sets
 from rlrun.envs.task import Task
 from rlrun.spaces.goals import has_goals
@@ -36,6 +37,8 @@ def resolve_with_task(
         categorical=encoded.network.categorical,
         vector_lanes=task.vector_lanes,
     )
+    if task.config.is_team and _leaves_team_open(resolve(source, known)):
+        facts = facts._replace(team=team_play(task, encoded.train.steps or DEFAULT_STEPS))
     config = resolve(source, facts._replace(has_goals=task.computes_rewards and has_goals(task.spec.observation)))
     is_chosen = config.algorithm.hindsight and encoded.algorithm.hindsight == "auto"
     if is_chosen and (obstacle := obstacle_to_hindsight(task, config.seed)):
@@ -44,7 +47,15 @@ def resolve_with_task(
     if config.algorithm.novelty == "auto":
         config = resolve(source, facts._replace(has_rare_rewards=has_rare_rewards(config, task)))
     env = structs.replace(task.config, num_envs=config.env.num_envs, stepping=config.env.stepping)
-    return config, replace(task, config=env)
+    return config, replace(_for_mixer(task, config), config=env)
+
+
+def _leaves_team_open(config: Config) -> bool:
+    return isinstance(config, ConfigWithoutTask) and bool({"network.mixer", "algorithm.gamma"} & set(config.open_keys))
+
+
+def _for_mixer(task: Task, config: Config) -> Task:
+    return task if config.network.mixer == "qmix" else task.without_state()
 
 
 def largest_side(sides: tuple[TaskSpec, ...]) -> TaskSpec:
@@ -70,5 +81,5 @@ def _resolve_with_sides(source: Settings, task: Task, trained: TaskSpec | None) 
                 config = structs.replace(config, network=network)
         with source.locating_errors():
             refuse(task_conflicts(config, encoded_task.spec, None))
-        sides.append(encoded_task.spec)
-    return config, replace(task, config=leader.config, spec=TaskSpec.of_sides(sides))
+        sides.append(_for_mixer(encoded_task, config).spec)
+    return config, replace(_for_mixer(task, config), config=leader.config, spec=TaskSpec.of_sides(sides))

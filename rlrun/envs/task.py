@@ -28,6 +28,8 @@ from rlrun.spaces.id_lists import IdLists
 from rlrun.spaces.nesting import Keys
 from rlrun.spaces.task import Member, TaskSpec
 
+NO_STATE = "the mixer reads the agents' joined observations, since rlrun finds no global state"
+
 
 @dataclass(frozen=True)
 class Task:
@@ -99,6 +101,12 @@ class Task:
         notice = "this run learned without the environment's action mask and goes on so; a new run will obey the mask"
         spec = replace(self.spec, masked=False, mask_keys=())
         return dataclasses.replace(self, spec=spec, mask_source=None, notices=(notice,))
+
+    def without_state(self) -> "Task":
+        """Return the task for a run that turns out to have no use for a team's global state."""
+        lineup = self.lineup and dataclasses.replace(self.lineup, state_width=0)
+        notices = tuple(notice for notice in self.notices if not notice.startswith(NO_STATE))
+        return dataclasses.replace(self, spec=replace(self.spec, state_width=0), lineup=lineup, notices=notices)
 
     def with_mask(self, found: MaskSearch) -> "Task":
         """Return the task with what `find_mask` found."""

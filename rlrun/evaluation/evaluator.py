@@ -171,6 +171,10 @@ class Evaluator:
             return None
         return expected_return(model, best_legal(self.q_table(), model.legal), self.horizon, self._settings.epsilon)
 
+    def exploitability(self, is_training: bool = False) -> float | None:
+        """Only a small turn-based game has one."""
+        return None
+
     def optimal_return(self) -> float | None:
         return None if self.task.model is None or self.calls else optimal_return(self.task.model, self.horizon)
 

@@ -87,6 +87,7 @@ def run_evaluation(
             run=str(weights.parent),
             weights=str(weights),
             exact_return=evaluator.exact_return(),
+            exploitability=evaluator.exploitability(),
             optimal_return=evaluator.optimal_return(),
             score=score(scored) if score else None,
             video=str(video) if video else None,

@@ -63,6 +63,8 @@ def changes(before: Config, now: Config) -> dict[str, list[str]]:
     for name in ("novelty", "hindsight"):  # Nor had it these.
         if (getattr(before.algorithm, name), getattr(now.algorithm, name)) == (0, "auto"):
             before = replace(before, algorithm=replace(before.algorithm, **{name: "auto"}))
+    if (before.self_play.mixed, now.self_play.mixed) == (False, "auto"):
+        before = replace(before, self_play=replace(before.self_play, mixed="auto"))
     written = differing([before, now])
     return written if differing([_written_out(before), _written_out(now)]) else {}
 

@@ -39,6 +39,7 @@ class TrainResult:
     best_episodes: int | None = None  # how many gave it. If `last_episodes` is as many, they were the same ones.
     last_episodes: int | None = None
     side_returns: dict[str, float] | None = None  # with `env.sides`, of the best weights
+    exploitability: float | None = None  # of the best weights, where it chose them
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,7 @@ class EvalResult:
     info: dict[str, float] | None = None  # the mean of each key of `log.info` that was reported
     side_returns: dict[str, float] | None = None  # with `env.sides`. A side that learned met fixed opponents.
     agent_returns: dict[str, float] | None = None  # with `log.agent_returns`
+    exploitability: float | None = None  # in a small game of OpenSpiel's
 
     def value(self, metric: str = "return") -> float | None:
         """Gives the figure that an `eval.metric` stands for. A score or an exact return goes before the mean."""

@@ -185,7 +185,7 @@ def _limits_of(values: StateDict) -> list[tuple[str, float]]:
 def _config_to_3(values: StateDict) -> StateDict:
     """Format 2 wrote out all that follows from the run's limit. Where a value is that, it follows the limit again.
 
-    It stored images at their own size, and had no bonus and no hindsight.
+    It stored images at their own size, and had no bonus, no hindsight and no mixed moves.
     """
     algorithm, replay = _section(values, "algorithm"), _section(values, "replay")
     network, evaluation, log = _section(values, "network"), _section(values, "eval"), _section(values, "log")
@@ -203,6 +203,8 @@ def _config_to_3(values: StateDict) -> StateDict:
         if network.get(name, True) is None:
             del network[name]
     added: dict[str, StateDict] = {"network": {"image_size": None}, "algorithm": {"novelty": 0.0, "hindsight": 0.0}}
+    if _section(values, "env").get("api") == "turn-based":
+        added["self_play"] = {"mixed": False}
     return values | {
         name: own | _section(values, name) for name, own in added.items() if isinstance(values.get(name, {}), dict)
     }

@@ -95,7 +95,7 @@ class Agent:
             self._start_from(self.config.train.init_from)
         self._rescale(self.scaling.begin)
         if not self.config.train.init_from:  # Inherited weights play as they did, until their first update.
-            self._set_temperature()
+            self._rescale(self._set_temperature)
         self.learner.target_network.load_arrays(self.learner.network.arrays())
         self.source.begin()
 
@@ -120,7 +120,7 @@ class Agent:
             self.wait_for_learner()
             if not self.learner.updates:
                 self._rescale(self.scaling.fit_before_first_update)
-                self._set_temperature()
+                self._rescale(self._set_temperature)
             if self.config.mixes_moves:
                 self.learner.alpha.fill_(self._value_now(self._alpha_setting))
             (self.background or self.learner).learn(updates, self.lr, self._value_now(self.beta_setting))
@@ -193,10 +193,8 @@ class Agent:
 
     def _set_temperature(self) -> None:
         """Mixed moves follow the Munchausen policy. Every other policy is greedy."""
-        for holder in filter(None, (self.learner, self.background)):
-            holder.network.temperature.copy_(
-                holder.network.value_unit * self.config.algorithm.munchausen_tau * self.config.mixes_moves
-            )
+        network = self.learner.network
+        network.temperature.copy_(network.value_unit * self.config.algorithm.munchausen_tau * self.config.mixes_moves)
 
     def _value_now(self, setting: float | Schedule) -> float:
         counters = self.counters

@@ -12,7 +12,7 @@ from rlrun.acting.selector import torch_selector
 from rlrun.acting.self_play import SelfPlayActor
 from rlrun.acting.sides import SidesActor
 from rlrun.actions.indices import IndicesAsIds
-from rlrun.config.defaults import Facts
+from rlrun.config.facts import Facts
 from rlrun.config.resolve import resolve
 from rlrun.config.schema import Config
 from rlrun.config.settings import Settings

@@ -73,6 +73,7 @@ def _result_of(trainer: Trainer, folder: RunFolder, stopped: str) -> TrainResult
         diagnosis=trainer.diagnosis.findings(stopped),
         source=_kind_of_source(config),
         side_returns=best.side_returns,
+        exploitability=best.best_exploitability,
     )
 
 

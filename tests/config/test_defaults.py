@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 import rlrun
-from rlrun.config.defaults import PROFILES, Facts
+from rlrun.config.defaults import PROFILES
+from rlrun.config.facts import Facts
 from rlrun.config.resolve import resolve, to_values
 from rlrun.config.schema import DataConfig, setting_keys
 from rlrun.config.settings import Settings

@@ -74,7 +74,15 @@ class OpenSpielGame(Game):
         return Move(turn, rewards, [turn is None] * self._players, turn is None)
 
     def observe(self, player: int) -> Any:
-        return np.array(getattr(self._state, self._tensor)(player), np.float32).reshape(self._shape)
+        return self._seen_in(self._state, player)
+
+    def turn_in(self, state: Any) -> Turn:
+        player = state.current_player()
+        return Turn(player, self._seen_in(state, player), state.legal_actions_mask())
+
+    def nash_conv(self, policy: dict[str, list[tuple[int, float]]]) -> float:
+        """Sums what each player gains by its best reply. `policy` has the moves' chances in each information state."""
+        return float(self._pyspiel.nash_conv(self.env, policy))
 
     def search(self, simulations: int, seed: int) -> int:
         """Gives the move of OpenSpiel's own MCTS, with one random rollout a simulation and solving on."""
@@ -107,9 +115,10 @@ class OpenSpielGame(Game):
         while state.is_chance_node():
             outcomes, chances = zip(*state.chance_outcomes(), strict=True)
             state.apply_action(self._dice.choices(outcomes, chances)[0])
-        if (player := state.current_player()) < 0:
-            return None
-        return Turn(player, self.observe(player), state.legal_actions_mask())
+        return None if state.current_player() < 0 else self.turn_in(state)
+
+    def _seen_in(self, state: Any, player: int) -> Any:
+        return np.array(getattr(state, self._tensor)(player), np.float32).reshape(self._shape)
 
 
 def _load(pyspiel: Any, config: EnvConfig) -> Any:

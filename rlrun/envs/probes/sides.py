@@ -1,9 +1,10 @@
-"""Finds out from random play whether a team's agents play against each other."""
+"""Finds out from random play whether a team's agents play with or against each other."""
 
 from contextlib import suppress
 
 import numpy as np
 
+from rlrun.config.facts import TeamPlay
 from rlrun.envs.probes.random_play import random_steps
 from rlrun.envs.registry import open_vector_env
 from rlrun.envs.task import Task
@@ -15,6 +16,8 @@ _LOOK_EVERY = 200
 _FEW_CHANGES = 5  # Opponents need this many steps in which one's reward rose as the other's fell.
 _SHARED_CHANGES = 30  # After this many changes of a reward that all agents share, they are one side.
 _STEP_CORRELATION, _EPISODE_CORRELATION = -0.5, -0.25
+_ALIKE_CORRELATION = 0.7
+_FEW_EPISODES = 5
 
 
 def refuse_opposing_sides(task: Task, mixer: str) -> None:
@@ -48,6 +51,34 @@ def opposing_agents(task: Task) -> tuple[str, str] | None:
             if (rewards == rewards[:, :1]).all() and np.count_nonzero(np.diff(rewards[:, 0])) >= _SHARED_CHANGES:
                 break
     return None
+
+
+def team_play(task: Task, steps: int) -> TeamPlay:
+    """Watches a twentieth of the run's `steps` at most. The seed is fixed, so all runs agree."""
+    paid: list[Array] = []
+    lengths: list[int] = []
+    ends = 0
+    with task.copies.probing(), suppress(RunError):  # Training reports a fault of the environment.
+        envs = open_vector_env(task.first_lane(), 1, 0, "team")
+        envs.stage = 0
+        envs.restart({0: 0})
+        for rollout in random_steps(envs, min(MOST_STEPS // 2, steps // 20)):
+            if rollout.alive is not None and rollout.alive[0, 0].all() and rollout.reward.any():
+                paid.append(rollout.reward[0, 0].copy())
+            if rollout.episode_end.item():
+                ends += 1
+                lengths += [rollout.episode_step.item()] * (not rollout.terminal[0, 0].all())
+            if ends >= _FEW_EPISODES and len(paid) >= _SHARED_CHANGES:
+                break
+    shares_reward = task.config.team_reward == "mean" or (bool(paid) and _are_paid_alike(np.array(paid)))
+    return TeamPlay(shares_reward, max(lengths) if 2 * len(lengths) > ends else None)
+
+
+def _are_paid_alike(rewards: Array) -> bool:
+    """Whether each agent's reward, `[steps, agents]`, is that of the first, or closely follows it over many steps."""
+    pairs = (rewards[:, [0, agent]] for agent in range(1, rewards.shape[1]))
+    is_long = len(rewards) >= _SHARED_CHANGES
+    return all(np.array_equal(*pair.T) or (is_long and _correlation(pair) > _ALIKE_CORRELATION) for pair in pairs)
 
 
 def _opposing_pair(rewards: Array, acted: Array, ends: Array) -> tuple[int, int] | None:

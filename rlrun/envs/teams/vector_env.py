@@ -15,7 +15,7 @@ from rlrun.envs.making.make import nested_envs, require_limit
 from rlrun.envs.reading.masks import find_mask, recording
 from rlrun.envs.reading.spaces import box_bounds
 from rlrun.envs.reading.statistics import running_statistics
-from rlrun.envs.task import Task, ambiguous_masks
+from rlrun.envs.task import NO_STATE, Task, ambiguous_masks
 from rlrun.envs.teams.tally import Tally, reward_weights
 from rlrun.envs.teams.team import Team, TeamObservation, TeamStep
 from rlrun.envs.vector_env import AdapterVectorEnv, LaneRows, VectorEnvSetup
@@ -79,8 +79,7 @@ def _without_state(team: Team) -> str:
     others = [name for name in _STATE_METHODS if name != team.state_method]
     names = (name for layer in nested_envs(team.env) for name in others if callable(getattr(layer, name, None)))
     unread = next((f", which can return {name}()" for name in names), "")
-    notice = "the mixer reads the agents' joined observations, since rlrun finds no global state"
-    return f"{notice}; to give one, add a method {team.state_method}(){unread}"
+    return f"{NO_STATE}; to give one, add a method {team.state_method}(){unread}"
 
 
 class TeamVectorEnv(AdapterVectorEnv):

@@ -13,6 +13,7 @@ from rlrun.envs.games.vector_env import GameVectorEnv
 from rlrun.envs.live.vector_env import LiveVectorEnv
 from rlrun.envs.registry import open_vector_env
 from rlrun.evaluation.evaluator import Episode, Evaluator
+from rlrun.evaluation.games.exploitability import MOST_POSITIONS, MOST_POSITIONS_IN_TRAINING, GameTree, game_tree
 from rlrun.evaluation.games.players import PolicyPlayer, player_named
 from rlrun.evaluation.games.scores import Seated, is_for_points, leads_of, scores_of
 from rlrun.evaluation.games.table import Player, RandomPlayer, Table
@@ -37,6 +38,7 @@ class GameEvaluator(Evaluator):
         self.player = PolicyPlayer(self.network, config.eval.epsilon)
         self._opponent: Player | None = None
         self._openings: dict[tuple[bool, bool], int] = {}  # of duels, by which of the two are policies
+        self._trees: dict[bool, GameTree | None] = {}
 
     def named_opponent(self) -> Player | None:
         """Gives the player of `eval.opponent`, or None for `auto`. It is built on demand, since a match needs none."""
@@ -60,6 +62,16 @@ class GameEvaluator(Evaluator):
 
     def is_cooperative(self) -> bool:
         return self.table().pays_alike(self.player)
+
+    def exploitability(self, is_training: bool = False) -> float | None:
+        """In training it is worth its time only where the game hides something."""
+        if not isinstance(envs := self.table().envs, GameVectorEnv) or (is_training and self.task.hides_nothing):
+            return None
+        if is_training not in self._trees:
+            most = MOST_POSITIONS_IN_TRAINING if is_training else MOST_POSITIONS
+            self._trees[is_training] = game_tree(envs.game, most)
+        tree = self._trees[is_training]
+        return tree.exploitability(self.player.policy) if tree else None
 
     def play(
         self, episode: int, watch: Callable[[int, int], None] | None = None, on_step: Callable[[], None] | None = None

@@ -41,6 +41,8 @@ class ScoredWeights:
     error: float | None = None
     """The standard error of `mean_return`. It is None for a score, an exact return or a single episode."""
     side_returns: dict[str, float] | None = None
+    exploitability: float | None = None
+    """Where it is set, it ranks the weights in place of `value`."""
 
     @property
     def is_inherited(self) -> bool:
@@ -66,6 +68,8 @@ def ranked(scored: Iterable[ScoredWeights]) -> list[ScoredWeights]:
 
     def compare(one: ScoredWeights, other: ScoredWeights) -> int:
         ours, theirs = (-math.inf if each.value is None else each.value for each in (one, other))
+        if one.exploitability is not None and other.exploitability is not None:
+            ours, theirs = -one.exploitability, -other.exploitability
         if math.isclose(ours, theirs, rel_tol=1e-12):
             return other.step - one.step
         return 1 if ours < theirs else -1
@@ -87,6 +91,7 @@ class BestAndLast:
     best_error: float | None = None
     last_error: float | None = None
     best_episodes: int | None = None
+    best_exploitability: float | None = None
     last_episodes: int | None = None
     random_play: Sequence[float] = ()
     """The fields of a `Baseline`, if one was measured at the run's end."""
@@ -100,6 +105,7 @@ class BestAndLast:
         self.best_error = best.error
         self.best_episodes = len(best.values) or None
         self.best_metric = best.value
+        self.best_exploitability = best.exploitability
         self.best_endings = best.endings
         self.side_returns = best.side_returns
 

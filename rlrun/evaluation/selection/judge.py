@@ -80,7 +80,9 @@ class Judge:
                     raise
             result = replace(self._result_of(played), exact_return=exact, score=score)
             if value is None or self.config.eval.metric != "return":
-                return self._scored(step, weights, played, self.config.eval.metric), result
+                scored = self._scored(step, weights, played, self.config.eval.metric)
+                result = replace(result, exploitability=evaluator.exploitability(is_training=True))
+                return replace(scored, exploitability=result.exploitability if self._is_free else None), result
         else:
             result = EvalResult("", "", 0, value or 0.0, None, None, 0, [], exact_return=exact, score=score)
         return ScoredWeights(step, weights, value, value), result
@@ -117,6 +119,17 @@ class Judge:
         _, evaluator = self._holding(None)
         with self._own_generators():
             return isinstance(evaluator, GameEvaluator) and not self._score and not evaluator.is_cooperative()
+
+    @property
+    def trusts_last(self) -> bool:
+        """Whether the newest weights are the best. Mixed moves settle, and what beats a weak player is exploitable."""
+        return self.config.mixes_moves and self._is_free and self.plays_contests
+
+    @property
+    def _is_free(self) -> bool:
+        """Whether the config leaves it to rlrun how weights are compared."""
+        settings = self.config.eval
+        return (settings.opponent, settings.metric, settings.scorer) == ("auto", "return", None)
 
     @property
     def games_a_deal(self) -> int:

@@ -86,6 +86,7 @@ class Shortlist:
                     best.best_return,
                     endings=endings,
                     side_returns=best.side_returns,
+                    exploitability=best.best_exploitability,
                 )
             ]
         if not has_same_settings:
@@ -157,7 +158,7 @@ class Shortlist:
                 on_evaluation(result)
             if not share:
                 self._keep(entries, entries[-1].mean_return)
-        if self._cut_short or self.takes_last:
+        if self._cut_short or self.best.best_exploitability is not None or self._keeps_only(entries[-1]):
             return
         is_contest = bool(share) and self.judge.plays_contests
         budget = (share or EvalConfig().extra_share) * step  # Random play is measured even without a race.
@@ -181,8 +182,9 @@ class Shortlist:
         """Evaluates the current weights, and gives a new list with those as its last entry."""
         newest, result = self.judge.evaluate(step)
         self._require_metric(result)
+        keeps_one = self._keeps_only(newest)
         size = SIZE if self._settings.extra_share else 1
-        earlier = ranked(one for one in self._entries if one.step != step and not self.takes_last)
+        earlier = ranked(one for one in self._entries if one.step != step and not keeps_one)
         earlier = earlier[:size] + [one for one in earlier[size:] if one.is_inherited]
         if earlier and not self.is_current:
             # If the leader's results are unchanged, so is the task. Otherwise the others' results no longer count.
@@ -191,6 +193,9 @@ class Shortlist:
             if not np.array_equal(then, now, equal_nan=True):
                 earlier = [again, *(self.judge.evaluate(0, one.weights)[0] for one in earlier[1:] if one.is_inherited)]
         return [*earlier, newest], result
+
+    def _keeps_only(self, newest: ScoredWeights) -> bool:
+        return self.takes_last or (newest.exploitability is None and self.judge.trusts_last)
 
     def _play_at_random(self, entries: list[ScoredWeights], budget: float, mean_length: float) -> int:
         """Measures the diagnosis's baseline, and gives the steps used. A strong opponent would make it meaningless."""

@@ -171,6 +171,8 @@ class EvaluationHook(KeepBestHook):
         for metric in ("return", "success", *self.context.config.log.info):
             if (value := result.value(metric)) is not None:
                 self.log.record({f"eval_{metric}": value})
+        if result.exploitability is not None:
+            self.log.record({"eval_exploitability": result.exploitability})
         for group in RETURN_GROUPS:
             self.log.record({key_in(f"eval_{group}", name): own for name, own in (vars(result)[group] or {}).items()})
 
