@@ -101,6 +101,8 @@ def _shown(value: Any) -> str:
 
 
 def _as_yaml(value: Any) -> str:
+    if isinstance(value, Taken):
+        return value.words
     if isinstance(value, dict):
         return "{" + ", ".join(f"{name}: {_as_yaml(part)}" for name, part in value.items() if part is not None) + "}"
     if isinstance(value, list | tuple):

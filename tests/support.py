@@ -50,8 +50,9 @@ def small_config(env=CARTPOLE, base=None, **overrides):
     """Plain DQN, whose values can be worked by hand. Keyword `a__b` sets `a.b`."""
     base = base or {
         "device": "cpu",
-        "env": env,
-        "network": {"hidden": [16], "standardize": False, "layer_norm": False, "dueling": False, "initial_q": 0},
+        "env": {"num_envs": 1} | env if env.get("api") in ("pettingzoo", "gymnasium-team") else env,
+        "network": {"hidden": [16], "standardize": False, "layer_norm": False, "dueling": False, "initial_q": 0}
+        | {"mixer": "none"},
         "algorithm": {
             "gamma": 0.9,
             "n_step": 1,
@@ -64,6 +65,7 @@ def small_config(env=CARTPOLE, base=None, **overrides):
             "epsilon_repeat": 1,
             "reward_scale": 1,
             "loss": "huber",
+            "munchausen": False,
             "weight_decay": 0,
         },
         "replay": {"capacity": 600, "beta": {"steps": 1000}},

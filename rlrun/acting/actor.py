@@ -37,6 +37,8 @@ class Exploration:
     longest_wait: int = 0
     mixes: bool = False
     """Whether the other actions are drawn at the network's temperature."""
+    together: float = 0.0
+    """The share of steps in which a whole team acts at random."""
 
 
 def for_lists_of(envs: VectorEnv, make_selector: MakeSelector) -> MakeSelector:
@@ -79,8 +81,9 @@ class Actor:
 
         self._requests = self._new_requests(network.noise_width * exploration.uses_noise)
         self._alive = [_row(rollout.alive, t) for t in range(len(rollout.action))]
+        like = (self._alive[0], self._requests[0])
         self._explore = explorer(
-            action_set(network.task), exploration.key, exploration.longest_repeat, self._alive[0], self._requests[0]
+            action_set(network.task), exploration.key, exploration.longest_repeat, *like, exploration.together
         )
         self.select_actions = for_lists_of(envs, make_selector)(self._requests[0])
 

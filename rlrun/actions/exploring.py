@@ -11,6 +11,7 @@ from rlrun.kernels.compiled import bind, inlined, is_alive, is_legal, kernel, ra
 from rlrun.records import ActionRequest, Array
 from rlrun.spaces.id_lists import SIZE
 
+TOGETHER_STEPS = 128
 _COARSE_SHARE = 0.5  # of a continuous dimension's random actions, since many tasks need full force
 
 Explore = Callable[[Array | None, ActionRequest, int, float], int]
@@ -20,16 +21,29 @@ It returns the number of greedy choices, or -1 if an agent has no legal action.
 """
 
 
-def explorer(actions: ActionSet, key: int, longest_repeat: int, alive: Array | None, example: ActionRequest) -> Explore:
-    """`key` names the random stream. The calls' arguments must be shaped like `alive` and `example`."""
+def explorer(
+    actions: ActionSet,
+    key: int,
+    longest_repeat: int,
+    alive: Array | None,
+    example: ActionRequest,
+    together: float = 0.0,
+) -> Explore:
+    """`key` names the random stream. The calls' arguments must be shaped like `alive` and `example`.
+
+    In the share `together` of the steps, in blocks, all of a lane's agents act at random.
+    """
     branches = (actions.branch_ends, np.array(actions.spec.is_binned) * _COARSE_SHARE)
-    return bind(_explore, key, longest_repeat.bit_length(), *branches, then=(alive, example, int, float))
+    return bind(
+        _explore, key, longest_repeat.bit_length(), float(together), *branches, then=(alive, example, int, float)
+    )
 
 
 @kernel
 def _explore(
     key: int,
     lengths: int,
+    together: float,
     ends: Array,
     coarse_shares: Array,
     alive: Array | None,
@@ -41,7 +55,9 @@ def _explore(
     greedy = 0
     lanes, columns = request.action.shape
     branches = len(ends) - 1 if len(ends) else 1
+    block = random_bits(np.uint64(key) - np.uint64(2), time_step // TOGETHER_STEPS)
     for lane in range(lanes):
+        own_epsilon = 1.0 if together and random_unit(block, lane) < together else epsilon
         for column in range(columns):
             agent, branch = divmod(column, branches)
             request.action[lane, column] = 0
@@ -52,7 +68,7 @@ def _explore(
             if not choices:
                 return -1
             draw = 2 * (lane * columns + column)
-            stream = _exploring_stream(key, time_step, draw, epsilon, lengths)
+            stream = _exploring_stream(key, time_step, draw, own_epsilon, lengths)
             if stream != 0:
                 rank = _rank_at(random_unit(stream, draw + 1), choices, coarse_shares[branch])
                 request.action[lane, column] = _legal_at_rank(request.legal, (lane, agent), ends, branch, rank)

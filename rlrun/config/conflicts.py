@@ -55,6 +55,7 @@ NOT_WITH_DATA = {
     "env": "to play as well, give env.id, env.factory, env.command or env.port; to evaluate alone, see eval.env",
     **dict.fromkeys((f"algorithm.{name}" for name in ("epsilon", "learning_starts", "train_freq")), _NO_PLAY),
     **dict.fromkeys((f"algorithm.{name}" for name in ("epsilon_repeat", "epsilon_wait", "gradient_steps")), _NO_PLAY),
+    "algorithm.epsilon_together": _NO_PLAY,
     **dict.fromkeys(("train.episodes", "train.overlap", "self_play.past_opponents"), _NO_PLAY),
     **dict.fromkeys(("replay.capacity", "replay.device", "checkpoint.replay"), _ALL_KEPT),
     **_NOT_WITH_IDS,

@@ -6,11 +6,18 @@ from rlrun.config.schema import Config
 
 EXPLORING_STEPS = 280_000
 FINE_RUN = 1_000_000  # steps
+FEW_INPUTS = 64
 
 
 def _may_mix(config: Config, facts: Facts) -> bool:
     is_open = config.self_play.mixed == "auto" and not (facts.hides_nothing or any(against_mixing(config)))
     return bool(config.env.takes_turns and (config.mixes_moves or (is_open and facts.task)))
+
+
+def _is_small_game(config: Config, facts: Facts) -> bool:
+    is_plain = config.mixes_moves and not (config.network.carry_width or config.network.action_ids)
+    is_long = (facts.steps or LONG_RUN) >= FINE_RUN
+    return bool(is_plain and is_long and facts.task and facts.task.observation.inputs <= FEW_INPUTS)
 
 
 def _moves_a_round(facts: Facts) -> int:
@@ -20,7 +27,7 @@ def _moves_a_round(facts: Facts) -> int:
 
 def _exploring_share(facts: Facts) -> float:
     """Random moves show a bot the lines that good play avoids, but they bias what it believes of hidden cards."""
-    return float(f"{min(0.9, EXPLORING_STEPS / (facts.steps or LONG_RUN)):.2g}")
+    return float(f"{min(0.7, EXPLORING_STEPS / (facts.steps or LONG_RUN)):.2g}")
 
 
 MIXED_PROFILES = (
@@ -62,7 +69,7 @@ MIXED_PROFILES = (
     Profile(
         "with mixed moves, unless it has a length",
         lambda config, _: config.mixes_moves and not has_length(config.algorithm.epsilon),
-        {"algorithm.epsilon.share": Taken(f"that of {EXPLORING_STEPS:,} steps, at most 0.9", _exploring_share)},
+        {"algorithm.epsilon.share": Taken(f"that of {EXPLORING_STEPS:,} steps, at most 0.7", _exploring_share)},
         needs_task=True,
     ),
     Profile(
@@ -85,6 +92,13 @@ MIXED_PROFILES = (
         },
         needs_task=True,
     ),
+    # One wide layer is closer to a table, and keeps what it has learned of rare positions.
+    Profile(
+        f"with mixed moves in longer runs, for up to {FEW_INPUTS} inputs and no memory or ids",
+        _is_small_game,
+        {"network.hidden": [256], "algorithm.lr.start": 1e-2},
+        needs_task=True,
+    ),
     Profile(
         "with mixed moves",
         lambda config, _: config.mixes_moves,
@@ -94,6 +108,7 @@ MIXED_PROFILES = (
             "network.layer_norm": False,
             "algorithm.gamma": 1,
             "algorithm.lr.start": 5e-3,
+            "algorithm.epsilon.start": 0.3,
             "algorithm.epsilon.end": 0,
             "algorithm.epsilon_wait": 0,
             "algorithm.munchausen_tau": 1.5,
@@ -105,9 +120,9 @@ MIXED_PROFILES = (
                 "twice `train_freq`, at least 512", lambda facts: max(2 * _moves_a_round(facts), 512)
             ),
             "algorithm.target_sync_updates": 1,
-            "algorithm.target_tau": 0.04,
+            "algorithm.target_tau": 0.05,
             "algorithm.weight_decay": 0.01,
-            "replay.capacity": 16_384,
+            "replay.capacity": 4096,
             "self_play.past_opponents": 0,
         },
         needs_task=True,

@@ -1,8 +1,6 @@
 """Turns a source into a frozen, checked config in which every default is filled in."""
 
 from contextlib import suppress
-from functools import reduce
-from operator import getitem
 from pathlib import Path
 from typing import Any
 
@@ -103,10 +101,18 @@ def to_values(config: Config, leaves_open: bool = False) -> dict[str, Any]:
         del values.get(section, values)[name]
     if config.is_offline and config.env.takes_turns:
         values["env"] = {"api": config.env.api}
-    for *sections, name in (key.split(".") for key in open_keys if leaves_open):
-        if isinstance(holder := reduce(getitem, sections, values), dict):
-            holder.pop(name, None)
+    for key in open_keys if leaves_open else ():
+        _leave_out(values, key)
     return values
+
+
+def _leave_out(values: dict[str, Any], key: str) -> None:
+    """Removes a dotted key. A number that stands in for a schedule with that key goes as a whole."""
+    name, _, rest = key.partition(".")
+    if rest and isinstance(values.get(name), dict):
+        _leave_out(values[name], rest)
+    else:
+        values.pop(name, None)
 
 
 def to_yaml(config: Config) -> str:

@@ -394,6 +394,9 @@ class AlgorithmConfig(Section, frozen=True):
     epsilon_wait: Count | Literal["auto"] = "auto"
     """The most steps for which epsilon's schedule [waits for a first reward](agent.md#exploration) before it begins.
     `auto` is 40% of `train.steps`."""
+    epsilon_together: Share = 0.0
+    """The share of steps in which a whole team acts at random, for 128 steps at a time. With [sides](sides.md), that
+    lets the others meet a weak opponent too."""
     novelty: NonNegative | Literal["auto"] = "auto"
     """The weight of a [bonus for seldom seen observations](exploration.md#rare-rewards), in the unit of the scaled
     rewards. 0 turns it off, and `auto` turns it on where random play shows that rewards are rare."""
@@ -420,7 +423,8 @@ class AlgorithmConfig(Section, frozen=True):
     target_sync_updates: Positive = 50
     """The updates between syncs of the target network."""
     target_tau: ShareAboveZero = 1.0
-    """How far each sync moves the target network towards the online one. Below 1 this is Polyak averaging."""
+    """How far each sync moves the target network towards the online one. Below 1 this is Polyak averaging.
+    With mixed moves, it falls in step with `lr`."""
     loss: Literal["huber", "mse"] = "mse"
     """The loss on the TD error: `huber`, or `mse` for the squared error. A categorical head uses cross-entropy."""
     grad_clip: AboveZero | None = 10.0
@@ -633,7 +637,7 @@ class Config(Section, frozen=True):
 
     @property
     def mixes_moves(self) -> bool:
-        return self.self_play.mixed is True
+        return self.env.takes_turns and self.self_play.mixed is True
 
     @property
     def draws(self) -> int:

@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from copy import deepcopy
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -37,6 +38,8 @@ class Learner(ABC):
         self.updates = self._reported = 0
         self.alpha = self.weights.new_tensor(value_at(algorithm.munchausen_alpha, 0), dtype=torch.float64)
         """Munchausen's. Programs and CUDA graphs read it in place, so that it can follow a schedule."""
+        self.target_tau = np.array(float(algorithm.target_tau))
+        """Programs read this in place too."""
         self._sum_names = ("loss", *metric_names)
         self._sums = self.weights.new_zeros(len(self._sum_names), dtype=torch.float64)
 

@@ -46,8 +46,8 @@ class TorchLearner(Learner):
             self.loader.update_priorities()
             self.updates += 1
             if self.updates % self.algorithm.target_sync_updates == 0 and self.algorithm.has_target_network:
-                self.target_weights.lerp_(self.weights, self.algorithm.target_tau)
-                move_buffers(self._target_buffers, self._buffers, self.algorithm.target_tau)
+                self.target_weights.lerp_(self.weights, float(self.target_tau))
+                move_buffers(self._target_buffers, self._buffers, float(self.target_tau))
             if self.updates % FLUSH_EVERY == 0:
                 for moment, smallest in zip(self.moments, FLUSH_BELOW, strict=True):
                     moment.masked_fill_(moment.abs() < smallest, 0)

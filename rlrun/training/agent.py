@@ -122,7 +122,7 @@ class Agent:
                 self._rescale(self.scaling.fit_before_first_update)
                 self._rescale(self._set_temperature)
             if self.config.mixes_moves:
-                self.learner.alpha.fill_(self._value_now(self._alpha_setting))
+                self._anneal_mixing()
             (self.background or self.learner).learn(updates, self.lr, self._value_now(self.beta_setting))
             self.schedule.mark_served()
             self._is_learning = False
@@ -190,6 +190,12 @@ class Agent:
     @cached_property
     def _alpha_setting(self) -> float | Schedule:
         return self.config.train.with_length(self.config.algorithm.munchausen_alpha, self.seconds_before)
+
+    def _anneal_mixing(self) -> None:
+        """The policy is held close to the target network's. If that moved faster than it can learn, it would cycle."""
+        self.learner.alpha.fill_(self._value_now(self._alpha_setting))
+        slowing = min(self.lr / value_at(self.lr_setting, 0), 1)
+        self.learner.target_tau[()] = self.config.algorithm.target_tau * slowing
 
     def _set_temperature(self) -> None:
         """Mixed moves follow the Munchausen policy. Every other policy is greedy."""

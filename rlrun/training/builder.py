@@ -162,7 +162,8 @@ def _build_sides(
 def _exploration(config: Config, seconds_before: float) -> Exploration:
     epsilon = config.train.with_length(config.algorithm.epsilon, seconds_before)
     key = derive_key(config.seed, "explore")
-    return Exploration(epsilon, key, True, config.algorithm.epsilon_repeat, config.longest_wait, config.mixes_moves)
+    repeat, together = config.algorithm.epsilon_repeat, config.algorithm.epsilon_together
+    return Exploration(epsilon, key, True, repeat, config.longest_wait, config.mixes_moves, together)
 
 
 def _build_actor(

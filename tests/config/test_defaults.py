@@ -45,6 +45,7 @@ def leaves(values, prefix=""):
 def test_writing_a_defaults_value_changes_nothing(name):
     given = SOURCES[name]
     facts = Facts(logged_length=9 if "data" in given else None, task=VECTORS if "env" in given else None)
+    facts = facts._replace(hides_nothing=True)
     config = resolve(Settings(given), facts)
     written = [*leaves(to_values(config)), *leaves(to_values(resolve(Settings(given))))]
     assert len(written) > 100

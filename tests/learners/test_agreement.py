@@ -45,8 +45,8 @@ LAYERS = {"noisy": FLAGS, "dueling": FLAGS, "layer_norm": FLAGS}
 
 
 def heads_and_targets(mixer="none", heads=HEADS):
-    """A mixer takes single values, and no Munchausen targets."""
-    return {"head": heads, "target": TARGETS} if mixer == "none" else {"target": TARGETS[:2]}
+    """A mixer takes single values."""
+    return {"head": heads, "target": TARGETS} if mixer == "none" else {"target": TARGETS}
 
 
 def for_each_pair(**choices):
@@ -105,7 +105,7 @@ def test_the_learners_agree_on_independent_teams(case):
     agree_on(TEAMS[case["task"]], case, network__mixer="none")
 
 
-@for_each_pair(task=TEAMS, settings=SHARING, mixer=("vdn", "qmix"), noisy=FLAGS, dueling=FLAGS, target=TARGETS[:2])
+@for_each_pair(task=TEAMS, settings=SHARING, mixer=("vdn", "qmix"), noisy=FLAGS, dueling=FLAGS, target=TARGETS)
 def test_the_learners_agree_on_mixers(case):
     agree_on(TEAMS[case["task"]], case | {"mixer_width": 5}, network__mixer=case["mixer"])
 
@@ -238,8 +238,7 @@ def test_the_learners_agree_on_sequences_of_codes_branches_and_images(case):
 @for_each_pair(task=TEAMS, kind=SEQUENCES, mixer=("none", "vdn", "qmix"), share=FLAGS, noisy=FLAGS, target=TARGETS)
 def test_the_learners_agree_on_sequences_of_teams(case):
     settings = SEQUENCES[case["kind"]] | {"network__mixer": case["mixer"], "network__share": case["share"]}
-    is_refused = case["mixer"] != "none" and "munchausen" in case["target"]
-    options = {"noisy": case["noisy"], "target": {} if is_refused else case["target"]}
+    options = {"noisy": case["noisy"], "target": case["target"]}
     assert_agree(advance(small_agent(TEAMS[case["task"]], **settings), 100), hidden=(19,), mixer_width=5, **options)
 
 

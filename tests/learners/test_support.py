@@ -22,9 +22,10 @@ UNRELATED = {
     "env": "id factory command api kwargs wrappers max_episode_steps limit_is_truncation num_envs stepping workers ray "
     "mask_method mask_layout worker_timeout team_reward one_hot_actions timeout_mask life_loss_is_terminal "
     "port arenas sides played_by",
-    "algorithm": "epsilon epsilon_repeat epsilon_wait reward_scale learning_starts train_freq gradient_steps",
+    "algorithm": "epsilon epsilon_repeat epsilon_wait epsilon_together reward_scale learning_starts train_freq "
+    "gradient_steps",
     "replay": "capacity device",
-    "self_play": "target past_opponents",
+    "self_play": "target mixed past_opponents",
     "train": "steps episodes time_limit stop_at_return init_from callbacks overlap conv_dtype",
     "eval": "every episodes extra_share metric num_envs epsilon max_episode_steps env shared_env scorer opponent",
     "checkpoint": "every replay",

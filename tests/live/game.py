@@ -13,6 +13,14 @@ HIGH = 2**63
 PAUSE = 1.5
 
 
+def pennies(seed):
+    """The first player wins 2 if both show 7, 1 if both show 9, and else -1. Each should show 7 in 2 games of 5."""
+    first = yield {"State": [1, 0], "Actions": [7, 9], "Player": 0}
+    second = yield {"State": [0, 1], "Actions": [7, 9], "Player": 1, "Reward": [0, 0], "Done": False}
+    won = {(7, 7): 2, (9, 9): 1}.get((first, second), -1)
+    yield {"Reward": [won, -won], "Done": True}
+
+
 def chain(seed):
     """Pays 0, 0, 1 for walking on, by an id that a float cannot tell from the one that ends the episode."""
     answer = {}

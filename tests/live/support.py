@@ -24,6 +24,7 @@ def live_config(*arguments, **overrides):
             "lr": {"start": 1e-2, "steps": 1000},
             "epsilon": {"end": 0.3, "steps": 500},
             "target_tau": 0.1,
+            "munchausen": False,
             "weight_decay": 0,
         },
         "replay": {"capacity": 500, "beta": {"steps": 1000}},

@@ -176,7 +176,6 @@ def test_a_broken_convention_names_the_field_what_came_and_what_was_expected(api
         (script("mappo"), {"env__stepping": "native"}, "env.stepping: a mappo environment needs `each`"),
         (script("pettingzoo"), {"env__timeout_mask": 1}, "env.timeout_mask: applies to `api: mappo` alone"),
         (script("mappo"), {"network__mixer": "vdn", "network__head": {"type": "quantile"}}, "not quantiles"),
-        (script("mappo"), {"network__mixer": "vdn", "algorithm__munchausen": True}, "Munchausen"),
         ({"id": "mpe2.simple_v3", "api": "pettingzoo"}, {"network__mixer": "qmix"}, "needs a team of agents"),
     ],
 )

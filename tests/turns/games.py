@@ -118,6 +118,33 @@ class Uneven(Base):
         self.terminations, self.agent_selection = dict.fromkeys(self.agents, bool(self.moves)), "p1"
 
 
+class Pennies(Base):
+    """The first player wins 2 if both show 0, 1 if both show 1, and else -1. Each should show 0 in 2 games of 5.
+
+    The second does not see the first one's move. Move 2 is never legal, and `unit` multiplies the rewards.
+    """
+
+    def __init__(self, unit=1):
+        super().__init__(2)
+        self.unit = unit
+
+    def observation_space(self, agent):
+        return gym.spaces.MultiBinary(1)
+
+    def action_space(self, agent):
+        return gym.spaces.Discrete(3)
+
+    def observe(self, agent):
+        return {"observation": np.ones(1, np.int8), "action_mask": np.array([1, 1, 0], np.int8)}
+
+    def move(self, action):
+        if self.agent_selection == "p0":
+            self.first, self.agent_selection = action, "p1"
+            return
+        won = self.unit * (2 - action if action == self.first else -1)
+        self.rewards, self.terminations = {"p0": won, "p1": -won}, dict.fromkeys(self.agents, True)
+
+
 def first_legal(observation, mask):
     return np.flatnonzero(mask)[0]
 

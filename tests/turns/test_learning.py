@@ -21,7 +21,8 @@ def test_the_game_in_the_docs_is_learned_perfectly(target):
     Path("sticks.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
     Path("sticks.yaml").write_text(re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1])
     result = rlrun.train(
-        "sticks.yaml", {"device": "cpu", "self_play.target": target, "eval.every": 0, "network.hidden": [64, 64]}
+        "sticks.yaml",
+        {"device": "cpu", "self_play": {"target": target, "mixed": False}, "eval.every": 0, "network.hidden": [64, 64]},
     )
     policy = rlrun.load(result.run)
     for seat, left in product((0, 1), (1, 2, 3, 5, 6, 7, 9, 10, 11)):  # The winning move leaves a multiple of 4.
@@ -41,7 +42,9 @@ def test_each_seat_remembers_its_own_secret():
 
 @pytest.mark.slow
 def test_players_with_different_spaces():
-    policy = rlrun.load(rlrun.train({"env": aec("Uneven")}, QUICK | {"train.steps": 4000}).run)
+    policy = rlrun.load(
+        rlrun.train({"env": aec("Uneven")}, QUICK | {"train.steps": 4000, "self_play.mixed": False}).run
+    )
     assert policy.q_values(np.full(3, 2), agent="p1") == pytest.approx([-1, 1], abs=0.1)
     assert policy.act(np.ones(1), agent=0) in (1, 2, 3, 4)
 

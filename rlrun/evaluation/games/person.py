@@ -52,14 +52,15 @@ class Person(Player):
         return move
 
     def _values(self, position: Position, moves: list[int]) -> str:
-        """Lists the moves, the best first. A bot that mixes its moves also says how often it would make each."""
+        """Lists the moves, the best first. A bot that draws its moves says how often it would make each."""
         policy = self.bot.policy
         values = policy.q_values(position.turn.obs, agent=position.turn.player)
         probabilities = policy.sampler.probabilities(values, position.legal[: len(values)])
         lines = []
         for move in sorted(moves, key=lambda one: -values[one]):
             share = "" if policy.sampler.is_greedy else f"{probabilities[move]:6.1%}  "
-            lines.append(f"  {values[move]:+8.3g}  {share}{_label(position, move)}")
+            value = "" if policy.network.temperature else f"{values[move]:+8.3g}  "  # A mixed bot's are log-odds.
+            lines.append(f"  {value}{share}{_label(position, move)}")
         return "\n".join(lines)
 
     def _answer(self) -> str:

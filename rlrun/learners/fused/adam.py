@@ -26,7 +26,7 @@ def apply_gradient(program: ProductProgram, learner: Learner, lr: Array, update:
         program.add(_adam, *parts, clipping, lr, float(algorithm.adam_eps), update)
     if algorithm.has_target_network:
         target = learner.target_weights.numpy()
-        program.add(_sync, target, weights, float(algorithm.target_tau), algorithm.target_sync_updates, update)
+        program.add(_sync, target, weights, learner.target_tau, algorithm.target_sync_updates, update)
     for moment, smallest in zip((first, second), FLUSH_BELOW, strict=True):
         program.add(_flush, moment, smallest, update)
 
