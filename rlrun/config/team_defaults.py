@@ -49,6 +49,11 @@ TEAM_PROFILES = (
         "for a team with an `env.id`", lambda config, _: config.env.is_team and config.env.id, {"env.num_envs": 16}
     ),
     Profile(
+        "where several sides learn",
+        lambda config, _: len(config.env.sides.keys() - config.env.played_by.keys()) > 1,
+        {"algorithm.epsilon_together": 0.3},
+    ),
+    Profile(
         f"for a team that is paid alike and has no global state, with images or over {SMALL_TEAM} agents",
         lambda config, facts: _suits_a_mixer(config, facts) and _has_wide_state(facts),
         {"network.mixer": "vdn"},

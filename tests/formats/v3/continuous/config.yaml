@@ -22,6 +22,8 @@ env:
   worker_timeout: 60s
   ray: null
   team_reward: sum
+  sides: {}
+  played_by: {}
   life_loss_is_terminal: true
   one_hot_actions: false
   timeout_mask: 0
@@ -55,6 +57,7 @@ network:
   mixer: none
   mixer_width: 32
   share: true
+  agent_index: true
   action_ids: false
 algorithm:
   double: true
@@ -73,6 +76,7 @@ algorithm:
     steps: 1000
   epsilon_repeat: 1
   epsilon_wait: 0
+  epsilon_together: 0.0
   novelty: 0.0
   hindsight: 0.0
   reward_scale: 1.0
@@ -129,4 +133,5 @@ checkpoint:
 log:
   every: 100
   info: []
+  agent_returns: false
   tensorboard: false

@@ -23,6 +23,8 @@ env:
   worker_timeout: 60s
   ray: null
   team_reward: sum
+  sides: {}
+  played_by: {}
   life_loss_is_terminal: true
   one_hot_actions: false
   timeout_mask: 0
@@ -56,6 +58,7 @@ network:
   mixer: none
   mixer_width: 32
   share: true
+  agent_index: true
   action_ids: false
 algorithm:
   double: true
@@ -74,6 +77,7 @@ algorithm:
     steps: 1000
   epsilon_repeat: 1
   epsilon_wait: 0
+  epsilon_together: 0.0
   novelty: 0.0
   hindsight: 0.0
   reward_scale: 1.0
@@ -130,4 +134,5 @@ checkpoint:
 log:
   every: 100
   info: []
+  agent_returns: false
   tensorboard: false

@@ -27,6 +27,7 @@ network:
   memory: none
   memory_size: 64
   mixer_width: 32
+  agent_index: true
   action_ids: true
 algorithm:
   double: true
@@ -86,4 +87,5 @@ checkpoint:
 log:
   every: auto
   info: []
+  agent_returns: false
   tensorboard: false

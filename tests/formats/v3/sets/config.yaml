@@ -24,6 +24,8 @@ env:
   worker_timeout: 60s
   ray: null
   team_reward: sum
+  sides: {}
+  played_by: {}
   life_loss_is_terminal: true
   one_hot_actions: false
   timeout_mask: 0
@@ -57,6 +59,7 @@ network:
   mixer: none
   mixer_width: 32
   share: true
+  agent_index: true
   action_ids: false
 algorithm:
   double: true
@@ -75,6 +78,7 @@ algorithm:
     steps: 1000
   epsilon_repeat: 32
   epsilon_wait: 0
+  epsilon_together: 0.0
   novelty: 0.0
   hindsight: 0.0
   reward_scale: auto
@@ -131,4 +135,5 @@ checkpoint:
 log:
   every: 100
   info: []
+  agent_returns: false
   tensorboard: false
