@@ -13,7 +13,6 @@ network:
   standardize: false
 
 algorithm:
-  munchausen: false
   gamma: 0.9
   n_step: 1
   train_freq: 8

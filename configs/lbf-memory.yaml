@@ -7,12 +7,19 @@ env:
   num_envs: 16
 
 network:
+  hidden: [64]
   memory: gru
   mixer: qmix
 
 algorithm:
   gamma: 0.95
+  epsilon: {start: 1.0, end: 0.05, share: 0.2}
   epsilon_repeat: 1
+  td_lambda: 0.6
+  sequence_length: 64
+  batch_size: 16
+  train_freq: 64
+  munchausen: false
 
 replay:
   capacity: 300000

@@ -15,7 +15,6 @@ network:
   layer_norm: false
 
 algorithm:
-  munchausen: false
   gamma: 0.9
   n_step: 1
   lr: {start: 5.0e-4, end: 5.0e-5}

@@ -15,7 +15,6 @@ network:
   mixer: qmix
 
 algorithm:
-  munchausen: false
   gamma: 0.9
   n_step: 3
   lr: {start: 2.0e-3, end: 5.0e-5}

@@ -25,6 +25,8 @@ class Facts(NamedTuple):
     rollout_steps: int | None = None
     arenas: int | None = None
     steps: int | None = None
+    lanes: int = 1
+    given_batch_size: int | None = None
     logged_length: float | None = None
     """The mean number of steps in the logged episodes."""
     logged_players: int = 0

@@ -25,6 +25,12 @@ def _moves_a_round(facts: Facts) -> int:
     return min(1 << (max((facts.steps or LONG_RUN) // 4800, 16).bit_length() - 1), 2048)
 
 
+def _capacity(facts: Facts) -> int:
+    """Older games were played against another opponent, and learning from them makes the policy cycle."""
+    seats = len(facts.task.members) if facts.task else 2
+    return max(4096, 80 * max(seats, 2) * facts.lanes)
+
+
 def _exploring_share(facts: Facts) -> float:
     """Random moves show a bot the lines that good play avoids, but they bias what it believes of hidden cards."""
     return float(f"{min(0.7, EXPLORING_STEPS / (facts.steps or LONG_RUN)):.2g}")
@@ -122,7 +128,7 @@ MIXED_PROFILES = (
             "algorithm.target_sync_updates": 1,
             "algorithm.target_tau": 0.05,
             "algorithm.weight_decay": 0.01,
-            "replay.capacity": 4096,
+            "replay.capacity": Taken("4,096, or 80 for each seat and lane", _capacity),
             "self_play.past_opponents": 0,
         },
         needs_task=True,

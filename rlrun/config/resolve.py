@@ -42,9 +42,10 @@ def resolve(source: Settings, facts: Facts = NO_FACTS) -> Config:
         config = convert(values, Config)
         open_keys = tuple(key for key in _KEYS_OF_TASKS if _with_default(values, key, ..., False) != values)
         facts = facts._replace(inherited=_inherited_network(config), rollout_steps=config.replay.rollout_steps)
-        facts = facts._replace(arenas=config.env.arenas)
+        given_batch_size = None if "algorithm.batch_size" in open_keys else config.algorithm.batch_size
+        facts = facts._replace(arenas=config.env.arenas, given_batch_size=given_batch_size)
         for profile in PROFILES:
-            facts = facts._replace(steps=config.train.steps)
+            facts = facts._replace(steps=config.train.steps, lanes=config.env.num_envs)
             if profile.applies(config, facts):
                 for key, value in profile.values.items():
                     default = msgspec.to_builtins(value.read(facts)) if isinstance(value, Taken) else value

@@ -1,24 +1,28 @@
 """The rows of the table of defaults for teams."""
 
 from rlrun.config.facts import LONG_RUN, Facts, Profile, Taken, dimensions, has_length, suits_lambda
-from rlrun.config.schema import AlgorithmConfig, Config
+from rlrun.config.schema import Config
 
 SMALL_TEAM = 4
+MOST_SEQUENCES = 16  # in a batch
 
 
 def _is_plain_team(config: Config, facts: Facts) -> bool:
-    """Images, continuous actions and PQN keep their own defaults."""
-    if not (facts.task and config.env.is_team):
-        return False
-    return not (facts.task.observation.kind == "frames" or dimensions(facts) or config.replay.rollout_steps)
+    """Images, continuous actions and PQN keep their own defaults. Until the game is known, it is taken to have none."""
+    has_images = facts.task and facts.task.observation.kind == "frames"
+    return config.env.is_team and not (has_images or dimensions(facts) or config.replay.rollout_steps)
 
 
-def _can_remember(config: Config) -> bool:
-    """These settings are written for single transitions. With memory, `batch_size` would count sequences."""
-    algorithm, network = config.algorithm, config.network
-    has_own_batches = algorithm.n_step or algorithm.batch_size != AlgorithmConfig().batch_size
+def _has_own_batches(config: Config, facts: Facts) -> bool:
+    """Whether the config is written for batches of single transitions. With memory, they would be of sequences."""
+    is_large = (facts.given_batch_size or 0) > MOST_SEQUENCES and not config.network.carry_width
+    return bool(config.algorithm.n_step or is_large)
+
+
+def _can_remember(config: Config, facts: Facts) -> bool:
+    network = config.network
     has_own_network = network.frame_stack > 1 or network.users_torso or network.head.type != "scalar"
-    return bool(network.hidden) and not (has_own_batches or has_own_network)
+    return bool(network.hidden) and not (_has_own_batches(config, facts) or has_own_network)
 
 
 def _suits_a_mixer(config: Config, facts: Facts) -> bool:
@@ -67,7 +71,7 @@ TEAM_PROFILES = (
     ),
     Profile(
         "for a team, [with some exceptions](teams.md#defaults)",
-        lambda config, facts: _is_plain_team(config, facts) and _can_remember(config),
+        lambda config, facts: _is_plain_team(config, facts) and _can_remember(config, facts),
         {"network.memory": "gru"},
         needs_task=True,
     ),
@@ -78,9 +82,11 @@ TEAM_PROFILES = (
         needs_task=True,
     ),
     Profile(
-        "for a team without `n_step`",
-        lambda config, facts: _is_plain_team(config, facts) and suits_lambda(config),
-        {"algorithm.td_lambda": 0.3},
+        f"for a team without `n_step`, a quantile head or a `batch_size` above {MOST_SEQUENCES}",
+        lambda config, facts: (
+            _is_plain_team(config, facts) and suits_lambda(config) and not _has_own_batches(config, facts)
+        ),
+        {"algorithm.td_lambda": 0.3, "algorithm.munchausen": True},
         needs_task=True,
     ),
     Profile(
@@ -98,7 +104,6 @@ TEAM_PROFILES = (
             "algorithm.epsilon.end": 0.15,
             "algorithm.epsilon_repeat": 1,
             "algorithm.train_freq": Taken(f"8; 16 from {LONG_RUN:,} steps, and 32 from 1,000,000", _steps_a_round),
-            "algorithm.munchausen": True,
         },
         needs_task=True,
     ),

@@ -50,4 +50,4 @@ def test_the_docs_show_real_messages_and_a_config_that_beats_the_games_bot():
     played = subprocess.run(program, input="\n".join(requests) + "\n", capture_output=True, text=True, check=True)
     assert tuple(played.stdout.split()) == answers and len(answers) == 4
     rlrun.train(yaml.safe_load(section.split("```")[1].removeprefix("yaml")), {"env.command": program}, "run")
-    assert rlrun.match("run", "game").score > 0.85
+    assert rlrun.match("run", "game").score > 0.65  # Perfect play wins two games of three, and others by luck.

@@ -117,7 +117,11 @@ def test_refusals(team, message):
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The environment takes")
 def test_a_smac_team_learns_in_workers_resumes_and_is_loaded_and_exported():
-    config = {"env": env("Signals") | {"num_envs": 4}, "network": {"mixer": "qmix"}, "algorithm": {"gamma": 0.5}}
+    config = {
+        "env": env("Signals") | {"num_envs": 4},
+        "network": {"mixer": "qmix", "memory": "none"},
+        "algorithm": {"gamma": 0.5},
+    }
     found = rlrun.check(config)
     assert found.follows_seed and not found.problems and not found.warnings
     rlrun.train(config, {"train.steps": 6000, "env.workers": 2, "eval.episodes": 10}, "run")

@@ -7,7 +7,9 @@ import pytest
 import torch
 
 import rlrun
+from rlrun.config.resolve import resolve
 from rlrun.config.settings import Settings
+from rlrun.experiments.executors.transfer import input_overrides
 from rlrun.training.builder import build_agent
 from tests.agents import advance, small_agent
 from tests.support import assert_resume_is_exact, episodes_of
@@ -49,7 +51,7 @@ def test_a_team_that_is_paid_alike_gets_a_mixer(env, mixer, has_state, gamma, la
     "overrides",
     [
         {"algorithm.n_step": 3},
-        {"algorithm.batch_size": 64},
+        {"algorithm.batch_size": 128},
         {"network.frame_stack": 2},
         {"network.head.type": "quantile"},
     ],
@@ -57,6 +59,17 @@ def test_a_team_that_is_paid_alike_gets_a_mixer(env, mixer, has_state, gamma, la
 def test_settings_for_single_transitions_leave_out_the_memory(overrides):
     config, _, _ = built(TWO_STEP, overrides)
     assert config.network.memory == "none" and config.algorithm.batch_size >= 64
+
+
+def test_the_defaults_own_settings_can_be_written():
+    own = {"network.memory_size": 32, "algorithm.munchausen_tau": 0.05, "algorithm.batch_size": 8}
+    config, _, _ = built(TWO_STEP, own | {"algorithm.sequence_length": 4})
+    assert (config.network.carry_width, config.algorithm.munchausen, config.draws) == (32, True, 8)
+
+
+def test_a_run_that_plays_a_side_is_sent_to_a_cluster():
+    config = resolve(Settings({"env": TWO_STEP | {"sides": {"a": [0], "b": [1]}, "played_by": {"b": "runs/old"}}}))
+    assert input_overrides(config, {"runs/old": "sent"}) == {"env.played_by.b": "sent"}
 
 
 def test_a_resume_on_the_defaults_is_exact():

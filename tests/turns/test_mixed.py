@@ -77,6 +77,7 @@ def test_a_sweeps_point_leaves_their_defaults_open():
 def test_legal_moves_are_drawn_by_the_softmax(backend):
     """At the temperature 0.5, a lead of log(3) / 2 makes a move three times as likely."""
     settings = {"backend": backend, "network.dueling": False, "env.num_envs": 50, "algorithm.epsilon": 0}
+    settings["replay.capacity"] = 10_000
     agent = agent_of(Settings({"env": PENNIES}, QUICK | settings).values)
     layer = agent.learner.network.head.layer
     layer.weight.data.zero_()

@@ -11,6 +11,7 @@ from rlrun.config.opponents import kind_of
 from rlrun.config.resolve import resolve, to_yaml
 from rlrun.config.schema import Config
 from rlrun.config.settings import Settings
+from rlrun.config.yaml_text import join_key
 from rlrun.data.files import episode_files
 from rlrun.experiments.results import SUMMARY, summary_of
 from rlrun.store.run_folder import RunFolder, find_weights
@@ -22,10 +23,11 @@ Files = dict[str, bytes]  # The keys are relative paths.
 
 def _weights_named_in(config: Config) -> dict[str, str]:
     """Gives the settings that name a run or a weights file."""
-    opponent = config.eval.opponent if kind_of(config.eval.opponent) == "weights" else None
-    return {
-        key: run for key, run in {"train.init_from": config.train.init_from, "eval.opponent": opponent}.items() if run
-    }
+    players = {"eval.opponent": config.eval.opponent}
+    for key, sides in (("env", config.env.played_by), ("eval.env", (config.eval.env or {}).get("played_by") or {})):
+        players |= {join_key(f"{key}.played_by", side): player for side, player in sides.items()}
+    runs = {key: player for key, player in players.items() if player and kind_of(player) == "weights"}
+    return runs | ({"train.init_from": config.train.init_from} if config.train.init_from else {})
 
 
 def inputs_of(config: Config) -> dict[str, str]:

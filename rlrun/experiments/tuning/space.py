@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from rlrun.config.resolve import resolve
+from rlrun.config.resolve import ConfigWithoutTask, resolve
 from rlrun.config.schema import Config, Schedule
 from rlrun.config.settings import Settings
 from rlrun.errors import ConfigError, UserError
@@ -66,7 +66,8 @@ def _default_axes(config: Config) -> Iterator[tuple[str, Axis]]:
     if config.train.init_from is None:  # The weights of a warm start fix the network's shape.
         widths = [[max(1, round(width * factor)) for width in network.hidden] for factor in (0.5, 1, 2)]
         yield "network.hidden", choices(widths)
-        if network.mixer != "none":
+        is_open = isinstance(config, ConfigWithoutTask) and "network.mixer" in config.open_keys  # It may be none.
+        if network.mixer != "none" and not is_open:
             yield "network.mixer", choices(["vdn", "qmix"])
 
 
