@@ -84,6 +84,13 @@ MIXED_PROFILES = (
         {"env.num_envs": 16},
         needs_task=True,
     ),
+    # Those games always end. In others, a bot needs the discount as a reason to finish.
+    Profile(
+        "with mixed moves in OpenSpiel",
+        lambda config, _: config.mixes_moves and config.env.name.startswith("open_spiel:"),
+        {"algorithm.gamma": 1},
+        needs_task=True,
+    ),
     # A smaller tau drops bad moves sooner, and mixes the others less finely.
     Profile(
         f"with mixed moves, if `train.steps` is below {FINE_RUN:,}",
@@ -112,7 +119,7 @@ MIXED_PROFILES = (
             "network.hidden": [128, 128],
             "network.activation": "tanh",
             "network.layer_norm": False,
-            "algorithm.gamma": 1,
+            "algorithm.gamma": 0.99,
             "algorithm.lr.start": 5e-3,
             "algorithm.epsilon.start": 0.3,
             "algorithm.epsilon.end": 0,
