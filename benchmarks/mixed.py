@@ -16,13 +16,12 @@ from examples.tictactoe import EMPTY, Board, after, is_lost, observation_of
 class Goal(NamedTuple):
     name: str
     moves: int
-    most: float | None = None
+    most: float
 
 
 GOALS = {
     "kuhn": Goal("kuhn_poker", 2_000_000, 0.03),
     "leduc": Goal("leduc_poker", 10_000_000, 0.15),
-    "goofspiel": Goal("goofspiel(num_cards=4,imp_info=True,points_order=descending)", 1_000_000),
 }
 OWN_GAME, OWN_MOVES = {"factory": "examples.tictactoe:TicTacToe", "api": "turn-based"}, 300_000
 
@@ -105,7 +104,7 @@ def main() -> None:
             (
                 name,
                 f"{goal.moves:,}",
-                goal.most or "",
+                goal.most,
                 *cells(pool.map(partial(exploitabilities, name, flags.set), seeds)),
             )
             for name, goal in GOALS.items()
