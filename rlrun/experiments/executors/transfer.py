@@ -23,7 +23,7 @@ Files = dict[str, bytes]  # The keys are relative paths.
 
 def _weights_named_in(config: Config) -> dict[str, str]:
     """Gives the settings that name a run or a weights file."""
-    players = {"eval.opponent": config.eval.opponent}
+    players: dict[str, Any] = {"eval.opponent": config.eval.opponent}
     for key, sides in (("env", config.env.played_by), ("eval.env", (config.eval.env or {}).get("played_by") or {})):
         players |= {join_key(f"{key}.played_by", side): player for side, player in sides.items()}
     runs = {key: player for key, player in players.items() if player and kind_of(player) == "weights"}
