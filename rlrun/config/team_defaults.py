@@ -54,7 +54,7 @@ TEAM_PROFILES = (
     ),
     Profile(
         "where several sides learn",
-        lambda config, _: len(config.env.sides.keys() - config.env.played_by.keys()) > 1,
+        lambda config, _: len(config.env.learning_sides) > 1,
         {"algorithm.epsilon_together": 0.3},
     ),
     Profile(

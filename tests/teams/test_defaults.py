@@ -67,6 +67,12 @@ def test_the_defaults_own_settings_can_be_written():
     assert (config.network.carry_width, config.algorithm.munchausen, config.draws) == (32, True, 8)
 
 
+@pytest.mark.parametrize(("player", "share"), [(None, 0.3), ("random", 0)])
+def test_sides_act_at_random_together_only_where_several_learn(player, share):
+    env = TWO_STEP | {"sides": {"a": [0], "b": [1]}, "played_by": {"b": player}}
+    assert resolve(Settings({"env": env})).algorithm.epsilon_together == share
+
+
 def test_a_run_that_plays_a_side_is_sent_to_a_cluster():
     config = resolve(Settings({"env": TWO_STEP | {"sides": {"a": [0], "b": [1]}, "played_by": {"b": "runs/old"}}}))
     assert input_overrides(config, {"runs/old": "sent"}) == {"env.played_by.b": "sent"}
