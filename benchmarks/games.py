@@ -10,9 +10,9 @@ import numpy as np
 
 import rlrun
 from benchmarks.harness import against, print_table
+from examples.tictactoe import LINES
 from rlrun.experiments.results import summary_of
 
-LINES = [(0, 1, 2), (3, 4, 5), (6, 7, 8), (0, 3, 6), (1, 4, 7), (2, 5, 8), (0, 4, 8), (2, 4, 6)]
 TICTACTOE = {
     "tictactoe": "tictactoe",
     "tictactoe-defaults": {"env": {"id": "classic/tictactoe-v3", "api": "turn-based"}, "train": {"steps": 300_000}},

@@ -124,7 +124,7 @@ def config_conflicts(config: Config) -> Iterator[Conflict]:
     yield network.head.bins and not has_bins, "network.head.bins", "needs `type: categorical`"
     yield has_bins and algorithm.loss == "huber", "algorithm.loss", "a categorical head learns by cross-entropy"
     yield has_quantiles and algorithm.loss == "mse", "algorithm.loss", "a quantile head has its own Huber loss"
-    is_open = _may_mix(config)
+    is_open = _leaves_mixing_open(config)
     for key in (f"algorithm.munchausen_{name}" for name in ("alpha", "tau", "floor")):
         yield is_changed(key) and not (algorithm.munchausen or is_open), key, "needs `munchausen: true`"
     is_scheduled = "algorithm.munchausen_alpha" in config.schedules
@@ -153,7 +153,7 @@ def config_conflicts(config: Config) -> Iterator[Conflict]:
         yield isinstance(term, Clip) and term.low > term.high, f"shaping[{index}].low", "must not exceed `high`"
 
 
-def _may_mix(config: Config) -> bool:
+def _leaves_mixing_open(config: Config) -> bool:
     """`auto` stays open until the game has been inspected."""
     return bool(config.env.takes_turns and config.self_play.mixed)
 

@@ -29,7 +29,8 @@ def resolve_with_task(
     if task.spec.sides:
         return _resolve_with_sides(source, task, trained)
     known = known._replace(has_axes=task.config.is_live and not task.id_lists)
-    encoded, task = settle_encoding(resolve(source, known), task, trained)
+    written = resolve(source, known)
+    encoded, task = settle_encoding(written, task, trained)
     facts = known._replace(
         task=task.spec,
         suits_negamax=task.suits_negamax,
@@ -37,7 +38,7 @@ def resolve_with_task(
         categorical=encoded.network.categorical,
         vector_lanes=task.vector_lanes,
     )
-    if task.config.is_team and _leaves_team_open(resolve(source, known)):
+    if task.config.is_team and _leaves_team_open(written):
         facts = facts._replace(team=team_play(task, encoded.train.steps or DEFAULT_STEPS))
     config = resolve(source, facts._replace(has_goals=task.computes_rewards and has_goals(task.spec.observation)))
     is_chosen = config.algorithm.hindsight and encoded.algorithm.hindsight == "auto"
